@@ -1,0 +1,75 @@
+"""The fixtures that put a test in the lab. tests/lab/README.md describes them."""
+
+import contextlib
+import os
+import pathlib
+import resource
+import shutil
+import subprocess
+import tempfile
+
+import pytest
+
+pytest.register_assert_rewrite("lab")
+
+from lab.fwctl import Fwctl  # noqa: E402
+from lab.host import Host  # noqa: E402
+from lab.internet import Internet  # noqa: E402
+
+REPOSITORY = pathlib.Path(__file__).resolve().parents[2]
+
+
+def pytest_configure():
+    if os.geteuid() != 0:
+        raise pytest.UsageError("the lab makes network namespaces, so it must run as root")
+    os.umask(0o022)
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+
+
+@pytest.fixture(scope="session")
+def lab_folder():
+    """A folder that every user and machine can read. It is removed even if pytest is killed."""
+    folder = pathlib.Path(tempfile.mkdtemp(prefix="fwctl-lab-", dir="/var/tmp"))
+    folder.chmod(0o755)
+    with subprocess.Popen(["sh", "-c", 'cat; rm -rf "$0"', folder], stdin=subprocess.PIPE,
+                          start_new_session=True):
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def program(lab_folder):
+    built = pathlib.Path(os.environ.get("FWCTL", REPOSITORY / "build/bin/fwctl"))
+    if not built.is_file():
+        pytest.fail(f"{built} does not exist; build it, or set FWCTL", pytrace=False)
+    (lab_folder / "bin").mkdir()
+    copy = lab_folder / "bin/fwctl"
+    shutil.copyfile(built, copy)
+    copy.chmod(0o755)
+    return copy
+
+
+@pytest.fixture(scope="session")
+def shared_internet(lab_folder):
+    with contextlib.closing(Internet(lab_folder / "internet")) as internet:
+        yield internet
+
+
+@pytest.fixture
+def internet(shared_internet):
+    shared_internet.reset()
+    return shared_internet
+
+
+@pytest.fixture
+def host(internet, lab_folder):
+    with tempfile.TemporaryDirectory(prefix="host-", dir=lab_folder) as folder:
+        os.chmod(folder, 0o755)
+        with contextlib.closing(Host(internet, pathlib.Path(folder))) as host:
+            yield host
+
+
+@pytest.fixture
+def fwctl(program, host):
+    with contextlib.closing(Fwctl(program, host)) as fwctl:
+        yield fwctl
