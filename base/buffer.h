@@ -1,0 +1,67 @@
+/*
+ * A queue of bytes that grows up to a limit. An append that passes the limit or runs out of memory
+ * adds nothing and sets `failed`, after which all appends do nothing: build, then check once.
+ */
+#pragma once
+
+#include <stdarg.h>
+
+#include "base/cursor.h"
+#include "base/macros.h"
+
+struct buffer {
+    uint8_t *storage;
+    size_t start; /* bytes before this were consumed */
+    size_t end;
+    size_t capacity;
+    size_t limit;
+    bool failed;
+};
+
+#define AUTO_BUFFER CLEANUP(buffer_free)
+
+static inline struct buffer buffer_make(size_t limit)
+{
+    return (struct buffer){.limit = limit};
+}
+
+static inline size_t buffer_length(const struct buffer *buffer)
+{
+    return buffer->end - buffer->start;
+}
+
+/* Valid until the buffer next changes. */
+static inline struct cursor buffer_view(const struct buffer *buffer)
+{
+    return cursor_make(buffer->storage ? buffer->storage + buffer->start : NULL,
+                       buffer_length(buffer));
+}
+
+/* Releases the memory, and leaves an empty buffer with the same limit. */
+void buffer_free(struct buffer *buffer);
+
+void buffer_append(struct buffer *buffer, const void *data, size_t length);
+void buffer_append_cursor(struct buffer *buffer, struct cursor bytes);
+void buffer_append_string(struct buffer *buffer, const char *string);
+void buffer_append_u8(struct buffer *buffer, uint8_t value);
+void buffer_append_u16(struct buffer *buffer, uint16_t value); /* big-endian */
+void buffer_append_u32(struct buffer *buffer, uint32_t value);
+void buffer_append_decimal(struct buffer *buffer, uint64_t value);
+void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF(2, 3);
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments) PRINTF(2, 0);
+
+/* Appends text that nobody vouches for, with all but printable ASCII written as \xNN. */
+void buffer_append_printable(struct buffer *buffer, struct cursor text);
+
+/* Room for `count` bytes at the end, or NULL; buffer_commit says how many of them were filled. */
+uint8_t *buffer_reserve(struct buffer *buffer, size_t count);
+void buffer_commit(struct buffer *buffer, size_t count);
+
+/* Drops `count` bytes from the front. */
+void buffer_consume(struct buffer *buffer, size_t count);
+
+/* Keeps the first `length` bytes, and forgets a failure. */
+void buffer_truncate(struct buffer *buffer, size_t length);
+
+/* The content as a C string, valid until the buffer next changes. */
+const char *buffer_string(struct buffer *buffer);

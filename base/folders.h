@@ -1,0 +1,20 @@
+/* Where fwctl keeps things, by the XDG base directory rules. Each result is malloc'd, or NULL. */
+#pragma once
+
+#include "base/error.h"
+
+/* The caller's home folder: $HOME, else the passwd file's, else NULL. */
+char *folder_home(void);
+
+/* $XDG_CONFIG_HOME/fwctl, or NULL when the caller has no home. It may not exist. */
+char *folder_config(void);
+
+/*
+ * $XDG_STATE_HOME/fwctl for logs, keys and kept homes, and $XDG_RUNTIME_DIR/fwctl for control
+ * sockets. These make the folder, and refuse one that anybody else owns or can write.
+ */
+char *folder_state(struct error *error);
+char *folder_runtime(struct error *error);
+
+/* "FOLDER/NAME". */
+char *folder_join(const char *folder, const char *name);

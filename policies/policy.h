@@ -1,0 +1,109 @@
+/* A policy as loaded: the rules and settings of every file and flag, merged. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/host.h"
+#include "base/list.h"
+
+enum protocol {
+    PROTOCOL_TCP,
+    PROTOCOL_TLS,
+    PROTOCOL_HTTP,
+};
+
+enum rule_kind {
+    RULE_EXACT,      /* example.com */
+    RULE_ONE_LABEL,  /* *.example.com */
+    RULE_ANY_LABELS, /* **.example.com */
+    RULE_ANY_HOST,   /* ** */
+    RULE_ADDRESS,    /* 203.0.113.0/24 */
+    RULE_LOCALHOST,  /* localhost:5432 */
+};
+
+struct rule {
+    enum rule_kind kind;
+    char *text;           /* in canonical form, as the log shows it: "*.example.com:22" */
+    char *name;           /* for a wildcard, the part after it; NULL if the kind has none */
+    struct prefix prefix; /* RULE_ADDRESS */
+    uint16_t *ports;      /* none means 443 and 80 when allowing, and every port when denying */
+    size_t port_count;
+    bool has_protocol; /* else it follows from the port */
+    enum protocol protocol;
+    bool is_private;
+    const char *source; /* a file, or the flag that gave it */
+    unsigned line;      /* 0 for a flag */
+};
+
+struct network_policy {
+    struct rule *allow;
+    size_t allow_count;
+    struct rule *deny;
+    size_t deny_count;
+    struct endpoint *resolvers; /* none means the host's own */
+    size_t resolver_count;
+    struct prefix *treat_as_public;
+    size_t treat_as_public_count;
+    uint64_t budget_names; /* for each wildcard rule, an hour */
+    uint64_t budget_bytes;
+};
+
+/* Paths are as written. The launcher expands "~" and "$NAME", and starts the rest at the workspace.
+ */
+struct filesystem_policy {
+    struct strings read;
+    struct strings write;
+};
+
+struct process_policy {
+    struct strings env_pass; /* NAME */
+    struct strings env_set;  /* NAME=VALUE; a later one wins, and any wins over env_pass */
+};
+
+struct limits_policy {
+    uint64_t connections;
+};
+
+struct policy {
+    struct network_policy network;
+    struct filesystem_policy filesystem;
+    struct process_policy process;
+    struct limits_policy limits;
+    struct strings inputs; /* the absolute path of every file that was read, links unresolved */
+    struct rule_index *index;
+};
+
+/* A command-line flag that adds to a policy: {"allow", "example.com"}. */
+struct policy_flag {
+    const char *name;
+    const char *value;
+};
+
+/*
+ * Loads `files` in order, each merged over the ones before as a file is over those that it uses,
+ * and then `flags`. With neither, the policy allows nothing. An error in a file reads
+ * "FILE:LINE:COLUMN: what is wrong; how to mend it".
+ */
+struct policy *policy_load(const struct strings *files, const struct policy_flag *flags,
+                           size_t flag_count, struct error *error);
+
+/*
+ * The effective policy as one self-contained YAML document, in canonical form: however a policy was
+ * spelt or spread over files, the same settings give the same text.
+ */
+void policy_format(const struct policy *policy, struct buffer *text);
+
+/* Loads what policy_format wrote. It opens no file. */
+struct policy *policy_parse(struct cursor text, struct error *error);
+
+void policy_free(struct policy *policy);
+
+/* The most that policy_format can write. */
+enum {
+    POLICY_TEXT_MAX = 128 << 20
+};
+
+const char *protocol_name(enum protocol protocol);
+
+/* What a rule for `port` speaks when it does not say. */
+enum protocol protocol_default(uint16_t port);

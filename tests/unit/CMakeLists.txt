@@ -1,0 +1,17 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+pkg_check_modules(ssl REQUIRED IMPORTED_TARGET libssl)
+
+# FOLDER/test_NAME.c is one program, which links the library FOLDER and everything in support/.
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+add_library(unit_support STATIC ${support})
+target_link_libraries(unit_support PUBLIC base PkgConfig::cmocka PkgConfig::ssl)
+
+file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c)
+foreach(source ${tests})
+    get_filename_component(folder ${source} DIRECTORY)
+    get_filename_component(name ${source} NAME_WE)
+    string(REPLACE test_ ${folder}_ name ${name})
+    add_executable(${name} ${source})
+    target_link_libraries(${name} ${folder} unit_support)
+    add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endforeach()
