@@ -1,0 +1,1 @@
+folder_library(launcher base policies PkgConfig::event PkgConfig::seccomp)

@@ -1,0 +1,144 @@
+#include "launcher/command.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+enum {
+    SCRIPT_HEAD_MAX = 256, /* as much as the kernel reads; see execve(2) */
+    PROGRAMS_MAX = 8,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+};
+
+static int check(const char *path)
+{
+    struct stat status;
+
+    if (stat(path, &status) < 0)
+        return ENOENT;
+    if (S_ISDIR(status.st_mode))
+        return EISDIR;
+    return S_ISREG(status.st_mode) && access(path, X_OK) == 0 ? 0 : EACCES;
+}
+
+/* Returns 0, or the reason why there is no such program. */
+static int search(struct cursor name, const char *search_path, char path[PATH_MAX])
+{
+    struct cursor folders = cursor_from_string(search_path), folder;
+    int problem = ENOENT;
+
+    if (cursor_contains(name, '/'))
+        return cursor_to_string(name, path, PATH_MAX) ? check(path) : ENOENT;
+    while (cursor_take_field(&folders, ':', &folder)) {
+        int found;
+
+        if (folder.length == 0)
+            folder = cursor_from_string(".");
+        if (snprintf(path, PATH_MAX, "%.*s/%.*s", CURSOR_PRINT(folder), CURSOR_PRINT(name)) >=
+            PATH_MAX)
+            continue;
+        found = check(path);
+        if (found == 0)
+            return 0;
+        if (found == EACCES)
+            problem = found;
+    }
+    return problem;
+}
+
+bool command_parse_script(struct cursor head, struct cursor *interpreter, struct cursor *program)
+{
+    struct cursor line, name, word;
+
+    if (!cursor_skip_prefix(&head, "#!") || !cursor_take_field(&head, '\n', &line) ||
+        !cursor_take_word(&line, interpreter))
+        return false;
+    *program = cursor_from_string("");
+    name = *interpreter;
+    if (!cursor_skip_suffix(&name, "/env"))
+        return true;
+    while (program->length == 0 && cursor_take_word(&line, &word))
+        if (word.data[0] != '-' && !cursor_contains(word, '='))
+            *program = word;
+    return true;
+}
+
+static bool add_program(struct command *command, struct cursor name, const char *search_path)
+{
+    char path[PATH_MAX];
+
+    return name.length == 0 || search(name, search_path, path) != 0 ||
+           strings_add(&command->programs, path);
+}
+
+static bool add_interpreters(struct command *command, const char *script, const char *search_path)
+{
+    AUTO_CLOSE int fd = open(script, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    char head[SCRIPT_HEAD_MAX];
+    ssize_t length = fd < 0 ? -1 : read(fd, head, sizeof(head));
+    struct cursor interpreter, program;
+
+    if (length < 0 ||
+        !command_parse_script(cursor_make(head, (size_t)length), &interpreter, &program))
+        return true;
+    return add_program(command, interpreter, ".") && add_program(command, program, search_path);
+}
+
+bool command_find(struct command *command, char *const *arguments, const char *search_path,
+                  struct error *error)
+{
+    char path[PATH_MAX];
+
+    for (size_t i = 0; arguments[i]; i++)
+        if (!strings_add(&command->arguments, arguments[i]))
+            return error_no_memory(error);
+    command->problem = search(cursor_from_string(arguments[0]), search_path, path);
+    if (command->problem)
+        return true;
+    command->real_path = realpath(path, NULL);
+    if (!command->real_path)
+        return error_errno(error, "cannot find %s", path);
+    if (!strings_add(&command->programs, path))
+        return error_no_memory(error);
+    for (size_t i = 0; i < MIN(command->programs.count, PROGRAMS_MAX); i++)
+        if (!add_interpreters(command, command->programs.items[i], search_path))
+            return error_no_memory(error);
+    return true;
+}
+
+int command_execute(const struct command *command, char **environment, struct error *error)
+{
+    const char *name = command->arguments.items[0];
+    int problem = command->problem;
+
+    if (!problem) {
+        /* The path has a slash, so nothing is searched; this form gives plain text to a shell. */
+        execvpe(command->programs.items[0], command->arguments.items, environment);
+        problem = errno;
+    }
+    if (problem != ENOENT) {
+        error_set(error, "cannot run %s: %s", name, strerror(problem));
+        return EXIT_CANNOT_RUN;
+    }
+    if (command->problem)
+        error_set(error, "%s: command not found", name);
+    else
+        error_set(error,
+                  "cannot run %s: it or its interpreter is not found in the sandbox; "
+                  "if that exists outside, grant it with --read",
+                  name);
+    return EXIT_NOT_FOUND;
+}
+
+void command_free(struct command *command)
+{
+    strings_free(&command->arguments);
+    strings_free(&command->programs);
+    free(command->real_path);
+}

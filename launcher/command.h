@@ -1,0 +1,27 @@
+/* Finding COMMAND and its interpreters on the host, as exec will find them inside. */
+#pragma once
+
+#include "base/error.h"
+#include "base/list.h"
+
+struct command {
+    struct strings arguments;
+    struct strings programs; /* the file to execute, then each interpreter that it needs */
+    char *real_path;         /* of the first of those; NULL if there is none */
+    int problem;             /* why there is none: ENOENT, EACCES or EISDIR */
+};
+
+/* A command that is not found is no error here: it is reported when it is to be run. */
+bool command_find(struct command *command, char *const *arguments, const char *search_path,
+                  struct error *error);
+
+/* Returns only on failure, with the reason and the status to exit with. */
+int command_execute(const struct command *command, char **environment, struct error *error);
+
+void command_free(struct command *command);
+
+/*
+ * Reads a script's "#!" line. If the interpreter is env(1), `program` is what that will look up;
+ * otherwise it is empty.
+ */
+bool command_parse_script(struct cursor head, struct cursor *interpreter, struct cursor *program);

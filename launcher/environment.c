@@ -1,0 +1,102 @@
+#include "launcher/environment.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/account.h"
+#include "launcher/launcher.h"
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+static const char *const inherited[] = {
+    "PATH=", "USER=", "SHELL=", "TERM=", "COLORTERM=", "LANG=", "LC_", "TZ=",
+};
+
+/* Either may be a bare name or an assignment. */
+static bool same_name(const char *a, const char *b)
+{
+    size_t length = strcspn(a, "=");
+
+    return length == strcspn(b, "=") && strncmp(a, b, length) == 0;
+}
+
+static char **find(const struct strings *strings, const char *name)
+{
+    for (size_t i = 0; i < strings->count; i++)
+        if (same_name(strings->items[i], name))
+            return &strings->items[i];
+    return NULL;
+}
+
+const char *environment_get(const struct strings *environment, const char *name)
+{
+    char **variable = find(environment, name);
+
+    return variable ? *variable + strlen(name) + 1 : NULL;
+}
+
+bool environment_put(struct strings *environment, const char *assignment)
+{
+    char **variable = find(environment, assignment);
+    char *copy;
+
+    if (!variable)
+        return strings_add(environment, assignment);
+    copy = strdup(assignment);
+    if (!copy)
+        return false;
+    free(*variable);
+    *variable = copy;
+    return true;
+}
+
+static bool set_default(struct strings *environment, const char *name, const char *value)
+{
+    const char *present = environment_get(environment, name);
+    char assignment[PATH_MAX + 64];
+
+    if (present && present[0])
+        return true;
+    snprintf(assignment, sizeof(assignment), "%s=%s", name, value);
+    return environment_put(environment, assignment);
+}
+
+static bool is_inherited(const char *variable, const struct process_policy *policy)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(inherited); i++)
+        if (strncmp(variable, inherited[i], strlen(inherited[i])) == 0)
+            return true;
+    return find(&policy->env_pass, variable);
+}
+
+static bool is_usable_shell(const char *path)
+{
+    return access(path, X_OK) == 0 && !strstr(path, "/nologin") && !strstr(path, "/false");
+}
+
+static bool set_defaults(struct strings *environment, const char *home)
+{
+    struct account account;
+    bool known = account_by_uid(geteuid(), &account);
+
+    return set_default(environment, "PATH", DEFAULT_PATH) &&
+           set_default(environment, "HOME", home) &&
+           set_default(environment, "USER", known ? account.name : "sandbox") &&
+           set_default(environment, "SHELL",
+                       known && is_usable_shell(account.shell) ? account.shell : "/bin/sh");
+}
+
+bool environment_build(struct strings *environment, char *const *caller, const char *home,
+                       const struct process_policy *policy)
+{
+    for (; caller && *caller; caller++)
+        if (strchr(*caller, '=') && is_inherited(*caller, policy) &&
+            !environment_put(environment, *caller))
+            return false;
+    if (!set_defaults(environment, home))
+        return false;
+    for (size_t i = 0; i < policy->env_set.count; i++)
+        if (!environment_put(environment, policy->env_set.items[i]))
+            return false;
+    return environment_put(environment, "FWCTL_DENIALS=" LAUNCHER_DENIALS_PATH);
+}

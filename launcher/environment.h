@@ -1,0 +1,14 @@
+/* The workload's environment, as "NAME=VALUE" strings. These fail only for want of memory. */
+#pragma once
+
+#include "policies/policy.h"
+
+/* `caller` is like environ. PATH, HOME, USER and SHELL are always set. */
+bool environment_build(struct strings *environment, char *const *caller, const char *home,
+                       const struct process_policy *policy);
+
+/* Adds a variable, or replaces the one of that name. */
+bool environment_put(struct strings *environment, const char *assignment);
+
+/* The value, or NULL. */
+const char *environment_get(const struct strings *environment, const char *name);

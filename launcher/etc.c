@@ -1,0 +1,167 @@
+/*
+ * /etc: the host's, less its secrets, with the sandbox's resolver settings.
+ *
+ * It is usually one mount with a few files covered. In two cases it is put together entry by entry
+ * in a tmpfs instead: when there is no resolv.conf to cover, and for root, since a cover on
+ * /etc/shadow would fall off the next time that the host replaced the file.
+ */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "launcher/view.h"
+
+#define RESOLV_CONF "/etc/resolv.conf"
+#define NSSWITCH    "/etc/nsswitch.conf"
+
+enum {
+    TEXT_MAX = 1 << 20,
+    DEPTH_MAX = 16
+};
+
+/* What an ordinary user may be able to read through a group. For root, the modes are read too. */
+static const char *const secrets[] = {
+    "/etc/shadow",          "/etc/shadow-",
+    "/etc/gshadow",         "/etc/gshadow-",
+    "/etc/ssl/private",     "/etc/pki/tls/private",
+    "/etc/krb5.keytab",     "/etc/sudoers",
+    "/etc/sudoers.d",       "/etc/apt/auth.conf",
+    "/etc/apt/auth.conf.d", "/etc/wireguard",
+    "/etc/kubernetes",      "/etc/rancher/k3s/k3s.yaml",
+};
+
+static bool is_public(mode_t mode)
+{
+    return S_ISDIR(mode) ? (mode & S_IXOTH) : S_ISREG(mode) && (mode & S_IROTH);
+}
+
+static void add_link(struct view *view, const char *path)
+{
+    char *paths[] = {(char *)path};
+
+    view_add_links(view, &(struct route){.links = {paths, 1}});
+}
+
+static bool scan(struct view *view, const char *path, unsigned depth, struct error *error);
+
+static bool scan_entry(struct view *view, DIR *folder, const char *parent,
+                       const struct dirent *entry, unsigned depth, struct error *error)
+{
+    struct stat status = {.st_mode = S_IFLNK};
+    char path[PATH_MAX];
+
+    if (entry->d_type == DT_LNK && depth > 0)
+        return true;
+    snprintf(path, sizeof(path), "%s/%s", parent, entry->d_name);
+    if (entry->d_type != DT_LNK &&
+        fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT || error_errno(error, "cannot examine %s", path);
+    if (S_ISLNK(status.st_mode)) {
+        add_link(view, path);
+        return true;
+    }
+    if (!is_public(status.st_mode) || depth == DEPTH_MAX) {
+        plan_add(&view->plan, MOUNT_HIDE, path, status.st_mode);
+        return true;
+    }
+    if (depth == 0)
+        plan_add(&view->plan, MOUNT_INSTALLED, path, status.st_mode);
+    return !S_ISDIR(status.st_mode) || geteuid() != 0 || scan(view, path, depth + 1, error);
+}
+
+/* Adds each entry of /etc itself and, for root, hides all beneath that others could not read. */
+static bool scan(struct view *view, const char *path, unsigned depth, struct error *error)
+{
+    DIR *folder = opendir(path);
+    const struct dirent *entry;
+    bool ok = true;
+
+    if (!folder)
+        return error_errno(error, "cannot list %s", path);
+    while (ok && (entry = readdir(folder)))
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            ok = scan_entry(view, folder, path, entry, depth, error);
+    closedir(folder);
+    return ok;
+}
+
+/* The other sources talk to daemons that do not exist inside, and some then end the search. */
+static bool needs_no_daemon(struct cursor sources)
+{
+    struct cursor word;
+    bool has_dns = false;
+
+    while (cursor_take_word(&sources, &word)) {
+        if (cursor_equals(word, "dns"))
+            has_dns = true;
+        else if (!cursor_equals(word, "files") && !cursor_equals(word, "myhostname"))
+            return false;
+    }
+    return has_dns;
+}
+
+bool etc_rewrite_nsswitch(struct cursor original, struct buffer *rewritten)
+{
+    struct cursor line;
+    bool changed = false;
+
+    while (cursor_take_field(&original, '\n', &line)) {
+        struct cursor sources = line, database;
+
+        if (cursor_take_until(&sources, ':', &database) &&
+            cursor_equals(cursor_trim(database), "hosts") && !needs_no_daemon(sources)) {
+            /* Some systems have no other way to resolve the machine's own name. */
+            bool own_name = memmem(line.data, line.length, "myhostname", strlen("myhostname"));
+
+            buffer_printf(rewritten, "hosts: files %sdns", own_name ? "myhostname " : "");
+            changed = true;
+        } else {
+            buffer_append_cursor(rewritten, line);
+        }
+        buffer_append_u8(rewritten, '\n');
+    }
+    return changed;
+}
+
+static void add_text(struct view *view, const char *path, struct buffer *text)
+{
+    plan_add_text(&view->plan, MOUNT_TEXT, path, buffer_string(text));
+    view->plan.failed |= text->failed;
+}
+
+static bool plan_resolver(struct view *view, struct cursor resolv_conf, struct error *error)
+{
+    AUTO_BUFFER struct buffer resolver = buffer_make(TEXT_MAX);
+    AUTO_BUFFER struct buffer original = buffer_make(TEXT_MAX);
+    AUTO_BUFFER struct buffer rewritten = buffer_make(2 * TEXT_MAX);
+
+    buffer_append_cursor(&resolver, resolv_conf);
+    add_text(view, RESOLV_CONF, &resolver);
+    /* Without the file, the C library asks DNS. */
+    if (!file_read(AT_FDCWD, NSSWITCH, &original, error))
+        return error->code == ENOENT || error->code == EACCES;
+    if (etc_rewrite_nsswitch(buffer_view(&original), &rewritten))
+        add_text(view, NSSWITCH, &rewritten);
+    return true;
+}
+
+bool etc_plan(struct view *view, struct cursor resolv_conf, struct error *error)
+{
+    struct stat status;
+
+    if (geteuid() != 0 && lstat(RESOLV_CONF, &status) == 0) {
+        plan_add(&view->plan, MOUNT_INSTALLED, "/etc", S_IFDIR);
+    } else {
+        plan_add(&view->plan, MOUNT_FRAME, "/etc", S_IFDIR);
+        if (!scan(view, "/etc", 0, error))
+            return false;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(secrets); i++)
+        if (access(secrets[i], R_OK) == 0 || access(secrets[i], X_OK) == 0)
+            view_add_path(view, MOUNT_HIDE, "/", secrets[i]);
+    return plan_resolver(view, resolv_conf, error);
+}

@@ -1,0 +1,139 @@
+/*
+ * Init builds the sandbox around itself, gives up all that the workload must not have, and only
+ * then forks it, so the workload is never less confined than init. When init ends, for whatever
+ * reason, the kernel kills everything in its pid namespace, and the mounts go with the last
+ * process.
+ *
+ * Init is a copy of the supervisor, with the caller's whole environment in its memory. It is not
+ * dumpable, which closes ptrace and /proc/1 to all but the host's root.
+ */
+#include "launcher/init.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/channel.h"
+#include "base/fd.h"
+#include "base/privilege.h"
+#include "launcher/environment.h"
+#include "launcher/filter.h"
+#include "launcher/mounts.h"
+#include "launcher/signals.h"
+
+static _Noreturn void fail(const struct init *init, const struct error *error, int status)
+{
+    channel_send(init->channel, INIT_FAILED, cursor_make(error, sizeof(*error)), NULL, 0);
+    _exit(status);
+}
+
+/* A supervisor that died before the request took effect shows as a closed channel, later on. */
+static bool detach(const struct init *init, struct error *error)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || prctl(PR_SET_NAME, "fwctl-init") < 0 ||
+        setsid() < 0)
+        return error_errno(error, "cannot set up the sandbox's init");
+    return namespaces_map_ids(init->uid, init->gid, error) &&
+           (prctl(PR_SET_DUMPABLE, 0) == 0 || error_errno(error, "cannot stop being dumpable"));
+}
+
+static bool wire(const struct init *init, struct error *error)
+{
+    CLEANUP(strings_free) struct strings added = {0};
+
+    if (!init->launch->wire(init->launch->context, &added, error))
+        return false;
+    for (size_t i = 0; i < added.count; i++)
+        if (!environment_put(init->environment, added.items[i]))
+            return error_no_memory(error);
+    return fd_close_others(&init->channel, 1) || error_errno(error, "cannot close descriptors");
+}
+
+static bool enter_view(const struct view *view, int fds[INIT_FDS], struct error *error)
+{
+    if (!mounts_apply(&view->plan, &fds[INIT_FD_DENIALS], error))
+        return false;
+    fds[INIT_FD_ROOT] = path_open(AT_FDCWD, "/");
+    return (fds[INIT_FD_ROOT] >= 0 && chdir(view->workspace) == 0) ||
+           error_errno(error, "cannot enter %s in the sandbox", view->workspace);
+}
+
+static bool set_up(const struct init *init, struct error *error)
+{
+    int fds[INIT_FDS];
+
+    if (!detach(init, error) || !wire(init, error) || !enter_view(init->view, fds, error) ||
+        !privilege_drop(error) || !filter_apply(error) ||
+        !readback_open(&fds[INIT_FD_READBACK], error))
+        return false;
+    return (channel_send(init->channel, INIT_READY, cursor_from_string(""), fds, INIT_FDS) &&
+            fd_close_others(&init->channel, 1)) ||
+           error_errno(error, "cannot report to the supervisor");
+}
+
+static _Noreturn void run_workload(const struct init *init, bool children_ignored)
+{
+    struct error error = {0};
+    int status;
+
+    setpgid(0, 0);
+    signals_restore(&init->signal_mask, children_ignored);
+    status = command_execute(init->command, init->environment->items, &error);
+    fail(init, &error, status);
+}
+
+/* Reaps and passes signals on until the workload ends; returns its wait status. */
+static int tend(pid_t workload)
+{
+    sigset_t all;
+
+    sigfillset(&all);
+    for (;;) {
+        siginfo_t info;
+        int number = sigwaitinfo(&all, &info), status;
+        pid_t child;
+
+        /* A sender outside the pid namespace has no pid in it. */
+        if (number > 0 && number != SIGCHLD && info.si_pid == 0)
+            signals_deliver(workload, number);
+        while ((child = waitpid(-1, &status, WNOHANG | __WALL)) > 0)
+            if (child == workload)
+                return status;
+    }
+}
+
+/* The kernel would kill them too, but would not count what they used. */
+static void reap_the_rest(void)
+{
+    kill(-1, SIGKILL);
+    while (waitpid(-1, NULL, __WALL) > 0)
+        continue;
+}
+
+void init_main(const struct init *init)
+{
+    bool children_ignored = signal(SIGCHLD, SIG_DFL) == SIG_IGN;
+    struct error error = {0};
+    struct message message;
+    pid_t workload;
+    int status;
+
+    if (!set_up(init, &error))
+        fail(init, &error, EXIT_LAUNCHER_FAILED);
+    if (!channel_receive(init->channel, &message) || message.type != INIT_START)
+        _exit(EXIT_LAUNCHER_FAILED);
+    workload = fork();
+    if (workload == 0)
+        run_workload(init, children_ignored);
+    if (workload < 0) {
+        error_errno(&error, "cannot start the workload");
+        fail(init, &error, EXIT_LAUNCHER_FAILED);
+    }
+    /* So that a pipe ends when the workload and the supervisor have closed it. */
+    close_range(0, ~0U, 0);
+    status = tend(workload);
+    reap_the_rest();
+    _exit(WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status));
+}

@@ -1,0 +1,39 @@
+/* Pid 1 of the sandbox, and what it says to the supervisor. */
+#pragma once
+
+#include <signal.h>
+
+#include "launcher/readback.h"
+#include "launcher/view.h"
+
+enum init_message {
+    INIT_READY,  /* from init, with the descriptors below */
+    INIT_START,  /* to init */
+    INIT_FAILED, /* from init or the workload, with a struct error, before it exits */
+};
+
+enum {
+    INIT_FD_DENIALS,
+    INIT_FD_ROOT,
+    INIT_FD_READBACK,
+    INIT_FDS = INIT_FD_READBACK + READBACK_FDS
+};
+
+enum {
+    EXIT_LAUNCHER_FAILED = 125,
+    EXIT_SIGNALLED = 128
+};
+
+struct init {
+    const struct launch *launch;
+    const struct view *view;
+    const struct command *command;
+    struct strings *environment;
+    int channel;
+    uid_t uid;
+    gid_t gid;
+    sigset_t signal_mask; /* the workload's; init itself starts with every signal blocked */
+};
+
+/* Exits with the workload's status, once every other process of the sandbox is gone. */
+_Noreturn void init_main(const struct init *init);

@@ -1,0 +1,252 @@
+/*
+ * Carries out a plan. Each entry is made as a detached mount, given its flags, and only then moved
+ * into place. Both ends are opened without following links, so a link that has appeared since the
+ * plan was made is an error and not a detour.
+ *
+ * The work is done on a stage: a tmpfs that holds the new root and the files that we write. It goes
+ * away with the old root, in the only unmount here, since each one waits for an RCU grace period.
+ * What the workload sees of it is read-only.
+ */
+#include "launcher/mounts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "launcher/path.h"
+
+/* It exists on every host, and no plan takes anything from it. */
+#define STAGE "/proc"
+
+enum {
+    WRITABLE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+    READ_ONLY = WRITABLE | MOUNT_ATTR_RDONLY,
+    /* A device can be written through a read-only mount; its owner and mode cannot be changed. */
+    DEVICE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY,
+};
+
+struct stage {
+    int folder;
+    unsigned file_count;
+    int *denials;
+};
+
+/* The working directory is the new root. */
+static const char *inside(const struct mount *mount)
+{
+    return mount->path + 1;
+}
+
+static bool add_flags(int tree, unsigned flags, unsigned recursive)
+{
+    struct mount_attr attributes = {.attr_set = flags};
+
+    return mount_setattr(tree, "", AT_EMPTY_PATH | recursive, &attributes, sizeof(attributes)) == 0;
+}
+
+static int copy_tree(int directory, const char *path, unsigned flags)
+{
+    AUTO_CLOSE int source = path_open(directory, path);
+    AUTO_CLOSE int tree = -1;
+
+    if (source < 0)
+        return -1;
+    tree =
+        open_tree(source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+    return tree >= 0 && add_flags(tree, flags, AT_RECURSIVE) ? fd_steal(&tree) : -1;
+}
+
+static int new_filesystem(const char *type, const char *option, const char *value, unsigned flags)
+{
+    AUTO_CLOSE int context = fsopen(type, FSOPEN_CLOEXEC);
+
+    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", type, 0) < 0 ||
+        (option && fsconfig(context, FSCONFIG_SET_STRING, option, value, 0) < 0) ||
+        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -1;
+    return fsmount(context, FSMOUNT_CLOEXEC, flags);
+}
+
+static int new_tmpfs(mode_t mode)
+{
+    char text[16];
+
+    snprintf(text, sizeof(text), "%o", mode & ALLPERMS);
+    return new_filesystem("tmpfs", "mode", text, WRITABLE);
+}
+
+/* `writer`, unless it is NULL, keeps the descriptor that wrote the file. */
+static int new_file(struct stage *stage, const char *text, int *writer)
+{
+    AUTO_CLOSE int fd = -1;
+    char name[16];
+
+    snprintf(name, sizeof(name), "%u", stage->file_count++);
+    fd = openat(stage->folder, name, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+    if (fd < 0 || !fd_write_all(fd, cursor_from_string(text)))
+        return -1;
+    if (writer)
+        *writer = fd_steal(&fd);
+    return copy_tree(stage->folder, name, READ_ONLY);
+}
+
+/*
+ * A sysfs of our own lists the sandbox's network devices and not the host's. The kernel refuses one
+ * where a container has masked part of /sys, and then the masked one will do.
+ */
+static int new_sysfs(void)
+{
+    int tree = new_filesystem("sysfs", NULL, NULL, READ_ONLY | MOUNT_ATTR_NOEXEC);
+
+    return tree >= 0 || errno != EPERM ? tree : copy_tree(AT_FDCWD, "/sys", READ_ONLY);
+}
+
+static bool is_frame(const struct mount *mount)
+{
+    return mount->kind == MOUNT_FRAME || (mount->kind == MOUNT_HIDE && S_ISDIR(mount->mode));
+}
+
+static int make_tree(struct stage *stage, const struct mount *mount)
+{
+    switch (mount->kind) {
+    case MOUNT_INSTALLED:
+    case MOUNT_READ:
+    case MOUNT_PROTECT:
+        return copy_tree(AT_FDCWD, mount->path, READ_ONLY);
+    case MOUNT_WRITE:
+    case MOUNT_PIN:
+        return copy_tree(AT_FDCWD, mount->path, WRITABLE);
+    case MOUNT_DEVICE:
+        return copy_tree(AT_FDCWD, mount->path, DEVICE);
+    case MOUNT_SEAL:
+        return copy_tree(AT_FDCWD, inside(mount), READ_ONLY);
+    case MOUNT_FRAME:
+    case MOUNT_HIDE:
+        return is_frame(mount) ? new_tmpfs(0755) : new_file(stage, "", NULL);
+    case MOUNT_SCRATCH:
+        return new_tmpfs(mount->mode);
+    case MOUNT_TEXT:
+        return new_file(stage, mount->text, NULL);
+    case MOUNT_DENIALS:
+        return new_file(stage, "", stage->denials);
+    case MOUNT_PROC:
+        return new_filesystem("proc", NULL, NULL, WRITABLE | MOUNT_ATTR_NOEXEC);
+    case MOUNT_SYSFS:
+        return new_sysfs();
+    case MOUNT_DEVPTS:
+        return new_filesystem("devpts", "ptmxmode", "666", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+    case MOUNT_LINK:
+        break;
+    }
+    errno = EINVAL;
+    return -1;
+}
+
+static bool make_node(const struct mount *mount)
+{
+    if (mount->kind == MOUNT_LINK)
+        return symlink(mount->text, inside(mount)) == 0;
+    if (S_ISDIR(mount->mode))
+        return mkdir(inside(mount), 0755) == 0;
+    return mknod(inside(mount), S_IFREG | 0444, 0) == 0;
+}
+
+static bool make_point(const struct mount *mount, struct error *error)
+{
+    char parent[PATH_MAX];
+
+    if (make_node(mount))
+        return true;
+    path_parent(mount->path, parent);
+    if (errno == ENOENT && file_make_folders(parent + 1, 0755, error) && make_node(mount))
+        return true;
+    return error_errno(error, "cannot make %s in the sandbox", mount->path);
+}
+
+static bool attach(int tree, int directory, const char *path)
+{
+    AUTO_CLOSE int point = path_open(directory, path);
+
+    return point >= 0 &&
+           move_mount(tree, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
+}
+
+static bool apply(struct stage *stage, const struct mount *mount, struct error *error)
+{
+    AUTO_CLOSE int tree = -1;
+
+    if (mount->needs_point && !make_point(mount, error))
+        return false;
+    if (mount->kind == MOUNT_LINK)
+        return true;
+    tree = make_tree(stage, mount);
+    if (tree >= 0 && attach(tree, AT_FDCWD, inside(mount)))
+        return true;
+    error_errno(error, "cannot mount %s in the sandbox", mount->path);
+    if (mount->kind == MOUNT_PROC && error->code == EPERM)
+        error_advise(error, "parts of this /proc are masked, as in a container; start that with "
+                            "--security-opt systempaths=unconfined, or use `fwctl up` in it");
+    if (error->code == EACCES && geteuid() == 0)
+        error_advise(error, "inside, root has no right to other users' files; run as their owner");
+    return false;
+}
+
+static bool close_frame(const char *path, struct error *error)
+{
+    AUTO_CLOSE int frame = path_open(AT_FDCWD, path);
+
+    return (frame >= 0 && add_flags(frame, READ_ONLY, 0)) ||
+           error_errno(error, "cannot make /%s read-only in the sandbox", path);
+}
+
+static bool build(struct stage *stage, const struct plan *plan, struct error *error)
+{
+    for (size_t i = 0; i < plan->count; i++)
+        if (!apply(stage, &plan->mounts[i], error))
+            return false;
+    for (size_t i = 0; i < plan->count; i++)
+        if (is_frame(&plan->mounts[i]) && !close_frame(inside(&plan->mounts[i]), error))
+            return false;
+    return close_frame(".", error);
+}
+
+static bool open_stage(struct stage *stage)
+{
+    AUTO_CLOSE int root = -1;
+
+    /* Private, or what the host mounts later would show up, writable, in read-only trees. */
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return false;
+    stage->folder = new_tmpfs(0700);
+    if (stage->folder < 0 || !attach(stage->folder, AT_FDCWD, STAGE) ||
+        mkdirat(stage->folder, "root", 0700) < 0)
+        return false;
+    root = new_tmpfs(0755);
+    return root >= 0 && attach(root, stage->folder, "root") && fchdir(root) == 0;
+}
+
+/* pivot_root(2), NOTES: the old root ends up on top of the new one, and is taken off. */
+static bool enter_root(struct error *error)
+{
+    return (syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0) ||
+           error_errno(error, "cannot change to the sandbox's root");
+}
+
+bool mounts_apply(const struct plan *plan, int *denials, struct error *error)
+{
+    struct stage stage = {.folder = -1};
+    mode_t mask = umask(0);
+    bool ok;
+
+    stage.denials = denials;
+    ok = (open_stage(&stage) || error_errno(error, "cannot mount the sandbox's root")) &&
+         build(&stage, plan, error) && enter_root(error);
+    fd_close(&stage.folder);
+    umask(mask);
+    return ok;
+}

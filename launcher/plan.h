@@ -1,0 +1,58 @@
+/*
+ * A mount plan: the sandbox's file tree as data. Entries are added in any order and may overlap.
+ * plan_settle decides between them without touching the system, and mounts_apply carries it out.
+ * Whatever comes from the host appears at the path that it has there.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Of two entries for one path, the kind that is later in this list wins. */
+enum mount_kind {
+    MOUNT_LINK,      /* a symbolic link to `text` */
+    MOUNT_INSTALLED, /* the host's, read-only, unless something else already shows or hides it */
+    MOUNT_FRAME,     /* a read-only tmpfs that holds only other entries */
+    MOUNT_SCRATCH,   /* a writable tmpfs */
+    MOUNT_HIDE,      /* an empty file or folder, if the real one would show */
+    MOUNT_READ,      /* the host's, read-only */
+    MOUNT_WRITE,     /* the host's, writable */
+    MOUNT_PIN,       /* a writable folder mounted on itself, so that it cannot be renamed */
+    MOUNT_PROTECT,   /* the host's, read-only, if it would be writable */
+    MOUNT_TEXT,      /* a read-only file that holds `text` */
+    MOUNT_DENIALS,   /* a read-only file that is appended to from outside */
+    MOUNT_DEVICE,    /* one of the host's devices */
+    MOUNT_PROC,
+    MOUNT_SYSFS,
+    MOUNT_DEVPTS,
+    MOUNT_SEAL, /* a part of the sandbox's own /proc, made read-only */
+};
+
+struct mount {
+    enum mount_kind kind;
+    char *path;  /* absolute, with no link before its last component */
+    mode_t mode; /* the file type, and for a tmpfs its permissions */
+    char *text;
+    bool needs_point; /* set by plan_settle: it lies in a tmpfs, where its place must be made */
+};
+
+/* Zeroed is empty. When memory runs out `failed` is set: build, then check once. */
+struct plan {
+    struct mount *mounts;
+    size_t count;
+    bool failed;
+};
+
+void plan_add(struct plan *plan, enum mount_kind kind, const char *path, mode_t mode);
+void plan_add_text(struct plan *plan, enum mount_kind kind, const char *path, const char *text);
+
+/* The first entry of this kind at or above `path`, or NULL. */
+const struct mount *plan_find(const struct plan *plan, enum mount_kind kind, const char *path);
+
+/*
+ * Puts parents before children, drops what would have no effect, and pins every folder between a
+ * writable tree and a mount inside it. False if the plan has failed.
+ */
+bool plan_settle(struct plan *plan);
+
+void plan_free(struct plan *plan);

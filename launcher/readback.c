@@ -1,0 +1,147 @@
+#include "launcher/readback.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/seccomp.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/json.h"
+
+enum {
+    TEXT_MAX = 16 << 20
+};
+
+static const char *const capability_sets[] = {"CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"};
+
+static void own_path(size_t index, char path[static 32])
+{
+    if (index < READBACK_NAMESPACES)
+        snprintf(path, 32, "/proc/self/%s", index == READBACK_STATUS ? "status" : "mountinfo");
+    else
+        snprintf(path, 32, "/proc/self/ns/%s", namespace_kinds[index - READBACK_NAMESPACES].name);
+}
+
+bool readback_open(int fds[READBACK_FDS], struct error *error)
+{
+    char path[32];
+
+    for (size_t i = 0; i < READBACK_FDS; i++) {
+        own_path(i, path);
+        fds[i] = open(path, O_RDONLY | O_CLOEXEC);
+        if (fds[i] < 0)
+            return error_errno(error, "cannot open %s", path);
+    }
+    return true;
+}
+
+bool readback_status_field(struct cursor status, const char *name, unsigned base, uint64_t *value)
+{
+    struct cursor line;
+
+    while (cursor_take_field(&status, '\n', &line))
+        if (cursor_skip_prefix(&line, name) && cursor_skip_prefix(&line, ":"))
+            return cursor_to_number(cursor_trim(line), base, UINT64_MAX, value);
+    return false;
+}
+
+/* The kernel writes blanks and backslashes as \ooo. */
+static void add_mount_point(struct cursor escaped, struct buffer *json)
+{
+    AUTO_BUFFER struct buffer path = buffer_make(TEXT_MAX);
+    struct cursor plain, digits;
+
+    while (cursor_take_until(&escaped, '\\', &plain) && cursor_take(&escaped, 3, &digits)) {
+        uint8_t byte = 0, digit;
+
+        while (cursor_take_u8(&digits, &digit))
+            byte = (uint8_t)(byte * 8 + digit - '0');
+        buffer_append_cursor(&path, plain);
+        buffer_append_u8(&path, byte);
+    }
+    buffer_append_cursor(&path, escaped);
+    json_text(json, NULL, buffer_view(&path));
+    json->failed |= path.failed;
+}
+
+/* proc(5): the fifth field is the mount point, and the sixth its options. */
+void readback_writable_mounts(struct cursor mountinfo, struct buffer *json)
+{
+    struct cursor line, fields[6];
+
+    json_open_array(json, "writable");
+    while (cursor_take_field(&mountinfo, '\n', &line)) {
+        size_t count = 0;
+
+        while (count < ARRAY_SIZE(fields) && cursor_take_field(&line, ' ', &fields[count]))
+            count++;
+        if (count == ARRAY_SIZE(fields) && cursor_skip_prefix(&fields[5], "rw"))
+            add_mount_point(fields[4], json);
+    }
+    json_close_array(json);
+}
+
+/* Those that differ from this process's. */
+static void describe_namespaces(const int fds[READBACK_FDS], struct buffer *json)
+{
+    struct stat ours, theirs;
+    char path[32];
+
+    json_open_array(json, "namespaces");
+    for (size_t i = READBACK_NAMESPACES; i < READBACK_FDS; i++) {
+        own_path(i, path);
+        if (stat(path, &ours) == 0 && fstat(fds[i], &theirs) == 0 && ours.st_ino != theirs.st_ino)
+            json_string(json, NULL, namespace_kinds[i - READBACK_NAMESPACES].name);
+    }
+    json_close_array(json);
+}
+
+/* The number of each capability that is in any set. */
+static void describe_capabilities(struct cursor status, struct buffer *json)
+{
+    uint64_t held = 0, set;
+
+    for (size_t i = 0; i < ARRAY_SIZE(capability_sets); i++) {
+        if (!readback_status_field(status, capability_sets[i], 16, &set))
+            return;
+        held |= set;
+    }
+    json_open_array(json, "capabilities");
+    for (unsigned number = 0; number < 64; number++)
+        if (held >> number & 1)
+            json_number(json, NULL, number);
+    json_close_array(json);
+}
+
+static bool read_afresh(int fd, struct buffer *text)
+{
+    buffer_truncate(text, 0);
+    return lseek(fd, 0, SEEK_SET) == 0 && fd_read_all(fd, text);
+}
+
+void readback_describe(const int fds[READBACK_FDS], struct buffer *json)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(TEXT_MAX);
+    struct cursor status =
+        read_afresh(fds[READBACK_STATUS], &text) ? buffer_view(&text) : cursor_from_string("");
+    uint64_t value;
+
+    json_open_object(json, "process");
+    describe_namespaces(fds, json);
+    describe_capabilities(status, json);
+    if (readback_status_field(status, "NoNewPrivs", 10, &value))
+        json_bool(json, "no_new_privs", value);
+    json_close_object(json);
+
+    json_open_object(json, "syscalls");
+    if (readback_status_field(status, "Seccomp", 10, &value))
+        json_string(json, "seccomp", value == SECCOMP_MODE_FILTER ? "filter" : "none");
+    json_close_object(json);
+
+    json_open_object(json, "files");
+    if (read_afresh(fds[READBACK_MOUNTS], &text))
+        readback_writable_mounts(buffer_view(&text), json);
+    json_close_object(json);
+}

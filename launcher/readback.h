@@ -1,0 +1,29 @@
+/*
+ * The boundaries in force, as the kernel reports them for init. The workload inherits each of them
+ * and can undo none. Init is closed to inspection, so it opens the files itself and hands them out.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "launcher/namespaces.h"
+
+enum {
+    READBACK_STATUS,
+    READBACK_MOUNTS,
+    READBACK_NAMESPACES,
+    READBACK_FDS = READBACK_NAMESPACES + NAMESPACE_COUNT
+};
+
+/* In init. */
+bool readback_open(int fds[READBACK_FDS], struct error *error);
+
+/*
+ * Adds "process", "syscalls" and "files" to an open JSON object, leaving out what cannot be read.
+ * It works until init is reaped.
+ */
+void readback_describe(const int fds[READBACK_FDS], struct buffer *json);
+
+/* Its two parsers, for the text of /proc/PID/status and /proc/PID/mountinfo. */
+bool readback_status_field(struct cursor status, const char *name, unsigned base, uint64_t *value);
+void readback_writable_mounts(struct cursor mountinfo, struct buffer *json);

@@ -1,0 +1,32 @@
+/*
+ * The sandbox is a session of its own, so neither the terminal nor a signal to the caller's process
+ * group reaches it, and its own kill(0, ...) reaches nobody outside. Every signal takes one road,
+ * and so arrives once: from the supervisor to init, and from init to the workload.
+ */
+#pragma once
+
+#include <signal.h>
+
+#include "base/error.h"
+
+struct event_base;
+
+enum {
+    SIGNALS_RELAYED = 8
+};
+
+/* The supervisor's end. Zeroed relays nothing. */
+struct signal_relay {
+    int pidfd;
+    struct event *events[SIGNALS_RELAYED];
+};
+
+bool signals_start_relay(struct signal_relay *relay, struct event_base *base, int pidfd,
+                         struct error *error);
+void signals_stop_relay(struct signal_relay *relay);
+
+/* Init's end. */
+void signals_deliver(pid_t workload, int number);
+
+/* Puts the workload's signals as the caller of fwctl had them, just before it is executed. */
+void signals_restore(const sigset_t *mask, bool children_ignored);

@@ -1,0 +1,63 @@
+/*
+ * What a workload sees of the files. It is worked out in the caller's process, before any namespace
+ * exists: each part below adds its entries to one plan. Those that return nothing can fail only for
+ * want of memory, which they record in the plan.
+ */
+#pragma once
+
+#include "launcher/command.h"
+#include "launcher/launcher.h"
+#include "launcher/path.h"
+#include "launcher/plan.h"
+
+struct view {
+    struct plan plan;
+    char *workspace;
+    char *home;            /* $HOME inside */
+    char *host_home;       /* the caller's, with no link in it; NULL if there is none */
+    struct strings absent; /* protected paths that the workload is able to create */
+};
+
+/* Everything but the programs, whose search path may depend on `home`. */
+bool view_begin(struct view *view, const struct launch *launch, struct error *error);
+
+/* Adds the command and the toolchains on `search_path`, and settles the plan. */
+bool view_finish(struct view *view, const struct command *command, const char *search_path,
+                 struct error *error);
+
+/* `root` is the root folder of a sandbox that was built from this view. */
+bool view_can_write(const struct view *view, int root, const char *path);
+
+void view_free(struct view *view);
+
+/* route_find, and then whether the path exists. */
+bool view_find(struct view *view, struct route *route, const char *folder, const char *path);
+
+/* Adds where a route ends, and the links that lead there, so that its first spelling works too. */
+void view_add(struct view *view, enum mount_kind kind, const struct route *route);
+void view_add_links(struct view *view, const struct route *route);
+
+/* view_find and view_add. False if there is nothing at that path. */
+bool view_add_path(struct view *view, enum mount_kind kind, const char *folder, const char *path);
+
+/* The link on a route that leads out of a writable tree, or NULL. A workload may have made it. */
+const char *view_escaping_link(const struct view *view, const struct route *route);
+
+/* system.c: the system's folders, /dev, /proc and the scratch space. */
+void system_plan(struct view *view);
+
+/* etc.c */
+bool etc_plan(struct view *view, struct cursor resolv_conf, struct error *error);
+
+/* `original` with host names looked up in files and DNS alone. False if they already are. */
+bool etc_rewrite_nsswitch(struct cursor original, struct buffer *rewritten);
+
+/* grants.c: the workspace, filesystem.read and filesystem.write, and the refusals. */
+bool grants_plan(struct view *view, const struct launch *launch, struct error *error);
+
+/* protect.c. The report tells the user, and the `end` record, which absent paths have appeared. */
+void protect_plan(struct view *view, const struct launch *launch);
+void protect_report(const struct view *view, const struct launch *launch, struct buffer *json);
+
+/* toolchains.c */
+void toolchains_plan(struct view *view, const struct command *command, const char *search_path);
