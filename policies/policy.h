@@ -1,4 +1,7 @@
-/* A policy as loaded: the rules and settings of every file and flag, merged. */
+/*
+ * A policy as loaded: the rules and settings of every file and flag, merged. Every list but the
+ * resolvers and the inputs is sorted, so that the order in which it was written changes nothing.
+ */
 #pragma once
 
 #include "base/buffer.h"
@@ -71,6 +74,7 @@ struct policy {
     struct limits_policy limits;
     struct strings inputs; /* the absolute path of every file that was read, links unresolved */
     struct rule_index *index;
+    struct strings sources; /* files and pipes as they were named; owns each rule's `source` */
 };
 
 /* A command-line flag that adds to a policy: {"allow", "example.com"}. */

@@ -1,0 +1,1 @@
+folder_library(policies base PkgConfig::yaml)

@@ -1,0 +1,36 @@
+/*
+ * Wildcard budgets. A wildcard lets the workload choose part of a name, which then travels to
+ * somebody's DNS server, so each wildcard admits only so many new names and chosen bytes an hour.
+ *
+ * It holds no pointers, so it outlives a policy and a process. Zeroed is unspent.
+ */
+#pragma once
+
+#include "policies/policy.h"
+
+enum {
+    BUDGET_WINDOW_MS = 60 * 60 * 1000,
+    BUDGET_WAYS = 8,
+    BUDGET_ACCOUNT_SETS = 1024,
+    BUDGET_NAME_SETS = 4096,
+};
+
+struct budget_account {
+    uint64_t pattern; /* a hash; 0 is a free slot */
+    uint64_t window_start;
+    uint64_t names;
+    uint64_t bytes;
+};
+
+struct budgets {
+    struct budget_account accounts[BUDGET_ACCOUNT_SETS][BUDGET_WAYS];
+    uint64_t known[BUDGET_NAME_SETS][BUDGET_WAYS]; /* hashes of paid names, latest used first */
+};
+
+/*
+ * Pays for `name`, which `rule` allowed, or returns false. A name that was paid for is free from
+ * then on, as is any name under an exact rule or "**". Rules that differ only in port share a
+ * budget.
+ */
+bool budgets_charge(struct budgets *budgets, const struct policy *policy, const struct rule *rule,
+                    const struct hostname *name, uint64_t now);

@@ -1,0 +1,238 @@
+#include "policies/decide.h"
+
+#include "policies/address_class.h"
+#include "policies/index.h"
+#include "policies/rule.h"
+
+/* The patterns that hold a host. All of them may deny it, but only the first few may allow it. */
+struct candidates {
+    const struct rule_index *index;
+    struct matches matches;
+    size_t may_allow;
+};
+
+const char *reason_name(enum reason reason)
+{
+    static const char *const names[] = {
+        [REASON_NONE] = "none",
+        [REASON_NOT_ALLOWED] = "not-allowed",
+        [REASON_DENY_RULE] = "deny-rule",
+        [REASON_PORT] = "port",
+        [REASON_PRIVATE_ADDRESS] = "private-address",
+        [REASON_NO_NAME] = "no-name",
+        [REASON_NAME_MISMATCH] = "name-mismatch",
+        [REASON_MALFORMED] = "malformed",
+        [REASON_PROTOCOL] = "protocol",
+        [REASON_WILDCARD_BUDGET] = "wildcard-budget",
+        [REASON_SEARCH_SUFFIX] = "search-suffix",
+        [REASON_LIMIT] = "limit",
+    };
+
+    return names[reason];
+}
+
+static struct decision denial(enum reason reason, const struct rule *rule)
+{
+    return (struct decision){.reason = reason, .rule = rule};
+}
+
+static bool is_localhost(const struct host *host)
+{
+    static const struct address v4 = ADDRESS_LOOPBACK_V4, v6 = ADDRESS_LOOPBACK_V6;
+
+    if (!host->is_address)
+        return cursor_equals(hostname_view(&host->name), "localhost");
+    return address_equal(&host->address, &v4) || address_equal(&host->address, &v6);
+}
+
+static void gather(const struct policy *policy, const struct host *host, struct candidates *found)
+{
+    struct address embedded;
+
+    found->index = policy->index;
+    found->matches.count = 0;
+    if (is_localhost(host))
+        index_match_localhost(policy->index, &found->matches);
+    else if (host->is_address)
+        index_match_address(policy->index, &host->address, &found->matches);
+    else
+        index_match_name(policy->index, &host->name, &found->matches);
+    found->may_allow = found->matches.count;
+    if (host->is_address && address_embedded(&host->address, &embedded))
+        index_match_address(policy->index, &embedded, &found->matches);
+}
+
+/* For port 0, a rule that denies every port. */
+static const struct rule *find_deny(const struct candidates *found, uint16_t port)
+{
+    for (size_t i = 0; i < found->matches.count; i++) {
+        const struct index_entry *match = found->matches.items[i];
+        const struct index_entry *entry =
+            match->deny ? match : index_port(found->index, match, port);
+
+        if (entry && entry->deny)
+            return entry->deny;
+    }
+    return NULL;
+}
+
+static struct decision decide_port(const struct candidates *found, uint16_t port)
+{
+    const struct rule *deny = find_deny(found, port);
+
+    if (deny)
+        return denial(REASON_DENY_RULE, deny);
+    for (size_t i = 0; i < found->may_allow; i++) {
+        const struct index_entry *entry = index_port(found->index, found->matches.items[i], port);
+
+        if (entry && entry->allow)
+            return (struct decision){.rule = entry->allow,
+                                     .protocol = rule_protocol(entry->allow, port),
+                                     .is_private = entry->is_private};
+    }
+    return denial(REASON_NOT_ALLOWED, NULL);
+}
+
+static bool some_port_is_private(const struct candidates *found)
+{
+    for (size_t i = 0; i < found->may_allow; i++)
+        for (const struct index_entry *entry = found->matches.items[i]->next_private; entry;
+             entry = entry->next_private)
+            if (decide_port(found, entry->port).is_private)
+                return true;
+    return false;
+}
+
+/* This goes past a port only if another rule for this very host denies or overrides it. */
+static struct decision decide_any_port(const struct candidates *found)
+{
+    const struct rule *deny = find_deny(found, 0);
+
+    if (deny)
+        return denial(REASON_DENY_RULE, deny);
+    for (size_t i = 0; i < found->may_allow; i++) {
+        for (const struct index_entry *entry = found->matches.items[i]->next_allowed; entry;
+             entry = entry->next_allowed) {
+            struct decision decision = decide_port(found, entry->port);
+
+            if (decision.reason == REASON_NONE) {
+                decision.is_private = some_port_is_private(found);
+                return decision;
+            }
+            deny = deny ? deny : decision.rule;
+        }
+    }
+    return denial(deny ? REASON_DENY_RULE : REASON_NOT_ALLOWED, deny);
+}
+
+static struct decision decide(const struct candidates *found, uint16_t port)
+{
+    struct decision decision = port ? decide_port(found, port) : decide_any_port(found);
+
+    if (port && decision.reason == REASON_NOT_ALLOWED &&
+        decide_any_port(found).reason == REASON_NONE)
+        decision.reason = REASON_PORT;
+    return decision;
+}
+
+/* No range admits an address that is neither public nor private in the ordinary way. */
+static struct decision decide_special(struct candidates *found, enum address_class class,
+                                      uint16_t port)
+{
+    bool in_range = decide(found, port).reason == REASON_NONE;
+    struct decision decision;
+
+    if (found->may_allow > 0)
+        found->may_allow = class == ADDRESS_GUARDED &&
+                           found->matches.items[0]->pattern->prefix.length == PREFIX_SINGLE;
+    decision = decide(found, port);
+    return in_range && decision.reason != REASON_NONE ? denial(REASON_PRIVATE_ADDRESS, NULL)
+                                                      : decision;
+}
+
+struct decision policy_decide(const struct policy *policy, const struct host *host, uint16_t port)
+{
+    struct candidates found;
+
+    gather(policy, host, &found);
+    if (host->is_address && !is_localhost(host)) {
+        enum address_class class = address_classify(&host->address);
+
+        if (class != ADDRESS_PUBLIC && class != ADDRESS_PRIVATE)
+            return decide_special(&found, class, port);
+    }
+    return decide(&found, port);
+}
+
+static bool is_own(const struct own_addresses *own, const struct address *address)
+{
+    for (size_t i = 0; own && i < own->count; i++)
+        if (address_equal(&own->items[i], address))
+            return true;
+    return false;
+}
+
+static bool is_treated_as_public(const struct policy *policy, const struct address *address)
+{
+    for (size_t i = 0; i < policy->network.treat_as_public_count; i++)
+        if (prefix_contains(&policy->network.treat_as_public[i], address))
+            return true;
+    return false;
+}
+
+static bool name_may_reach(const struct policy *policy, const struct own_addresses *own,
+                           bool is_private, const struct host *host, uint16_t port)
+{
+    const struct address *address = &host->address;
+    enum address_class class = address_classify(address);
+    struct address inner = *address;
+
+    if (class == ADDRESS_LOOPBACK || class == ADDRESS_UNUSABLE)
+        return false;
+    if (class == ADDRESS_GUARDED)
+        return is_private && policy_decide(policy, host, port).reason == REASON_NONE;
+    if (is_private)
+        return true;
+    address_embedded(address, &inner);
+    if (is_own(own, address) || is_own(own, &inner))
+        return false;
+    return class == ADDRESS_PUBLIC || is_treated_as_public(policy, address) ||
+           is_treated_as_public(policy, &inner);
+}
+
+struct decision policy_vet(const struct policy *policy, const struct own_addresses *own,
+                           const struct decision *allowed, const struct address *address,
+                           uint16_t port)
+{
+    struct host host = host_from_address(address);
+    struct candidates found;
+    const struct rule *deny;
+    bool passes;
+
+    gather(policy, &host, &found);
+    deny = find_deny(&found, port);
+    if (deny)
+        return denial(REASON_DENY_RULE, deny);
+    if (allowed->rule && !rule_is_for_names(allowed->rule))
+        passes = policy_decide(policy, &host, port).reason == REASON_NONE;
+    else
+        passes = name_may_reach(policy, own, allowed->is_private, &host, port);
+    return passes ? *allowed : denial(REASON_PRIVATE_ADDRESS, NULL);
+}
+
+bool policy_port_carries_names(const struct policy *policy, uint16_t port)
+{
+    return index_port_carries_names(policy->index, port);
+}
+
+bool policy_name_has_tcp(const struct policy *policy, const struct hostname *name)
+{
+    struct host host = host_from_name(name);
+    struct candidates found;
+
+    gather(policy, &host, &found);
+    for (size_t i = 0; i < found.matches.count; i++)
+        if (found.matches.items[i]->has_tcp)
+            return true;
+    return false;
+}

@@ -1,0 +1,57 @@
+/* Writes a policy as YAML, in the order of the tables of keys. */
+#include "base/json.h"
+#include "policies/keys.h"
+
+/* A JSON string is a YAML string too. The writer adds a comma unless it starts a buffer. */
+void format_string(struct buffer *out, struct cursor text)
+{
+    AUTO_BUFFER struct buffer string = buffer_make(out->limit);
+
+    json_text(&string, NULL, text);
+    buffer_append_cursor(out, buffer_view(&string));
+    out->failed |= string.failed;
+}
+
+void format_item(struct buffer *out, const char *text)
+{
+    buffer_append_string(out, "- ");
+    format_string(out, cursor_from_string(text));
+    buffer_append_u8(out, '\n');
+}
+
+static void write_block(struct buffer *out, const char *name, struct cursor lines)
+{
+    struct cursor line;
+
+    buffer_printf(out, "%s:\n", name);
+    while (cursor_take_field(&lines, '\n', &line)) {
+        buffer_append_string(out, "  ");
+        buffer_append_cursor(out, line);
+        buffer_append_u8(out, '\n');
+    }
+}
+
+static void write_members(const struct key *section, const struct policy *policy,
+                          struct buffer *out)
+{
+    for (const struct key *key = section->members; key->name; key++) {
+        AUTO_BUFFER struct buffer value = buffer_make(out->limit);
+
+        if (key_is_section(key))
+            write_members(key, policy, &value);
+        else if (key->type && key->type->write)
+            key->type->write(key, (const char *)policy + key->offset, &value);
+        out->failed |= value.failed;
+        if (buffer_length(&value) == 0)
+            continue;
+        if (key->type && key->type->shape == NODE_SCALAR)
+            buffer_printf(out, "%s: %s\n", key->name, buffer_string(&value));
+        else
+            write_block(out, key->name, buffer_view(&value));
+    }
+}
+
+void policy_format(const struct policy *policy, struct buffer *text)
+{
+    write_members(&policy_root, policy, text);
+}

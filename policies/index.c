@@ -1,0 +1,253 @@
+#include "policies/index.h"
+
+#include "base/hash.h"
+#include "policies/address_class.h"
+
+struct rule_index {
+    struct table table;
+    struct index_entry *entries; /* room for as many as the rules can need */
+    size_t entry_count;
+    bool has_length[2][PREFIX_SINGLE + 1];       /* the prefix lengths in use, by address_is_v4 */
+    uint8_t name_ports[(UINT16_MAX + 1) / NBBY]; /* a bit for each port with tls or http */
+};
+
+static const uint16_t web_ports[] = {443, 80};
+
+static struct cursor prefix_bytes(const struct prefix *prefix)
+{
+    return cursor_make(prefix, sizeof(*prefix));
+}
+
+static struct cursor pattern_bytes(const struct rule *rule)
+{
+    if (rule->kind == RULE_ADDRESS)
+        return prefix_bytes(&rule->prefix);
+    return cursor_from_string(rule->name ? rule->name : "");
+}
+
+static struct index_entry *find_pattern(const struct rule_index *index, enum rule_kind kind,
+                                        struct cursor bytes, uint64_t hash)
+{
+    for (struct table_entry *at = table_first(&index->table, hash); at; at = table_next(at)) {
+        struct index_entry *entry = CONTAINER_OF(at, struct index_entry, link);
+        struct cursor known = pattern_bytes(entry->pattern);
+
+        if (entry->port == 0 && entry->pattern->kind == kind && known.length == bytes.length &&
+            memcmp(known.data, bytes.data, bytes.length) == 0)
+            return entry;
+    }
+    return NULL;
+}
+
+/* The pattern's hash is keyed already, so this need only keep its ports apart. */
+static uint64_t port_hash(const struct index_entry *match, uint16_t port)
+{
+    return match->link.hash + port;
+}
+
+static struct index_entry *find_port(const struct rule_index *index,
+                                     const struct index_entry *match, uint16_t port)
+{
+    uint64_t hash = port_hash(match, port);
+
+    for (struct table_entry *at = table_first(&index->table, hash); at; at = table_next(at)) {
+        struct index_entry *entry = CONTAINER_OF(at, struct index_entry, link);
+
+        if (entry->pattern == match->pattern && entry->port == port)
+            return entry;
+    }
+    return NULL;
+}
+
+static struct index_entry *add_entry(struct rule_index *index, const struct rule *pattern,
+                                     uint16_t port, uint64_t hash)
+{
+    struct index_entry *entry = &index->entries[index->entry_count++];
+
+    entry->pattern = pattern;
+    entry->port = port;
+    return table_insert(&index->table, &entry->link, hash) ? entry : NULL;
+}
+
+static struct index_entry *need_pattern(struct rule_index *index, const struct rule *rule)
+{
+    struct cursor bytes = pattern_bytes(rule);
+    uint64_t hash = hash_bytes(bytes, rule->kind);
+    struct index_entry *entry = find_pattern(index, rule->kind, bytes, hash);
+
+    if (rule->kind == RULE_ADDRESS)
+        index->has_length[address_is_v4(&rule->prefix.address)][rule->prefix.length] = true;
+    return entry ? entry : add_entry(index, rule, 0, hash);
+}
+
+static struct index_entry *need_port(struct rule_index *index, const struct index_entry *match,
+                                     uint16_t port)
+{
+    struct index_entry *entry = find_port(index, match, port);
+
+    return entry ? entry : add_entry(index, match->pattern, port, port_hash(match, port));
+}
+
+/* A protocol that was asked for wins a tie, and then the one that checks the most. */
+static unsigned tie_rank(const struct rule *rule, uint16_t port)
+{
+    static const unsigned ranks[] = {[PROTOCOL_TCP] = 1, [PROTOCOL_HTTP] = 2, [PROTOCOL_TLS] = 3};
+
+    return rule->has_protocol ? ranks[rule_protocol(rule, port)] : 0;
+}
+
+static bool allow_port(struct rule_index *index, struct index_entry *match, const struct rule *rule,
+                       uint16_t port)
+{
+    struct index_entry *entry = need_port(index, match, port);
+
+    if (!entry)
+        return false;
+    if (!entry->allow) {
+        entry->next_allowed = match->next_allowed;
+        match->next_allowed = entry;
+    }
+    if (!entry->allow || tie_rank(rule, port) >= tie_rank(entry->allow, port))
+        entry->allow = rule;
+    if (rule->is_private && !entry->is_private) {
+        entry->is_private = true;
+        entry->next_private = match->next_private;
+        match->next_private = entry;
+    }
+    if (rule_protocol(rule, port) == PROTOCOL_TCP)
+        match->has_tcp = true;
+    else
+        setbit(index->name_ports, port);
+    return true;
+}
+
+static bool add_allow(struct rule_index *index, const struct rule *rule)
+{
+    const uint16_t *ports = rule->port_count ? rule->ports : web_ports;
+    size_t count = rule->port_count ? rule->port_count : ARRAY_SIZE(web_ports);
+    struct index_entry *match = need_pattern(index, rule);
+
+    while (match && count > 0)
+        if (!allow_port(index, match, rule, ports[--count]))
+            return false;
+    return match != NULL;
+}
+
+static bool add_deny(struct rule_index *index, const struct rule *rule)
+{
+    struct index_entry *match = need_pattern(index, rule);
+
+    if (!match)
+        return false;
+    if (rule->port_count == 0)
+        match->deny = rule;
+    for (size_t i = 0; i < rule->port_count; i++) {
+        struct index_entry *entry = need_port(index, match, rule->ports[i]);
+
+        if (!entry)
+            return false;
+        entry->deny = rule;
+    }
+    return true;
+}
+
+/* Last to first, so that the first rule heads the chains and wins what is still tied. */
+static bool add_rules(struct rule_index *index, const struct network_policy *network)
+{
+    for (size_t i = network->allow_count; i > 0; i--)
+        if (!add_allow(index, &network->allow[i - 1]))
+            return false;
+    for (size_t i = network->deny_count; i > 0; i--)
+        if (!add_deny(index, &network->deny[i - 1]))
+            return false;
+    return true;
+}
+
+static size_t most_entries(const struct rule *rules, size_t count)
+{
+    size_t most = 0;
+
+    for (size_t i = 0; i < count; i++)
+        most += 1 + MAX(rules[i].port_count, ARRAY_SIZE(web_ports));
+    return most;
+}
+
+struct rule_index *index_build(const struct network_policy *network)
+{
+    size_t most = most_entries(network->allow, network->allow_count) +
+                  most_entries(network->deny, network->deny_count);
+    struct rule_index *index = calloc(1, sizeof(*index));
+
+    if (!index)
+        return NULL;
+    index->entries = calloc(most + 1, sizeof(*index->entries));
+    if (!index->entries || !add_rules(index, network)) {
+        index_free(index);
+        return NULL;
+    }
+    return index;
+}
+
+void index_free(struct rule_index *index)
+{
+    if (!index)
+        return;
+    table_free(&index->table, NULL);
+    free(index->entries);
+    free(index);
+}
+
+static void probe(const struct rule_index *index, enum rule_kind kind, struct cursor bytes,
+                  struct matches *matches)
+{
+    const struct index_entry *entry = find_pattern(index, kind, bytes, hash_bytes(bytes, kind));
+
+    if (entry)
+        matches->items[matches->count++] = entry;
+}
+
+void index_match_name(const struct rule_index *index, const struct hostname *name,
+                      struct matches *matches)
+{
+    struct cursor suffix = hostname_view(name), label;
+
+    probe(index, RULE_EXACT, suffix, matches);
+    for (bool first = true; cursor_take_until(&suffix, '.', &label); first = false) {
+        if (first)
+            probe(index, RULE_ONE_LABEL, suffix, matches);
+        probe(index, RULE_ANY_LABELS, suffix, matches);
+    }
+    /* RFC 6761 §6.3: every name that ends in this label means the machine itself. */
+    if (!cursor_equals(suffix, "localhost"))
+        probe(index, RULE_ANY_HOST, cursor_from_string(""), matches);
+}
+
+void index_match_address(const struct rule_index *index, const struct address *address,
+                         struct matches *matches)
+{
+    const bool *has_length = index->has_length[address_is_v4(address)];
+
+    for (int length = PREFIX_SINGLE; length >= 0; length--) {
+        if (has_length[length]) {
+            struct prefix prefix = prefix_make(address, (unsigned)length);
+
+            probe(index, RULE_ADDRESS, prefix_bytes(&prefix), matches);
+        }
+    }
+}
+
+void index_match_localhost(const struct rule_index *index, struct matches *matches)
+{
+    probe(index, RULE_LOCALHOST, cursor_from_string(""), matches);
+}
+
+const struct index_entry *index_port(const struct rule_index *index,
+                                     const struct index_entry *match, uint16_t port)
+{
+    return find_port(index, match, port);
+}
+
+bool index_port_carries_names(const struct rule_index *index, uint16_t port)
+{
+    return isset(index->name_ports, port);
+}

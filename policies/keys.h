@@ -1,0 +1,102 @@
+/*
+ * The policy format as data. A key's row in schema.c gives its name, its flag, its type and its
+ * field, and that row drives reading, defaults, suggestions, formatting and freeing.
+ */
+#pragma once
+
+#include "policies/loader.h"
+
+struct key;
+
+/* How values of one kind behave. `field` is the key's place in the policy. Only `read` is needed.
+ */
+struct key_type {
+    enum node_kind shape; /* NODE_NULL takes any */
+    bool has_map_items;   /* a list whose items `read` checks for itself */
+
+    /* Reads a scalar, a whole map, or one item of a list. */
+    bool (*read)(struct loader *loader, const struct key *key, const struct node *node,
+                 void *field);
+
+    /* Reads a flag's value, where that is not like a value in a file. */
+    bool (*read_flag)(struct loader *loader, const struct key *key, const struct node *node,
+                      void *field);
+
+    void (*start)(const struct key *key, void *field);
+    bool (*finish)(void *field); /* makes it canonical; false if there is no memory */
+
+    /* Writes a scalar, or a line for each entry. A key for which it writes nothing is left out. */
+    void (*write)(const struct key *key, const void *field, struct buffer *out);
+
+    void (*release)(void *field); /* leaves it empty */
+};
+
+/* A key with neither a type nor members is part of the format, but this build cannot enforce it. */
+struct key {
+    const char *name; /* NULL ends a table */
+    const struct key_type *type;
+    size_t offset;             /* of the field, from the start of the outermost struct */
+    const struct key *members; /* of a section, which has no type; or of a list's items */
+    const char *example;       /* a value, for errors */
+    const char *flag;          /* with its dashes */
+    bool flag_replaces;        /* the flags take the place of what files gave */
+    bool is_early;             /* read before its neighbours, wherever it stands */
+    uint64_t initial, least, most;
+};
+
+/* schema.c */
+extern const struct key policy_root;
+
+/* The members of a rule that is written as a map, or NULL where they are left out. */
+struct rule_nodes {
+    const struct node *host, *ports, *protocol, *is_private;
+};
+
+/* values.c */
+extern const struct key_type type_version, type_mode, type_use, type_allow_file, type_node;
+extern const struct key_type type_number, type_size;             /* uint64_t */
+extern const struct key_type type_paths;                         /* struct strings */
+extern const struct key_type type_resolvers, type_public_ranges; /* struct network_policy */
+
+/* The finish, write and release of a struct strings that is a set. */
+bool strings_finish(void *field);
+void strings_write(const struct key *key, const void *field, struct buffer *out);
+void strings_release(void *field);
+
+/* environment.c; each field is a struct strings */
+extern const struct key_type type_env_pass, type_env_set;
+
+/* rule_lists.c; each field is the struct network_policy */
+extern const struct key_type type_allow, type_deny;
+bool rules_allow_line(struct loader *loader, struct cursor text, struct position position);
+
+/* keys.c */
+
+/* Reads `node` as the value of `key`, into the struct at `base`. */
+bool key_read(struct loader *loader, const struct key *key, const struct node *node, void *base);
+
+/* Reads the map `node`, whose keys are the members of `section`. */
+bool key_read_members(struct loader *loader, const struct key *section, const struct node *node,
+                      void *base);
+
+/* Fails unless `node`, the value of `key` or an item of it, is of that kind. */
+bool key_expect(struct loader *loader, const struct key *key, const struct node *node,
+                enum node_kind kind);
+
+/* A flag can hold any bytes, but what is kept must be fit to write as YAML. */
+bool key_check_utf8(struct loader *loader, const struct node *node);
+
+const struct key *key_find(const struct key *section, struct cursor name);
+
+static inline bool key_is_section(const struct key *key)
+{
+    return key->members && !key->type;
+}
+
+/* format.c */
+
+/* Writes `text` in double quotes, so that any YAML or JSON reader gets it back exactly. */
+void format_string(struct buffer *out, struct cursor text);
+
+/* Writes a line for one item of a list. */
+void format_item(struct buffer *out, const char *text);

@@ -1,0 +1,250 @@
+#include "policies/loader.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/folders.h"
+#include "policies/keys.h"
+#include "policies/set.h"
+#include "policies/words.h"
+
+enum {
+    PIPE_PATIENCE_SECONDS = 10
+};
+
+enum file_role {
+    FILE_LAYER,
+    FILE_USED,
+    FILE_OF_RULES,
+};
+
+struct file {
+    enum file_role role;
+    const char *path;
+    const struct node *named_by; /* NULL for a layer */
+    struct stat status;
+};
+
+bool loader_blame(struct loader *loader, struct position position)
+{
+    const struct origin *origin = loader->origin;
+
+    if (origin->is_flag)
+        return error_wrap(loader->error, "%s", origin->name);
+    return error_wrap(loader->error, "%s:%u:%u", printable(cursor_from_string(origin->name)).text,
+                      position.line, position.column);
+}
+
+bool loader_fail(struct loader *loader, const struct node *node, const char *format, ...)
+{
+    AUTO_BUFFER struct buffer message = buffer_make(4 * sizeof(loader->error->message));
+    va_list arguments;
+
+    va_start(arguments, format);
+    buffer_vprintf(&message, format, arguments);
+    va_end(arguments);
+    if (message.failed)
+        return error_no_memory(loader->error);
+    error_set(loader->error, "%s", buffer_string(&message));
+    return loader_blame(loader, node->position);
+}
+
+static bool decode(struct loader *loader, struct cursor bytes, struct buffer *text)
+{
+    *text = buffer_make(2 * bytes.length);
+    return source_decode(bytes, text, loader->error) ||
+           loader_blame(loader, source_position(buffer_view(text)));
+}
+
+bool loader_read_document(struct loader *loader, struct cursor bytes)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_NODE struct node root = {0};
+    struct position fault;
+
+    if (!decode(loader, bytes, &text))
+        return false;
+    if (!node_parse(buffer_view(&text), &root, &fault, loader->error))
+        return loader_blame(loader, fault);
+    return key_read(loader, &policy_root, &root, loader->policy);
+}
+
+static bool read_rule_lines(struct loader *loader, struct cursor bytes)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct cursor rest, line;
+
+    if (!decode(loader, bytes, &text))
+        return false;
+    rest = buffer_view(&text);
+    for (unsigned number = 1; cursor_take_field(&rest, '\n', &line); number++) {
+        size_t indent = cursor_take_while(&line, byte_is_blank).length;
+        struct cursor rule = line;
+
+        cursor_take_until(&line, '#', &rule);
+        if (!cursor_at_end(&rule) &&
+            !rules_allow_line(loader, rule, (struct position){number, (unsigned)indent + 1}))
+            return false;
+    }
+    return true;
+}
+
+static bool blame_file(struct loader *loader, const struct file *file)
+{
+    return file->named_by && loader_blame(loader, file->named_by->position);
+}
+
+/* Explains errno. */
+static bool fail_to_read(struct loader *loader, const struct file *file)
+{
+    int code = errno;
+    struct shown path = quote(cursor_from_string(file->path));
+
+    errno = code;
+    if (code == EFBIG)
+        error_set(loader->error, "%s takes the policy past the limit of %d MiB; shorten it",
+                  path.text, POLICY_BYTES_MAX >> 20);
+    else if (code == ETIMEDOUT)
+        error_set(loader->error, "%s did not end within %d seconds; save it to a file first",
+                  path.text, PIPE_PATIENCE_SECONDS);
+    else
+        error_errno(loader->error, "cannot read %s", path.text);
+    loader->error->code = code;
+    return blame_file(loader, file);
+}
+
+static struct file_id file_id(const struct stat *status)
+{
+    return (struct file_id){status->st_dev, status->st_ino};
+}
+
+static bool check_inclusion(struct loader *loader, const struct file *file)
+{
+    struct file_id id = file_id(&file->status);
+
+    for (const struct origin *origin = loader->origin; origin; origin = origin->parent)
+        if (!origin->is_flag && origin->id.device == id.device && origin->id.inode == id.inode)
+            return loader_fail(loader, file->named_by,
+                               "%s leads back to this file; remove one use from the cycle",
+                               quote(node_text(file->named_by)).text);
+    if (loader->origin->depth == POLICY_INCLUSION_MAX)
+        return loader_fail(loader, file->named_by,
+                           "%s passes the limit of %d levels of inclusion; use it from higher up",
+                           quote(node_text(file->named_by)).text, POLICY_INCLUSION_MAX);
+    return true;
+}
+
+/* Where `path` leads if it is written in the file `from`. The result is malloc'd, or NULL. */
+static char *path_beside(const char *from, const char *path)
+{
+    const char *slash = path[0] == '/' ? NULL : strrchr(from, '/');
+    AUTO_FREE char *folder = NULL;
+
+    if (!slash)
+        return strdup(path);
+    while (path[0] == '.' && path[1] == '/' && path[2] != '/')
+        path += 2;
+    folder = strndup(from, (size_t)(slash - from));
+    return folder ? folder_join(folder, path) : NULL;
+}
+
+/* A pipe is not an input: nothing can change what it gave, and it cannot be read again. */
+static bool record_input(struct loader *loader, const struct file *file)
+{
+    AUTO_FREE char *here = NULL, *anchor = NULL, *path = NULL;
+    bool is_new;
+
+    if (!S_ISREG(file->status.st_mode))
+        return true;
+    if (file->path[0] != '/' && !(here = getcwd(NULL, 0)))
+        return error_errno(loader->error, "cannot find the working directory");
+    anchor = folder_join(here ? here : "/", ".");
+    path = anchor ? path_beside(anchor, file->path) : NULL;
+    if (!path || !set_add(&loader->inputs_seen, cursor_from_string(path), &is_new) ||
+        (is_new && !strings_add(&loader->policy->inputs, path)))
+        return error_no_memory(loader->error);
+    return true;
+}
+
+/* Links can put one file in two folders, and its relative paths then mean different things. */
+static bool record_visit(struct loader *loader, const struct file *file, bool *is_new)
+{
+    struct file_id key[2] = {file_id(&file->status)};
+
+    if (file->role != FILE_OF_RULES) {
+        AUTO_FREE char *folder = path_beside(file->path, ".");
+        struct stat status;
+
+        if (!folder || stat(folder, &status) < 0)
+            return fail_to_read(loader, file);
+        key[1] = file_id(&status);
+    }
+    return set_add(&loader->files_seen, cursor_make(key, sizeof(key)), is_new) ||
+           error_no_memory(loader->error);
+}
+
+static bool read_content(struct loader *loader, const struct file *file, struct cursor bytes)
+{
+    struct strings *sources = &loader->policy->sources;
+    struct origin origin = {.id = file_id(&file->status), .parent = loader->origin};
+    bool read;
+
+    if (!strings_add(sources, file->path))
+        return error_no_memory(loader->error);
+    origin.name = sources->items[sources->count - 1];
+    origin.depth = origin.parent ? origin.parent->depth + 1 : 0;
+    loader->origin = &origin;
+    read = file->role == FILE_OF_RULES ? read_rule_lines(loader, bytes)
+                                       : loader_read_document(loader, bytes);
+    loader->origin = origin.parent;
+    return read;
+}
+
+static bool read_file(struct loader *loader, struct file *file)
+{
+    AUTO_BUFFER struct buffer content = buffer_make(POLICY_BYTES_MAX - loader->bytes_read);
+    AUTO_CLOSE int fd = source_open(file->path);
+    bool is_new = true;
+
+    if (fd < 0 || fstat(fd, &file->status) < 0)
+        return fail_to_read(loader, file);
+    if ((file->role == FILE_USED && !check_inclusion(loader, file)) ||
+        !record_input(loader, file) || !record_visit(loader, file, &is_new))
+        return false;
+    /* A layer's settings win over those before it, even if one of them has used it. */
+    if (!is_new && file->role != FILE_LAYER)
+        return true;
+    if (!source_read(fd, PIPE_PATIENCE_SECONDS * 1000, &content))
+        return fail_to_read(loader, file);
+    loader->bytes_read += buffer_length(&content);
+    return read_content(loader, file, buffer_view(&content));
+}
+
+static bool read_named_file(struct loader *loader, const struct node *node, enum file_role role)
+{
+    AUTO_FREE char *path = NULL;
+
+    if (!loader->may_open_files)
+        return loader_fail(loader, node, "an effective policy names no files; load it as a file");
+    path = path_beside(loader->origin->is_flag ? "" : loader->origin->name, node->text);
+    if (!path)
+        return error_no_memory(loader->error);
+    return read_file(loader, &(struct file){.role = role, .path = path, .named_by = node});
+}
+
+bool loader_read_layer(struct loader *loader, const char *path)
+{
+    return read_file(loader, &(struct file){.role = FILE_LAYER, .path = path});
+}
+
+bool loader_use_file(struct loader *loader, const struct node *node)
+{
+    return read_named_file(loader, node, FILE_USED);
+}
+
+bool loader_read_allow_file(struct loader *loader, const struct node *node)
+{
+    return read_named_file(loader, node, FILE_OF_RULES);
+}

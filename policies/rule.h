@@ -1,0 +1,35 @@
+/* One rule: its syntax, its defaults and its canonical form. Errors here carry no position. */
+#pragma once
+
+#include "policies/policy.h"
+
+#define AUTO_RULE CLEANUP(rule_free)
+
+enum rule_list {
+    RULE_ALLOWS,
+    RULE_DENIES,
+};
+
+/*
+ * Reads "PATTERN", "PATTERN:PORT" or a URL into a zeroed rule, which the caller frees whatever the
+ * result. The caller may then add ports and change settings, and must call rule_finish.
+ */
+bool rule_parse(struct cursor text, enum rule_list list, struct rule *rule, struct error *error);
+
+bool rule_add_port(struct rule *rule, uint16_t port, struct error *error);
+
+/* Checks the rule as a whole, puts its ports in canonical form, and gives it its `text`. */
+bool rule_finish(struct rule *rule, enum rule_list list, struct error *error);
+
+void rule_free(struct rule *rule);
+
+/* False for address and localhost rules, which take no protocol and no `private`. */
+bool rule_is_for_names(const struct rule *rule);
+
+bool rule_is_private_by_default(const struct rule *rule);
+
+/* An order in which rules are equal if they say the same, wherever they came from. */
+int rule_compare(const struct rule *a, const struct rule *b);
+
+/* "ADDRESS" or "ADDRESS/LENGTH", with no bits set past the length. */
+bool range_parse(struct cursor text, struct prefix *prefix, struct error *error);

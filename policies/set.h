@@ -1,0 +1,13 @@
+/* Sets of byte strings, kept in a table. A zeroed table is an empty set. */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/macros.h"
+#include "base/table.h"
+
+#define AUTO_SET CLEANUP(set_free)
+
+/* Adds a copy of `bytes`, and says whether they were new. False if there is no memory. */
+bool set_add(struct table *set, struct cursor bytes, bool *is_new);
+
+void set_free(struct table *set);

@@ -1,0 +1,26 @@
+/* Small pieces of text: reading sizes and booleans, and wording errors. */
+#pragma once
+
+#include "base/cursor.h"
+
+/* Returned by value, so that it can be an argument: quote(name).text. */
+struct shown {
+    char text[320];
+};
+
+/* Text that nobody vouches for, made printable and cut short with "..." if it is long. */
+struct shown printable(struct cursor text);
+
+/* The same, in double quotes. */
+struct shown quote(struct cursor text);
+
+bool text_is_utf8(struct cursor text);
+
+/* The fewest bytes to add, drop, change or swap to make `text` into `word`, case aside. */
+size_t spelling_distance(struct cursor text, const char *word);
+
+/* "4096", "4k", "4KB" or "4 KiB", up to T. Every unit is a power of 1024. */
+bool size_parse(struct cursor text, uint64_t maximum, uint64_t *bytes);
+
+/* YAML 1.1's words: true, yes and on, or false, no and off. */
+bool boolean_parse(struct cursor text, bool *value);
