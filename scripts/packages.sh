@@ -7,8 +7,8 @@ BUILD_PACKAGES="build-essential cmake pkg-config libevent-dev libc-ares-dev libs
 LINT_PACKAGES="clang-format clang-tidy flake8 mypy shellcheck libcmocka-dev"
 
 TEST_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspython python3-psutil
-    iproute2 nftables procps openssl ca-certificates unbound nginx fcgiwrap openssh-server
-    openssh-client git curl bind9-dnsutils default-jdk-headless musl-tools libfaketime"
+    iproute2 nftables procps openssl ca-certificates unbound dnsmasq-base nginx fcgiwrap
+    openssh-server openssh-client git curl bind9-dnsutils default-jdk-headless musl-tools"
 
 as_root() {
     if [ "$(id -u)" -eq 0 ]; then

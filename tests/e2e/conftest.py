@@ -12,6 +12,7 @@ import pytest
 
 pytest.register_assert_rewrite("lab")
 
+from lab.clock import Clock, build_library  # noqa: E402
 from lab.fwctl import Fwctl  # noqa: E402
 from lab.host import Host  # noqa: E402
 from lab.internet import Internet  # noqa: E402
@@ -73,3 +74,13 @@ def host(internet, lab_folder):
 def fwctl(program, host):
     with contextlib.closing(Fwctl(program, host)) as fwctl:
         yield fwctl
+
+
+@pytest.fixture(scope="session")
+def clock_library(lab_folder):
+    return build_library(lab_folder)
+
+
+@pytest.fixture
+def clock(clock_library, host):
+    return Clock(clock_library, host.scratch / "clock")

@@ -10,6 +10,7 @@ import pytest
 from lab import forge, servers
 from lab.packets import Packet
 from lab.plan import ALLOWED, DENIED, TESTER, family_of
+from lab.process import is_dead
 from lab.resolver import Query
 from lab.waiting import wait_until
 from lab.web import page
@@ -73,10 +74,4 @@ def test_a_machine_dies_with_a_killed_test_process(pytestconfig):
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as runner:
         sleeper = psutil.Process(int(runner.stdout.readline()))
         runner.kill()
-
-    def is_dead():
-        try:
-            return sleeper.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-    wait_until(is_dead, "the machine's processes to die")
+    wait_until(lambda: is_dead(sleeper), "the machine's processes to die")

@@ -10,6 +10,12 @@ import socket
 import subprocess
 
 
+def given_environment():
+    """What fwctl passed. os.environ differs, since Python adds LC_CTYPE to it."""
+    with open("/proc/self/environ") as file:
+        return dict(entry.split("=", 1) for entry in file.read().split("\0") if entry)
+
+
 def make_socket(channel, _descriptors, arguments):
     try:
         with socket.socket(*arguments) as made:
@@ -20,7 +26,8 @@ def make_socket(channel, _descriptors, arguments):
 
 def run(channel, descriptors, arguments):
     stdin, stdout, stderr = descriptors
-    reply(channel, subprocess.call(arguments, stdin=stdin, stdout=stdout, stderr=stderr))
+    reply(channel, subprocess.call(arguments, stdin=stdin, stdout=stdout, stderr=stderr,
+                                   env=given_environment()))
 
 
 def reply(channel, value, descriptors=()):
@@ -29,7 +36,7 @@ def reply(channel, value, descriptors=()):
 
 def main():
     channel = socket.socket(fileno=0)
-    reply(channel, dict(os.environ))
+    reply(channel, given_environment())
     while True:
         message, descriptors, _, _ = socket.recv_fds(channel, 1 << 17, 3)
         if not message:

@@ -20,6 +20,9 @@ ALARMS = [GATE_STOPPED, "AddressSanitizer", "LeakSanitizer", "UndefinedBehaviorS
 SANITIZER_OPTIONS = {name: os.environ[name] for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS")
                      if name in os.environ}
 
+# The soft limit that a login shell has. The test process has raised its own.
+USUAL_LIMITS = ["/usr/bin/prlimit", "--nofile=1024:"]
+
 
 def remedy(rule):
     """How a denial's message ends."""
@@ -45,8 +48,8 @@ class Fwctl:
     def spawn(self, *arguments, env=None, **options):
         """Starts `fwctl ARGUMENTS`, and returns the Process."""
         options = {"user": TESTER, "cwd": self._host.workspace, **options}
-        self._processes.append(self._host.start(
-            self.program, *arguments, env=SANITIZER_OPTIONS | (env or {}), **options))
+        options["env"] = SANITIZER_OPTIONS | (env or {})
+        self._processes.append(self._host.start(*USUAL_LIMITS, self.program, *arguments, **options))
         return self._processes[-1]
 
     def __call__(self, *arguments, **options):

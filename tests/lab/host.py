@@ -27,13 +27,14 @@ FURNISH = """
 printf %s "$1" >/etc/hosts
 echo "nameserver $2" >/etc/resolv.conf
 cp "$3" /etc/ssl/certs/ca-certificates.crt
+ln -sf certs/ca-certificates.crt /etc/ssl/cert.pem
 """
 
 _link_numbers = itertools.cycle(range(1, 64))
 
 
 class Host(Machine):
-    """Trusts the lab's authority, and no other.
+    """Trusts the lab's authority.
 
     `ipv4` and `ipv6` are its own addresses. `packets` records what it sends to the internet.
     plan.TESTER owns the folders `home`, `workspace` and `scratch`, which the test process sees at

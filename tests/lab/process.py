@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import textwrap
 import threading
 
 import psutil
@@ -39,7 +40,7 @@ class Process:
     """`launch(stdout=, stderr=)` makes the Popen. `status` is None until wait() has returned."""
 
     def __init__(self, name, uid, launch):
-        self.name = name
+        self.name = textwrap.shorten(name, 400)
         self.status = None
         self._stdout, self._stderr = Output(uid), Output(uid)
         try:
@@ -94,3 +95,11 @@ class Process:
                 except psutil.NoSuchProcess:
                     continue
         return wait_until(find, lambda: f"a process named {name} under {self}")
+
+
+def is_dead(process):
+    """Whether a psutil.Process has exited, reaped or not."""
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
