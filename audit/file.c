@@ -1,0 +1,67 @@
+#include "audit/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/folders.h"
+
+static char *make_absolute(const char *path)
+{
+    AUTO_FREE char *working = path[0] == '/' ? NULL : getcwd(NULL, 0);
+
+    return working ? folder_join(working, path) : strdup(path);
+}
+
+static bool open_for_repair(struct audit_file *file, struct error *error)
+{
+    char same_file[32];
+
+    snprintf(same_file, sizeof(same_file), "/proc/self/fd/%d", file->append_fd);
+    file->repair_fd = open(same_file, O_RDWR | O_CLOEXEC);
+    if (file->repair_fd < 0)
+        return error_errno(error, "cannot read the log %s", file->path);
+    /* On the descriptor that the gate shares, so that the lock lasts as long as any writer. */
+    if (flock(file->append_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        return error_set(error, "another sandbox is writing the log %s; give each its own",
+                         file->path);
+    return true;
+}
+
+bool audit_file_open(struct audit_file *file, const char *path, struct chain *chain,
+                     struct error *error)
+{
+    struct stat status;
+
+    *file = (struct audit_file){.append_fd = -1, .repair_fd = -1};
+    *chain = chain_first();
+    if (strcmp(path, "-") == 0) {
+        file->append_fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        return file->append_fd >= 0 || error_errno(error, "cannot log to standard output");
+    }
+    file->path = make_absolute(path);
+    if (!file->path)
+        return error_no_memory(error);
+    file->append_fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY, 0600);
+    if (file->append_fd < 0 || fstat(file->append_fd, &status) < 0)
+        return error_errno(error, "cannot open the log %s", path);
+    return !S_ISREG(status.st_mode) ||
+           (open_for_repair(file, error) && audit_file_recover(file, chain, error));
+}
+
+bool audit_file_recover(struct audit_file *file, struct chain *chain, struct error *error)
+{
+    return file->repair_fd < 0 || chain_recover(file->repair_fd, chain, error) ||
+           error_wrap(error, "cannot continue the log %s", file->path);
+}
+
+void audit_file_close(struct audit_file *file)
+{
+    fd_close(&file->append_fd);
+    fd_close(&file->repair_fd);
+    free(STEAL(file->path));
+}

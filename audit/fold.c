@@ -1,0 +1,70 @@
+#include "audit/fold.h"
+
+#include <assert.h>
+
+static bool matches(const struct fold_count *count, const struct fold_key *key)
+{
+    return count->event == key->event && count->reason == key->reason && count->port == key->port &&
+           count->has_host == (key->host != NULL) &&
+           (!key->host || host_equal(&count->host, key->host));
+}
+
+static struct fold_count *find_or_add(struct fold *fold, const struct fold_key *key, size_t limit)
+{
+    struct fold_count *count;
+
+    for (size_t i = 0; i < fold->used; i++)
+        if (matches(&fold->counts[i], key))
+            return &fold->counts[i];
+    if (fold->used >= limit)
+        return NULL;
+    count = &fold->counts[fold->used++];
+    *count = (struct fold_count){.event = key->event, .reason = key->reason, .port = key->port};
+    if (key->host) {
+        count->host = *key->host;
+        count->has_host = true;
+    }
+    return count;
+}
+
+bool fold_take(struct fold *fold, const struct audit_log *log, const struct fold_key *key,
+               uint64_t now)
+{
+    struct fold_key unnamed = {.event = key->event, .reason = key->reason};
+    struct fold_count *count;
+
+    if (now - fold->window_start >= 1000) {
+        fold->window_start = now;
+        fold->recorded = 0;
+    }
+    if (audit_works(log) && fold->recorded < FOLD_RATE) {
+        fold->recorded++;
+        return false;
+    }
+    count =
+        find_or_add(fold, key, FOLD_NAMED) ?: find_or_add(fold, &unnamed, ARRAY_SIZE(fold->counts));
+    assert(count);
+    count->count++;
+    return true;
+}
+
+void fold_emit(struct fold *fold, struct audit_log *log)
+{
+    if (!audit_works(log))
+        return;
+    for (size_t i = 0; i < fold->used; i++) {
+        const struct fold_count *count = &fold->counts[i];
+        struct buffer *record = audit_begin(log, count->event);
+
+        if (count->has_host)
+            json_string(record, strcmp(count->event, "drop") == 0 ? "address" : "host",
+                        host_format(&count->host, 0).text);
+        if (count->port)
+            json_number(record, "port", count->port);
+        json_string(record, "verdict", "deny");
+        json_string(record, "reason", count->reason);
+        json_number(record, "count", count->count);
+        audit_end(log);
+    }
+    fold->used = 0;
+}

@@ -1,0 +1,45 @@
+/*
+ * Keeps a flood of denials from filling the disk. Past a rate, and while the log cannot be written,
+ * denials are counted instead of recorded one by one, and the counts become records a second later.
+ */
+#pragma once
+
+#include "audit/log.h"
+#include "base/host.h"
+
+enum {
+    FOLD_RATE = 1000,
+    FOLD_NAMED = 128,   /* this many distinct denials keep their host and port, each second */
+    FOLD_UNNAMED = 128, /* the rest keep only event and reason: there are fewer such pairs */
+};
+
+struct fold_key {
+    const char *event; /* string constants, compared by address */
+    const char *reason;
+    const struct host *host; /* or NULL */
+    uint16_t port;
+};
+
+struct fold_count {
+    const char *event;
+    const char *reason;
+    struct host host;
+    bool has_host;
+    uint16_t port;
+    uint64_t count;
+};
+
+/* Zeroed is empty. */
+struct fold {
+    uint64_t window_start;
+    unsigned recorded;
+    size_t used;
+    struct fold_count counts[FOLD_NAMED + FOLD_UNNAMED];
+};
+
+/* True if the denial was counted. If not, the caller records it. */
+bool fold_take(struct fold *fold, const struct audit_log *log, const struct fold_key *key,
+               uint64_t now);
+
+/* Turns the counts into records, if the log works. */
+void fold_emit(struct fold *fold, struct audit_log *log);

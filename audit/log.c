@@ -1,0 +1,115 @@
+#include "audit/log.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    /* While writes fail, only `close` records gather: one for each connection that was open. */
+    PENDING_MAX = 256 << 20,
+    IDLE_CAPACITY_MAX = 256 << 10,
+};
+
+void audit_init(struct audit_log *log, int fd, const char *sandbox, struct chain *written)
+{
+    *log = (struct audit_log){
+        .fd = fd,
+        .sandbox = sandbox,
+        .next = *written,
+        .written = written,
+        .pending = buffer_make(PENDING_MAX),
+        .second = -1,
+    };
+    TAILQ_INIT(&log->waiters);
+}
+
+void audit_free(struct audit_log *log)
+{
+    buffer_free(&log->pending);
+}
+
+static const char *timestamp(struct audit_log *log)
+{
+    char *digit = log->date + sizeof(log->date) - sizeof("Z");
+    struct timespec now;
+    struct tm calendar;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    if (now.tv_sec != log->second && gmtime_r(&now.tv_sec, &calendar)) {
+        strftime(log->date, sizeof(log->date), "%Y-%m-%dT%H:%M:%S.000000Z", &calendar);
+        log->second = now.tv_sec;
+    }
+    for (long microseconds = now.tv_nsec / 1000, i = 0; i < 6; i++, microseconds /= 10)
+        *--digit = (char)('0' + microseconds % 10);
+    return log->date;
+}
+
+struct buffer *audit_begin(struct audit_log *log, const char *event)
+{
+    struct buffer *record = &log->pending;
+
+    log->record_start = buffer_length(record);
+    json_open_object(record, NULL);
+    json_number(record, "v", AUDIT_VERSION);
+    json_number(record, "seq", log->next.seq);
+    json_string(record, "time", timestamp(log));
+    json_string(record, "sandbox", log->sandbox);
+    json_string(record, "event", event);
+    return record;
+}
+
+void audit_end(struct audit_log *log)
+{
+    struct cursor line;
+
+    json_string(&log->pending, "prev", log->next.prev.text);
+    buffer_append_string(&log->pending, "}\n");
+    line = buffer_view(&log->pending);
+    cursor_skip(&line, log->record_start);
+    if (log->pending.failed || line.length > AUDIT_RECORD_MAX) {
+        buffer_truncate(&log->pending, log->record_start);
+        log->lost = true;
+        return;
+    }
+    cursor_skip_suffix(&line, "\n");
+    chain_advance(&log->next, line);
+}
+
+void audit_wait(struct audit_log *log, struct waiter *waiter)
+{
+    waiter_enqueue(waiter, &log->waiters);
+}
+
+/* Returns an errno, or 0. A pipe that is full holds everything up, as a slow disk would. */
+static int write_pending(struct audit_log *log)
+{
+    while (buffer_length(&log->pending) > 0) {
+        struct cursor bytes = buffer_view(&log->pending);
+        ssize_t count = write(log->fd, bytes.data, bytes.length);
+
+        if (count >= 0)
+            buffer_consume(&log->pending, (size_t)count);
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = log->fd, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            return errno;
+    }
+    *log->written = log->next;
+    if (log->pending.capacity > IDLE_CAPACITY_MAX)
+        buffer_free(&log->pending);
+    return 0;
+}
+
+bool audit_flush(struct audit_log *log)
+{
+    bool woke;
+
+    do {
+        log->error = write_pending(log) ?: log->lost ? ENOMEM : 0;
+        log->lost = false;
+        woke = !TAILQ_EMPTY(&log->waiters);
+        waiters_wake(&log->waiters);
+    } while (woke);
+    return audit_works(log);
+}

@@ -1,0 +1,1 @@
+folder_library(dns base policies audit PkgConfig::cares PkgConfig::event)

@@ -1,0 +1,146 @@
+#include "dns/checkpoint.h"
+
+#include "base/clock.h"
+#include "base/fd.h"
+
+enum {
+    HOSTS_NAMES_MAX = 64
+};
+
+bool checkpoint_is_open(const struct checkpoint *checkpoint, struct denial *denial)
+{
+    if (audit_works(&checkpoint->log))
+        return true;
+    denial->decision = (struct decision){.reason = REASON_LIMIT};
+    denial->why = "the log cannot be written";
+    return false;
+}
+
+/* Keeps the addresses that pass, each once. If none does, the first one stays at the front. */
+static void vet(const struct checkpoint *checkpoint, struct denial *denial, struct answer *answer)
+{
+    struct decision allowed = denial->decision, if_private = allowed;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < answer->count; i++) {
+        const struct address *address = &answer->addresses[i];
+        bool repeated = false;
+
+        for (size_t earlier = 0; earlier < kept; earlier++)
+            repeated = repeated || address_equal(&answer->addresses[earlier], address);
+        if (!repeated &&
+            !policy_vet(checkpoint->policy, &checkpoint->own, &allowed, address, denial->port)
+                 .reason)
+            answer->addresses[kept++] = *address;
+    }
+    if (kept == 0 && answer->count > 0) {
+        if_private.is_private = true;
+        denial->address = &answer->addresses[0];
+        denial->decision = policy_vet(checkpoint->policy, &checkpoint->own, &allowed,
+                                      denial->address, denial->port);
+        denial->private_would_pass = !policy_vet(checkpoint->policy, &checkpoint->own, &if_private,
+                                                 denial->address, denial->port)
+                                          .reason;
+    }
+    answer->count = kept;
+}
+
+enum passage checkpoint_resolve(struct checkpoint *checkpoint, struct denial *denial,
+                                struct waiter *waiter, struct answer *answer)
+{
+    const struct hostname *name = &denial->host->name;
+    const struct rule *rule = denial->decision.rule;
+    /* A rule for "db" means whatever "db" means on the host. The workload chose none of it. */
+    bool search = rule->kind == RULE_EXACT && !cursor_contains(hostname_view(name), '.');
+
+    if (!budgets_charge(&checkpoint->ledger->budgets, checkpoint->policy, rule, name,
+                        clock_now())) {
+        denial->decision.reason = REASON_WILDCARD_BUDGET;
+        return PASSAGE_DENIED;
+    }
+    if (!resolver_lookup(checkpoint->resolver, name, search, waiter, answer))
+        return PASSAGE_PENDING;
+    vet(checkpoint, denial, answer);
+    return denial->decision.reason ? PASSAGE_DENIED : PASSAGE_ALLOWED;
+}
+
+static int fitness(struct decision decision)
+{
+    if (decision.reason == REASON_NONE)
+        return decision.protocol == PROTOCOL_TCP ? 3 : 2;
+    return decision.reason == REASON_NOT_ALLOWED ? 0 : 1;
+}
+
+bool checkpoint_name_address(struct checkpoint *checkpoint, const struct endpoint *destination,
+                             struct host *host)
+{
+    struct hostname names[BOOK_WAYS + HOSTS_NAMES_MAX];
+    size_t count = book_names(&checkpoint->ledger->book, &destination->address, names);
+    int best = 0;
+
+    count += hosts_names(resolver_hosts(checkpoint->resolver), &destination->address, names + count,
+                         HOSTS_NAMES_MAX);
+    for (size_t i = 0; i < count; i++) {
+        struct host candidate = host_from_name(&names[i]);
+        int score = fitness(policy_decide(checkpoint->policy, &candidate, destination->port));
+
+        if (score > best) {
+            best = score;
+            *host = candidate;
+        }
+    }
+    return best > 0;
+}
+
+void checkpoint_explain(struct checkpoint *checkpoint, const struct denial *denial,
+                        struct buffer *line)
+{
+    AUTO_BUFFER struct buffer own_line = buffer_make(DENIAL_TEXT_MAX);
+
+    line = line ?: &own_line;
+    denial_explain(denial, checkpoint->allow_command, line);
+    checkpoint->ledger->totals.denials++;
+    if (denials_add(&checkpoint->ledger->denials, buffer_view(line)) &&
+        checkpoint->denials_fd >= 0) {
+        size_t length = buffer_length(line);
+
+        /* The file is a courtesy. If it is full, the other channels still have the line. */
+        buffer_append_u8(line, '\n');
+        fd_write_all(checkpoint->denials_fd, buffer_view(line));
+        buffer_truncate(line, length);
+    }
+}
+
+struct buffer *checkpoint_begin_denial(struct checkpoint *checkpoint, const char *event,
+                                       const struct denial *denial)
+{
+    struct fold_key key = {event, reason_name(denial->decision.reason), denial->host, denial->port};
+
+    if (fold_take(&checkpoint->fold, &checkpoint->log, &key, clock_now()))
+        return NULL;
+    return audit_begin(&checkpoint->log, event);
+}
+
+void checkpoint_add_client(const struct checkpoint *checkpoint, struct buffer *record,
+                           const struct address *client)
+{
+    if (checkpoint->names_clients)
+        json_string(record, "client", address_format(client).text);
+}
+
+void record_add_answers(struct buffer *record, const struct address *addresses, size_t count)
+{
+    json_open_array(record, "answers");
+    for (size_t i = 0; i < count; i++)
+        json_string(record, NULL, address_format(&addresses[i]).text);
+    json_close_array(record);
+}
+
+void record_add_verdict(struct buffer *record, const struct decision *decision)
+{
+    json_string(record, "verdict", decision->reason ? "deny" : "allow");
+    if (decision->reason)
+        json_string(record, "reason", reason_name(decision->reason));
+    if (decision->rule && (!decision->reason || decision->reason == REASON_DENY_RULE))
+        json_string(record, "rule", decision->rule->text);
+}

@@ -1,0 +1,81 @@
+/*
+ * The checks that a name passes on its way out, and the record of them. A DNS query and a
+ * connection both come through here, so no way in can have a verdict of its own.
+ */
+#pragma once
+
+#include "audit/denials.h"
+#include "audit/fold.h"
+#include "dns/book.h"
+#include "dns/resolver.h"
+#include "policies/budget.h"
+#include "policies/denial.h"
+
+struct totals {
+    uint64_t last_conn;
+    uint64_t queries;     /* allowed */
+    uint64_t connections; /* allowed */
+    uint64_t denials;
+    uint64_t bytes_out;
+    uint64_t bytes_in;
+};
+
+/* What must survive a reload and a restart of the gate. It holds no pointers. Zeroed is new. */
+struct ledger {
+    struct chain chain;
+    struct totals totals;
+    struct denials denials;
+    struct budgets budgets;
+    struct book book;
+};
+
+struct checkpoint {
+    const struct policy *policy;
+    struct own_addresses own;
+    struct resolver *resolver;
+    struct ledger *ledger;
+    struct audit_log log;
+    struct fold fold;
+    const char *allow_command; /* see denial_explain */
+    int denials_fd;            /* each new denial is added to this file, unless it is -1 */
+    bool names_clients;        /* records carry the client's address */
+};
+
+enum passage {
+    PASSAGE_PENDING, /* the waiter will be woken; then ask again, from the decision on */
+    PASSAGE_DENIED,
+    PASSAGE_ALLOWED, /* though the answer may be empty */
+};
+
+/*
+ * Takes a name that `denial->decision` allows through the wildcard budget, the resolver and address
+ * vetting. `answer` keeps only the addresses that passed. If it is denied, `denial` says why, and
+ * may point into `answer`.
+ */
+enum passage checkpoint_resolve(struct checkpoint *checkpoint, struct denial *denial,
+                                struct waiter *waiter, struct answer *answer);
+
+/* While the log cannot be written, turns `denial` into the one for that, and returns false. */
+bool checkpoint_is_open(const struct checkpoint *checkpoint, struct denial *denial);
+
+/*
+ * The name that a connection to `address` and `port` stands for: the latest one with a tcp rule for
+ * that port, else one with any rule for it, else any. False if the address has no name with a rule.
+ */
+bool checkpoint_name_address(struct checkpoint *checkpoint, const struct endpoint *destination,
+                             struct host *host);
+
+/* Counts a denial, and tells the user and the workload of it. `line`, unless NULL, gets the words.
+ */
+void checkpoint_explain(struct checkpoint *checkpoint, const struct denial *denial,
+                        struct buffer *line);
+
+/* Starts a denial's record, or returns NULL if it was folded into a count. */
+struct buffer *checkpoint_begin_denial(struct checkpoint *checkpoint, const char *event,
+                                       const struct denial *denial);
+
+/* Members that several kinds of record share. */
+void checkpoint_add_client(const struct checkpoint *checkpoint, struct buffer *record,
+                           const struct address *client);
+void record_add_answers(struct buffer *record, const struct address *addresses, size_t count);
+void record_add_verdict(struct buffer *record, const struct decision *decision);

@@ -1,0 +1,259 @@
+#include "dns/query.h"
+
+static const struct dns_reply server_failure = {.code = DNS_SERVFAIL};
+static const struct dns_reply blocked = {.code = DNS_NXDOMAIN, .blocked = true};
+static const struct dns_reply empty = {.code = DNS_NOERROR};
+
+static void build_reply(struct dns_query *query, const struct dns_reply *reply)
+{
+    buffer_truncate(&query->reply, 0);
+    dns_build_reply(&query->question, reply,
+                    query->over_tcp ? DNS_TCP_MAX : query->question.udp_size, &query->reply);
+}
+
+static void on_logged(struct waiter *waiter)
+{
+    struct dns_query *query = CONTAINER_OF(waiter, struct dns_query, waiter);
+    AUTO_BUFFER struct buffer reply = {0};
+
+    if (query->is_allowed && !audit_works(&query->checkpoint->log))
+        build_reply(query, &server_failure);
+    reply = query->reply;
+    query->reply = buffer_make(0);
+    query->finish(query, reply.failed ? cursor_make(NULL, 0) : buffer_view(&reply));
+}
+
+static void reply_once_logged(struct dns_query *query, const struct dns_reply *reply)
+{
+    if (reply)
+        build_reply(query, reply);
+    query->waiter.wake = on_logged;
+    audit_wait(&query->checkpoint->log, &query->waiter);
+}
+
+static void add_question(const struct dns_query *query, struct buffer *record)
+{
+    const struct dns_question *question = &query->question;
+    AUTO_BUFFER struct buffer raw = buffer_make(DNS_WIRE_NAME_MAX);
+
+    if (question->name.length > 0) {
+        json_text(record, "host", hostname_view(&question->name));
+    } else if (question->wire_length > 0) {
+        dns_format_wire_name(question, &raw);
+        json_text(record, "host", buffer_view(&raw));
+    }
+    if (question->wire_length > 0)
+        json_string(record, "type", dns_format_type(question->type).text);
+    checkpoint_add_client(query->checkpoint, record, &query->client);
+}
+
+static void record_denial(struct dns_query *query, const struct denial *denial)
+{
+    struct buffer *record = checkpoint_begin_denial(query->checkpoint, "dns", denial);
+
+    if (!record)
+        return;
+    add_question(query, record);
+    record_add_verdict(record, &denial->decision);
+    if (denial->address)
+        json_string(record, "address", address_format(denial->address).text);
+    audit_end(&query->checkpoint->log);
+}
+
+static void record_allowed(struct dns_query *query, const struct decision *decision,
+                           const struct dns_reply *reply, const char *error)
+{
+    struct buffer *record = audit_begin(&query->checkpoint->log, "dns");
+
+    add_question(query, record);
+    record_add_verdict(record, decision);
+    record_add_answers(record, reply->addresses, reply->address_count);
+    if (error)
+        json_string(record, "error", error);
+    audit_end(&query->checkpoint->log);
+    query->checkpoint->ledger->totals.queries++;
+    query->is_allowed = true;
+}
+
+static void allow(struct dns_query *query, const struct decision *decision,
+                  const struct dns_reply *reply, const char *error)
+{
+    record_allowed(query, decision, reply, error);
+    reply_once_logged(query, reply);
+}
+
+/*
+ * Clients try a name under each search domain, and nobody wants to allow those spellings. The same
+ * goes for reverse lookups, which programs make by the way. Both are logged, but not explained.
+ */
+static void deny(struct dns_query *query, struct denial *denial)
+{
+    struct checkpoint *checkpoint = query->checkpoint;
+    const struct hostname *name = &query->question.name;
+    struct host stem = {0};
+
+    if (denial->decision.reason == REASON_NOT_ALLOWED &&
+        resolv_conf_strip_search(resolver_conf(checkpoint->resolver), name, &stem.name) &&
+        (cursor_contains(hostname_view(&stem.name), '.') ||
+         !policy_decide(checkpoint->policy, &stem, 0).reason))
+        denial->decision.reason = REASON_SEARCH_SUFFIX;
+    else if (!hostname_is_under(name, "in-addr.arpa") && !hostname_is_under(name, "ip6.arpa"))
+        checkpoint_explain(checkpoint, denial, NULL);
+    record_denial(query, denial);
+    reply_once_logged(query, &blocked);
+}
+
+/*
+ * A name in the search domain that was meant as it stands looks just like an expansion. But a
+ * client that means it also tries it under that domain again, and then the doubled name gives it
+ * away.
+ */
+static void explain_doubled_name(struct dns_query *query)
+{
+    struct checkpoint *checkpoint = query->checkpoint;
+    const struct resolv_conf *conf = resolver_conf(checkpoint->resolver);
+    struct host meant = {0};
+    struct denial denial = {.host = &meant};
+    struct hostname stem;
+
+    if (!resolv_conf_strip_search(conf, &query->question.name, &meant.name) ||
+        !resolv_conf_strip_search(conf, &meant.name, &stem) ||
+        !cursor_contains(hostname_view(&stem), '.'))
+        return;
+    denial.decision = policy_decide(checkpoint->policy, &meant, 0);
+    if (denial.decision.reason == REASON_NOT_ALLOWED)
+        checkpoint_explain(checkpoint, &denial, NULL);
+}
+
+/* RFC 2782: "_service._proto.NAME". */
+static bool strip_service(const struct hostname *name, struct hostname *rest)
+{
+    struct cursor text = hostname_view(name), label;
+
+    for (int i = 0; i < 2; i++)
+        if (!cursor_take_until(&text, '.', &label) || !cursor_skip_prefix(&label, "_"))
+            return false;
+    return hostname_parse(text, rest);
+}
+
+static void answer_with(struct dns_query *query, const struct decision *decision,
+                        struct answer *answer)
+{
+    struct checkpoint *checkpoint = query->checkpoint;
+    const struct hostname *name = &query->question.name;
+    bool wants_v4 = query->question.type == DNS_TYPE_A;
+    enum lookup_status status = wants_v4 ? answer->v4 : answer->v6;
+    bool is_needed = policy_name_has_tcp(checkpoint->policy, name);
+    struct dns_reply reply = {.addresses = answer->addresses, .ttl = answer->ttl};
+
+    if (status == LOOKUP_FAILED)
+        reply.code = DNS_SERVFAIL;
+    else if (answer->count == 0 && status == LOOKUP_NO_NAME)
+        reply.code = DNS_NXDOMAIN;
+    for (size_t i = 0; i < answer->count && !reply.code; i++) {
+        if (address_is_v4(&answer->addresses[i]) == wants_v4) {
+            book_remember(&checkpoint->ledger->book, &answer->addresses[i], name, is_needed);
+            answer->addresses[reply.address_count++] = answer->addresses[i];
+        }
+    }
+    allow(query, decision, &reply, reply.code ? answer_failure(answer) : NULL);
+}
+
+/* RFC 6761 §6.3. It is the workload's own loopback, so this needs no rule, and nothing leaves. */
+static bool answer_localhost(struct dns_query *query)
+{
+    static const struct address v4 = ADDRESS_LOOPBACK_V4, v6 = ADDRESS_LOOPBACK_V6;
+    const struct dns_question *question = &query->question;
+    struct dns_reply reply = {
+        .addresses = question->type == DNS_TYPE_A ? &v4 : &v6,
+        .address_count = question->type == DNS_TYPE_A || question->type == DNS_TYPE_AAAA,
+    };
+    char text[] = "localhost";
+
+    if (!cursor_equals(hostname_view(&question->name), text) &&
+        !hostname_is_under(&question->name, text))
+        return false;
+    allow(query, &(struct decision){.rule = &(struct rule){.text = text}}, &reply, NULL);
+    return true;
+}
+
+static void on_resolved(struct waiter *waiter);
+
+static void decide(struct dns_query *query)
+{
+    struct checkpoint *checkpoint = query->checkpoint;
+    struct host host = host_from_name(&query->question.name), parent = {0};
+    struct denial denial = {.decision = policy_decide(checkpoint->policy, &host, 0), .host = &host};
+    bool wants_address =
+        query->question.type == DNS_TYPE_A || query->question.type == DNS_TYPE_AAAA;
+    struct answer answer;
+
+    if (denial.decision.reason != REASON_DENY_RULE && strip_service(&host.name, &parent.name)) {
+        struct decision inherited = policy_decide(checkpoint->policy, &parent, 0);
+
+        denial.decision = inherited.reason == REASON_NOT_ALLOWED ? denial.decision : inherited;
+        wants_address = false;
+    }
+    if (denial.decision.reason) {
+        deny(query, &denial);
+        if (denial.decision.reason == REASON_SEARCH_SUFFIX)
+            explain_doubled_name(query);
+    } else if (!checkpoint_is_open(checkpoint, &denial)) {
+        record_denial(query, &denial);
+        reply_once_logged(query, &server_failure);
+    } else if (!wants_address) {
+        allow(query, &denial.decision, &empty, NULL);
+    } else {
+        enum passage passage;
+
+        query->waiter.wake = on_resolved;
+        passage = checkpoint_resolve(checkpoint, &denial, &query->waiter, &answer);
+        if (passage == PASSAGE_DENIED)
+            deny(query, &denial);
+        else if (passage == PASSAGE_ALLOWED)
+            answer_with(query, &denial.decision, &answer);
+    }
+}
+
+static void on_resolved(struct waiter *waiter)
+{
+    decide(CONTAINER_OF(waiter, struct dns_query, waiter));
+}
+
+void dns_query_start(struct dns_query *query, struct cursor message)
+{
+    enum dns_parse parsed = dns_parse_question(message, &query->question);
+    struct denial malformed = {
+        .decision.reason = REASON_MALFORMED,
+        .why = parsed == DNS_PARSE_BAD_NAME ? "a DNS query for something that is not a host name"
+                                            : "a malformed DNS query",
+    };
+    struct dns_reply fault = {.code = query->question.fault};
+
+    query->reply = buffer_make(DNS_TCP_MAX);
+    query->waiter = (struct waiter){0};
+    query->is_allowed = false;
+    if (parsed == DNS_PARSE_DONE) {
+        if (!audit_works(&query->checkpoint->log) || !answer_localhost(query))
+            decide(query);
+        return;
+    }
+    checkpoint_explain(query->checkpoint, &malformed, NULL);
+    record_denial(query, &malformed);
+    if (parsed == DNS_PARSE_BAD_NAME)
+        reply_once_logged(query, &blocked);
+    else
+        reply_once_logged(query, parsed == DNS_PARSE_BAD_QUERY ? &fault : NULL);
+}
+
+void dns_query_abandon(struct dns_query *query)
+{
+    if (query->waiter.queue && query->waiter.wake == on_resolved) {
+        struct host host = host_from_name(&query->question.name);
+        struct decision decision = policy_decide(query->checkpoint->policy, &host, 0);
+
+        record_allowed(query, &decision, &empty, "the client left before the answer came");
+    }
+    waiter_cancel(&query->waiter);
+    buffer_free(&query->reply);
+}

@@ -1,0 +1,95 @@
+#include "dns/resolv_conf.h"
+
+static bool is_not_comment(uint8_t byte)
+{
+    return byte != '#' && byte != ';';
+}
+
+static bool take_setting(struct cursor *text, struct cursor *keyword, struct cursor *values)
+{
+    struct cursor line;
+
+    while (cursor_take_field(text, '\n', &line)) {
+        *values = cursor_take_while(&line, is_not_comment);
+        if (cursor_take_word(values, keyword))
+            return true;
+    }
+    return false;
+}
+
+static bool is_search(struct cursor keyword)
+{
+    return cursor_equals(keyword, "search") || cursor_equals(keyword, "domain");
+}
+
+static void read_server(struct cursor values, struct resolv_conf *conf)
+{
+    struct cursor word;
+
+    if (conf->server_count < RESOLV_SERVERS_MAX && cursor_take_word(&values, &word) &&
+        endpoint_parse(word, 53, &conf->servers[conf->server_count]))
+        conf->server_count++;
+}
+
+/* The last search or domain line wins. */
+static void read_search(struct cursor values, struct resolv_conf *conf)
+{
+    struct cursor word;
+
+    conf->search_count = 0;
+    while (conf->search_count < RESOLV_SEARCH_MAX && cursor_take_word(&values, &word))
+        if (hostname_parse(word, &conf->search[conf->search_count]))
+            conf->search_count++;
+}
+
+static void read_options(struct cursor values, struct resolv_conf *conf)
+{
+    struct cursor word;
+    uint64_t ndots;
+
+    while (cursor_take_word(&values, &word))
+        if (cursor_skip_prefix(&word, "ndots:") && cursor_to_number(word, 10, 255, &ndots))
+            conf->ndots = (unsigned)ndots;
+}
+
+void resolv_conf_parse(struct cursor text, struct resolv_conf *conf)
+{
+    struct cursor keyword, values;
+
+    conf->server_count = conf->search_count = 0;
+    conf->ndots = 1;
+    while (take_setting(&text, &keyword, &values)) {
+        if (cursor_equals(keyword, "nameserver"))
+            read_server(values, conf);
+        else if (is_search(keyword))
+            read_search(values, conf);
+        else if (cursor_equals(keyword, "options"))
+            read_options(values, conf);
+    }
+    /* With none listed, the C library asks this machine. */
+    if (conf->server_count == 0)
+        conf->servers[conf->server_count++] = (struct endpoint){ADDRESS_LOOPBACK_V4, 53};
+}
+
+void resolv_conf_for_sandbox(struct cursor host_text, struct buffer *text)
+{
+    struct cursor keyword, values;
+
+    buffer_append_string(text, "nameserver 127.0.0.1\n");
+    while (take_setting(&host_text, &keyword, &values))
+        if (is_search(keyword) || cursor_equals(keyword, "options"))
+            buffer_printf(text, "%.*s %.*s\n", CURSOR_PRINT(keyword),
+                          CURSOR_PRINT(cursor_trim(values)));
+}
+
+/* Search lists nest (Kubernetes has three such domains), so the longest one is what was added. */
+bool resolv_conf_strip_search(const struct resolv_conf *conf, const struct hostname *name,
+                              struct hostname *stem)
+{
+    size_t longest = 0;
+
+    for (size_t i = 0; i < conf->search_count; i++)
+        if (hostname_is_under(name, conf->search[i].text))
+            longest = MAX(longest, conf->search[i].length);
+    return longest > 0 && hostname_parse(cursor_make(name->text, name->length - longest), stem);
+}

@@ -1,0 +1,327 @@
+/*
+ * A cache entry stands for one name and holds both families. Both are always asked for together, so
+ * upstream cannot tell which one the workload wanted, and everyone who wants a name while it is
+ * being looked up waits on the same entry.
+ *
+ * c-ares may call back before its caller returns, and while it is being reconfigured. So callbacks
+ * only store their result; the entry's own event then decides what comes next and wakes the
+ * waiters.
+ */
+#include "dns/resolver.h"
+
+#include <event2/event_struct.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+
+enum {
+    ENTRIES_MAX = 8192,
+    LOOKUPS_MAX = 2048,
+    /* Even failures are kept this long: each upstream query is a signal that the workload can time.
+     */
+    TTL_MIN = 10,
+    TTL_MAX = 300,
+    /* Some middleboxes drop AAAA queries. With IPv4 addresses in hand, wait only this long. */
+    IPV6_GRACE_MS = 500,
+};
+
+struct family {
+    struct upstream_query query;
+    struct entry *entry;
+    bool is_pending;
+    enum lookup_status status;
+    struct address *addresses;
+    size_t count;
+    uint32_t ttl;
+};
+
+struct entry {
+    struct table_entry by_name;
+    TAILQ_ENTRY(entry) by_use;
+    struct resolver *resolver;
+    struct hostname name;
+    bool search;
+    size_t candidate; /* which spelling under the search list is being tried */
+    bool is_looking;
+    uint64_t expiry;
+    struct family v4, v6;
+    struct waiters waiters;
+    struct event settle;
+};
+
+struct resolver {
+    struct event_base *base;
+    struct upstream *upstream;
+    struct resolv_conf conf;
+    struct hosts hosts;
+    struct table entries;
+    TAILQ_HEAD(, entry) by_use; /* least recent first */
+    size_t lookups;
+};
+
+static void on_result(struct upstream_query *query, const struct upstream_result *result)
+{
+    struct family *family = CONTAINER_OF(query, struct family, query);
+    struct entry *entry = family->entry;
+    size_t size = result->count * sizeof(struct address);
+    struct timeval delay;
+
+    free(family->addresses);
+    family->addresses = size > 0 ? malloc(size) : NULL;
+    family->count = family->addresses ? result->count : 0;
+    family->status = family->count == result->count ? result->status : LOOKUP_FAILED;
+    family->ttl = result->ttl;
+    family->is_pending = false;
+    if (family->addresses)
+        memcpy(family->addresses, result->addresses, size);
+
+    if (!entry->is_looking || entry->v4.is_pending || (entry->v6.is_pending && !entry->v4.count))
+        return;
+    delay = clock_interval(entry->v6.is_pending ? IPV6_GRACE_MS : 0);
+    evtimer_add(&entry->settle, &delay);
+}
+
+/* The search domains in order, with the bare name before them if ndots is 0, and else after. */
+static bool spell_candidate(const struct entry *entry, struct hostname *name)
+{
+    const struct resolv_conf *conf = &entry->resolver->conf;
+    size_t domains = entry->search ? conf->search_count : 0;
+    size_t bare = conf->ndots == 0 ? 0 : domains;
+    char text[2 * sizeof(name->text)];
+
+    *name = entry->name;
+    if (entry->candidate > domains)
+        return false;
+    if (entry->candidate != bare) {
+        snprintf(text, sizeof(text), "%s.%s", entry->name.text,
+                 conf->search[entry->candidate - (entry->candidate > bare)].text);
+        if (!hostname_parse(cursor_from_string(text), name))
+            *name = entry->name;
+    }
+    return true;
+}
+
+static bool ask_candidate(struct entry *entry)
+{
+    bool ask_v6 = !entry->v6.is_pending; /* the last one may have outstayed its grace */
+    struct hostname name;
+
+    if (!spell_candidate(entry, &name))
+        return false;
+    entry->v4.is_pending = entry->v6.is_pending = true;
+    upstream_ask(entry->resolver->upstream, &name, &entry->v4.query);
+    if (ask_v6)
+        upstream_ask(entry->resolver->upstream, &name, &entry->v6.query);
+    return true;
+}
+
+static uint32_t entry_ttl(const struct entry *entry)
+{
+    uint32_t ttl = TTL_MAX;
+
+    if (entry->v4.count + entry->v6.count == 0 || entry->v4.status == LOOKUP_FAILED ||
+        entry->v6.status == LOOKUP_FAILED)
+        return TTL_MIN;
+    if (entry->v4.count > 0)
+        ttl = MIN(ttl, entry->v4.ttl);
+    if (entry->v6.count > 0)
+        ttl = MIN(ttl, entry->v6.ttl);
+    return MAX(ttl, TTL_MIN);
+}
+
+static void on_settle(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    struct entry *entry = context;
+    bool cancelled = entry->v4.status == LOOKUP_CANCELLED ||
+                     (!entry->v6.is_pending && entry->v6.status == LOOKUP_CANCELLED);
+
+    if (entry->v6.is_pending) {
+        entry->v6.status = LOOKUP_FOUND;
+        entry->v6.count = 0;
+    }
+    if (!cancelled && entry->v4.count + entry->v6.count == 0) {
+        entry->candidate++;
+        if (ask_candidate(entry))
+            return;
+    }
+    entry->is_looking = false;
+    entry->resolver->lookups--;
+    entry->expiry = cancelled ? 0 : clock_now() + entry_ttl(entry) * 1000ULL;
+    waiters_wake(&entry->waiters);
+}
+
+static void entry_free(struct entry *entry)
+{
+    table_remove(&entry->resolver->entries, &entry->by_name);
+    TAILQ_REMOVE(&entry->resolver->by_use, entry, by_use);
+    event_del(&entry->settle);
+    free(entry->v4.addresses);
+    free(entry->v6.addresses);
+    free(entry);
+}
+
+static void evict_one(struct resolver *resolver)
+{
+    struct entry *entry;
+
+    TAILQ_FOREACH(entry, &resolver->by_use, by_use) {
+        if (!entry->is_looking && !entry->v6.is_pending) {
+            entry_free(entry);
+            return;
+        }
+    }
+}
+
+static struct entry *entry_new(struct resolver *resolver, const struct hostname *name, bool search,
+                               uint64_t hash)
+{
+    AUTO_FREE struct entry *entry = calloc(1, sizeof(*entry));
+
+    if (resolver->entries.count >= ENTRIES_MAX)
+        evict_one(resolver);
+    if (!entry || !table_insert(&resolver->entries, &entry->by_name, hash))
+        return NULL;
+    entry->resolver = resolver;
+    entry->name = *name;
+    entry->search = search;
+    entry->v4 = (struct family){.query = {AF_INET, on_result}, .entry = entry};
+    entry->v6 = (struct family){.query = {AF_INET6, on_result}, .entry = entry};
+    TAILQ_INIT(&entry->waiters);
+    evtimer_assign(&entry->settle, resolver->base, on_settle, entry);
+    TAILQ_INSERT_TAIL(&resolver->by_use, entry, by_use);
+    return STEAL(entry);
+}
+
+static struct entry *entry_for(struct resolver *resolver, const struct hostname *name, bool search)
+{
+    uint64_t hash = hash_bytes(hostname_view(name), search);
+
+    for (struct table_entry *found = table_first(&resolver->entries, hash); found;
+         found = table_next(found)) {
+        struct entry *entry = CONTAINER_OF(found, struct entry, by_name);
+
+        if (entry->search == search && hostname_equal(&entry->name, name)) {
+            TAILQ_REMOVE(&resolver->by_use, entry, by_use);
+            TAILQ_INSERT_TAIL(&resolver->by_use, entry, by_use);
+            return entry;
+        }
+    }
+    return entry_new(resolver, name, search, hash);
+}
+
+static enum lookup_status add_family(struct answer *answer, const struct family *family)
+{
+    for (size_t i = 0; i < family->count; i++)
+        answer->addresses[answer->count++] = family->addresses[i];
+    return family->status;
+}
+
+bool resolver_lookup(struct resolver *resolver, const struct hostname *name, bool search,
+                     struct waiter *waiter, struct answer *answer)
+{
+    uint64_t now = clock_now();
+    struct entry *entry;
+
+    answer->v4 = answer->v6 = LOOKUP_FOUND;
+    answer->ttl = TTL_MIN;
+    answer->count =
+        hosts_addresses(&resolver->hosts, name, answer->addresses, ANSWER_ADDRESSES_MAX);
+    if (answer->count > 0)
+        return true;
+
+    entry = entry_for(resolver, name, search);
+    if (entry && now < entry->expiry) {
+        answer->v4 = add_family(answer, &entry->v4);
+        answer->v6 = add_family(answer, &entry->v6);
+        answer->ttl = (uint32_t)((entry->expiry - now + 999) / 1000);
+        return true;
+    }
+    if (!entry || (!entry->is_looking && resolver->lookups >= LOOKUPS_MAX)) {
+        answer->v4 = answer->v6 = LOOKUP_FAILED;
+        return true;
+    }
+    if (!entry->is_looking) {
+        entry->is_looking = true;
+        entry->candidate = 0;
+        resolver->lookups++;
+        ask_candidate(entry);
+    }
+    waiter_enqueue(waiter, &entry->waiters);
+    return false;
+}
+
+const char *answer_failure(const struct answer *answer)
+{
+    if (answer->v4 == LOOKUP_FAILED || answer->v6 == LOOKUP_FAILED)
+        return "the upstream resolver failed";
+    return answer->v4 == LOOKUP_NO_NAME ? "no such name" : "the name has no address";
+}
+
+static bool same_conf(const struct resolv_conf *a, const struct resolv_conf *b)
+{
+    if (a->server_count != b->server_count || a->search_count != b->search_count ||
+        a->ndots != b->ndots)
+        return false;
+    for (size_t i = 0; i < a->server_count; i++)
+        if (!endpoint_equal(&a->servers[i], &b->servers[i]))
+            return false;
+    for (size_t i = 0; i < a->search_count; i++)
+        if (!hostname_equal(&a->search[i], &b->search[i]))
+            return false;
+    return true;
+}
+
+bool resolver_configure(struct resolver *resolver, const struct resolv_conf *conf,
+                        const struct endpoint *servers, size_t server_count)
+{
+    struct resolv_conf wanted = *conf;
+    struct entry *entry;
+
+    if (server_count > 0) {
+        wanted.server_count = MIN(server_count, RESOLV_SERVERS_MAX);
+        memcpy(wanted.servers, servers, wanted.server_count * sizeof(*servers));
+    }
+    if (same_conf(&wanted, &resolver->conf))
+        return true;
+    resolver->conf = wanted;
+    TAILQ_FOREACH(entry, &resolver->by_use, by_use)
+        entry->expiry = 0;
+    return upstream_set_servers(resolver->upstream, wanted.servers, wanted.server_count);
+}
+
+const struct resolv_conf *resolver_conf(const struct resolver *resolver)
+{
+    return &resolver->conf;
+}
+
+struct hosts *resolver_hosts(struct resolver *resolver)
+{
+    return &resolver->hosts;
+}
+
+struct resolver *resolver_new(struct event_base *base, struct error *error)
+{
+    AUTO_FREE struct resolver *resolver = calloc(1, sizeof(*resolver));
+
+    if (!resolver) {
+        error_no_memory(error);
+        return NULL;
+    }
+    resolver->base = base;
+    TAILQ_INIT(&resolver->by_use);
+    resolver->upstream = upstream_new(base, error);
+    return resolver->upstream ? STEAL(resolver) : NULL;
+}
+
+void resolver_free(struct resolver *resolver)
+{
+    if (!resolver)
+        return;
+    upstream_free(resolver->upstream);
+    while (!TAILQ_EMPTY(&resolver->by_use))
+        entry_free(TAILQ_FIRST(&resolver->by_use));
+    table_free(&resolver->entries, NULL);
+    hosts_free(&resolver->hosts);
+    free(resolver);
+}

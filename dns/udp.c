@@ -1,0 +1,132 @@
+#include "dns/udp.h"
+
+#include "dns/query.h"
+
+enum {
+    BATCH = 32,
+    QUERY_SIZE_MAX = 1500,
+    /* Beyond this many that await upstream, further datagrams wait in the socket, or are lost. */
+    IN_FLIGHT_MAX = 8192,
+};
+
+/* Who asked, and at which of our addresses: the reply must come from the same one. */
+struct return_address {
+    union socket_address peer;
+    socklen_t peer_length;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in6_pktinfo))];
+    size_t control_length;
+};
+
+struct udp_query {
+    struct dns_query query;
+    struct dns_udp *server;
+    LIST_ENTRY(udp_query) link;
+    struct return_address from;
+};
+
+struct dns_udp {
+    struct checkpoint *checkpoint;
+    struct event *event;
+    LIST_HEAD(, udp_query) queries;
+    size_t in_flight;
+};
+
+static struct msghdr header_for(struct return_address *from, struct iovec *bytes)
+{
+    return (struct msghdr){
+        .msg_name = &from->peer,
+        .msg_namelen = from->peer_length,
+        .msg_iov = bytes,
+        .msg_iovlen = 1,
+        .msg_control = from->control,
+        .msg_controllen = from->control_length,
+    };
+}
+
+static void finish(struct dns_query *finished, struct cursor reply)
+{
+    struct udp_query *query = CONTAINER_OF(finished, struct udp_query, query);
+    struct dns_udp *server = query->server;
+    struct iovec bytes = {(void *)reply.data, reply.length};
+    struct msghdr header = header_for(&query->from, &bytes);
+
+    if (!cursor_at_end(&reply))
+        sendmsg(event_get_fd(server->event), &header, 0); /* if it is lost, the client asks again */
+    LIST_REMOVE(query, link);
+    free(query);
+    if (server->in_flight-- == IN_FLIGHT_MAX)
+        event_add(server->event, NULL);
+}
+
+static void start(struct dns_udp *server, const struct return_address *from, struct cursor message)
+{
+    struct udp_query *query = malloc(sizeof(*query));
+    struct endpoint client = {0};
+
+    if (!query)
+        return;
+    endpoint_from_socket(&from->peer.any, &client);
+    query->query.checkpoint = server->checkpoint;
+    query->query.client = client.address;
+    query->query.over_tcp = false;
+    query->query.finish = finish;
+    query->server = server;
+    query->from = *from;
+    LIST_INSERT_HEAD(&server->queries, query, link);
+    if (++server->in_flight == IN_FLIGHT_MAX)
+        event_del(server->event);
+    dns_query_start(&query->query, message);
+}
+
+static void on_readable(evutil_socket_t fd, UNUSED short events, void *context)
+{
+    uint8_t messages[BATCH][QUERY_SIZE_MAX];
+    struct return_address from[BATCH];
+    struct mmsghdr headers[BATCH];
+    struct iovec bytes[BATCH];
+    int count;
+
+    for (int i = 0; i < BATCH; i++) {
+        from[i].peer_length = sizeof(from[i].peer);
+        from[i].control_length = sizeof(from[i].control);
+        bytes[i] = (struct iovec){messages[i], sizeof(messages[i])};
+        headers[i].msg_hdr = header_for(&from[i], &bytes[i]);
+    }
+    count = recvmmsg(fd, headers, BATCH, 0, NULL);
+    for (int i = 0; i < count; i++) {
+        from[i].peer_length = headers[i].msg_hdr.msg_namelen;
+        from[i].control_length = headers[i].msg_hdr.msg_controllen;
+        start(context, &from[i], cursor_make(messages[i], headers[i].msg_len));
+    }
+}
+
+struct dns_udp *dns_udp_new(struct event_base *base, struct checkpoint *checkpoint, int fd)
+{
+    struct dns_udp *server = calloc(1, sizeof(*server));
+
+    if (!server)
+        return NULL;
+    server->checkpoint = checkpoint;
+    server->event = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, server);
+    if (!server->event || event_add(server->event, NULL) < 0) {
+        dns_udp_free(server);
+        return NULL;
+    }
+    return server;
+}
+
+void dns_udp_free(struct dns_udp *server)
+{
+    struct udp_query *query;
+
+    if (!server)
+        return;
+    while ((query = LIST_FIRST(&server->queries))) {
+        LIST_REMOVE(query, link);
+        dns_query_abandon(&query->query);
+        free(query);
+    }
+    if (server->event)
+        event_free(server->event);
+    free(server);
+}

@@ -1,0 +1,45 @@
+/*
+ * Asks the real DNS servers, through c-ares. It is handed a name and a family, never a client's
+ * packet, so nothing else that a client chose can leave.
+ */
+#pragma once
+
+#include <event2/event.h>
+
+#include "base/address.h"
+#include "base/error.h"
+#include "base/hostname.h"
+
+enum {
+    UPSTREAM_ADDRESSES_MAX = 32
+};
+
+enum lookup_status {
+    LOOKUP_FOUND,   /* the name exists; it may have no address of this family */
+    LOOKUP_NO_NAME, /* NXDOMAIN */
+    LOOKUP_FAILED,
+    LOOKUP_CANCELLED,
+};
+
+struct upstream_result {
+    enum lookup_status status;
+    struct address addresses[UPSTREAM_ADDRESSES_MAX];
+    size_t count;
+    uint32_t ttl;
+};
+
+/* Must stay in place until `done` is called: once, and perhaps before upstream_ask returns. */
+struct upstream_query {
+    int family;
+    void (*done)(struct upstream_query *query, const struct upstream_result *result);
+};
+
+/* Call it before confinement: c-ares opens /dev/urandom for its query ids. */
+struct upstream *upstream_new(struct event_base *base, struct error *error);
+
+/* These two cancel every query. */
+void upstream_free(struct upstream *upstream);
+bool upstream_set_servers(struct upstream *upstream, const struct endpoint *servers, size_t count);
+
+void upstream_ask(struct upstream *upstream, const struct hostname *name,
+                  struct upstream_query *query);
