@@ -95,10 +95,10 @@ bool command_find(struct command *command, char *const *arguments, const char *s
 {
     char path[PATH_MAX];
 
+    command->problem = search(cursor_from_string(arguments[0]), search_path, path);
     for (size_t i = 0; arguments[i]; i++)
         if (!strings_add(&command->arguments, arguments[i]))
             return error_no_memory(error);
-    command->problem = search(cursor_from_string(arguments[0]), search_path, path);
     if (command->problem)
         return true;
     command->real_path = realpath(path, NULL);

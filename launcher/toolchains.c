@@ -70,7 +70,7 @@ static bool is_shared(const struct view *view, const char *folder)
            strcmp(folder, "/run") == 0;
 }
 
-static bool is_shown(const struct view *view, const char *path)
+static bool is_decided(const struct view *view, const char *path)
 {
     const struct mount *installed = plan_find(&view->plan, MOUNT_INSTALLED, path);
 
@@ -78,7 +78,8 @@ static bool is_shown(const struct view *view, const char *path)
     if (installed && view->host_home && path_is_within(path, view->host_home) &&
         path_is_within(view->host_home, installed->path))
         installed = NULL;
-    return installed || plan_find(&view->plan, MOUNT_WRITE, path);
+    /* What is missing from /etc was left out on purpose. */
+    return installed || path_is_within(path, "/etc") || plan_find(&view->plan, MOUNT_WRITE, path);
 }
 
 static void hide_credentials(struct view *view, const char *folder)
@@ -98,7 +99,7 @@ static void show(struct view *view, const char *folder, const char *name)
         view_escaping_link(view, &route))
         return;
     view_add_links(view, &route);
-    if (is_shown(view, route.real))
+    if (is_decided(view, route.real))
         return;
     plan_add(&view->plan, MOUNT_INSTALLED, route.real, route.mode);
     hide_credentials(view, route.real);
@@ -154,7 +155,7 @@ static void add_search_folder(struct view *view, const char *folder)
         view_escaping_link(view, &route))
         return;
     view_add_links(view, &route);
-    if (!show_manager(view, route.real) && is_shown(view, route.real))
+    if (!show_manager(view, route.real) && is_decided(view, route.real))
         return;
     if (is_bin(route.real))
         show_installation(view, route.real);
@@ -174,7 +175,7 @@ static void add_program(struct view *view, const char *path)
     if (view_escaping_link(view, &route) && !is_bin(folder))
         return;
     view_add_links(view, &route);
-    if (is_shown(view, route.real))
+    if (is_decided(view, route.real))
         return;
     show_manager(view, route.real);
     modules = strstr(folder, "/node_modules/");
@@ -196,7 +197,7 @@ static void add_surroundings(struct view *view, const char *program)
     view_find(view, &route, view->workspace, program);
     for (size_t i = 0; i < route.links.count; i++) {
         path_parent(route.links.items[i], folder);
-        if (is_bin(folder) && !is_shown(view, folder) && !view_escaping_link(view, &route))
+        if (is_bin(folder) && !is_decided(view, folder) && !view_escaping_link(view, &route))
             show_installation(view, folder);
     }
 }
