@@ -1,6 +1,7 @@
 /*
  * Verdicts. These functions are pure, allocate nothing, and cost the same whatever the number of
- * rules.
+ * rules, but for one case: asking whether any port of a host is open takes a step for each of its
+ * ports that one rule allows and another denies or overrides.
  */
 #pragma once
 

@@ -3,6 +3,14 @@
 #include "base/hash.h"
 #include "policies/address_class.h"
 
+/*
+ * Most patterns have one or two ports, whose entries come right after the pattern's own. Those are
+ * found there and left out of the table, which makes it a third of the size.
+ */
+enum {
+    NEARBY = 2
+};
+
 struct rule_index {
     struct table table;
     struct index_entry *entries; /* room for as many as the rules can need */
@@ -48,8 +56,14 @@ static uint64_t port_hash(const struct index_entry *match, uint16_t port)
 static struct index_entry *find_port(const struct rule_index *index,
                                      const struct index_entry *match, uint16_t port)
 {
+    struct index_entry *nearby = &index->entries[match - index->entries + 1];
     uint64_t hash = port_hash(match, port);
 
+    for (size_t i = 0; i < NEARBY; i++)
+        if (nearby[i].pattern == match->pattern && nearby[i].port == port)
+            return &nearby[i];
+    if (!match->has_far_ports)
+        return NULL;
     for (struct table_entry *at = table_first(&index->table, hash); at; at = table_next(at)) {
         struct index_entry *entry = CONTAINER_OF(at, struct index_entry, link);
 
@@ -60,13 +74,13 @@ static struct index_entry *find_port(const struct rule_index *index,
 }
 
 static struct index_entry *add_entry(struct rule_index *index, const struct rule *pattern,
-                                     uint16_t port, uint64_t hash)
+                                     uint16_t port)
 {
     struct index_entry *entry = &index->entries[index->entry_count++];
 
     entry->pattern = pattern;
     entry->port = port;
-    return table_insert(&index->table, &entry->link, hash) ? entry : NULL;
+    return entry;
 }
 
 static struct index_entry *need_pattern(struct rule_index *index, const struct rule *rule)
@@ -75,17 +89,26 @@ static struct index_entry *need_pattern(struct rule_index *index, const struct r
     uint64_t hash = hash_bytes(bytes, rule->kind);
     struct index_entry *entry = find_pattern(index, rule->kind, bytes, hash);
 
+    if (entry)
+        return entry;
     if (rule->kind == RULE_ADDRESS)
         index->has_length[address_is_v4(&rule->prefix.address)][rule->prefix.length] = true;
-    return entry ? entry : add_entry(index, rule, 0, hash);
+    entry = add_entry(index, rule, 0);
+    return table_insert(&index->table, &entry->link, hash) ? entry : NULL;
 }
 
-static struct index_entry *need_port(struct rule_index *index, const struct index_entry *match,
+static struct index_entry *need_port(struct rule_index *index, struct index_entry *match,
                                      uint16_t port)
 {
     struct index_entry *entry = find_port(index, match, port);
 
-    return entry ? entry : add_entry(index, match->pattern, port, port_hash(match, port));
+    if (entry)
+        return entry;
+    entry = add_entry(index, match->pattern, port);
+    if (entry - match <= NEARBY)
+        return entry;
+    match->has_far_ports = true;
+    return table_insert(&index->table, &entry->link, port_hash(match, port)) ? entry : NULL;
 }
 
 /* A protocol that was asked for wins a tie, and then the one that checks the most. */
@@ -180,7 +203,7 @@ struct rule_index *index_build(const struct network_policy *network)
 
     if (!index)
         return NULL;
-    index->entries = calloc(most + 1, sizeof(*index->entries));
+    index->entries = calloc(most + NEARBY, sizeof(*index->entries));
     if (!index->entries || !add_rules(index, network)) {
         index_free(index);
         return NULL;

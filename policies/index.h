@@ -21,7 +21,8 @@ struct index_entry {
 
     uint16_t port;
     bool is_private;
-    bool has_tcp; /* on port 0: some rule allows tcp */
+    bool has_tcp;       /* on port 0: some rule allows tcp */
+    bool has_far_ports; /* on port 0: the table holds some of its ports */
 };
 
 /* The most is for an IPv6 address with an IPv4 one within it, and every prefix length in use. */

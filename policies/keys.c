@@ -91,12 +91,34 @@ static bool expect_section(struct loader *loader, const struct key *section,
                            const struct node *node)
 {
     const struct key *first = section->members;
+    struct cursor rest = node_text(node), name;
 
+    if (node->kind == NODE_MAP)
+        return true;
+    if (cursor_take_until(&rest, ':', &name) && key_find(section, name))
+        return loader_fail(loader, node,
+                           "YAML does not read %s as a key; put a plain space after its colon",
+                           quote(name).text);
     while (!is_enforced(first))
         first++;
-    return node->kind == NODE_MAP ||
-           loader_fail(loader, node, "%s takes keys, not %s; write one such as \"%s: ...\"",
+    return loader_fail(loader, node, "%s takes keys, not %s; write one such as \"%s: ...\"",
                        section->name, describe(node).text, first->name);
+}
+
+bool key_check_ipv6(struct loader *loader, const struct node *node)
+{
+    struct cursor first = node_text(node->count > 0 ? &node->children[0] : node);
+    struct prefix prefix;
+
+    if (node->kind == NODE_LIST && node->count == 1 && cursor_contains(first, ':') &&
+        prefix_parse(first, &prefix))
+        return loader_fail(loader, node, "YAML misreads the IPv6 address [%s]; write it in quotes",
+                           printable(first).text);
+    if (node->kind == NODE_MAP && node->count == 2 && node->children[1].kind == NODE_NULL &&
+        cursor_skip_suffix(&first, ":"))
+        return loader_fail(loader, node, "YAML misreads the IPv6 address %s::; write it in quotes",
+                           printable(first).text);
+    return true;
 }
 
 bool key_expect(struct loader *loader, const struct key *key, const struct node *node,
@@ -116,7 +138,8 @@ bool key_expect(struct loader *loader, const struct key *key, const struct node 
     if (kind == NODE_MAP)
         return loader_fail(loader, node, "%s takes a map, not %s; write one such as {%s}",
                            key->name, describe(node).text, key->example);
-    return loader_fail(loader, node, "%s takes a plain value here, not %s; write one such as %s",
+    return key_check_ipv6(loader, node) &&
+           loader_fail(loader, node, "%s takes a plain value here, not %s; write one such as %s",
                        key->name, describe(node).text, key->example);
 }
 

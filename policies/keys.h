@@ -83,6 +83,9 @@ bool key_read_members(struct loader *loader, const struct key *section, const st
 bool key_expect(struct loader *loader, const struct key *key, const struct node *node,
                 enum node_kind kind);
 
+/* Fails for an IPv6 address with no quotes, which YAML took for a list or a map. */
+bool key_check_ipv6(struct loader *loader, const struct node *node);
+
 /* A flag can hold any bytes, but what is kept must be fit to write as YAML. */
 bool key_check_utf8(struct loader *loader, const struct node *node);
 

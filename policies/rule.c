@@ -58,6 +58,11 @@ static bool is_ascii(uint8_t byte)
     return byte < 0x80;
 }
 
+static bool is_not_control(uint8_t byte)
+{
+    return byte_is_blank(byte) || (byte >= ' ' && byte != 0x7f);
+}
+
 static bool is_not_separator(uint8_t byte)
 {
     return !byte_is_blank(byte) && byte != ',' && byte != ';';
@@ -113,17 +118,16 @@ static bool explain_name(struct cursor text, struct cursor host, struct error *e
                          "%s is ambiguous; write %s for that name, \"*.%s\" for one more label, "
                          "or \"**.%s\" for any number",
                          quote(text).text, name.text, name.text, name.text);
-    if (cursor_skip_prefix(&host, "*.") || cursor_skip_prefix(&host, "**."))
-        rest = host;
-    if (cursor_contains(host, '*'))
+    if (cursor_contains(rest, '*') ||
+        (cursor_contains(lead, '*') && !cursor_equals(lead, "*.") && !cursor_equals(lead, "**.")))
         return error_set(error,
                          "%s has a star that is not the whole first label; write "
                          "\"*.example.com\" for one more label, or \"**.example.com\" for any "
                          "number",
                          quote(text).text);
     if (cursor_take_until(&rest, '/', &host) && hostname_parse(host, &name))
-        return error_set(error, "%s has a path, and a rule covers a whole host; write %s",
-                         quote(text).text, name.text);
+        return error_set(error, "%s has a path, and a rule covers a whole host; write %.*s%s",
+                         quote(text).text, CURSOR_PRINT(lead), name.text);
     return error_set(error,
                      "%s is not a host name; write labels of 1 to 63 letters, digits, - and _, "
                      "joined by dots",
@@ -205,11 +209,9 @@ static bool parse_url(struct cursor text, struct cursor *authority, uint16_t *po
     cursor_skip_prefix(&rest, "/");
     if (cursor_at_end(&rest))
         return true;
-    return error_set(error,
-                     "%s has a path, and a rule covers a whole host; write %s for this port, or "
-                     "leave the rule out",
-                     quote(text).text,
-                     printable(cursor_make(text.data, text.length - rest.length)).text);
+    return error_set(
+        error, "%s has a path, and a rule covers a whole host; write %s to cover all of it",
+        quote(text).text, printable(cursor_make(text.data, text.length - rest.length)).text);
 }
 
 /* Mistakes that the parts of a rule, taken one at a time, would explain badly. */
@@ -226,6 +228,8 @@ static bool check_characters(struct cursor text, struct error *error)
                          "%s is not ASCII; write an international name in its xn-- form, and "
                          "remove curly quotes and invisible characters",
                          quote(text).text);
+    if (!cursor_all(text, is_not_control))
+        return error_set(error, "%s holds a control character; remove it", quote(text).text);
     if (cursor_skip_suffix(&first, ":") && port_parse(cursor_trim(rest), &port))
         return error_set(error, "%s has a space before its port; write %s:%u", quote(text).text,
                          printable(first).text, port);

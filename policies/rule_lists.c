@@ -113,27 +113,20 @@ static bool read_private(struct loader *loader, const struct key *key, const str
     return true;
 }
 
-/* Fails for text that YAML took for a list or a map, though its author meant one rule. */
+/* Fails for text that YAML took for a map, though its author meant one rule. */
 static bool check_misreading(struct loader *loader, const struct key *key, const struct node *node)
 {
-    struct cursor first, second;
+    struct cursor name;
     uint16_t port;
 
-    if (node->count != (node->kind == NODE_MAP ? 2 : 1))
+    if (node->kind != NODE_MAP || node->count != 2)
         return true;
-    first = node_text(&node->children[0]);
-    if (node->kind == NODE_LIST)
-        return !memmem(first.data, first.length, "::", 2) ||
-               loader_fail(loader, node, "YAML misreads the IPv6 address [%s]; write it in quotes",
-                           printable(first).text);
-    second = node_text(&node->children[1]);
-    if (cursor_contains(first, ':') && node->children[1].kind == NODE_NULL)
-        return loader_fail(loader, node, "YAML misreads the IPv6 address %s:; write it in quotes",
-                           printable(first).text);
-    if (port_parse(second, &port) && !key_find(key, first) && spelling_distance(first, "ports") > 1)
+    name = node_text(&node->children[0]);
+    if (port_parse(node_text(&node->children[1]), &port) && !key_find(key, name) &&
+        spelling_distance(name, "ports") > 1)
         return loader_fail(loader, node, "YAML reads \"%s: %u\" as a map; remove the space",
-                           printable(first).text, port);
-    return true;
+                           printable(name).text, port);
+    return key_check_ipv6(loader, node);
 }
 
 static bool read_map(struct loader *loader, const struct key *key, enum rule_list list,
@@ -181,9 +174,14 @@ static int compare_rules(const void *left, const void *right)
     return order ? order : (a->line > b->line) - (a->line < b->line);
 }
 
+/* What policy_format wrote is in order already. */
 static bool sort_rules(struct rule *rules, size_t count)
 {
-    if (count > 0)
+    size_t in_order = 1;
+
+    while (in_order < count && compare_rules(&rules[in_order - 1], &rules[in_order]) <= 0)
+        in_order++;
+    if (in_order < count)
         qsort(rules, count, sizeof(*rules), compare_rules);
     return true;
 }

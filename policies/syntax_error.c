@@ -84,9 +84,8 @@ static bool blame_ipv6(struct cursor text, struct position *fault, struct error 
 static bool blame_tab(struct cursor text, struct position *fault, struct error *error)
 {
     struct cursor line = line_at(text, fault->line);
-    size_t indent;
+    size_t indent = cursor_take_while(&line, is_space).length;
 
-    indent = cursor_take_while(&line, is_space).length;
     indent += cursor_skip_prefix(&line, "-");
     indent += cursor_take_while(&line, is_space).length;
     if (!cursor_skip_prefix(&line, "\t") || fault->column > indent + 1)
@@ -94,6 +93,39 @@ static bool blame_tab(struct cursor text, struct position *fault, struct error *
     fault->column = (unsigned)indent + 1;
     error_set(error, "YAML does not allow a tab here; indent with spaces");
     return true;
+}
+
+/* Word processors and web pages put these where YAML wants a plain space or quote. */
+static bool blame_lookalike(struct cursor text, struct position *fault, struct error *error)
+{
+    for (unsigned number = MAX(fault->line - 1, 1); number <= fault->line; number++) {
+        struct cursor line = line_at(text, number);
+        uint32_t character;
+
+        for (unsigned column = 1; cursor_take_utf8(&line, &character) && character != '#';
+             column++) {
+            if (character == 0xa0 || character == 0x3000 || character == 0xfeff ||
+                (character >= 0x2000 && character <= 0x202f)) {
+                *fault = (struct position){number, column};
+                error_set(error, "U+%04X is not a plain space, dash or quote; type it again",
+                          character);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* A remedy for what libyaml found on `line`, or NULL. */
+static const char *find_remedy(const char *problem, struct cursor line)
+{
+    if (cursor_skip_prefix(&line, "```"))
+        return "remove this Markdown fence";
+    if (strstr(problem, "Unicode character escape"))
+        return "write the character itself, not a surrogate pair";
+    if (strstr(problem, "mapping values are not allowed"))
+        return "check the indent, and write HOST:PORT with no space";
+    return NULL;
 }
 
 bool syntax_error_key(struct cursor text, struct position *fault, struct error *error)
@@ -123,6 +155,8 @@ static bool explain_encoding(const yaml_parser_t *parser, struct cursor text,
 bool syntax_error_explain(const yaml_parser_t *parser, struct cursor text, struct position *fault,
                           struct error *error)
 {
+    const char *remedy;
+
     if (parser->error == YAML_MEMORY_ERROR)
         return error_no_memory(error);
     if (parser->error == YAML_READER_ERROR)
@@ -132,9 +166,13 @@ bool syntax_error_explain(const yaml_parser_t *parser, struct cursor text, struc
         return syntax_error_alias(text, *fault, error);
     }
     *fault = position_from_mark(parser->problem_mark);
-    if (blame_tab(text, fault, error) || blame_ipv6(text, fault, error))
+    if (blame_tab(text, fault, error) || blame_ipv6(text, fault, error) ||
+        blame_lookalike(text, fault, error))
         return false;
     error_set(error, "this is not valid YAML: %s", parser->problem);
+    remedy = find_remedy(parser->problem, line_at(text, fault->line));
+    if (remedy)
+        return error_advise(error, "%s", remedy);
     if (parser->context && parser->context_mark.line != parser->problem_mark.line)
         return error_advise(error, "check the indents, quotes and brackets from line %u on",
                             position_from_mark(parser->context_mark).line);
