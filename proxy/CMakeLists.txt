@@ -1,0 +1,1 @@
+folder_library(proxy base policies audit dns PkgConfig::event)

@@ -1,0 +1,221 @@
+/*
+ * The request goes out rebuilt, and its body framed by us, so the origin cannot find a request in
+ * it that we did not. The response comes back as it is; we only follow it to its end. The two move
+ * at the same time, since a server may answer before it has read everything.
+ */
+#include "proxy/exchange.h"
+
+#include "proxy/passage.h"
+
+enum progress {
+    PROGRESS_MOVED,
+    PROGRESS_BLOCKED,
+    PROGRESS_DONE,
+    PROGRESS_CUT, /* the sender left or failed first */
+    PROGRESS_INVALID,
+};
+
+static enum progress from_io(enum io result)
+{
+    if (result == IO_MOVED)
+        return PROGRESS_MOVED;
+    return result == IO_BLOCKED ? PROGRESS_BLOCKED : PROGRESS_CUT;
+}
+
+/* Chunk extensions and trailers are dropped. */
+static void append_reframed(struct buffer *out, struct cursor data, const struct http_body *body)
+{
+    if (!cursor_at_end(&data)) {
+        buffer_printf(out, "%zx\r\n", data.length);
+        buffer_append_cursor(out, data);
+        buffer_append_string(out, "\r\n");
+    } else if (body->state == BODY_DONE) {
+        buffer_append_string(out, "0\r\n\r\n");
+    }
+}
+
+static enum progress pass_chunks(struct stream *from, struct stream *to, struct http_body *body,
+                                 bool reframe)
+{
+    struct cursor whole = buffer_view(&from->in), rest = whole, data;
+    enum parse result = PARSE_MORE;
+
+    while (body->state != BODY_DONE && (result = http_body_take(body, &rest, &data)) == PARSE_DONE)
+        if (reframe)
+            append_reframed(&to->out, data, body);
+    if (result == PARSE_INVALID)
+        return PROGRESS_INVALID;
+    if (rest.length == whole.length)
+        return from_io(stream_fill(from));
+    whole.length -= rest.length;
+    if (!reframe)
+        buffer_append_cursor(&to->out, whole);
+    stream_consume(from, whole.length);
+    return PROGRESS_MOVED;
+}
+
+static enum progress pass_body(struct session *session, struct stream *from, struct stream *to,
+                               struct http_body *body)
+{
+    uint64_t unlimited = UINT64_MAX;
+    enum io result;
+
+    if (!stream_flush(to))
+        return PROGRESS_BLOCKED;
+    if (body->state == BODY_DONE)
+        return PROGRESS_DONE;
+    if (http_body_is_chunked(body))
+        return pass_chunks(from, to, body, to == session->origin);
+    result = stream_pass(from, to, &session->proxy->pipes,
+                         body->state == BODY_COUNTED ? &body->remaining : &unlimited);
+    if (body->state == BODY_COUNTED ? body->remaining == 0 : result == IO_ENDED) {
+        body->state = BODY_DONE;
+        return PROGRESS_MOVED;
+    }
+    return from_io(result);
+}
+
+/* After the request, a client's FIN is passed on, and anything else that it sends waits its turn.
+ */
+static enum progress pass_request(struct session *session)
+{
+    struct stream *client = &session->client, *origin = session->origin;
+    enum progress progress = pass_body(session, client, origin, &session->exchange->request.body);
+
+    if (progress != PROGRESS_DONE)
+        return progress;
+    if (buffer_length(&client->in) == 0 && stream_fill(client) == IO_ENDED)
+        stream_shut(origin);
+    return stream_has_failed(client) ? PROGRESS_CUT : PROGRESS_DONE;
+}
+
+static enum progress pass_response_head(struct session *session)
+{
+    struct exchange *exchange = session->exchange;
+    struct stream *origin = session->origin;
+    struct cursor input = buffer_view(&origin->in), head;
+    enum parse scanned = http_scan_head(input, &exchange->response_scanned);
+
+    if (scanned == PARSE_MORE)
+        return from_io(stream_fill(origin));
+    head = cursor_take_up_to(&input, exchange->response_scanned);
+    if (scanned == PARSE_INVALID ||
+        !http_parse_response(head, exchange->is_head, &exchange->response) ||
+        (exchange->response.status == 101 && !exchange->request.wants_websocket))
+        return PROGRESS_INVALID;
+    buffer_append_cursor(&session->client.out, head);
+    stream_consume(origin, head.length);
+    exchange->response_scanned = 0;
+    exchange->was_continued |= exchange->response.status == 100;
+    exchange->has_response = exchange->response.status >= 200 || exchange->response.status == 101;
+    return PROGRESS_MOVED;
+}
+
+static enum progress pass_response(struct session *session)
+{
+    struct exchange *exchange = session->exchange;
+
+    if (exchange->has_response)
+        return pass_body(session, session->origin, &session->client, &exchange->response.body);
+    return stream_flush(&session->client) ? pass_response_head(session) : PROGRESS_BLOCKED;
+}
+
+static enum progress take_turn(struct session *session, enum progress (*pass)(struct session *))
+{
+    enum progress progress = PROGRESS_MOVED;
+
+    for (int turn = 0; turn < SESSION_TURN && progress == PROGRESS_MOVED; turn++)
+        progress = pass(session);
+    return progress;
+}
+
+static enum step hang_up(struct session *session, const char *error)
+{
+    passage_close(session, error);
+    return session_enter(session, SESSION_FAREWELL);
+}
+
+static enum step end_on_bad_request(struct session *session, enum progress progress)
+{
+    struct denial denial = {
+        .decision.reason = REASON_MALFORMED,
+        .host = &session->host,
+        .port = session->port,
+        .why = "the chunks of its HTTP request are malformed",
+    };
+
+    if (progress == PROGRESS_CUT)
+        return session_abort(session, "the client left in mid-request");
+    stream_abort(session->origin);
+    if (session->exchange->has_response)
+        session->protocol = PROTOCOL_TCP; /* too late for a 403 */
+    return session_deny(session, &denial);
+}
+
+static enum step end_on_bad_response(struct session *session, enum progress progress)
+{
+    const struct exchange *exchange = session->exchange;
+    const struct stream *origin = session->origin;
+    const char *error = progress == PROGRESS_INVALID ? "its response is malformed"
+                        : origin->error              ? strerror(origin->error)
+                                                     : "it closed the connection early";
+
+    /* When a server drops a kept-alive connection, clients know to try again; a 502 they show. */
+    if (!exchange->has_response &&
+        !(exchange->is_reused && origin->received == exchange->received_before))
+        return session_fail(session, error);
+    return origin->error || progress == PROGRESS_INVALID ? session_abort(session, error)
+                                                         : hang_up(session, error);
+}
+
+/* The response is through. */
+static enum step finish(struct session *session, enum progress request)
+{
+    struct exchange *exchange = session->exchange;
+    /* A client that got no 100 may or may not send the body, and we could not tell which. */
+    bool is_unclear =
+        request != PROGRESS_DONE && exchange->request.expects_continue && !exchange->was_continued;
+
+    if (exchange->response.status == 101) {
+        free(STEAL(session->exchange));
+        return session_enter(session, SESSION_RELAY);
+    }
+    if (!exchange->request.keeps_alive || !exchange->response.keeps_alive || is_unclear ||
+        session->origin->is_broken || session->origin->is_shut ||
+        buffer_length(&session->origin->in) > 0 || stream_fill(session->origin) != IO_BLOCKED)
+        return hang_up(session, NULL);
+    if (request != PROGRESS_DONE)
+        return request == PROGRESS_MOVED ? STEP_YIELD : STEP_WAIT;
+    free(STEAL(session->exchange));
+    return session_enter(session, SESSION_REQUEST);
+}
+
+static void begin(struct session *session)
+{
+    struct exchange *exchange = session->exchange;
+
+    exchange->is_under_way = true;
+    exchange->is_reused = session->origin->sent > 0;
+    exchange->received_before = session->origin->received;
+    http_rebuild_request(&exchange->request, &session->origin->out);
+    stream_consume(&session->client, exchange->head_length);
+}
+
+enum step exchange_step(struct session *session)
+{
+    enum progress request, response;
+
+    if (!session->exchange->is_under_way)
+        begin(session);
+    request = take_turn(session, pass_request);
+    if (request == PROGRESS_CUT || request == PROGRESS_INVALID)
+        return end_on_bad_request(session, request);
+    response = take_turn(session, pass_response);
+    if (session->client.is_broken)
+        return session_abort(session, "the client left before the response ended");
+    if (response == PROGRESS_CUT || response == PROGRESS_INVALID)
+        return end_on_bad_response(session, response);
+    if (response == PROGRESS_DONE)
+        return finish(session, request);
+    return request == PROGRESS_MOVED || response == PROGRESS_MOVED ? STEP_YIELD : STEP_WAIT;
+}

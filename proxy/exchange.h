@@ -1,0 +1,19 @@
+/* One plain HTTP request and its response. A connection has one at a time. */
+#pragma once
+
+#include "proxy/http_head.h"
+#include "proxy/session.h"
+
+struct exchange {
+    /* Its cursors point into the client's input, and are good until the exchange is under way. */
+    struct http_request request;
+    size_t head_length;
+    bool is_head;
+    bool is_under_way;
+    bool is_reused; /* the origin's connection has carried a request before */
+    bool was_continued;
+    bool has_response; /* the final head has been passed on */
+    size_t response_scanned;
+    uint64_t received_before;
+    struct http_response response;
+};

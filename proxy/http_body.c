@@ -1,0 +1,82 @@
+#include "proxy/http_body.h"
+
+#include "base/macros.h"
+
+enum {
+    TRAILER_FIELDS_MAX = 256,
+    CHUNK_DIGITS_MAX = 16
+};
+
+struct http_body http_body_counted(uint64_t length)
+{
+    return (struct http_body){length > 0 ? BODY_COUNTED : BODY_DONE, length};
+}
+
+static enum parse take_line(struct cursor *input, struct cursor *line)
+{
+    struct cursor rest = *input, window = cursor_take_up_to(&rest, HTTP_CHUNK_LINE_MAX);
+
+    if (!cursor_take_until(&window, '\n', line))
+        return window.length == HTTP_CHUNK_LINE_MAX ? PARSE_INVALID : PARSE_MORE;
+    cursor_skip(input, line->length + 1);
+    return cursor_skip_suffix(line, "\r") && cursor_all(*line, http_is_value_byte) ? PARSE_DONE
+                                                                                   : PARSE_INVALID;
+}
+
+static bool read_chunk_size(struct http_body *body, struct cursor line)
+{
+    struct cursor digits = cursor_take_while(&line, byte_is_hex);
+
+    line = cursor_trim(line);
+    if (digits.length > CHUNK_DIGITS_MAX ||
+        !cursor_to_number(digits, 16, INT64_MAX, &body->remaining) ||
+        !(cursor_at_end(&line) || cursor_skip_prefix(&line, ";")))
+        return false;
+    if (body->remaining > 0)
+        body->state = BODY_CHUNK_DATA;
+    else
+        *body = (struct http_body){BODY_TRAILER, TRAILER_FIELDS_MAX};
+    return true;
+}
+
+static bool read_framing(struct http_body *body, struct cursor line)
+{
+    switch (body->state) {
+    case BODY_CHUNK_SIZE:
+        return read_chunk_size(body, line);
+    case BODY_CHUNK_END:
+        body->state = BODY_CHUNK_SIZE;
+        return cursor_at_end(&line);
+    case BODY_TRAILER:
+        if (cursor_at_end(&line)) {
+            *body = http_body_counted(0);
+            return true;
+        }
+        return cursor_contains(line, ':') && body->remaining-- > 0;
+    default:
+        return false;
+    }
+}
+
+enum parse http_body_take(struct http_body *body, struct cursor *input, struct cursor *data)
+{
+    struct cursor line;
+    enum parse result;
+
+    *data = cursor_make(NULL, 0);
+    if (cursor_at_end(input))
+        return PARSE_MORE;
+    if (body->state == BODY_UNTIL_CLOSE) {
+        *data = cursor_take_up_to(input, input->length);
+        return PARSE_DONE;
+    }
+    if (body->state == BODY_COUNTED || body->state == BODY_CHUNK_DATA) {
+        *data = cursor_take_up_to(input, MIN(body->remaining, input->length));
+        body->remaining -= data->length;
+        if (body->remaining == 0)
+            body->state = body->state == BODY_COUNTED ? BODY_DONE : BODY_CHUNK_END;
+        return PARSE_DONE;
+    }
+    result = take_line(input, &line);
+    return result == PARSE_DONE && !read_framing(body, line) ? PARSE_INVALID : result;
+}

@@ -1,0 +1,42 @@
+/* Follows the framing of an HTTP/1.1 body (RFC 9112 §6 and §7), to find where it ends. */
+#pragma once
+
+#include "base/cursor.h"
+
+enum {
+    HTTP_CHUNK_LINE_MAX = 8192
+};
+
+enum http_body_state {
+    BODY_DONE,
+    BODY_COUNTED, /* `remaining` bytes are left */
+    BODY_UNTIL_CLOSE,
+    BODY_CHUNK_SIZE,
+    BODY_CHUNK_DATA, /* `remaining` bytes are left of this chunk */
+    BODY_CHUNK_END,
+    BODY_TRAILER, /* `remaining` more fields may come */
+};
+
+struct http_body {
+    enum http_body_state state;
+    uint64_t remaining;
+};
+
+struct http_body http_body_counted(uint64_t length);
+
+static inline bool http_body_is_chunked(const struct http_body *body)
+{
+    return body->state >= BODY_CHUNK_SIZE;
+}
+
+/*
+ * Takes the next piece of an unfinished body from `input`: some content, which goes in `data`, or
+ * one line of framing, which leaves `data` empty. PARSE_MORE takes nothing.
+ */
+enum parse http_body_take(struct http_body *body, struct cursor *input, struct cursor *data);
+
+/* What RFC 9110 §5.5 allows in a field's value. */
+static inline bool http_is_value_byte(uint8_t byte)
+{
+    return byte == '\t' || (byte >= ' ' && byte != 0x7f);
+}

@@ -1,0 +1,395 @@
+#include "proxy/http_head.h"
+
+enum {
+    METHOD_MAX = 32
+};
+
+/* RFC 9110 §5.6.2. */
+static bool is_token_byte(uint8_t byte)
+{
+    return byte_is_letter(byte) || byte_is_digit(byte) ||
+           (byte != '\0' && strchr("!#$%&'*+-.^_`|~", byte));
+}
+
+static bool is_method_byte(uint8_t byte)
+{
+    return byte_is_letter(byte) || byte == '-' || byte == '_';
+}
+
+static bool is_target_byte(uint8_t byte)
+{
+    return byte > ' ' && byte != 0x7f;
+}
+
+static bool is_authority_byte(uint8_t byte)
+{
+    return byte != '/' && byte != '?';
+}
+
+static bool is_path_byte(uint8_t byte)
+{
+    return byte != '?' && byte != '#';
+}
+
+enum parse http_sniff(struct cursor input)
+{
+    struct cursor method = cursor_take_while(&input, is_method_byte);
+
+    if (method.length > METHOD_MAX)
+        return PARSE_INVALID;
+    if (cursor_at_end(&input))
+        return PARSE_MORE;
+    return method.length > 0 && cursor_skip_prefix(&input, " ") ? PARSE_DONE : PARSE_INVALID;
+}
+
+/* One empty line before a head is not its end (RFC 9112 §2.2). */
+enum parse http_scan_head(struct cursor input, size_t *length)
+{
+    struct cursor window = cursor_take_up_to(&input, HTTP_HEAD_MAX), rest = window, line;
+
+    cursor_skip(&rest, *length);
+    while (cursor_take_until(&rest, '\n', &line)) {
+        struct cursor seen = cursor_make(window.data, window.length - rest.length);
+
+        *length = seen.length;
+        if (cursor_skip_suffix(&seen, "\n\r\n") || cursor_skip_suffix(&seen, "\n\n"))
+            return PARSE_DONE;
+    }
+    *length = window.length;
+    return window.length == HTTP_HEAD_MAX ? PARSE_INVALID : PARSE_MORE;
+}
+
+static bool take_line(struct cursor *head, struct cursor *line)
+{
+    return cursor_take_until(head, '\n', line) && cursor_skip_suffix(line, "\r");
+}
+
+/* No space before the colon, and no folded lines: both have been used to hide a field. */
+static bool split_field(struct cursor line, struct cursor *name, struct cursor *value)
+{
+    *name = cursor_take_while(&line, is_token_byte);
+    if (cursor_at_end(name) || !cursor_skip_prefix(&line, ":") ||
+        !cursor_all(line, http_is_value_byte))
+        return false;
+    *value = cursor_trim(line);
+    return true;
+}
+
+static bool take_list_item(struct cursor *list, struct cursor *item)
+{
+    while (cursor_take_field(list, ',', item)) {
+        *item = cursor_trim(*item);
+        if (!cursor_at_end(item))
+            return true;
+    }
+    return false;
+}
+
+static bool list_has(struct cursor list, const char *wanted)
+{
+    struct cursor item;
+
+    while (take_list_item(&list, &item))
+        if (cursor_equals_caseless(item, wanted))
+            return true;
+    return false;
+}
+
+static bool take_version(struct cursor *line, unsigned *minor)
+{
+    *minor = cursor_skip_prefix(line, "HTTP/1.1");
+    return *minor == 1 || cursor_skip_prefix(line, "HTTP/1.0");
+}
+
+static bool read_authority(struct cursor text, struct http_authority *authority)
+{
+    struct cursor host;
+
+    if (authority->is_given || !host_port_split(text, &host, &authority->port) ||
+        !host_parse(host, &authority->host))
+        return false;
+    authority->is_given = true;
+    /* Without brackets, part of an IPv6 address could be a port. */
+    return !cursor_contains(host, ':') || cursor_skip_prefix(&text, "[");
+}
+
+static bool read_target(struct cursor target, struct http_request *request)
+{
+    struct cursor rest = target;
+
+    if (cursor_equals(request->method, "CONNECT")) {
+        request->form = FORM_AUTHORITY;
+        return read_authority(target, &request->target) && request->target.port != 0;
+    }
+    if (cursor_skip_prefix(&rest, "/") ||
+        (cursor_equals(target, "*") && cursor_equals(request->method, "OPTIONS"))) {
+        request->path = target;
+        return true;
+    }
+    request->form = FORM_ABSOLUTE;
+    request->scheme = cursor_take_while(&rest, byte_is_letter);
+    if (cursor_at_end(&request->scheme) || !cursor_skip_prefix(&rest, "://") ||
+        !read_authority(cursor_take_while(&rest, is_authority_byte), &request->target))
+        return false;
+    request->path = rest;
+    return true;
+}
+
+static bool read_request_line(struct cursor line, struct http_request *request)
+{
+    struct cursor method = cursor_take_while(&line, is_method_byte), target;
+
+    if (cursor_at_end(&method) || method.length > METHOD_MAX || !cursor_skip_prefix(&line, " "))
+        return false;
+    target = cursor_take_while(&line, is_target_byte);
+    if (!cursor_skip_prefix(&line, " ") || !take_version(&line, &request->minor_version) ||
+        !cursor_at_end(&line))
+        return false;
+    request->method = method;
+    /* Some servers would take "connect" for CONNECT, and open a tunnel that nobody checked. */
+    return (cursor_equals(method, "CONNECT") || !cursor_equals_caseless(method, "CONNECT")) &&
+           read_target(target, request);
+}
+
+static bool read_host(struct cursor value, struct http_request *request)
+{
+    return read_authority(value, &request->host);
+}
+
+static bool is_framed(const struct http_request *request)
+{
+    return request->has_length || http_body_is_chunked(&request->body);
+}
+
+/* RFC 9112 §6.3: a body has one framing, stated once. */
+static bool read_length(struct cursor value, struct http_request *request)
+{
+    uint64_t length;
+
+    if (is_framed(request) || !cursor_to_number(value, 10, INT64_MAX, &length))
+        return false;
+    request->has_length = true;
+    request->body = http_body_counted(length);
+    return true;
+}
+
+static bool read_coding(struct cursor value, struct http_request *request)
+{
+    if (is_framed(request) || request->minor_version == 0 ||
+        !cursor_equals_caseless(value, "chunked"))
+        return false;
+    request->body.state = BODY_CHUNK_SIZE;
+    return true;
+}
+
+static bool read_options(struct cursor value, struct http_request *request)
+{
+    struct cursor option;
+
+    while (take_list_item(&value, &option)) {
+        if (request->option_count == HTTP_OPTIONS_MAX)
+            return false;
+        request->options[request->option_count++] = option;
+    }
+    return true;
+}
+
+static bool read_upgrade(struct cursor value, struct http_request *request)
+{
+    request->wants_websocket |= list_has(value, "websocket");
+    return true;
+}
+
+static bool read_expectation(struct cursor value, struct http_request *request)
+{
+    request->expects_continue |= list_has(value, "100-continue");
+    return true;
+}
+
+static const struct known_field {
+    const char *name;
+    bool (*read)(struct cursor value, struct http_request *request);
+    bool is_forwarded;
+} known_fields[] = {
+    {"connection", read_options, false},
+    {"content-length", read_length, false},
+    {"expect", read_expectation, true},
+    {"host", read_host, false},
+    {"http2-settings", NULL, false},
+    {"keep-alive", NULL, false},
+    {"proxy-authorization", NULL, false},
+    {"proxy-connection", read_options, false},
+    {"te", NULL, false},
+    {"trailer", NULL, false},
+    {"transfer-encoding", read_coding, false},
+    {"upgrade", read_upgrade, false},
+};
+
+static const struct known_field *find_known(struct cursor name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(known_fields); i++)
+        if (cursor_equals_caseless(name, known_fields[i].name))
+            return &known_fields[i];
+    return NULL;
+}
+
+static bool has_option(const struct http_request *request, struct cursor wanted)
+{
+    for (size_t i = 0; i < request->option_count; i++)
+        if (request->options[i].length == wanted.length &&
+            strncasecmp((const char *)request->options[i].data, (const char *)wanted.data,
+                        wanted.length) == 0)
+            return true;
+    return false;
+}
+
+static bool read_fields(struct cursor fields, struct http_request *request)
+{
+    struct cursor line, name, value;
+
+    for (size_t count = 0; take_line(&fields, &line); count++) {
+        const struct known_field *known;
+
+        if (cursor_at_end(&line))
+            return cursor_at_end(&fields);
+        if (count == HTTP_FIELDS_MAX || !split_field(line, &name, &value))
+            return false;
+        known = find_known(name);
+        if (known && known->read && !known->read(value, request))
+            return false;
+    }
+    return false;
+}
+
+bool http_parse_request(struct cursor head, struct http_request *request)
+{
+    struct cursor line;
+    bool has_body, is_fetch;
+
+    *request = (struct http_request){0};
+    cursor_skip_prefix(&head, "\r\n");
+    if (!take_line(&head, &line) || !read_request_line(line, request) ||
+        !read_fields(head, request))
+        return false;
+    request->fields = head;
+    has_body = request->body.state != BODY_DONE;
+    is_fetch = cursor_equals(request->method, "GET") || cursor_equals(request->method, "HEAD");
+    request->wants_websocket &= has_option(request, cursor_from_string("upgrade")) && !has_body &&
+                                cursor_equals(request->method, "GET") &&
+                                request->minor_version == 1;
+    /* A server that ignores the body of a GET would read it as a next request, which we never saw.
+     */
+    request->keeps_alive =
+        !has_option(request, cursor_from_string("close")) && !(is_fetch && has_body) &&
+        (request->minor_version == 1 || has_option(request, cursor_from_string("keep-alive")));
+    return request->form != FORM_AUTHORITY || !has_body;
+}
+
+const struct http_authority *http_request_authority(const struct http_request *request)
+{
+    if (request->target.is_given)
+        return &request->target;
+    return request->host.is_given ? &request->host : NULL;
+}
+
+struct cursor http_request_bare_path(const struct http_request *request)
+{
+    struct cursor path = request->path, bare = cursor_take_while(&path, is_path_byte);
+
+    return cursor_at_end(&bare) && request->form == FORM_ABSOLUTE ? cursor_from_string("/") : bare;
+}
+
+static void append_start(const struct http_request *request, struct buffer *head)
+{
+    const struct http_authority *authority = http_request_authority(request);
+    struct host_text host = host_format(&authority->host, authority->port);
+    bool needs_brackets = authority->port == 0 && strchr(host.text, ':');
+    struct cursor path = request->path;
+    bool needs_slash = request->form == FORM_ABSOLUTE && !cursor_skip_prefix(&path, "/");
+
+    buffer_append_cursor(head, request->method);
+    buffer_append_string(head, needs_slash ? " /" : " ");
+    buffer_append_cursor(head, request->path);
+    buffer_printf(head, " HTTP/1.%u\r\nHost: %s%s%s\r\n", request->minor_version,
+                  needs_brackets ? "[" : "", host.text, needs_brackets ? "]" : "");
+}
+
+void http_rebuild_request(const struct http_request *request, struct buffer *head)
+{
+    struct cursor fields = request->fields, line, name, value;
+
+    append_start(request, head);
+    while (take_line(&fields, &line) && split_field(line, &name, &value)) {
+        const struct known_field *known = find_known(name);
+
+        if ((known && !known->is_forwarded) || has_option(request, name))
+            continue;
+        buffer_append_cursor(head, name);
+        buffer_append_string(head, ": ");
+        buffer_append_cursor(head, value);
+        buffer_append_string(head, "\r\n");
+    }
+    if (request->has_length)
+        buffer_printf(head, "Content-Length: %ju\r\n", (uintmax_t)request->body.remaining);
+    else if (http_body_is_chunked(&request->body))
+        buffer_append_string(head, "Transfer-Encoding: chunked\r\n");
+    if (request->wants_websocket)
+        buffer_append_string(head, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
+    else if (!request->keeps_alive)
+        buffer_append_string(head, "Connection: close\r\n");
+    else if (request->minor_version == 0)
+        buffer_append_string(head, "Connection: keep-alive\r\n");
+    buffer_append_string(head, "\r\n");
+}
+
+static bool read_status_line(struct cursor line, struct http_response *response)
+{
+    struct cursor digits;
+    uint64_t status;
+    unsigned minor;
+
+    if (!take_version(&line, &minor) || !cursor_take_word(&line, &digits) ||
+        !cursor_to_number(digits, 10, 999, &status) || status < 100)
+        return false;
+    response->status = (unsigned)status;
+    response->keeps_alive = minor == 1;
+    return true;
+}
+
+/* Whatever is unclear about a response's length, the end of the connection settles. */
+bool http_parse_response(struct cursor head, bool answers_head, struct http_response *response)
+{
+    struct http_body body = {BODY_UNTIL_CLOSE, 0};
+    struct cursor line, name;
+    unsigned framings = 0;
+    bool closes = false;
+    uint64_t length;
+
+    cursor_take_while(&head, byte_is_blank);
+    if (!cursor_take_until(&head, '\n', &line) || !read_status_line(line, response))
+        return false;
+    while (cursor_take_until(&head, '\n', &line)) {
+        if (!cursor_take_until(&line, ':', &name))
+            continue;
+        line = cursor_trim(line);
+        if (cursor_equals_caseless(name, "connection")) {
+            closes |= list_has(line, "close");
+            response->keeps_alive |= list_has(line, "keep-alive");
+        } else if (cursor_equals_caseless(name, "transfer-encoding")) {
+            framings += cursor_equals_caseless(line, "chunked") ? 1 : 2;
+            body.state = BODY_CHUNK_SIZE;
+        } else if (cursor_equals_caseless(name, "content-length")) {
+            length = 0;
+            framings += cursor_to_number(line, 10, INT64_MAX, &length) ? 1 : 2;
+            body = http_body_counted(length);
+        }
+    }
+    if (answers_head || response->status < 200 || response->status == 204 ||
+        response->status == 304)
+        body = http_body_counted(0);
+    else if (framings != 1)
+        body.state = BODY_UNTIL_CLOSE;
+    response->body = body;
+    response->keeps_alive &= !closes && body.state != BODY_UNTIL_CLOSE;
+    return true;
+}

@@ -1,0 +1,16 @@
+/* A session's way to one origin: its verdict, its records and its end. */
+#pragma once
+
+#include "proxy/session.h"
+
+/* Logs a denied connection, and the HTTP request that asked for it, if one did. */
+void passage_record_denial(struct session *session, const struct denial *denial);
+
+/* Closes the origin and logs that, if a passage is open. `error` may be NULL. */
+void passage_close(struct session *session, const char *error);
+
+/* The same for a session that is being freed in any state: a lookup under way is logged too. */
+void passage_abandon(struct session *session);
+
+/* Whether today's policy still allows a connected passage. If not, it has been cut. */
+bool passage_holds(struct session *session);

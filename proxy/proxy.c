@@ -1,0 +1,71 @@
+#include "proxy/proxy.h"
+
+#include "proxy/passage.h"
+#include "proxy/session.h"
+
+/* Other denials wait for the log and linger. This one cannot: the descriptor is needed back. */
+static void refuse_excess(struct session *session, const char *remedy)
+{
+    struct host host = host_from_address(&session->destination.address);
+    struct denial denial = {
+        .decision.reason = REASON_LIMIT,
+        .why = "too many connections are open",
+        .remedy = remedy,
+    };
+
+    if (session->via == VIA_TRANSPARENT) {
+        checkpoint_name_address(session->proxy->checkpoint, &session->destination, &host);
+        denial.host = &host;
+        denial.port = session->port;
+    }
+    session_deny(session, &denial);
+    stream_flush(&session->client);
+    session_free(session);
+}
+
+void proxy_accept(struct proxy *proxy, int fd, enum entrance entrance, const struct address *client)
+{
+    struct session *session = session_new(proxy, fd, entrance, client);
+
+    if (!session)
+        return;
+    if (proxy->session_count > proxy->checkpoint->policy->limits.connections)
+        refuse_excess(session, "raise limits.connections");
+    else if (proxy->session_count > proxy->descriptor_room)
+        refuse_excess(session, "raise the hard limit on open files");
+    else
+        session_run(session);
+}
+
+void proxy_recheck(struct proxy *proxy)
+{
+    for (struct session *session = LIST_FIRST(&proxy->sessions), *next; session; session = next) {
+        next = LIST_NEXT(session, link);
+        if (session->origin && !passage_holds(session))
+            session_free(session);
+    }
+}
+
+bool proxy_is_delivering(const struct proxy *proxy, uint64_t *progress)
+{
+    const struct session *session;
+    bool is_delivering = false;
+
+    *progress = 0;
+    LIST_FOREACH(session, &proxy->sessions, link) {
+        const struct stream *origin = session->origin;
+
+        if (origin)
+            *progress += origin->sent;
+        if (session->state != SESSION_FAREWELL &&
+            (!origin || !(origin->is_shut || origin->is_broken) || stream_has_backlog(origin)))
+            is_delivering = true;
+    }
+    return is_delivering;
+}
+
+void proxy_free(struct proxy *proxy)
+{
+    while (!LIST_EMPTY(&proxy->sessions))
+        session_free(LIST_FIRST(&proxy->sessions));
+}

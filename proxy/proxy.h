@@ -1,0 +1,41 @@
+/* The proxy: every TCP connection that the workload makes, captured or sent to it on purpose. */
+#pragma once
+
+#include "dns/checkpoint.h"
+#include "proxy/pipes.h"
+
+enum entrance {
+    ENTRANCE_TRANSPARENT, /* redirected by the kernel */
+    ENTRANCE_EXPLICIT,    /* CONNECT and absolute-form HTTP */
+};
+
+enum {
+    PROXY_OWN_PORTS_MAX = 32
+};
+
+struct proxy {
+    struct event_base *base;
+    struct checkpoint *checkpoint;
+    size_t descriptor_room; /* how many connections there are descriptors for */
+
+    /* Where our listeners are, if they are in the network that we dial in. */
+    uint16_t own_ports[PROXY_OWN_PORTS_MAX];
+    size_t own_port_count;
+
+    LIST_HEAD(, session) sessions;
+    size_t session_count;
+    struct pipes pipes;
+};
+
+/* Takes a non-blocking connection. */
+void proxy_accept(struct proxy *proxy, int fd, enum entrance entrance,
+                  const struct address *client);
+
+/* After the policy has changed, cuts the connections that it now denies. */
+void proxy_recheck(struct proxy *proxy);
+
+/* Whether something that a client sent is still on its way out. `progress` changes as it moves. */
+bool proxy_is_delivering(const struct proxy *proxy, uint64_t *progress);
+
+/* Ends and logs every connection. */
+void proxy_free(struct proxy *proxy);

@@ -1,0 +1,48 @@
+/* Passes bytes both ways, unread, until both directions have ended. */
+#include "proxy/passage.h"
+
+enum {
+    BACKLOG_POLL_MS = 100
+};
+
+/* IO_MOVED means that its turn is up. A FIN is passed on after the last byte before it. */
+static enum io pump(struct session *session, struct stream *from, struct stream *to)
+{
+    enum io result = IO_MOVED;
+    uint64_t unlimited = UINT64_MAX;
+
+    for (int turn = 0; turn < SESSION_TURN && result == IO_MOVED; turn++)
+        result = stream_pass(from, to, &session->proxy->pipes, &unlimited);
+    if (result == IO_ENDED)
+        stream_shut(to);
+    return result;
+}
+
+enum step relay_step(struct session *session)
+{
+    struct stream *client = &session->client, *origin = session->origin;
+    enum io outward = pump(session, client, origin);
+    enum io inward = pump(session, origin, client);
+    const struct stream *survivor = NULL;
+
+    if (outward == IO_FAILED || inward == IO_FAILED)
+        return session_abort(session,
+                             strerror(inward == IO_FAILED ? origin->error : client->error));
+    /* A peer that has closed altogether hears no more, but the other gets all that it sent. */
+    if (outward == IO_ENDED && client->is_broken)
+        survivor = origin;
+    else if (inward == IO_ENDED && origin->is_broken)
+        survivor = client;
+    if ((outward == IO_ENDED && inward == IO_ENDED) ||
+        (survivor && !stream_has_backlog(survivor))) {
+        passage_close(session, NULL);
+        return STEP_END;
+    }
+    /* A write that fails makes its stream readable, and the first pump may have missed that. */
+    if (outward == IO_MOVED || inward == IO_MOVED ||
+        (client->is_broken && client->is_readable && !client->has_ended && stream_flush(origin)))
+        return STEP_YIELD;
+    if (survivor)
+        session_set_timer(session, BACKLOG_POLL_MS);
+    return STEP_WAIT;
+}

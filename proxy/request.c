@@ -1,0 +1,149 @@
+/* Waits for a whole HTTP request head, and works out the host and port that it is for. */
+#include <stdio.h>
+
+#include "proxy/exchange.h"
+#include "proxy/passage.h"
+
+static enum step deny(struct session *session, enum reason reason, const char *why)
+{
+    /* A client of the explicit proxy may not have said yet where it is going. */
+    bool is_known = session->via != VIA_HTTP || reason == REASON_NAME_MISMATCH ||
+                    (session->exchange && session->exchange->request.target.is_given);
+    struct denial denial = {
+        .decision = {.reason = reason, .protocol = PROTOCOL_HTTP},
+        .host = is_known ? &session->host : NULL,
+        .port = is_known ? session->port : 0,
+        .why = why,
+        .remedy = reason == REASON_PROTOCOL && !why ? NULL : "",
+    };
+
+    return session_deny(session, &denial);
+}
+
+static enum step deny_mismatch(struct session *session, const struct http_authority *other)
+{
+    char why[sizeof(struct host_text) + 64];
+
+    snprintf(why, sizeof(why), "its request also names %s",
+             host_format(&other->host, other->port).text);
+    return deny(session, REASON_NAME_MISMATCH, why);
+}
+
+/* A kept-alive connection keeps its origin only for the same host. */
+static void aim_at(struct session *session, const struct host *host, uint16_t port)
+{
+    if (port != session->port || !host_equal(host, &session->host))
+        passage_close(session, NULL);
+    session->host = *host;
+    session->port = port;
+}
+
+static bool agrees(const struct http_authority *authority, const struct session *session)
+{
+    return !authority->is_given || (host_equal(&authority->host, &session->host) &&
+                                    (authority->port == 0 || authority->port == session->port));
+}
+
+static enum step take_connect(struct session *session, const struct http_authority *target)
+{
+    if (session->via != VIA_HTTP)
+        return deny(session, REASON_PROTOCOL, "CONNECT was sent to a server, not to FWCTL_PROXY");
+    passage_close(session, NULL);
+    aim_at(session, &target->host, target->port);
+    session->via = VIA_CONNECT;
+    stream_consume(&session->client, session->exchange->head_length);
+    free(STEAL(session->exchange));
+    return session_enter(session, SESSION_ADMIT);
+}
+
+static enum step take_request(struct session *session, const struct http_request *request)
+{
+    const struct http_authority *authority = http_request_authority(request);
+
+    if (request->form == FORM_AUTHORITY)
+        return take_connect(session, &request->target);
+    if (session->via == VIA_HTTP && request->form != FORM_ABSOLUTE)
+        return deny(session, REASON_MALFORMED, "a request to a proxy must have a whole URL");
+    if (!authority) {
+        struct host destination = host_from_address(&session->destination.address);
+
+        if (!session->in_tunnel)
+            aim_at(session, &destination, session->port);
+        return deny(session, REASON_NO_NAME, "its HTTP request names no host");
+    }
+    if (!session->in_tunnel)
+        aim_at(session, &authority->host,
+               session->via == VIA_HTTP ? authority->port ?: 80 : session->port);
+    if (request->form == FORM_ABSOLUTE && !cursor_equals_caseless(request->scheme, "http"))
+        return deny(session, REASON_PROTOCOL, "a proxy is asked for other schemes with CONNECT");
+    if (!agrees(&request->target, session))
+        return deny_mismatch(session, &request->target);
+    if (!agrees(&request->host, session))
+        return deny_mismatch(session, &request->host);
+    return session_enter(session, SESSION_ADMIT);
+}
+
+static enum step take_head(struct session *session, struct cursor head)
+{
+    struct exchange *exchange = calloc(1, sizeof(*exchange));
+    bool is_valid;
+
+    if (!exchange)
+        return session_abort(session, "out of memory");
+    session->exchange = exchange;
+    session->head_scanned = 0;
+    exchange->head_length = head.length;
+    is_valid = http_parse_request(head, &exchange->request);
+    exchange->is_head = cursor_equals(exchange->request.method, "HEAD");
+    if (is_valid)
+        return take_request(session, &exchange->request);
+    if (session->via == VIA_HTTP && exchange->request.target.is_given)
+        aim_at(session, &exchange->request.target.host, exchange->request.target.port ?: 80);
+    /* RFC 9113 §3.4: HTTP/2 without TLS, whose requests we cannot check. */
+    if (cursor_skip_prefix(&head, "PRI * HTTP/2.0"))
+        return deny(session, REASON_PROTOCOL, NULL);
+    return deny(session, REASON_MALFORMED, "its HTTP request is malformed or ambiguous");
+}
+
+/* Between requests the client may take as long as it likes, and the origin may hang up. */
+static enum step wait_idle(struct session *session, enum io result)
+{
+    if (result == IO_BLOCKED && !session->has_expired &&
+        (!session->origin ||
+         (buffer_length(&session->origin->in) == 0 && stream_fill(session->origin) == IO_BLOCKED)))
+        return STEP_WAIT;
+    if (session->in_tunnel && !session->origin)
+        return session_deny_silence(session);
+    passage_close(session, NULL);
+    return session_enter(session, SESSION_FAREWELL);
+}
+
+enum step request_read(struct session *session)
+{
+    if (!stream_flush(&session->client))
+        return STEP_WAIT;
+    for (;;) {
+        struct cursor input = buffer_view(&session->client.in), rest = input;
+        enum parse scanned = http_scan_head(input, &session->head_scanned);
+        enum io result;
+
+        if (scanned == PARSE_DONE)
+            return take_head(session, cursor_take_up_to(&input, session->head_scanned));
+        if (scanned == PARSE_INVALID)
+            return deny(session, REASON_MALFORMED, "its HTTP request head is over 64 KiB");
+        cursor_skip_prefix(&rest, "\r\n");
+        if (!cursor_equals(rest, "\r") && http_sniff(rest) == PARSE_INVALID)
+            return deny(session, session->via == VIA_HTTP ? REASON_MALFORMED : REASON_PROTOCOL,
+                        session->via == VIA_HTTP ? "it is not an HTTP request" : NULL);
+        result = stream_fill(&session->client);
+        if (result == IO_MOVED)
+            continue;
+        if (cursor_at_end(&rest))
+            return wait_idle(session, result);
+        if (result != IO_BLOCKED || session->has_expired)
+            return deny(session, REASON_MALFORMED, "its HTTP request was never finished");
+        if (!evtimer_pending(&session->timer, NULL))
+            session_set_timer(session, SESSION_HEAD_TIMEOUT_MS);
+        return STEP_WAIT;
+    }
+}

@@ -1,0 +1,249 @@
+#include "proxy/session.h"
+
+#include <linux/netfilter_ipv4.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "proxy/exchange.h"
+#include "proxy/passage.h"
+
+enum {
+    LINGER_MS = 2000,
+    /* <linux/netfilter_ipv6/ip6_tables.h> clashes with the C library's headers. */
+    IP6T_SO_ORIGINAL_DST = 80,
+};
+
+static enum step say_farewell(struct session *session);
+
+static enum step (*const steps[])(struct session *) = {
+    [SESSION_IDENTIFY] = transparent_identify,
+    [SESSION_SNIFF] = transparent_sniff,
+    [SESSION_HELLO] = tls_read_hello,
+    [SESSION_REQUEST] = request_read,
+    [SESSION_ADMIT] = passage_admit,
+    [SESSION_DIAL] = passage_dial,
+    [SESSION_RELAY] = relay_step,
+    [SESSION_EXCHANGE] = exchange_step,
+    [SESSION_FAREWELL] = say_farewell,
+};
+
+static void carry_on(struct session *session, enum step step)
+{
+    while (step == STEP_AGAIN && !session->waiter.queue)
+        step = steps[session->state](session);
+    if (step == STEP_YIELD)
+        session_set_timer(session, 0);
+    else if (step == STEP_END)
+        session_free(session);
+}
+
+void session_run(void *context)
+{
+    carry_on(context, STEP_AGAIN);
+}
+
+static void on_timer(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    struct session *session = context;
+
+    session->has_expired = true;
+    session_run(session);
+}
+
+void session_set_timer(struct session *session, uint64_t milliseconds)
+{
+    struct timeval interval = clock_interval(milliseconds);
+
+    session->has_expired = false;
+    evtimer_add(&session->timer, &interval);
+}
+
+void session_clear_timer(struct session *session)
+{
+    session->has_expired = false;
+    evtimer_del(&session->timer);
+}
+
+/* A connection that was not redirected has its own address as its destination. */
+static bool find_destination(int fd, const struct address *client, struct endpoint *destination)
+{
+    union socket_address original;
+    socklen_t size = sizeof(original);
+    int result = address_is_v4(client)
+                     ? getsockopt(fd, SOL_IP, SO_ORIGINAL_DST, &original, &size)
+                     : getsockopt(fd, SOL_IPV6, IP6T_SO_ORIGINAL_DST, &original, &size);
+
+    return (result == 0 || getsockname(fd, &original.any, &size) == 0) &&
+           endpoint_from_socket(&original.any, destination);
+}
+
+struct session *session_new(struct proxy *proxy, int fd, enum entrance entrance,
+                            const struct address *client)
+{
+    AUTO_FREE struct session *session = calloc(1, sizeof(*session));
+
+    if (!session || (entrance == ENTRANCE_TRANSPARENT &&
+                     !find_destination(fd, client, &session->destination))) {
+        close(fd);
+        return NULL;
+    }
+    if (!stream_open(&session->client, proxy->base, fd, session_run, session))
+        return NULL;
+    session->client.is_readable = session->client.is_writable = true;
+    session->proxy = proxy;
+    session->client_address = *client;
+    session->port = session->destination.port;
+    evtimer_assign(&session->timer, proxy->base, on_timer, session);
+    if (entrance == ENTRANCE_EXPLICIT) {
+        session->state = SESSION_REQUEST;
+        session->via = VIA_HTTP;
+        session->protocol = PROTOCOL_HTTP;
+        session_set_timer(session, SESSION_HEAD_TIMEOUT_MS);
+    }
+    LIST_INSERT_HEAD(&proxy->sessions, session, link);
+    proxy->session_count++;
+    return STEAL(session);
+}
+
+void session_free(struct session *session)
+{
+    passage_abandon(session);
+    waiter_cancel(&session->waiter);
+    event_del(&session->timer);
+    stream_close(&session->client);
+    free(session->exchange);
+    LIST_REMOVE(session, link);
+    session->proxy->session_count--;
+    free(session);
+}
+
+enum step session_enter(struct session *session, enum session_state state)
+{
+    session_clear_timer(session);
+    session->state = state;
+    return STEP_AGAIN;
+}
+
+static void on_logged(struct waiter *waiter)
+{
+    struct session *session = CONTAINER_OF(waiter, struct session, waiter);
+
+    if (audit_works(&session->proxy->checkpoint->log) || session->state == SESSION_FAREWELL)
+        session_run(session);
+    else
+        carry_on(session, session_fail(session, "the log cannot be written"));
+}
+
+enum step session_enter_once_logged(struct session *session, enum session_state state)
+{
+    session->waiter.wake = on_logged;
+    audit_wait(&session->proxy->checkpoint->log, &session->waiter);
+    return session_enter(session, state);
+}
+
+/*
+ * Closing a socket with unread input sends a reset, which can overtake our last words. So they are
+ * followed by a FIN, and the client's input is thrown away until it ends or has had time enough.
+ */
+static enum step say_farewell(struct session *session)
+{
+    struct stream *client = &session->client;
+    enum io result = IO_MOVED;
+
+    stream_shut(client);
+    for (int turn = 0; turn < SESSION_TURN && result == IO_MOVED; turn++) {
+        buffer_free(&client->in);
+        result = stream_fill(client);
+    }
+    if (result == IO_FAILED || client->is_broken || (result == IO_ENDED && client->is_shut) ||
+        (session->has_expired && !stream_has_backlog(client)))
+        return STEP_END;
+    if (!evtimer_pending(&session->timer, NULL))
+        session_set_timer(session, LINGER_MS);
+    return STEP_WAIT;
+}
+
+static bool expects_http_response(const struct session *session)
+{
+    return session->protocol == PROTOCOL_HTTP ||
+           (session->via == VIA_CONNECT && !session->in_tunnel);
+}
+
+/* Clients show no body for a CONNECT, so the words are in a field as well. */
+static void queue_response(struct session *session, const char *status, const char *words)
+{
+    buffer_printf(&session->client.out,
+                  "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
+                  "Fwctl-Reason: %s\r\nConnection: close\r\n\r\n",
+                  status, strlen("fwctl: \n") + strlen(words), words);
+    if (!session->exchange || !session->exchange->is_head)
+        buffer_printf(&session->client.out, "fwctl: %s\n", words);
+}
+
+/* A protocol with no way to say no gets a reset, and no FIN before it. */
+static void queue_reset(struct session *session)
+{
+    stream_abort(&session->client);
+    session->client.is_broken = true;
+}
+
+static enum step turn_away(struct session *session, const char *words)
+{
+    /* RFC 8446 §6: a fatal access_denied alert. */
+    static const uint8_t alert[] = {21, 3, 3, 0, 2, 2, 49};
+
+    if (expects_http_response(session))
+        queue_response(session, "403 Forbidden", words);
+    else if (session->protocol == PROTOCOL_TLS)
+        buffer_append(&session->client.out, alert, sizeof(alert));
+    else
+        queue_reset(session);
+    return session_enter_once_logged(session, SESSION_FAREWELL);
+}
+
+enum step session_deny(struct session *session, const struct denial *denial)
+{
+    AUTO_BUFFER struct buffer words = buffer_make(DENIAL_TEXT_MAX);
+
+    passage_record_denial(session, denial);
+    checkpoint_explain(session->proxy->checkpoint, denial, &words);
+    return turn_away(session, buffer_string(&words));
+}
+
+/* Browsers connect ahead of need, and scripts probe ports. For an allowed host that is no news. */
+enum step session_deny_silence(struct session *session)
+{
+    struct checkpoint *checkpoint = session->proxy->checkpoint;
+    struct denial denial = {.host = &session->host, .port = session->port};
+
+    denial.decision = policy_decide(checkpoint->policy, &session->host, session->port);
+    if (denial.decision.reason)
+        return session_deny(session, &denial);
+    denial.decision.reason = REASON_NO_NAME;
+    passage_record_denial(session, &denial);
+    queue_reset(session);
+    return session_enter_once_logged(session, SESSION_FAREWELL);
+}
+
+enum step session_fail(struct session *session, const char *error)
+{
+    AUTO_BUFFER struct buffer words = buffer_make(DENIAL_TEXT_MAX);
+
+    passage_close(session, error);
+    buffer_printf(&words, "cannot reach %s (%s)", host_format(&session->host, session->port).text,
+                  error);
+    if (expects_http_response(session))
+        queue_response(session, "502 Bad Gateway", buffer_string(&words));
+    else
+        queue_reset(session);
+    return session_enter_once_logged(session, SESSION_FAREWELL);
+}
+
+enum step session_abort(struct session *session, const char *error)
+{
+    stream_abort(&session->client);
+    if (session->origin)
+        stream_abort(session->origin);
+    passage_close(session, error);
+    return STEP_END;
+}

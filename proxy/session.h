@@ -1,0 +1,115 @@
+/*
+ * One client connection, as a state machine. Every event only sets a flag and calls session_run,
+ * which takes the current state's step until one has to wait.
+ *
+ *     transparent:  IDENTIFY ─┬─ an address or tcp rule ──┐
+ *                             └─ SNIFF ─┬─ HELLO ─────────┤
+ *                                       └─ REQUEST ───────┼─ ADMIT ─ DIAL ─┬─ RELAY
+ *     explicit:                            REQUEST ───────┘                └─ EXCHANGE ─ REQUEST …
+ *
+ * A CONNECT to a tls or http port is admitted twice: for its 200, and again, for good, once the
+ * hello or request inside has named the same host. Any state may end in FAREWELL.
+ */
+#pragma once
+
+#include "proxy/hello.h"
+#include "proxy/proxy.h"
+#include "proxy/stream.h"
+
+enum session_state {
+    SESSION_IDENTIFY, /* transparent.c */
+    SESSION_SNIFF,
+    SESSION_HELLO,   /* tls.c */
+    SESSION_REQUEST, /* request.c */
+    SESSION_ADMIT,   /* passage.c */
+    SESSION_DIAL,
+    SESSION_RELAY,    /* relay.c */
+    SESSION_EXCHANGE, /* exchange.c */
+    SESSION_FAREWELL, /* session.c */
+};
+
+enum step {
+    STEP_AGAIN,
+    STEP_WAIT,  /* for a socket, the timer or the waiter */
+    STEP_YIELD, /* there is more to do, after other connections have had a turn */
+    STEP_END,
+};
+
+enum via {
+    VIA_TRANSPARENT,
+    VIA_CONNECT,
+    VIA_HTTP,
+};
+
+enum {
+    SESSION_HEAD_TIMEOUT_MS = 30000,
+    SESSION_TURN = 16, /* reads, before a busy connection yields */
+};
+
+struct session {
+    struct proxy *proxy;
+    LIST_ENTRY(session) link;
+    enum session_state state;
+    enum via via;
+    enum protocol protocol; /* what the client speaks, as far as it is checked */
+    bool in_tunnel;         /* a CONNECT got its 200: `host` and `port` are fixed */
+    bool has_expired;       /* the timer went off */
+    bool is_resolving;
+    uint16_t port;
+    struct host host;
+    struct endpoint destination; /* where a captured client meant to connect */
+    struct address client_address;
+
+    struct stream client;
+    struct waiter waiter;
+    struct event timer;
+    struct hello_reader hello;
+    size_t head_scanned;
+    struct exchange *exchange; /* the HTTP request in hand, or NULL */
+
+    /* The passage: from an allowed `connect` record to its `close`. */
+    uint64_t conn; /* 0 if there is none */
+    uint64_t opened_at;
+    struct dialer *dialer;
+    struct stream *origin;
+    struct address origin_address;
+    bool has_origin_address;
+};
+
+struct session *session_new(struct proxy *proxy, int fd, enum entrance entrance,
+                            const struct address *client);
+void session_free(struct session *session);
+
+/* Takes a struct session. It may free it. */
+void session_run(void *context);
+
+void session_set_timer(struct session *session, uint64_t milliseconds);
+void session_clear_timer(struct session *session);
+
+/* Goes on to `state`, with no timer. */
+enum step session_enter(struct session *session, enum session_state state);
+
+/* The same, once the records so far are written; if they cannot be, the connection fails. */
+enum step session_enter_once_logged(struct session *session, enum session_state state);
+
+/* Logs a denial, explains it, and tells the client in the protocol that it speaks. */
+enum step session_deny(struct session *session, const struct denial *denial);
+
+/* Denies a client that left, or fell silent, before it named anything. */
+enum step session_deny_silence(struct session *session);
+
+/* An upstream failure: HTTP clients get a 502, and others a reset. */
+enum step session_fail(struct session *session, const char *error);
+
+/* Ends a connection that broke in mid-stream, with a reset on both sides. */
+enum step session_abort(struct session *session, const char *error);
+
+/* The steps. */
+enum step transparent_identify(struct session *session);
+enum step transparent_sniff(struct session *session);
+enum step tls_read_hello(struct session *session);
+enum step request_read(struct session *session);
+enum step passage_admit(struct session *session);
+enum step passage_dial(struct session *session);
+enum step relay_step(struct session *session);
+enum step exchange_step(struct session *session);

@@ -1,0 +1,283 @@
+#include "proxy/stream.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+    COPY_SIZE = 64 * 1024,
+    BULK_SIZE = 32 * 1024, /* below this, one copy costs less than the pipe's bookkeeping */
+    BUFFER_MAX = 256 * 1024,
+
+    KEEPALIVE_IDLE_S = 60,
+    KEEPALIVE_INTERVAL_S = 15,
+    KEEPALIVE_PROBES = 4,
+};
+
+void socket_tune(int fd)
+{
+    static const struct {
+        int level, name, value;
+    } options[] = {
+        {IPPROTO_TCP, TCP_NODELAY, 1},
+        {IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S},
+        {IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S},
+        {IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES},
+        {SOL_SOCKET, SO_KEEPALIVE, 1},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(options); i++)
+        setsockopt(fd, options[i].level, options[i].name, &options[i].value, sizeof(int));
+}
+
+static void on_edge(UNUSED evutil_socket_t fd, short events, void *context)
+{
+    struct stream *stream = context;
+
+    stream->is_readable |= (events & EV_READ) != 0;
+    stream->is_writable |= (events & EV_WRITE) != 0;
+    stream->wake(stream->owner);
+}
+
+bool stream_open(struct stream *stream, struct event_base *base, int fd, void (*wake)(void *),
+                 void *owner)
+{
+    *stream = (struct stream){
+        .fd = fd,
+        .wake = wake,
+        .owner = owner,
+        .in = buffer_make(BUFFER_MAX),
+        .out = buffer_make(BUFFER_MAX),
+    };
+    event_assign(&stream->event, base, fd, EV_READ | EV_WRITE | EV_ET | EV_PERSIST, on_edge,
+                 stream);
+    if (event_add(&stream->event, NULL) == 0)
+        return true;
+    close(fd);
+    return false;
+}
+
+static void drop_output(struct stream *stream)
+{
+    buffer_free(&stream->out);
+    if (stream->pipe)
+        pipe_give_back(STEAL(stream->pipe));
+}
+
+void stream_close(struct stream *stream)
+{
+    event_del(&stream->event);
+    close(stream->fd);
+    buffer_free(&stream->in);
+    drop_output(stream);
+}
+
+void stream_abort(struct stream *stream)
+{
+    setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+               sizeof(struct linger));
+}
+
+/* A reset is reported once, perhaps to a write; reads after that just end. EPIPE follows a FIN. */
+static enum io read_result(struct stream *stream, ssize_t count)
+{
+    if (count > 0) {
+        stream->received += (size_t)count;
+        stream->is_bulk = count >= BULK_SIZE;
+        return IO_MOVED;
+    }
+    stream->is_readable = false;
+    if (count < 0 && errno == EAGAIN)
+        return IO_BLOCKED;
+    if (count < 0 && !stream->error)
+        stream->error = errno;
+    stream->has_ended = true;
+    return stream->error && stream->error != EPIPE ? IO_FAILED : IO_ENDED;
+}
+
+static enum io read_into(struct stream *stream, uint8_t *block, size_t size, struct cursor *bytes)
+{
+    ssize_t count;
+
+    if (stream->has_ended)
+        return stream_has_failed(stream) ? IO_FAILED : IO_ENDED;
+    if (!stream->is_readable)
+        return IO_BLOCKED;
+    count = recv(stream->fd, block, size, 0);
+    *bytes = cursor_make(block, (size_t)MAX(count, 0));
+    return read_result(stream, count);
+}
+
+enum io stream_fill(struct stream *stream)
+{
+    uint8_t block[COPY_SIZE];
+    struct cursor bytes;
+    enum io result = read_into(stream, block, sizeof(block), &bytes);
+
+    if (result != IO_MOVED)
+        return result;
+    buffer_append_cursor(&stream->in, bytes);
+    if (stream->in.failed)
+        stream->error = ENOMEM;
+    return stream->in.failed ? IO_FAILED : IO_MOVED;
+}
+
+void stream_consume(struct stream *stream, size_t count)
+{
+    buffer_consume(&stream->in, count);
+    if (buffer_length(&stream->in) == 0)
+        buffer_free(&stream->in);
+}
+
+static void break_stream(struct stream *stream, int error)
+{
+    stream->error = stream->error ?: error;
+    stream->is_broken = stream->is_readable = true;
+}
+
+/* Returns how many bytes are dealt with, which for a broken stream is all of them. */
+static size_t write_result(struct stream *stream, ssize_t count, size_t wanted)
+{
+    if (count >= 0) {
+        stream->sent += (size_t)count;
+        return (size_t)count;
+    }
+    if (errno == EAGAIN) {
+        stream->is_writable = false;
+        return 0;
+    }
+    break_stream(stream, errno);
+    return wanted;
+}
+
+static void write_some(struct stream *stream, struct cursor *bytes)
+{
+    while (!cursor_at_end(bytes) && stream->is_writable && !stream->is_broken)
+        cursor_skip(bytes,
+                    write_result(stream, send(stream->fd, bytes->data, bytes->length, MSG_NOSIGNAL),
+                                 bytes->length));
+}
+
+bool stream_flush(struct stream *stream)
+{
+    struct cursor bytes = buffer_view(&stream->out);
+    struct pipe *pipe = stream->pipe;
+
+    /* With a piece missing from the output, all that is left is to cut the connection. */
+    if (stream->out.failed) {
+        break_stream(stream, ENOMEM);
+        stream_abort(stream);
+        shutdown(stream->fd, SHUT_RD);
+    }
+    /* Nothing is spliced while `out` has content, so what is in the pipe is the older. */
+    while (pipe && pipe->length > 0 && stream->is_writable && !stream->is_broken) {
+        ssize_t count = splice(pipe->ends[0], NULL, stream->fd, NULL, pipe->length,
+                               SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
+
+        pipe->length -= write_result(stream, count, 0);
+    }
+    if (!stream->is_broken) {
+        if (pipe && pipe->length > 0)
+            return false;
+        write_some(stream, &bytes);
+    }
+    if (!stream->is_broken && !cursor_at_end(&bytes)) {
+        buffer_consume(&stream->out, buffer_length(&stream->out) - bytes.length);
+        return false;
+    }
+    drop_output(stream);
+    return true;
+}
+
+bool stream_shut(struct stream *stream)
+{
+    if (!stream->is_shut && stream_flush(stream)) {
+        if (!stream->is_broken)
+            shutdown(stream->fd, SHUT_WR);
+        stream->is_shut = true;
+    }
+    return stream->is_shut;
+}
+
+/* Returns 0 if the bytes should be copied instead. That also settles why a splice gave nothing. */
+static size_t splice_in(struct stream *from, struct stream *to, struct pipes *pipes, size_t limit)
+{
+    struct pipe *pipe;
+    ssize_t count;
+
+    if (!from->is_bulk || !from->is_readable || from->has_ended || to->is_broken ||
+        !(pipe = pipes_borrow(pipes)))
+        return 0;
+    count = splice(from->fd, NULL, pipe->ends[1], NULL, limit, SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
+    if (count <= 0) {
+        if (count < 0 && errno != EAGAIN && !from->error)
+            from->error = errno;
+        pipe_give_back(pipe);
+        return 0;
+    }
+    read_result(from, count);
+    pipe->length = (size_t)count;
+    to->pipe = pipe;
+    stream_flush(to);
+    return (size_t)count;
+}
+
+static size_t write_or_keep(struct stream *stream, struct cursor bytes)
+{
+    size_t length = bytes.length;
+
+    write_some(stream, &bytes);
+    if (!stream->is_broken)
+        buffer_append_cursor(&stream->out, bytes);
+    return length;
+}
+
+enum io stream_pass(struct stream *from, struct stream *to, struct pipes *pipes, uint64_t *limit)
+{
+    struct cursor bytes = buffer_view(&from->in);
+    uint8_t block[COPY_SIZE];
+    size_t count;
+
+    if (!stream_flush(to))
+        return IO_BLOCKED;
+    if (!cursor_at_end(&bytes)) {
+        count = write_or_keep(to, cursor_take_up_to(&bytes, MIN(*limit, COPY_SIZE)));
+        stream_consume(from, count);
+    } else if ((count = splice_in(from, to, pipes, MIN(*limit, PIPE_SIZE))) == 0) {
+        enum io result = read_into(from, block, MIN(*limit, COPY_SIZE), &bytes);
+
+        if (result != IO_MOVED)
+            return result;
+        count = write_or_keep(to, bytes);
+    }
+    *limit -= count;
+    return IO_MOVED;
+}
+
+bool stream_has_failed(struct stream *stream)
+{
+    socklen_t size = sizeof(stream->error);
+
+    /* Trouble comes as a readable edge, so without a new one there is nothing to ask the kernel. */
+    if (stream->is_readable && !stream->error) {
+        getsockopt(stream->fd, SOL_SOCKET, SO_ERROR, &stream->error, &size);
+        stream->is_broken |= stream->error != 0;
+        stream->is_readable = !stream->has_ended;
+    }
+    return stream->error && stream->error != EPIPE;
+}
+
+bool stream_has_backlog(const struct stream *stream)
+{
+    int unacknowledged = 0;
+
+    if (stream->is_broken)
+        return false;
+    ioctl(stream->fd, SIOCOUTQ, &unacknowledged);
+    return unacknowledged > stream->is_shut /* a FIN counts as one */ || stream->pipe ||
+           buffer_length(&stream->out) > 0;
+}

@@ -1,0 +1,71 @@
+/*
+ * A TCP socket on the event loop. It has one edge-triggered event for life, and remembers whether
+ * it is worth reading or writing; its owner is woken on each edge, and works until it is blocked.
+ *
+ * Back-pressure comes from one rule: nothing is read for a stream that still has output waiting.
+ * Buffers exist only while they hold something, so an idle stream costs its struct alone.
+ */
+#pragma once
+
+#include <event2/event.h>
+#include <event2/event_struct.h>
+
+#include "base/buffer.h"
+#include "proxy/pipes.h"
+
+struct stream {
+    int fd;
+    int error; /* the first errno, or 0 */
+    struct event event;
+    void (*wake)(void *owner);
+    void *owner;
+    struct buffer in;  /* read, but not yet dealt with */
+    struct buffer out; /* waiting to be written */
+    struct pipe *pipe; /* the same, for spliced data */
+    uint64_t sent;
+    uint64_t received;
+    bool is_readable;
+    bool is_writable;
+    bool has_ended; /* the peer's FIN was read */
+    bool is_shut;   /* ours was sent */
+    bool is_broken; /* a write failed; further output is thrown away */
+    bool is_bulk;   /* its last read was large, so the next is worth splicing */
+};
+
+enum io {
+    IO_MOVED,
+    IO_BLOCKED,
+    IO_ENDED,
+    IO_FAILED,
+};
+
+/* Takes `fd`, which is non-blocking, even if it fails. */
+bool stream_open(struct stream *stream, struct event_base *base, int fd, void (*wake)(void *),
+                 void *owner);
+void stream_close(struct stream *stream);
+
+/* Makes the close a reset, so that the peer does not take a cut stream for a whole one. */
+void stream_abort(struct stream *stream);
+
+/* Reads once, into `in`. */
+enum io stream_fill(struct stream *stream);
+void stream_consume(struct stream *stream, size_t count);
+
+/* Writes what is waiting; true once nothing is. */
+bool stream_flush(struct stream *stream);
+
+/* Flushes, and then sends our FIN; true once it has. */
+bool stream_shut(struct stream *stream);
+
+/* Passes one lot of at most `*limit` bytes along, and lowers `*limit`. The result is about `from`.
+ */
+enum io stream_pass(struct stream *from, struct stream *to, struct pipes *pipes, uint64_t *limit);
+
+/* Whether the peer has reset or timed out. For a stream that is not being read. */
+bool stream_has_failed(struct stream *stream);
+
+/* Whether the peer has yet to acknowledge some of what it was sent. */
+bool stream_has_backlog(const struct stream *stream);
+
+/* No delay, and keep-alive to find dead peers. Accepted sockets inherit these from a listener. */
+void socket_tune(int fd);
