@@ -25,9 +25,7 @@ pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 
 # Each folder is one library, and links only the folders before it that it may use.
 foreach(folder base policies audit dns proxy gate launcher fwctl)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-        add_subdirectory(${folder})
-    endif()
+    add_subdirectory(${folder})
 endforeach()
 
 if(FWCTL_UNIT_TESTS)

@@ -27,12 +27,20 @@ static struct fold_count *find_or_add(struct fold *fold, const struct fold_key *
     return count;
 }
 
+void fold_add(struct fold *fold, const struct fold_key *key, uint64_t amount)
+{
+    struct fold_key unnamed = {.event = key->event, .reason = key->reason};
+    struct fold_count *count = find_or_add(fold, key, FOLD_NAMED);
+
+    if (!count)
+        count = find_or_add(fold, &unnamed, ARRAY_SIZE(fold->counts));
+    assert(count);
+    count->count += amount;
+}
+
 bool fold_take(struct fold *fold, const struct audit_log *log, const struct fold_key *key,
                uint64_t now)
 {
-    struct fold_key unnamed = {.event = key->event, .reason = key->reason};
-    struct fold_count *count;
-
     if (now - fold->window_start >= 1000) {
         fold->window_start = now;
         fold->recorded = 0;
@@ -41,10 +49,7 @@ bool fold_take(struct fold *fold, const struct audit_log *log, const struct fold
         fold->recorded++;
         return false;
     }
-    count =
-        find_or_add(fold, key, FOLD_NAMED) ?: find_or_add(fold, &unnamed, ARRAY_SIZE(fold->counts));
-    assert(count);
-    count->count++;
+    fold_add(fold, key, 1);
     return true;
 }
 

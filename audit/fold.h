@@ -41,5 +41,7 @@ struct fold {
 bool fold_take(struct fold *fold, const struct audit_log *log, const struct fold_key *key,
                uint64_t now);
 
+void fold_add(struct fold *fold, const struct fold_key *key, uint64_t amount);
+
 /* Turns the counts into records, if the log works. */
 void fold_emit(struct fold *fold, struct audit_log *log);

@@ -1,0 +1,11 @@
+/* Each command is one file. It returns the status to exit with. */
+#pragma once
+
+#include "fwctl/options.h"
+
+enum {
+    EXIT_USAGE = 2,
+    EXIT_RUN_FAILED = 125, /* `run` keeps the low numbers for the workload */
+};
+
+int command_run(const struct options *options);

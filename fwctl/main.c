@@ -1,0 +1,96 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "fwctl/commands.h"
+#include "fwctl/say.h"
+
+static const struct command {
+    const char *name;
+    int (*run)(const struct options *options);
+    unsigned option_groups;
+    int usage_status;
+    const char *operands;
+    const char *summary;
+} commands[] = {
+    {"run", command_run, OPTIONS_POLICY | OPTIONS_RECORD | OPTIONS_RUN, EXIT_RUN_FAILED,
+     "[--] [COMMAND...]", "run COMMAND, or your shell, in a new sandbox"},
+};
+
+static void print_help(FILE *out)
+{
+    fprintf(out, "Usage: fwctl COMMAND [OPTIONS]\n\n"
+                 "Bounds the hosts and files that a program can reach, and logs every request.\n\n"
+                 "Commands:\n");
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        fprintf(out, "  %-10s %s\n", commands[i].name, commands[i].summary);
+    fprintf(out, "\nExample:\n  fwctl run --allow example.com -- curl https://example.com\n\n"
+                 "`fwctl COMMAND --help` lists a command's options; `fwctl --version` gives the "
+                 "version.\n");
+}
+
+static int print_command_help(const struct command *command)
+{
+    printf("Usage: fwctl %s [OPTIONS] %s\n\n%c%s.\n\nOptions:\n", command->name, command->operands,
+           command->summary[0] - 'a' + 'A', command->summary + 1);
+    options_print_help(stdout, command->option_groups);
+    return EXIT_SUCCESS;
+}
+
+static const struct command *find_command(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        if (strcmp(name, commands[i].name) == 0)
+            return &commands[i];
+    return NULL;
+}
+
+static int dispatch(const struct command *command, char **arguments)
+{
+    CLEANUP(options_free) struct options options = {0};
+    struct error error;
+
+    if (!options_parse(arguments, command->option_groups, &options, &error)) {
+        say("%s; see `fwctl %s --help`", error.message, command->name);
+        return command->usage_status;
+    }
+    return options.help ? print_command_help(command) : command->run(&options);
+}
+
+/* Otherwise the log or a socket would take that number, and be written to as standard error. */
+static bool fill_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return false;
+    return true;
+}
+
+int main(int argc, char **argv)
+{
+    const struct command *command;
+
+    if (!fill_standard_descriptors())
+        return EXIT_FAILURE;
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("fwctl " FWCTL_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
+        strcmp(argv[1], "help") == 0) {
+        command = argc > 2 ? find_command(argv[2]) : NULL;
+        if (command)
+            return print_command_help(command);
+        print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    command = find_command(argv[1]);
+    if (!command) {
+        say("unknown command \"%s\"; see `fwctl --help`", argv[1]);
+        return EXIT_USAGE;
+    }
+    return dispatch(command, argv + 2);
+}

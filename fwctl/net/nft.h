@@ -1,0 +1,51 @@
+/*
+ * Builds one inet table of nftables as a single batch, which the kernel applies whole or not at
+ * all. A rule is any number of nft_if_ calls, and then one nft_then_ call. Failures are sticky, and
+ * nft_commit reports them.
+ *
+ * The expressions used are meta, payload, bitwise, cmp, immediate, redir, log and reject.
+ */
+#pragma once
+
+#include "base/address.h"
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct nft {
+    const char *table;
+    const char *chain;
+    struct nftnl_rule *rule; /* the one being built */
+    const char *feature;     /* the least common thing that it asks of the kernel */
+    struct buffer batch;
+    const char **features; /* for each message of the batch, by sequence number */
+    size_t message_count;
+    bool failed;
+};
+
+enum nft_chain_type {
+    NFT_CHAIN_NAT,    /* accepts what no rule takes */
+    NFT_CHAIN_FILTER, /* drops what no rule takes */
+};
+
+/* Starts a batch that removes `table`, if it exists. */
+void nft_begin(struct nft *nft, const char *table);
+void nft_free(struct nft *nft);
+
+void nft_add_table(struct nft *nft);
+
+/* Rules go into the latest chain. `hook` is an NF_INET_ constant. */
+void nft_add_chain(struct nft *nft, const char *name, enum nft_chain_type type, unsigned hook,
+                   int priority);
+
+void nft_if_protocol(struct nft *nft, uint8_t protocol);
+void nft_if_port(struct nft *nft, uint8_t protocol, uint16_t port);
+void nft_if_to(struct nft *nft, const struct prefix *destination);
+
+void nft_then_accept(struct nft *nft);
+void nft_then_redirect(struct nft *nft, uint16_t port);
+void nft_then_log(struct nft *nft, uint16_t group); /* and go on to the next rule */
+void nft_then_reject(struct nft *nft);
+void nft_then_reset(struct nft *nft); /* after nft_if_protocol(IPPROTO_TCP) */
+
+/* `netfilter` is a NETLINK_NETFILTER socket. An error names the feature that the kernel lacks. */
+bool nft_commit(struct nft *nft, int netfilter, struct error *error);

@@ -1,0 +1,14 @@
+/* Reads a table of nftables back from the kernel, to show what is in force and that it is
+ * unchanged. */
+#pragma once
+
+#include "audit/digest.h"
+#include "base/error.h"
+
+struct table_summary {
+    size_t rule_count;    /* 0 if there is no such table */
+    struct digest digest; /* of its flags, chains and rules, in order */
+};
+
+bool readback_table(int netfilter, const char *table, struct table_summary *summary,
+                    struct error *error);

@@ -1,0 +1,113 @@
+#include "fwctl/net/sockets.h"
+
+#include <errno.h>
+#include <linux/netfilter/nfnetlink_log.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "fwctl/net/netlink.h"
+#include "proxy/stream.h"
+
+enum {
+    BACKLOG = 65535, /* the kernel lowers it to somaxconn */
+    DNS_BUFFER_SIZE = 1 << 20,
+    FIRST_LOG_GROUP = 0x6677,
+    LOG_GROUP_TRIES = 256,
+    LOGGED_BYTES = 128, /* the headers */
+};
+
+bool descriptors_add(struct descriptors *descriptors, enum gate_descriptor kind, int fd,
+                     struct error *error)
+{
+    if (descriptors->count == ARRAY_SIZE(descriptors->fds)) {
+        close(fd);
+        return error_set(error, "too many listeners");
+    }
+    descriptors->kinds[descriptors->count] = kind;
+    descriptors->fds[descriptors->count++] = fd;
+    return true;
+}
+
+void descriptors_close(struct descriptors *descriptors)
+{
+    while (descriptors->count > 0)
+        fd_close(&descriptors->fds[--descriptors->count]);
+}
+
+static bool set_option(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof(value)) == 0;
+}
+
+static bool prepare(int fd, int family, bool is_udp)
+{
+    if (family == AF_INET6 && !set_option(fd, SOL_IPV6, IPV6_V6ONLY, 1))
+        return false;
+    if (!is_udp) {
+        socket_tune(fd);
+        return set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    }
+    return set_option(fd, SOL_SOCKET, SO_RCVBUF, DNS_BUFFER_SIZE) &&
+           (family == AF_INET ? set_option(fd, SOL_IP, IP_PKTINFO, 1)
+                              : set_option(fd, SOL_IPV6, IPV6_RECVPKTINFO, 1));
+}
+
+static bool listen_on(struct descriptors *descriptors, enum gate_descriptor kind,
+                      const struct endpoint *endpoint, struct error *error)
+{
+    bool is_udp = kind == DESCRIPTOR_DNS_UDP;
+    int family = address_family(&endpoint->address);
+    union socket_address local;
+    socklen_t size = endpoint_to_socket(endpoint, &local);
+    AUTO_CLOSE int fd =
+        socket(family, (is_udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || !prepare(fd, family, is_udp) || bind(fd, &local.any, size) < 0 ||
+        (!is_udp && listen(fd, BACKLOG) < 0))
+        return error_errno(error, "cannot listen on %s", endpoint_format(endpoint).text);
+    return descriptors_add(descriptors, kind, fd_steal(&fd), error);
+}
+
+bool sockets_listen_on_loopback(struct descriptors *descriptors, enum gate_descriptor kind,
+                                uint16_t port, struct error *error)
+{
+    return listen_on(descriptors, kind, &(struct endpoint){ADDRESS_LOOPBACK_V4, port}, error) &&
+           (listen_on(descriptors, kind, &(struct endpoint){ADDRESS_LOOPBACK_V6, port}, error) ||
+            error->code == EAFNOSUPPORT || error->code == EADDRNOTAVAIL);
+}
+
+/* With a threshold of one, a notice is sent at once, not up to a second later. */
+static bool bind_log_group(int fd, uint16_t group)
+{
+    struct nfgenmsg fixed = {.version = NFNETLINK_V0, .res_id = htons(group)};
+    struct nfulnl_msg_config_cmd command = {NFULNL_CFG_CMD_BIND};
+    struct nfulnl_msg_config_mode mode = {.copy_range = htonl(LOGGED_BYTES),
+                                          .copy_mode = NFULNL_COPY_PACKET};
+    struct netlink_message message;
+    struct nlmsghdr *request = netlink_begin(&message, NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_CONFIG, 0,
+                                             &fixed, sizeof(fixed));
+
+    mnl_attr_put(request, NFULA_CFG_CMD, sizeof(command), &command);
+    mnl_attr_put(request, NFULA_CFG_MODE, sizeof(mode), &mode);
+    mnl_attr_put_u32(request, NFULA_CFG_QTHRESH, htonl(1));
+    return netlink_request(fd, request, NULL, NULL);
+}
+
+bool sockets_watch_drops(struct descriptors *descriptors, uint16_t *group, struct error *error)
+{
+    AUTO_CLOSE int fd = netlink_open(NETLINK_NETFILTER, 0);
+
+    /* A group that another socket holds is refused with EPERM. */
+    for (*group = FIRST_LOG_GROUP; fd >= 0 && *group < FIRST_LOG_GROUP + LOG_GROUP_TRIES;
+         ++*group) {
+        if (bind_log_group(fd, *group) && set_option(fd, SOL_NETLINK, NETLINK_NO_ENOBUFS, 1))
+            return descriptors_add(descriptors, DESCRIPTOR_DROPS, fd_steal(&fd), error);
+        if (errno != EPERM)
+            break;
+    }
+    if (errno == EINVAL || errno == EPROTONOSUPPORT)
+        return error_set(error,
+                         "this kernel lacks NFLOG (nfnetlink_log, CONFIG_NETFILTER_NETLINK_LOG); "
+                         "load that module, or use a kernel with it");
+    return error_errno(error, "cannot watch for rejected packets");
+}

@@ -1,0 +1,24 @@
+/* The sockets on which the gate meets the workload. They are made in the workload's namespace. */
+#pragma once
+
+#include "base/channel.h"
+#include "gate/gate.h"
+
+/* Owned. Zeroed is empty. */
+struct descriptors {
+    uint8_t kinds[MESSAGE_FDS_MAX]; /* enum gate_descriptor */
+    int fds[MESSAGE_FDS_MAX];
+    size_t count;
+};
+
+/* Takes `fd`, even if it fails. */
+bool descriptors_add(struct descriptors *descriptors, enum gate_descriptor kind, int fd,
+                     struct error *error);
+void descriptors_close(struct descriptors *descriptors);
+
+/* Listens on both loopback addresses, or IPv4's alone where IPv6 is off. */
+bool sockets_listen_on_loopback(struct descriptors *descriptors, enum gate_descriptor kind,
+                                uint16_t port, struct error *error);
+
+/* Subscribes to an NFLOG group that is free, and says which. */
+bool sockets_watch_drops(struct descriptors *descriptors, uint16_t *group, struct error *error);

@@ -1,0 +1,243 @@
+#include "fwctl/supervisor.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/folders.h"
+#include "base/hash.h"
+#include "fwctl/records.h"
+#include "fwctl/say.h"
+
+/* A gate that keeps dying is restarted this often, and no more. */
+enum {
+    RESTART_INTERVAL_MS = 250,
+    NAME_MAX_LENGTH = 63
+};
+
+static bool make_id(char id[SANDBOX_ID_LENGTH + 1], struct error *error)
+{
+    static const char alphabet[32] = "23456789abcdefghijkmnpqrstuvwxyz";
+    uint8_t bytes[SANDBOX_ID_LENGTH];
+
+    if (getrandom(bytes, sizeof(bytes), 0) != sizeof(bytes))
+        return error_errno(error, "cannot get random bytes");
+    for (size_t i = 0; i < sizeof(bytes); i++)
+        id[i] = alphabet[bytes[i] % sizeof(alphabet)];
+    return true;
+}
+
+static bool is_name_byte(uint8_t byte)
+{
+    return byte_is_letter(byte) || byte_is_digit(byte) || byte == '-' || byte == '_' || byte == '.';
+}
+
+static bool check_name(const char *name, struct error *error)
+{
+    return !name ||
+           (strlen(name) <= NAME_MAX_LENGTH && name[0] != '.' && name[0] != '-' &&
+            cursor_all(cursor_from_string(name), is_name_byte)) ||
+           error_set(error,
+                     "--name \"%s\": a name is up to %d letters, digits, '-', '_' and '.', and "
+                     "starts with none of the last",
+                     name, NAME_MAX_LENGTH);
+}
+
+static bool hash_policy(struct supervisor *supervisor, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(POLICY_TEXT_MAX);
+
+    policy_format(supervisor->policy, &text);
+    supervisor->policy_hash = digest_bytes(buffer_view(&text));
+    return !text.failed || error_no_memory(error);
+}
+
+static bool open_log(struct supervisor *supervisor, struct error *error)
+{
+    AUTO_BUFFER struct buffer path = buffer_make(PATH_MAX);
+    AUTO_FREE char *state = NULL;
+
+    if (supervisor->options->log)
+        return audit_file_open(&supervisor->log, supervisor->options->log,
+                               &supervisor->ledger->chain, error);
+    state = folder_state(error);
+    if (!state)
+        return false;
+    buffer_printf(&path, "%s/logs", state);
+    if (!file_make_folders(buffer_string(&path), 0700, error))
+        return false;
+    buffer_printf(&path, "/%s.jsonl", supervisor->id);
+    return audit_file_open(&supervisor->log, buffer_string(&path), &supervisor->ledger->chain,
+                           error);
+}
+
+static void send_fact(void *context, const struct host_fact *fact)
+{
+    struct supervisor *supervisor = context;
+
+    gate_process_send_file(&supervisor->gate, fact->message, "", buffer_view(&fact->content));
+}
+
+static void on_denials(void *context)
+{
+    struct supervisor *supervisor = context;
+
+    denial_report_news(&supervisor->report);
+}
+
+static void schedule_restart(struct supervisor *supervisor)
+{
+    uint64_t lived = clock_now() - supervisor->gate_started_at;
+    struct timeval delay = clock_interval(RESTART_INTERVAL_MS - MIN(lived, RESTART_INTERVAL_MS));
+
+    evtimer_add(supervisor->restart, &delay);
+}
+
+/* The listeners stay open here, so new connections wait for the next gate. */
+static void on_gate_death(void *context)
+{
+    struct supervisor *supervisor = context;
+
+    gate_process_reap(&supervisor->gate, &supervisor->gate_death);
+    say("the gate stopped (%s), which cut its connections; starting it again",
+        supervisor->gate_death.message);
+    schedule_restart(supervisor);
+}
+
+static bool fork_gate(struct supervisor *supervisor, struct error *error)
+{
+    struct gate_setup setup = {
+        .log_fd = supervisor->log.append_fd,
+        .sandbox = supervisor->id,
+        .policy = supervisor->policy,
+        .ledger = supervisor->ledger,
+        .allow_command = supervisor->allow_command,
+    };
+
+    supervisor->gate_started_at = clock_now();
+    return gate_process_start(&supervisor->gate, &setup, supervisor->base,
+                              (struct gate_listener){on_denials, on_gate_death, supervisor}, error);
+}
+
+/* The gate writes `event` first, and serves only if it could. */
+static bool put_gate_to_work(struct supervisor *supervisor, const char *event,
+                             const struct buffer *members, struct error *error)
+{
+    const struct descriptors *descriptors = &supervisor->fence.descriptors;
+    struct gate_process *gate = &supervisor->gate;
+
+    if (members->failed)
+        return error_no_memory(error);
+    gate_process_send(gate, GATE_DESCRIPTORS, cursor_make(descriptors->kinds, descriptors->count),
+                      descriptors->fds, descriptors->count);
+    for (size_t i = 0; i < HOST_FACT_COUNT; i++)
+        send_fact(supervisor, &supervisor->host.facts[i]);
+    gate_process_send_file(gate, GATE_RECORD, event, buffer_view(members));
+    gate_process_send(gate, GATE_SERVE, cursor_make(NULL, 0), NULL, 0);
+    return gate_process_await(gate, GATE_DONE, error);
+}
+
+static void on_restart(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    struct supervisor *supervisor = context;
+    struct error error;
+
+    json_string(&members, "cause", supervisor->gate_death.message);
+    if (audit_file_recover(&supervisor->log, &supervisor->ledger->chain, &error) &&
+        fork_gate(supervisor, &error) &&
+        gate_process_await(&supervisor->gate, GATE_CONFINED, &error) &&
+        gate_process_describe(&supervisor->gate, &members, &error) &&
+        put_gate_to_work(supervisor, "restart", &members, &error)) {
+        supervisor->restart_failed = false;
+        return;
+    }
+    if (!supervisor->restart_failed)
+        say("%s; the network stays closed until the gate can start", error.message);
+    supervisor->restart_failed = true;
+    gate_process_reap(&supervisor->gate, NULL);
+    supervisor->gate_started_at = clock_now();
+    schedule_restart(supervisor);
+}
+
+bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struct error *error)
+{
+    void *shared = mmap(NULL, sizeof(struct ledger), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    supervisor->policy = policy;
+    supervisor->fence = fence_make();
+    supervisor->log = (struct audit_file){.append_fd = -1, .repair_fd = -1};
+    if (shared == MAP_FAILED)
+        return error_no_memory(error);
+    supervisor->ledger = shared;
+    supervisor->report =
+        (struct denial_report){.ledger = shared, .is_quiet = supervisor->options->quiet};
+    supervisor->base = event_base_new();
+    supervisor->restart =
+        supervisor->base ? evtimer_new(supervisor->base, on_restart, supervisor) : NULL;
+    if (!supervisor->restart)
+        return error_errno(error, "cannot make an event loop");
+    hash_seed(); /* every gate must hash the ledger alike */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    return check_name(supervisor->options->name, error) && make_id(supervisor->id, error) &&
+           hash_policy(supervisor, error) && open_log(supervisor, error) &&
+           fork_gate(supervisor, error) &&
+           host_watch_start(&supervisor->host, supervisor->base, send_fact, supervisor, error);
+}
+
+bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
+                      struct cursor boundaries, struct error *error)
+{
+    AUTO_BUFFER struct buffer record = buffer_make(AUDIT_RECORD_MAX);
+
+    if (!gate_process_await(&supervisor->gate, GATE_CONFINED, error))
+        return false;
+    if (supervisor->gate.landlock_abi == 0)
+        say("this kernel has no Landlock, so seccomp alone keeps the gate from files");
+    return records_build_start(supervisor, members, boundaries, &record, error) &&
+           put_gate_to_work(supervisor, "start", &record, error);
+}
+
+void supervisor_stop(struct supervisor *supervisor)
+{
+    evtimer_del(supervisor->restart);
+    gate_process_stop(&supervisor->gate);
+}
+
+bool supervisor_record_end(struct supervisor *supervisor, struct cursor members,
+                           struct cursor boundaries, struct error *error)
+{
+    CLEANUP(audit_free) struct audit_log log = {0};
+
+    if (!audit_file_recover(&supervisor->log, &supervisor->ledger->chain, error))
+        return false;
+    audit_init(&log, supervisor->log.append_fd, supervisor->id, &supervisor->ledger->chain);
+    records_add_end(supervisor, members, boundaries, audit_begin(&log, "end"));
+    audit_end(&log);
+    if (audit_flush(&log))
+        return true;
+    audit_file_recover(&supervisor->log, &supervisor->ledger->chain, error);
+    errno = log.error;
+    return error_errno(error, "cannot write the log's last records");
+}
+
+void supervisor_free(struct supervisor *supervisor)
+{
+    gate_process_reap(&supervisor->gate, NULL);
+    host_watch_free(&supervisor->host);
+    fence_close(&supervisor->fence);
+    audit_file_close(&supervisor->log);
+    if (supervisor->restart)
+        event_free(supervisor->restart);
+    if (supervisor->base)
+        event_base_free(supervisor->base);
+    if (supervisor->ledger)
+        munmap(supervisor->ledger, sizeof(*supervisor->ledger));
+    policy_free(supervisor->policy);
+}

@@ -1,0 +1,16 @@
+/* Accepts connections on a listening socket, and rests while there are no descriptors for them. */
+#pragma once
+
+#include <event2/event.h>
+#include <event2/event_struct.h>
+
+#include "base/address.h"
+
+struct acceptor {
+    void (*take)(struct acceptor *acceptor, int fd, const struct address *client);
+    struct event readable;
+    struct event rested;
+};
+
+bool acceptor_start(struct acceptor *acceptor, struct event_base *base, int fd);
+void acceptor_stop(struct acceptor *acceptor);

@@ -1,0 +1,18 @@
+/* Logs the packets that the ruleset rejected, as NFLOG reports them. */
+#pragma once
+
+#include <event2/event_struct.h>
+
+#include "dns/checkpoint.h"
+
+struct drops {
+    struct checkpoint *checkpoint;
+    struct event readable;
+    uint32_t lost; /* notices that found the socket full, as last logged */
+};
+
+bool drops_start(struct drops *drops, struct event_base *base, struct checkpoint *checkpoint,
+                 int fd);
+
+/* Logs what is still queued, first. */
+void drops_stop(struct drops *drops);

@@ -1,0 +1,177 @@
+#include "gate/gate.h"
+
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "gate/confine.h"
+#include "gate/state.h"
+
+enum {
+    TICK_MS = 1000,
+    /* Listeners, upstream DNS, pipes and DNS clients: all that is not a proxied connection. */
+    RESERVED_DESCRIPTORS = 64 + 2 * PIPES_MAX + DNS_TCP_CLIENTS_MAX,
+    /* At the end, what clients sent goes on being delivered while it moves, up to a point. */
+    DRAIN_POLL_MS = 10,
+    DRAIN_STALL_MS = 1000,
+    DRAIN_MAX_MS = 30000,
+};
+
+struct loop {
+    struct gate gate;
+    struct event orders;
+    struct event tick;
+    bool log_worked;
+    size_t denials_announced;
+    bool has_failed;
+    struct error error;
+};
+
+static void on_orders(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    CLEANUP(message_close) struct message message = {0};
+    struct loop *loop = context;
+
+    if (!channel_receive(loop->gate.channel, &message))
+        loop->has_failed = !error_errno(&loop->error, "cannot hear the supervisor");
+    else if (!orders_obey(&loop->gate, &message, &loop->error))
+        loop->has_failed = true;
+}
+
+/* It also makes the loop turn, which tries again to write a log that failed. */
+static void on_tick(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    struct gate *gate = context;
+
+    fold_emit(&gate->checkpoint.fold, &gate->checkpoint.log);
+    pipes_trim(&gate->proxy.pipes);
+}
+
+/* The channel never blocks. A message that does not fit is sent again after the next turn. */
+static void end_turn(struct loop *loop)
+{
+    struct checkpoint *checkpoint = &loop->gate.checkpoint;
+    bool works = audit_flush(&checkpoint->log);
+    size_t denials = denials_count(&checkpoint->ledger->denials);
+    char notice[256] = "the log can be written again; new traffic may pass";
+
+    if (works != loop->log_worked) {
+        if (!works)
+            snprintf(notice, sizeof(notice),
+                     "cannot write the log: %s; new traffic is refused until it can be written",
+                     strerror(checkpoint->log.error));
+        if (channel_send_text(loop->gate.channel, GATE_NOTICE, notice))
+            loop->log_worked = works;
+    }
+    if (denials != loop->denials_announced &&
+        channel_send_text(loop->gate.channel, GATE_DENIALS, ""))
+        loop->denials_announced = denials;
+}
+
+static void turn(struct loop *loop, int flags)
+{
+    if (event_base_loop(loop->gate.base, flags) < 0)
+        loop->has_failed = !error_errno(&loop->error, "the event loop failed");
+    if (!loop->has_failed)
+        end_turn(loop);
+}
+
+static void drain(struct loop *loop)
+{
+    struct timeval poll = clock_interval(DRAIN_POLL_MS);
+    uint64_t start = clock_now(), moved_at = start, progress, last_progress = 0;
+
+    turn(loop, EVLOOP_ONCE | EVLOOP_NONBLOCK); /* for what is queued on the listeners */
+    services_stop(&loop->gate);
+    evtimer_add(&loop->tick, &poll);
+    while (!loop->has_failed && proxy_is_delivering(&loop->gate.proxy, &progress)) {
+        uint64_t now = clock_now();
+
+        if (progress != last_progress)
+            moved_at = now;
+        last_progress = progress;
+        if (now - moved_at >= DRAIN_STALL_MS || now - start >= DRAIN_MAX_MS)
+            break;
+        turn(loop, EVLOOP_ONCE);
+    }
+}
+
+static void shut_down(struct gate *gate)
+{
+    services_stop(gate);
+    dns_tcp_free(&gate->dns_tcp);
+    proxy_free(&gate->proxy);
+    fold_emit(&gate->checkpoint.fold, &gate->checkpoint.log);
+    audit_flush(&gate->checkpoint.log);
+}
+
+/* Each connection takes two descriptors. */
+static size_t raise_descriptor_limit(void)
+{
+    struct rlimit limit = {0};
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
+        getrlimit(RLIMIT_NOFILE, &limit);
+    return (limit.rlim_cur - MIN(RESERVED_DESCRIPTORS, limit.rlim_cur / 2)) / 2;
+}
+
+static bool assemble(struct loop *loop, const struct gate_setup *setup, struct error *error)
+{
+    struct gate *gate = &loop->gate;
+    struct timeval tick = clock_interval(TICK_MS);
+
+    gate->base = event_base_new();
+    if (!gate->base || !fd_set_nonblocking(setup->channel))
+        return error_errno(error, "cannot make an event loop");
+    gate->channel = setup->channel;
+    gate->policy = setup->policy;
+    gate->checkpoint.policy = setup->policy;
+    gate->checkpoint.ledger = setup->ledger;
+    gate->checkpoint.allow_command = setup->allow_command;
+    gate->checkpoint.denials_fd = -1;
+    audit_init(&gate->checkpoint.log, setup->log_fd, setup->sandbox, &setup->ledger->chain);
+    gate->proxy.base = gate->base;
+    gate->proxy.checkpoint = &gate->checkpoint;
+    gate->proxy.descriptor_room = raise_descriptor_limit();
+    dns_tcp_init(&gate->dns_tcp, gate->base, &gate->checkpoint);
+
+    loop->log_worked = true;
+    event_assign(&loop->orders, gate->base, gate->channel, EV_READ | EV_PERSIST, on_orders, loop);
+    event_assign(&loop->tick, gate->base, -1, EV_PERSIST, on_tick, gate);
+    if (event_add(&loop->orders, NULL) < 0 || event_add(&loop->tick, &tick) < 0)
+        return error_errno(error, "cannot make an event loop");
+    gate->checkpoint.resolver = resolver_new(gate->base, error);
+    return gate->checkpoint.resolver != NULL;
+}
+
+static bool run(struct loop *loop, const struct gate_setup *setup)
+{
+    struct error *error = &loop->error;
+    int landlock;
+
+    if (!confine_detach(setup, error) || !assemble(loop, setup, error) ||
+        !confine_files(&landlock, error) || !confine_system_calls(error))
+        return false;
+    if (!channel_send(setup->channel, GATE_CONFINED, cursor_make(&landlock, sizeof(landlock)), NULL,
+                      0))
+        return error_errno(error, "cannot answer the supervisor");
+    while (!loop->has_failed && !loop->gate.is_stopping)
+        turn(loop, EVLOOP_ONCE);
+    if (!loop->has_failed)
+        drain(loop);
+    shut_down(&loop->gate);
+    return !loop->has_failed;
+}
+
+int gate_main(const struct gate_setup *setup)
+{
+    static struct loop loop; /* zeroed, and its pages untouched until they are needed */
+
+    if (run(&loop, setup))
+        return EXIT_SUCCESS;
+    channel_send_text(setup->channel, GATE_FAILED, loop.error.message);
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,51 @@
+/*
+ * The gate: the proxy, the resolver and the log writer, on one event loop, in a process of their
+ * own. It is the only part of fwctl that reads what the workload sends, so it gives up all that it
+ * can before it reads any. It can open no file: whatever it needs, the supervisor sends.
+ *
+ *     gate → CONFINED;  ← DESCRIPTORS, RESOLV_CONF, HOSTS, OWN_ADDRESSES, RECORD, SERVE;  → DONE
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "dns/checkpoint.h"
+
+enum gate_message {
+    /* To the gate. "In a file" means that the content is in the message's one descriptor. */
+    GATE_DESCRIPTORS,   /* the data has an enum gate_descriptor for each, as a byte */
+    GATE_RESOLV_CONF,   /* in a file */
+    GATE_HOSTS,         /* in a file */
+    GATE_OWN_ADDRESSES, /* an array of struct address, in a file */
+    GATE_RECORD,        /* the data is an event's name; its members are in a file */
+    GATE_SERVE,         /* begin to accept; answered with DONE or FAILED */
+    GATE_STOP,          /* deliver what clients have sent, log the rest, and exit */
+
+    /* From the gate. */
+    GATE_CONFINED, /* the data is the Landlock ABI that it applied, as an int; 0 for none */
+    GATE_DONE,
+    GATE_FAILED,  /* the data says why */
+    GATE_NOTICE,  /* the data is a line for the user */
+    GATE_DENIALS, /* the ledger lists new ones */
+};
+
+enum gate_descriptor {
+    DESCRIPTOR_DNS_UDP,
+    DESCRIPTOR_DNS_TCP,
+    DESCRIPTOR_TRANSPARENT,
+    DESCRIPTOR_EXPLICIT,
+    DESCRIPTOR_DROPS,   /* an NFLOG socket */
+    DESCRIPTOR_DENIALS, /* the file that the workload reads */
+};
+
+struct gate_setup {
+    int channel;
+    int log_fd;
+    const char *sandbox;
+    struct policy *policy;
+    struct ledger *ledger; /* in shared memory */
+    const char *allow_command;
+};
+
+/* Call it in a new child of the supervisor. Returns the status to _exit with. */
+int gate_main(const struct gate_setup *setup);

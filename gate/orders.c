@@ -1,0 +1,95 @@
+/* What the gate does with each message from the supervisor. */
+#include <errno.h>
+
+#include "base/fd.h"
+#include "gate/state.h"
+
+struct order {
+    struct message *message;
+    struct cursor file; /* the content of its descriptor, for orders that come "in a file" */
+};
+
+static bool take_descriptors(struct gate *gate, const struct order *order, struct error *error)
+{
+    return services_add(gate, order->message, error);
+}
+
+static bool take_resolv_conf(struct gate *gate, const struct order *order, struct error *error)
+{
+    const struct network_policy *network = &gate->policy->network;
+
+    resolv_conf_parse(order->file, &gate->resolv_conf);
+    return resolver_configure(gate->checkpoint.resolver, &gate->resolv_conf, network->resolvers,
+                              network->resolver_count) ||
+           error_set(error, "cannot set the upstream resolvers");
+}
+
+static bool take_hosts(struct gate *gate, const struct order *order, struct error *error)
+{
+    return hosts_load(resolver_hosts(gate->checkpoint.resolver), order->file) ||
+           error_no_memory(error);
+}
+
+static bool take_own_addresses(struct gate *gate, const struct order *order, struct error *error)
+{
+    struct own_addresses *own = &gate->checkpoint.own;
+
+    free(own->items);
+    own->count = order->file.length / sizeof(*own->items);
+    own->items = calloc(own->count + 1, sizeof(*own->items));
+    if (!own->items)
+        return error_no_memory(error);
+    if (own->count > 0)
+        memcpy(own->items, order->file.data, own->count * sizeof(*own->items));
+    return true;
+}
+
+static bool take_record(struct gate *gate, const struct order *order, UNUSED struct error *error)
+{
+    struct audit_log *log = &gate->checkpoint.log;
+
+    json_raw(audit_begin(log, (const char *)order->message->data), NULL, order->file);
+    audit_end(log);
+    return true;
+}
+
+static bool serve(struct gate *gate, UNUSED const struct order *order, struct error *error)
+{
+    if (!audit_flush(&gate->checkpoint.log)) {
+        errno = gate->checkpoint.log.error;
+        return error_errno(error, "cannot write the log");
+    }
+    return services_start(gate, error) && (channel_send_text(gate->channel, GATE_DONE, "") ||
+                                           error_errno(error, "cannot answer the supervisor"));
+}
+
+static bool stop(struct gate *gate, UNUSED const struct order *order, UNUSED struct error *error)
+{
+    gate->is_stopping = true;
+    return true;
+}
+
+static const struct {
+    bool (*obey)(struct gate *gate, const struct order *order, struct error *error);
+    bool is_in_a_file;
+} orders[] = {
+    [GATE_DESCRIPTORS] = {take_descriptors, false},
+    [GATE_RESOLV_CONF] = {take_resolv_conf, true},
+    [GATE_HOSTS] = {take_hosts, true},
+    [GATE_OWN_ADDRESSES] = {take_own_addresses, true},
+    [GATE_RECORD] = {take_record, true},
+    [GATE_SERVE] = {serve, false},
+    [GATE_STOP] = {stop, false},
+};
+
+bool orders_obey(struct gate *gate, struct message *message, struct error *error)
+{
+    AUTO_BUFFER struct buffer file = buffer_make(POLICY_TEXT_MAX);
+
+    if (message->type >= ARRAY_SIZE(orders))
+        return error_set(error, "unknown message %u", message->type);
+    if (orders[message->type].is_in_a_file &&
+        (message->fd_count != 1 || !fd_read_all(message->fds[0], &file)))
+        return error_errno(error, "cannot read message %u", message->type);
+    return orders[message->type].obey(gate, &(struct order){message, buffer_view(&file)}, error);
+}
