@@ -34,6 +34,7 @@ static const struct option {
     {"env", "NAME[=VALUE]", OPTIONS_RUN, POLICY_FLAG, "pass a variable in, or set it"},
     {"log", "FILE", OPTIONS_RECORD, TEXT(log), "append the audit log to FILE"},
     {"name", "NAME", OPTIONS_RECORD, TEXT(name), "give the sandbox a name"},
+    {"fail-on-deny", NULL, OPTIONS_RUN, SWITCH(fail_on_deny), "exit 123 if it succeeds after a denial"},
     {"quiet", NULL, OPTIONS_RUN, SWITCH(quiet), "print no denials; they are still logged"},
     {"help", NULL, EVERY_GROUP, SWITCH(help), "show this"},
     /* clang-format on */

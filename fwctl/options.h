@@ -18,6 +18,7 @@ struct options {
     size_t policy_flag_count;
     const char *log;
     const char *name;
+    bool fail_on_deny;
     bool quiet;
     bool help;
     char **operands; /* NULL-terminated */

@@ -116,9 +116,15 @@ static int finish(struct run *run)
     struct supervisor *supervisor = &run->supervisor;
     struct launch_result result;
     struct error error;
+    int status;
 
     supervisor_stop(supervisor);
     result = launcher_finish(run->launcher, &members);
+    if (supervisor->options->fail_on_deny && result.exit_code == 0 &&
+        supervisor->ledger->totals.denials > 0)
+        status = EXIT_DENIED;
+    else
+        status = result.exit_code;
     json_number(&members, "exit_code", (uint64_t)result.exit_code);
     json_bool(&members, "timed_out", result.timed_out);
     launcher_describe(run->launcher, &boundaries);
@@ -126,7 +132,7 @@ static int finish(struct run *run)
         say("%s", error.message);
     denial_report_news(&supervisor->report);
     denial_report_summary(&supervisor->report, supervisor->log.path);
-    return result.exit_code;
+    return status;
 }
 
 static void run_free(struct run *run)

@@ -137,7 +137,7 @@ static bool put_gate_to_work(struct supervisor *supervisor, const char *event,
     for (size_t i = 0; i < HOST_FACT_COUNT; i++)
         send_fact(supervisor, &supervisor->host.facts[i]);
     gate_process_send_file(gate, GATE_RECORD, event, buffer_view(members));
-    gate_process_send(gate, GATE_SERVE, cursor_make(NULL, 0), NULL, 0);
+    gate_process_send(gate, GATE_SERVE, cursor_from_string(supervisor->log.path ?: "-"), NULL, 0);
     return gate_process_await(gate, GATE_DONE, error);
 }
 

@@ -109,25 +109,28 @@ static const int harmless_calls[] = {
     SCMP_SYS(setsockopt),
     SCMP_SYS(shutdown),
     SCMP_SYS(sigaltstack),
-    SCMP_SYS(splice),
     SCMP_SYS(write),
     SCMP_SYS(writev),
 };
 
-/*
- * Allowed when (argument & mask) == value. An int's high bits are noise, and are masked off.
- * F_SETFL is missing on purpose: it could clear the log's O_APPEND.
- */
+/* Allowed when (argument & mask) == value. An int's high bits are noise, and are masked off. */
 static const struct narrow_call {
     int call;
     unsigned argument;
-    uint32_t mask;
+    uint64_t mask;
     uint32_t value;
 } narrow_calls[] = {
-    {SCMP_SYS(fcntl), 1, UINT32_MAX, F_SETFD},   {SCMP_SYS(fcntl), 1, UINT32_MAX, F_SETPIPE_SZ},
-    {SCMP_SYS(ioctl), 1, UINT32_MAX, SIOCOUTQ},  {SCMP_SYS(mmap), 2, PROT_EXEC, 0},
-    {SCMP_SYS(mprotect), 2, PROT_EXEC, 0},       {SCMP_SYS(socket), 0, UINT32_MAX, AF_INET},
+    {SCMP_SYS(fcntl), 1, UINT32_MAX, F_GETFL},
+    {SCMP_SYS(fcntl), 1, UINT32_MAX, F_SETFL},
+    {SCMP_SYS(fcntl), 1, UINT32_MAX, F_SETFD},
+    {SCMP_SYS(fcntl), 1, UINT32_MAX, F_SETPIPE_SZ},
+    {SCMP_SYS(ioctl), 1, UINT32_MAX, SIOCOUTQ},
+    {SCMP_SYS(mmap), 2, PROT_EXEC, 0},
+    {SCMP_SYS(mprotect), 2, PROT_EXEC, 0},
+    {SCMP_SYS(socket), 0, UINT32_MAX, AF_INET},
     {SCMP_SYS(socket), 0, UINT32_MAX, AF_INET6},
+    /* With no way to write at an offset, the log stays append-only even without its O_APPEND. */
+    {SCMP_SYS(splice), 3, UINT64_MAX, 0},
 };
 
 static int add_rules(scmp_filter_ctx filter)

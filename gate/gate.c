@@ -56,7 +56,7 @@ static void end_turn(struct loop *loop)
     size_t denials = denials_count(&checkpoint->ledger->denials);
     char notice[256] = "the log can be written again; new traffic may pass";
 
-    if (works != loop->log_worked) {
+    if (works != loop->log_worked && loop->gate.is_serving) {
         if (!works)
             snprintf(notice, sizeof(notice),
                      "cannot write the log: %s; new traffic is refused until it can be written",

@@ -18,7 +18,7 @@ enum gate_message {
     GATE_HOSTS,         /* in a file */
     GATE_OWN_ADDRESSES, /* an array of struct address, in a file */
     GATE_RECORD,        /* the data is an event's name; its members are in a file */
-    GATE_SERVE,         /* begin to accept; answered with DONE or FAILED */
+    GATE_SERVE,         /* begin to accept; the data names the log; answered with DONE or FAILED */
     GATE_STOP,          /* deliver what clients have sent, log the rest, and exit */
 
     /* From the gate. */

@@ -53,12 +53,13 @@ static bool take_record(struct gate *gate, const struct order *order, UNUSED str
     return true;
 }
 
-static bool serve(struct gate *gate, UNUSED const struct order *order, struct error *error)
+static bool serve(struct gate *gate, const struct order *order, struct error *error)
 {
     if (!audit_flush(&gate->checkpoint.log)) {
         errno = gate->checkpoint.log.error;
-        return error_errno(error, "cannot write the log");
+        return error_errno(error, "cannot write the log %s", (const char *)order->message->data);
     }
+    gate->is_serving = true;
     return services_start(gate, error) && (channel_send_text(gate->channel, GATE_DONE, "") ||
                                            error_errno(error, "cannot answer the supervisor"));
 }

@@ -17,7 +17,7 @@ enum step transparent_identify(struct session *session)
 
     session->host = host_from_address(&session->destination.address);
     decision = policy_decide(policy, &session->host, session->port);
-    if (decision.reason == REASON_NONE || decision.reason == REASON_DENY_RULE)
+    if (decision.reason == REASON_NONE)
         return session_enter(session, SESSION_ADMIT);
     if (checkpoint_name_address(checkpoint, &session->destination, &session->host)) {
         decision = policy_decide(policy, &session->host, session->port);
