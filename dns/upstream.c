@@ -61,13 +61,13 @@ static void unwatch(struct upstream *upstream, ares_socket_t fd)
 static void on_socket_state(void *context, ares_socket_t fd, int readable, int writable)
 {
     struct upstream *upstream = context;
-    short events = (short)((readable ? EV_READ : 0) | (writable ? EV_WRITE : 0));
-    AUTO_FREE struct watched_socket *watched = events ? malloc(sizeof(*watched)) : NULL;
+    short events = (short)(EV_PERSIST | (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0));
+    AUTO_FREE struct watched_socket *watched = readable || writable ? malloc(sizeof(*watched)) : NULL;
 
     unwatch(upstream, fd);
     if (!watched)
         return;
-    watched->event = event_new(upstream->base, fd, events | EV_PERSIST, on_event, upstream);
+    watched->event = event_new(upstream->base, fd, events, on_event, upstream);
     if (!watched->event)
         return;
     event_add(watched->event, NULL);
