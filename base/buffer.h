@@ -33,8 +33,9 @@ static inline size_t buffer_length(const struct buffer *buffer)
 /* Valid until the buffer next changes. */
 static inline struct cursor buffer_view(const struct buffer *buffer)
 {
-    return cursor_make(buffer->storage ? buffer->storage + buffer->start : NULL,
-                       buffer_length(buffer));
+    if (!buffer->storage)
+        return cursor_make(NULL, 0);
+    return cursor_make(buffer->storage + buffer->start, buffer_length(buffer));
 }
 
 /* Releases the memory, and leaves an empty buffer with the same limit. */
