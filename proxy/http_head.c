@@ -213,6 +213,7 @@ static const struct known_field {
 } known_fields[] = {
     {"connection", read_options, false},
     {"content-length", read_length, false},
+    {"content_length", NULL, false}, /* servers in the CGI tradition read _ as - */
     {"expect", read_expectation, true},
     {"host", read_host, false},
     {"http2-settings", NULL, false},
@@ -222,6 +223,7 @@ static const struct known_field {
     {"te", NULL, false},
     {"trailer", NULL, false},
     {"transfer-encoding", read_coding, false},
+    {"transfer_encoding", NULL, false},
     {"upgrade", read_upgrade, false},
 };
 
@@ -273,7 +275,8 @@ bool http_parse_request(struct cursor head, struct http_request *request)
         return false;
     request->fields = head;
     has_body = request->body.state != BODY_DONE;
-    is_fetch = cursor_equals(request->method, "GET") || cursor_equals(request->method, "HEAD");
+    is_fetch = cursor_equals_caseless(request->method, "GET") ||
+               cursor_equals_caseless(request->method, "HEAD");
     request->wants_websocket &= has_option(request, cursor_from_string("upgrade")) && !has_body &&
                                 cursor_equals(request->method, "GET") &&
                                 request->minor_version == 1;
