@@ -12,6 +12,12 @@ static bool matters_less(const struct book_entry *a, const struct book_entry *b)
     return a->is_needed != b->is_needed ? b->is_needed : a->stamp < b->stamp;
 }
 
+static bool is_pairing(const struct book_entry *entry, const struct address *address,
+                       const struct hostname *name)
+{
+    return address_equal(&entry->address, address) && hostname_equal(&entry->name, name);
+}
+
 void book_remember(struct book *book, const struct address *address, const struct hostname *name,
                    bool is_needed)
 {
@@ -19,14 +25,15 @@ void book_remember(struct book *book, const struct address *address, const struc
 
     /* Slots fill in order, and the search stops at a free one, so unused pages stay untouched. */
     for (struct book_entry *entry = set; entry < set + BOOK_WAYS; entry++) {
-        if (entry->stamp == 0 ||
-            (address_equal(&entry->address, address) && hostname_equal(&entry->name, name))) {
+        if (entry->stamp == 0 || is_pairing(entry, address, name)) {
             chosen = entry;
             break;
         }
         if (matters_less(entry, chosen))
             chosen = entry;
     }
+    if (!is_needed && chosen->is_needed && !is_pairing(chosen, address, name))
+        return;
     *chosen = (struct book_entry){++book->stamp, is_needed, *address, *name};
 }
 
