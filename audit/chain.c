@@ -77,7 +77,16 @@ static bool begins_next_record(struct cursor fragment, const struct chain *chain
     int length =
         snprintf(start, sizeof(start), "{\"v\":%d,\"seq\":%" PRIu64 ",", AUDIT_VERSION, chain->seq);
 
-    return memcmp(fragment.data, start, MIN(fragment.length, (size_t)length)) == 0;
+    start[MIN(fragment.length, (size_t)length)] = '\0';
+    return cursor_skip_prefix(&fragment, start);
+}
+
+/* Only a record's last member holds the hash of the line before it. */
+static bool ends_next_record(struct cursor fragment, const struct chain *chain)
+{
+    return cursor_skip_suffix(&fragment, "\"}") &&
+           cursor_skip_suffix(&fragment, chain->prev.text) &&
+           cursor_skip_suffix(&fragment, ",\"prev\":\"");
 }
 
 bool chain_recover(int fd, struct chain *chain, struct error *error)
@@ -98,5 +107,10 @@ bool chain_recover(int fd, struct chain *chain, struct error *error)
         return true;
     if (!begins_next_record(buffer_view(&fragment), chain))
         return error_set(error, "its last line is not a record of fwctl's");
+    if (ends_next_record(buffer_view(&fragment), chain) &&
+        pwrite(fd, "\n", 1, status.st_size) == 1) {
+        chain_advance(chain, buffer_view(&fragment));
+        return true;
+    }
     return ftruncate(fd, whole) == 0 || error_errno(error, "cannot remove a half-written record");
 }

@@ -23,7 +23,8 @@ void chain_advance(struct chain *chain, struct cursor line);
 /*
  * Finds where the chain stands in the regular file `fd`, which is open for reading and writing. A
  * last record that a crash or a full disk cut short is removed: nothing that it covered was let
- * through. Any other file that does not end in a record is an error, and is left as it is. For an
- * empty file, `chain` is not changed.
+ * through. One that lacks only its newline, which a copy may have lost, gets it back. Any other
+ * file that does not end in a record is an error, and is left as it is. For an empty file, `chain`
+ * is not changed.
  */
 bool chain_recover(int fd, struct chain *chain, struct error *error);
