@@ -37,6 +37,16 @@ static bool take_v4(struct cursor *bytes, uint8_t first, struct packet *packet)
     return true;
 }
 
+/* RFC 8200 §4.5. Only the first fragment holds the next header. */
+static void take_v6_fragment(struct cursor *bytes, struct packet *packet)
+{
+    uint16_t offset;
+    bool is_first = cursor_take_u8(bytes, &packet->protocol) && cursor_skip(bytes, 1) &&
+                    cursor_take_u16(bytes, &offset) && offset >> 3 == 0;
+
+    cursor_take_up_to(bytes, is_first ? sizeof(uint32_t) : SIZE_MAX);
+}
+
 /* RFC 8200 §3 and §4. */
 static bool take_v6(struct cursor *bytes, struct packet *packet)
 {
@@ -49,6 +59,8 @@ static bool take_v6(struct cursor *bytes, struct packet *packet)
             packet->protocol == IPPROTO_DSTOPTS) &&
            cursor_take_u8(bytes, &packet->protocol) && cursor_take_u8(bytes, &units))
         cursor_take_up_to(bytes, 6 + units * 8U);
+    if (packet->protocol == IPPROTO_FRAGMENT)
+        take_v6_fragment(bytes, packet);
     return true;
 }
 
