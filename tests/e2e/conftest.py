@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pathlib
+import platform
 import resource
 import shutil
 import subprocess
@@ -13,9 +14,13 @@ import pytest
 pytest.register_assert_rewrite("lab")
 
 from lab.clock import Clock, build_library  # noqa: E402
+from lab.fence import Fences  # noqa: E402
 from lab.fwctl import Fwctl  # noqa: E402
+from lab.guest import Guest, Image  # noqa: E402
+from lab.guest_kernel import Kernel  # noqa: E402
 from lab.host import Host  # noqa: E402
 from lab.internet import Internet  # noqa: E402
+from lab.prober import Witness  # noqa: E402
 
 REPOSITORY = pathlib.Path(__file__).resolve().parents[2]
 
@@ -84,3 +89,34 @@ def clock_library(lab_folder):
 @pytest.fixture
 def clock(clock_library, host):
     return Clock(clock_library, host.scratch / "clock")
+
+
+@pytest.fixture
+def fences(fwctl, host):
+    with contextlib.closing(Fences(fwctl, host)) as fences:
+        yield fences
+
+
+@pytest.fixture
+def witness(host, internet):
+    return Witness(host, internet)
+
+
+@pytest.fixture(scope="session")
+def guest_kernel():
+    if platform.machine() != "x86_64":
+        pytest.skip("the guest is x86-64, and runs this machine's programs")
+    return Kernel(REPOSITORY / "build/guest")
+
+
+@pytest.fixture
+def image(guest_kernel, host):
+    return Image(guest_kernel, host.scratch / "image")
+
+
+@pytest.fixture
+def boot(host):
+    """Takes Guest's arguments, less the host."""
+    with contextlib.ExitStack() as guests:
+        yield lambda *arguments, **options: guests.enter_context(
+            contextlib.closing(Guest(host, *arguments, **options)))
