@@ -8,7 +8,10 @@ LINT_PACKAGES="clang-format clang-tidy flake8 mypy shellcheck libcmocka-dev"
 
 TEST_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspython python3-psutil
     iproute2 nftables procps openssl ca-certificates unbound dnsmasq-base nginx fcgiwrap
-    openssh-server openssh-client git curl bind9-dnsutils default-jdk-headless musl-tools"
+    openssh-server openssh-client git curl bind9-dnsutils default-jdk-headless musl-tools
+    python3-yaml qemu-system-x86 busybox-static cpio"
+
+DEVCONTAINER_CLI=@devcontainers/cli@0.87.0
 
 as_root() {
     if [ "$(id -u)" -eq 0 ]; then
@@ -61,4 +64,52 @@ install_missing() (
     install_without_starting "$@" || exit
     # shellcheck disable=SC2046
     disable_services $(installed_packages | grep -vxF "$before")
+) >&2
+
+# Each of the following fills the new folder $1 with a tool for the tests.
+
+# Unpacked and not installed, so that it meets no Docker of the system's, and starts no service.
+fetch_docker() (
+    cd "$1" || exit
+    packages="docker.io containerd runc tini iptables"
+    # Debian 13 split the client off.
+    if apt-cache show docker-cli 2>/dev/null | grep -q .; then packages="$packages docker-cli"; fi
+    # shellcheck disable=SC2086
+    libraries=$(apt-get install --simulate --no-install-recommends $packages |
+        awk '$1 == "Inst" && $2 ~ /^lib/ { print $2 }')
+    # shellcheck disable=SC2086
+    apt-get download -qq -o APT::Sandbox::User="$(id -un)" $packages $libraries || exit
+    for package in *.deb; do
+        dpkg -x "$package" . && rm "$package" || exit
+    done
+    ln -s xtables-nft-multi usr/sbin/iptables
+)
+
+# Debian 12 has only Compose 1.
+fetch_compose() {
+    command -v micromamba >/dev/null || { echo "Compose needs micromamba on PATH"; return 1; }
+    micromamba create --quiet --yes --prefix "$1/env" --override-channels --channel conda-forge \
+        'docker-compose>=2'
+}
+
+fetch_devcontainer() {
+    command -v npm >/dev/null || { echo "the Dev Container CLI needs npm on PATH"; return 1; }
+    npm install --prefix "$1" --silent --no-package-lock --no-audit --no-fund --ignore-scripts \
+        "$DEVCONTAINER_CLI"
+}
+
+# fetch_missing FOLDER: puts each tool that is absent in FOLDER/TOOL. Writes only to standard error.
+fetch_missing() (
+    status=0
+    for tool in docker compose devcontainer; do
+        [ ! -d "$1/$tool" ] || continue
+        echo "fetching $tool"
+        draft=$1/$tool.new
+        rm -rf "$draft"
+        if ! { mkdir -p "$draft" && "fetch_$tool" "$draft" && mv "$draft" "$1/$tool"; }; then
+            rm -rf "$draft"
+            status=1
+        fi
+    done
+    exit "$status"
 ) >&2
