@@ -51,11 +51,11 @@ static bool parse_device(struct cursor text, dev_t *device)
 /* After a "-" come the type, the source, and the options of the file system itself. */
 static bool is_file_system_read_only(struct cursor rest)
 {
-    struct cursor field;
+    struct cursor field, type, source;
 
     while (cursor_take_field(&rest, ' ', &field) && !cursor_equals(field, "-"))
         continue;
-    return cursor_take_field(&rest, ' ', &field) && cursor_take_field(&rest, ' ', &field) &&
+    return cursor_take_field(&rest, ' ', &type) && cursor_take_field(&rest, ' ', &source) &&
            cursor_take_field(&rest, ',', &field) && cursor_equals(field, "ro");
 }
 
