@@ -32,6 +32,22 @@ static bool open_for_repair(struct audit_file *file, struct error *error)
     return true;
 }
 
+static bool open_path(struct audit_file *file, const char *path, int flags, struct stat *status,
+                      struct error *error)
+{
+    struct stat named;
+
+    file->path = make_absolute(path);
+    if (!file->path)
+        return error_no_memory(error);
+    file->append_fd =
+        open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | flags, 0600);
+    if (file->append_fd < 0 || fstat(file->append_fd, status) < 0)
+        return error_errno(error, "cannot open the log %s", path);
+    file->can_rotate = lstat(path, &named) == 0 && S_ISREG(named.st_mode);
+    return !S_ISREG(status->st_mode) || open_for_repair(file, error);
+}
+
 bool audit_file_open(struct audit_file *file, const char *path, struct chain *chain,
                      struct error *error)
 {
@@ -39,18 +55,22 @@ bool audit_file_open(struct audit_file *file, const char *path, struct chain *ch
 
     *file = (struct audit_file){.append_fd = -1, .repair_fd = -1};
     *chain = chain_first();
-    if (strcmp(path, "-") == 0) {
-        file->append_fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-        return file->append_fd >= 0 || error_errno(error, "cannot log to standard output");
-    }
-    file->path = make_absolute(path);
-    if (!file->path)
-        return error_no_memory(error);
-    file->append_fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY, 0600);
-    if (file->append_fd < 0 || fstat(file->append_fd, &status) < 0)
-        return error_errno(error, "cannot open the log %s", path);
-    return !S_ISREG(status.st_mode) ||
-           (open_for_repair(file, error) && audit_file_recover(file, chain, error));
+    if (strcmp(path, "-") != 0)
+        return open_path(file, path, 0, &status, error) && audit_file_recover(file, chain, error);
+    file->append_fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    return file->append_fd >= 0 || error_errno(error, "cannot log to standard output");
+}
+
+/* Whoever moved the last file may have left anything in its place. */
+bool audit_file_open_fresh(struct audit_file *file, const char *path, struct error *error)
+{
+    struct stat status = {0};
+
+    *file = (struct audit_file){.append_fd = -1, .repair_fd = -1};
+    return open_path(file, path, O_NOFOLLOW | O_NONBLOCK, &status, error) &&
+           ((S_ISREG(status.st_mode) && status.st_size == 0 && status.st_nlink == 1) ||
+            error_set(error, "the log %s was replaced by something that is not an empty file",
+                      path));
 }
 
 bool audit_file_recover(struct audit_file *file, struct chain *chain, struct error *error)

@@ -62,13 +62,13 @@ void fold_emit(struct fold *fold, struct audit_log *log)
         struct buffer *record = audit_begin(log, count->event);
 
         if (count->has_host)
-            json_string(record, strcmp(count->event, "drop") == 0 ? "address" : "host",
-                        host_format(&count->host, 0).text);
+            json_add_string(record, strcmp(count->event, "drop") == 0 ? "address" : "host",
+                            host_format(&count->host, 0).text);
         if (count->port)
-            json_number(record, "port", count->port);
-        json_string(record, "verdict", "deny");
-        json_string(record, "reason", count->reason);
-        json_number(record, "count", count->count);
+            json_add_number(record, "port", count->port);
+        json_add_string(record, "verdict", "deny");
+        json_add_string(record, "reason", count->reason);
+        json_add_number(record, "count", count->count);
         audit_end(log);
     }
     fold->used = 0;

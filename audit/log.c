@@ -51,11 +51,11 @@ struct buffer *audit_begin(struct audit_log *log, const char *event)
 
     log->record_start = buffer_length(record);
     json_open_object(record, NULL);
-    json_number(record, "v", AUDIT_VERSION);
-    json_number(record, "seq", log->next.seq);
-    json_string(record, "time", timestamp(log));
-    json_string(record, "sandbox", log->sandbox);
-    json_string(record, "event", event);
+    json_add_number(record, "v", AUDIT_VERSION);
+    json_add_number(record, "seq", log->next.seq);
+    json_add_string(record, "time", timestamp(log));
+    json_add_string(record, "sandbox", log->sandbox);
+    json_add_string(record, "event", event);
     return record;
 }
 
@@ -63,7 +63,7 @@ void audit_end(struct audit_log *log)
 {
     struct cursor line;
 
-    json_string(&log->pending, "prev", log->next.prev.text);
+    json_add_string(&log->pending, "prev", log->next.prev.text);
     buffer_append_string(&log->pending, "}\n");
     line = buffer_view(&log->pending);
     cursor_skip(&line, log->record_start);
@@ -81,15 +81,33 @@ void audit_wait(struct audit_log *log, struct waiter *waiter)
     waiter_enqueue(waiter, &log->waiters);
 }
 
+void audit_switch(struct audit_log *log, int fd)
+{
+    log->fd = fd;
+    log->torn = 0;
+}
+
+static void forget_written(struct audit_log *log, size_t count)
+{
+    const uint8_t *start = buffer_view(&log->pending).data;
+    const uint8_t *newline = memrchr(start, '\n', log->torn + count);
+    size_t whole = newline ? (size_t)(newline + 1 - start) : 0;
+
+    log->torn += count - whole;
+    buffer_consume(&log->pending, whole);
+}
+
 /* Returns an errno, or 0. A pipe that is full holds everything up, as a slow disk would. */
 static int write_pending(struct audit_log *log)
 {
     while (buffer_length(&log->pending) > 0) {
         struct cursor bytes = buffer_view(&log->pending);
-        ssize_t count = write(log->fd, bytes.data, bytes.length);
+        ssize_t count;
 
+        cursor_skip(&bytes, log->torn);
+        count = write(log->fd, bytes.data, bytes.length);
         if (count >= 0)
-            buffer_consume(&log->pending, (size_t)count);
+            forget_written(log, (size_t)count);
         else if (errno == EAGAIN)
             poll(&(struct pollfd){.fd = log->fd, .events = POLLOUT}, 1, -1);
         else if (errno != EINTR)

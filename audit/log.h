@@ -3,7 +3,7 @@
  * the event loop. Whatever a record covers waits for that write:
  *
  *     struct buffer *record = audit_begin(log, "connect");
- *     json_string(record, "host", ...);
+ *     json_add_string(record, "host", ...);
  *     audit_end(log);
  *     audit_wait(log, &waiter);      and once woken, go on only if audit_works(log)
  *
@@ -23,6 +23,7 @@ struct audit_log {
     struct chain *written; /* after every record that reached `fd` */
     struct buffer pending;
     size_t record_start;
+    size_t torn; /* how much of the first pending record is already in the file */
     struct waiters waiters;
     int error;     /* the errno of the last flush, or 0 */
     bool lost;     /* a record since the last flush found no memory */
@@ -37,6 +38,9 @@ void audit_free(struct audit_log *log);
 /* Returns the buffer to which the record's own members are added. */
 struct buffer *audit_begin(struct audit_log *log, const char *event);
 void audit_end(struct audit_log *log);
+
+/* Goes on in another file. A record that was only partly written goes there whole. */
+void audit_switch(struct audit_log *log, int fd);
 
 void audit_wait(struct audit_log *log, struct waiter *waiter);
 

@@ -16,15 +16,21 @@ static void begin_value(struct buffer *out, const char *key)
     }
 }
 
-void json_raw(struct buffer *out, const char *key, struct cursor value)
+void json_add_raw(struct buffer *out, const char *key, struct cursor value)
 {
     begin_value(out, key);
     buffer_append_cursor(out, value);
 }
 
+void json_add_members(struct buffer *out, struct cursor members)
+{
+    if (!cursor_at_end(&members))
+        json_add_raw(out, NULL, members);
+}
+
 void json_open_object(struct buffer *out, const char *key)
 {
-    json_raw(out, key, cursor_from_string("{"));
+    json_add_raw(out, key, cursor_from_string("{"));
 }
 
 void json_close_object(struct buffer *out)
@@ -34,7 +40,7 @@ void json_close_object(struct buffer *out)
 
 void json_open_array(struct buffer *out, const char *key)
 {
-    json_raw(out, key, cursor_from_string("["));
+    json_add_raw(out, key, cursor_from_string("["));
 }
 
 void json_close_array(struct buffer *out)
@@ -71,9 +77,9 @@ static void append_character(struct buffer *out, struct cursor *text)
     }
 }
 
-void json_text(struct buffer *out, const char *key, struct cursor value)
+void json_add_text(struct buffer *out, const char *key, struct cursor value)
 {
-    json_raw(out, key, cursor_from_string("\""));
+    json_add_raw(out, key, cursor_from_string("\""));
     for (;;) {
         buffer_append_cursor(out, cursor_take_while(&value, is_plain));
         if (cursor_at_end(&value))
@@ -83,18 +89,18 @@ void json_text(struct buffer *out, const char *key, struct cursor value)
     buffer_append_u8(out, '"');
 }
 
-void json_string(struct buffer *out, const char *key, const char *value)
+void json_add_string(struct buffer *out, const char *key, const char *value)
 {
-    json_text(out, key, cursor_from_string(value));
+    json_add_text(out, key, cursor_from_string(value));
 }
 
-void json_number(struct buffer *out, const char *key, uint64_t value)
+void json_add_number(struct buffer *out, const char *key, uint64_t value)
 {
     begin_value(out, key);
     buffer_append_decimal(out, value);
 }
 
-void json_bool(struct buffer *out, const char *key, bool value)
+void json_add_bool(struct buffer *out, const char *key, bool value)
 {
-    json_raw(out, key, cursor_from_string(value ? "true" : "false"));
+    json_add_raw(out, key, cursor_from_string(value ? "true" : "false"));
 }

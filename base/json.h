@@ -12,10 +12,11 @@ void json_close_object(struct buffer *out);
 void json_open_array(struct buffer *out, const char *key);
 void json_close_array(struct buffer *out);
 
-void json_text(struct buffer *out, const char *key, struct cursor value);
-void json_string(struct buffer *out, const char *key, const char *value);
-void json_number(struct buffer *out, const char *key, uint64_t value);
-void json_bool(struct buffer *out, const char *key, bool value);
+void json_add_text(struct buffer *out, const char *key, struct cursor value);
+void json_add_string(struct buffer *out, const char *key, const char *value);
+void json_add_number(struct buffer *out, const char *key, uint64_t value);
+void json_add_bool(struct buffer *out, const char *key, bool value);
 
-/* A value that is already JSON; with a NULL key inside an object, members that already are. */
-void json_raw(struct buffer *out, const char *key, struct cursor value);
+/* A value that is already JSON; and any number of members that already are. */
+void json_add_raw(struct buffer *out, const char *key, struct cursor value);
+void json_add_members(struct buffer *out, struct cursor members);

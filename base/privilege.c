@@ -1,7 +1,9 @@
 #include "base/privilege.h"
 
+#include <errno.h>
 #include <grp.h>
 #include <linux/capability.h>
+#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -48,4 +50,15 @@ bool privilege_drop(struct error *error)
         return error_errno(error, "cannot drop capabilities");
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 ||
            error_errno(error, "cannot set no_new_privs");
+}
+
+void privilege_kill(pid_t pid, uid_t uid, int signal_number)
+{
+    uid_t own = geteuid();
+
+    if (kill(pid, signal_number) == 0 || errno != EPERM || seteuid(uid) < 0)
+        return;
+    kill(pid, signal_number);
+    if (seteuid(own) < 0)
+        abort(); /* it is still the saved uid, so this cannot fail */
 }

@@ -125,22 +125,22 @@ void checkpoint_add_client(const struct checkpoint *checkpoint, struct buffer *r
                            const struct address *client)
 {
     if (checkpoint->names_clients)
-        json_string(record, "client", address_format(client).text);
+        json_add_string(record, "client", address_format(client).text);
 }
 
 void record_add_answers(struct buffer *record, const struct address *addresses, size_t count)
 {
     json_open_array(record, "answers");
     for (size_t i = 0; i < count; i++)
-        json_string(record, NULL, address_format(&addresses[i]).text);
+        json_add_string(record, NULL, address_format(&addresses[i]).text);
     json_close_array(record);
 }
 
 void record_add_verdict(struct buffer *record, const struct decision *decision)
 {
-    json_string(record, "verdict", decision->reason ? "deny" : "allow");
+    json_add_string(record, "verdict", decision->reason ? "deny" : "allow");
     if (decision->reason)
-        json_string(record, "reason", reason_name(decision->reason));
+        json_add_string(record, "reason", reason_name(decision->reason));
     if (decision->rule && (!decision->reason || decision->reason == REASON_DENY_RULE))
-        json_string(record, "rule", decision->rule->text);
+        json_add_string(record, "rule", decision->rule->text);
 }

@@ -37,13 +37,13 @@ static void add_question(const struct dns_query *query, struct buffer *record)
     AUTO_BUFFER struct buffer raw = buffer_make(DNS_WIRE_NAME_MAX);
 
     if (question->name.length > 0) {
-        json_text(record, "host", hostname_view(&question->name));
+        json_add_text(record, "host", hostname_view(&question->name));
     } else if (question->wire_length > 0) {
         dns_format_wire_name(question, &raw);
-        json_text(record, "host", buffer_view(&raw));
+        json_add_text(record, "host", buffer_view(&raw));
     }
     if (question->wire_length > 0)
-        json_string(record, "type", dns_format_type(question->type).text);
+        json_add_string(record, "type", dns_format_type(question->type).text);
     checkpoint_add_client(query->checkpoint, record, &query->client);
 }
 
@@ -56,7 +56,7 @@ static void record_denial(struct dns_query *query, const struct denial *denial)
     add_question(query, record);
     record_add_verdict(record, &denial->decision);
     if (denial->address)
-        json_string(record, "address", address_format(denial->address).text);
+        json_add_string(record, "address", address_format(denial->address).text);
     audit_end(&query->checkpoint->log);
 }
 
@@ -69,7 +69,7 @@ static void record_allowed(struct dns_query *query, const struct decision *decis
     record_add_verdict(record, decision);
     record_add_answers(record, reply->addresses, reply->address_count);
     if (error)
-        json_string(record, "error", error);
+        json_add_string(record, "error", error);
     audit_end(&query->checkpoint->log);
     query->checkpoint->ledger->totals.queries++;
     query->is_allowed = true;
@@ -234,7 +234,10 @@ void dns_query_start(struct dns_query *query, struct cursor message)
     query->waiter = (struct waiter){0};
     query->is_allowed = false;
     if (parsed == DNS_PARSE_DONE) {
-        if (!audit_works(&query->checkpoint->log) || !answer_localhost(query))
+        if (resolver_is_echo(query->checkpoint->resolver, &query->question.name,
+                             query->question.udp_size))
+            reply_once_logged(query, &(struct dns_reply){.code = DNS_NXDOMAIN});
+        else if (!audit_works(&query->checkpoint->log) || !answer_localhost(query))
             decide(query);
         return;
     }

@@ -71,6 +71,20 @@ void resolv_conf_parse(struct cursor text, struct resolv_conf *conf)
         conf->servers[conf->server_count++] = (struct endpoint){ADDRESS_LOOPBACK_V4, 53};
 }
 
+bool resolv_conf_equal(const struct resolv_conf *a, const struct resolv_conf *b)
+{
+    if (a->server_count != b->server_count || a->search_count != b->search_count ||
+        a->ndots != b->ndots)
+        return false;
+    for (size_t i = 0; i < a->server_count; i++)
+        if (!endpoint_equal(&a->servers[i], &b->servers[i]))
+            return false;
+    for (size_t i = 0; i < a->search_count; i++)
+        if (!hostname_equal(&a->search[i], &b->search[i]))
+            return false;
+    return true;
+}
+
 void resolv_conf_for_sandbox(struct cursor host_text, struct buffer *text)
 {
     struct cursor keyword, values;

@@ -21,6 +21,7 @@ struct resolv_conf {
 };
 
 void resolv_conf_parse(struct cursor text, struct resolv_conf *conf);
+bool resolv_conf_equal(const struct resolv_conf *a, const struct resolv_conf *b);
 
 /* The host's file for use inside a sandbox: the same search list and options, but our resolver. */
 void resolv_conf_for_sandbox(struct cursor host_text, struct buffer *text);

@@ -14,6 +14,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "dns/wire.h"
 
 enum {
     ENTRIES_MAX = 8192,
@@ -24,6 +25,8 @@ enum {
     TTL_MAX = 300,
     /* Some middleboxes drop AAAA queries. With IPv4 addresses in hand, wait only this long. */
     IPV6_GRACE_MS = 500,
+    /* Docker forwards a query as it is, so an odd size marks ours. To imitate it gains nothing. */
+    DOCKER_UDP_SIZE = DNS_UDP_MAX - 1,
 };
 
 struct family {
@@ -44,6 +47,7 @@ struct entry {
     bool search;
     size_t candidate; /* which spelling under the search list is being tried */
     bool is_looking;
+    bool is_asking_docker;
     uint64_t expiry;
     struct family v4, v6;
     struct waiters waiters;
@@ -52,7 +56,10 @@ struct entry {
 
 struct resolver {
     struct event_base *base;
+    struct resolver_setup setup;
     struct upstream *upstream;
+    struct upstream *docker; /* or NULL */
+    bool asks_docker;
     struct resolv_conf conf;
     struct hosts hosts;
     struct table entries;
@@ -104,15 +111,17 @@ static bool spell_candidate(const struct entry *entry, struct hostname *name)
 
 static bool ask_candidate(struct entry *entry)
 {
+    struct resolver *resolver = entry->resolver;
+    struct upstream *upstream = entry->is_asking_docker ? resolver->docker : resolver->upstream;
     bool ask_v6 = !entry->v6.is_pending; /* the last one may have outstayed its grace */
-    struct hostname name;
+    struct hostname name = entry->name;
 
-    if (!spell_candidate(entry, &name))
+    if (!entry->is_asking_docker && !spell_candidate(entry, &name))
         return false;
     entry->v4.is_pending = entry->v6.is_pending = true;
-    upstream_ask(entry->resolver->upstream, &name, &entry->v4.query);
+    upstream_ask(upstream, &name, &entry->v4.query);
     if (ask_v6)
-        upstream_ask(entry->resolver->upstream, &name, &entry->v6.query);
+        upstream_ask(upstream, &name, &entry->v6.query);
     return true;
 }
 
@@ -141,11 +150,12 @@ static void on_settle(UNUSED evutil_socket_t fd, UNUSED short events, void *cont
         entry->v6.count = 0;
     }
     if (!cancelled && entry->v4.count + entry->v6.count == 0) {
-        entry->candidate++;
+        entry->candidate += !entry->is_asking_docker;
+        entry->is_asking_docker = false;
         if (ask_candidate(entry))
             return;
     }
-    entry->is_looking = false;
+    entry->is_looking = entry->is_asking_docker = false;
     entry->resolver->lookups--;
     entry->expiry = cancelled ? 0 : clock_now() + entry_ttl(entry) * 1000ULL;
     waiters_wake(&entry->waiters);
@@ -173,14 +183,14 @@ static void evict_one(struct resolver *resolver)
     }
 }
 
-static struct entry *entry_new(struct resolver *resolver, const struct hostname *name, bool search,
-                               uint64_t hash)
+static struct entry *entry_new(struct resolver *resolver, const struct hostname *name, bool search)
 {
     AUTO_FREE struct entry *entry = calloc(1, sizeof(*entry));
 
     if (resolver->entries.count >= ENTRIES_MAX)
         evict_one(resolver);
-    if (!entry || !table_insert(&resolver->entries, &entry->by_name, hash))
+    if (!entry ||
+        !table_insert(&resolver->entries, &entry->by_name, hash_bytes(hostname_view(name), search)))
         return NULL;
     entry->resolver = resolver;
     entry->name = *name;
@@ -193,21 +203,41 @@ static struct entry *entry_new(struct resolver *resolver, const struct hostname 
     return STEAL(entry);
 }
 
-static struct entry *entry_for(struct resolver *resolver, const struct hostname *name, bool search)
+static struct entry *entry_find(const struct resolver *resolver, const struct hostname *name,
+                                bool search)
 {
-    uint64_t hash = hash_bytes(hostname_view(name), search);
-
-    for (struct table_entry *found = table_first(&resolver->entries, hash); found;
-         found = table_next(found)) {
+    for (struct table_entry *found =
+             table_first(&resolver->entries, hash_bytes(hostname_view(name), search));
+         found; found = table_next(found)) {
         struct entry *entry = CONTAINER_OF(found, struct entry, by_name);
 
-        if (entry->search == search && hostname_equal(&entry->name, name)) {
-            TAILQ_REMOVE(&resolver->by_use, entry, by_use);
-            TAILQ_INSERT_TAIL(&resolver->by_use, entry, by_use);
+        if (entry->search == search && hostname_equal(&entry->name, name))
             return entry;
-        }
     }
-    return entry_new(resolver, name, search, hash);
+    return NULL;
+}
+
+static struct entry *entry_for(struct resolver *resolver, const struct hostname *name, bool search)
+{
+    struct entry *entry = entry_find(resolver, name, search);
+
+    if (!entry)
+        return entry_new(resolver, name, search);
+    TAILQ_REMOVE(&resolver->by_use, entry, by_use);
+    TAILQ_INSERT_TAIL(&resolver->by_use, entry, by_use);
+    return entry;
+}
+
+bool resolver_is_echo(const struct resolver *resolver, const struct hostname *name,
+                      uint16_t udp_size)
+{
+    for (int search = 0; udp_size == DOCKER_UDP_SIZE && search <= 1; search++) {
+        const struct entry *entry = entry_find(resolver, name, search);
+
+        if (entry && entry->is_asking_docker)
+            return true;
+    }
+    return false;
 }
 
 static enum lookup_status add_family(struct answer *answer, const struct family *family)
@@ -243,6 +273,7 @@ bool resolver_lookup(struct resolver *resolver, const struct hostname *name, boo
     }
     if (!entry->is_looking) {
         entry->is_looking = true;
+        entry->is_asking_docker = resolver->asks_docker;
         entry->candidate = 0;
         resolver->lookups++;
         ask_candidate(entry);
@@ -258,31 +289,22 @@ const char *answer_failure(const struct answer *answer)
     return answer->v4 == LOOKUP_NO_NAME ? "no such name" : "the name has no address";
 }
 
-static bool same_conf(const struct resolv_conf *a, const struct resolv_conf *b)
-{
-    if (a->server_count != b->server_count || a->search_count != b->search_count ||
-        a->ndots != b->ndots)
-        return false;
-    for (size_t i = 0; i < a->server_count; i++)
-        if (!endpoint_equal(&a->servers[i], &b->servers[i]))
-            return false;
-    for (size_t i = 0; i < a->search_count; i++)
-        if (!hostname_equal(&a->search[i], &b->search[i]))
-            return false;
-    return true;
-}
-
 bool resolver_configure(struct resolver *resolver, const struct resolv_conf *conf,
                         const struct endpoint *servers, size_t server_count)
 {
     struct resolv_conf wanted = *conf;
     struct entry *entry;
 
+    resolver->asks_docker = resolver->docker && server_count == 0;
+    if (resolver->asks_docker) {
+        servers = resolver->setup.docker_servers;
+        server_count = resolver->setup.docker_server_count;
+    }
     if (server_count > 0) {
         wanted.server_count = MIN(server_count, RESOLV_SERVERS_MAX);
         memcpy(wanted.servers, servers, wanted.server_count * sizeof(*servers));
     }
-    if (same_conf(&wanted, &resolver->conf))
+    if (resolv_conf_equal(&wanted, &resolver->conf))
         return true;
     resolver->conf = wanted;
     TAILQ_FOREACH(entry, &resolver->by_use, by_use)
@@ -300,18 +322,32 @@ struct hosts *resolver_hosts(struct resolver *resolver)
     return &resolver->hosts;
 }
 
-struct resolver *resolver_new(struct event_base *base, struct error *error)
+static bool add_docker(struct resolver *resolver, struct error *error)
 {
-    AUTO_FREE struct resolver *resolver = calloc(1, sizeof(*resolver));
+    static const struct endpoint docker = {DOCKER_RESOLVER, 53};
+
+    resolver->docker = upstream_new(resolver->base, DOCKER_UDP_SIZE, true, error);
+    return resolver->docker &&
+           (upstream_set_servers(resolver->docker, &docker, 1) || error_no_memory(error));
+}
+
+struct resolver *resolver_new(struct event_base *base, const struct resolver_setup *setup,
+                              struct error *error)
+{
+    struct resolver *resolver = calloc(1, sizeof(*resolver));
 
     if (!resolver) {
         error_no_memory(error);
         return NULL;
     }
     resolver->base = base;
+    resolver->setup = *setup;
     TAILQ_INIT(&resolver->by_use);
-    resolver->upstream = upstream_new(base, error);
-    return resolver->upstream ? STEAL(resolver) : NULL;
+    resolver->upstream = upstream_new(base, DNS_UDP_MAX, setup->shares_network, error);
+    if (resolver->upstream && (setup->docker_server_count == 0 || add_docker(resolver, error)))
+        return resolver;
+    resolver_free(resolver);
+    return NULL;
 }
 
 void resolver_free(struct resolver *resolver)
@@ -319,6 +355,7 @@ void resolver_free(struct resolver *resolver)
     if (!resolver)
         return;
     upstream_free(resolver->upstream);
+    upstream_free(resolver->docker);
     while (!TAILQ_EMPTY(&resolver->by_use))
         entry_free(TAILQ_FIRST(&resolver->by_use));
     table_free(&resolver->entries, NULL);

@@ -21,7 +21,25 @@ struct answer {
     uint32_t ttl;
 };
 
-struct resolver *resolver_new(struct event_base *base, struct error *error);
+/*
+ * Docker's embedded resolver knows the names of containers, and forwards the rest from inside the
+ * fence, where its queries are captured and come back to us. So it is asked first, and such an echo
+ * is turned down, after which we ask the servers that it would have.
+ */
+#define DOCKER_RESOLVER ADDRESS_V4(127, 0, 0, 11)
+
+struct resolver_setup {
+    bool shares_network;
+    struct endpoint docker_servers[RESOLV_SERVERS_MAX]; /* where it forwards to, if it echoes */
+    size_t docker_server_count;
+};
+
+struct resolver *resolver_new(struct event_base *base, const struct resolver_setup *setup,
+                              struct error *error);
+
+/* Whether a question about `name` that offers `udp_size` is our own, forwarded by Docker. */
+bool resolver_is_echo(const struct resolver *resolver, const struct hostname *name,
+                      uint16_t udp_size);
 
 /* Nothing may be waiting on it. */
 void resolver_free(struct resolver *resolver);

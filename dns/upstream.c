@@ -3,6 +3,7 @@
 #include <ares.h>
 #include <stdio.h>
 #include <sys/queue.h>
+#include <sys/random.h>
 
 #include "base/buffer.h"
 
@@ -10,6 +11,11 @@
 enum {
     FIRST_TIMEOUT_MS = 1500,
     TRIES = 2
+};
+
+enum {
+    FIRST_HIGH_PORT = 61000,
+    BIND_TRIES = 8
 };
 
 struct watched_socket {
@@ -62,7 +68,8 @@ static void on_socket_state(void *context, ares_socket_t fd, int readable, int w
 {
     struct upstream *upstream = context;
     short events = (short)(EV_PERSIST | (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0));
-    AUTO_FREE struct watched_socket *watched = readable || writable ? malloc(sizeof(*watched)) : NULL;
+    AUTO_FREE struct watched_socket *watched =
+        readable || writable ? malloc(sizeof(*watched)) : NULL;
 
     unwatch(upstream, fd);
     if (!watched)
@@ -75,7 +82,29 @@ static void on_socket_state(void *context, ares_socket_t fd, int readable, int w
     watched = NULL;
 }
 
-struct upstream *upstream_new(struct event_base *base, struct error *error)
+/*
+ * Connection tracking remembers that a workload's query from some port was redirected, and would do
+ * the same to ours from that port. So ours come from above the ports that the kernel hands out.
+ */
+static int bind_high_port(ares_socket_t fd, int type, UNUSED void *context)
+{
+    union socket_address local = {0};
+    socklen_t size = sizeof(local);
+    uint16_t ports[BIND_TRIES];
+
+    if (type != SOCK_DGRAM || getsockname(fd, &local.any, &size) < 0 ||
+        getrandom(ports, sizeof(ports), 0) != sizeof(ports))
+        return ARES_SUCCESS;
+    for (size_t i = 0; i < ARRAY_SIZE(ports); i++) {
+        local.v4.sin_port = htons(FIRST_HIGH_PORT + ports[i] % (UINT16_MAX - FIRST_HIGH_PORT));
+        if (bind(fd, &local.any, size) == 0) /* the port is in the same place for both families */
+            break;
+    }
+    return ARES_SUCCESS;
+}
+
+struct upstream *upstream_new(struct event_base *base, uint16_t udp_size, bool shares_network,
+                              struct error *error)
 {
     AUTO_FREE struct upstream *upstream = calloc(1, sizeof(*upstream));
     char only_dns[] = "b", no_file[] = "/dev/null";
@@ -85,7 +114,7 @@ struct upstream *upstream_new(struct event_base *base, struct error *error)
         .tries = TRIES,
         .lookups = only_dns,
         .resolvconf_path = no_file,
-        .ednspsz = 1232,
+        .ednspsz = udp_size,
         .sock_state_cb = on_socket_state,
         .sock_state_cb_data = upstream,
     };
@@ -97,6 +126,8 @@ struct upstream *upstream_new(struct event_base *base, struct error *error)
         error_set(error, "cannot start the DNS client: %s", ares_strerror(status));
         return NULL;
     }
+    if (shares_network)
+        ares_set_socket_configure_callback(upstream->channel, bind_high_port, NULL);
     upstream->base = base;
     upstream->timer = evtimer_new(base, on_event, upstream);
     if (!upstream->timer) {

@@ -34,8 +34,12 @@ struct upstream_query {
     void (*done)(struct upstream_query *query, const struct upstream_result *result);
 };
 
-/* Call it before confinement: c-ares opens /dev/urandom for its query ids. */
-struct upstream *upstream_new(struct event_base *base, struct error *error);
+/*
+ * Call it before confinement: c-ares opens /dev/urandom for its query ids. `udp_size` is what its
+ * queries offer in EDNS. `shares_network` is whether the workload has sockets beside ours.
+ */
+struct upstream *upstream_new(struct event_base *base, uint16_t udp_size, bool shares_network,
+                              struct error *error);
 
 /* These two cancel every query. */
 void upstream_free(struct upstream *upstream);

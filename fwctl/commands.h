@@ -9,4 +9,9 @@ enum {
     EXIT_RUN_FAILED = 125, /* `run` keeps the low numbers for the workload */
 };
 
+int command_doctor(const struct options *options);
+int command_down(const struct options *options);
+int command_reload(const struct options *options);
 int command_run(const struct options *options);
+int command_status(const struct options *options);
+int command_up(const struct options *options);

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/privilege.h"
 #include "fwctl/say.h"
 
 enum {
@@ -80,7 +81,8 @@ bool gate_process_start(struct gate_process *gate, struct gate_setup *setup,
         close(ends[0]);
         return false;
     }
-    *gate = (struct gate_process){.pid = pid, .channel = ends[0], .listener = listener};
+    *gate = (struct gate_process){
+        .pid = pid, .uid = setup->uid, .channel = ends[0], .listener = listener};
     gate->readable = event_new(base, gate->channel, EV_READ | EV_PERSIST, on_readable, gate);
     return (gate->readable && event_add(gate->readable, NULL) == 0 &&
             fd_set_nonblocking(gate->channel)) ||
@@ -91,7 +93,7 @@ void gate_process_send(struct gate_process *gate, enum gate_message type, struct
                        const int *fds, size_t fd_count)
 {
     if (gate->pid > 0 && !channel_send(gate->channel, type, data, fds, fd_count))
-        kill(gate->pid, SIGKILL);
+        privilege_kill(gate->pid, gate->uid, SIGKILL);
 }
 
 void gate_process_send_file(struct gate_process *gate, enum gate_message type, const char *text,
@@ -125,7 +127,7 @@ bool gate_process_await(struct gate_process *gate, enum gate_message type, struc
     if (gate->pid > 0 && hear_until(gate, (int)type))
         return true;
     if (gate->pid > 0)
-        kill(gate->pid, SIGKILL);
+        privilege_kill(gate->pid, gate->uid, SIGKILL);
     return error_set(error, "%s",
                      gate->last_words.message[0] ? gate->last_words.message
                                                  : "the gate did not answer");
@@ -155,11 +157,11 @@ bool gate_process_describe(const struct gate_process *gate, struct buffer *json,
         return false;
     status = buffer_view(&content);
     json_open_object(json, "gate");
-    json_number(json, "uid", status_field(status, "Uid:", 10));
-    json_bool(json, "capabilities", status_field(status, "CapPrm:", 16) != 0);
-    json_bool(json, "no_new_privs", status_field(status, "NoNewPrivs:", 10) == 1);
-    json_bool(json, "seccomp", status_field(status, "Seccomp:", 10) == 2);
-    json_number(json, "landlock_abi", (uint64_t)gate->landlock_abi);
+    json_add_number(json, "uid", status_field(status, "Uid:", 10));
+    json_add_bool(json, "capabilities", status_field(status, "CapPrm:", 16) != 0);
+    json_add_bool(json, "no_new_privs", status_field(status, "NoNewPrivs:", 10) == 1);
+    json_add_bool(json, "seccomp", status_field(status, "Seccomp:", 10) == 2);
+    json_add_number(json, "landlock_abi", (uint64_t)gate->landlock_abi);
     json_close_object(json);
     return true;
 }
@@ -179,7 +181,7 @@ void gate_process_reap(struct gate_process *gate, struct error *cause)
 
     if (gate->pid <= 0)
         return;
-    kill(gate->pid, SIGKILL);
+    privilege_kill(gate->pid, gate->uid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(gate->pid, &status, 0));
     if (cause && gate->last_words.message[0])
         *cause = gate->last_words;

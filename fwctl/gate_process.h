@@ -15,6 +15,7 @@ struct gate_listener {
 /* Zeroed is not running. */
 struct gate_process {
     pid_t pid;
+    uid_t uid;
     int channel;
     struct event *readable;
     struct gate_listener listener;

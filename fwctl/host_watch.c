@@ -45,7 +45,7 @@ static bool read_fact(struct host_fact *fact, struct error *error)
             return false;
     } else if (route < 0) {
         return error_errno(error, "cannot list this machine's addresses");
-    } else if (!links_list_addresses(route, &content, error)) {
+    } else if (!links_list_addresses(route, 0, &content, error)) {
         return false;
     }
     buffer_free(&fact->content);
@@ -83,7 +83,7 @@ static void on_address_change(evutil_socket_t fd, UNUSED short events, void *con
     refresh(watch, &watch->facts[HOST_ADDRESSES]);
 }
 
-bool host_watch_start(struct host_watch *watch, struct event_base *base,
+bool host_watch_start(struct host_watch *watch, struct event_base *base, const char *resolv_conf,
                       void (*on_change)(void *, const struct host_fact *), void *context,
                       struct error *error)
 {
@@ -91,7 +91,7 @@ bool host_watch_start(struct host_watch *watch, struct event_base *base,
     struct timeval interval = clock_interval(POLL_MS);
 
     *watch = (struct host_watch){
-        .facts[HOST_RESOLV_CONF] = {GATE_RESOLV_CONF, "/etc/resolv.conf",
+        .facts[HOST_RESOLV_CONF] = {GATE_RESOLV_CONF, resolv_conf,
                                     .content.limit = RESOLV_CONF_SIZE_MAX},
         .facts[HOST_HOSTS] = {GATE_HOSTS, "/etc/hosts", .content.limit = HOSTS_SIZE_MAX},
         .facts[HOST_ADDRESSES] = {GATE_OWN_ADDRESSES, .content.limit = ADDRESSES_SIZE_MAX},

@@ -32,7 +32,7 @@ struct host_watch {
 };
 
 /* Reads the facts now, and calls `on_change` from the loop when one changes. */
-bool host_watch_start(struct host_watch *watch, struct event_base *base,
+bool host_watch_start(struct host_watch *watch, struct event_base *base, const char *resolv_conf,
                       void (*on_change)(void *, const struct host_fact *), void *context,
                       struct error *error);
 

@@ -3,4 +3,6 @@
 
 #include "fwctl/options.h"
 
+#define LAYERS_SYSTEM_POLICY "/etc/fwctl/fwctl.yaml"
+
 struct policy *layers_load(const struct options *options, struct error *error);

@@ -9,11 +9,20 @@ static const struct command {
     int (*run)(const struct options *options);
     unsigned option_groups;
     int usage_status;
+    size_t operands_max;
     const char *operands;
     const char *summary;
 } commands[] = {
-    {"run", command_run, OPTIONS_POLICY | OPTIONS_RECORD | OPTIONS_RUN, EXIT_RUN_FAILED,
+    {"run", command_run, OPTIONS_POLICY | OPTIONS_RECORD | OPTIONS_RUN, EXIT_RUN_FAILED, SIZE_MAX,
      "[--] [COMMAND...]", "run COMMAND, or your shell, in a new sandbox"},
+    {"up", command_up, OPTIONS_POLICY | OPTIONS_RECORD | OPTIONS_TARGET | OPTIONS_UP, EXIT_USAGE,
+     SIZE_MAX, "[-- COMMAND...]", "fence this network namespace, another one, or an interface"},
+    {"down", command_down, OPTIONS_TARGET, EXIT_USAGE, 1, "[SANDBOX]",
+     "end a fence, and open its network"},
+    {"status", command_status, OPTIONS_JSON, EXIT_USAGE, 1, "[SANDBOX]", "list what is in force"},
+    {"reload", command_reload, 0, EXIT_USAGE, 1, "[SANDBOX]", "load a live sandbox's policy again"},
+    {"doctor", command_doctor, OPTIONS_POLICY, EXIT_USAGE, 0, "",
+     "try each set-up step, and name what fails"},
 };
 
 static void print_help(FILE *out)
@@ -33,6 +42,8 @@ static int print_command_help(const struct command *command)
     printf("Usage: fwctl %s [OPTIONS] %s\n\n%c%s.\n\nOptions:\n", command->name, command->operands,
            command->summary[0] - 'a' + 'A', command->summary + 1);
     options_print_help(stdout, command->option_groups);
+    if (strstr(command->operands, "SANDBOX"))
+        printf("\nSANDBOX is a name, an id or a log file.\n");
     return EXIT_SUCCESS;
 }
 
@@ -49,7 +60,8 @@ static int dispatch(const struct command *command, char **arguments)
     CLEANUP(options_free) struct options options = {0};
     struct error error;
 
-    if (!options_parse(arguments, command->option_groups, &options, &error)) {
+    if (!options_parse(arguments, command->option_groups, command->operands_max, &options,
+                       &error)) {
         say("%s; see `fwctl %s --help`", error.message, command->name);
         return command->usage_status;
     }

@@ -1,14 +1,20 @@
 #include "fwctl/options.h"
 
+#include "policies/words.h"
+
 enum option_kind {
     KIND_SWITCH,      /* sets a bool */
     KIND_TEXT,        /* sets a string, once */
+    KIND_NUMBER,      /* sets a uint64_t, from 1 to INT32_MAX */
+    KIND_SIZE,        /* sets a uint64_t, from a size with or without a unit */
     KIND_LIST,        /* adds to a struct strings */
     KIND_POLICY_FLAG, /* is passed to the policy loader */
 };
 
 #define SWITCH(member) KIND_SWITCH, offsetof(struct options, member)
 #define TEXT(member)   KIND_TEXT, offsetof(struct options, member)
+#define NUMBER(member) KIND_NUMBER, offsetof(struct options, member)
+#define SIZE(member)   KIND_SIZE, offsetof(struct options, member)
 #define LIST(member)   KIND_LIST, offsetof(struct options, member)
 #define POLICY_FLAG    KIND_POLICY_FLAG, 0
 #define EVERY_GROUP    (~0U)
@@ -21,9 +27,10 @@ static const struct option {
     size_t offset;
     const char *help;
 } table[] = {
-    /* clang-format off */
-    {"policy", "FILE", OPTIONS_POLICY, LIST(policy_files), "load this policy; the flags below add to it"},
-    {"allow", "RULE", OPTIONS_POLICY, POLICY_FLAG, "allow HOST, HOST:PORT, '*.HOST' or ADDRESS/BITS:PORT"},
+    {"policy", "FILE", OPTIONS_POLICY, LIST(policy_files),
+     "load this policy; the flags below add to it"},
+    {"allow", "RULE", OPTIONS_POLICY, POLICY_FLAG,
+     "allow HOST, HOST:PORT, '*.HOST' or ADDRESS/BITS:PORT"},
     {"deny", "RULE", OPTIONS_POLICY, POLICY_FLAG, "deny it, whatever allows it"},
     {"allow-file", "FILE", OPTIONS_POLICY, POLICY_FLAG, "allow the rules in FILE, one a line"},
     {"use", "FILE", OPTIONS_POLICY, POLICY_FLAG, "include another policy"},
@@ -32,12 +39,27 @@ static const struct option {
     {"read", "PATH", OPTIONS_RUN, POLICY_FLAG, "let the command read PATH"},
     {"write", "PATH", OPTIONS_RUN, POLICY_FLAG, "let the command read and write PATH"},
     {"env", "NAME[=VALUE]", OPTIONS_RUN, POLICY_FLAG, "pass a variable in, or set it"},
+    {"fail-on-deny", NULL, OPTIONS_RUN, SWITCH(fail_on_deny),
+     "exit 123 if it succeeds after a denial"},
+    {"pid", "PID", OPTIONS_TARGET, NUMBER(pid), "the network namespace of this process"},
+    {"netns", "PATH", OPTIONS_TARGET, TEXT(netns), "the network namespace at PATH"},
+    {"interface", "NAME", OPTIONS_TARGET, TEXT(interface), "the guests behind this tap or bridge"},
+    {"user", "USER[:GROUP]", OPTIONS_UP, TEXT(user),
+     "run COMMAND as this user, with no capabilities"},
+    {"foreground", NULL, OPTIONS_UP, SWITCH(foreground),
+     "stay until SIGTERM, instead of returning"},
+    {"watch", NULL, OPTIONS_UP, SWITCH(watch), "reload the policy when its files change"},
+    {"listen", "ADDR:PORT", OPTIONS_UP, TEXT(listen),
+     "put the explicit proxy here, not at 127.0.0.1:3128"},
+    {"gate-uid", "UID", OPTIONS_UP, NUMBER(gate_uid), "run the gate under this uid, not 64990"},
     {"log", "FILE", OPTIONS_RECORD, TEXT(log), "append the audit log to FILE"},
+    {"log-max-size", "SIZE", OPTIONS_RECORD, SIZE(log_max_size),
+     "rotate the log at this size, not at 1GiB"},
+    {"log-keep", "COUNT", OPTIONS_RECORD, NUMBER(log_keep), "keep only so many rotated files"},
     {"name", "NAME", OPTIONS_RECORD, TEXT(name), "give the sandbox a name"},
-    {"fail-on-deny", NULL, OPTIONS_RUN, SWITCH(fail_on_deny), "exit 123 if it succeeds after a denial"},
-    {"quiet", NULL, OPTIONS_RUN, SWITCH(quiet), "print no denials; they are still logged"},
+    {"quiet", NULL, OPTIONS_RECORD, SWITCH(quiet), "print no denials; they are still logged"},
+    {"json", NULL, OPTIONS_JSON, SWITCH(json), "print a JSON object on each line"},
     {"help", NULL, EVERY_GROUP, SWITCH(help), "show this"},
-    /* clang-format on */
 };
 
 static bool is_taken(const struct option *option, unsigned groups)
@@ -68,6 +90,14 @@ static bool store(const struct option *option, const char *value, struct options
             return error_set(error, "--%s was given twice", option->name);
         *(const char **)member = value;
         return true;
+    case KIND_NUMBER:
+        return (cursor_to_number(cursor_from_string(value), 10, INT32_MAX, member) &&
+                *(uint64_t *)member > 0) ||
+               error_set(error, "--%s \"%s\": give a whole number above 0", option->name, value);
+    case KIND_SIZE:
+        return (size_parse(cursor_from_string(value), INT64_MAX, member) &&
+                *(uint64_t *)member > 0) ||
+               error_set(error, "--%s \"%s\": give a size, such as 100MiB", option->name, value);
     case KIND_LIST:
         return strings_add(member, value) || error_no_memory(error);
     default:
@@ -104,18 +134,28 @@ static bool take_option(char ***arguments, unsigned groups, struct options *opti
     return store(option, value, options, error);
 }
 
-bool options_parse(char **arguments, unsigned groups, struct options *options, struct error *error)
+bool options_parse(char **arguments, unsigned groups, size_t operands_max, struct options *options,
+                   struct error *error)
 {
-    *options = (struct options){0};
-    while (*arguments && arguments[0][0] == '-' && arguments[0][1] != '\0') {
-        if (strcmp(*arguments, "--") == 0) {
+    bool takes_options = true;
+    size_t count = 0;
+
+    *options = (struct options){.operands = arguments};
+    while (*arguments) {
+        if (takes_options && strcmp(*arguments, "--") == 0) {
+            takes_options = false;
             arguments++;
-            break;
+        } else if (takes_options && arguments[0][0] == '-' && arguments[0][1] != '\0') {
+            if (!take_option(&arguments, groups, options, error))
+                return false;
+        } else if (count == operands_max) {
+            return error_set(error, "unexpected argument \"%s\"", *arguments);
+        } else {
+            options->operands[count++] = *arguments++;
+            takes_options &= operands_max != SIZE_MAX;
         }
-        if (!take_option(&arguments, groups, options, error))
-            return false;
     }
-    options->operands = arguments;
+    options->operands[count] = NULL;
     return true;
 }
 

@@ -10,22 +10,41 @@ enum option_group {
     OPTIONS_POLICY = 1 << 0,
     OPTIONS_RECORD = 1 << 1,
     OPTIONS_RUN = 1 << 2,
+    OPTIONS_UP = 1 << 3,
+    OPTIONS_TARGET = 1 << 4,
+    OPTIONS_JSON = 1 << 5,
 };
 
+/* What was not given is 0, false or NULL. */
 struct options {
     struct strings policy_files;
     struct policy_flag *policy_flags;
     size_t policy_flag_count;
     const char *log;
+    uint64_t log_max_size;
+    uint64_t log_keep;
     const char *name;
+    uint64_t pid;
+    const char *netns;
+    const char *interface;
+    const char *listen;
+    const char *user;
+    uint64_t gate_uid;
+    bool foreground;
+    bool watch;
+    bool json;
     bool fail_on_deny;
     bool quiet;
     bool help;
     char **operands; /* NULL-terminated */
 };
 
-/* `arguments` follow the command's name. Options end at "--" or at the first operand. */
-bool options_parse(char **arguments, unsigned groups, struct options *options, struct error *error);
+/*
+ * `arguments` follow the command's name, and are reordered. Options end at "--"; and at the first
+ * operand if there may be any number of those, since they are then another program's command line.
+ */
+bool options_parse(char **arguments, unsigned groups, size_t operands_max, struct options *options,
+                   struct error *error);
 void options_free(struct options *options);
 
 void options_print_help(FILE *out, unsigned groups);

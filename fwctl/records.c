@@ -7,12 +7,6 @@
 #include "base/account.h"
 #include "base/fd.h"
 
-static void add_members(struct buffer *record, struct cursor members)
-{
-    if (!cursor_at_end(&members))
-        json_raw(record, NULL, members);
-}
-
 static void add_origin(struct buffer *record)
 {
     struct account account;
@@ -20,28 +14,28 @@ static void add_origin(struct buffer *record)
 
     if (!account_by_uid(getuid(), &account))
         snprintf(account.name, sizeof(account.name), "%u", getuid());
-    json_string(record, "user", account.name);
-    json_number(record, "uid", getuid());
+    json_add_string(record, "user", account.name);
+    json_add_number(record, "uid", getuid());
     if (uname(&machine) == 0) {
-        json_string(record, "machine", machine.nodename);
-        json_string(record, "kernel", machine.release);
+        json_add_string(record, "machine", machine.nodename);
+        json_add_string(record, "kernel", machine.release);
     }
 }
 
 bool records_build_start(const struct supervisor *supervisor, struct cursor members,
                          struct cursor boundaries, struct buffer *record, struct error *error)
 {
-    json_string(record, "version", FWCTL_VERSION);
-    json_string(record, "placement", supervisor->placement);
+    json_add_string(record, "version", FWCTL_VERSION);
+    json_add_string(record, "placement", supervisor->placement.name);
     if (supervisor->options->name)
-        json_string(record, "name", supervisor->options->name);
+        json_add_string(record, "name", supervisor->options->name);
     add_origin(record);
-    add_members(record, members);
-    json_string(record, "policy_hash", supervisor->policy_hash.text);
+    json_add_members(record, members);
+    json_add_string(record, "policy_hash", supervisor->policy_hash.text);
     json_open_object(record, "boundaries");
     if (!fence_describe(&supervisor->fence, record, error))
         return false;
-    add_members(record, boundaries);
+    json_add_members(record, boundaries);
     json_close_object(record);
     return gate_process_describe(&supervisor->gate, record, error);
 }
@@ -52,19 +46,79 @@ void records_add_end(const struct supervisor *supervisor, struct cursor members,
     const struct totals *totals = &supervisor->ledger->totals;
     struct error error;
 
-    add_members(record, members);
+    json_add_members(record, members);
     json_open_object(record, "totals");
-    json_number(record, "queries", totals->queries);
-    json_number(record, "connections", totals->connections);
-    json_number(record, "denials", totals->denials);
-    json_number(record, "bytes_out", totals->bytes_out);
-    json_number(record, "bytes_in", totals->bytes_in);
+    json_add_number(record, "queries", totals->queries);
+    json_add_number(record, "connections", totals->connections);
+    json_add_number(record, "denials", totals->denials);
+    json_add_number(record, "bytes_out", totals->bytes_out);
+    json_add_number(record, "bytes_in", totals->bytes_in);
     json_close_object(record);
     json_open_object(record, "boundaries");
     if (!fence_describe(&supervisor->fence, record, &error))
-        json_string(record, "error", error.message);
-    add_members(record, boundaries);
+        json_add_string(record, "error", error.message);
+    json_add_members(record, boundaries);
     json_close_object(record);
+}
+
+static void add_strings(struct buffer *json, const char *key, const struct strings *strings)
+{
+    json_open_array(json, key);
+    for (size_t i = 0; i < strings->count; i++)
+        json_add_string(json, NULL, strings->items[i]);
+    json_close_array(json);
+}
+
+bool records_add_hazards(const struct supervisor *supervisor, struct strings *hazards,
+                         struct buffer *json)
+{
+    struct hazard_scope scope = supervisor->placement.hazards;
+
+    scope.own[0] = getpid();
+    scope.own[1] = supervisor->gate.pid;
+    if (supervisor->placement.has_hazards &&
+        !hazards_find(&scope, &supervisor->policy->inputs, hazards))
+        return false;
+    add_strings(json, "hazards", hazards);
+    return true;
+}
+
+static void add_status(const struct supervisor *supervisor, struct buffer *json)
+{
+    CLEANUP(strings_free) struct strings hazards = {0};
+
+    json_add_string(json, "proxy", supervisor->placement.proxy_url);
+    json_add_string(json, "policy_hash", supervisor->policy_hash.text);
+    json_add_number(json, "allow_rules", supervisor->policy->network.allow_count);
+    json_add_number(json, "deny_rules", supervisor->policy->network.deny_count);
+    if (supervisor->reload_error.message[0])
+        json_add_string(json, "reload_error", supervisor->reload_error.message);
+    records_add_end(supervisor, cursor_make(NULL, 0), cursor_make(NULL, 0), json);
+    json->failed |= !records_add_hazards(supervisor, &hazards, json);
+}
+
+void records_describe_live(const struct supervisor *supervisor, bool in_full, struct buffer *json)
+{
+    const struct placement *placement = &supervisor->placement;
+
+    json_open_object(json, NULL);
+    json_add_string(json, "id", supervisor->id);
+    if (supervisor->options->name)
+        json_add_string(json, "name", supervisor->options->name);
+    json_add_string(json, "placement", placement->name);
+    json_add_string(json, "target", placement->target);
+    if (placement->interface[0])
+        json_add_string(json, "interface", placement->interface);
+    json_add_number(json, "pid", (uint64_t)getpid());
+    json_add_number(json, "gate_pid", (uint64_t)supervisor->gate.pid);
+    json_add_bool(json, "serving", supervisor->gate.pid != 0);
+    json_add_string(json, "log", supervisor->log.path ?: "-");
+    add_strings(json, "policy_files", &supervisor->policy->inputs);
+    if (in_full)
+        add_status(supervisor, json);
+    else
+        json_add_string(json, "signature", placement->signature);
+    json_close_object(json);
 }
 
 void records_add_command(struct buffer *record, char *const *command, const char *path)
@@ -75,9 +129,9 @@ void records_add_command(struct buffer *record, char *const *command, const char
 
     json_open_array(record, "command");
     for (; *command; command++)
-        json_string(record, NULL, *command);
+        json_add_string(record, NULL, *command);
     json_close_array(record);
     if (program >= 0 && fstat(program, &status) == 0 && S_ISREG(status.st_mode) &&
         digest_file(program, &digest))
-        json_string(record, "command_hash", digest.text);
+        json_add_string(record, "command_hash", digest.text);
 }

@@ -24,9 +24,9 @@ static bool wire(void *context, struct strings *environment, struct error *error
 {
     struct run *run = context;
     struct fence fence = fence_make();
-    char proxy[64];
+    char proxy[sizeof("FWCTL_PROXY=") + sizeof(run->supervisor.placement.proxy_url)];
 
-    snprintf(proxy, sizeof(proxy), "FWCTL_PROXY=http://127.0.0.1:%u", FENCE_PROXY_PORT);
+    snprintf(proxy, sizeof(proxy), "FWCTL_PROXY=%s", run->supervisor.placement.proxy_url);
     return (strings_add(environment, proxy) || error_no_memory(error)) &&
            fence_wire_sandbox(&fence, run->supervisor.policy, error) &&
            fence_send(&fence, run->wiring[1], error);
@@ -49,6 +49,14 @@ static void on_hangup(evutil_socket_t number, UNUSED short events, void *context
     struct run *run = context;
 
     launcher_signal(run->launcher, number);
+}
+
+static bool can_write(const struct placement *placement, const char *path, struct error *how)
+{
+    const struct run *run = CONTAINER_OF(placement, struct run, supervisor.placement);
+
+    error_set(how, "it is in a writable folder, where replacing the file ends its protection");
+    return launcher_can_write(run->launcher, path);
 }
 
 static bool create_sandbox(struct run *run, struct error *error)
@@ -77,6 +85,7 @@ static bool create_sandbox(struct run *run, struct error *error)
     fd_close(&run->wiring[1]);
     if (!run->launcher || !fence_receive(&supervisor->fence, run->wiring[0], error))
         return false;
+    supervisor->placement.target = launcher_command(run->launcher)[0];
     denials = fcntl(launcher_denials_file(run->launcher), F_DUPFD_CLOEXEC, 0);
     return denials >= 0
                ? descriptors_add(&supervisor->fence.descriptors, DESCRIPTOR_DENIALS, denials, error)
@@ -90,7 +99,7 @@ static bool record_start(struct run *run, struct error *error)
 
     records_add_command(&members, launcher_command(run->launcher),
                         launcher_command_path(run->launcher));
-    json_string(&members, "workspace", launcher_workspace(run->launcher));
+    json_add_string(&members, "workspace", launcher_workspace(run->launcher));
     launcher_describe(run->launcher, &boundaries);
     if (members.failed || boundaries.failed)
         return error_no_memory(error);
@@ -125,8 +134,8 @@ static int finish(struct run *run)
         status = EXIT_DENIED;
     else
         status = result.exit_code;
-    json_number(&members, "exit_code", (uint64_t)result.exit_code);
-    json_bool(&members, "timed_out", result.timed_out);
+    json_add_number(&members, "exit_code", (uint64_t)result.exit_code);
+    json_add_bool(&members, "timed_out", result.timed_out);
     launcher_describe(run->launcher, &boundaries);
     if (!supervisor_record_end(supervisor, buffer_view(&members), buffer_view(&boundaries), &error))
         say("%s", error.message);
@@ -150,15 +159,24 @@ static int run_under(struct policy *policy, const struct options *options)
 {
     CLEANUP(run_free)
     struct run run = {
-        .supervisor = {.options = options,
-                       .placement = "run",
-                       .allow_command = "fwctl run --allow"},
+        .supervisor.options = options,
+        .supervisor.placement = {.name = "run",
+                                 .interface = "",
+                                 .network = -1,
+                                 .signature = "",
+                                 .allow_command = "fwctl run --allow",
+                                 .resolv_conf = "/etc/resolv.conf",
+                                 .gate_uid = GATE_SAME_UID,
+                                 .can_write = can_write},
         .resolv_conf = buffer_make(2 * RESOLV_CONF_SIZE_MAX),
         .wiring = {-1, -1},
     };
     struct error error;
 
-    if (supervisor_open(&run.supervisor, policy, &error)) {
+    snprintf(run.supervisor.placement.proxy_url, sizeof(run.supervisor.placement.proxy_url),
+             "http://127.0.0.1:%u", FENCE_PROXY_PORT);
+    if (supervisor_open(&run.supervisor, policy, &error) &&
+        supervisor_fork_gate(&run.supervisor, &error)) {
         run.supervisor.report.is_deferred = isatty(STDERR_FILENO);
         if (create_sandbox(&run, &error) && record_start(&run, &error) &&
             tend_workload(&run, &error))

@@ -11,6 +11,7 @@
 #include "base/folders.h"
 #include "base/hash.h"
 #include "fwctl/records.h"
+#include "fwctl/reloading.h"
 #include "fwctl/say.h"
 
 /* A gate that keeps dying is restarted this often, and no more. */
@@ -43,7 +44,7 @@ static bool check_name(const char *name, struct error *error)
             cursor_all(cursor_from_string(name), is_name_byte)) ||
            error_set(error,
                      "--name \"%s\": a name is up to %d letters, digits, '-', '_' and '.', and "
-                     "starts with none of the last",
+                     "does not start with '-' or '.'",
                      name, NAME_MAX_LENGTH);
 }
 
@@ -98,24 +99,34 @@ static void schedule_restart(struct supervisor *supervisor)
 }
 
 /* The listeners stay open here, so new connections wait for the next gate. */
-static void on_gate_death(void *context)
+void supervisor_replace_gate(struct supervisor *supervisor)
 {
-    struct supervisor *supervisor = context;
-
+    if (!supervisor->gate.pid)
+        return;
     gate_process_reap(&supervisor->gate, &supervisor->gate_death);
     say("the gate stopped (%s), which cut its connections; starting it again",
         supervisor->gate_death.message);
     schedule_restart(supervisor);
 }
 
-static bool fork_gate(struct supervisor *supervisor, struct error *error)
+static void on_gate_death(void *context)
 {
+    supervisor_replace_gate(context);
+}
+
+bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error)
+{
+    const struct placement *placement = &supervisor->placement;
     struct gate_setup setup = {
         .log_fd = supervisor->log.append_fd,
         .sandbox = supervisor->id,
         .policy = supervisor->policy,
         .ledger = supervisor->ledger,
-        .allow_command = supervisor->allow_command,
+        .allow_command = placement->allow_command,
+        .uid = placement->gate_uid,
+        .is_detached = placement->is_detached,
+        .names_clients = placement->interface[0] != '\0',
+        .resolver = placement->resolver,
     };
 
     supervisor->gate_started_at = clock_now();
@@ -147,9 +158,9 @@ static void on_restart(UNUSED evutil_socket_t fd, UNUSED short events, void *con
     struct supervisor *supervisor = context;
     struct error error;
 
-    json_string(&members, "cause", supervisor->gate_death.message);
+    json_add_string(&members, "cause", supervisor->gate_death.message);
     if (audit_file_recover(&supervisor->log, &supervisor->ledger->chain, &error) &&
-        fork_gate(supervisor, &error) &&
+        supervisor_fork_gate(supervisor, &error) &&
         gate_process_await(&supervisor->gate, GATE_CONFINED, &error) &&
         gate_process_describe(&supervisor->gate, &members, &error) &&
         put_gate_to_work(supervisor, "restart", &members, &error)) {
@@ -183,12 +194,13 @@ bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struc
     if (!supervisor->restart)
         return error_errno(error, "cannot make an event loop");
     hash_seed(); /* every gate must hash the ledger alike */
+    supervisor->inputs_loaded = reload_inputs_version(supervisor);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     return check_name(supervisor->options->name, error) && make_id(supervisor->id, error) &&
            hash_policy(supervisor, error) && open_log(supervisor, error) &&
-           fork_gate(supervisor, error) &&
-           host_watch_start(&supervisor->host, supervisor->base, send_fact, supervisor, error);
+           host_watch_start(&supervisor->host, supervisor->base, supervisor->placement.resolv_conf,
+                            send_fact, supervisor, error);
 }
 
 bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
@@ -201,6 +213,7 @@ bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
     if (supervisor->gate.landlock_abi == 0)
         say("this kernel has no Landlock, so seccomp alone keeps the gate from files");
     return records_build_start(supervisor, members, boundaries, &record, error) &&
+           control_open(supervisor, error) && upkeep_start(supervisor, error) &&
            put_gate_to_work(supervisor, "start", &record, error);
 }
 
@@ -210,21 +223,42 @@ void supervisor_stop(struct supervisor *supervisor)
     gate_process_stop(&supervisor->gate);
 }
 
-bool supervisor_record_end(struct supervisor *supervisor, struct cursor members,
-                           struct cursor boundaries, struct error *error)
+/* Only while there is no gate. What does not reach the file whole is taken out again. */
+static bool write_record(struct supervisor *supervisor, const char *event, struct cursor members,
+                         struct error *error)
 {
     CLEANUP(audit_free) struct audit_log log = {0};
 
     if (!audit_file_recover(&supervisor->log, &supervisor->ledger->chain, error))
         return false;
     audit_init(&log, supervisor->log.append_fd, supervisor->id, &supervisor->ledger->chain);
-    records_add_end(supervisor, members, boundaries, audit_begin(&log, "end"));
+    json_add_members(audit_begin(&log, event), members);
     audit_end(&log);
     if (audit_flush(&log))
         return true;
     audit_file_recover(&supervisor->log, &supervisor->ledger->chain, error);
     errno = log.error;
-    return error_errno(error, "cannot write the log's last records");
+    return error_errno(error, "cannot write the log's `%s` record", event);
+}
+
+void supervisor_record(struct supervisor *supervisor, const char *event, struct cursor members)
+{
+    struct error error;
+
+    if (supervisor->gate.pid)
+        gate_process_send_file(&supervisor->gate, GATE_RECORD, event, members);
+    else if (!write_record(supervisor, event, members, &error))
+        say("%s", error.message);
+}
+
+bool supervisor_record_end(struct supervisor *supervisor, struct cursor members,
+                           struct cursor boundaries, struct error *error)
+{
+    AUTO_BUFFER struct buffer record = buffer_make(AUDIT_RECORD_MAX);
+
+    records_add_end(supervisor, members, boundaries, &record);
+    return record.failed ? error_no_memory(error)
+                         : write_record(supervisor, "end", buffer_view(&record), error);
 }
 
 void supervisor_free(struct supervisor *supervisor)
@@ -233,6 +267,9 @@ void supervisor_free(struct supervisor *supervisor)
     host_watch_free(&supervisor->host);
     fence_close(&supervisor->fence);
     audit_file_close(&supervisor->log);
+    control_close(&supervisor->control); /* last: it tells the next `up` that all else is free */
+    if (supervisor->upkeep)
+        event_free(supervisor->upkeep);
     if (supervisor->restart)
         event_free(supervisor->restart);
     if (supervisor->base)

@@ -2,17 +2,21 @@
  * The supervisor: what every placement has in common. It holds the policy, the log and the fence,
  * keeps a gate running on them, and reads nothing that the workload sends.
  *
- *     supervisor_open → (the command builds the fence) → supervisor_serve → (the loop runs)
+ *     supervisor_open → supervisor_fork_gate → supervisor_serve → (the loop runs)
  *                     → supervisor_stop → supervisor_record_end → supervisor_free
+ *
+ * The command builds the fence between the first and the third.
  */
 #pragma once
 
 #include "audit/file.h"
+#include "fwctl/control.h"
 #include "fwctl/denial_report.h"
 #include "fwctl/gate_process.h"
 #include "fwctl/host_watch.h"
 #include "fwctl/net/fence.h"
 #include "fwctl/options.h"
+#include "fwctl/placement.h"
 
 enum {
     SANDBOX_ID_LENGTH = 6
@@ -20,8 +24,7 @@ enum {
 
 struct supervisor {
     const struct options *options;
-    const char *placement;
-    const char *allow_command;
+    struct placement placement;
     char id[SANDBOX_ID_LENGTH + 1];
     struct event_base *base;
     struct policy *policy;
@@ -31,20 +34,38 @@ struct supervisor {
     struct fence fence;
     struct host_watch host;
     struct denial_report report;
+    struct control control;
 
     struct gate_process gate;
     uint64_t gate_started_at;
     struct error gate_death;
     struct event *restart;
     bool restart_failed; /* and the user was told */
+
+    /* upkeep.c and reloading.c */
+    struct event *upkeep;
+    bool rotation_failed;
+    bool restore_failed;
+    uint64_t inputs_loaded; /* a hash of the policy files' versions */
+    uint64_t inputs_seen;
+    struct error reload_error; /* of the last reload; empty if it worked */
 };
 
-/* Takes `policy`. The first three members must be set, and the rest zeroed. */
+/* Takes `policy`. `options` and `placement` must be set, and the rest zeroed. */
 bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struct error *error);
+
+/* The gate confines itself meanwhile, so call it as soon as the placement is known in full. */
+bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error);
 
 /* Writes the `start` record, with these members added, and returns once the gate is serving. */
 bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
                       struct cursor boundaries, struct error *error);
+
+/* Writes a record: through the gate if it runs, since the log has one writer at a time. */
+void supervisor_record(struct supervisor *supervisor, const char *event, struct cursor members);
+
+/* Collects a gate that died, or that failed an order, and starts another soon. */
+void supervisor_replace_gate(struct supervisor *supervisor);
 
 /* Stops the gate, which closes the network. */
 void supervisor_stop(struct supervisor *supervisor);
@@ -54,3 +75,7 @@ bool supervisor_record_end(struct supervisor *supervisor, struct cursor members,
 
 /* Safe after a supervisor_open that failed. */
 void supervisor_free(struct supervisor *supervisor);
+
+/* upkeep.c: from now on, rotates the log, restores the rules, and follows the policy if asked to.
+ */
+bool upkeep_start(struct supervisor *supervisor, struct error *error);

@@ -41,6 +41,7 @@ static bool drop_descriptors(const struct gate_setup *setup)
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
     return null >= 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(null, STDOUT_FILENO) >= 0 &&
+           (!setup->is_detached || dup2(null, STDERR_FILENO) >= 0) &&
            fd_close_others(keep, ARRAY_SIZE(keep));
 }
 
@@ -51,7 +52,9 @@ bool confine_detach(const struct gate_setup *setup, struct error *error)
         explicit_bzero(*variable, strlen(*variable));
     if (!drop_descriptors(setup) || setsid() < 0 || chdir("/") < 0)
         return error_errno(error, "cannot detach the gate");
-    if (!privilege_drop(error))
+    if ((setup->uid != GATE_SAME_UID &&
+         !privilege_become(setup->uid, setup->uid, NULL, 0, error)) ||
+        !privilege_drop(error))
         return false;
     /* After the last change of credentials, which would undo these. */
     return (prctl(PR_SET_NAME, "fwctl-gate") == 0 && prctl(PR_SET_DUMPABLE, 0) == 0 &&
@@ -71,6 +74,7 @@ bool confine_files(int *abi, struct error *error)
 /* A name that an architecture lacks is skipped. */
 static const int harmless_calls[] = {
     SCMP_SYS(accept4),
+    SCMP_SYS(bind),
     SCMP_SYS(brk),
     SCMP_SYS(clock_gettime),
     SCMP_SYS(clock_gettime64),

@@ -35,10 +35,10 @@ static void record_packet(struct checkpoint *checkpoint, const struct packet *pa
     record = checkpoint_begin_denial(checkpoint, "drop", &denial);
     if (!record)
         return;
-    json_string(record, "protocol", protocol.text);
-    json_string(record, "address", address_format(&address.address).text);
+    json_add_string(record, "protocol", protocol.text);
+    json_add_string(record, "address", address_format(&address.address).text);
     if (denial.port)
-        json_number(record, "port", denial.port);
+        json_add_number(record, "port", denial.port);
     checkpoint_add_client(checkpoint, record, &packet->source);
     record_add_verdict(record, &denial.decision);
     audit_end(&checkpoint->log);

@@ -132,6 +132,8 @@ static bool assemble(struct loop *loop, const struct gate_setup *setup, struct e
     gate->checkpoint.ledger = setup->ledger;
     gate->checkpoint.allow_command = setup->allow_command;
     gate->checkpoint.denials_fd = -1;
+    gate->checkpoint.names_clients = setup->names_clients;
+    gate->shares_network = setup->resolver.shares_network;
     audit_init(&gate->checkpoint.log, setup->log_fd, setup->sandbox, &setup->ledger->chain);
     gate->proxy.base = gate->base;
     gate->proxy.checkpoint = &gate->checkpoint;
@@ -143,7 +145,7 @@ static bool assemble(struct loop *loop, const struct gate_setup *setup, struct e
     event_assign(&loop->tick, gate->base, -1, EV_PERSIST, on_tick, gate);
     if (event_add(&loop->orders, NULL) < 0 || event_add(&loop->tick, &tick) < 0)
         return error_errno(error, "cannot make an event loop");
-    gate->checkpoint.resolver = resolver_new(gate->base, error);
+    gate->checkpoint.resolver = resolver_new(gate->base, &setup->resolver, error);
     return gate->checkpoint.resolver != NULL;
 }
 

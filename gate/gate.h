@@ -18,8 +18,11 @@ enum gate_message {
     GATE_HOSTS,         /* in a file */
     GATE_OWN_ADDRESSES, /* an array of struct address, in a file */
     GATE_RECORD,        /* the data is an event's name; its members are in a file */
-    GATE_SERVE,         /* begin to accept; the data names the log; answered with DONE or FAILED */
-    GATE_STOP,          /* deliver what clients have sent, log the rest, and exit */
+    GATE_POLICY, /* in a file: a line of members for its record, then its text; answered with DONE
+                  */
+    GATE_LOG,    /* the log's next file is the descriptor; answered with DONE */
+    GATE_SERVE,  /* begin to accept; the data names the log; answered with DONE or FAILED */
+    GATE_STOP,   /* deliver what clients have sent, log the rest, and exit */
 
     /* From the gate. */
     GATE_CONFINED, /* the data is the Landlock ABI that it applied, as an int; 0 for none */
@@ -38,6 +41,8 @@ enum gate_descriptor {
     DESCRIPTOR_DENIALS, /* the file that the workload reads */
 };
 
+#define GATE_SAME_UID ((uid_t)-1)
+
 struct gate_setup {
     int channel;
     int log_fd;
@@ -45,6 +50,10 @@ struct gate_setup {
     struct policy *policy;
     struct ledger *ledger; /* in shared memory */
     const char *allow_command;
+    uid_t uid;        /* to become, as its user and group; GATE_SAME_UID for none */
+    bool is_detached; /* it must not hold standard error open */
+    bool names_clients;
+    struct resolver_setup resolver;
 };
 
 /* Call it in a new child of the supervisor. Returns the status to _exit with. */

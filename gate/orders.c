@@ -14,14 +14,19 @@ static bool take_descriptors(struct gate *gate, const struct order *order, struc
     return services_add(gate, order->message, error);
 }
 
-static bool take_resolv_conf(struct gate *gate, const struct order *order, struct error *error)
+static bool configure_resolver(struct gate *gate, struct error *error)
 {
     const struct network_policy *network = &gate->policy->network;
 
-    resolv_conf_parse(order->file, &gate->resolv_conf);
     return resolver_configure(gate->checkpoint.resolver, &gate->resolv_conf, network->resolvers,
                               network->resolver_count) ||
            error_set(error, "cannot set the upstream resolvers");
+}
+
+static bool take_resolv_conf(struct gate *gate, const struct order *order, struct error *error)
+{
+    resolv_conf_parse(order->file, &gate->resolv_conf);
+    return configure_resolver(gate, error);
 }
 
 static bool take_hosts(struct gate *gate, const struct order *order, struct error *error)
@@ -44,13 +49,54 @@ static bool take_own_addresses(struct gate *gate, const struct order *order, str
     return true;
 }
 
+static void record(struct gate *gate, const char *event, struct cursor members)
+{
+    json_add_members(audit_begin(&gate->checkpoint.log, event), members);
+    audit_end(&gate->checkpoint.log);
+}
+
 static bool take_record(struct gate *gate, const struct order *order, UNUSED struct error *error)
 {
-    struct audit_log *log = &gate->checkpoint.log;
-
-    json_raw(audit_begin(log, (const char *)order->message->data), NULL, order->file);
-    audit_end(log);
+    record(gate, (const char *)order->message->data, order->file);
     return true;
+}
+
+static bool answer_done(struct gate *gate, struct error *error)
+{
+    audit_flush(&gate->checkpoint.log);
+    return channel_send_text(gate->channel, GATE_DONE, "") ||
+           error_errno(error, "cannot answer the supervisor");
+}
+
+/* Nothing holds on to a rule from one event to the next, so the old policy can go at once. */
+static bool take_policy(struct gate *gate, const struct order *order, struct error *error)
+{
+    struct cursor text = order->file, members = {0};
+    struct policy *policy;
+
+    cursor_take_until(&text, '\n', &members);
+    policy = policy_parse(text, error);
+    if (!policy)
+        return false;
+    record(gate, "policy", members);
+    policy_free(gate->policy);
+    gate->checkpoint.policy = gate->policy = policy;
+    proxy_recheck(&gate->proxy);
+    return configure_resolver(gate, error) && answer_done(gate, error);
+}
+
+static bool take_log(struct gate *gate, const struct order *order, struct error *error)
+{
+    struct audit_log *log = &gate->checkpoint.log;
+    int old = log->fd;
+
+    if (order->message->fd_count != 1)
+        return error_set(error, "no log came");
+    audit_flush(log);
+    audit_switch(log, fd_steal(&order->message->fds[0]));
+    fd_close(&old);
+    record(gate, "rotate", cursor_make(NULL, 0));
+    return answer_done(gate, error);
 }
 
 static bool serve(struct gate *gate, const struct order *order, struct error *error)
@@ -60,8 +106,7 @@ static bool serve(struct gate *gate, const struct order *order, struct error *er
         return error_errno(error, "cannot write the log %s", (const char *)order->message->data);
     }
     gate->is_serving = true;
-    return services_start(gate, error) && (channel_send_text(gate->channel, GATE_DONE, "") ||
-                                           error_errno(error, "cannot answer the supervisor"));
+    return services_start(gate, error) && answer_done(gate, error);
 }
 
 static bool stop(struct gate *gate, UNUSED const struct order *order, UNUSED struct error *error)
@@ -79,6 +124,8 @@ static const struct {
     [GATE_HOSTS] = {take_hosts, true},
     [GATE_OWN_ADDRESSES] = {take_own_addresses, true},
     [GATE_RECORD] = {take_record, true},
+    [GATE_POLICY] = {take_policy, true},
+    [GATE_LOG] = {take_log, false},
     [GATE_SERVE] = {serve, false},
     [GATE_STOP] = {stop, false},
 };

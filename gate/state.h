@@ -31,6 +31,7 @@ struct gate {
     struct dns_tcp dns_tcp;
     struct service services[MESSAGE_FDS_MAX];
     size_t service_count;
+    bool shares_network; /* its listeners are where it dials */
     bool is_serving;
     bool is_stopping;
 };

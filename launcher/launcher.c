@@ -190,7 +190,7 @@ void launcher_describe(const struct launcher *launcher, struct buffer *json)
     if (!launcher->ended)
         readback_describe(&launcher->fds[INIT_FD_READBACK], json);
     else if (!launcher->last_description.failed)
-        json_raw(json, NULL, buffer_view(&launcher->last_description));
+        json_add_raw(json, NULL, buffer_view(&launcher->last_description));
 }
 
 /* Kills init if it still runs. It can be reaped only when the rest of its namespace is gone. */
@@ -257,9 +257,10 @@ struct launch_result launcher_finish(struct launcher *launcher, struct buffer *j
 
     end(launcher);
     if (launcher->has_usage) {
-        json_number(json, "cpu_ms", milliseconds(usage->ru_utime) + milliseconds(usage->ru_stime));
-        json_number(json, "peak_memory_bytes", (uint64_t)usage->ru_maxrss * 1024);
-        json_number(json, "bytes_written", (uint64_t)usage->ru_oublock * RUSAGE_BLOCK);
+        json_add_number(json, "cpu_ms",
+                        milliseconds(usage->ru_utime) + milliseconds(usage->ru_stime));
+        json_add_number(json, "peak_memory_bytes", (uint64_t)usage->ru_maxrss * 1024);
+        json_add_number(json, "bytes_written", (uint64_t)usage->ru_oublock * RUSAGE_BLOCK);
     }
     protect_report(&launcher->view, &launcher->launch, json);
     return launcher->result;

@@ -61,7 +61,7 @@ void protect_report(const struct view *view, const struct launch *launch, struct
 
         if (lstat(path, &status) < 0 && errno == ENOENT)
             continue;
-        json_string(json, NULL, path);
+        json_add_string(json, NULL, path);
         notice_printf(launch,
                       "%s appeared while the sandbox ran; look at it before you use this folder, "
                       "since programs outside obey it",

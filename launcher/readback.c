@@ -62,7 +62,7 @@ static void add_mount_point(struct cursor escaped, struct buffer *json)
         buffer_append_u8(&path, byte);
     }
     buffer_append_cursor(&path, escaped);
-    json_text(json, NULL, buffer_view(&path));
+    json_add_text(json, NULL, buffer_view(&path));
     json->failed |= path.failed;
 }
 
@@ -93,7 +93,7 @@ static void describe_namespaces(const int fds[READBACK_FDS], struct buffer *json
     for (size_t i = READBACK_NAMESPACES; i < READBACK_FDS; i++) {
         own_path(i, path);
         if (stat(path, &ours) == 0 && fstat(fds[i], &theirs) == 0 && ours.st_ino != theirs.st_ino)
-            json_string(json, NULL, namespace_kinds[i - READBACK_NAMESPACES].name);
+            json_add_string(json, NULL, namespace_kinds[i - READBACK_NAMESPACES].name);
     }
     json_close_array(json);
 }
@@ -111,7 +111,7 @@ static void describe_capabilities(struct cursor status, struct buffer *json)
     json_open_array(json, "capabilities");
     for (unsigned number = 0; number < 64; number++)
         if (held >> number & 1)
-            json_number(json, NULL, number);
+            json_add_number(json, NULL, number);
     json_close_array(json);
 }
 
@@ -132,12 +132,12 @@ void readback_describe(const int fds[READBACK_FDS], struct buffer *json)
     describe_namespaces(fds, json);
     describe_capabilities(status, json);
     if (readback_status_field(status, "NoNewPrivs", 10, &value))
-        json_bool(json, "no_new_privs", value);
+        json_add_bool(json, "no_new_privs", value);
     json_close_object(json);
 
     json_open_object(json, "syscalls");
     if (readback_status_field(status, "Seccomp", 10, &value))
-        json_string(json, "seccomp", value == SECCOMP_MODE_FILTER ? "filter" : "none");
+        json_add_string(json, "seccomp", value == SECCOMP_MODE_FILTER ? "filter" : "none");
     json_close_object(json);
 
     json_open_object(json, "files");

@@ -7,7 +7,7 @@ void format_string(struct buffer *out, struct cursor text)
 {
     AUTO_BUFFER struct buffer string = buffer_make(out->limit);
 
-    json_text(&string, NULL, text);
+    json_add_text(&string, NULL, text);
     buffer_append_cursor(out, buffer_view(&string));
     out->failed |= string.failed;
 }

@@ -156,8 +156,10 @@ static bool record_input(struct loader *loader, const struct file *file)
     AUTO_FREE char *here = NULL, *anchor = NULL, *path = NULL;
     bool is_new;
 
-    if (!S_ISREG(file->status.st_mode))
+    if (!S_ISREG(file->status.st_mode)) {
+        loader->policy->has_pipe |= S_ISFIFO(file->status.st_mode);
         return true;
+    }
     if (file->path[0] != '/' && !(here = getcwd(NULL, 0)))
         return error_errno(loader->error, "cannot find the working directory");
     anchor = folder_join(here ? here : "/", ".");

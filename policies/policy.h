@@ -73,6 +73,7 @@ struct policy {
     struct process_policy process;
     struct limits_policy limits;
     struct strings inputs; /* the absolute path of every file that was read, links unresolved */
+    bool has_pipe;         /* one of those was a pipe, which a reload would find empty */
     struct rule_index *index;
     struct strings sources; /* files and pipes as they were named; owns each rule's `source` */
 };

@@ -16,9 +16,9 @@ static const struct address loopbacks[] = {ADDRESS_LOOPBACK_V4, ADDRESS_LOOPBACK
 static void add_target(struct buffer *record, const struct denial *verdict)
 {
     if (verdict->host)
-        json_string(record, "host", host_format(verdict->host, 0).text);
+        json_add_string(record, "host", host_format(verdict->host, 0).text);
     if (verdict->port)
-        json_number(record, "port", verdict->port);
+        json_add_number(record, "port", verdict->port);
 }
 
 static void add_connect(const struct session *session, struct buffer *record, uint64_t conn,
@@ -27,9 +27,9 @@ static void add_connect(const struct session *session, struct buffer *record, ui
     static const char *const vias[] = {
         [VIA_TRANSPARENT] = "transparent", [VIA_CONNECT] = "connect", [VIA_HTTP] = "http"};
 
-    json_number(record, "conn", conn);
-    json_string(record, "via", vias[session->via]);
-    json_string(record, "protocol", protocol_name(session->protocol));
+    json_add_number(record, "conn", conn);
+    json_add_string(record, "via", vias[session->via]);
+    json_add_string(record, "protocol", protocol_name(session->protocol));
     add_target(record, verdict);
     checkpoint_add_client(session->proxy->checkpoint, record, &session->client_address);
     record_add_verdict(record, &verdict->decision);
@@ -41,12 +41,12 @@ static void add_request(const struct session *session, struct buffer *record, ui
     const struct http_request *request = &session->exchange->request;
     struct cursor path = http_request_bare_path(request);
 
-    json_number(record, "conn", conn);
-    json_text(record, "method", request->method);
+    json_add_number(record, "conn", conn);
+    json_add_text(record, "method", request->method);
     add_target(record, verdict);
-    json_text(record, "path", cursor_take_up_to(&path, LOGGED_PATH_MAX));
+    json_add_text(record, "path", cursor_take_up_to(&path, LOGGED_PATH_MAX));
     if (!cursor_at_end(&path))
-        json_bool(record, "truncated", true);
+        json_add_bool(record, "truncated", true);
     checkpoint_add_client(session->proxy->checkpoint, record, &session->client_address);
     record_add_verdict(record, &verdict->decision);
 }
@@ -64,9 +64,9 @@ void passage_record_denial(struct session *session, const struct denial *denial)
     conn = ++checkpoint->ledger->totals.last_conn;
     add_connect(session, record, conn, denial);
     if (denial->address)
-        json_string(record, "address", address_format(denial->address).text);
+        json_add_string(record, "address", address_format(denial->address).text);
     if (denial->why)
-        json_string(record, "detail", denial->why);
+        json_add_string(record, "detail", denial->why);
     audit_end(&checkpoint->log);
     if (session->exchange && !session->exchange->is_under_way) {
         add_request(session, audit_begin(&checkpoint->log, "request"), conn, denial);
@@ -96,7 +96,7 @@ static void open_passage(struct session *session, const struct denial *verdict,
     add_connect(session, record, session->conn, verdict);
     record_add_answers(record, answer->addresses, answer->count);
     if (answer->count == 0)
-        json_string(record, "error", answer_failure(answer));
+        json_add_string(record, "error", answer_failure(answer));
     audit_end(&checkpoint->log);
     record_request(session, verdict);
 }
@@ -111,14 +111,14 @@ void passage_close(struct session *session, const char *error)
     if (!session->conn)
         return;
     record = audit_begin(&checkpoint->log, "close");
-    json_number(record, "conn", session->conn);
+    json_add_number(record, "conn", session->conn);
     if (session->has_origin_address)
-        json_string(record, "address", address_format(&session->origin_address).text);
-    json_number(record, "bytes_out", sent);
-    json_number(record, "bytes_in", received);
-    json_number(record, "duration_ms", clock_now() - session->opened_at);
+        json_add_string(record, "address", address_format(&session->origin_address).text);
+    json_add_number(record, "bytes_out", sent);
+    json_add_number(record, "bytes_in", received);
+    json_add_number(record, "duration_ms", clock_now() - session->opened_at);
     if (error)
-        json_string(record, "error", error);
+        json_add_string(record, "error", error);
     audit_end(&checkpoint->log);
     checkpoint->ledger->totals.bytes_out += sent;
     checkpoint->ledger->totals.bytes_in += received;

@@ -7,13 +7,7 @@
 #include "fwctl/net/netlink.h"
 #include "fwctl/net/readback.h"
 
-/* A fence on its way to another process. Its own two sockets follow the gate's. */
-struct parcel {
-    struct ruleset ruleset;
-    uint8_t kinds[MESSAGE_FDS_MAX];
-};
-
-static bool open_netlink(struct fence *fence, struct error *error)
+bool fence_open(struct fence *fence, struct error *error)
 {
     fence->route = netlink_open(NETLINK_ROUTE, 0);
     fence->netfilter = fence->route < 0 ? -1 : netlink_open(NETLINK_NETFILTER, 0);
@@ -23,71 +17,141 @@ static bool open_netlink(struct fence *fence, struct error *error)
     return fence->netfilter >= 0 || error_errno(error, "cannot open a netlink socket");
 }
 
-bool fence_wire_sandbox(struct fence *fence, const struct policy *policy, struct error *error)
+bool fence_listen(struct fence *fence, struct error *error)
 {
     struct descriptors *descriptors = &fence->descriptors;
+    struct ruleset *ruleset = &fence->ruleset;
+    const char *interface = ruleset->interface;
 
-    fence->ruleset.dns_port = FENCE_DNS_PORT;
-    fence->ruleset.transparent_port = FENCE_TRANSPARENT_PORT;
-    return open_netlink(fence, error) && links_wire_loopback(fence->route, error) &&
-           sockets_listen_on_loopback(descriptors, DESCRIPTOR_DNS_UDP, FENCE_DNS_PORT, error) &&
-           sockets_listen_on_loopback(descriptors, DESCRIPTOR_DNS_TCP, FENCE_DNS_PORT, error) &&
-           sockets_listen_on_loopback(descriptors, DESCRIPTOR_TRANSPARENT, FENCE_TRANSPARENT_PORT,
-                                      error) &&
-           sockets_listen_on_loopback(descriptors, DESCRIPTOR_EXPLICIT, FENCE_PROXY_PORT, error) &&
-           sockets_watch_drops(descriptors, &fence->ruleset.log_group, error) &&
-           ruleset_load(fence->netfilter, &fence->ruleset, policy, error);
+    return sockets_listen(descriptors, DESCRIPTOR_DNS_UDP, interface, &ruleset->dns_udp_port,
+                          error) &&
+           sockets_listen(descriptors, DESCRIPTOR_DNS_TCP, interface, &ruleset->dns_tcp_port,
+                          error) &&
+           sockets_listen(descriptors, DESCRIPTOR_TRANSPARENT, interface,
+                          &ruleset->transparent_port, error) &&
+           sockets_watch_drops(descriptors, &ruleset->log_group, error);
 }
 
-bool fence_send(const struct fence *fence, int channel, struct error *error)
+bool fence_wire_sandbox(struct fence *fence, const struct policy *policy, struct error *error)
 {
-    struct parcel parcel = {.ruleset = fence->ruleset};
-    size_t count = fence->descriptors.count;
-    int fds[MESSAGE_FDS_MAX + 2];
-
-    memcpy(parcel.kinds, fence->descriptors.kinds, count);
-    memcpy(fds, fence->descriptors.fds, count * sizeof(int));
-    fds[count++] = fence->netfilter;
-    fds[count++] = fence->route;
-    return channel_send(channel, 0, cursor_make(&parcel, sizeof(parcel)), fds, count) ||
-           error_errno(error, "cannot pass the listeners out");
+    fence->ruleset = (struct ruleset){.kind = RULESET_ISLAND,
+                                      .dns_udp_port = FENCE_DNS_PORT,
+                                      .dns_tcp_port = FENCE_DNS_PORT,
+                                      .transparent_port = FENCE_TRANSPARENT_PORT,
+                                      .proxy_port = FENCE_PROXY_PORT};
+    return fence_open(fence, error) && links_wire_loopback(fence->route, error) &&
+           fence_listen(fence, error) &&
+           sockets_listen(&fence->descriptors, DESCRIPTOR_EXPLICIT, "", &fence->ruleset.proxy_port,
+                          error) &&
+           fence_load(fence, policy, error);
 }
 
-bool fence_receive(struct fence *fence, int channel, struct error *error)
+static bool send_rules(const struct fence *fence, const struct policy *policy,
+                       bool (*send)(struct nft *, int, struct error *), struct error *error)
 {
-    CLEANUP(message_close) struct message message = {0};
-    struct parcel parcel;
+    struct table_name table = ruleset_table(fence->ruleset.interface);
+    CLEANUP(nft_free) struct nft nft = {0};
 
-    if (!channel_receive(channel, &message))
-        return error_errno(error, "cannot receive the listeners");
-    if (message.length != sizeof(parcel) || message.fd_count < 2)
-        return error_set(error, "cannot receive the listeners: the message is malformed");
-    memcpy(&parcel, message.data, sizeof(parcel));
-    fence->ruleset = parcel.ruleset;
-    fence->route = message.fds[--message.fd_count];
-    fence->netfilter = message.fds[--message.fd_count];
-    for (size_t i = 0; i < message.fd_count; i++)
-        if (!descriptors_add(&fence->descriptors, parcel.kinds[i], fd_steal(&message.fds[i]),
-                             error))
+    nft_begin(&nft, table.text);
+    nft_add_table(&nft, fence->is_owned);
+    ruleset_build(&nft, &fence->ruleset, policy);
+    return send(&nft, fence->netfilter, error);
+}
+
+static bool read_rules(const struct fence *fence, struct table_summary *summary,
+                       struct error *error)
+{
+    return readback_table(fence->netfilter, ruleset_table(fence->ruleset.interface).text, summary,
+                          error);
+}
+
+bool fence_load(struct fence *fence, const struct policy *policy, struct error *error)
+{
+    struct table_summary loaded;
+
+    fence->is_owned = fence->wants_owner;
+    if (!send_rules(fence, policy, nft_commit, error)) {
+        if (!fence->is_owned || error->code != EOPNOTSUPP)
             return false;
+        fence->is_owned = false;
+        if (!send_rules(fence, policy, nft_commit, error))
+            return false;
+    }
+    if (fence->wants_owner && read_rules(fence, &loaded, error))
+        fence->rules_hash = loaded.digest;
     return true;
+}
+
+bool fence_is_intact(const struct fence *fence)
+{
+    struct table_summary now;
+    struct error error;
+
+    return !fence->wants_owner || fence->is_owned ||
+           (read_rules(fence, &now, &error) &&
+            strcmp(now.digest.text, fence->rules_hash.text) == 0);
+}
+
+bool fence_remove(const struct fence *fence, const char *interface, struct error *error)
+{
+    struct table_name table = ruleset_table(interface);
+    CLEANUP(nft_free) struct nft nft = {0};
+
+    nft_begin(&nft, table.text);
+    if (!nft_commit(&nft, fence->netfilter, error))
+        return false;
+    if (!interface[0])
+        links_unwire_loopback(fence->route);
+    return true;
+}
+
+bool fence_list_remains(struct strings *interfaces, struct error *error)
+{
+    CLEANUP(fence_close) struct fence fence = fence_make();
+    CLEANUP(strings_free) struct strings tables = {0};
+
+    if (!fence_open(&fence, error) || !readback_table_names(fence.netfilter, &tables, error))
+        return false;
+    for (size_t i = 0; i < tables.count; i++) {
+        struct cursor name = cursor_from_string(tables.items[i]);
+
+        if (cursor_skip_prefix(&name, RULESET_TABLE) &&
+            (cursor_at_end(&name) || cursor_skip_prefix(&name, "-")) &&
+            !strings_add_text(interfaces, name))
+            return error_no_memory(error);
+    }
+    return true;
+}
+
+/* Under a table name that no interface can have, since a live fence's table may have an owner. */
+bool fence_check_shared(struct error *error)
+{
+    CLEANUP(fence_close) struct fence fence = fence_make();
+
+    fence.ruleset = (struct ruleset){.kind = RULESET_SHARED,
+                                     .interface = "/check",
+                                     .dns_udp_port = 1,
+                                     .dns_tcp_port = 1,
+                                     .transparent_port = 1};
+    return fence_open(&fence, error) && send_rules(&fence, NULL, nft_check, error);
 }
 
 bool fence_describe(const struct fence *fence, struct buffer *json, struct error *error)
 {
-    CLEANUP(strings_free) struct strings interfaces = {0};
+    const char *only = fence->ruleset.interface;
+    CLEANUP(links_free) struct links links = {0};
     struct table_summary table;
 
-    if (!links_list_names(fence->route, &interfaces, error) ||
-        !readback_table(fence->netfilter, RULESET_TABLE, &table, error))
+    if (!links_list(fence->route, &links, error) || !read_rules(fence, &table, error))
         return false;
     json_open_object(json, "network");
     json_open_array(json, "interfaces");
-    for (size_t i = 0; i < interfaces.count; i++)
-        json_string(json, NULL, interfaces.items[i]);
+    for (size_t i = 0; i < links.count; i++)
+        if (links.items[i].is_up && (!only[0] || strcmp(only, links.items[i].name) == 0))
+            json_add_string(json, NULL, links.items[i].name);
     json_close_array(json);
-    json_number(json, "rules", table.rule_count);
-    json_string(json, "rules_hash", table.digest.text);
+    json_add_number(json, "rules", table.rule_count);
+    json_add_string(json, "rules_hash", table.digest.text);
     json_close_object(json);
     return true;
 }

@@ -1,10 +1,11 @@
 /* Interfaces, addresses and routes. `route` is a NETLINK_ROUTE socket. */
 #pragma once
 
+#include <net/if.h>
+
 #include "base/address.h"
 #include "base/buffer.h"
 #include "base/error.h"
-#include "base/list.h"
 
 enum {
     LOOPBACK_INDEX = 1,
@@ -14,6 +15,21 @@ enum {
 /* What links_wire_loopback gives a sandbox: RFC 7600's dummy address, and a unique local one. */
 extern const struct address sandbox_addresses[SANDBOX_ADDRESS_COUNT];
 
+struct link {
+    unsigned index;
+    unsigned master; /* the bridge that it is a port of, or 0 */
+    bool is_up;
+    char name[IF_NAMESIZE];
+    char kind[32]; /* "bridge", "tun", "veth"; empty for hardware */
+};
+
+struct links {
+    struct link *items;
+    size_t count;
+};
+
+bool links_raise_loopback(int route, struct error *error);
+
 /*
  * Makes a namespace whose only interface is lo look connected: it gets an address in each family
  * that is not a loopback one, which AI_ADDRCONFIG looks for, and default routes that end at lo.
@@ -21,7 +37,16 @@ extern const struct address sandbox_addresses[SANDBOX_ADDRESS_COUNT];
  */
 bool links_wire_loopback(int route, struct error *error);
 
-/* Appends a struct address for each address of each interface. */
-bool links_list_addresses(int route, struct buffer *addresses, struct error *error);
+/* Takes away whatever of that is there. */
+void links_unwire_loopback(int route);
 
-bool links_list_names(int route, struct strings *names, struct error *error);
+bool links_list(int route, struct links *links, struct error *error);
+void links_free(struct links *links);
+
+/* Whether it is one of the interfaces that a tunnel module puts, down, in every namespace. */
+bool link_is_idle_tunnel(const struct link *link);
+
+/* Appends a struct address for each address of one interface, or of all if `index` is 0. */
+bool links_list_addresses(int route, unsigned index, struct buffer *addresses, struct error *error);
+
+bool links_has_default_route(int route, unsigned index, bool *found, struct error *error);

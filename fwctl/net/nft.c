@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <libnftnl/chain.h>
-#include <libnftnl/expr.h>
 #include <libnftnl/rule.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
@@ -13,9 +12,7 @@
 
 enum {
     BATCH_MAX = 16 << 20,
-    V4_DESTINATION_OFFSET = 16,
-    V6_DESTINATION_OFFSET = 24,
-    DESTINATION_PORT_OFFSET = 2,
+    TABLE_FLAG_PERSIST = 4, /* newer than the headers of Debian 12 */
 };
 
 static const char core[] = "nftables for the inet family (nf_tables, CONFIG_NF_TABLES_INET)";
@@ -37,18 +34,21 @@ static void end_message(struct nft *nft, const struct nlmsghdr *header, const ch
     buffer_append(&nft->batch, header, header->nlmsg_len);
 }
 
-static void add_table_message(struct nft *nft, uint16_t type, uint16_t flags)
+static void add_table_message(struct nft *nft, uint16_t type, uint32_t table_flags)
 {
     struct netlink_message message;
-    struct nlmsghdr *header = begin_message(nft, &message, type, flags);
+    struct nlmsghdr *header =
+        begin_message(nft, &message, type, type == NFT_MSG_NEWTABLE ? NLM_F_CREATE : 0);
 
     mnl_attr_put_strz(header, NFTA_TABLE_NAME, nft->table);
+    if (table_flags)
+        mnl_attr_put_u32(header, NFTA_TABLE_FLAGS, htonl(table_flags));
     end_message(nft, header, core);
 }
 
-void nft_add_table(struct nft *nft)
+void nft_add_table(struct nft *nft, bool is_owned)
 {
-    add_table_message(nft, NFT_MSG_NEWTABLE, NLM_F_CREATE);
+    add_table_message(nft, NFT_MSG_NEWTABLE, is_owned ? NFT_TABLE_F_OWNER | TABLE_FLAG_PERSIST : 0);
 }
 
 void nft_begin(struct nft *nft, const char *table)
@@ -58,7 +58,7 @@ void nft_begin(struct nft *nft, const char *table)
     *nft = (struct nft){.table = table, .batch = buffer_make(BATCH_MAX)};
     end_message(nft, nftnl_batch_begin(message.bytes, 0), core);
     /* Deleting a table that is not there would fail the batch, so first see that it is. */
-    nft_add_table(nft);
+    nft_add_table(nft, false);
     add_table_message(nft, NFT_MSG_DELTABLE, 0);
 }
 
@@ -86,7 +86,8 @@ void nft_add_chain(struct nft *nft, const char *name, enum nft_chain_type type, 
     } else {
         nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, hook);
         nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, priority);
-        nftnl_chain_set_u32(chain, NFTNL_CHAIN_POLICY, is_nat ? NF_ACCEPT : NF_DROP);
+        nftnl_chain_set_u32(chain, NFTNL_CHAIN_POLICY,
+                            type == NFT_CHAIN_CLOSED ? NF_DROP : NF_ACCEPT);
         nftnl_chain_nlmsg_build_payload(header, chain);
         end_message(nft, header, is_nat ? "NAT chains (nft_chain_nat, CONFIG_NFT_NAT)" : core);
     }
@@ -94,34 +95,7 @@ void nft_add_chain(struct nft *nft, const char *name, enum nft_chain_type type, 
         nftnl_chain_free(chain);
 }
 
-/* An attribute of an expression. A list of them ends with a zeroed one. */
-struct setting {
-    uint16_t attribute;
-    const void *data;
-    size_t size;
-};
-
-#define NUMBER(attribute, value) ((struct setting){attribute, &(uint32_t){value}, sizeof(uint32_t)})
-#define BYTES(attribute, bytes)  ((struct setting){attribute, (bytes).data, (bytes).length})
-#define EXPRESS(nft, name, ...)  express(nft, name, (struct setting[]){__VA_ARGS__, {0}})
-
-static void express(struct nft *nft, const char *name, const struct setting *settings)
-{
-    struct nftnl_expr *expression;
-
-    nft->rule = nft->rule ?: nftnl_rule_alloc();
-    expression = nft->rule ? nftnl_expr_alloc(name) : NULL;
-    if (!expression) {
-        nft->failed = true;
-        return;
-    }
-    for (; settings->data; settings++)
-        nft->failed |= nftnl_expr_set(expression, settings->attribute, settings->data,
-                                      (uint32_t)settings->size) < 0;
-    nftnl_rule_add_expr(nft->rule, expression);
-}
-
-static void end_rule(struct nft *nft, const char *feature)
+void nft_end_rule(struct nft *nft, const char *feature)
 {
     struct netlink_message message;
     struct nlmsghdr *header =
@@ -138,117 +112,24 @@ static void end_rule(struct nft *nft, const char *feature)
     nft->feature = NULL;
 }
 
-static void compare(struct nft *nft, enum nft_cmp_ops operation, struct cursor value)
-{
-    EXPRESS(nft, "cmp", NUMBER(NFTNL_EXPR_CMP_SREG, NFT_REG_1),
-            NUMBER(NFTNL_EXPR_CMP_OP, operation), BYTES(NFTNL_EXPR_CMP_DATA, value));
-}
-
-static void mask(struct nft *nft, struct cursor bits)
-{
-    static const struct address zeros;
-
-    EXPRESS(nft, "bitwise", NUMBER(NFTNL_EXPR_BITWISE_SREG, NFT_REG_1),
-            NUMBER(NFTNL_EXPR_BITWISE_DREG, NFT_REG_1), NUMBER(NFTNL_EXPR_BITWISE_LEN, bits.length),
-            BYTES(NFTNL_EXPR_BITWISE_MASK, bits),
-            BYTES(NFTNL_EXPR_BITWISE_XOR, cursor_make(&zeros, bits.length)));
-}
-
-static void if_meta(struct nft *nft, enum nft_meta_keys key, struct cursor value)
-{
-    EXPRESS(nft, "meta", NUMBER(NFTNL_EXPR_META_KEY, key), NUMBER(NFTNL_EXPR_META_DREG, NFT_REG_1));
-    compare(nft, NFT_CMP_EQ, value);
-}
-
-static void load_payload(struct nft *nft, enum nft_payload_bases base, unsigned offset, size_t size)
-{
-    EXPRESS(nft, "payload", NUMBER(NFTNL_EXPR_PAYLOAD_BASE, base),
-            NUMBER(NFTNL_EXPR_PAYLOAD_OFFSET, offset), NUMBER(NFTNL_EXPR_PAYLOAD_LEN, size),
-            NUMBER(NFTNL_EXPR_PAYLOAD_DREG, NFT_REG_1));
-}
-
-void nft_if_protocol(struct nft *nft, uint8_t protocol)
-{
-    if_meta(nft, NFT_META_L4PROTO, cursor_make(&protocol, 1));
-}
-
-void nft_if_port(struct nft *nft, uint8_t protocol, uint16_t port)
-{
-    nft_if_protocol(nft, protocol);
-    load_payload(nft, NFT_PAYLOAD_TRANSPORT_HEADER, DESTINATION_PORT_OFFSET, sizeof(port));
-    compare(nft, NFT_CMP_EQ, cursor_make(&(uint16_t){htons(port)}, sizeof(port)));
-}
-
-void nft_if_to(struct nft *nft, const struct prefix *destination)
-{
-    bool is_v4 = address_is_v4(&destination->address);
-    struct cursor bytes = address_bytes(&destination->address), bits;
-    struct address ones;
-    struct prefix netmask;
-
-    if_meta(nft, NFT_META_NFPROTO, cursor_make(&(uint8_t){is_v4 ? NFPROTO_IPV4 : NFPROTO_IPV6}, 1));
-    load_payload(nft, NFT_PAYLOAD_NETWORK_HEADER,
-                 is_v4 ? V4_DESTINATION_OFFSET : V6_DESTINATION_OFFSET, bytes.length);
-    if (destination->length < sizeof(ones) * 8) {
-        memset(&ones, 0xff, sizeof(ones));
-        netmask = prefix_make(&ones, destination->length);
-        bits = cursor_make(&netmask.address, sizeof(ones));
-        cursor_skip(&bits, bits.length - bytes.length);
-        mask(nft, bits);
-    }
-    compare(nft, NFT_CMP_EQ, bytes);
-}
-
-void nft_then_accept(struct nft *nft)
-{
-    EXPRESS(nft, "immediate", NUMBER(NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT),
-            NUMBER(NFTNL_EXPR_IMM_VERDICT, NF_ACCEPT));
-    end_rule(nft, NULL);
-}
-
-void nft_then_redirect(struct nft *nft, uint16_t port)
-{
-    uint16_t wire = htons(port);
-
-    EXPRESS(nft, "immediate", NUMBER(NFTNL_EXPR_IMM_DREG, NFT_REG_1),
-            BYTES(NFTNL_EXPR_IMM_DATA, cursor_make(&wire, sizeof(wire))));
-    EXPRESS(nft, "redir", NUMBER(NFTNL_EXPR_REDIR_REG_PROTO_MIN, NFT_REG_1));
-    end_rule(nft, "the redirect expression (nft_redir, CONFIG_NFT_REDIR)");
-}
-
-void nft_then_log(struct nft *nft, uint16_t group)
-{
-    EXPRESS(nft, "log", BYTES(NFTNL_EXPR_LOG_GROUP, cursor_make(&group, sizeof(group))));
-    end_rule(nft, "the log expression (nft_log, CONFIG_NFT_LOG)");
-}
-
-static void reject(struct nft *nft, enum nft_reject_types type, uint8_t code)
-{
-    EXPRESS(nft, "reject", NUMBER(NFTNL_EXPR_REJECT_TYPE, type),
-            BYTES(NFTNL_EXPR_REJECT_CODE, cursor_make(&code, 1)));
-    end_rule(nft, "the reject expression (nft_reject_inet, CONFIG_NFT_REJECT)");
-}
-
-void nft_then_reject(struct nft *nft)
-{
-    reject(nft, NFT_REJECT_ICMPX_UNREACH, NFT_REJECT_ICMPX_ADMIN_PROHIBITED);
-}
-
-void nft_then_reset(struct nft *nft)
-{
-    reject(nft, NFT_REJECT_TCP_RST, 0);
-}
-
 static bool explain(const char *feature, struct error *error)
 {
-    if (errno == ENOENT || errno == EOPNOTSUPP || errno == EAFNOSUPPORT)
-        return error_set(error, "this kernel lacks %s; load that module, or use a kernel with it",
-                         feature);
-    return error_errno(error, "cannot load the nftables rules");
+    int code = errno;
+
+    if (code == ENOENT || code == EOPNOTSUPP || code == EAFNOSUPPORT)
+        error_set(error, "this kernel lacks %s; load that module, or use a kernel with it",
+                  feature);
+    else
+        error_errno(error, "cannot change the nftables rules");
+    error->code = code;
+    return false;
 }
 
-/* Only failures are answered, and the answers are there by the time that the send returns. */
-bool nft_commit(struct nft *nft, int netfilter, struct error *error)
+/*
+ * A batch with no end is checked and undone. Only failures are answered, and the answers are there
+ * by the time that the send returns.
+ */
+bool nft_check(struct nft *nft, int netfilter, struct error *error)
 {
     struct netlink_message message = {0};
     const struct nlmsghdr *reply = (const void *)message.bytes;
@@ -256,7 +137,6 @@ bool nft_commit(struct nft *nft, int netfilter, struct error *error)
     struct cursor batch;
     int size;
 
-    end_message(nft, nftnl_batch_end(message.bytes, (uint32_t)nft->message_count), core);
     if (nft->failed || nft->batch.failed)
         return error_no_memory(error);
     batch = buffer_view(&nft->batch);
@@ -273,4 +153,12 @@ bool nft_commit(struct nft *nft, int netfilter, struct error *error)
     while (recv(netfilter, message.bytes, sizeof(message.bytes), MSG_DONTWAIT) > 0)
         continue;
     return false;
+}
+
+bool nft_commit(struct nft *nft, int netfilter, struct error *error)
+{
+    struct netlink_message message;
+
+    end_message(nft, nftnl_batch_end(message.bytes, (uint32_t)nft->message_count), core);
+    return nft_check(nft, netfilter, error);
 }

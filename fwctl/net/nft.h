@@ -3,7 +3,7 @@
  * all. A rule is any number of nft_if_ calls, and then one nft_then_ call. Failures are sticky, and
  * nft_commit reports them.
  *
- * The expressions used are meta, payload, bitwise, cmp, immediate, redir, log and reject.
+ * The expressions used are meta, payload, bitwise, cmp, immediate, ct, redir, log and reject.
  */
 #pragma once
 
@@ -24,14 +24,19 @@ struct nft {
 
 enum nft_chain_type {
     NFT_CHAIN_NAT,    /* accepts what no rule takes */
-    NFT_CHAIN_FILTER, /* drops what no rule takes */
+    NFT_CHAIN_CLOSED, /* a filter that drops what no rule takes */
+    NFT_CHAIN_OPEN,   /* a filter that accepts it */
 };
 
 /* Starts a batch that removes `table`, if it exists. */
 void nft_begin(struct nft *nft, const char *table);
 void nft_free(struct nft *nft);
 
-void nft_add_table(struct nft *nft);
+/*
+ * An owned table can be changed only through the socket that loaded it, and stays when that closes.
+ * Before Linux 6.9, a batch that asks for one fails with EOPNOTSUPP.
+ */
+void nft_add_table(struct nft *nft, bool is_owned);
 
 /* Rules go into the latest chain. `hook` is an NF_INET_ constant. */
 void nft_add_chain(struct nft *nft, const char *name, enum nft_chain_type type, unsigned hook,
@@ -40,12 +45,34 @@ void nft_add_chain(struct nft *nft, const char *name, enum nft_chain_type type, 
 void nft_if_protocol(struct nft *nft, uint8_t protocol);
 void nft_if_port(struct nft *nft, uint8_t protocol, uint16_t port);
 void nft_if_to(struct nft *nft, const struct prefix *destination);
+void nft_if_from_port_below(struct nft *nft, uint8_t protocol, uint16_t port);
+void nft_if_icmpv6_type(struct nft *nft, uint8_t first, uint8_t last);
+void nft_if_opens_tcp(struct nft *nft);
+void nft_if_in_by(struct nft *nft, const char *interface);
+void nft_if_out_by(struct nft *nft, const char *interface);
+
+/* Both fail for a packet with no open file behind it: the kernel's own, or a closed socket's. */
+void nft_if_uid(struct nft *nft, uid_t uid);
+void nft_if_any_uid(struct nft *nft);
+
+/* Of the packet's connection. */
+void nft_if_reply(struct nft *nft);
+void nft_if_translated(struct nft *nft);
+void nft_if_marked(struct nft *nft, uint32_t mark);
 
 void nft_then_accept(struct nft *nft);
+void nft_then_drop(struct nft *nft);
+void nft_then_mark(struct nft *nft, uint32_t mark); /* and go on to the next rule */
 void nft_then_redirect(struct nft *nft, uint16_t port);
 void nft_then_log(struct nft *nft, uint16_t group); /* and go on to the next rule */
 void nft_then_reject(struct nft *nft);
 void nft_then_reset(struct nft *nft); /* after nft_if_protocol(IPPROTO_TCP) */
 
+/* For the nft_then_ functions. `feature`, unless NULL, is what the action asks of the kernel. */
+void nft_end_rule(struct nft *nft, const char *feature);
+
 /* `netfilter` is a NETLINK_NETFILTER socket. An error names the feature that the kernel lacks. */
 bool nft_commit(struct nft *nft, int netfilter, struct error *error);
+
+/* Has the kernel check the batch, and then throw it away. */
+bool nft_check(struct nft *nft, int netfilter, struct error *error);

@@ -52,20 +52,24 @@ static int on_object(const struct nlmsghdr *header, void *context)
     return MNL_CB_OK;
 }
 
-static bool read_all(int netfilter, struct reading *reading)
+static bool dump(int netfilter, uint16_t request, mnl_cb_t on_entry, void *context)
 {
     struct nfgenmsg family = {.nfgen_family = NFPROTO_INET, .version = NFNETLINK_V0};
     struct netlink_message message;
 
+    return netlink_request(netfilter,
+                           netlink_begin(&message, NFNL_SUBSYS_NFTABLES << 8 | request, NLM_F_DUMP,
+                                         &family, sizeof(family)),
+                           on_entry, context);
+}
+
+static bool read_all(int netfilter, struct reading *reading)
+{
     buffer_truncate(reading->content, 0);
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-        uint16_t type = NFNL_SUBSYS_NFTABLES << 8 | kinds[i].request;
-
         reading->kind = &kinds[i];
         reading->count = 0;
-        if (!netlink_request(netfilter,
-                             netlink_begin(&message, type, NLM_F_DUMP, &family, sizeof(family)),
-                             on_object, reading))
+        if (!dump(netfilter, kinds[i].request, on_object, reading))
             return false;
     }
     return true;
@@ -86,4 +90,17 @@ bool readback_table(int netfilter, const char *table, struct table_summary *summ
     summary->rule_count = reading.count;
     summary->digest = digest_bytes(buffer_view(&content));
     return true;
+}
+
+static int on_table(const struct nlmsghdr *header, void *names)
+{
+    struct cursor name = netlink_attribute(header, sizeof(struct nfgenmsg), NFTA_TABLE_NAME);
+
+    return strings_add_text(names, name) ? MNL_CB_OK : MNL_CB_ERROR;
+}
+
+bool readback_table_names(int netfilter, struct strings *names, struct error *error)
+{
+    return dump(netfilter, NFT_MSG_GETTABLE, on_table, names) ||
+           error_errno(error, "cannot list the nftables tables");
 }

@@ -4,6 +4,7 @@
 
 #include "audit/digest.h"
 #include "base/error.h"
+#include "base/list.h"
 
 struct table_summary {
     size_t rule_count;    /* 0 if there is no such table */
@@ -12,3 +13,6 @@ struct table_summary {
 
 bool readback_table(int netfilter, const char *table, struct table_summary *summary,
                     struct error *error);
+
+/* The names of every inet table. */
+bool readback_table_names(int netfilter, struct strings *names, struct error *error);

@@ -1,20 +1,52 @@
+/*
+ * Each ruleset has a NAT chain that redirects DNS and TCP to the gate, and filter chains that
+ * reject whatever was not redirected.
+ *
+ * Replies on connections that came in must pass, but connection tracking cannot be trusted to say
+ * which those are: it takes up a connection older than itself from whichever packet it sees first.
+ * So we mark the connections whose first SYN we saw coming in, and the gate's own.
+ */
 #include "fwctl/net/ruleset.h"
 
 #include <linux/netfilter.h>
+#include <netinet/icmp6.h>
+#include <stdio.h>
 
+#include "dns/resolver.h"
 #include "fwctl/net/links.h"
-#include "fwctl/net/nft.h"
 
 enum {
     DNS_PORT = 53,
+    DHCP_SERVER_PORT = 67,
+    DHCPV6_SERVER_PORT = 547,
+    FIRST_EPHEMERAL_PORT = 32768,
+    MLDV2_LISTENER_REPORT = 143,
     CAPTURE_PRIORITY = -110, /* before anybody's destination NAT, at -100 */
     FENCE_PRIORITY = 0,
     ONE_ADDRESS = 128,
+    MARK = 0x66776374,
 };
 
 static const struct prefix loopback_v4 = {ADDRESS_V4(127, 0, 0, 0), ADDRESS_V4_PREFIX_LENGTH + 8};
 static const struct prefix localhosts[] = {{ADDRESS_LOOPBACK_V4, ONE_ADDRESS},
                                            {ADDRESS_LOOPBACK_V6, ONE_ADDRESS}};
+
+struct table_name ruleset_table(const char *interface)
+{
+    struct table_name name;
+
+    snprintf(name.text, sizeof(name.text), RULESET_TABLE "%s%s", interface[0] ? "-" : "",
+             interface);
+    return name;
+}
+
+/* Begins a rule for the workload's packets. On an interface, the chains see the host's too. */
+static struct nft *workload(struct nft *nft, const struct ruleset *ruleset)
+{
+    if (ruleset->kind == RULESET_INTERFACE)
+        nft_if_in_by(nft, ruleset->interface);
+    return nft;
+}
 
 static void accept_to(struct nft *nft, const struct prefix *destination)
 {
@@ -22,20 +54,60 @@ static void accept_to(struct nft *nft, const struct prefix *destination)
     nft_then_accept(nft);
 }
 
-static void accept_local(struct nft *nft)
+/* What was redirected is addressed to loopback by now, though its interface has not changed. */
+static void accept_local(struct nft *nft, const struct ruleset *ruleset)
 {
     accept_to(nft, &loopback_v4);
     accept_to(nft, &localhosts[1]);
-    for (size_t i = 0; i < SANDBOX_ADDRESS_COUNT; i++)
-        accept_to(nft, &(struct prefix){sandbox_addresses[i], ONE_ADDRESS});
+    if (ruleset->kind == RULESET_ISLAND) {
+        for (size_t i = 0; i < SANDBOX_ADDRESS_COUNT; i++)
+            accept_to(nft, &(struct prefix){sandbox_addresses[i], ONE_ADDRESS});
+    } else {
+        nft_if_out_by(nft, "lo");
+        nft_then_accept(nft);
+    }
+}
+
+static void accept_port(struct nft *nft, uint8_t protocol, uint16_t port)
+{
+    nft_if_port(nft, protocol, port);
+    nft_then_accept(nft);
+}
+
+/* UDP has no SYN. A client's socket has an ephemeral port, and a published server's has not. */
+static void accept_replies(struct nft *nft, const struct ruleset *ruleset)
+{
+    nft_if_reply(workload(nft, ruleset));
+    nft_if_marked(nft, MARK);
+    nft_then_accept(nft);
+    nft_if_reply(workload(nft, ruleset));
+    nft_if_translated(nft);
+    nft_then_accept(nft);
+    nft_if_reply(workload(nft, ruleset));
+    nft_if_from_port_below(nft, IPPROTO_UDP, FIRST_EPHEMERAL_PORT);
+    nft_then_accept(nft);
+}
+
+static void mark_inbound(struct nft *nft)
+{
+    nft_if_opens_tcp(nft);
+    nft_then_mark(nft, MARK);
 }
 
 static void capture_dns(struct nft *nft, const struct ruleset *ruleset)
 {
-    nft_if_port(nft, IPPROTO_UDP, DNS_PORT);
-    nft_then_redirect(nft, ruleset->dns_port);
-    nft_if_port(nft, IPPROTO_TCP, DNS_PORT);
-    nft_then_redirect(nft, ruleset->dns_port);
+    if (ruleset->dns_udp_port == 0)
+        return;
+    nft_if_port(workload(nft, ruleset), IPPROTO_UDP, DNS_PORT);
+    nft_then_redirect(nft, ruleset->dns_udp_port);
+    nft_if_port(workload(nft, ruleset), IPPROTO_TCP, DNS_PORT);
+    nft_then_redirect(nft, ruleset->dns_tcp_port);
+}
+
+static void capture_tcp(struct nft *nft, const struct ruleset *ruleset)
+{
+    nft_if_protocol(workload(nft, ruleset), IPPROTO_TCP);
+    nft_then_redirect(nft, ruleset->transparent_port);
 }
 
 /* A port that the policy opens on the host's loopback takes the place of the sandbox's own. */
@@ -54,32 +126,166 @@ static void capture_localhost(struct nft *nft, const struct ruleset *ruleset,
     }
 }
 
-static void log_and_reject(struct nft *nft, const struct ruleset *ruleset)
+typedef void match(struct nft *nft, const struct ruleset *ruleset);
+
+static void log_and_reject(struct nft *nft, const struct ruleset *ruleset, match *only)
 {
+    only(nft, ruleset);
     nft_then_log(nft, ruleset->log_group);
+    only(nft, ruleset);
     nft_if_protocol(nft, IPPROTO_TCP);
     nft_then_reset(nft);
+    only(nft, ruleset);
     nft_then_reject(nft);
 }
 
-bool ruleset_load(int netfilter, const struct ruleset *ruleset, const struct policy *policy,
-                  struct error *error)
+static void if_workload(struct nft *nft, const struct ruleset *ruleset)
 {
-    CLEANUP(nft_free) struct nft nft = {0};
+    workload(nft, ruleset);
+}
 
-    nft_begin(&nft, RULESET_TABLE);
-    nft_add_table(&nft);
+static void if_program(struct nft *nft, UNUSED const struct ruleset *ruleset)
+{
+    nft_if_any_uid(nft);
+}
 
-    nft_add_chain(&nft, "capture", NFT_CHAIN_NAT, NF_INET_LOCAL_OUT, CAPTURE_PRIORITY);
-    capture_dns(&nft, ruleset);
-    capture_localhost(&nft, ruleset, &policy->network);
-    accept_local(&nft);
-    nft_if_protocol(&nft, IPPROTO_TCP);
-    nft_then_redirect(&nft, ruleset->transparent_port);
+/* Docker's resolver listens on a random port of its address, and a NAT rule leads port 53 there. */
+static void if_to_docker(struct nft *nft, UNUSED const struct ruleset *ruleset)
+{
+    nft_if_to(nft, &(struct prefix){DOCKER_RESOLVER, ONE_ADDRESS});
+    nft_if_any_uid(nft);
+}
 
-    /* What was redirected is addressed to loopback by now. */
-    nft_add_chain(&nft, "fence", NFT_CHAIN_FILTER, NF_INET_LOCAL_OUT, FENCE_PRIORITY);
-    accept_local(&nft);
-    log_and_reject(&nft, ruleset);
-    return nft_commit(&nft, netfilter, error);
+/* A flow that began before the rules did is not redirected, and may lead to a local resolver. */
+static void if_udp_dns(struct nft *nft, UNUSED const struct ruleset *ruleset)
+{
+    nft_if_port(nft, IPPROTO_UDP, DNS_PORT);
+}
+
+static void if_tcp_dns(struct nft *nft, UNUSED const struct ruleset *ruleset)
+{
+    nft_if_port(nft, IPPROTO_TCP, DNS_PORT);
+    nft_if_any_uid(nft);
+}
+
+static void capture_output(struct nft *nft, const struct ruleset *ruleset,
+                           const struct policy *policy)
+{
+    nft_add_chain(nft, "capture", NFT_CHAIN_NAT, NF_INET_LOCAL_OUT, CAPTURE_PRIORITY);
+    if (ruleset->kind == RULESET_SHARED) {
+        nft_if_uid(nft, ruleset->gate_uid);
+        nft_then_accept(nft);
+    }
+    capture_dns(nft, ruleset);
+    if (ruleset->kind != RULESET_SHARED && policy)
+        capture_localhost(nft, ruleset, &policy->network);
+    accept_local(nft, ruleset);
+    capture_tcp(nft, ruleset);
+}
+
+static void fence_island(struct nft *nft, const struct ruleset *ruleset)
+{
+    nft_add_chain(nft, "fence", NFT_CHAIN_CLOSED, NF_INET_LOCAL_OUT, FENCE_PRIORITY);
+    accept_local(nft, ruleset);
+    log_and_reject(nft, ruleset, if_workload);
+}
+
+static void fence_namespace(struct nft *nft, const struct ruleset *ruleset)
+{
+    nft_add_chain(nft, "fence", NFT_CHAIN_CLOSED, NF_INET_LOCAL_OUT, FENCE_PRIORITY);
+    if (ruleset->kind == RULESET_SHARED) {
+        nft_if_uid(nft, ruleset->gate_uid);
+        nft_if_opens_tcp(nft);
+        nft_then_mark(nft, MARK);
+        nft_if_uid(nft, ruleset->gate_uid);
+        nft_then_accept(nft);
+    }
+    log_and_reject(nft, ruleset, if_to_docker);
+    log_and_reject(nft, ruleset, if_udp_dns);
+    log_and_reject(nft, ruleset, if_tcp_dns);
+    accept_local(nft, ruleset);
+    accept_replies(nft, ruleset);
+    log_and_reject(nft, ruleset, if_program);
+    /* What is left is the kernel's: the last packets of closed sockets, and neighbour discovery. */
+    nft_if_marked(nft, MARK);
+    nft_then_accept(nft);
+    nft_if_protocol(nft, IPPROTO_ICMP);
+    nft_then_accept(nft);
+    nft_if_protocol(nft, IPPROTO_ICMPV6);
+    nft_then_accept(nft);
+
+    nft_add_chain(nft, "inbound", NFT_CHAIN_OPEN, NF_INET_LOCAL_IN, FENCE_PRIORITY);
+    mark_inbound(nft);
+
+    nft_add_chain(nft, "forwarded", NFT_CHAIN_CLOSED, NF_INET_FORWARD, FENCE_PRIORITY);
+    log_and_reject(nft, ruleset, if_workload);
+}
+
+/* Multicast listeners, routers and neighbours: what a link needs for IPv6 to work on it. */
+static void settle_discovery(struct nft *nft, const struct ruleset *ruleset,
+                             void (*then)(struct nft *))
+{
+    nft_if_icmpv6_type(workload(nft, ruleset), MLD_LISTENER_QUERY, ND_NEIGHBOR_ADVERT);
+    then(nft);
+    nft_if_icmpv6_type(workload(nft, ruleset), MLDV2_LISTENER_REPORT, MLDV2_LISTENER_REPORT);
+    then(nft);
+    nft_if_protocol(workload(nft, ruleset), IPPROTO_IGMP);
+    then(nft);
+}
+
+static void fence_host_from_guests(struct nft *nft, const struct ruleset *ruleset)
+{
+    static const uint8_t icmps[] = {IPPROTO_ICMP, IPPROTO_ICMPV6};
+
+    nft_add_chain(nft, "to_host", NFT_CHAIN_OPEN, NF_INET_LOCAL_IN, FENCE_PRIORITY);
+    accept_port(workload(nft, ruleset), IPPROTO_TCP, ruleset->transparent_port);
+    accept_port(workload(nft, ruleset), IPPROTO_UDP, ruleset->dns_udp_port);
+    accept_port(workload(nft, ruleset), IPPROTO_TCP, ruleset->dns_tcp_port);
+    accept_port(workload(nft, ruleset), IPPROTO_TCP, ruleset->proxy_port);
+    accept_port(workload(nft, ruleset), IPPROTO_UDP, DHCP_SERVER_PORT);
+    accept_port(workload(nft, ruleset), IPPROTO_UDP, DHCPV6_SERVER_PORT);
+    settle_discovery(nft, ruleset, nft_then_accept);
+    accept_replies(nft, ruleset);
+    for (size_t i = 0; i < ARRAY_SIZE(icmps); i++) {
+        nft_if_reply(workload(nft, ruleset));
+        nft_if_protocol(nft, icmps[i]);
+        nft_then_accept(nft);
+    }
+    log_and_reject(nft, ruleset, if_workload);
+}
+
+static void fence_interface(struct nft *nft, const struct ruleset *ruleset)
+{
+    nft_add_chain(nft, "capture", NFT_CHAIN_NAT, NF_INET_PRE_ROUTING, CAPTURE_PRIORITY);
+    capture_dns(nft, ruleset);
+    for (size_t i = 0; i < ruleset->proxy_address_count; i++) {
+        nft_if_to(workload(nft, ruleset),
+                  &(struct prefix){ruleset->proxy_addresses[i], ONE_ADDRESS});
+        accept_port(nft, IPPROTO_TCP, ruleset->proxy_port);
+    }
+    capture_tcp(nft, ruleset);
+
+    fence_host_from_guests(nft, ruleset);
+
+    nft_add_chain(nft, "forwarded", NFT_CHAIN_OPEN, NF_INET_FORWARD, FENCE_PRIORITY);
+    settle_discovery(nft, ruleset, nft_then_drop); /* a bridge may show us what it floods */
+    accept_replies(nft, ruleset);
+    log_and_reject(nft, ruleset, if_workload);
+
+    nft_add_chain(nft, "inbound", NFT_CHAIN_OPEN, NF_INET_POST_ROUTING, FENCE_PRIORITY);
+    nft_if_out_by(nft, ruleset->interface);
+    mark_inbound(nft);
+}
+
+void ruleset_build(struct nft *nft, const struct ruleset *ruleset, const struct policy *policy)
+{
+    if (ruleset->kind == RULESET_INTERFACE) {
+        fence_interface(nft, ruleset);
+        return;
+    }
+    capture_output(nft, ruleset, policy);
+    if (ruleset->kind == RULESET_ISLAND)
+        fence_island(nft, ruleset);
+    else
+        fence_namespace(nft, ruleset);
 }

@@ -13,7 +13,8 @@ enum {
     DNS_BUFFER_SIZE = 1 << 20,
     FIRST_LOG_GROUP = 0x6677,
     LOG_GROUP_TRIES = 256,
-    LOGGED_BYTES = 128, /* the headers */
+    LOGGED_BYTES = 128, /* the headers, and the start of a DNS question */
+    PORT_TRIES = 16,
 };
 
 bool descriptors_add(struct descriptors *descriptors, enum gate_descriptor kind, int fd,
@@ -53,7 +54,7 @@ static bool prepare(int fd, int family, bool is_udp)
 }
 
 static bool listen_on(struct descriptors *descriptors, enum gate_descriptor kind,
-                      const struct endpoint *endpoint, struct error *error)
+                      const char *interface, struct endpoint *endpoint, struct error *error)
 {
     bool is_udp = kind == DESCRIPTOR_DNS_UDP;
     int family = address_family(&endpoint->address);
@@ -62,18 +63,45 @@ static bool listen_on(struct descriptors *descriptors, enum gate_descriptor kind
     AUTO_CLOSE int fd =
         socket(family, (is_udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-    if (fd < 0 || !prepare(fd, family, is_udp) || bind(fd, &local.any, size) < 0 ||
-        (!is_udp && listen(fd, BACKLOG) < 0))
+    if (fd < 0 || !prepare(fd, family, is_udp) ||
+        (interface[0] && setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface,
+                                    (socklen_t)strlen(interface)) < 0) ||
+        bind(fd, &local.any, size) < 0 || (!is_udp && listen(fd, BACKLOG) < 0) ||
+        getsockname(fd, &local.any, &size) < 0 || !endpoint_from_socket(&local.any, endpoint))
         return error_errno(error, "cannot listen on %s", endpoint_format(endpoint).text);
     return descriptors_add(descriptors, kind, fd_steal(&fd), error);
 }
 
-bool sockets_listen_on_loopback(struct descriptors *descriptors, enum gate_descriptor kind,
-                                uint16_t port, struct error *error)
+bool sockets_listen_at(struct descriptors *descriptors, enum gate_descriptor kind,
+                       const struct endpoint *endpoint, struct error *error)
 {
-    return listen_on(descriptors, kind, &(struct endpoint){ADDRESS_LOOPBACK_V4, port}, error) &&
-           (listen_on(descriptors, kind, &(struct endpoint){ADDRESS_LOOPBACK_V6, port}, error) ||
-            error->code == EAFNOSUPPORT || error->code == EADDRNOTAVAIL);
+    struct endpoint bound = *endpoint;
+
+    return listen_on(descriptors, kind, "", &bound, error);
+}
+
+bool sockets_listen(struct descriptors *descriptors, enum gate_descriptor kind,
+                    const char *interface, uint16_t *port, struct error *error)
+{
+    static const struct address loopback[] = {ADDRESS_LOOPBACK_V4, ADDRESS_LOOPBACK_V6};
+    static const struct address any[] = {ADDRESS_V4(0, 0, 0, 0), {{0}}};
+    const struct address *addresses = interface[0] ? any : loopback;
+
+    for (int tries = 1;; tries++) {
+        struct endpoint endpoint = {addresses[0], *port};
+
+        if (!listen_on(descriptors, kind, interface, &endpoint, error))
+            return false;
+        endpoint.address = addresses[1];
+        if (listen_on(descriptors, kind, interface, &endpoint, error) ||
+            error->code == EAFNOSUPPORT || error->code == EADDRNOTAVAIL) {
+            *port = endpoint.port;
+            return true;
+        }
+        if (*port != 0 || error->code != EADDRINUSE || tries == PORT_TRIES)
+            return false;
+        fd_close(&descriptors->fds[--descriptors->count]);
+    }
 }
 
 /* With a threshold of one, a notice is sent at once, not up to a second later. */

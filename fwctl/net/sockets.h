@@ -16,9 +16,15 @@ bool descriptors_add(struct descriptors *descriptors, enum gate_descriptor kind,
                      struct error *error);
 void descriptors_close(struct descriptors *descriptors);
 
-/* Listens on both loopback addresses, or IPv4's alone where IPv6 is off. */
-bool sockets_listen_on_loopback(struct descriptors *descriptors, enum gate_descriptor kind,
-                                uint16_t port, struct error *error);
+bool sockets_listen_at(struct descriptors *descriptors, enum gate_descriptor kind,
+                       const struct endpoint *endpoint, struct error *error);
+
+/*
+ * Listens on one port in both families, or in IPv4 alone where IPv6 is off: on loopback, or on
+ * every address of `interface` unless that is empty. If `*port` is 0, it picks one.
+ */
+bool sockets_listen(struct descriptors *descriptors, enum gate_descriptor kind,
+                    const char *interface, uint16_t *port, struct error *error);
 
 /* Subscribes to an NFLOG group that is free, and says which. */
 bool sockets_watch_drops(struct descriptors *descriptors, uint16_t *group, struct error *error);

@@ -26,7 +26,7 @@ static void recover_and_append(int fd, struct cursor note)
         fail_msg("%s", error.message);
     assert_int_equal(fcntl(fd, F_SETFL, O_APPEND), 0);
     audit_init(&log, fd, "second", &chain);
-    json_text(audit_begin(&log, "start"), "note", note);
+    json_add_text(audit_begin(&log, "start"), "note", note);
     audit_end(&log);
     assert_true(audit_flush(&log));
 }

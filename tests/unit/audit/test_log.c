@@ -43,7 +43,7 @@ static void fixture_close(struct fixture *fixture)
 
 static void record_and_wait(struct fixture *fixture, struct cursor host)
 {
-    json_text(audit_begin(&fixture->log, "connect"), "host", host);
+    json_add_text(audit_begin(&fixture->log, "connect"), "host", host);
     audit_end(&fixture->log);
     audit_wait(&fixture->log, &fixture->waiter);
 }
@@ -132,11 +132,11 @@ static void a_record_that_is_too_large_stops_its_waiter_and_leaves_no_gap(UNUSED
 
     fixture_open(&fixture);
     bytes_repeat(&host, 'a', 1024);
-    json_string(audit_begin(&fixture.log, "start"), "note", "kept");
+    json_add_string(audit_begin(&fixture.log, "start"), "note", "kept");
     audit_end(&fixture.log);
     audit_begin(&fixture.log, "connect");
     for (size_t i = 0; i < AUDIT_RECORD_MAX / 1024; i++)
-        json_text(&fixture.log.pending, "host", buffer_view(&host));
+        json_add_text(&fixture.log.pending, "host", buffer_view(&host));
     audit_end(&fixture.log);
     audit_wait(&fixture.log, &fixture.waiter);
     audit_flush(&fixture.log);

@@ -12,10 +12,10 @@ static void commas_fall_between_values_only(UNUSED void **state)
     for (int line = 0; line < 2; line++) {
         json_open_object(&out, NULL);
         json_open_array(&out, "a");
-        json_string(&out, NULL, "[");
-        json_number(&out, NULL, 1);
+        json_add_string(&out, NULL, "[");
+        json_add_number(&out, NULL, 1);
         json_close_array(&out);
-        json_bool(&out, "b", false);
+        json_add_bool(&out, "b", false);
         json_close_object(&out);
         buffer_append_u8(&out, '\n');
     }
@@ -42,7 +42,7 @@ static void controls_are_escaped_and_bad_bytes_replaced(UNUSED void **state)
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         SCRATCH(out);
 
-        json_text(&out, NULL, cases[i].text);
+        json_add_text(&out, NULL, cases[i].text);
         assert_text(buffer_view(&out), cases[i].json);
     }
 }
@@ -82,7 +82,7 @@ static void any_bytes_become_one_string_of_valid_utf8(UNUSED void **state)
             &text, "\"\xc2\xa0\xe0\xa0\x80\xed\x9f\xbf\xf0\x90\x80\x80\xf4\x8f\xbf\xbf\\");
         bytes_random(&text, &random, random_below(&random, 20));
         bytes_mutate(&text, &random);
-        json_text(&out, NULL, buffer_view(&text));
+        json_add_text(&out, NULL, buffer_view(&text));
         assert_one_json_string(buffer_view(&out));
     }
 }

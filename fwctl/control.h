@@ -1,0 +1,44 @@
+/*
+ * A live sandbox's control socket, $XDG_RUNTIME_DIR/fwctl/ID.sock, which answers only its own user.
+ * A connection carries one request, which is just a type, and one reply, whose text is in a file.
+ */
+#pragma once
+
+#include <event2/event.h>
+#include <sys/queue.h>
+
+#include "base/address.h"
+#include "base/error.h"
+
+#define CONTROL_SUFFIX ".sock"
+
+enum control_request {
+    CONTROL_IDENTIFY, /* a JSON object; and for a fence of `up`'s, its namespace as a second
+                         descriptor */
+    CONTROL_STATUS,   /* the same object, with all that takes longer to find out */
+    CONTROL_RELOAD,
+    CONTROL_STOP, /* the connection closes once the supervisor has gone */
+};
+
+/* The statuses that a command exits with. */
+enum control_reply {
+    CONTROL_DONE = 0,
+    CONTROL_FAILED = 1,
+    CONTROL_INVALID = 2,
+};
+
+struct supervisor;
+
+/* Zeroed is closed. */
+struct control {
+    char *path;
+    struct event *listener;
+    LIST_HEAD(, control_client) clients;
+};
+
+bool control_open(struct supervisor *supervisor, struct error *error);
+void control_close(struct control *control);
+
+/* Binds or connects to the socket `name` in `folder`, however long the folder's path is. */
+bool control_address(int fd, int folder, const char *name,
+                     int (*use)(int, __CONST_SOCKADDR_ARG, socklen_t));

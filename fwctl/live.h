@@ -1,0 +1,38 @@
+/* This user's live sandboxes, as a command finds and addresses them. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buffer.h"
+#include "fwctl/control.h"
+
+struct live {
+    char id[32];
+    json_t *facts; /* its answer to CONTROL_IDENTIFY; NULL if it gave none */
+    int network;   /* its namespace, or -1 */
+};
+
+/* Zeroed is empty. */
+struct lives {
+    struct live *items;
+    size_t count;
+    int folder;
+};
+
+/* With `which`, only those with that id, name or log. It removes the sockets that dead ones left.
+ */
+bool lives_list(struct lives *lives, const char *which, struct error *error);
+void lives_free(struct lives *lives);
+
+/* The one that `lives` holds, or an error that says there is none or lists them all. */
+const struct live *lives_only(const struct lives *lives, const char *which, struct error *error);
+
+/* The fence on `interface` of the namespace `network`; on the whole of it, for "". Or NULL. */
+const struct live *lives_fencing(const struct lives *lives, int network, const char *interface);
+
+/* A string among its facts, or "". */
+const char *live_fact(const struct live *live, const char *key);
+
+/* Makes a request. `text` gets the reply, or why there was none. */
+enum control_reply live_ask(const struct lives *lives, const struct live *live,
+                            enum control_request request, struct buffer *text);

@@ -1,0 +1,207 @@
+#include "fwctl/reloading.h"
+
+#include <sys/stat.h>
+
+#include "base/hash.h"
+#include "fwctl/layers.h"
+#include "fwctl/say.h"
+#include "policies/change.h"
+
+enum {
+    LISTED_CHANGES_MAX = 1000
+};
+
+struct reload {
+    struct policy *policy; /* the new one, and after the swap the old one */
+    struct buffer old_text;
+    struct buffer new_text;
+    struct buffer members;
+};
+
+static void reload_free(struct reload *reload)
+{
+    policy_free(reload->policy);
+    buffer_free(&reload->old_text);
+    buffer_free(&reload->new_text);
+    buffer_free(&reload->members);
+}
+
+/* By path, so that a rename over the file, or a swap of a link above it, is a change too. */
+static uint64_t mix_version(uint64_t version, const char *path)
+{
+    struct stat status = {0};
+
+    stat(path, &status);
+    return hash_bytes(
+        cursor_make((uint64_t[]){status.st_dev, status.st_ino, (uint64_t)status.st_size,
+                                 (uint64_t)status.st_ctim.tv_sec, (uint64_t)status.st_ctim.tv_nsec},
+                    5 * sizeof(uint64_t)),
+        version);
+}
+
+uint64_t reload_inputs_version(const struct supervisor *supervisor)
+{
+    const struct strings *inputs = &supervisor->policy->inputs;
+    uint64_t version = mix_version(0, LAYERS_SYSTEM_POLICY);
+
+    for (size_t i = 0; i < inputs->count; i++)
+        version = mix_version(version, inputs->items[i]);
+    return version;
+}
+
+/* The old files count too: a workload that can remove one could take its deny rules away. */
+static bool check_writers(const struct placement *placement, const struct strings *inputs,
+                          struct error *error)
+{
+    for (size_t i = 0; i < inputs->count; i++) {
+        if (placement->can_write(placement, inputs->items[i], error)) {
+            error_wrap(error, "the workload could have written %s", inputs->items[i]);
+            return error_advise(error, "keep the policy where it cannot, or mount it read-only");
+        }
+    }
+    return true;
+}
+
+static bool add_changes(struct buffer *members, const char *key, const struct buffer *text,
+                        const struct buffer *other)
+{
+    CLEANUP(strings_free) struct strings settings = {0};
+
+    if (!policy_text_subtract(buffer_view(text), buffer_view(other), &settings))
+        return false;
+    json_open_array(members, key);
+    for (size_t i = 0; i < MIN(settings.count, LISTED_CHANGES_MAX); i++)
+        json_add_string(members, NULL, settings.items[i]);
+    if (settings.count > LISTED_CHANGES_MAX)
+        json_add_string(members, NULL, "and more");
+    json_close_array(members);
+    return true;
+}
+
+static bool has_localhost_rules(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->network.allow_count; i++)
+        if (policy->network.allow[i].kind == RULE_LOCALHOST)
+            return true;
+    return false;
+}
+
+/* All that can fail. Of a policy, only its localhost rules show in the kernel's. */
+static bool prepare(struct supervisor *supervisor, struct reload *reload, struct error *error)
+{
+    struct error ignored;
+
+    if (!check_writers(&supervisor->placement, &supervisor->policy->inputs, error) ||
+        !check_writers(&supervisor->placement, &reload->policy->inputs, error))
+        return false;
+    json_add_string(&reload->members, "policy_hash",
+                    digest_bytes(buffer_view(&reload->new_text)).text);
+    if (!add_changes(&reload->members, "added", &reload->new_text, &reload->old_text) ||
+        !add_changes(&reload->members, "removed", &reload->old_text, &reload->new_text) ||
+        reload->members.failed)
+        return error_no_memory(error);
+    if (!has_localhost_rules(supervisor->policy) && !has_localhost_rules(reload->policy))
+        return true;
+    if (!fence_load(&supervisor->fence, supervisor->policy, error))
+        return false;
+    json_open_object(&reload->members, "boundaries");
+    fence_describe(&supervisor->fence, &reload->members, &ignored);
+    json_close_object(&reload->members);
+    return true;
+}
+
+/* A gate that does not take the policy is replaced by one that starts with it. */
+static void tell_gate(struct supervisor *supervisor, const struct reload *reload)
+{
+    AUTO_BUFFER struct buffer order = buffer_make(POLICY_TEXT_MAX + AUDIT_RECORD_MAX);
+    struct error error;
+
+    buffer_append_cursor(&order, buffer_view(&reload->members));
+    buffer_append_u8(&order, '\n');
+    buffer_append_cursor(&order, buffer_view(&reload->new_text));
+    if (!order.failed)
+        gate_process_send_file(&supervisor->gate, GATE_POLICY, "", buffer_view(&order));
+    if (order.failed || !gate_process_await(&supervisor->gate, GATE_DONE, &error)) {
+        supervisor_replace_gate(supervisor);
+        supervisor_record(supervisor, "policy", buffer_view(&reload->members));
+    }
+}
+
+static enum control_reply apply(struct supervisor *supervisor, struct reload *reload,
+                                struct buffer *outcome, struct error *error)
+{
+    bool has_more = policy_launcher_keys_differ(supervisor->policy, reload->policy);
+    bool is_same;
+
+    policy_format(supervisor->policy, &reload->old_text);
+    policy_swap_gate_keys(supervisor->policy, reload->policy);
+    policy_format(supervisor->policy, &reload->new_text);
+    is_same = strcmp(buffer_string(&reload->old_text), buffer_string(&reload->new_text)) == 0;
+    if ((reload->old_text.failed || reload->new_text.failed)
+            ? !error_no_memory(error)
+            : !is_same && !prepare(supervisor, reload, error)) {
+        policy_swap_gate_keys(supervisor->policy, reload->policy);
+        return CONTROL_FAILED;
+    }
+    if (!is_same) {
+        supervisor->policy_hash = digest_bytes(buffer_view(&reload->new_text));
+        tell_gate(supervisor, reload);
+    }
+    buffer_printf(outcome,
+                  is_same ? "the network policy of %s is unchanged" : "reloaded the policy of %s",
+                  supervisor->id);
+    if (has_more)
+        buffer_append_string(outcome, "; keys other than network and limits.connections apply only "
+                                      "when a command starts");
+    return CONTROL_DONE;
+}
+
+static enum control_reply attempt(struct supervisor *supervisor, const char *by,
+                                  struct buffer *outcome, struct error *error)
+{
+    CLEANUP(reload_free)
+    struct reload reload = {
+        .old_text = buffer_make(POLICY_TEXT_MAX),
+        .new_text = buffer_make(POLICY_TEXT_MAX),
+        .members = buffer_make(AUDIT_RECORD_MAX),
+    };
+
+    if (supervisor->policy->has_pipe) {
+        error_set(error, "part of the policy came through a pipe, which cannot be read again");
+        return CONTROL_FAILED;
+    }
+    reload.policy = layers_load(supervisor->options, error);
+    json_add_string(&reload.members, "by", by);
+    return reload.policy ? apply(supervisor, &reload, outcome, error) : CONTROL_INVALID;
+}
+
+enum control_reply reload_policy(struct supervisor *supervisor, const char *by,
+                                 struct buffer *outcome)
+{
+    AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    struct error *error = &supervisor->reload_error;
+    enum control_reply reply;
+
+    /* Taken first, so that a change during the load is seen as one more. */
+    supervisor->inputs_loaded = reload_inputs_version(supervisor);
+    reply = attempt(supervisor, by, outcome, error);
+    if (reply == CONTROL_DONE) {
+        *error = (struct error){0};
+        return reply;
+    }
+    buffer_printf(outcome, "%s; the old policy stays in force", error->message);
+    json_add_string(&members, "by", by);
+    json_add_string(&members, "policy_hash", supervisor->policy_hash.text);
+    json_add_string(&members, "error", error->message);
+    if (!members.failed)
+        supervisor_record(supervisor, "policy", buffer_view(&members));
+    return reply;
+}
+
+void reload_and_say(struct supervisor *supervisor, const char *by)
+{
+    AUTO_BUFFER struct buffer outcome = buffer_make(AUDIT_RECORD_MAX);
+
+    reload_policy(supervisor, by, &outcome);
+    say("%s", buffer_string(&outcome));
+}

@@ -1,0 +1,14 @@
+/* Loading a live sandbox's policy again. Either all of the new one applies, or nothing changes. */
+#pragma once
+
+#include "fwctl/supervisor.h"
+
+/* `by` is for the record. `outcome` gets one line for the user. */
+enum control_reply reload_policy(struct supervisor *supervisor, const char *by,
+                                 struct buffer *outcome);
+
+/* The same, for a signal or a watch: the line goes to standard error. */
+void reload_and_say(struct supervisor *supervisor, const char *by);
+
+/* A number that changes when any file does that the policy came from, or could. */
+uint64_t reload_inputs_version(const struct supervisor *supervisor);

@@ -1,0 +1,97 @@
+/* `fwctl status`: what is in force, as each live supervisor reads it from the kernel. */
+#include "audit/chain.h"
+#include "fwctl/commands.h"
+#include "fwctl/live.h"
+#include "fwctl/net/fence.h"
+#include "fwctl/say.h"
+
+static const char *text(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+static long long number(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static void print_each(const json_t *strings, const char *label)
+{
+    for (size_t i = 0; i < json_array_size(strings); i++)
+        show("  %-8s %s", label, json_string_value(json_array_get(strings, i)));
+}
+
+static void print_status(const json_t *status, const json_t *network)
+{
+    const json_t *totals = json_object_get(status, "totals");
+    const char *name = text(status, "name");
+
+    show("%s%s%s%s: %s, around %s", text(status, "id"), name[0] ? " (" : "", name,
+         name[0] ? ")" : "", text(status, "placement"), text(status, "target"));
+    if (json_is_true(json_object_get(status, "serving")))
+        show("  gate     serving, as process %lld; explicit proxy at %s",
+             number(status, "gate_pid"), text(status, "proxy"));
+    else
+        show("  gate     not running, so the network is closed");
+    show("  rules    %lld in the kernel", number(network, "rules"));
+    show("  policy   %lld allow and %lld deny rules; hash %.12s", number(status, "allow_rules"),
+         number(status, "deny_rules"), text(status, "policy_hash"));
+    print_each(json_object_get(status, "policy_files"), "from");
+    show("  log      %s", text(status, "log"));
+    show("  so far   %lld queries and %lld connections allowed, %lld denials",
+         number(totals, "queries"), number(totals, "connections"), number(totals, "denials"));
+    if (text(status, "reload_error")[0])
+        show("  warning  the last reload failed: %s", text(status, "reload_error"));
+    print_each(json_object_get(status, "hazards"), "warning");
+}
+
+/* Returns whether it is in force. */
+static bool report(const struct lives *lives, const struct live *live, bool as_json)
+{
+    AUTO_BUFFER struct buffer reply = buffer_make(AUDIT_RECORD_MAX);
+    json_auto_t *status = NULL;
+    const json_t *network;
+
+    if (live_ask(lives, live, CONTROL_STATUS, &reply) != CONTROL_DONE) {
+        say("%s", buffer_string(&reply));
+        return false;
+    }
+    status = json_loads(buffer_string(&reply), 0, NULL);
+    network = json_object_get(json_object_get(status, "boundaries"), "network");
+    if (as_json)
+        puts(buffer_string(&reply));
+    else
+        print_status(status, network);
+    return json_is_true(json_object_get(status, "serving")) && number(network, "rules") > 0;
+}
+
+static void report_remains(const struct lives *lives)
+{
+    CLEANUP(strings_free) struct strings interfaces = {0};
+    struct error error;
+
+    if (lives->count > 0 || !fence_list_remains(&interfaces, &error))
+        return;
+    for (size_t i = 0; i < interfaces.count; i++)
+        say("the rules of a fence remain%s%s, so that network is closed; `fwctl up` opens it to "
+            "the "
+            "policy again, and `fwctl down` removes them",
+            interfaces.items[i][0] ? " on " : "", interfaces.items[i]);
+}
+
+int command_status(const struct options *options)
+{
+    CLEANUP(lives_free) struct lives lives = {0};
+    const char *which = options->operands[0];
+    bool is_in_force = false;
+    struct error error;
+
+    if (!lives_list(&lives, which, &error) ||
+        (lives.count == 0 && !lives_only(&lives, which, &error))) {
+        say("%s", error.message);
+        report_remains(&lives);
+    }
+    for (size_t i = 0; i < lives.count; i++)
+        is_in_force |= report(&lives, &lives.items[i], options->json);
+    return is_in_force ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,188 @@
+/* `fwctl up`: fences a network that already exists. Its rules outlive it, until `fwctl down`. */
+#include "fwctl/up.h"
+
+#include <inttypes.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/privilege.h"
+#include "fwctl/commands.h"
+#include "fwctl/detach.h"
+#include "fwctl/layers.h"
+#include "fwctl/live.h"
+#include "fwctl/records.h"
+#include "fwctl/say.h"
+#include "policies/change.h"
+
+static bool check_options(struct up *up, struct error *error)
+{
+    const struct options *options = up->supervisor.options;
+
+    if (!target_check_options(options, error))
+        return false;
+    if (up->has_command && !options->user)
+        return error_set(error, "a COMMAND needs --user, since it must not keep root's privilege");
+    if (options->user && !up->has_command)
+        return error_set(error, "--user needs a COMMAND: fwctl up --user USER -- COMMAND");
+    if (up->has_command && (options->pid || options->netns || options->interface))
+        return error_set(error,
+                         "a COMMAND would run here, outside the fence that --pid, --netns or "
+                         "--interface makes");
+    if (options->listen && !endpoint_parse(cursor_from_string(options->listen), 0, &up->listen))
+        return error_set(error, "--listen \"%s\": give an address and a port, as in 127.0.0.1:3128",
+                         options->listen);
+    return true;
+}
+
+/* All that makes one fence differ from another on the same target. */
+static bool sign(struct up *up, const struct policy *policy, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(2 * (size_t)POLICY_TEXT_MAX);
+    const struct options *options = up->supervisor.options;
+
+    policy_format(policy, &text);
+    for (size_t i = 0; i < policy->inputs.count; i++)
+        buffer_printf(&text, "%s\n", policy->inputs.items[i]);
+    buffer_printf(&text, "%s\n%s\n%s\n%d %" PRIu64 " %" PRIu64 " %" PRIu64, options->log ?: "",
+                  options->name ?: "", options->listen ?: "", options->watch, options->gate_uid,
+                  options->log_max_size, options->log_keep);
+    up->signature = digest_bytes(buffer_view(&text));
+    return !text.failed || error_no_memory(error);
+}
+
+/* While one supervisor hands over to the next, the rules stay, so the network is closed. */
+static bool make_way(struct up *up, bool *is_up_already, struct error *error)
+{
+    AUTO_BUFFER struct buffer reply = buffer_make(sizeof(error->message));
+    CLEANUP(lives_free) struct lives lives = {0};
+    const struct live *live;
+
+    if (!lives_list(&lives, NULL, error))
+        return false;
+    live = lives_fencing(&lives, up->target.network, up->target.interface);
+    if (!live)
+        return true;
+    *is_up_already = up->supervisor.placement.is_detached &&
+                     strcmp(live_fact(live, "signature"), up->signature.text) == 0 &&
+                     json_is_true(json_object_get(live->facts, "serving"));
+    if (*is_up_already) {
+        say("%s is already up, with this policy", live->id);
+        return true;
+    }
+    say("replacing %s", live->id);
+    return live_ask(&lives, live, CONTROL_STOP, &reply) == CONTROL_DONE ||
+           error_set(error, "%s", buffer_string(&reply));
+}
+
+static bool serve(struct up *up, struct error *error)
+{
+    AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    CLEANUP(strings_free) struct strings hazards = {0};
+    struct supervisor *supervisor = &up->supervisor;
+
+    json_add_string(&members, "target", up->target.description);
+    if (up->has_command) {
+        records_add_command(&members, up->entry.command.arguments.items,
+                            up->entry.command.real_path);
+        json_add_number(&members, "command_uid", up->entry.account.uid);
+    }
+    if (!records_add_hazards(supervisor, &hazards, &members) || members.failed)
+        return error_no_memory(error);
+    if (!supervisor_serve(supervisor, buffer_view(&members), cursor_make(NULL, 0), error))
+        return false;
+    for (size_t i = 0; i < hazards.count; i++)
+        say("warning: %s", hazards.items[i]);
+    if (!up->has_command && policy_has_launcher_keys(supervisor->policy))
+        say("without a COMMAND, only the policy's network keys and limits.connections are "
+            "enforced");
+    if (!supervisor->options->quiet)
+        say("%s is up: %s is fenced, and the log is %s", supervisor->id,
+            up->target.interface[0] ? up->target.interface : up->target.description,
+            supervisor->log.path ?: "on standard output");
+    return true;
+}
+
+static void finish(struct up *up)
+{
+    AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    struct supervisor *supervisor = &up->supervisor;
+    struct error error;
+
+    supervisor_stop(supervisor);
+    if (up->entry.pid) {
+        say("the fence was ended, so its command is too");
+        privilege_kill(up->entry.pid, up->entry.account.uid, SIGTERM);
+        up->status = EXIT_RUN_FAILED;
+    }
+    json_add_number(&members, "exit_code", (uint64_t)up->status);
+    json_add_bool(&members, "timed_out", false);
+    if (!supervisor_record_end(supervisor, buffer_view(&members), cursor_make(NULL, 0), &error))
+        say("%s", error.message);
+    denial_report_news(&supervisor->report);
+    denial_report_summary(&supervisor->report, supervisor->log.path);
+}
+
+static void supervisor_release(struct supervisor **supervisor)
+{
+    supervisor_free(*supervisor);
+}
+
+/* Takes `policy`. `ready` is for detach_finish, or -1. */
+static bool supervise(struct up *up, struct policy *policy, int lock, int ready,
+                      struct error *error)
+{
+    CLEANUP(supervisor_release) struct supervisor *supervisor = &up->supervisor;
+
+    up_block_signals(up);
+    if (!supervisor_open(supervisor, policy, error) || !up_build_fence(up, error))
+        return false;
+    supervisor->report.is_deferred = up->has_command && isatty(STDERR_FILENO);
+    if (!supervisor_fork_gate(supervisor, error) || !serve(up, error))
+        return error_advise(error, "the network stays closed until `fwctl up` or `fwctl down`");
+    flock(lock, LOCK_UN);
+    if (ready >= 0)
+        detach_finish(ready);
+    if (!up_tend(up, error))
+        return false;
+    finish(up);
+    return true;
+}
+
+static bool bring_up(struct up *up, struct policy **policy, struct error *error)
+{
+    AUTO_CLOSE int lock = -1;
+    bool is_up_already = false;
+    int ready = -1;
+
+    if (!target_open(&up->target, up->supervisor.options, error) || !up_place(up, error) ||
+        !sign(up, *policy, error) || (lock = target_lock(error)) < 0 ||
+        !make_way(up, &is_up_already, error))
+        return false;
+    if (is_up_already ||
+        (up->supervisor.placement.is_detached && (ready = detach_begin(&up->status)) < 0))
+        return true;
+    return supervise(up, STEAL(*policy), lock, ready, error);
+}
+
+int command_up(const struct options *options)
+{
+    struct up up = {
+        .supervisor.options = options, .target.network = -1, .has_command = options->operands[0]};
+    struct policy *policy = NULL;
+    struct error error;
+
+    if (!check_options(&up, &error) || !(policy = layers_load(options, &error)) ||
+        (up.has_command &&
+         !entry_prepare(&up.entry, options->user, options->operands, policy, &error))) {
+        say("%s", error.message);
+        up.status = EXIT_USAGE;
+    } else if (!bring_up(&up, &policy, &error)) {
+        say("%s", error.message);
+        up.status = up.has_command ? EXIT_RUN_FAILED : EXIT_FAILURE;
+    }
+    policy_free(policy);
+    entry_free(&up.entry);
+    target_close(&up.target);
+    return up.status;
+}

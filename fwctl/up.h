@@ -1,0 +1,25 @@
+/* One `fwctl up`, shared by the files that carry it out. */
+#pragma once
+
+#include "fwctl/entry.h"
+#include "fwctl/supervisor.h"
+#include "fwctl/target.h"
+
+struct up {
+    struct supervisor supervisor;
+    struct target target;
+    struct digest signature;
+    struct endpoint listen; /* port 0 for the default */
+    bool has_command;
+    struct entry entry;
+    sigset_t original_mask;
+    int status;
+};
+
+/* up_fence.c: fills in the placement, before the supervisor opens; and builds the fence, after. */
+bool up_place(struct up *up, struct error *error);
+bool up_build_fence(struct up *up, struct error *error);
+
+/* up_tend.c: holds signals back until up_tend, which runs the loop until the fence is to end. */
+void up_block_signals(struct up *up);
+bool up_tend(struct up *up, struct error *error);
