@@ -1,7 +1,9 @@
 #include "audit/log.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -9,12 +11,16 @@ enum {
     /* While writes fail, only `close` records gather: one for each connection that was open. */
     PENDING_MAX = 256 << 20,
     IDLE_CAPACITY_MAX = 256 << 10,
+    READER_PATIENCE_MS = 2000,
 };
 
 void audit_init(struct audit_log *log, int fd, const char *sandbox, struct chain *written)
 {
+    struct stat status;
+
     *log = (struct audit_log){
         .fd = fd,
+        .is_stream = fstat(fd, &status) == 0 && !S_ISREG(status.st_mode),
         .sandbox = sandbox,
         .next = *written,
         .written = written,
@@ -97,7 +103,20 @@ static void forget_written(struct audit_log *log, size_t count)
     buffer_consume(&log->pending, whole);
 }
 
-/* Returns an errno, or 0. A pipe that is full holds everything up, as a slow disk would. */
+/*
+ * Standard output is shared, so it cannot be made non-blocking. But a pipe that has room at all has
+ * room for PIPE_BUF bytes, and whole lines of that size are not mixed with another writer's.
+ */
+static bool wait_for_reader(const struct audit_log *log, struct cursor *bytes)
+{
+    struct pollfd stream = {.fd = log->fd, .events = POLLOUT};
+    const uint8_t *newline = memrchr(bytes->data, '\n', MIN(bytes->length, PIPE_BUF));
+
+    bytes->length = newline ? (size_t)(newline + 1 - bytes->data) : MIN(bytes->length, PIPE_BUF);
+    return poll(&stream, 1, audit_works(log) ? READER_PATIENCE_MS : 0) != 0;
+}
+
+/* Returns an errno, or 0. */
 static int write_pending(struct audit_log *log)
 {
     while (buffer_length(&log->pending) > 0) {
@@ -105,11 +124,11 @@ static int write_pending(struct audit_log *log)
         ssize_t count;
 
         cursor_skip(&bytes, log->torn);
+        if (log->is_stream && !wait_for_reader(log, &bytes))
+            return EAGAIN;
         count = write(log->fd, bytes.data, bytes.length);
         if (count >= 0)
             forget_written(log, (size_t)count);
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){.fd = log->fd, .events = POLLOUT}, 1, -1);
         else if (errno != EINTR)
             return errno;
     }
@@ -130,4 +149,9 @@ bool audit_flush(struct audit_log *log)
         waiters_wake(&log->waiters);
     } while (woke);
     return audit_works(log);
+}
+
+const char *audit_failure(const struct audit_log *log)
+{
+    return log->error == EAGAIN ? "its reader has stopped reading" : strerror(log->error);
 }

@@ -18,6 +18,7 @@
 
 struct audit_log {
     int fd; /* append-only; not owned */
+    bool is_stream;
     const char *sandbox;
     struct chain next;     /* after every record that was ended */
     struct chain *written; /* after every record that reached `fd` */
@@ -51,3 +52,6 @@ static inline bool audit_works(const struct audit_log *log)
 {
     return log->error == 0;
 }
+
+/* Why it does not. */
+const char *audit_failure(const struct audit_log *log);

@@ -19,3 +19,8 @@ void waiter_cancel(struct waiter *waiter);
 
 /* Wakes those that wait now. One that joins meanwhile stays for the next call. */
 void waiters_wake(struct waiters *queue);
+
+static inline bool waiter_is_first(const struct waiter *waiter)
+{
+    return waiter->queue && TAILQ_FIRST(waiter->queue) == waiter;
+}

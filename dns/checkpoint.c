@@ -92,23 +92,52 @@ bool checkpoint_name_address(struct checkpoint *checkpoint, const struct endpoin
     return best > 0;
 }
 
+/* The file is a courtesy. If it is full, the other channels still have the line. */
+static void tell_workload(const struct checkpoint *checkpoint, struct cursor text)
+{
+    AUTO_BUFFER struct buffer line = buffer_make(DENIAL_TEXT_MAX + 1);
+
+    buffer_printf(&line, "%.*s\n", CURSOR_PRINT(text));
+    if (checkpoint->denials_fd >= 0)
+        fd_write_all(checkpoint->denials_fd, buffer_view(&line));
+}
+
 void checkpoint_explain(struct checkpoint *checkpoint, const struct denial *denial,
                         struct buffer *line)
 {
     AUTO_BUFFER struct buffer own_line = buffer_make(DENIAL_TEXT_MAX);
+    struct denials *denials = &checkpoint->ledger->denials;
+    bool was_complete = denials->unlisted == 0;
 
     line = line ?: &own_line;
     denial_explain(denial, checkpoint->allow_command, line);
     checkpoint->ledger->totals.denials++;
-    if (denials_add(&checkpoint->ledger->denials, buffer_view(line)) &&
-        checkpoint->denials_fd >= 0) {
-        size_t length = buffer_length(line);
+    if (denials_add(denials, buffer_view(line)))
+        tell_workload(checkpoint, buffer_view(line));
+    else if (was_complete && denials->unlisted > 0)
+        tell_workload(checkpoint, cursor_from_string("further denials are only in the log"));
+}
 
-        /* The file is a courtesy. If it is full, the other channels still have the line. */
-        buffer_append_u8(line, '\n');
-        fd_write_all(checkpoint->denials_fd, buffer_view(line));
-        buffer_truncate(line, length);
+void checkpoint_explain_meant(struct checkpoint *checkpoint, uint64_t now)
+{
+    struct host meant = {0};
+
+    while (expansions_take_meant(&checkpoint->expansions, now, &meant.name)) {
+        struct denial denial = {policy_decide(checkpoint->policy, &meant, 0), .host = &meant};
+
+        if (denial.decision.reason == REASON_NOT_ALLOWED)
+            checkpoint_explain(checkpoint, &denial, NULL);
     }
+}
+
+void checkpoint_explain_failure(struct checkpoint *checkpoint, const struct host *host,
+                                uint16_t port, const char *error, struct buffer *line)
+{
+    AUTO_BUFFER struct buffer own_line = buffer_make(DENIAL_TEXT_MAX);
+
+    line = line ?: &own_line;
+    buffer_printf(line, "cannot reach %s (%s)", host_format(host, port).text, error);
+    denials_add(&checkpoint->ledger->failures, buffer_view(line));
 }
 
 struct buffer *checkpoint_begin_denial(struct checkpoint *checkpoint, const char *event,

@@ -7,6 +7,7 @@
 #include "audit/denials.h"
 #include "audit/fold.h"
 #include "dns/book.h"
+#include "dns/expansions.h"
 #include "dns/resolver.h"
 #include "policies/budget.h"
 #include "policies/denial.h"
@@ -25,6 +26,7 @@ struct ledger {
     struct chain chain;
     struct totals totals;
     struct denials denials;
+    struct denials failures; /* of allowed hosts that could not be reached */
     struct budgets budgets;
     struct book book;
 };
@@ -36,6 +38,7 @@ struct checkpoint {
     struct ledger *ledger;
     struct audit_log log;
     struct fold fold;
+    struct expansions expansions;
     const char *allow_command; /* see denial_explain */
     int denials_fd;            /* each new denial is added to this file, unless it is -1 */
     bool names_clients;        /* records carry the client's address */
@@ -69,6 +72,13 @@ bool checkpoint_name_address(struct checkpoint *checkpoint, const struct endpoin
  */
 void checkpoint_explain(struct checkpoint *checkpoint, const struct denial *denial,
                         struct buffer *line);
+
+/* Explains the denied names that were held as expansions until `now`, and proved not to be. */
+void checkpoint_explain_meant(struct checkpoint *checkpoint, uint64_t now);
+
+/* Tells the user that an allowed host could not be reached, which looks much like a denial. */
+void checkpoint_explain_failure(struct checkpoint *checkpoint, const struct host *host,
+                                uint16_t port, const char *error, struct buffer *line);
 
 /* Starts a denial's record, or returns NULL if it was folded into a count. */
 struct buffer *checkpoint_begin_denial(struct checkpoint *checkpoint, const char *event,

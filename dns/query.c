@@ -1,5 +1,7 @@
 #include "dns/query.h"
 
+#include "base/clock.h"
+
 static const struct dns_reply server_failure = {.code = DNS_SERVFAIL};
 static const struct dns_reply blocked = {.code = DNS_NXDOMAIN, .blocked = true};
 static const struct dns_reply empty = {.code = DNS_NOERROR};
@@ -49,7 +51,10 @@ static void add_question(const struct dns_query *query, struct buffer *record)
 
 static void record_denial(struct dns_query *query, const struct denial *denial)
 {
-    struct buffer *record = checkpoint_begin_denial(query->checkpoint, "dns", denial);
+    /* A name that went upstream is never folded away. */
+    struct buffer *record = query->went_upstream && audit_works(&query->checkpoint->log)
+                                ? audit_begin(&query->checkpoint->log, "dns")
+                                : checkpoint_begin_denial(query->checkpoint, "dns", denial);
 
     if (!record)
         return;
@@ -82,47 +87,37 @@ static void allow(struct dns_query *query, const struct decision *decision,
     reply_once_logged(query, reply);
 }
 
-/*
- * Clients try a name under each search domain, and nobody wants to allow those spellings. The same
- * goes for reverse lookups, which programs make by the way. Both are logged, but not explained.
- */
-static void deny(struct dns_query *query, struct denial *denial)
+/* Nobody wants to allow the spellings that a client's resolver tries under its search domains. */
+static bool may_be_expansion(struct checkpoint *checkpoint, const struct hostname *name)
 {
-    struct checkpoint *checkpoint = query->checkpoint;
-    const struct hostname *name = &query->question.name;
+    const struct resolv_conf *conf = resolver_conf(checkpoint->resolver);
     struct host stem = {0};
 
-    if (denial->decision.reason == REASON_NOT_ALLOWED &&
-        resolv_conf_strip_search(resolver_conf(checkpoint->resolver), name, &stem.name) &&
-        (cursor_contains(hostname_view(&stem.name), '.') ||
-         !policy_decide(checkpoint->policy, &stem, 0).reason))
-        denial->decision.reason = REASON_SEARCH_SUFFIX;
-    else if (!hostname_is_under(name, "in-addr.arpa") && !hostname_is_under(name, "ip6.arpa"))
-        checkpoint_explain(checkpoint, denial, NULL);
-    record_denial(query, denial);
-    reply_once_logged(query, &blocked);
+    if (conf->search_count > 0)
+        expansions_note(&checkpoint->expansions, name);
+    if (!resolv_conf_strip_search(conf, name, &stem.name))
+        return false;
+    if (!policy_decide(checkpoint->policy, &stem, 0).reason)
+        return true;
+    /* "wiki" under a search domain is how people write the name that they mean. */
+    if (!cursor_contains(hostname_view(&stem.name), '.'))
+        return false;
+    expansions_hold(&checkpoint->expansions, name, &stem.name, clock_now());
+    checkpoint_explain_meant(checkpoint, clock_now());
+    return true;
 }
 
-/*
- * A name in the search domain that was meant as it stands looks just like an expansion. But a
- * client that means it also tries it under that domain again, and then the doubled name gives it
- * away.
- */
-static void explain_doubled_name(struct dns_query *query)
+/* Programs make reverse lookups by the way, so those are logged but not explained. */
+static void deny(struct dns_query *query, struct denial *denial)
 {
-    struct checkpoint *checkpoint = query->checkpoint;
-    const struct resolv_conf *conf = resolver_conf(checkpoint->resolver);
-    struct host meant = {0};
-    struct denial denial = {.host = &meant};
-    struct hostname stem;
+    const struct hostname *name = &query->question.name;
 
-    if (!resolv_conf_strip_search(conf, &query->question.name, &meant.name) ||
-        !resolv_conf_strip_search(conf, &meant.name, &stem) ||
-        !cursor_contains(hostname_view(&stem), '.'))
-        return;
-    denial.decision = policy_decide(checkpoint->policy, &meant, 0);
-    if (denial.decision.reason == REASON_NOT_ALLOWED)
-        checkpoint_explain(checkpoint, &denial, NULL);
+    if (may_be_expansion(query->checkpoint, name) && denial->decision.reason == REASON_NOT_ALLOWED)
+        denial->decision.reason = REASON_SEARCH_SUFFIX;
+    else if (!hostname_is_under(name, "in-addr.arpa") && !hostname_is_under(name, "ip6.arpa"))
+        checkpoint_explain(query->checkpoint, denial, NULL);
+    record_denial(query, denial);
+    reply_once_logged(query, &blocked);
 }
 
 /* RFC 2782: "_service._proto.NAME". */
@@ -155,6 +150,11 @@ static void answer_with(struct dns_query *query, const struct decision *decision
             book_remember(&checkpoint->ledger->book, &answer->addresses[i], name, is_needed);
             answer->addresses[reply.address_count++] = answer->addresses[i];
         }
+    }
+    if (reply.code == DNS_SERVFAIL && wants_v4) {
+        struct host host = host_from_name(name);
+
+        checkpoint_explain_failure(checkpoint, &host, 0, answer_failure(answer), NULL);
     }
     allow(query, decision, &reply, reply.code ? answer_failure(answer) : NULL);
 }
@@ -196,8 +196,6 @@ static void decide(struct dns_query *query)
     }
     if (denial.decision.reason) {
         deny(query, &denial);
-        if (denial.decision.reason == REASON_SEARCH_SUFFIX)
-            explain_doubled_name(query);
     } else if (!checkpoint_is_open(checkpoint, &denial)) {
         record_denial(query, &denial);
         reply_once_logged(query, &server_failure);
@@ -217,7 +215,10 @@ static void decide(struct dns_query *query)
 
 static void on_resolved(struct waiter *waiter)
 {
-    decide(CONTAINER_OF(waiter, struct dns_query, waiter));
+    struct dns_query *query = CONTAINER_OF(waiter, struct dns_query, waiter);
+
+    query->went_upstream = true;
+    decide(query);
 }
 
 void dns_query_start(struct dns_query *query, struct cursor message)
@@ -232,7 +233,7 @@ void dns_query_start(struct dns_query *query, struct cursor message)
 
     query->reply = buffer_make(DNS_TCP_MAX);
     query->waiter = (struct waiter){0};
-    query->is_allowed = false;
+    query->is_allowed = query->went_upstream = false;
     if (parsed == DNS_PARSE_DONE) {
         if (resolver_is_echo(query->checkpoint->resolver, &query->question.name,
                              query->question.udp_size))

@@ -20,6 +20,7 @@ struct dns_query {
     struct buffer reply;
     struct waiter waiter;
     bool is_allowed;
+    bool went_upstream;
 };
 
 void dns_query_start(struct dns_query *query, struct cursor message);

@@ -74,6 +74,11 @@ static void on_result(struct upstream_query *query, const struct upstream_result
     size_t size = result->count * sizeof(struct address);
     struct timeval delay;
 
+    /* One that outstayed its grace, and then failed, leaves the answer as it was given. */
+    if (!entry->is_looking && result->status != LOOKUP_FOUND) {
+        family->is_pending = false;
+        return;
+    }
     free(family->addresses);
     family->addresses = size > 0 ? malloc(size) : NULL;
     family->count = family->addresses ? result->count : 0;

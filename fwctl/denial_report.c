@@ -8,27 +8,39 @@ enum {
     SUMMARY_LINES_MAX = 20
 };
 
-void denial_report_news(struct denial_report *report)
+static void print_from(const struct denials *list, size_t *printed, size_t limit)
 {
-    const struct denials *denials = &report->ledger->denials;
-
-    while (!report->is_quiet && !report->is_deferred && report->printed < denials_count(denials)) {
+    while (*printed < MIN(denials_count(list), limit)) {
         AUTO_BUFFER struct buffer line = buffer_make(DENIAL_TEXT_MAX);
 
-        denials_get(denials, report->printed++, &line);
+        denials_get(list, (*printed)++, &line);
         say("%s", buffer_string(&line));
+        if (*printed == DENIALS_MAX)
+            say("further ones are only in the log");
     }
 }
 
-void denial_report_summary(const struct denial_report *report, const char *log_path)
+void denial_report_news(struct denial_report *report)
+{
+    if (report->is_quiet || report->is_deferred)
+        return;
+    print_from(&report->ledger->denials, &report->denials_printed, DENIALS_MAX);
+    print_from(&report->ledger->failures, &report->failures_printed, DENIALS_MAX);
+}
+
+void denial_report_summary(struct denial_report *report, const char *log_path)
 {
     const struct denials *denials = &report->ledger->denials;
     uint64_t total = report->ledger->totals.denials;
     size_t count = denials_count(denials);
 
-    if (report->is_quiet || count == 0)
+    if (report->is_quiet)
         return;
-    say("%" PRIu64 " %s denied%s%s", total, total == 1 ? "request was" : "requests were",
+    denial_report_news(report);
+    print_from(&report->ledger->failures, &report->failures_printed, SUMMARY_LINES_MAX);
+    if (count == 0)
+        return;
+    say("%" PRIu64 " %s%s%s", total, total == 1 ? "denial" : "denials",
         log_path ? "; the log is " : "", log_path ?: "");
     for (size_t i = 0; i < MIN(count, SUMMARY_LINES_MAX); i++) {
         AUTO_BUFFER struct buffer line = buffer_make(DENIAL_TEXT_MAX);

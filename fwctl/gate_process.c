@@ -166,11 +166,11 @@ bool gate_process_describe(const struct gate_process *gate, struct buffer *json,
     return true;
 }
 
-void gate_process_stop(struct gate_process *gate)
+void gate_process_stop(struct gate_process *gate, bool drain)
 {
     if (gate->pid <= 0)
         return;
-    gate_process_send(gate, GATE_STOP, cursor_make(NULL, 0), NULL, 0);
+    gate_process_send(gate, GATE_STOP, cursor_make(&drain, sizeof(drain)), NULL, 0);
     hear_until(gate, -1);
     gate_process_reap(gate, NULL);
 }

@@ -41,8 +41,8 @@ bool gate_process_await(struct gate_process *gate, enum gate_message type, struc
 bool gate_process_describe(const struct gate_process *gate, struct buffer *json,
                            struct error *error);
 
-/* Asks it to finish, and waits until it has. */
-void gate_process_stop(struct gate_process *gate);
+/* Asks it to finish, and waits until it has. `drain` is for a workload that has gone. */
+void gate_process_stop(struct gate_process *gate, bool drain);
 
 /* Kills it if it still runs, and collects it. `cause`, unless NULL, says how it ended. */
 void gate_process_reap(struct gate_process *gate, struct error *cause);

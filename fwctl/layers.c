@@ -19,7 +19,7 @@ static bool add_if_present(struct strings *files, const char *path, bool may_be_
     return strings_add(files, path);
 }
 
-struct policy *layers_load(const struct options *options, struct error *error)
+static struct policy *load_all(const struct options *options, struct error *error)
 {
     CLEANUP(strings_free) struct strings files = {0};
     AUTO_FREE char *config = options->policy_files.count == 0 ? folder_config() : NULL;
@@ -34,4 +34,9 @@ struct policy *layers_load(const struct options *options, struct error *error)
         return NULL;
     }
     return policy_load(&files, options->policy_flags, options->policy_flag_count, error);
+}
+
+struct policy *layers_load(const struct options *options, struct error *error)
+{
+    return options->closed ? policy_load(NULL, NULL, 0, error) : load_all(options, error);
 }

@@ -49,6 +49,7 @@ static const struct option {
     {"foreground", NULL, OPTIONS_UP, SWITCH(foreground),
      "stay until SIGTERM, instead of returning"},
     {"watch", NULL, OPTIONS_UP, SWITCH(watch), "reload the policy when its files change"},
+    {"closed", NULL, OPTIONS_UP, SWITCH(closed), "load no policy at all, and so deny everything"},
     {"listen", "ADDR:PORT", OPTIONS_UP, TEXT(listen),
      "put the explicit proxy here, not at 127.0.0.1:3128"},
     {"gate-uid", "UID", OPTIONS_UP, NUMBER(gate_uid), "run the gate under this uid, not 64990"},

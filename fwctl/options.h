@@ -32,6 +32,7 @@ struct options {
     uint64_t gate_uid;
     bool foreground;
     bool watch;
+    bool closed;
     bool json;
     bool fail_on_deny;
     bool quiet;

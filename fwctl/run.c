@@ -59,6 +59,21 @@ static bool can_write(const struct placement *placement, const char *path, struc
     return launcher_can_write(run->launcher, path);
 }
 
+static bool check_log(const struct audit_file *log, struct error *error)
+{
+    struct stat file, inherited;
+
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fstat(log->append_fd, &file) == 0 && fstat(fd, &inherited) == 0 &&
+            S_ISREG(file.st_mode) && file.st_dev == inherited.st_dev &&
+            file.st_ino == inherited.st_ino)
+            return error_set(error,
+                             "the log %s is also the command's descriptor %d, through which it "
+                             "could forge records; give the log a file of its own",
+                             log->path, fd);
+    return true;
+}
+
 static bool create_sandbox(struct run *run, struct error *error)
 {
     struct supervisor *supervisor = &run->supervisor;
@@ -127,7 +142,7 @@ static int finish(struct run *run)
     struct error error;
     int status;
 
-    supervisor_stop(supervisor);
+    supervisor_stop(supervisor, true);
     result = launcher_finish(run->launcher, &members);
     if (supervisor->options->fail_on_deny && result.exit_code == 0 &&
         supervisor->ledger->totals.denials > 0)
@@ -139,7 +154,6 @@ static int finish(struct run *run)
     launcher_describe(run->launcher, &boundaries);
     if (!supervisor_record_end(supervisor, buffer_view(&members), buffer_view(&boundaries), &error))
         say("%s", error.message);
-    denial_report_news(&supervisor->report);
     denial_report_summary(&supervisor->report, supervisor->log.path);
     return status;
 }
@@ -176,7 +190,7 @@ static int run_under(struct policy *policy, const struct options *options)
     snprintf(run.supervisor.placement.proxy_url, sizeof(run.supervisor.placement.proxy_url),
              "http://127.0.0.1:%u", FENCE_PROXY_PORT);
     if (supervisor_open(&run.supervisor, policy, &error) &&
-        supervisor_fork_gate(&run.supervisor, &error)) {
+        check_log(&run.supervisor.log, &error) && supervisor_fork_gate(&run.supervisor, &error)) {
         run.supervisor.report.is_deferred = isatty(STDERR_FILENO);
         if (create_sandbox(&run, &error) && record_start(&run, &error) &&
             tend_workload(&run, &error))

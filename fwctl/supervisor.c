@@ -217,10 +217,10 @@ bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
            put_gate_to_work(supervisor, "start", &record, error);
 }
 
-void supervisor_stop(struct supervisor *supervisor)
+void supervisor_stop(struct supervisor *supervisor, bool drain)
 {
     evtimer_del(supervisor->restart);
-    gate_process_stop(&supervisor->gate);
+    gate_process_stop(&supervisor->gate, drain);
 }
 
 /* Only while there is no gate. What does not reach the file whole is taken out again. */
@@ -237,8 +237,7 @@ static bool write_record(struct supervisor *supervisor, const char *event, struc
     if (audit_flush(&log))
         return true;
     audit_file_recover(&supervisor->log, &supervisor->ledger->chain, error);
-    errno = log.error;
-    return error_errno(error, "cannot write the log's `%s` record", event);
+    return error_set(error, "cannot write the log's `%s` record: %s", event, audit_failure(&log));
 }
 
 void supervisor_record(struct supervisor *supervisor, const char *event, struct cursor members)

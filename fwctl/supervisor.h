@@ -67,8 +67,8 @@ void supervisor_record(struct supervisor *supervisor, const char *event, struct 
 /* Collects a gate that died, or that failed an order, and starts another soon. */
 void supervisor_replace_gate(struct supervisor *supervisor);
 
-/* Stops the gate, which closes the network. */
-void supervisor_stop(struct supervisor *supervisor);
+/* Stops the gate, which closes the network. `drain` lets out what a finished workload had sent. */
+void supervisor_stop(struct supervisor *supervisor, bool drain);
 
 bool supervisor_record_end(struct supervisor *supervisor, struct cursor members,
                            struct cursor boundaries, struct error *error);

@@ -23,6 +23,8 @@ static bool check_options(struct up *up, struct error *error)
         return false;
     if (up->has_command && !options->user)
         return error_set(error, "a COMMAND needs --user, since it must not keep root's privilege");
+    if (options->closed && options->policy_files.count + options->policy_flag_count > 0)
+        return error_set(error, "--closed loads no policy, so it cannot go with --policy or rules");
     if (options->user && !up->has_command)
         return error_set(error, "--user needs a COMMAND: fwctl up --user USER -- COMMAND");
     if (up->has_command && (options->pid || options->netns || options->interface))
@@ -109,7 +111,7 @@ static void finish(struct up *up)
     struct supervisor *supervisor = &up->supervisor;
     struct error error;
 
-    supervisor_stop(supervisor);
+    supervisor_stop(supervisor, up->has_command && !up->entry.pid);
     if (up->entry.pid) {
         say("the fence was ended, so its command is too");
         privilege_kill(up->entry.pid, up->entry.account.uid, SIGTERM);
@@ -119,7 +121,6 @@ static void finish(struct up *up)
     json_add_bool(&members, "timed_out", false);
     if (!supervisor_record_end(supervisor, buffer_view(&members), cursor_make(NULL, 0), &error))
         say("%s", error.message);
-    denial_report_news(&supervisor->report);
     denial_report_summary(&supervisor->report, supervisor->log.path);
 }
 

@@ -9,12 +9,12 @@
 #include "gate/state.h"
 
 enum {
-    TICK_MS = 1000,
+    TICK_MS = 500,
     /* Listeners, upstream DNS, pipes and DNS clients: all that is not a proxied connection. */
     RESERVED_DESCRIPTORS = 64 + 2 * PIPES_MAX + DNS_TCP_CLIENTS_MAX,
     /* At the end, what clients sent goes on being delivered while it moves, up to a point. */
     DRAIN_POLL_MS = 10,
-    DRAIN_STALL_MS = 1000,
+    DRAIN_STALL_MS = 5000,
     DRAIN_MAX_MS = 30000,
 };
 
@@ -45,6 +45,7 @@ static void on_tick(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
     struct gate *gate = context;
 
     fold_emit(&gate->checkpoint.fold, &gate->checkpoint.log);
+    checkpoint_explain_meant(&gate->checkpoint, clock_now());
     pipes_trim(&gate->proxy.pipes);
 }
 
@@ -53,14 +54,15 @@ static void end_turn(struct loop *loop)
 {
     struct checkpoint *checkpoint = &loop->gate.checkpoint;
     bool works = audit_flush(&checkpoint->log);
-    size_t denials = denials_count(&checkpoint->ledger->denials);
+    size_t denials =
+        denials_count(&checkpoint->ledger->denials) + denials_count(&checkpoint->ledger->failures);
     char notice[256] = "the log can be written again; new traffic may pass";
 
     if (works != loop->log_worked && loop->gate.is_serving) {
         if (!works)
             snprintf(notice, sizeof(notice),
                      "cannot write the log: %s; new traffic is refused until it can be written",
-                     strerror(checkpoint->log.error));
+                     audit_failure(&checkpoint->log));
         if (channel_send_text(loop->gate.channel, GATE_NOTICE, notice))
             loop->log_worked = works;
     }
@@ -82,17 +84,20 @@ static void drain(struct loop *loop)
     struct timeval poll = clock_interval(DRAIN_POLL_MS);
     uint64_t start = clock_now(), moved_at = start, progress, last_progress = 0;
 
-    turn(loop, EVLOOP_ONCE | EVLOOP_NONBLOCK); /* for what is queued on the listeners */
     services_stop(&loop->gate);
     evtimer_add(&loop->tick, &poll);
-    while (!loop->has_failed && proxy_is_delivering(&loop->gate.proxy, &progress)) {
+    while (!loop->has_failed && proxy_count_undelivered(&loop->gate.proxy, &progress) > 0) {
         uint64_t now = clock_now();
 
         if (progress != last_progress)
             moved_at = now;
         last_progress = progress;
-        if (now - moved_at >= DRAIN_STALL_MS || now - start >= DRAIN_MAX_MS)
+        if (now - moved_at >= DRAIN_STALL_MS || now - start >= DRAIN_MAX_MS) {
+            channel_send_text(loop->gate.channel, GATE_NOTICE,
+                              "a server had not yet taken all that the command sent it, and may "
+                              "not get the rest");
             break;
+        }
         turn(loop, EVLOOP_ONCE);
     }
 }
@@ -102,6 +107,7 @@ static void shut_down(struct gate *gate)
     services_stop(gate);
     dns_tcp_free(&gate->dns_tcp);
     proxy_free(&gate->proxy);
+    checkpoint_explain_meant(&gate->checkpoint, clock_now() + EXPANSION_HOLD_MS);
     fold_emit(&gate->checkpoint.fold, &gate->checkpoint.log);
     audit_flush(&gate->checkpoint.log);
 }
@@ -163,6 +169,8 @@ static bool run(struct loop *loop, const struct gate_setup *setup)
     while (!loop->has_failed && !loop->gate.is_stopping)
         turn(loop, EVLOOP_ONCE);
     if (!loop->has_failed)
+        turn(loop, EVLOOP_ONCE | EVLOOP_NONBLOCK); /* for what is queued on the listeners */
+    if (loop->gate.should_drain)
         drain(loop);
     shut_down(&loop->gate);
     return !loop->has_failed;

@@ -22,7 +22,7 @@ enum gate_message {
                   */
     GATE_LOG,    /* the log's next file is the descriptor; answered with DONE */
     GATE_SERVE,  /* begin to accept; the data names the log; answered with DONE or FAILED */
-    GATE_STOP,   /* deliver what clients have sent, log the rest, and exit */
+    GATE_STOP,   /* log what is open, and exit; a bool says to deliver what clients sent first */
 
     /* From the gate. */
     GATE_CONFINED, /* the data is the Landlock ABI that it applied, as an int; 0 for none */

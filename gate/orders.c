@@ -1,6 +1,4 @@
 /* What the gate does with each message from the supervisor. */
-#include <errno.h>
-
 #include "base/fd.h"
 #include "gate/state.h"
 
@@ -101,17 +99,17 @@ static bool take_log(struct gate *gate, const struct order *order, struct error 
 
 static bool serve(struct gate *gate, const struct order *order, struct error *error)
 {
-    if (!audit_flush(&gate->checkpoint.log)) {
-        errno = gate->checkpoint.log.error;
-        return error_errno(error, "cannot write the log %s", (const char *)order->message->data);
-    }
+    if (!audit_flush(&gate->checkpoint.log))
+        return error_set(error, "cannot write the log %s: %s", (const char *)order->message->data,
+                         audit_failure(&gate->checkpoint.log));
     gate->is_serving = true;
     return services_start(gate, error) && answer_done(gate, error);
 }
 
-static bool stop(struct gate *gate, UNUSED const struct order *order, UNUSED struct error *error)
+static bool stop(struct gate *gate, const struct order *order, UNUSED struct error *error)
 {
     gate->is_stopping = true;
+    gate->should_drain = order->message->data[0];
     return true;
 }
 

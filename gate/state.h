@@ -34,6 +34,7 @@ struct gate {
     bool shares_network; /* its listeners are where it dials */
     bool is_serving;
     bool is_stopping;
+    bool should_drain;
 };
 
 /* services.c */

@@ -84,6 +84,17 @@ static void record_request(struct session *session, const struct denial *verdict
     }
 }
 
+/* The `connect` record may come much later, or be a denial that is folded away. */
+static void record_lookup(struct session *session)
+{
+    struct checkpoint *checkpoint = session->proxy->checkpoint;
+    struct buffer *record = audit_begin(&checkpoint->log, "lookup");
+
+    json_add_string(record, "host", session->host.name.text);
+    checkpoint_add_client(checkpoint, record, &session->client_address);
+    audit_end(&checkpoint->log);
+}
+
 static void open_passage(struct session *session, const struct denial *verdict,
                          const struct answer *answer)
 {
@@ -95,7 +106,7 @@ static void open_passage(struct session *session, const struct denial *verdict,
     checkpoint->ledger->totals.connections++;
     add_connect(session, record, session->conn, verdict);
     record_add_answers(record, answer->addresses, answer->count);
-    if (answer->count == 0)
+    if (answer->count == 0 && !session->is_resolving)
         json_add_string(record, "error", answer_failure(answer));
     audit_end(&checkpoint->log);
     record_request(session, verdict);
@@ -148,13 +159,13 @@ static struct denial decide(struct session *session)
 
 void passage_abandon(struct session *session)
 {
-    bool is_whole = session->client.has_ended && session->origin && session->origin->is_shut &&
-                    !stream_has_backlog(session->origin);
+    /* The kernel goes on delivering after a close, but not after a reset. */
+    bool is_whole = session->origin && session->origin->is_shut;
 
     if (session->is_resolving) {
         struct denial verdict = decide(session);
 
-        open_passage(session, &verdict, &(struct answer){.v4 = LOOKUP_FAILED});
+        open_passage(session, &verdict, &(struct answer){0});
     }
     if (session->conn && !is_whole)
         session_abort(session, "the gate closed it");
@@ -240,8 +251,13 @@ enum step passage_admit(struct session *session)
     }
     result = find_addresses(session, &verdict, &answer);
     session->is_resolving = result == PASSAGE_PENDING;
-    if (result != PASSAGE_ALLOWED)
-        return session->is_resolving ? STEP_WAIT : session_deny(session, &verdict);
+    if (result == PASSAGE_DENIED)
+        return session_deny(session, &verdict);
+    if (result == PASSAGE_PENDING) {
+        if (waiter_is_first(&session->waiter))
+            record_lookup(session);
+        return STEP_WAIT;
+    }
     if (answer.count > 0 && session->via == VIA_CONNECT && !session->in_tunnel &&
         session->protocol != PROTOCOL_TCP)
         return open_tunnel(session);

@@ -46,22 +46,33 @@ void proxy_recheck(struct proxy *proxy)
     }
 }
 
-bool proxy_is_delivering(const struct proxy *proxy, uint64_t *progress)
+/* A TLS client that never heard from its server has sent nothing but a hello. */
+static bool has_undelivered(const struct session *session)
+{
+    const struct stream *origin = session->origin;
+
+    if (session->state == SESSION_FAREWELL)
+        return false;
+    if (origin)
+        return !origin->is_broken && (!origin->is_shut || stream_backlog(origin) > 0);
+    if (session->state != SESSION_ADMIT && session->state != SESSION_DIAL)
+        return true; /* it has yet to read its client's end, which is there by now */
+    return session->protocol != PROTOCOL_TLS && stream_has_input(&session->client);
+}
+
+size_t proxy_count_undelivered(const struct proxy *proxy, uint64_t *progress)
 {
     const struct session *session;
-    bool is_delivering = false;
+    size_t count = 0;
 
     *progress = 0;
     LIST_FOREACH(session, &proxy->sessions, link) {
-        const struct stream *origin = session->origin;
-
-        if (origin)
-            *progress += origin->sent;
-        if (session->state != SESSION_FAREWELL &&
-            (!origin || !(origin->is_shut || origin->is_broken) || stream_has_backlog(origin)))
-            is_delivering = true;
+        count += has_undelivered(session);
+        *progress += session->state;
+        if (session->origin)
+            *progress += 2 * session->origin->sent - stream_backlog(session->origin);
     }
-    return is_delivering;
+    return count;
 }
 
 void proxy_free(struct proxy *proxy)

@@ -34,8 +34,8 @@ void proxy_accept(struct proxy *proxy, int fd, enum entrance entrance,
 /* After the policy has changed, cuts the connections that it now denies. */
 void proxy_recheck(struct proxy *proxy);
 
-/* Whether something that a client sent is still on its way out. `progress` changes as it moves. */
-bool proxy_is_delivering(const struct proxy *proxy, uint64_t *progress);
+/* Connections that still hold something that a client sent. `progress` changes as that moves. */
+size_t proxy_count_undelivered(const struct proxy *proxy, uint64_t *progress);
 
 /* Ends and logs every connection. */
 void proxy_free(struct proxy *proxy);

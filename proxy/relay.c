@@ -34,7 +34,7 @@ enum step relay_step(struct session *session)
     else if (inward == IO_ENDED && origin->is_broken)
         survivor = client;
     if ((outward == IO_ENDED && inward == IO_ENDED) ||
-        (survivor && !stream_has_backlog(survivor))) {
+        (survivor && stream_backlog(survivor) == 0)) {
         passage_close(session, NULL);
         return STEP_END;
     }

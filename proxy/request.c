@@ -94,7 +94,7 @@ static enum step take_head(struct session *session, struct cursor head)
     session->head_scanned = 0;
     exchange->head_length = head.length;
     is_valid = http_parse_request(head, &exchange->request);
-    exchange->is_head = cursor_equals(exchange->request.method, "HEAD");
+    exchange->is_head = cursor_equals_caseless(exchange->request.method, "HEAD");
     if (is_valid)
         return take_request(session, &exchange->request);
     if (session->via == VIA_HTTP && exchange->request.target.is_given)

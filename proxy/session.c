@@ -156,7 +156,7 @@ static enum step say_farewell(struct session *session)
         result = stream_fill(client);
     }
     if (result == IO_FAILED || client->is_broken || (result == IO_ENDED && client->is_shut) ||
-        (session->has_expired && !stream_has_backlog(client)))
+        (session->has_expired && stream_backlog(client) == 0))
         return STEP_END;
     if (!evtimer_pending(&session->timer, NULL))
         session_set_timer(session, LINGER_MS);
@@ -230,8 +230,8 @@ enum step session_fail(struct session *session, const char *error)
     AUTO_BUFFER struct buffer words = buffer_make(DENIAL_TEXT_MAX);
 
     passage_close(session, error);
-    buffer_printf(&words, "cannot reach %s (%s)", host_format(&session->host, session->port).text,
-                  error);
+    checkpoint_explain_failure(session->proxy->checkpoint, &session->host, session->port, error,
+                               &words);
     if (expects_http_response(session))
         queue_response(session, "502 Bad Gateway", buffer_string(&words));
     else

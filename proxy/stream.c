@@ -271,13 +271,19 @@ bool stream_has_failed(struct stream *stream)
     return stream->error && stream->error != EPIPE;
 }
 
-bool stream_has_backlog(const struct stream *stream)
+size_t stream_backlog(const struct stream *stream)
 {
-    int unacknowledged = 0;
+    int queued = 0;
 
     if (stream->is_broken)
-        return false;
-    ioctl(stream->fd, SIOCOUTQ, &unacknowledged);
-    return unacknowledged > stream->is_shut /* a FIN counts as one */ || stream->pipe ||
-           buffer_length(&stream->out) > 0;
+        return 0;
+    ioctl(stream->fd, SIOCOUTQ, &queued);
+    queued -= stream->is_shut; /* a FIN counts as one */
+    return (size_t)MAX(queued, 0) + (stream->pipe ? stream->pipe->length : 0) +
+           buffer_length(&stream->out);
+}
+
+bool stream_has_input(const struct stream *stream)
+{
+    return buffer_length(&stream->in) > 0 || recv(stream->fd, &(char){0}, 1, MSG_PEEK) > 0;
 }

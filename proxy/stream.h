@@ -64,8 +64,11 @@ enum io stream_pass(struct stream *from, struct stream *to, struct pipes *pipes,
 /* Whether the peer has reset or timed out. For a stream that is not being read. */
 bool stream_has_failed(struct stream *stream);
 
-/* Whether the peer has yet to acknowledge some of what it was sent. */
-bool stream_has_backlog(const struct stream *stream);
+/* How much of what the peer was sent it has yet to acknowledge. */
+size_t stream_backlog(const struct stream *stream);
+
+/* Whether the peer has sent something that is not yet dealt with. */
+bool stream_has_input(const struct stream *stream);
 
 /* No delay, and keep-alive to find dead peers. Accepted sockets inherit these from a listener. */
 void socket_tune(int fd);

@@ -60,7 +60,9 @@ enum step tls_read_hello(struct session *session)
         case HELLO_INVALID:
             if (cursor_take_u8(&input, &first) && first != TLS_RECORD_HANDSHAKE)
                 return deny(session, REASON_PROTOCOL, NULL);
-            return deny(session, REASON_MALFORMED, "its TLS hello is malformed or too large");
+            return deny(
+                session, REASON_MALFORMED,
+                "its TLS hello is malformed, too large, or names something that is not a host");
         case HELLO_MORE:
             break;
         }

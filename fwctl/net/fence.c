@@ -65,10 +65,29 @@ static bool read_rules(const struct fence *fence, struct table_summary *summary,
                           error);
 }
 
+static bool check_localhost_rules(const struct ruleset *ruleset, const struct policy *policy,
+                                  struct error *error)
+{
+    const uint16_t taken[] = {FENCE_DNS_PORT, ruleset->transparent_port, ruleset->proxy_port};
+    const struct host localhost = {.is_address = true, .address = ADDRESS_LOOPBACK_V4};
+
+    if (!policy || ruleset->kind == RULESET_SHARED || ruleset->kind == RULESET_INTERFACE)
+        return true;
+    for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
+        if (!policy_decide(policy, &localhost, taken[i]).reason)
+            return error_set(error,
+                             "localhost:%u cannot be allowed, since fwctl itself uses that port "
+                             "inside; move the server to another",
+                             taken[i]);
+    return true;
+}
+
 bool fence_load(struct fence *fence, const struct policy *policy, struct error *error)
 {
     struct table_summary loaded;
 
+    if (!check_localhost_rules(&fence->ruleset, policy, error))
+        return false;
     fence->is_owned = fence->wants_owner;
     if (!send_rules(fence, policy, nft_commit, error)) {
         if (!fence->is_owned || error->code != EOPNOTSUPP)
