@@ -1,0 +1,47 @@
+services:
+  fwctl:
+    image: ${FWCTL_IMAGE:-fwctl}
+    pull_policy: never
+    command: [up, --foreground, --watch, --log, /var/log/fwctl/audit.jsonl]
+    cap_drop: [ALL]
+    cap_add: [NET_ADMIN, SETUID, SETGID, SETPCAP]
+    security_opt: ["no-new-privileges:true"]
+    read_only: true
+    tmpfs: [/run]
+    volumes:
+      # The folder, since a mount of the file would miss an editor's rename.
+      - ./policy:/etc/fwctl:ro
+      - log:/var/log/fwctl
+    healthcheck:
+      test: [CMD, fwctl, status]
+      interval: 2s
+      timeout: 5s
+      retries: 10
+
+  agent:
+    image: ${AGENT_IMAGE:?set AGENT_IMAGE to the image of your agent}
+    command: [sleep, infinity]
+    init: true
+    network_mode: service:fwctl
+    depends_on:
+      fwctl:
+        condition: service_healthy
+    # Any uid but 64990, which is the gate's.
+    user: ${AGENT_USER:-1000:1000}
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    read_only: true
+    tmpfs:
+      - /tmp:exec,size=1g
+      - /home/agent:exec,size=1g,mode=1777
+    environment:
+      HOME: /home/agent
+    # It must not hold this file or the policy.
+    volumes: ["${WORKSPACE:?set WORKSPACE to the folder that the agent works in}:/workspace"]
+    working_dir: /workspace
+    mem_limit: 4g
+    cpus: 2
+    pids_limit: 1024
+
+volumes:
+  log:

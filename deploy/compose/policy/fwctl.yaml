@@ -1,0 +1,3 @@
+network:
+  allow:
+    - example.com

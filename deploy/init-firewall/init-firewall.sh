@@ -1,0 +1,28 @@
+#!/bin/sh
+# Fences this container's network. Run it as root at every start.
+# It takes no arguments and no variables, since whoever may run it through sudo would choose them.
+set -u
+PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+
+POLICY=/etc/fwctl/policy.yaml
+LOG=/var/log/fwctl/audit.jsonl
+
+up() {
+    env -i PATH="$PATH" fwctl up --log "$LOG" "$@"
+}
+
+if [ "$(id -u)" -ne 0 ]; then
+    echo "$0: this needs root; run it with sudo" >&2
+    exit 1
+fi
+
+mkdir -p "${LOG%/*}"
+up --watch --policy "$POLICY" && exit
+
+# A refused policy changes nothing, which at a container's start would leave the network open.
+if up --closed; then
+    echo "$0: the network is closed; mend the fault above and run this again" >&2
+else
+    echo "$0: THE NETWORK MAY BE OPEN; \`fwctl doctor\` says what is missing" >&2
+fi
+exit 1
