@@ -1,7 +1,7 @@
 """Every way in which a workload can present a name to the gate.
 
-Each function takes a Sandbox and a name, and says whether it passed. Any reply but a success or
-that entrance's own form of denial fails the test.
+Each function takes a Sandbox or a Fence and a name, and says whether it passed. Any reply but a
+success or that entrance's own form of denial fails the test.
 """
 
 import functools
@@ -9,7 +9,7 @@ import functools
 import dns.rcode
 
 from . import hello, wire
-from .plan import ALLOWED
+from .plan import ALLOWED, RESOLVER
 
 
 def _verdict(outcome, allowed, denied):
@@ -49,8 +49,8 @@ def by_absolute_form(sandbox, name):
 
 
 ENTRANCES = {
-    "dns-udp": by_dns,
-    "dns-tcp": functools.partial(by_dns, tcp=True),
+    "dns-udp": functools.partial(by_dns, server=RESOLVER),
+    "dns-tcp": functools.partial(by_dns, server=RESOLVER, tcp=True),
     "dns-ipv6": functools.partial(by_dns, server=ALLOWED.ipv6),
     "sni": by_sni,
     "sni-ipv6": functools.partial(by_sni, address=ALLOWED.ipv6),
