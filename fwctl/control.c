@@ -56,6 +56,7 @@ static enum control_reply answer(const struct control_client *client, uint32_t r
     switch (request) {
     case CONTROL_IDENTIFY:
     case CONTROL_STATUS:
+        gate_process_ping(&supervisor->gate);
         records_describe_live(supervisor, request == CONTROL_STATUS, text);
         return text->failed ? CONTROL_FAILED : CONTROL_DONE;
     case CONTROL_RELOAD:

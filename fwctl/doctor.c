@@ -252,9 +252,10 @@ static void check_hazards(struct doctor *doctor)
 {
     CLEANUP(strings_free) struct strings lines = {0};
     struct hazard_scope scope = {.gate_uid = DEFAULT_GATE_UID};
-    enum grade grade = doctor->in_container || is_fenced() ? GRADE_FAIL : GRADE_WARN;
+    enum grade grade =
+        is_fenced() || (doctor->in_container && !doctor->can_run) ? GRADE_FAIL : GRADE_WARN;
 
-    if (grade == GRADE_WARN && !doctor->capabilities.has_passed)
+    if (grade == GRADE_WARN && !doctor->in_container && !doctor->capabilities.has_passed)
         return;
     hazards_recognise_fence(&scope);
     if (!hazards_find(&scope, doctor->policy ? &doctor->policy->inputs : NULL, &lines))
@@ -269,10 +270,6 @@ int command_doctor(const struct options *options)
 {
     struct doctor doctor = {.in_container = hazards_in_container(0)};
 
-    if (options->operands[0]) {
-        say("unexpected argument \"%s\"; see `fwctl doctor --help`", options->operands[0]);
-        return EXIT_USAGE;
-    }
     try_up(&doctor);
     check_policy(&doctor, options);
     check_folder(&doctor, "state", folder_state, grade_for_run(&doctor));

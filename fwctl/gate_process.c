@@ -12,9 +12,11 @@
 #include "base/fd.h"
 #include "base/privilege.h"
 #include "fwctl/say.h"
+#include "launcher/readback.h"
 
 enum {
     ANSWER_TIMEOUT_MS = 40000,
+    PING_TIMEOUT_MS = 2000,
     STATUS_SIZE_MAX = 1 << 20
 };
 
@@ -28,6 +30,10 @@ static int hear(struct gate_process *gate)
     switch (message.type) {
     case GATE_CONFINED:
         memcpy(&gate->landlock_abi, message.data, sizeof(gate->landlock_abi));
+        break;
+    case GATE_PONG:
+        gate->is_serving = message.data[0];
+        gate->owes_pong = false;
         break;
     case GATE_FAILED:
         error_set(&gate->last_words, "%s", (const char *)message.data);
@@ -105,9 +111,9 @@ void gate_process_send_file(struct gate_process *gate, enum gate_message type, c
 }
 
 /* False if the channel closed or the time ran out first. */
-static bool hear_until(struct gate_process *gate, int type)
+static bool hear_until(struct gate_process *gate, int type, uint64_t timeout)
 {
-    uint64_t deadline = clock_now() + ANSWER_TIMEOUT_MS;
+    uint64_t deadline = clock_now() + timeout;
 
     for (uint64_t now; (now = clock_now()) < deadline;) {
         int heard = hear(gate);
@@ -124,7 +130,7 @@ static bool hear_until(struct gate_process *gate, int type)
 
 bool gate_process_await(struct gate_process *gate, enum gate_message type, struct error *error)
 {
-    if (gate->pid > 0 && hear_until(gate, (int)type))
+    if (gate->pid > 0 && hear_until(gate, (int)type, ANSWER_TIMEOUT_MS))
         return true;
     if (gate->pid > 0)
         privilege_kill(gate->pid, gate->uid, SIGKILL);
@@ -133,16 +139,22 @@ bool gate_process_await(struct gate_process *gate, enum gate_message type, struc
                                                  : "the gate did not answer");
 }
 
+/* A gate that is slow to answer is sent no second ping, lest they fill its channel. */
+void gate_process_ping(struct gate_process *gate)
+{
+    if (gate->pid > 0 && !gate->owes_pong) {
+        gate->owes_pong = true;
+        gate_process_send(gate, GATE_PING, cursor_make(NULL, 0), NULL, 0);
+    }
+    if (gate->pid <= 0 || !hear_until(gate, GATE_PONG, PING_TIMEOUT_MS))
+        gate->is_serving = false;
+}
+
 static uint64_t status_field(struct cursor status, const char *name, unsigned base)
 {
-    struct cursor line, word;
     uint64_t value;
 
-    while (cursor_take_field(&status, '\n', &line))
-        if (cursor_skip_prefix(&line, name) && cursor_take_word(&line, &word) &&
-            cursor_to_number(word, base, UINT64_MAX, &value))
-            return value;
-    return UINT64_MAX;
+    return readback_status_field(status, name, base, &value) ? value : UINT64_MAX;
 }
 
 bool gate_process_describe(const struct gate_process *gate, struct buffer *json,
@@ -157,10 +169,10 @@ bool gate_process_describe(const struct gate_process *gate, struct buffer *json,
         return false;
     status = buffer_view(&content);
     json_open_object(json, "gate");
-    json_add_number(json, "uid", status_field(status, "Uid:", 10));
-    json_add_bool(json, "capabilities", status_field(status, "CapPrm:", 16) != 0);
-    json_add_bool(json, "no_new_privs", status_field(status, "NoNewPrivs:", 10) == 1);
-    json_add_bool(json, "seccomp", status_field(status, "Seccomp:", 10) == 2);
+    json_add_number(json, "uid", status_field(status, "Uid", 10));
+    json_add_bool(json, "capabilities", status_field(status, "CapPrm", 16) != 0);
+    json_add_bool(json, "no_new_privs", status_field(status, "NoNewPrivs", 10) == 1);
+    json_add_bool(json, "seccomp", status_field(status, "Seccomp", 10) == 2);
     json_add_number(json, "landlock_abi", (uint64_t)gate->landlock_abi);
     json_close_object(json);
     return true;
@@ -171,7 +183,7 @@ void gate_process_stop(struct gate_process *gate, bool drain)
     if (gate->pid <= 0)
         return;
     gate_process_send(gate, GATE_STOP, cursor_make(&drain, sizeof(drain)), NULL, 0);
-    hear_until(gate, -1);
+    hear_until(gate, -1, ANSWER_TIMEOUT_MS);
     gate_process_reap(gate, NULL);
 }
 

@@ -20,6 +20,8 @@ struct gate_process {
     struct event *readable;
     struct gate_listener listener;
     int landlock_abi;
+    bool is_serving; /* as of the last ping */
+    bool owes_pong;
     struct error last_words; /* from GATE_FAILED; empty if it had none */
 };
 
@@ -36,6 +38,9 @@ void gate_process_send_file(struct gate_process *gate, enum gate_message type, c
 
 /* Waits for GATE_CONFINED or GATE_DONE. If it fails, the gate is dead or dying. */
 bool gate_process_await(struct gate_process *gate, enum gate_message type, struct error *error);
+
+/* Finds out whether it answers, and can write the log. */
+void gate_process_ping(struct gate_process *gate);
 
 /* Adds "gate" to an open JSON object: its confinement, as the kernel reports it. */
 bool gate_process_describe(const struct gate_process *gate, struct buffer *json,

@@ -258,13 +258,25 @@ static void search_free(struct search *search)
     mount_table_free(&search->theirs);
 }
 
+/* A workload with our own root folder is judged as under plain `up`: its root could do anything. */
+static pid_t separate_view(pid_t pid)
+{
+    struct stat ours, theirs;
+
+    return pid && stat("/", &ours) == 0 &&
+                   stat(hazards_proc_path(pid, "root").text, &theirs) == 0 &&
+                   ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino
+               ? 0
+               : pid;
+}
+
 bool hazards_can_write(const struct hazard_scope *scope, const char *path, struct error *how)
 {
-    CLEANUP(search_free) struct search search = {.pid = scope->pid, .how = how};
+    CLEANUP(search_free) struct search search = {.pid = separate_view(scope->pid), .how = how};
     char at[PATH_MAX] = "/", start[PATH_MAX] = "/";
 
     if (!mount_table_load(&search.ours, 0, how) ||
-        !mount_table_load(&search.theirs, scope->pid, how))
+        !mount_table_load(&search.theirs, search.pid, how))
         return !error_wrap(how, "cannot tell who can write %s", path);
     if (path[0] != '/' && !getcwd(start, sizeof(start)))
         return cannot_tell(&search, path);

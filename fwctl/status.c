@@ -1,5 +1,6 @@
 /* `fwctl status`: what is in force, as each live supervisor reads it from the kernel. */
 #include "audit/chain.h"
+#include "base/privilege.h"
 #include "fwctl/commands.h"
 #include "fwctl/live.h"
 #include "fwctl/net/fence.h"
@@ -32,7 +33,7 @@ static void print_status(const json_t *status, const json_t *network)
         show("  gate     serving, as process %lld; explicit proxy at %s",
              number(status, "gate_pid"), text(status, "proxy"));
     else
-        show("  gate     not running, so the network is closed");
+        show("  gate     not answering, or unable to write the log, so nothing new gets through");
     show("  rules    %lld in the kernel", number(network, "rules"));
     show("  policy   %lld allow and %lld deny rules; hash %.12s", number(status, "allow_rules"),
          number(status, "deny_rules"), text(status, "policy_hash"));
@@ -65,32 +66,24 @@ static bool report(const struct lives *lives, const struct live *live, bool as_j
     return json_is_true(json_object_get(status, "serving")) && number(network, "rules") > 0;
 }
 
-static void report_remains(const struct lives *lives)
-{
-    CLEANUP(strings_free) struct strings interfaces = {0};
-    struct error error;
-
-    if (lives->count > 0 || !fence_list_remains(&interfaces, &error))
-        return;
-    for (size_t i = 0; i < interfaces.count; i++)
-        say("the rules of a fence remain%s%s, so that network is closed; `fwctl up` opens it to "
-            "the "
-            "policy again, and `fwctl down` removes them",
-            interfaces.items[i][0] ? " on " : "", interfaces.items[i]);
-}
-
 int command_status(const struct options *options)
 {
+    CLEANUP(strings_free) struct strings remains = {0};
     CLEANUP(lives_free) struct lives lives = {0};
     const char *which = options->operands[0];
     bool is_in_force = false;
     struct error error;
 
-    if (!lives_list(&lives, which, &error) ||
-        (lives.count == 0 && !lives_only(&lives, which, &error))) {
+    /* A health check that kept its capabilities would be reported as a hazard. */
+    fence_list_remains(&remains, &error);
+    if (!privilege_drop(&error) || !lives_list(&lives, which, &error) ||
+        (lives.count == 0 && !lives_only(&lives, which, &error)))
         say("%s", error.message);
-        report_remains(&lives);
-    }
+    for (size_t i = 0; !which && lives.count == 0 && i < remains.count; i++)
+        say("the rules of a fence remain%s%s, so that network is closed; `fwctl up` opens it to "
+            "the "
+            "policy again, and `fwctl down` removes them",
+            remains.items[i][0] ? " on " : "", remains.items[i]);
     for (size_t i = 0; i < lives.count; i++)
         is_in_force |= report(&lives, &lives.items[i], options->json);
     return is_in_force ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -21,12 +21,14 @@ enum gate_message {
     GATE_POLICY, /* in a file: a line of members for its record, then its text; answered with DONE
                   */
     GATE_LOG,    /* the log's next file is the descriptor; answered with DONE */
+    GATE_PING,   /* answered with PONG */
     GATE_SERVE,  /* begin to accept; the data names the log; answered with DONE or FAILED */
     GATE_STOP,   /* log what is open, and exit; a bool says to deliver what clients sent first */
 
     /* From the gate. */
     GATE_CONFINED, /* the data is the Landlock ABI that it applied, as an int; 0 for none */
     GATE_DONE,
+    GATE_PONG,    /* the data is a bool: whether the log works, and so traffic may pass */
     GATE_FAILED,  /* the data says why */
     GATE_NOTICE,  /* the data is a line for the user */
     GATE_DENIALS, /* the ledger lists new ones */

@@ -97,6 +97,15 @@ static bool take_log(struct gate *gate, const struct order *order, struct error 
     return answer_done(gate, error);
 }
 
+static bool answer_ping(struct gate *gate, UNUSED const struct order *order,
+                        UNUSED struct error *error)
+{
+    bool is_open = audit_works(&gate->checkpoint.log);
+
+    channel_send(gate->channel, GATE_PONG, cursor_make(&is_open, sizeof(is_open)), NULL, 0);
+    return true;
+}
+
 static bool serve(struct gate *gate, const struct order *order, struct error *error)
 {
     if (!audit_flush(&gate->checkpoint.log))
@@ -124,6 +133,7 @@ static const struct {
     [GATE_RECORD] = {take_record, true},
     [GATE_POLICY] = {take_policy, true},
     [GATE_LOG] = {take_log, false},
+    [GATE_PING] = {answer_ping, false},
     [GATE_SERVE] = {serve, false},
     [GATE_STOP] = {stop, false},
 };

@@ -143,7 +143,9 @@ def test_hazards_fail_only_where_plain_up_is_the_fence(doctor, host):
     assert outcome() == (1, ["FAIL"])
     assert outcome(user=TESTER) == (0, [])
     in_container(host)
-    assert outcome(user=TESTER) == (1, ["FAIL"])
+    assert outcome(user=TESTER) == (0, ["warn"])
+    host.shell("nft delete table inet fwctl")
+    assert outcome(under=without_namespaces()) == (1, ["FAIL"])
 
 
 def test_a_container_with_no_hazard_passes(doctor, host):
@@ -157,7 +159,7 @@ def test_a_privileged_container_is_named(doctor, host):
         pytest.skip("the lab lacks SYS_MODULE or SYS_RAWIO")
     assert doctor().grades("is privileged") == []
     in_container(host)
-    assert doctor().grades("is privileged") == ["FAIL"]
+    assert doctor().grades("is privileged") == ["warn"]
 
 
 @pytest.mark.parametrize("capability, is_hazard", [
@@ -221,7 +223,7 @@ def test_a_group_tells_of_sudo_only_when_the_rules_cannot_be_read(doctor, host):
     host.shell(PLANT_SUDO + "echo wheel:x:11:root,tester >>/etc/group", "4755")
     host.shell("install -m 440 /dev/null /etc/sudoers")
     assert doctor().grades("full sudo") == []
-    assert doctor(user=TESTER).grades("tester is in the group wheel") == ["FAIL"]
+    assert doctor(user=TESTER).grades("tester is in the group wheel") == ["warn"]
 
 
 def test_a_runtime_socket_is_named_once(doctor, host):
