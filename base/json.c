@@ -94,6 +94,14 @@ void json_add_string(struct buffer *out, const char *key, const char *value)
     json_add_text(out, key, cursor_from_string(value));
 }
 
+void json_add_strings(struct buffer *out, const char *key, const struct strings *values)
+{
+    json_open_array(out, key);
+    for (size_t i = 0; i < values->count; i++)
+        json_add_string(out, NULL, values->items[i]);
+    json_close_array(out);
+}
+
 void json_add_number(struct buffer *out, const char *key, uint64_t value)
 {
     begin_value(out, key);

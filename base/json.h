@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/list.h"
 
 void json_open_object(struct buffer *out, const char *key);
 void json_close_object(struct buffer *out);
@@ -14,6 +15,7 @@ void json_close_array(struct buffer *out);
 
 void json_add_text(struct buffer *out, const char *key, struct cursor value);
 void json_add_string(struct buffer *out, const char *key, const char *value);
+void json_add_strings(struct buffer *out, const char *key, const struct strings *values);
 void json_add_number(struct buffer *out, const char *key, uint64_t value);
 void json_add_bool(struct buffer *out, const char *key, bool value);
 

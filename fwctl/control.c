@@ -118,6 +118,18 @@ static void on_connection(evutil_socket_t listener, UNUSED short events, void *c
     client = NULL;
 }
 
+char *control_path(const char *id, struct error *error)
+{
+    AUTO_FREE char *folder = folder_runtime(error);
+    char *path = NULL;
+
+    if (folder && asprintf(&path, "%s/%s" CONTROL_SUFFIX, folder, id) < 0) {
+        error_no_memory(error);
+        return NULL;
+    }
+    return path;
+}
+
 /* It gets its name only once it listens, since a socket that refuses connections is swept away. */
 bool control_open(struct supervisor *supervisor, struct error *error)
 {
@@ -134,7 +146,7 @@ bool control_open(struct supervisor *supervisor, struct error *error)
         fchmodat(folder, supervisor->id, 0600, 0) < 0 || listen(fd, BACKLOG) < 0 ||
         renameat(folder, supervisor->id, folder, name) < 0)
         return error_errno(error, "cannot make a control socket in %s", path);
-    control->path = folder_join(path, name);
+    control->path = control_path(supervisor->id, error);
     control->listener =
         event_new(supervisor->base, fd, EV_READ | EV_PERSIST, on_connection, supervisor);
     if (control->listener)

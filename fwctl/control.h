@@ -36,6 +36,9 @@ struct control {
     LIST_HEAD(, control_client) clients;
 };
 
+/* Where the socket of the sandbox `id` is, or will be; malloc'd. */
+char *control_path(const char *id, struct error *error);
+
 bool control_open(struct supervisor *supervisor, struct error *error);
 void control_close(struct control *control);
 

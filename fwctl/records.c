@@ -61,14 +61,6 @@ void records_add_end(const struct supervisor *supervisor, struct cursor members,
     json_close_object(record);
 }
 
-static void add_strings(struct buffer *json, const char *key, const struct strings *strings)
-{
-    json_open_array(json, key);
-    for (size_t i = 0; i < strings->count; i++)
-        json_add_string(json, NULL, strings->items[i]);
-    json_close_array(json);
-}
-
 bool records_add_hazards(const struct supervisor *supervisor, struct strings *hazards,
                          struct buffer *json)
 {
@@ -79,7 +71,7 @@ bool records_add_hazards(const struct supervisor *supervisor, struct strings *ha
     if (supervisor->placement.has_hazards &&
         !hazards_find(&scope, &supervisor->policy->inputs, hazards))
         return false;
-    add_strings(json, "hazards", hazards);
+    json_add_strings(json, "hazards", hazards);
     return true;
 }
 
@@ -113,7 +105,7 @@ void records_describe_live(const struct supervisor *supervisor, bool in_full, st
     json_add_number(json, "gate_pid", (uint64_t)supervisor->gate.pid);
     json_add_bool(json, "serving", supervisor->gate.is_serving);
     json_add_string(json, "log", supervisor->log.path ?: "-");
-    add_strings(json, "policy_files", &supervisor->policy->inputs);
+    json_add_strings(json, "policy_files", &supervisor->policy->inputs);
     if (in_full)
         add_status(supervisor, json);
     else

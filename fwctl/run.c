@@ -14,6 +14,7 @@ struct run {
     struct supervisor supervisor;
     struct launcher *launcher;
     const char *protect[2];
+    char *control_path;
     struct buffer resolv_conf;
     int wiring[2]; /* the channel by which the fence comes out */
     struct event *hangup;
@@ -90,6 +91,9 @@ static bool create_sandbox(struct run *run, struct error *error)
     };
     int denials;
 
+    launch.leftover = run->control_path = control_path(supervisor->id, error);
+    if (!run->control_path)
+        return false;
     run->protect[0] = supervisor->log.path;
     resolv_conf_for_sandbox(buffer_view(&supervisor->host.facts[HOST_RESOLV_CONF].content),
                             &run->resolv_conf);
@@ -166,6 +170,7 @@ static void run_free(struct run *run)
         launcher_free(run->launcher);
     fd_close(&run->wiring[0]);
     buffer_free(&run->resolv_conf);
+    free(run->control_path);
     supervisor_free(&run->supervisor);
 }
 

@@ -77,8 +77,10 @@ static int add_architectures(scmp_filter_ctx filter)
     return result;
 }
 
-bool filter_apply(struct error *error)
+bool filter_apply(const struct process_policy *policy, struct error *error)
 {
+    if (policy->nested || policy->deny_syscalls.count)
+        return error_set(error, "this build cannot enforce that key");
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     int result = filter ? add_architectures(filter) : -ENOMEM;
 

@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,10 +19,12 @@
 #include "base/channel.h"
 #include "base/fd.h"
 #include "base/privilege.h"
+#include "launcher/access.h"
 #include "launcher/environment.h"
 #include "launcher/filter.h"
 #include "launcher/mounts.h"
 #include "launcher/signals.h"
+#include "launcher/terminal.h"
 
 static _Noreturn void fail(const struct init *init, const struct error *error, int status)
 {
@@ -53,22 +56,44 @@ static bool wire(const struct init *init, struct error *error)
 
 static bool enter_view(const struct view *view, int fds[INIT_FDS], struct error *error)
 {
-    if (!mounts_apply(&view->plan, &fds[INIT_FD_DENIALS], error))
+    if (!mounts_apply(&view->plan, &fds[INIT_FD_DENIALS], &fds[INIT_FD_SCRATCH], error))
         return false;
     fds[INIT_FD_ROOT] = path_open(AT_FDCWD, "/");
     return (fds[INIT_FD_ROOT] >= 0 && chdir(view->workspace) == 0) ||
            error_errno(error, "cannot enter %s in the sandbox", view->workspace);
 }
 
+/* A cgroup namespace has its root where its maker is at the time. */
+static bool await_admission(const struct init *init, struct error *error)
+{
+    struct message message;
+
+    return (channel_receive(init->channel, &message) && unshare(CLONE_NEWCGROUP) == 0) ||
+           error_errno(error, "cannot enter the sandbox's cgroup");
+}
+
+static bool confine(const struct init *init, int *landlock, struct error *error)
+{
+    const struct policy *policy = init->launch->policy;
+
+    return privilege_drop(error) &&
+           access_restrict_view(init->view, policy, init->command,
+                                environment_get(init->environment, "PATH"), landlock, error) &&
+           filter_apply(&policy->process, error) &&
+           limits_apply(init->limits, &policy->limits, error);
+}
+
 static bool set_up(const struct init *init, struct error *error)
 {
-    int fds[INIT_FDS];
+    int fds[INIT_FDS + 1], landlock;
 
-    if (!detach(init, error) || !wire(init, error) || !enter_view(init->view, fds, error) ||
-        !privilege_drop(error) || !filter_apply(error) ||
-        !readback_open(&fds[INIT_FD_READBACK], error))
+    if (!detach(init, error) || !wire(init, error) || !await_admission(init, error) ||
+        !enter_view(init->view, fds, error) || !readback_open(&fds[INIT_FD_READBACK], error) ||
+        (init->has_terminal && !terminal_create(&fds[INIT_FDS], error)) ||
+        !confine(init, &landlock, error))
         return false;
-    return (channel_send(init->channel, INIT_READY, cursor_from_string(""), fds, INIT_FDS) &&
+    return (channel_send(init->channel, INIT_READY, cursor_make(&landlock, sizeof(landlock)), fds,
+                         INIT_FDS + init->has_terminal) &&
             fd_close_others(&init->channel, 1)) ||
            error_errno(error, "cannot report to the supervisor");
 }
@@ -79,13 +104,15 @@ static _Noreturn void run_workload(const struct init *init, bool children_ignore
     int status;
 
     setpgid(0, 0);
+    if (init->has_terminal)
+        tcsetpgrp(STDIN_FILENO, getpid());
     signals_restore(&init->signal_mask, children_ignored);
     status = command_execute(init->command, init->environment->items, &error);
     fail(init, &error, status);
 }
 
 /* Reaps and passes signals on until the workload ends; returns its wait status. */
-static int tend(pid_t workload)
+static int tend(const struct init *init, pid_t workload)
 {
     sigset_t all;
 
@@ -95,12 +122,16 @@ static int tend(pid_t workload)
         int number = sigwaitinfo(&all, &info), status;
         pid_t child;
 
-        /* A sender outside the pid namespace has no pid in it. */
-        if (number > 0 && number != SIGCHLD && info.si_pid == 0)
+        /* A sender outside the pid namespace has no pid in it. Inside, sigqueue can claim the same.
+         */
+        if (number > 0 && number != SIGCHLD && info.si_pid == 0 && info.si_code >= SI_USER)
             signals_deliver(workload, number);
-        while ((child = waitpid(-1, &status, WNOHANG | __WALL)) > 0)
-            if (child == workload)
+        while ((child = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
+            if (child == workload && !WIFSTOPPED(status))
                 return status;
+            if (child == workload && init->has_terminal && WSTOPSIG(status) != SIGSTOP)
+                channel_send(init->channel, INIT_STOPPED, cursor_make(NULL, 0), NULL, 0);
+        }
     }
 }
 
@@ -132,8 +163,9 @@ void init_main(const struct init *init)
         fail(init, &error, EXIT_LAUNCHER_FAILED);
     }
     /* So that a pipe ends when the workload and the supervisor have closed it. */
-    close_range(0, ~0U, 0);
-    status = tend(workload);
+    if (!init->has_terminal)
+        close_range(STDIN_FILENO, STDERR_FILENO, 0);
+    status = tend(init, workload);
     reap_the_rest();
     _exit(WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status));
 }

@@ -3,23 +3,29 @@
 
 #include <signal.h>
 
+#include "launcher/limits.h"
 #include "launcher/readback.h"
 #include "launcher/view.h"
 
 enum init_message {
-    INIT_READY,  /* from init, with the descriptors below */
-    INIT_START,  /* to init */
-    INIT_FAILED, /* from init or the workload, with a struct error, before it exits */
+    INIT_ADMITTED, /* to init: it is in its cgroup, and may begin */
+    INIT_READY, /* from init: the Landlock ABI as an int, the descriptors below, and its terminal's
+                   if it has one */
+    INIT_START, /* to init */
+    INIT_STOPPED, /* from init: the workload was stopped from its terminal */
+    INIT_FAILED,  /* from init or the workload, with a struct error, before it exits */
 };
 
 enum {
     INIT_FD_DENIALS,
     INIT_FD_ROOT,
+    INIT_FD_SCRATCH,
     INIT_FD_READBACK,
     INIT_FDS = INIT_FD_READBACK + READBACK_FDS
 };
 
 enum {
+    EXIT_TIMED_OUT = 124,
     EXIT_LAUNCHER_FAILED = 125,
     EXIT_SIGNALLED = 128
 };
@@ -29,6 +35,8 @@ struct init {
     const struct view *view;
     const struct command *command;
     struct strings *environment;
+    const struct limits *limits;
+    bool has_terminal;
     int channel;
     uid_t uid;
     gid_t gid;

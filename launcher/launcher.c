@@ -14,16 +14,19 @@
 #include <unistd.h>
 
 #include "base/channel.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/json.h"
 #include "launcher/environment.h"
 #include "launcher/init.h"
+#include "launcher/janitor.h"
 #include "launcher/notice.h"
 #include "launcher/signals.h"
 
 enum {
     DESCRIPTION_MAX = 16 << 20,
-    RUSAGE_BLOCK = 512
+    /* After a timeout: from SIGTERM to SIGKILL, and from then to killing init itself. */
+    GRACE_MS = 1000,
 };
 
 struct launcher {
@@ -31,12 +34,18 @@ struct launcher {
     struct view view;
     struct strings environment;
     struct command command;
+    struct limits *limits;
+    struct janitor janitor;
 
     pid_t pid;
     int pidfd;
     int channel;
     int fds[INIT_FDS];
-    struct event *exit_event;
+    int master; /* of its terminal, until that is started; or -1 */
+    int landlock_abi;
+    struct event *exit_event, *channel_event, *timeout_event;
+    unsigned timeout_stage;
+    struct terminal terminal;
     struct signal_relay relay;
 
     bool ended;
@@ -79,12 +88,25 @@ static bool prepare(struct launcher *launcher, struct error *error)
            view_finish(&launcher->view, &launcher->command, search_path, error);
 }
 
+static bool prepare_limits(struct launcher *launcher, struct error *error)
+{
+    CLEANUP(strings_free) struct strings leftovers = {0};
+
+    if (launcher->launch.leftover && !strings_add(&leftovers, launcher->launch.leftover))
+        return error_no_memory(error);
+    launcher->limits = limits_create(&launcher->launch, &leftovers, error);
+    return launcher->limits &&
+           (leftovers.count == 0 || janitor_start(&launcher->janitor, &leftovers, error));
+}
+
 static bool spawn_init(struct launcher *launcher, struct error *error)
 {
     struct init init = {.launch = &launcher->launch,
                         .view = &launcher->view,
                         .command = &launcher->command,
                         .environment = &launcher->environment,
+                        .limits = launcher->limits,
+                        .has_terminal = terminal_is_interactive(),
                         .uid = geteuid(),
                         .gid = getegid()};
     int ends[2];
@@ -121,16 +143,24 @@ static bool await_ready(struct launcher *launcher, struct error *error)
 {
     CLEANUP(message_close) struct message message = {0};
 
-    if (!channel_receive(launcher->channel, &message))
+    if (!limits_admit(launcher->limits, launcher->pid, error))
+        return false;
+    /* If init has failed by now, its message says why, after one ECONNRESET for ours. */
+    channel_send_text(launcher->channel, INIT_ADMITTED, "");
+    if (!channel_receive(launcher->channel, &message) &&
+        (errno != ECONNRESET || !channel_receive(launcher->channel, &message)))
         return error_errno(error, "the sandbox's init ended during set-up");
     if (read_failure(&message, error)) {
         namespaces_advise(error);
         return false;
     }
-    if (message.type != INIT_READY || message.fd_count != INIT_FDS)
+    if (message.type != INIT_READY || message.fd_count < INIT_FDS)
         return error_set(error, "the sandbox's init sent an unexpected message");
     for (size_t i = 0; i < INIT_FDS; i++)
         launcher->fds[i] = fd_steal(&message.fds[i]);
+    if (message.fd_count > INIT_FDS)
+        launcher->master = fd_steal(&message.fds[INIT_FDS]);
+    memcpy(&launcher->landlock_abi, message.data, sizeof(launcher->landlock_abi));
     return true;
 }
 
@@ -145,11 +175,13 @@ struct launcher *launcher_create(const struct launch *launch, struct error *erro
     *launcher = (struct launcher){.launch = *launch,
                                   .pidfd = -1,
                                   .channel = -1,
+                                  .master = -1,
                                   .last_description = buffer_make(DESCRIPTION_MAX),
                                   .result.exit_code = EXIT_LAUNCHER_FAILED};
     for (size_t i = 0; i < INIT_FDS; i++)
         launcher->fds[i] = -1;
-    if (prepare(launcher, error) && spawn_init(launcher, error) && await_ready(launcher, error))
+    if (prepare(launcher, error) && prepare_limits(launcher, error) &&
+        spawn_init(launcher, error) && await_ready(launcher, error))
         return launcher;
     launcher_free(launcher);
     return NULL;
@@ -187,10 +219,22 @@ bool launcher_can_write(const struct launcher *launcher, const char *path)
 
 void launcher_describe(const struct launcher *launcher, struct buffer *json)
 {
-    if (!launcher->ended)
-        readback_describe(&launcher->fds[INIT_FD_READBACK], json);
-    else if (!launcher->last_description.failed)
-        json_add_raw(json, NULL, buffer_view(&launcher->last_description));
+    const int *fds = &launcher->fds[INIT_FD_READBACK];
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (launcher->ended) {
+        if (!launcher->last_description.failed)
+            json_add_members(json, buffer_view(&launcher->last_description));
+        return;
+    }
+    readback_describe(fds, readback_read(fds, READBACK_STATUS, &text),
+                      &launcher->launch.policy->process, json);
+    json_open_object(json, "files");
+    readback_writable_mounts(readback_read(fds, READBACK_MOUNTS, &text), json);
+    json_add_number(json, "landlock_abi", (uint64_t)launcher->landlock_abi);
+    view_describe(&launcher->view, launcher->fds[INIT_FD_SCRATCH], json);
+    json_close_object(json);
+    limits_describe(launcher->limits, readback_read(fds, READBACK_LIMITS, &text), json);
 }
 
 /* Kills init if it still runs. It can be reaped only when the rest of its namespace is gone. */
@@ -209,18 +253,50 @@ static void reap(struct launcher *launcher)
     launcher->result.exit_code = info.si_status + (info.si_code == CLD_EXITED ? 0 : EXIT_SIGNALLED);
 }
 
-static void end(struct launcher *launcher)
+/* False once there is nothing more to hear for now. */
+static bool hear_init(struct launcher *launcher)
 {
     CLEANUP(message_close) struct message message = {0};
     struct error error;
 
+    if (!channel_receive(launcher->channel, &message)) {
+        if (errno != EAGAIN && launcher->channel_event)
+            event_del(launcher->channel_event);
+        return false;
+    }
+    if (read_failure(&message, &error))
+        notice_printf(&launcher->launch, "%s", error.message);
+    else if (message.type == INIT_STOPPED && !launcher->ended)
+        signals_suspend(&launcher->relay);
+    return true;
+}
+
+static void on_channel(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+    hear_init(context);
+}
+
+static void end(struct launcher *launcher)
+{
     if (launcher->ended)
         return;
     launcher_describe(launcher, &launcher->last_description);
     reap(launcher);
-    if (fd_set_nonblocking(launcher->channel) && channel_receive(launcher->channel, &message) &&
-        read_failure(&message, &error))
-        notice_printf(&launcher->launch, "%s", error.message);
+    terminal_stop(&launcher->terminal);
+    while (hear_init(launcher))
+        continue;
+}
+
+static void on_timeout(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+    const int stages[] = {SIGNAL_END_ALL, SIGNAL_KILL_ALL, SIGKILL};
+    struct timeval grace = clock_interval(GRACE_MS);
+    struct launcher *launcher = context;
+
+    launcher->result.timed_out = true;
+    launcher_signal(launcher, stages[launcher->timeout_stage++]);
+    if (launcher->timeout_stage < ARRAY_SIZE(stages))
+        evtimer_add(launcher->timeout_event, &grace);
 }
 
 static void on_init_exit(UNUSED evutil_socket_t pidfd, UNUSED short what, void *context)
@@ -233,10 +309,22 @@ static void on_init_exit(UNUSED evutil_socket_t pidfd, UNUSED short what, void *
 
 bool launcher_start(struct launcher *launcher, struct event_base *base, struct error *error)
 {
+    uint64_t timeout_ms = launcher->launch.policy->limits.timeout_ms;
+    struct timeval timeout = clock_interval(timeout_ms);
+
     launcher->exit_event = event_new(base, launcher->pidfd, EV_READ, on_init_exit, launcher);
-    if (!launcher->exit_event || event_add(launcher->exit_event, NULL) < 0)
+    launcher->channel_event =
+        event_new(base, launcher->channel, EV_READ | EV_PERSIST, on_channel, launcher);
+    launcher->timeout_event = evtimer_new(base, on_timeout, launcher);
+    if (!launcher->exit_event || !launcher->channel_event || !launcher->timeout_event ||
+        !fd_set_nonblocking(launcher->channel) || event_add(launcher->exit_event, NULL) < 0 ||
+        event_add(launcher->channel_event, NULL) < 0 ||
+        (timeout_ms && evtimer_add(launcher->timeout_event, &timeout) < 0))
         return error_set(error, "cannot watch the sandbox's init");
-    return signals_start_relay(&launcher->relay, base, launcher->pidfd, error) &&
+    return signals_start_relay(&launcher->relay, base, launcher->pidfd, &launcher->terminal,
+                               error) &&
+           (launcher->master < 0 ||
+            terminal_start(&launcher->terminal, base, fd_steal(&launcher->master), error)) &&
            (channel_send_text(launcher->channel, INIT_START, "") ||
             error_errno(error, "cannot start the workload"));
 }
@@ -246,24 +334,28 @@ void launcher_signal(struct launcher *launcher, int signal_number)
     pidfd_send_signal(launcher->pidfd, signal_number, NULL, 0);
 }
 
-static uint64_t milliseconds(struct timeval time)
-{
-    return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_usec / 1000;
-}
-
 struct launch_result launcher_finish(struct launcher *launcher, struct buffer *json)
 {
-    const struct rusage *usage = &launcher->usage;
-
     end(launcher);
-    if (launcher->has_usage) {
-        json_add_number(json, "cpu_ms",
-                        milliseconds(usage->ru_utime) + milliseconds(usage->ru_stime));
-        json_add_number(json, "peak_memory_bytes", (uint64_t)usage->ru_maxrss * 1024);
-        json_add_number(json, "bytes_written", (uint64_t)usage->ru_oublock * RUSAGE_BLOCK);
+    if (launcher->result.timed_out) {
+        launcher->result.exit_code = EXIT_TIMED_OUT;
+        notice_printf(&launcher->launch, "the command was ended by limits.timeout, after %g s",
+                      (double)launcher->launch.policy->limits.timeout_ms / 1000);
     }
-    protect_report(&launcher->view, &launcher->launch, json);
+    limits_finish(launcher->limits, launcher->result.exit_code,
+                  launcher->has_usage ? &launcher->usage : NULL, json);
+    view_report(&launcher->view, &launcher->launch, launcher->fds[INIT_FD_SCRATCH], json);
     return launcher->result;
+}
+
+static void free_events(struct launcher *launcher)
+{
+    struct event *events[] = {launcher->exit_event, launcher->channel_event,
+                              launcher->timeout_event};
+
+    for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+        if (events[i])
+            event_free(events[i]);
 }
 
 void launcher_free(struct launcher *launcher)
@@ -272,9 +364,13 @@ void launcher_free(struct launcher *launcher)
         return;
     if (launcher->pidfd >= 0 && !launcher->ended)
         reap(launcher);
+    terminal_stop(&launcher->terminal);
     signals_stop_relay(&launcher->relay);
-    if (launcher->exit_event)
-        event_free(launcher->exit_event);
+    free_events(launcher);
+    if (launcher->limits)
+        limits_free(launcher->limits);
+    janitor_dismiss(&launcher->janitor);
+    fd_close(&launcher->master);
     for (size_t i = 0; i < INIT_FDS; i++)
         fd_close(&launcher->fds[i]);
     fd_close(&launcher->channel);

@@ -23,6 +23,7 @@ struct launch {
     const char *id;             /* the sandbox's, for naming what is made for it */
     char *const *command;       /* NULL for the user's shell */
     const char *const *protect; /* absolute paths to keep read-only, besides the policy's inputs */
+    const char *leftover;       /* a file of the caller's, to remove should the caller be killed */
     struct cursor resolv_conf;  /* the content of /etc/resolv.conf inside */
 
     /*

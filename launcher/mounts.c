@@ -237,8 +237,9 @@ static bool enter_root(struct error *error)
            error_errno(error, "cannot change to the sandbox's root");
 }
 
-bool mounts_apply(const struct plan *plan, int *denials, struct error *error)
+bool mounts_apply(const struct plan *plan, int *denials, int *scratch, struct error *error)
 {
+    *scratch = open("/dev/null", O_RDONLY | O_CLOEXEC);
     struct stage stage = {.folder = -1};
     mode_t mask = umask(0);
     bool ok;

@@ -5,6 +5,7 @@
 
 /*
  * Builds a settled plan and makes it the root of this process, which must be pid 1 and alone in its
- * mount namespace. `*denials` becomes an append-only descriptor for the plan's MOUNT_DENIALS.
+ * mount namespace. `*denials` becomes an append-only descriptor for the plan's MOUNT_DENIALS, and
+ * `*scratch` a descriptor through which the supervisor sees the scratch space.
  */
-bool mounts_apply(const struct plan *plan, int *denials, struct error *error);
+bool mounts_apply(const struct plan *plan, int *denials, int *scratch, struct error *error);

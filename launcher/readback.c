@@ -18,8 +18,10 @@ static const char *const capability_sets[] = {"CapInh", "CapPrm", "CapEff", "Cap
 
 static void own_path(size_t index, char path[static 32])
 {
+    static const char *const files[READBACK_NAMESPACES] = {"status", "mountinfo", "limits"};
+
     if (index < READBACK_NAMESPACES)
-        snprintf(path, 32, "/proc/self/%s", index == READBACK_STATUS ? "status" : "mountinfo");
+        snprintf(path, 32, "/proc/self/%s", files[index]);
     else
         snprintf(path, 32, "/proc/self/ns/%s", namespace_kinds[index - READBACK_NAMESPACES].name);
 }
@@ -115,21 +117,24 @@ static void describe_capabilities(struct cursor status, struct buffer *json)
     json_close_array(json);
 }
 
-static bool read_afresh(int fd, struct buffer *text)
+struct cursor readback_read(const int fds[READBACK_FDS], size_t which, struct buffer *text)
 {
-    buffer_truncate(text, 0);
-    return lseek(fd, 0, SEEK_SET) == 0 && fd_read_all(fd, text);
+    buffer_free(text);
+    *text = buffer_make(TEXT_MAX);
+    return lseek(fds[which], 0, SEEK_SET) == 0 && fd_read_all(fds[which], text)
+               ? buffer_view(text)
+               : cursor_make(NULL, 0);
 }
 
-void readback_describe(const int fds[READBACK_FDS], struct buffer *json)
+/* The kernel shows that there is a filter, but not what is in it. */
+void readback_describe(const int *fds, struct cursor status, const struct process_policy *policy,
+                       struct buffer *json)
 {
-    AUTO_BUFFER struct buffer text = buffer_make(TEXT_MAX);
-    struct cursor status =
-        read_afresh(fds[READBACK_STATUS], &text) ? buffer_view(&text) : cursor_from_string("");
     uint64_t value;
 
     json_open_object(json, "process");
-    describe_namespaces(fds, json);
+    if (fds)
+        describe_namespaces(fds, json);
     describe_capabilities(status, json);
     if (readback_status_field(status, "NoNewPrivs", 10, &value))
         json_add_bool(json, "no_new_privs", value);
@@ -138,10 +143,9 @@ void readback_describe(const int fds[READBACK_FDS], struct buffer *json)
     json_open_object(json, "syscalls");
     if (readback_status_field(status, "Seccomp", 10, &value))
         json_add_string(json, "seccomp", value == SECCOMP_MODE_FILTER ? "filter" : "none");
-    json_close_object(json);
-
-    json_open_object(json, "files");
-    if (read_afresh(fds[READBACK_MOUNTS], &text))
-        readback_writable_mounts(buffer_view(&text), json);
+    if (readback_status_field(status, "Seccomp_filters", 10, &value))
+        json_add_number(json, "filters", value);
+    json_add_bool(json, "nested", policy->nested);
+    json_add_strings(json, "denied", &policy->deny_syscalls);
     json_close_object(json);
 }

@@ -7,10 +7,12 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "launcher/namespaces.h"
+#include "policies/policy.h"
 
 enum {
     READBACK_STATUS,
     READBACK_MOUNTS,
+    READBACK_LIMITS,
     READBACK_NAMESPACES,
     READBACK_FDS = READBACK_NAMESPACES + NAMESPACE_COUNT
 };
@@ -18,11 +20,14 @@ enum {
 /* In init. */
 bool readback_open(int fds[READBACK_FDS], struct error *error);
 
-/*
- * Adds "process", "syscalls" and "files" to an open JSON object, leaving out what cannot be read.
- * It works until init is reaped.
+/* One of the first three, as it is now; empty if it cannot be read. It works until init is reaped.
  */
-void readback_describe(const int fds[READBACK_FDS], struct buffer *json);
+struct cursor readback_read(const int fds[READBACK_FDS], size_t which, struct buffer *text);
+
+/* Adds "process" and "syscalls" to an open JSON object. `fds` is NULL if there are no namespaces.
+ */
+void readback_describe(const int *fds, struct cursor status, const struct process_policy *policy,
+                       struct buffer *json);
 
 /* Its two parsers, for the text of /proc/PID/status and /proc/PID/mountinfo. */
 bool readback_status_field(struct cursor status, const char *name, unsigned base, uint64_t *value);

@@ -2,35 +2,44 @@
 
 #include <event2/event.h>
 #include <sys/pidfd.h>
+#include <unistd.h>
 
 /* SIGTSTP is first. */
 static const int relayed[SIGNALS_RELAYED] = {
     SIGTSTP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH, SIGALRM,
 };
 
-/* Stops this process as the signal would have, and returns when it is continued. */
-static void suspend(struct event *handler)
+/* The user's terminal is raw, so it is for us to stop the rest of our job, as Ctrl-Z would have. */
+void signals_suspend(struct signal_relay *relay)
 {
-    event_del(handler);
-    raise(SIGTSTP);
-    event_add(handler, NULL);
+    bool is_whole_job = relay->terminal->is_raw && tcgetpgrp(STDIN_FILENO) == getpgrp();
+
+    pidfd_send_signal(relay->pidfd, SIGTSTP, NULL, 0);
+    terminal_release(relay->terminal);
+    event_del(relay->events[0]);
+    kill(is_whole_job ? 0 : getpid(), SIGTSTP);
+    event_add(relay->events[0], NULL);
+    terminal_acquire(relay->terminal);
+    pidfd_send_signal(relay->pidfd, SIGCONT, NULL, 0);
 }
 
 static void on_signal(evutil_socket_t number, UNUSED short what, void *context)
 {
     struct signal_relay *relay = context;
 
-    pidfd_send_signal(relay->pidfd, number, NULL, 0);
-    if (number == SIGTSTP) {
-        suspend(relay->events[0]);
-        pidfd_send_signal(relay->pidfd, SIGCONT, NULL, 0);
-    }
+    if (number == SIGTSTP)
+        signals_suspend(relay);
+    else if (number == SIGWINCH && relay->terminal->output)
+        terminal_resize(relay->terminal); /* the kernel then signals its foreground job */
+    else
+        pidfd_send_signal(relay->pidfd, number, NULL, 0);
 }
 
 bool signals_start_relay(struct signal_relay *relay, struct event_base *base, int pidfd,
-                         struct error *error)
+                         struct terminal *terminal, struct error *error)
 {
     relay->pidfd = pidfd;
+    relay->terminal = terminal;
     for (size_t i = 0; i < SIGNALS_RELAYED; i++) {
         relay->events[i] = evsignal_new(base, relayed[i], on_signal, relay);
         if (!relay->events[i] || event_add(relay->events[i], NULL) < 0)
@@ -48,6 +57,10 @@ void signals_stop_relay(struct signal_relay *relay)
 
 void signals_deliver(pid_t workload, int number)
 {
+    if (number == SIGNAL_END_ALL || number == SIGNAL_KILL_ALL) {
+        kill(-1, number == SIGNAL_END_ALL ? SIGTERM : SIGKILL);
+        number = SIGCONT;
+    }
     switch (number) {
     case SIGTSTP:
         /* Everything stops, or it would compete with the caller's shell for the terminal. */

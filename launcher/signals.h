@@ -7,9 +7,11 @@
 
 #include <signal.h>
 
-#include "base/error.h"
+#include "launcher/terminal.h"
 
-struct event_base;
+/* To init, for every process inside. A stopped one is woken to hear the first. */
+#define SIGNAL_END_ALL  SIGRTMIN
+#define SIGNAL_KILL_ALL (SIGRTMIN + 1)
 
 enum {
     SIGNALS_RELAYED = 8
@@ -18,12 +20,16 @@ enum {
 /* The supervisor's end. Zeroed relays nothing. */
 struct signal_relay {
     int pidfd;
+    struct terminal *terminal;
     struct event *events[SIGNALS_RELAYED];
 };
 
 bool signals_start_relay(struct signal_relay *relay, struct event_base *base, int pidfd,
-                         struct error *error);
+                         struct terminal *terminal, struct error *error);
 void signals_stop_relay(struct signal_relay *relay);
+
+/* Stops the sandbox and this process, and returns when that is continued. */
+void signals_suspend(struct signal_relay *relay);
 
 /* Init's end. */
 void signals_deliver(pid_t workload, int number);

@@ -144,6 +144,16 @@ bool view_can_write(const struct view *view, int root, const char *path)
     return is_writable(view, root, route.found);
 }
 
+void view_describe(UNUSED const struct view *view, UNUSED int scratch, UNUSED struct buffer *json)
+{
+}
+
+void view_report(const struct view *view, const struct launch *launch, UNUSED int scratch,
+                 struct buffer *json)
+{
+    protect_report(view, launch, json);
+}
+
 void view_free(struct view *view)
 {
     plan_free(&view->plan);

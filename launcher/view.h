@@ -28,6 +28,12 @@ bool view_finish(struct view *view, const struct command *command, const char *s
 /* `root` is the root folder of a sandbox that was built from this view. */
 bool view_can_write(const struct view *view, int root, const char *path);
 
+/* Adds members to the open "files" boundary; and to the `end` record, what the run left and
+ * changed. */
+void view_describe(const struct view *view, int scratch, struct buffer *json);
+void view_report(const struct view *view, const struct launch *launch, int scratch,
+                 struct buffer *json);
+
 void view_free(struct view *view);
 
 /* route_find, and then whether the path exists. */

@@ -1,1 +1,1 @@
-folder_library(policies base PkgConfig::yaml)
+folder_library(policies base PkgConfig::seccomp PkgConfig::yaml)

@@ -63,6 +63,10 @@ bool strings_finish(void *field);
 void strings_write(const struct key *key, const void *field, struct buffer *out);
 void strings_release(void *field);
 
+/* launch_values.c */
+extern const struct key_type type_workspace, type_home, type_boolean, type_ports, type_calls;
+extern const struct key_type type_duration, type_cpus; /* uint64_t, in thousandths */
+
 /* environment.c; each field is a struct strings */
 extern const struct key_type type_env_pass, type_env_set;
 

@@ -51,24 +51,58 @@ struct network_policy {
     uint64_t budget_bytes;
 };
 
+enum workspace_mode {
+    WORKSPACE_WRITE,
+    WORKSPACE_READ,
+    WORKSPACE_OVERLAY,
+};
+
 /* Paths are as written. The launcher expands "~" and "$NAME", and starts the rest at the workspace.
  */
 struct filesystem_policy {
+    enum workspace_mode workspace;
+    char *home; /* the name of a kept home, or NULL for an ephemeral one */
     struct strings read;
     struct strings write;
+    struct strings hide;
+    struct strings protect;
+    struct strings sockets;
 };
 
 struct process_policy {
+    struct strings commands; /* none means any */
+    bool nested;
+    struct strings deny_syscalls;
     struct strings env_pass; /* NAME */
     struct strings env_set;  /* NAME=VALUE; a later one wins, and any wins over env_pass */
 };
 
+/* 0 means that the user set none. Sizes are in bytes. */
 struct limits_policy {
-    uint64_t connections;
+    uint64_t memory;
+    uint64_t millicpus;
+    uint64_t pids;
+    uint64_t disk;
+    uint64_t file_size;
+    uint64_t open_files;
+    uint64_t cpu_time_ms;
+    uint64_t timeout_ms;
+    uint64_t connections; /* has a default */
+};
+
+enum {
+    PUBLISHED_PORTS_MAX = 128
+};
+
+struct ports {
+    uint16_t items[PUBLISHED_PORTS_MAX];
+    size_t count;
 };
 
 struct policy {
     struct network_policy network;
+    struct ports
+        publish; /* network.publish, which unlike the rest is fixed when a command starts */
     struct filesystem_policy filesystem;
     struct process_policy process;
     struct limits_policy limits;

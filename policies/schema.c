@@ -34,7 +34,7 @@ static const struct key network[] = {
     {"allow", &type_allow, AT(network), allow_rule, .example = "example.com", .flag = "--allow"},
     {"allow_files", &type_allow_file, .example = "domains.txt", .flag = "--allow-file"},
     {"deny", &type_deny, AT(network), deny_rule, .example = "example.com", .flag = "--deny"},
-    {.name = "publish"},
+    {"publish", &type_ports, AT(publish), .example = "3000", .flag = "--publish"},
     {"resolvers", &type_resolvers, AT(network), .example = "192.0.2.53", .flag = "--resolver",
      .flag_replaces = true},
     {.name = "parent"},
@@ -45,13 +45,14 @@ static const struct key network[] = {
 };
 
 static const struct key filesystem[] = {
-    {.name = "workspace"},
-    {.name = "home"},
+    {"workspace", &type_workspace, AT(filesystem.workspace), .example = "overlay",
+     .flag = "--workspace"},
+    {"home", &type_home, AT(filesystem.home), .example = "ephemeral", .flag = "--home"},
     {"read", &type_paths, AT(filesystem.read), .example = "~/datasets", .flag = "--read"},
     {"write", &type_paths, AT(filesystem.write), .example = "../build", .flag = "--write"},
-    {.name = "hide"},
-    {.name = "protect"},
-    {.name = "sockets"},
+    {"hide", &type_paths, AT(filesystem.hide), .example = ".env", .flag = "--hide"},
+    {"protect", &type_paths, AT(filesystem.protect), .example = "Makefile"},
+    {"sockets", &type_paths, AT(filesystem.sockets), .example = "$SSH_AUTH_SOCK"},
     {0},
 };
 
@@ -62,22 +63,28 @@ static const struct key env[] = {
 };
 
 static const struct key process[] = {
-    {.name = "commands"},
-    {.name = "nested"},
-    {.name = "deny_syscalls"},
+    {"commands", &type_paths, AT(process.commands), .example = "git"},
+    {"nested", &type_boolean, AT(process.nested), .example = "true"},
+    {"deny_syscalls", &type_calls, AT(process.deny_syscalls), .example = "ptrace"},
     {"env", .members = env},
     {0},
 };
 
 static const struct key limits[] = {
-    {.name = "memory"},
-    {.name = "cpus"},
-    {.name = "pids"},
-    {.name = "disk"},
-    {.name = "file_size"},
-    {.name = "open_files"},
-    {.name = "cpu_time"},
-    {.name = "timeout"},
+    {"memory", &type_size, AT(limits.memory), .example = "4GiB", .flag = "--memory",
+     .least = 1 << 20, .most = INT64_MAX},
+    {"cpus", &type_cpus, AT(limits.millicpus), .example = "2", .flag = "--cpus", .least = 10,
+     .most = 1 << 24},
+    {"pids", &type_number, AT(limits.pids), .example = "1024", .flag = "--pids", .least = 1,
+     .most = 1 << 22},
+    {"disk", &type_size, AT(limits.disk), .example = "10GiB", .flag = "--disk", .least = 1 << 16,
+     .most = INT64_MAX},
+    {"file_size", &type_size, AT(limits.file_size), .example = "1GiB", .least = 1,
+     .most = INT64_MAX},
+    {"open_files", &type_number, AT(limits.open_files), .example = "4096", .least = 4,
+     .most = 1 << 30},
+    {"cpu_time", &type_duration, AT(limits.cpu_time_ms), .example = "1h"},
+    {"timeout", &type_duration, AT(limits.timeout_ms), .example = "8h", .flag = "--timeout"},
     {"connections", &type_number, AT(limits.connections), .example = "16384", .initial = 16384,
      .least = 1, .most = 1 << 24},
     {0},

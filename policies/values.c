@@ -105,10 +105,13 @@ static bool read_size(struct loader *loader, const struct key *key, const struct
 {
     uint64_t *value = field;
 
-    if (size_parse(node_text(node), key->most, value) && *value >= key->least)
-        return true;
+    if (size_parse(node_text(node), key->most, value))
+        return *value >= key->least ||
+               loader_fail(loader, node,
+                           "%s cannot be under %" PRIu64 " bytes; add a unit, as in %s", key->name,
+                           key->least, key->example);
     return loader_fail(loader, node,
-                       "%s cannot be %s; write a whole number, alone or with a unit, such as %s",
+                       "%s cannot be %s; write a number, alone or with a unit, such as %s",
                        key->name, quote(node_text(node)).text, key->example);
 }
 
@@ -117,9 +120,10 @@ static void start_number(const struct key *key, void *field)
     *(uint64_t *)field = key->initial;
 }
 
-static void write_number(UNUSED const struct key *key, const void *field, struct buffer *out)
+static void write_number(const struct key *key, const void *field, struct buffer *out)
 {
-    buffer_append_decimal(out, *(const uint64_t *)field);
+    if (*(const uint64_t *)field >= key->least) /* else it was not set */
+        buffer_append_decimal(out, *(const uint64_t *)field);
 }
 
 const struct key_type type_number = {NODE_SCALAR, .read = read_number, .start = start_number,

@@ -19,7 +19,13 @@ bool text_is_utf8(struct cursor text);
 /* The fewest bytes to add, drop, change or swap to make `text` into `word`, case aside. */
 size_t spelling_distance(struct cursor text, const char *word);
 
-/* "4096", "4k", "4KB" or "4 KiB", up to T. Every unit is a power of 1024. */
+/* Takes "2" or "1.5", and gives it times `scale`, rounded down and at most `maximum`. */
+bool decimal_take(struct cursor *text, uint64_t scale, uint64_t maximum, uint64_t *value);
+
+/* "90" (seconds), "45s", "1.5h" or "1h 30m", with the units ms, s, m, h and d. */
+bool duration_parse(struct cursor text, uint64_t *milliseconds);
+
+/* "4096", "1.5k", "4KB" or "4 KiB", up to T. Every unit is a power of 1024. */
 bool size_parse(struct cursor text, uint64_t maximum, uint64_t *bytes);
 
 /* YAML 1.1's words: true, yes and on, or false, no and off. */

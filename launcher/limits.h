@@ -1,0 +1,38 @@
+/*
+ * Memory, CPU and process limits. What the user set is applied or is an error; the default cap on
+ * processes is applied where it can be. Scratch space is the view's concern, and the timeout the
+ * launcher's.
+ */
+#pragma once
+
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "launcher/launcher.h"
+
+/* In the supervisor, before init exists. Folders that it makes are added to `leftovers`. */
+struct limits *limits_create(const struct launch *launch, struct strings *leftovers,
+                             struct error *error);
+
+/* In the supervisor, once init has been forked and before it builds anything. */
+bool limits_admit(struct limits *limits, pid_t init, struct error *error);
+
+/*
+ * In init, or under `up` in the command, last of all: the limits that are rlimits. `limits` is NULL
+ * under `up`, where there is neither a cgroup nor a user namespace.
+ */
+bool limits_apply(const struct limits *limits, const struct limits_policy *policy,
+                  struct error *error);
+
+/* Adds "resources" to an open JSON object, as the kernel reports them. `status` is
+ * /proc/PID/limits. */
+void limits_describe(const struct limits *limits, struct cursor status, struct buffer *json);
+
+/*
+ * After init is reaped: adds what the run used, and "limit" if one ended it or was reached, which
+ * the user is told too. `usage` is NULL if it is not known.
+ */
+void limits_finish(struct limits *limits, int exit_code, const struct rusage *usage,
+                   struct buffer *json);
+
+void limits_free(struct limits *limits);

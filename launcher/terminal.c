@@ -1,0 +1,206 @@
+#include "launcher/terminal.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+
+/* A shell's `fg` sends no signal to a job that is running, so one in the background keeps looking.
+ */
+enum {
+    FOREGROUND_POLL_MS = 100,
+    BLOCK_SIZE = 16384,
+    LAST_BLOCKS = 64
+};
+
+bool terminal_is_interactive(void)
+{
+    return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+}
+
+static void copy_size(int to)
+{
+    struct winsize size;
+
+    if (ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0)
+        ioctl(to, TIOCSWINSZ, &size);
+}
+
+bool terminal_create(int *master, struct error *error)
+{
+    AUTO_CLOSE int slave = -1;
+    struct termios modes;
+
+    *master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+    if (*master < 0 || unlockpt(*master) < 0 ||
+        (slave = ioctl(*master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0 ||
+        tcgetattr(STDIN_FILENO, &modes) < 0 || tcsetattr(slave, TCSANOW, &modes) < 0 ||
+        ioctl(slave, TIOCSCTTY, 0) < 0)
+        return error_errno(error, "cannot make the sandbox's terminal");
+    copy_size(slave);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (isatty(fd) && dup2(slave, fd) < 0)
+            return error_errno(error, "cannot hand over the sandbox's terminal");
+    return true;
+}
+
+void terminal_resize(const struct terminal *terminal)
+{
+    if (terminal->output)
+        copy_size(terminal->master);
+}
+
+/* The user's terminal is shared, and somebody may have left it non-blocking. */
+static void show(struct cursor bytes)
+{
+    while (!cursor_at_end(&bytes)) {
+        ssize_t count = write(STDOUT_FILENO, bytes.data, bytes.length);
+
+        if (count >= 0)
+            cursor_skip(&bytes, (size_t)count);
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            return;
+    }
+}
+
+static bool copy_output(struct terminal *terminal)
+{
+    uint8_t block[BLOCK_SIZE];
+    ssize_t count = read(terminal->master, block, sizeof(block));
+
+    if (count > 0)
+        show(cursor_make(block, (size_t)count));
+    else if (count == 0 || errno != EAGAIN)
+        event_del(terminal->output);
+    return count > 0;
+}
+
+static void on_output(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    copy_output(context);
+}
+
+/* No more keys are read while the inner terminal has yet to take the last ones. */
+static void on_room(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    struct terminal *terminal = context;
+    struct cursor typed = buffer_view(&terminal->typed);
+    ssize_t count = write(terminal->master, typed.data, typed.length);
+
+    buffer_consume(&terminal->typed, count >= 0        ? (size_t)count
+                                     : errno == EAGAIN ? 0
+                                                       : typed.length);
+    if (buffer_length(&terminal->typed) > 0)
+        event_add(terminal->room, NULL);
+    else if (terminal->is_raw)
+        event_add(terminal->keys, NULL);
+}
+
+static void on_keys(evutil_socket_t fd, short events, void *context)
+{
+    struct terminal *terminal = context;
+    uint8_t block[BLOCK_SIZE];
+    ssize_t count = read(fd, block, sizeof(block));
+
+    /* The user's terminal has hung up. If it was not our controlling one, no signal says so. */
+    if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) {
+        raise(SIGHUP);
+        return;
+    }
+    buffer_append(&terminal->typed, block, (size_t)MAX(count, 0));
+    on_room(fd, events, terminal);
+}
+
+static bool is_in_background(void)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+
+    return foreground > 0 && foreground != getpgrp();
+}
+
+void terminal_acquire(struct terminal *terminal)
+{
+    struct timeval interval = clock_interval(FOREGROUND_POLL_MS);
+    struct termios raw;
+
+    if (!terminal->output || terminal->is_raw)
+        return;
+    if (is_in_background()) {
+        evtimer_add(terminal->foreground, &interval);
+        return;
+    }
+    if (tcgetattr(STDIN_FILENO, &terminal->saved) < 0)
+        return;
+    raw = terminal->saved;
+    cfmakeraw(&raw);
+    terminal->is_raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
+    terminal_resize(terminal);
+    on_room(-1, 0, terminal);
+}
+
+static void on_foreground_poll(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    terminal_acquire(context);
+}
+
+void terminal_release(struct terminal *terminal)
+{
+    if (!terminal->output)
+        return;
+    for (int i = 0; i < LAST_BLOCKS && copy_output(terminal); i++)
+        continue;
+    event_del(terminal->keys);
+    event_del(terminal->foreground);
+    if (terminal->is_raw && !is_in_background())
+        tcsetattr(STDIN_FILENO, TCSADRAIN, &terminal->saved);
+    terminal->is_raw = false;
+}
+
+static void free_events(struct terminal *terminal)
+{
+    struct event *events[] = {terminal->keys, terminal->output, terminal->room,
+                              terminal->foreground};
+
+    for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+        if (events[i])
+            event_free(events[i]);
+    close(terminal->master);
+    buffer_free(&terminal->typed);
+    *terminal = (struct terminal){0};
+}
+
+bool terminal_start(struct terminal *terminal, struct event_base *base, int master,
+                    struct error *error)
+{
+    *terminal = (struct terminal){
+        .master = master,
+        .keys = event_new(base, STDIN_FILENO, EV_READ, on_keys, terminal),
+        .output = event_new(base, master, EV_READ | EV_PERSIST, on_output, terminal),
+        .room = event_new(base, master, EV_WRITE, on_room, terminal),
+        .foreground = evtimer_new(base, on_foreground_poll, terminal),
+        .typed = buffer_make(BLOCK_SIZE),
+    };
+    if (!terminal->keys || !terminal->output || !terminal->room || !terminal->foreground ||
+        event_add(terminal->output, NULL) < 0) {
+        free_events(terminal);
+        return error_set(error, "cannot watch the terminal");
+    }
+    terminal_acquire(terminal);
+    return true;
+}
+
+void terminal_stop(struct terminal *terminal)
+{
+    if (!terminal->output)
+        return;
+    terminal_release(terminal);
+    free_events(terminal);
+}

@@ -1,0 +1,45 @@
+/*
+ * An interactive workload gets a terminal of its own, so that it never holds the user's. The
+ * supervisor puts the user's in raw mode and copies bytes between the two; line editing, Ctrl-C and
+ * job control all happen in the inner one.
+ */
+#pragma once
+
+#include <termios.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct event_base;
+
+/* Whether standard input and output are both terminals. In a pipeline, another program has the
+ * keys. */
+bool terminal_is_interactive(void);
+
+/*
+ * In init, inside the view: makes a terminal like the user's, takes it as the controlling one, and
+ * puts it in the place of each standard descriptor that was a terminal.
+ */
+bool terminal_create(int *master, struct error *error);
+
+/* The supervisor's end. Zeroed does nothing. */
+struct terminal {
+    int master;
+    struct event *keys, *output, *room, *foreground;
+    struct buffer typed; /* not yet taken by the inner terminal */
+    struct termios saved;
+    bool is_raw;
+};
+
+/* Takes `master`. */
+bool terminal_start(struct terminal *terminal, struct event_base *base, int master,
+                    struct error *error);
+
+void terminal_resize(const struct terminal *terminal);
+
+/* Gives the user's terminal back as it was, and takes it again once we are in the foreground. */
+void terminal_release(struct terminal *terminal);
+void terminal_acquire(struct terminal *terminal);
+
+/* Copies the last of the output, and releases. */
+void terminal_stop(struct terminal *terminal);
