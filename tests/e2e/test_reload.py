@@ -7,7 +7,7 @@ import pytest
 
 from lab import entrances, hello, servers, wire
 from lab.entrances import EVERYWHERE, NOWHERE, passes
-from lab.fence import FOLDER, PLACEMENTS, policy_text
+from lab.fence import PLACEMENTS, policy_text
 from lab.fwctl import GATE_STOPPED
 from lab.plan import ALLOWED, DENIED, OTHER, TESTER, endpoint
 from lab.waiting import wait_until
@@ -243,12 +243,26 @@ def test_a_users_policy_reloads_only_if_every_mount_of_it_is_read_only(fence, ho
     assert passes(fence, DENIED.name) == EVERYWHERE
 
 
-def test_a_policy_that_root_in_a_container_can_write_is_refused(fences, witness):
-    fence = fences.make("pid").start()
-    fence.place.shell("umount $1", FOLDER)
-    fence.place.write(fence.policy, policy_text(DENIED.name))
-    assert fence.reload().status == 1
-    witness.assert_closed(fence)
+# A container with a root folder of its own, which has the folder $1 at /policy with the options $2.
+OWN_ROOT = """
+mount -t tmpfs tmpfs /tmp; cd /tmp; mkdir usr policy
+mount --rbind -o ro /usr usr; cp -P /bin /lib /lib64 . 2>/dev/null || true
+mount --bind -o "$2" "$1" policy
+exec chroot . sh -c 'echo $$; exec sleep 60'
+"""
+
+
+@pytest.mark.parametrize("options, status, outcome", [("rw", 1, NOWHERE), ("ro", 0, EVERYWHERE)],
+                         ids=["read-write", "read-only"])
+def test_roots_policy_reloads_only_if_a_container_has_it_read_only(fences, host, options, status,
+                                                                   outcome):
+    fence = fences.around(fences.container())
+    workload = host.start("nsenter", f"--net=/proc/{fence.place.pid}/ns/net", "unshare", "--mount",
+                          "sh", "-ec", OWN_ROOT, "sh", fence.folder, options)
+    workload.wait_for_stdout("\n")
+    fence.start("--pid", workload.stdout.strip())
+    assert fence.allow(DENIED.name).reload().status == status
+    assert passes(fence, DENIED.name) == outcome
 
 
 def test_a_workload_of_run_cannot_write_its_policy_but_its_owner_can(fwctl, host):

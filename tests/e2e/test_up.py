@@ -1,6 +1,7 @@
 """The life of `fwctl up` in a shared namespace: starting, repeating, dying and `down`."""
 
 import signal
+import socket
 
 import pytest
 
@@ -8,7 +9,8 @@ from lab import servers, wire
 from lab.entrances import EVERYWHERE, NOWHERE, passes
 from lab.fence import GATE_UID, UP_PLACEMENTS, tables
 from lab.fwctl import GATE, allow
-from lab.plan import ALLOWED, DENIED, OTHER, TESTER, endpoint
+from lab.plan import ALLOWED, DENIED, OTHER, RESOLVER, TESTER, endpoint
+from lab.prober import QUERY
 from lab.waiting import wait_until
 from lab.web import page
 
@@ -190,6 +192,19 @@ def test_the_network_is_closed_after_sigkill_until_up_recovers(fences, host, wit
     assert passes(fence, ALLOWED.name) == EVERYWHERE
     assert len(fence.log.records(event="start")) == 2
     witness.assert_closed(fence)
+
+
+@pytest.mark.parametrize("placement", UP_PLACEMENTS)
+def test_a_dns_client_that_keeps_its_port_is_answered_by_the_next_fence(fences, placement):
+    """Connection tracking remembers where the first fence redirected it."""
+    fence = fences.make(placement).up()
+    with wire.connect(fence, RESOLVER, 53, socket.SOCK_DGRAM) as client:
+        client.send(QUERY)
+        assert client.recv(512)
+        fence.supervisor().kill()
+        fence.up()
+        client.send(QUERY)
+        assert client.recv(512)
 
 
 @pytest.mark.parametrize("command", ["flush ruleset", "delete table inet fwctl",

@@ -10,9 +10,12 @@ from lab.fence import UP_PLACEMENTS
 from lab.fwctl import GATE_STOPPED
 from lab.plan import ALLOWED, OTHER
 from lab.prober import NOTHING, Prober
-from lab.waiting import wait_until
+from lab.waiting import TIMEOUT, wait_until
 
 STEPS = 12
+
+# LeakSanitizer checks an exiting process from a clone of it, and hangs if that clone is killed.
+NO_LEAK_CHECK = {"LSAN_OPTIONS": "detect_leaks=0"}
 
 
 @pytest.fixture(params=UP_PLACEMENTS)
@@ -61,12 +64,12 @@ def test_killing_the_gate(fence):
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=lambda n: n.name)
 def test_interrupting_up(fences, fence, number):
     for step, delay in enumerate(moments(change_policy(fence, STEPS).up)):
-        starting = fence.control.spawn(*change_policy(fence, step).command())
+        starting = fence.control.spawn(*change_policy(fence, step).command(), env=NO_LEAK_CHECK)
         time.sleep(delay)
         processes = fences.processes()
         for process in processes if step % 2 else processes[-1:]:
             process.send(number)
-        starting.wait()
+        starting.wait(TIMEOUT)
         fence.prober.wait_a_round()
 
 

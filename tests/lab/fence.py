@@ -17,7 +17,7 @@ GATE_UID = 64990
 PROXY_PORT = 3128
 READY = " is up"
 
-# Policies and logs. Root's, on the host's own /run, and read-only in containers.
+# Policies and logs. Root's, and on the host's own /run.
 FOLDER = "/run/fences"
 
 UP_PLACEMENTS = ["shared", "pid", "interface"]
@@ -187,7 +187,6 @@ class Fences:
 
     def container(self, lan=None):
         container = self._cleanup.enter_context(contextlib.closing(Container(self._host)))
-        container.shell("mkdir -p $1; mount --bind -o ro $1 $1", FOLDER)
         return lan.join(container) if lan else container
 
     def lan(self, kind="bridge", forwarded=True):
