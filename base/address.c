@@ -188,3 +188,14 @@ bool prefix_contains(const struct prefix *prefix, const struct address *address)
     return address_is_v4(address) == address_is_v4(&prefix->address) &&
            address_equal(&masked.address, &prefix->address);
 }
+
+uint16_t socket_port(int fd)
+{
+    union socket_address local = {0};
+    socklen_t size = sizeof(local);
+    struct endpoint endpoint;
+
+    return getsockname(fd, &local.any, &size) == 0 && endpoint_from_socket(&local.any, &endpoint)
+               ? endpoint.port
+               : 0;
+}

@@ -81,3 +81,6 @@ struct address_text prefix_format(const struct prefix *prefix);
 
 /* An IPv6 prefix, even ::/0, holds no IPv4 address. */
 bool prefix_contains(const struct prefix *prefix, const struct address *address);
+
+/* The port that a socket is bound to, or 0. */
+uint16_t socket_port(int fd);

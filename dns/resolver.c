@@ -134,6 +134,10 @@ static uint32_t entry_ttl(const struct entry *entry)
 {
     uint32_t ttl = TTL_MAX;
 
+    /* Docker says ten minutes, though a container may have another address by its next start. */
+    if (entry->is_asking_docker ||
+        address_equal(&entry->resolver->conf.servers[0].address, &(struct address)DOCKER_RESOLVER))
+        return TTL_MIN;
     if (entry->v4.count + entry->v6.count == 0 || entry->v4.status == LOOKUP_FAILED ||
         entry->v6.status == LOOKUP_FAILED)
         return TTL_MIN;
@@ -160,9 +164,9 @@ static void on_settle(UNUSED evutil_socket_t fd, UNUSED short events, void *cont
         if (ask_candidate(entry))
             return;
     }
+    entry->expiry = cancelled ? 0 : clock_now() + entry_ttl(entry) * 1000ULL;
     entry->is_looking = entry->is_asking_docker = false;
     entry->resolver->lookups--;
-    entry->expiry = cancelled ? 0 : clock_now() + entry_ttl(entry) * 1000ULL;
     waiters_wake(&entry->waiters);
 }
 

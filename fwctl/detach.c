@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/privilege.h"
 #include "fwctl/say.h"
 
 enum {
@@ -14,8 +15,11 @@ enum {
 
 static int await_child(pid_t child, int ready)
 {
+    struct error ignored;
     int status = 0;
     char byte;
+
+    privilege_drop(&ignored); /* or the child would list us as a hazard */
 
     if (TEMP_FAILURE_RETRY(read(ready, &byte, 1)) == 1)
         return EXIT_SUCCESS;

@@ -33,7 +33,8 @@ static bool take_down(const struct lives *lives, const struct live *live, int ne
     if (live && live_ask(lives, live, CONTROL_STOP, &reply) != CONTROL_DONE)
         return error_set(error, "%s", buffer_string(&reply));
     if (!live && table.rule_count == 0) {
-        say("there is no fence to take down");
+        say("there is no fence to take down%s%s; `fwctl status` lists those that are up",
+            interface[0] ? " on " : "", interface);
         return true;
     }
     if (!fence_remove(&fence, interface, error))
@@ -65,6 +66,19 @@ static bool take_down_remains(const struct lives *lives, int network, struct err
     return take_down(lives, NULL, network, interfaces.count == 1 ? interfaces.items[0] : "", error);
 }
 
+/* Whether rules with no supervisor remain here, which the caller may have meant. */
+static bool has_remains(const struct lives *lives, int network)
+{
+    CLEANUP(strings_free) struct strings interfaces = {0};
+    struct error ignored;
+
+    fence_list_remains(&interfaces, &ignored);
+    for (size_t i = 0; i < interfaces.count; i++)
+        if (!lives_fencing(lives, network, interfaces.items[i]))
+            return true;
+    return false;
+}
+
 static bool choose_and_take_down(const struct options *options, const struct target *target,
                                  struct error *error)
 {
@@ -82,6 +96,11 @@ static bool choose_and_take_down(const struct options *options, const struct tar
         fences += live->network >= 0;
         fence = live->network >= 0 ? live : fence;
     }
+    if (!which && fences == 1 && has_remains(&lives, target->network))
+        return error_set(error,
+                         "%s is up, and another fence's rules remain; name the one to take down, "
+                         "which `fwctl status` lists",
+                         fence->id);
     if (!which && fences == 1)
         return take_down_live(&lives, fence, error);
     if (!which && fences == 0 && (lives.count == 0 || privilege_has(CAP_NET_ADMIN)))

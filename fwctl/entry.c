@@ -1,12 +1,37 @@
 #include "fwctl/entry.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/channel.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/json.h"
 #include "base/privilege.h"
 #include "fwctl/commands.h"
+#include "fwctl/hazards_private.h"
 #include "fwctl/say.h"
+#include "launcher/access.h"
 #include "launcher/environment.h"
+#include "launcher/filter.h"
+#include "launcher/limits.h"
+#include "launcher/readback.h"
+#include "launcher/signals.h"
+
+enum entry_message {
+    ENTRY_READY, /* with the Landlock ABI, as an int */
+    ENTRY_FAILED,
+    ENTRY_START, /* with more variables */
+};
+
+enum {
+    GRACE_MS = 1000,
+    SWEEP_MICROSECONDS = 10000,
+    TEXT_MAX = 1 << 20
+};
 
 /* As with Docker, a uid needs no entry; then its group has the same number, and its home is /. */
 static bool find_user(struct cursor text, struct account *account, struct error *error)
@@ -26,7 +51,7 @@ static bool find_user(struct cursor text, struct account *account, struct error 
                      CURSOR_PRINT(text));
 }
 
-static bool find_identity(struct entry *entry, const char *user, struct error *error)
+bool entry_find_user(struct entry *entry, const char *user, struct error *error)
 {
     const char *group = strchr(user, ':');
     uint64_t gid;
@@ -47,80 +72,189 @@ static bool find_identity(struct entry *entry, const char *user, struct error *e
     return true;
 }
 
-bool entry_set_variable(struct entry *entry, const char *name, const char *value,
-                        struct error *error)
+static bool put_variable(struct entry *entry, const char *name, const char *value)
 {
-    AUTO_FREE char *assignment = NULL;
+    AUTO_BUFFER struct buffer assignment = buffer_make(TEXT_MAX);
 
-    if (asprintf(&assignment, "%s=%s", name, value) < 0)
-        assignment = NULL;
-    return (assignment && environment_put(&entry->environment, assignment)) ||
-           error_no_memory(error);
+    buffer_printf(&assignment, "%s=%s", name, value);
+    return !assignment.failed && environment_put(&entry->environment, buffer_string(&assignment));
 }
 
-/* The environment is the container's, which its owner made for this command. */
-static bool build_environment(struct entry *entry, const struct process_policy *policy,
-                              struct error *error)
+/* A container's environment was made for this command, so it is kept unless `pass` picks from it.
+ */
+static bool build_environment(struct entry *entry, const struct process_policy *policy)
+{
+    const struct account *account = &entry->account;
+    bool is_built = policy->env_pass.count == 0 ||
+                    environment_build(&entry->environment, environ, account->home, policy);
+
+    for (char **variable = environ; is_built && policy->env_pass.count == 0 && *variable;
+         variable++)
+        is_built = strings_add(&entry->environment, *variable);
+    is_built = is_built && put_variable(entry, "HOME", account->home) &&
+               (!account->name[0] || (put_variable(entry, "USER", account->name) &&
+                                      put_variable(entry, "LOGNAME", account->name)));
+    for (size_t i = 0; is_built && i < policy->env_set.count; i++)
+        is_built = environment_put(&entry->environment, policy->env_set.items[i]);
+    return is_built;
+}
+
+static const char *search_path(const struct entry *entry)
+{
+    return environment_get(&entry->environment, "PATH") ?: "/usr/local/bin:/usr/bin:/bin";
+}
+
+static bool confine(struct entry *entry, const struct policy *policy, struct error *error)
 {
     const struct account *account = &entry->account;
 
-    for (char **variable = environ; *variable; variable++)
-        if (!strings_add(&entry->environment, *variable))
-            return error_no_memory(error);
-    if (!entry_set_variable(entry, "HOME", account->home, error) ||
-        (account->name[0] && (!entry_set_variable(entry, "USER", account->name, error) ||
-                              !entry_set_variable(entry, "LOGNAME", account->name, error))))
-        return false;
-    for (size_t i = 0; i < policy->env_set.count; i++)
-        if (!environment_put(&entry->environment, policy->env_set.items[i]))
-            return error_no_memory(error);
+    /* For "~" in the policy's paths. */
+    if (setenv("HOME", account->home, true) < 0)
+        return error_no_memory(error);
+    return privilege_become(account->uid, account->gid, entry->groups, entry->group_count, error) &&
+           privilege_drop(error) &&
+           access_restrict_in_place(policy, &entry->command, search_path(entry),
+                                    &entry->landlock_abi, error) &&
+           filter_apply(&policy->process, error) && limits_apply(NULL, &policy->limits, error);
+}
+
+static int become_command(struct entry *entry, const struct policy *policy, const sigset_t *mask)
+{
+    struct message start;
+    struct cursor variables, variable;
+    struct error error;
+    int status;
+
+    if (!confine(entry, policy, &error)) {
+        channel_send_text(entry->channel, ENTRY_FAILED, error.message);
+        return EXIT_RUN_FAILED;
+    }
+    if (!channel_send(entry->channel, ENTRY_READY, cursor_make(&entry->landlock_abi, sizeof(int)),
+                      NULL, 0) ||
+        !channel_receive(entry->channel, &start))
+        return EXIT_RUN_FAILED;
+    for (variables = cursor_make(start.data, start.length);
+         cursor_take_until(&variables, '\0', &variable);)
+        if (!environment_put(&entry->environment, (const char *)variable.data))
+            return EXIT_RUN_FAILED;
+    signals_restore(mask, false);
+    status = command_execute(&entry->command, entry->environment.items, &error);
+    say("%s", error.message);
+    return status;
+}
+
+/* As a subreaper, we stay the parent or an ancestor of all that the command starts. */
+static bool spawn(struct entry *entry, const struct policy *policy, const sigset_t *mask,
+                  struct error *error)
+{
+    struct message answer;
+    int ends[2];
+    pid_t pid;
+
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || !channel_open(ends))
+        return error_errno(error, "cannot start the command");
+    pid = fork();
+    entry->channel = ends[pid == 0];
+    fd_close(&ends[pid != 0]);
+    if (pid == 0)
+        _exit(become_command(entry, policy, mask));
+    entry->pid = MAX(pid, 0);
+    if (pid < 0 || !channel_receive(entry->channel, &answer))
+        return error_errno(error, "cannot start the command");
+    if (answer.type != ENTRY_READY)
+        return error_set(error, "%s", (const char *)answer.data);
+    memcpy(&entry->landlock_abi, answer.data, sizeof(entry->landlock_abi));
     return true;
 }
 
-bool entry_prepare(struct entry *entry, const char *user, char *const *command,
-                   const struct policy *policy, struct error *error)
+bool entry_create(struct entry *entry, char *const *command, const struct policy *policy,
+                  const sigset_t *mask, struct error *error)
 {
-    if (policy->filesystem.read.count + policy->filesystem.write.count > 0)
-        return error_set(
-            error,
-            "`up` cannot apply the policy's filesystem keys; remove them, or use `fwctl run`");
-    return find_identity(entry, user, error) && build_environment(entry, &policy->process, error) &&
-           command_find(&entry->command, command,
-                        environment_get(&entry->environment, "PATH")
-                            ?: "/usr/local/bin:/usr/bin:/bin",
-                        error);
+    entry->late_variables = buffer_make(MESSAGE_DATA_MAX);
+    entry->boundaries = buffer_make(TEXT_MAX);
+    if (policy->publish.count > 0)
+        return error_set(error, "`up` cannot apply network.publish; remove it, and publish the "
+                                "container's ports instead");
+    return (build_environment(entry, &policy->process) || error_no_memory(error)) &&
+           command_find(&entry->command, command, search_path(entry), error) &&
+           spawn(entry, policy, mask, error);
 }
 
-static int become_command(const struct entry *entry, const sigset_t *mask, struct error *error)
+void entry_set_variable(struct entry *entry, const char *name, const char *value)
 {
-    if (!privilege_become(entry->account.uid, entry->account.gid, entry->groups, entry->group_count,
-                          error) ||
-        !privilege_drop(error))
-        return EXIT_RUN_FAILED;
-    signal(SIGPIPE, SIG_DFL);
-    signal(SIGXFSZ, SIG_DFL);
-    sigprocmask(SIG_SETMASK, mask, NULL);
-    return command_execute(&entry->command, entry->environment.items, error);
+    buffer_printf(&entry->late_variables, "%s=%s%c", name, value, '\0');
 }
 
-bool entry_start(struct entry *entry, const sigset_t *mask, struct error *error)
+void entry_read_back(struct entry *entry, const struct policy *policy)
 {
-    pid_t pid = fork();
-    int status;
+    AUTO_BUFFER struct buffer status = buffer_make(TEXT_MAX);
+    AUTO_BUFFER struct buffer limits = buffer_make(TEXT_MAX);
+    struct buffer *json = &entry->boundaries;
+    struct error ignored;
 
-    if (pid < 0)
-        return error_errno(error, "cannot start the command");
-    if (pid > 0) {
-        entry->pid = pid;
-        return true;
+    if (!entry->pid ||
+        !file_read(AT_FDCWD, hazards_proc_path(entry->pid, "status").text, &status, &ignored) ||
+        !file_read(AT_FDCWD, hazards_proc_path(entry->pid, "limits").text, &limits, &ignored))
+        return;
+    buffer_truncate(json, 0);
+    readback_describe(NULL, buffer_view(&status), &policy->process, json);
+    json_open_object(json, "files");
+    json_add_number(json, "landlock_abi", (uint64_t)entry->landlock_abi);
+    json_close_object(json);
+    limits_describe(NULL, buffer_view(&limits), json);
+}
+
+bool entry_start(struct entry *entry, struct error *error)
+{
+    AUTO_CLOSE int channel = fd_steal(&entry->channel);
+
+    return channel_send(channel, ENTRY_START, buffer_view(&entry->late_variables), NULL, 0) ||
+           error_errno(error, "cannot start the command");
+}
+
+struct sweep {
+    const struct entry *entry;
+    int signal_number;
+    bool has_found;
+};
+
+static bool signal_child(void *context, pid_t pid, int folder)
+{
+    struct sweep *sweep = context;
+    struct task task;
+
+    if (task_read(folder, &task) && task.parent == getpid()) {
+        sweep->has_found = true;
+        privilege_kill(pid, sweep->entry->account.uid, sweep->signal_number);
+        waitpid(pid, NULL, WNOHANG);
     }
-    status = become_command(entry, mask, error);
-    say("%s", error->message);
-    _exit(status);
+    return false;
+}
+
+/* The children of each one that dies become ours, and are found in the next round. */
+void entry_end(struct entry *entry)
+{
+    struct sweep sweep = {entry, SIGTERM, true};
+    uint64_t start = clock_now();
+
+    while (sweep.has_found) {
+        sweep.has_found = false;
+        tasks_visit(signal_child, &sweep);
+        sweep.signal_number = clock_now() - start < GRACE_MS ? 0 : SIGKILL;
+        usleep(SWEEP_MICROSECONDS);
+    }
+    entry->pid = 0;
 }
 
 void entry_free(struct entry *entry)
 {
+    /* One that was never started ends when its channel closes. */
+    if (entry->pid && entry->channel >= 0) {
+        fd_close(&entry->channel);
+        waitpid(entry->pid, NULL, 0);
+    }
     strings_free(&entry->environment);
     command_free(&entry->command);
+    buffer_free(&entry->late_variables);
+    buffer_free(&entry->boundaries);
 }

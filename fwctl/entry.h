@@ -1,4 +1,8 @@
-/* The COMMAND of `fwctl up --user USER -- COMMAND`: a child with that identity and no privilege. */
+/*
+ * The COMMAND of `fwctl up --user USER -- COMMAND`: a child with that identity, no privilege, and
+ * every bound that needs no namespace. It is confined before the network is touched, and waits to
+ * be started.
+ */
 #pragma once
 
 #include <signal.h>
@@ -14,16 +18,27 @@ struct entry {
     struct strings environment;
     struct command command;
     pid_t pid; /* 0 unless it runs */
+    int channel;
+    int landlock_abi;
+    struct buffer late_variables; /* each ends with a NUL */
+    struct buffer boundaries;
 };
 
-/* `user` is NAME or UID, and then perhaps ":GROUP" or ":GID". */
-bool entry_prepare(struct entry *entry, const char *user, char *const *command,
-                   const struct policy *policy, struct error *error);
+/* First. `user` is NAME or UID, and then perhaps ":GROUP" or ":GID". */
+bool entry_find_user(struct entry *entry, const char *user, struct error *error);
 
-bool entry_set_variable(struct entry *entry, const char *name, const char *value,
-                        struct error *error);
+/* `mask` is the command's signal mask. */
+bool entry_create(struct entry *entry, char *const *command, const struct policy *policy,
+                  const sigset_t *mask, struct error *error);
 
-/* `mask` is the signal mask that the command starts with. */
-bool entry_start(struct entry *entry, const sigset_t *mask, struct error *error);
+void entry_set_variable(struct entry *entry, const char *name, const char *value);
+
+/* Reads `boundaries` from the kernel. If the command has been reaped, they stay as they were. */
+void entry_read_back(struct entry *entry, const struct policy *policy);
+
+bool entry_start(struct entry *entry, struct error *error);
+
+/* Ends every descendant of this process, and waits until they have gone. */
+void entry_end(struct entry *entry);
 
 void entry_free(struct entry *entry);

@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <linux/capability.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 
 #include "base/fd.h"
 #include "fwctl/hazards_private.h"
@@ -233,6 +234,7 @@ bool hazards_find_sudo(const struct hazard_scope *scope, struct strings *lines)
 
     /* On an island, root is held like anyone else unless it can leave the namespace. */
     if (!has_setuid_sudo(scope->pid) ||
+        (!scope->pid && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1) ||
         (scope->is_island && !(hazards_bounding_set(scope->pid) & CAPABILITY_BIT(CAP_SYS_ADMIN))))
         return true;
     hazards_read(scope->pid, "/etc/passwd", &reading.passwd);

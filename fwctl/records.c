@@ -103,7 +103,9 @@ void records_describe_live(const struct supervisor *supervisor, bool in_full, st
         json_add_string(json, "interface", placement->interface);
     json_add_number(json, "pid", (uint64_t)getpid());
     json_add_number(json, "gate_pid", (uint64_t)supervisor->gate.pid);
-    json_add_bool(json, "serving", supervisor->gate.is_serving);
+    json_add_bool(json, "serving", supervisor->gate.is_serving && !supervisor->fault.message[0]);
+    if (supervisor->fault.message[0])
+        json_add_string(json, "fault", supervisor->fault.message);
     json_add_string(json, "log", supervisor->log.path ?: "-");
     json_add_strings(json, "policy_files", &supervisor->policy->inputs);
     if (in_full)

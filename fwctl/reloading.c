@@ -49,8 +49,7 @@ uint64_t reload_inputs_version(const struct supervisor *supervisor)
     return version;
 }
 
-/* The old files count too: a workload that can remove one could take its deny rules away. */
-static bool check_writers(const struct placement *placement, const struct strings *inputs,
+bool reload_check_writers(const struct placement *placement, const struct strings *inputs,
                           struct error *error)
 {
     for (size_t i = 0; i < inputs->count; i++) {
@@ -91,8 +90,9 @@ static bool prepare(struct supervisor *supervisor, struct reload *reload, struct
 {
     struct error ignored;
 
-    if (!check_writers(&supervisor->placement, &supervisor->policy->inputs, error) ||
-        !check_writers(&supervisor->placement, &reload->policy->inputs, error))
+    /* The old files count too: a workload that removed one would take its deny rules away. */
+    if (!reload_check_writers(&supervisor->placement, &supervisor->policy->inputs, error) ||
+        !reload_check_writers(&supervisor->placement, &reload->policy->inputs, error))
         return false;
     json_add_string(&reload->members, "policy_hash",
                     digest_bytes(buffer_view(&reload->new_text)).text);
@@ -185,6 +185,7 @@ enum control_reply reload_policy(struct supervisor *supervisor, const char *by,
     /* Taken first, so that a change during the load is seen as one more. */
     supervisor->inputs_loaded = reload_inputs_version(supervisor);
     reply = attempt(supervisor, by, outcome, error);
+    supervisor->policy_is_invalid = reply == CONTROL_INVALID;
     if (reply == CONTROL_DONE) {
         *error = (struct error){0};
         return reply;

@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "fwctl/commands.h"
 #include "fwctl/layers.h"
+#include "fwctl/publish.h"
 #include "fwctl/records.h"
 #include "fwctl/say.h"
 #include "launcher/launcher.h"
@@ -18,6 +19,7 @@ struct run {
     struct buffer resolv_conf;
     int wiring[2]; /* the channel by which the fence comes out */
     struct event *hangup;
+    pid_t publisher;
 };
 
 /* In the sandbox's namespaces, in another process. */
@@ -119,6 +121,10 @@ static bool record_start(struct run *run, struct error *error)
     records_add_command(&members, launcher_command(run->launcher),
                         launcher_command_path(run->launcher));
     json_add_string(&members, "workspace", launcher_workspace(run->launcher));
+    json_open_array(&members, "published");
+    for (size_t i = 0; i < run->supervisor.policy->publish.count; i++)
+        json_add_number(&members, NULL, run->supervisor.policy->publish.items[i]);
+    json_close_array(&members);
     launcher_describe(run->launcher, &boundaries);
     if (members.failed || boundaries.failed)
         return error_no_memory(error);
@@ -164,6 +170,7 @@ static int finish(struct run *run)
 
 static void run_free(struct run *run)
 {
+    publish_stop(run->publisher);
     if (run->hangup)
         event_free(run->hangup);
     if (run->launcher)
@@ -197,8 +204,9 @@ static int run_under(struct policy *policy, const struct options *options)
     if (supervisor_open(&run.supervisor, policy, &error) &&
         check_log(&run.supervisor.log, &error) && supervisor_fork_gate(&run.supervisor, &error)) {
         run.supervisor.report.is_deferred = isatty(STDERR_FILENO);
-        if (create_sandbox(&run, &error) && record_start(&run, &error) &&
-            tend_workload(&run, &error))
+        if (create_sandbox(&run, &error) &&
+            publish_start(policy, &run.supervisor.fence, &run.publisher, &error) &&
+            record_start(&run, &error) && tend_workload(&run, &error))
             return finish(&run);
     }
     say("%s", error.message);

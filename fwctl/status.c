@@ -1,5 +1,8 @@
 /* `fwctl status`: what is in force, as each live supervisor reads it from the kernel. */
+#include <fcntl.h>
+
 #include "audit/chain.h"
+#include "base/fd.h"
 #include "base/privilege.h"
 #include "fwctl/commands.h"
 #include "fwctl/live.h"
@@ -29,7 +32,9 @@ static void print_status(const json_t *status, const json_t *network)
 
     show("%s%s%s%s: %s, around %s", text(status, "id"), name[0] ? " (" : "", name,
          name[0] ? ")" : "", text(status, "placement"), text(status, "target"));
-    if (json_is_true(json_object_get(status, "serving")))
+    if (text(status, "fault")[0])
+        show("  FAULT    the fence may not hold: %s", text(status, "fault"));
+    else if (json_is_true(json_object_get(status, "serving")))
         show("  gate     serving, as process %lld; explicit proxy at %s",
              number(status, "gate_pid"), text(status, "proxy"));
     else
@@ -70,6 +75,7 @@ int command_status(const struct options *options)
 {
     CLEANUP(strings_free) struct strings remains = {0};
     CLEANUP(lives_free) struct lives lives = {0};
+    AUTO_CLOSE int network = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
     const char *which = options->operands[0];
     bool is_in_force = false;
     struct error error;
@@ -79,11 +85,13 @@ int command_status(const struct options *options)
     if (!privilege_drop(&error) || !lives_list(&lives, which, &error) ||
         (lives.count == 0 && !lives_only(&lives, which, &error)))
         say("%s", error.message);
-    for (size_t i = 0; !which && lives.count == 0 && i < remains.count; i++)
-        say("the rules of a fence remain%s%s, so that network is closed; `fwctl up` opens it to "
-            "the "
-            "policy again, and `fwctl down` removes them",
-            remains.items[i][0] ? " on " : "", remains.items[i]);
+    for (size_t i = 0; !which && i < remains.count; i++)
+        if (!lives_fencing(&lives, network, remains.items[i]))
+            say("the rules of a fence remain%s%s, so that network is closed; `fwctl up` opens it "
+                "to "
+                "the "
+                "policy again, and `fwctl down` removes them",
+                remains.items[i][0] ? " on " : "", remains.items[i]);
     for (size_t i = 0; i < lives.count; i++)
         is_in_force |= report(&lives, &lives.items[i], options->json);
     return is_in_force ? EXIT_SUCCESS : EXIT_FAILURE;

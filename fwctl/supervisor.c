@@ -37,7 +37,7 @@ static bool is_name_byte(uint8_t byte)
     return byte_is_letter(byte) || byte_is_digit(byte) || byte == '-' || byte == '_' || byte == '.';
 }
 
-static bool check_name(const char *name, struct error *error)
+bool supervisor_check_name(const char *name, struct error *error)
 {
     return !name ||
            (strlen(name) <= NAME_MAX_LENGTH && name[0] != '.' && name[0] != '-' &&
@@ -197,8 +197,9 @@ bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struc
     supervisor->inputs_loaded = reload_inputs_version(supervisor);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    return check_name(supervisor->options->name, error) && make_id(supervisor->id, error) &&
-           hash_policy(supervisor, error) && open_log(supervisor, error) &&
+    return supervisor_check_name(supervisor->options->name, error) &&
+           make_id(supervisor->id, error) && hash_policy(supervisor, error) &&
+           open_log(supervisor, error) &&
            host_watch_start(&supervisor->host, supervisor->base, supervisor->placement.resolv_conf,
                             send_fact, supervisor, error);
 }

@@ -46,10 +46,16 @@ struct supervisor {
     struct event *upkeep;
     bool rotation_failed;
     bool restore_failed;
+    struct error fault; /* why the fence may not hold; empty if it does */
+    bool policy_is_invalid;
+    unsigned turns;
     uint64_t inputs_loaded; /* a hash of the policy files' versions */
     uint64_t inputs_seen;
     struct error reload_error; /* of the last reload; empty if it worked */
 };
+
+/* `name` may be NULL. */
+bool supervisor_check_name(const char *name, struct error *error);
 
 /* Takes `policy`. `options` and `placement` must be set, and the rest zeroed. */
 bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struct error *error);

@@ -56,8 +56,12 @@ bool target_open(struct target *target, const struct options *options, struct er
     target->network = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (target->network < 0 && options->pid && errno == ENOENT)
         return error_set(error, "there is no process %d", target->inhabitant);
-    if (target->network < 0)
-        return error_errno(error, "cannot open %s", path);
+    if (target->network < 0) {
+        error_errno(error, "cannot open %s", path);
+        return strchr(path, '/')
+                   ? false
+                   : error_advise(error, "for a name from `ip netns`, give /run/netns/%s", path);
+    }
     if (ioctl(target->network, NS_GET_NSTYPE) != CLONE_NEWNET)
         return error_set(error, "%s is not a network namespace", path);
     if (target->is_elsewhere && leads_to(own, target->network))

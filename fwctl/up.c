@@ -1,17 +1,18 @@
 /* `fwctl up`: fences a network that already exists. Its rules outlive it, until `fwctl down`. */
 #include "fwctl/up.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/privilege.h"
 #include "fwctl/commands.h"
 #include "fwctl/detach.h"
 #include "fwctl/layers.h"
 #include "fwctl/live.h"
 #include "fwctl/records.h"
+#include "fwctl/reloading.h"
 #include "fwctl/say.h"
 #include "policies/change.h"
 
@@ -19,10 +20,11 @@ static bool check_options(struct up *up, struct error *error)
 {
     const struct options *options = up->supervisor.options;
 
-    if (!target_check_options(options, error))
+    if (!target_check_options(options, error) || !supervisor_check_name(options->name, error))
         return false;
     if (up->has_command && !options->user)
-        return error_set(error, "a COMMAND needs --user, since it must not keep root's privilege");
+        return error_set(error, "a COMMAND needs --user, since it must not keep root's privilege; "
+                                "to allow a host, write --allow HOST");
     if (options->closed && options->policy_files.count + options->policy_flag_count > 0)
         return error_set(error, "--closed loads no policy, so it cannot go with --policy or rules");
     if (options->user && !up->has_command)
@@ -53,25 +55,55 @@ static bool sign(struct up *up, const struct policy *policy, struct error *error
     return !text.failed || error_no_memory(error);
 }
 
+static bool check_name_is_free(const struct lives *lives, const struct live *replaced,
+                               const char *name, struct error *error)
+{
+    for (const struct live *live = lives->items; name && live < lives->items + lives->count; live++)
+        if (live != replaced && strcmp(live_fact(live, "name"), name) == 0)
+            return error_set(error, "the live sandbox %s has the name %s already", live->id, name);
+    return true;
+}
+
+/* A fence that works is not stopped for one that plainly cannot start, or that the workload wrote.
+ */
+static bool check_successor(const struct up *up, const struct policy *policy, struct error *error)
+{
+    const char *log = up->supervisor.options->log;
+    AUTO_CLOSE int fd = -1;
+
+    if (!reload_check_writers(&up->supervisor.placement, &policy->inputs, error))
+        return false;
+    if (log && strcmp(log, "-") != 0 && access(log, W_OK) < 0 &&
+        (fd = open(log, O_WRONLY | O_CREAT | O_CLOEXEC, 0600)) < 0)
+        return error_errno(error, "cannot open the log %s", log);
+    return true;
+}
+
 /* While one supervisor hands over to the next, the rules stay, so the network is closed. */
-static bool make_way(struct up *up, bool *is_up_already, struct error *error)
+static bool make_way(struct up *up, const struct policy *policy, bool *is_up_already,
+                     struct error *error)
 {
     AUTO_BUFFER struct buffer reply = buffer_make(sizeof(error->message));
     CLEANUP(lives_free) struct lives lives = {0};
     const struct live *live;
+    bool is_same;
 
     if (!lives_list(&lives, NULL, error))
         return false;
     live = lives_fencing(&lives, up->target.network, up->target.interface);
+    if (!check_name_is_free(&lives, live, up->supervisor.options->name, error))
+        return false;
     if (!live)
         return true;
-    *is_up_already = up->supervisor.placement.is_detached &&
-                     strcmp(live_fact(live, "signature"), up->signature.text) == 0 &&
+    is_same = strcmp(live_fact(live, "signature"), up->signature.text) == 0;
+    *is_up_already = is_same && up->supervisor.placement.is_detached &&
                      json_is_true(json_object_get(live->facts, "serving"));
     if (*is_up_already) {
         say("%s is already up, with this policy", live->id);
         return true;
     }
+    if (!is_same && !check_successor(up, policy, error))
+        return error_advise(error, "%s stays up", live->id);
     say("replacing %s", live->id);
     return live_ask(&lives, live, CONTROL_STOP, &reply) == CONTROL_DONE ||
            error_set(error, "%s", buffer_string(&reply));
@@ -88,16 +120,20 @@ static bool serve(struct up *up, struct error *error)
         records_add_command(&members, up->entry.command.arguments.items,
                             up->entry.command.real_path);
         json_add_number(&members, "command_uid", up->entry.account.uid);
+        entry_read_back(&up->entry, supervisor->policy);
     }
     if (!records_add_hazards(supervisor, &hazards, &members) || members.failed)
         return error_no_memory(error);
-    if (!supervisor_serve(supervisor, buffer_view(&members), cursor_make(NULL, 0), error))
+    if (!supervisor_serve(supervisor, buffer_view(&members), buffer_view(&up->entry.boundaries),
+                          error))
         return false;
     for (size_t i = 0; i < hazards.count; i++)
         say("warning: %s", hazards.items[i]);
     if (!up->has_command && policy_has_launcher_keys(supervisor->policy))
         say("without a COMMAND, only the policy's network keys and limits.connections are "
             "enforced");
+    if (supervisor->policy->network.allow_count == 0 && !supervisor->options->closed)
+        say("the policy allows nothing; give one with --policy FILE, or rules with --allow");
     if (!supervisor->options->quiet)
         say("%s is up: %s is fenced, and the log is %s", supervisor->id,
             up->target.interface[0] ? up->target.interface : up->target.description,
@@ -113,13 +149,16 @@ static void finish(struct up *up)
 
     supervisor_stop(supervisor, up->has_command && !up->entry.pid);
     if (up->entry.pid) {
-        say("the fence was ended, so its command is too");
-        privilege_kill(up->entry.pid, up->entry.account.uid, SIGTERM);
-        up->status = EXIT_RUN_FAILED;
+        say("%s, so its command is ended",
+            up->has_timed_out ? "limits.timeout has passed" : "the fence is going down");
+        entry_read_back(&up->entry, supervisor->policy);
+        entry_end(&up->entry);
+        up->status = up->has_timed_out ? EXIT_TIMED_OUT : EXIT_RUN_FAILED;
     }
     json_add_number(&members, "exit_code", (uint64_t)up->status);
-    json_add_bool(&members, "timed_out", false);
-    if (!supervisor_record_end(supervisor, buffer_view(&members), cursor_make(NULL, 0), &error))
+    json_add_bool(&members, "timed_out", up->has_timed_out);
+    if (!supervisor_record_end(supervisor, buffer_view(&members),
+                               buffer_view(&up->entry.boundaries), &error))
         say("%s", error.message);
     denial_report_summary(&supervisor->report, supervisor->log.path);
 }
@@ -135,7 +174,7 @@ static bool supervise(struct up *up, struct policy *policy, int lock, int ready,
 {
     CLEANUP(supervisor_release) struct supervisor *supervisor = &up->supervisor;
 
-    up_block_signals(up);
+    up_block_signals();
     if (!supervisor_open(supervisor, policy, error) || !up_build_fence(up, error))
         return false;
     supervisor->report.is_deferred = up->has_command && isatty(STDERR_FILENO);
@@ -152,13 +191,20 @@ static bool supervise(struct up *up, struct policy *policy, int lock, int ready,
 
 static bool bring_up(struct up *up, struct policy **policy, struct error *error)
 {
+    const struct options *options = up->supervisor.options;
     AUTO_CLOSE int lock = -1;
     bool is_up_already = false;
     int ready = -1;
 
-    if (!target_open(&up->target, up->supervisor.options, error) || !up_place(up, error) ||
-        !sign(up, *policy, error) || (lock = target_lock(error)) < 0 ||
-        !make_way(up, &is_up_already, error))
+    if (!target_open(&up->target, options, error) ||
+        (!up->target.is_elsewhere && !up_check_privilege(error)))
+        return false;
+    sigprocmask(SIG_BLOCK, NULL, &up->original_mask);
+    signal(SIGCHLD, SIG_DFL);
+    if ((up->has_command &&
+         !entry_create(&up->entry, options->operands, *policy, &up->original_mask, error)) ||
+        !up_place(up, error) || !sign(up, *policy, error) || (lock = target_lock(error)) < 0 ||
+        !make_way(up, *policy, &is_up_already, error))
         return false;
     if (is_up_already ||
         (up->supervisor.placement.is_detached && (ready = detach_begin(&up->status)) < 0))
@@ -174,8 +220,7 @@ int command_up(const struct options *options)
     struct error error;
 
     if (!check_options(&up, &error) || !(policy = layers_load(options, &error)) ||
-        (up.has_command &&
-         !entry_prepare(&up.entry, options->user, options->operands, policy, &error))) {
+        (up.has_command && !entry_find_user(&up.entry, options->user, &error))) {
         say("%s", error.message);
         up.status = EXIT_USAGE;
     } else if (!bring_up(&up, &policy, &error)) {

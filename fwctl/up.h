@@ -14,12 +14,14 @@ struct up {
     struct entry entry;
     sigset_t original_mask;
     int status;
+    bool has_timed_out;
 };
 
 /* up_fence.c: fills in the placement, before the supervisor opens; and builds the fence, after. */
+bool up_check_privilege(struct error *error);
 bool up_place(struct up *up, struct error *error);
 bool up_build_fence(struct up *up, struct error *error);
 
 /* up_tend.c: holds signals back until up_tend, which runs the loop until the fence is to end. */
-void up_block_signals(struct up *up);
+void up_block_signals(void);
 bool up_tend(struct up *up, struct error *error);

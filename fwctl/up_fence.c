@@ -11,6 +11,7 @@
 #include "fwctl/net/docker.h"
 #include "fwctl/net/interface.h"
 #include "fwctl/net/links.h"
+#include "fwctl/say.h"
 #include "fwctl/up.h"
 
 enum {
@@ -27,7 +28,7 @@ static bool can_write(const struct placement *placement, const char *path, struc
     return placement->has_hazards && hazards_can_write(&placement->hazards, path, how);
 }
 
-static bool check_privilege(struct error *error)
+bool up_check_privilege(struct error *error)
 {
     if (!privilege_has(CAP_NET_ADMIN))
         return error_set(error, "`up` needs NET_ADMIN: run it as root, and give a container "
@@ -46,7 +47,9 @@ static bool check_gate_uid(const struct up *up, uid_t uid, struct error *error)
                          "uid %u is the gate's, whose traffic is not fenced; use another, or "
                          "give the gate another with --gate-uid",
                          uid);
-    if (!up->supervisor.options->gate_uid && account_by_uid(uid, &account))
+    if (account_by_uid(uid, &account) &&
+        (!up->supervisor.options->gate_uid ||
+         (!strstr(account.shell, "nologin") && !strstr(account.shell, "false"))))
         return error_set(error,
                          "uid %u belongs to %s, whose traffic would not be fenced; give the "
                          "gate a free one with --gate-uid",
@@ -95,20 +98,30 @@ bool up_place(struct up *up, struct error *error)
         .hazards = {.pid = target->inhabitant, .gate_uid = gate_uid},
         .can_write = can_write,
     };
-    return target->is_elsewhere || (check_privilege(error) && check_gate_uid(up, gate_uid, error));
+    return target->is_elsewhere || check_gate_uid(up, gate_uid, error);
 }
 
+/* Programs need no explicit proxy, so whoever holds its usual port cannot keep the fence from going
+ * up. */
 static bool listen_for_proxy(struct fence *fence, const struct endpoint *listen,
                              struct error *error)
 {
+    struct descriptors *descriptors = &fence->descriptors;
     struct ruleset *ruleset = &fence->ruleset;
+    bool is_reachable = ruleset->kind != RULESET_INTERFACE;
 
     ruleset->proxy_port = listen->port ?: DEFAULT_PROXY_PORT;
-    if (listen->port ? sockets_listen_at(&fence->descriptors, DESCRIPTOR_EXPLICIT, listen, error)
-                     : sockets_listen(&fence->descriptors, DESCRIPTOR_EXPLICIT, ruleset->interface,
-                                      &ruleset->proxy_port, error))
-        return true;
-    return error_advise(error, "choose another place for the explicit proxy with --listen");
+    for (size_t i = 0; i < ruleset->proxy_address_count; i++)
+        is_reachable |= address_equal(&listen->address, &ruleset->proxy_addresses[i]);
+    if (listen->port && !is_reachable)
+        return error_set(error, "--listen: guests can reach only an address of %s",
+                         ruleset->interface);
+    if (listen->port)
+        return sockets_listen_at(descriptors, DESCRIPTOR_EXPLICIT, ruleset->interface, listen,
+                                 error) ||
+               error_advise(error, "choose another place for the explicit proxy with --listen");
+    return sockets_listen_or_move(descriptors, DESCRIPTOR_EXPLICIT, ruleset->interface,
+                                  &ruleset->proxy_port, error);
 }
 
 static bool choose_kind(struct fence *fence, const struct target *target, struct error *error)
@@ -154,12 +167,13 @@ static bool open_denials_file(struct up *up, struct error *error)
     fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
     if (fd < 0 || fchmod(fd, 0644) < 0 || chmod(folder, 0711) < 0)
         return error_errno(error, "cannot make %s", path);
-    return (!up->has_command || entry_set_variable(&up->entry, "FWCTL_DENIALS", path, error)) &&
-           descriptors_add(&up->supervisor.fence.descriptors, DESCRIPTOR_DENIALS, fd_steal(&fd),
+    if (up->has_command)
+        entry_set_variable(&up->entry, "FWCTL_DENIALS", path);
+    return descriptors_add(&up->supervisor.fence.descriptors, DESCRIPTOR_DENIALS, fd_steal(&fd),
                            error);
 }
 
-static bool publish_proxy(struct up *up, struct error *error)
+static void publish_proxy(struct up *up)
 {
     const struct ruleset *ruleset = &up->supervisor.fence.ruleset;
     struct placement *placement = &up->supervisor.placement;
@@ -171,8 +185,11 @@ static bool publish_proxy(struct up *up, struct error *error)
         proxy.address = ruleset->proxy_addresses[0];
     snprintf(placement->proxy_url, sizeof(placement->proxy_url), "http://%s",
              endpoint_format(&proxy).text);
-    return !up->has_command ||
-           entry_set_variable(&up->entry, "FWCTL_PROXY", placement->proxy_url, error);
+    if (!up->listen.port && proxy.port != DEFAULT_PROXY_PORT)
+        say("port %d is taken, so the explicit proxy is at %s", DEFAULT_PROXY_PORT,
+            placement->proxy_url);
+    if (up->has_command)
+        entry_set_variable(&up->entry, "FWCTL_PROXY", placement->proxy_url);
 }
 
 bool up_build_fence(struct up *up, struct error *error)
@@ -181,9 +198,9 @@ bool up_build_fence(struct up *up, struct error *error)
     struct fence *fence = &supervisor->fence;
     struct cursor resolv_conf = buffer_view(&supervisor->host.facts[HOST_RESOLV_CONF].content);
 
-    if (!fence_build_in(fence, up->target.network, open_sockets, up, error) ||
-        !publish_proxy(up, error))
+    if (!fence_build_in(fence, up->target.network, open_sockets, up, error))
         return false;
+    publish_proxy(up);
     supervisor->placement.hazards.is_island = fence->ruleset.kind == RULESET_ISLAND;
     if (is_shared(&up->target) &&
         (!open_denials_file(up, error) ||

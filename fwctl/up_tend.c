@@ -27,12 +27,11 @@ static sigset_t handled_signals(void)
     return set;
 }
 
-void up_block_signals(struct up *up)
+void up_block_signals(void)
 {
     sigset_t handled = handled_signals();
 
-    signal(SIGCHLD, SIG_DFL);
-    sigprocmask(SIG_BLOCK, &handled, &up->original_mask);
+    sigprocmask(SIG_BLOCK, &handled, NULL);
 }
 
 /* As a container's pid 1, we inherit every orphan. */
@@ -47,6 +46,8 @@ static void reap_children(struct up *up)
             supervisor_replace_gate(&up->supervisor);
             continue;
         }
+        if (child.si_pid == up->entry.pid)
+            entry_read_back(&up->entry, up->supervisor.policy);
         waitpid(child.si_pid, NULL, 0);
         if (child.si_pid == up->entry.pid) {
             up->status = child.si_status + (child.si_code == CLD_EXITED ? 0 : EXIT_SIGNALLED);
@@ -92,6 +93,14 @@ static void on_poll(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
     placement->has_hazards = up->target.inhabitant != 0;
 }
 
+static void on_timeout(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    struct up *up = context;
+
+    up->has_timed_out = true;
+    event_base_loopbreak(up->supervisor.base);
+}
+
 static void free_event(struct event **event)
 {
     if (*event)
@@ -107,11 +116,15 @@ bool up_tend(struct up *up, struct error *error)
     CLEANUP(free_event)
     struct event *signals = event_new(base, fd, EV_READ | EV_PERSIST, on_signal, up);
     CLEANUP(free_event) struct event *poll = event_new(base, -1, EV_PERSIST, on_poll, up);
+    CLEANUP(free_event) struct event *timeout = evtimer_new(base, on_timeout, up);
+    uint64_t timeout_ms = up->has_command ? up->supervisor.policy->limits.timeout_ms : 0;
+    struct timeval limit = clock_interval(timeout_ms);
 
-    if (fd < 0 || !signals || !poll || event_add(signals, NULL) < 0 ||
+    if (fd < 0 || !signals || !poll || !timeout ||
+        (timeout_ms && evtimer_add(timeout, &limit) < 0) || event_add(signals, NULL) < 0 ||
         (up->target.is_elsewhere && event_add(poll, &interval) < 0))
         return error_errno(error, "cannot handle signals");
-    if (up->has_command && !entry_start(&up->entry, &up->original_mask, error))
+    if (up->has_command && !entry_start(&up->entry, error))
         return false;
     return event_base_dispatch(base) == 0 || error_errno(error, "the event loop failed");
 }

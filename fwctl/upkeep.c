@@ -1,11 +1,14 @@
 /* What the supervisor looks after while a sandbox lives. */
 #include "audit/rotation.h"
 #include "base/clock.h"
+#include "fwctl/layers.h"
+#include "fwctl/net/interface.h"
 #include "fwctl/reloading.h"
 #include "fwctl/say.h"
 
 enum {
-    INTERVAL_MS = 250
+    INTERVAL_MS = 250,
+    TURNS_BETWEEN_SLOW_CHECKS = 4,
 };
 
 static const uint64_t default_log_max_size = 1ULL << 30;
@@ -83,13 +86,44 @@ static void restore_rules(struct supervisor *supervisor)
                       members.failed ? cursor_make(NULL, 0) : buffer_view(&members));
 }
 
+static void check_interface(struct supervisor *supervisor)
+{
+    AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    struct error fault;
+
+    if (interface_follow(&supervisor->fence, &fault))
+        fault = (struct error){0};
+    if (strcmp(fault.message, supervisor->fault.message) == 0)
+        return;
+    supervisor->fault = fault;
+    json_add_bool(&members, "holds", !fault.message[0]);
+    if (fault.message[0]) {
+        say("the fence may no longer hold: %s", fault.message);
+        json_add_string(&members, "error", fault.message);
+    }
+    supervisor_record(supervisor, "interface", buffer_view(&members));
+}
+
+/* The fault may be in a file that was included for the first time, and that we do not watch. */
+static bool has_fault_changed(const struct supervisor *supervisor)
+{
+    struct error error;
+    struct policy *policy = layers_load(supervisor->options, &error);
+    bool has_changed = policy || strcmp(error.message, supervisor->reload_error.message) != 0;
+
+    policy_free(policy);
+    return has_changed;
+}
+
 /* Only once the files have stood still for a turn, so that one that is half written is not loaded.
  */
-static void follow_policy(struct supervisor *supervisor)
+static void follow_policy(struct supervisor *supervisor, bool is_slow_turn)
 {
     uint64_t version = reload_inputs_version(supervisor);
 
-    if (version != supervisor->inputs_loaded && version == supervisor->inputs_seen)
+    if (version == supervisor->inputs_seen &&
+        (version != supervisor->inputs_loaded ||
+         (supervisor->policy_is_invalid && is_slow_turn && has_fault_changed(supervisor))))
         reload_and_say(supervisor, "watch");
     supervisor->inputs_seen = version;
 }
@@ -97,11 +131,14 @@ static void follow_policy(struct supervisor *supervisor)
 static void on_turn(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
 {
     struct supervisor *supervisor = context;
+    bool is_slow_turn = ++supervisor->turns % TURNS_BETWEEN_SLOW_CHECKS == 0;
 
     restore_rules(supervisor);
+    if (supervisor->placement.interface[0] && is_slow_turn)
+        check_interface(supervisor);
     rotate(supervisor);
     if (supervisor->options->watch)
-        follow_policy(supervisor);
+        follow_policy(supervisor, is_slow_turn);
 }
 
 bool upkeep_start(struct supervisor *supervisor, struct error *error)

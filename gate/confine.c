@@ -35,29 +35,28 @@ static void reset_signals(void)
 }
 
 /* Standard error stays, for the last words of a crash. */
-static bool drop_descriptors(const struct gate_setup *setup)
+static bool drop_descriptors(const struct confinement *confinement)
 {
-    const int keep[] = {setup->channel, setup->log_fd};
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
     return null >= 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(null, STDOUT_FILENO) >= 0 &&
-           (!setup->is_detached || dup2(null, STDERR_FILENO) >= 0) &&
-           fd_close_others(keep, ARRAY_SIZE(keep));
+           (!confinement->drops_stderr || dup2(null, STDERR_FILENO) >= 0) &&
+           fd_close_others(confinement->keep, confinement->keep_count);
 }
 
-bool confine_detach(const struct gate_setup *setup, struct error *error)
+bool confine_detach(const struct confinement *confinement, struct error *error)
 {
     reset_signals();
     for (char **variable = environ; variable && *variable; variable++)
         explicit_bzero(*variable, strlen(*variable));
-    if (!drop_descriptors(setup) || setsid() < 0 || chdir("/") < 0)
+    if (!drop_descriptors(confinement) || setsid() < 0 || chdir("/") < 0)
         return error_errno(error, "cannot detach the gate");
-    if ((setup->uid != GATE_SAME_UID &&
-         !privilege_become(setup->uid, setup->uid, NULL, 0, error)) ||
+    if ((confinement->uid != GATE_SAME_UID &&
+         !privilege_become(confinement->uid, confinement->uid, NULL, 0, error)) ||
         !privilege_drop(error))
         return false;
     /* After the last change of credentials, which would undo these. */
-    return (prctl(PR_SET_NAME, "fwctl-gate") == 0 && prctl(PR_SET_DUMPABLE, 0) == 0 &&
+    return (prctl(PR_SET_NAME, confinement->name) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0 &&
             prctl(PR_SET_PDEATHSIG, SIGKILL) == 0) ||
            error_errno(error, "cannot detach the gate");
 }

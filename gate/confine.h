@@ -3,9 +3,17 @@
 
 #include "gate/gate.h"
 
+struct confinement {
+    const char *name;
+    uid_t uid;       /* or GATE_SAME_UID */
+    const int *keep; /* descriptors */
+    size_t keep_count;
+    bool drops_stderr;
+};
+
 /* Leaves behind the supervisor's descriptors, terminal, signal handlers, environment and privilege.
  */
-bool confine_detach(const struct gate_setup *setup, struct error *error);
+bool confine_detach(const struct confinement *confinement, struct error *error);
 
 /* No more files, if the kernel has Landlock. `abi` is the version applied, or 0. */
 bool confine_files(int *abi, struct error *error);

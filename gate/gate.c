@@ -158,9 +158,12 @@ static bool assemble(struct loop *loop, const struct gate_setup *setup, struct e
 static bool run(struct loop *loop, const struct gate_setup *setup)
 {
     struct error *error = &loop->error;
+    const int keep[] = {setup->channel, setup->log_fd};
+    struct confinement confinement = {"fwctl-gate", setup->uid, keep, ARRAY_SIZE(keep),
+                                      setup->is_detached};
     int landlock;
 
-    if (!confine_detach(setup, error) || !assemble(loop, setup, error) ||
+    if (!confine_detach(&confinement, error) || !assemble(loop, setup, error) ||
         !confine_files(&landlock, error) || !confine_system_calls(error))
         return false;
     if (!channel_send(setup->channel, GATE_CONFINED, cursor_make(&landlock, sizeof(landlock)), NULL,

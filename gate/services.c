@@ -27,18 +27,6 @@ static void take_connection(struct acceptor *acceptor, int fd, const struct addr
                      client);
 }
 
-static void avoid_dialling(struct proxy *proxy, int listener)
-{
-    union socket_address local = {0};
-    socklen_t size = sizeof(local);
-    struct endpoint endpoint;
-
-    if (proxy->own_port_count < PROXY_OWN_PORTS_MAX &&
-        getsockname(listener, &local.any, &size) == 0 &&
-        endpoint_from_socket(&local.any, &endpoint))
-        proxy->own_ports[proxy->own_port_count++] = endpoint.port;
-}
-
 static bool start(struct gate *gate, struct service *service)
 {
     switch (service->kind) {
@@ -51,8 +39,8 @@ static bool start(struct gate *gate, struct service *service)
         gate->checkpoint.denials_fd = service->fd;
         return true;
     default:
-        if (gate->shares_network)
-            avoid_dialling(&gate->proxy, service->fd);
+        if (gate->shares_network && gate->proxy.own_port_count < PROXY_OWN_PORTS_MAX)
+            gate->proxy.own_ports[gate->proxy.own_port_count++] = socket_port(service->fd);
         service->acceptor.take = take_connection;
         return acceptor_start(&service->acceptor, gate->base, service->fd);
     }

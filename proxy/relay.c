@@ -5,24 +5,11 @@ enum {
     BACKLOG_POLL_MS = 100
 };
 
-/* IO_MOVED means that its turn is up. A FIN is passed on after the last byte before it. */
-static enum io pump(struct session *session, struct stream *from, struct stream *to)
-{
-    enum io result = IO_MOVED;
-    uint64_t unlimited = UINT64_MAX;
-
-    for (int turn = 0; turn < SESSION_TURN && result == IO_MOVED; turn++)
-        result = stream_pass(from, to, &session->proxy->pipes, &unlimited);
-    if (result == IO_ENDED)
-        stream_shut(to);
-    return result;
-}
-
 enum step relay_step(struct session *session)
 {
     struct stream *client = &session->client, *origin = session->origin;
-    enum io outward = pump(session, client, origin);
-    enum io inward = pump(session, origin, client);
+    enum io outward = stream_pump(client, origin, &session->proxy->pipes, SESSION_TURN);
+    enum io inward = stream_pump(origin, client, &session->proxy->pipes, SESSION_TURN);
     const struct stream *survivor = NULL;
 
     if (outward == IO_FAILED || inward == IO_FAILED)

@@ -258,6 +258,18 @@ enum io stream_pass(struct stream *from, struct stream *to, struct pipes *pipes,
     return IO_MOVED;
 }
 
+enum io stream_pump(struct stream *from, struct stream *to, struct pipes *pipes, int turns)
+{
+    enum io result = IO_MOVED;
+    uint64_t unlimited = UINT64_MAX;
+
+    while (turns-- > 0 && result == IO_MOVED)
+        result = stream_pass(from, to, pipes, &unlimited);
+    if (result == IO_ENDED)
+        stream_shut(to);
+    return result;
+}
+
 bool stream_has_failed(struct stream *stream)
 {
     socklen_t size = sizeof(stream->error);

@@ -61,6 +61,10 @@ bool stream_shut(struct stream *stream);
  */
 enum io stream_pass(struct stream *from, struct stream *to, struct pipes *pipes, uint64_t *limit);
 
+/* Passes up to `turns` lots, and a FIN after the last byte. IO_MOVED means that there may be more.
+ */
+enum io stream_pump(struct stream *from, struct stream *to, struct pipes *pipes, int turns);
+
 /* Whether the peer has reset or timed out. For a stream that is not being read. */
 bool stream_has_failed(struct stream *stream);
 

@@ -7,6 +7,10 @@
 #include "fwctl/net/netlink.h"
 #include "fwctl/net/readback.h"
 
+enum {
+    USUAL_DNS_PORT = 20053
+};
+
 bool fence_open(struct fence *fence, struct error *error)
 {
     fence->route = netlink_open(NETLINK_ROUTE, 0);
@@ -17,14 +21,27 @@ bool fence_open(struct fence *fence, struct error *error)
     return fence->netfilter >= 0 || error_errno(error, "cannot open a netlink socket");
 }
 
+/*
+ * Connection tracking sends a client that keeps its socket to the port that it was first redirected
+ * to, so one fence after another takes the same port, if that is free.
+ */
+static bool listen_for_queries(struct fence *fence, struct error *error)
+{
+    struct ruleset *ruleset = &fence->ruleset;
+
+    if (ruleset->dns_udp_port == 0)
+        ruleset->dns_udp_port = USUAL_DNS_PORT + (ruleset->kind == RULESET_INTERFACE);
+    return sockets_listen_or_move(&fence->descriptors, DESCRIPTOR_DNS_UDP, ruleset->interface,
+                                  &ruleset->dns_udp_port, error);
+}
+
 bool fence_listen(struct fence *fence, struct error *error)
 {
     struct descriptors *descriptors = &fence->descriptors;
     struct ruleset *ruleset = &fence->ruleset;
     const char *interface = ruleset->interface;
 
-    return sockets_listen(descriptors, DESCRIPTOR_DNS_UDP, interface, &ruleset->dns_udp_port,
-                          error) &&
+    return listen_for_queries(fence, error) &&
            sockets_listen(descriptors, DESCRIPTOR_DNS_TCP, interface, &ruleset->dns_tcp_port,
                           error) &&
            sockets_listen(descriptors, DESCRIPTOR_TRANSPARENT, interface,

@@ -50,6 +50,9 @@ bool fence_check_shared(struct error *error);
 bool fence_send(const struct fence *fence, int channel, struct error *error);
 bool fence_receive(struct fence *fence, int channel, struct error *error);
 
+/* Moves this process into the namespace `network`, for good. */
+bool fence_enter(int network, struct error *error);
+
 /* Calls `build` inside the namespace `network`, in another process if that is not ours. */
 bool fence_build_in(struct fence *fence, int network,
                     bool (*build)(struct fence *, const void *context, struct error *),

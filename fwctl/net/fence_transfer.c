@@ -49,7 +49,7 @@ bool fence_receive(struct fence *fence, int channel, struct error *error)
 }
 
 /* The owner of a rootless container has its rights only by way of the user namespace. */
-static bool enter(int network, struct error *error)
+bool fence_enter(int network, struct error *error)
 {
     AUTO_CLOSE int owner = -1;
 
@@ -84,7 +84,7 @@ bool fence_build_in(struct fence *fence, int network,
         return error_errno(error, "cannot make a socket pair");
     child = fork();
     if (child == 0) {
-        if (!enter(network, error) || !build(fence, context, error) ||
+        if (!fence_enter(network, error) || !build(fence, context, error) ||
             !fence_send(fence, ends[1], error))
             channel_send(ends[1], PARCEL_ERROR, cursor_make(error, sizeof(*error)), NULL, 0);
         _exit(EXIT_SUCCESS);

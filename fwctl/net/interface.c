@@ -67,9 +67,28 @@ bool interface_examine(int route, struct ruleset *ruleset, struct error *error)
         return error_set(error,
                          "%s has no address; give it the one that guests use as their gateway",
                          link->name);
+    ruleset->interface_index = link->index;
     first = buffer_view(&addresses);
     first = cursor_take_up_to(&first, sizeof(ruleset->proxy_addresses));
     memcpy(ruleset->proxy_addresses, first.data, first.length);
     ruleset->proxy_address_count = first.length / sizeof(struct address);
+    return true;
+}
+
+bool interface_follow(struct fence *fence, struct error *error)
+{
+    const struct descriptors *descriptors = &fence->descriptors;
+    struct ruleset now = fence->ruleset;
+
+    if (!interface_examine(fence->route, &now, error))
+        return false;
+    if (now.interface_index == fence->ruleset.interface_index)
+        return true;
+    for (size_t i = 0; i < descriptors->count; i++)
+        if (descriptors->kinds[i] != DESCRIPTOR_DROPS &&
+            setsockopt(descriptors->fds[i], SOL_SOCKET, SO_BINDTOIFINDEX, &now.interface_index,
+                       sizeof(int)) < 0)
+            return error_set(error, "%s was made anew; run `fwctl up` again", now.interface);
+    fence->ruleset.interface_index = now.interface_index;
     return true;
 }

@@ -105,7 +105,7 @@ void nft_end_rule(struct nft *nft, const char *feature)
                    nftnl_rule_set_str(nft->rule, NFTNL_RULE_CHAIN, nft->chain) < 0;
     if (!nft->failed) {
         nftnl_rule_nlmsg_build_payload(header, nft->rule);
-        end_message(nft, header, feature ?: nft->feature ?: core);
+        end_message(nft, header, nft->feature ?: feature ?: core);
     }
     if (nft->rule)
         nftnl_rule_free(STEAL(nft->rule));

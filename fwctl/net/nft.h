@@ -3,7 +3,7 @@
  * all. A rule is any number of nft_if_ calls, and then one nft_then_ call. Failures are sticky, and
  * nft_commit reports them.
  *
- * The expressions used are meta, payload, bitwise, cmp, immediate, ct, redir, log and reject.
+ * The expressions used are meta, payload, bitwise, cmp, immediate, ct, fib, redir, log and reject.
  */
 #pragma once
 
@@ -45,9 +45,12 @@ void nft_add_chain(struct nft *nft, const char *name, enum nft_chain_type type, 
 void nft_if_protocol(struct nft *nft, uint8_t protocol);
 void nft_if_port(struct nft *nft, uint8_t protocol, uint16_t port);
 void nft_if_to(struct nft *nft, const struct prefix *destination);
-void nft_if_from_port_below(struct nft *nft, uint8_t protocol, uint16_t port);
+void nft_if_port_below(struct nft *nft, uint8_t protocol, uint16_t port);
 void nft_if_icmpv6_type(struct nft *nft, uint8_t first, uint8_t last);
 void nft_if_opens_tcp(struct nft *nft);
+void nft_if_not_in_by(struct nft *nft, const char *interface);
+void nft_if_source_is_elsewhere(
+    struct nft *nft); /* no route to it leaves by the way that it came */
 void nft_if_in_by(struct nft *nft, const char *interface);
 void nft_if_out_by(struct nft *nft, const char *interface);
 
@@ -56,6 +59,7 @@ void nft_if_uid(struct nft *nft, uid_t uid);
 void nft_if_any_uid(struct nft *nft);
 
 /* Of the packet's connection. */
+void nft_if_original(struct nft *nft);
 void nft_if_reply(struct nft *nft);
 void nft_if_translated(struct nft *nft);
 void nft_if_marked(struct nft *nft, uint32_t mark);

@@ -120,10 +120,10 @@ void nft_if_to(struct nft *nft, const struct prefix *destination)
     compare(nft, NFT_CMP_EQ, bytes);
 }
 
-void nft_if_from_port_below(struct nft *nft, uint8_t protocol, uint16_t port)
+void nft_if_port_below(struct nft *nft, uint8_t protocol, uint16_t port)
 {
     nft_if_protocol(nft, protocol);
-    load_payload(nft, NFT_PAYLOAD_TRANSPORT_HEADER, 0, sizeof(port));
+    load_payload(nft, NFT_PAYLOAD_TRANSPORT_HEADER, DESTINATION_PORT_OFFSET, sizeof(port));
     compare(nft, NFT_CMP_LT, cursor_make(&(uint16_t){htons(port)}, sizeof(port)));
 }
 
@@ -143,22 +143,38 @@ void nft_if_opens_tcp(struct nft *nft)
     compare(nft, NFT_CMP_EQ, cursor_make(&(uint8_t){TH_SYN}, 1));
 }
 
-static void if_interface(struct nft *nft, enum nft_meta_keys key, const char *interface)
+static void if_interface(struct nft *nft, enum nft_meta_keys key, enum nft_cmp_ops operation,
+                         const char *interface)
 {
     char padded[IF_NAMESIZE] = {0};
 
     memcpy(padded, interface, strnlen(interface, sizeof(padded) - 1));
-    if_meta(nft, key, cursor_make(padded, sizeof(padded)));
+    load_meta(nft, key);
+    compare(nft, operation, cursor_make(padded, sizeof(padded)));
 }
 
 void nft_if_in_by(struct nft *nft, const char *interface)
 {
-    if_interface(nft, NFT_META_IIFNAME, interface);
+    if_interface(nft, NFT_META_IIFNAME, NFT_CMP_EQ, interface);
+}
+
+void nft_if_not_in_by(struct nft *nft, const char *interface)
+{
+    if_interface(nft, NFT_META_IIFNAME, NFT_CMP_NEQ, interface);
+}
+
+void nft_if_source_is_elsewhere(struct nft *nft)
+{
+    EXPRESS(nft, "fib", NUMBER(NFTNL_EXPR_FIB_DREG, NFT_REG_1),
+            NUMBER(NFTNL_EXPR_FIB_RESULT, NFT_FIB_RESULT_OIF),
+            NUMBER(NFTNL_EXPR_FIB_FLAGS, NFTA_FIB_F_SADDR | NFTA_FIB_F_IIF));
+    compare(nft, NFT_CMP_EQ, cursor_make(&(uint32_t){0}, sizeof(uint32_t)));
+    nft->feature = "the fib expression (nft_fib_inet, CONFIG_NFT_FIB_INET)";
 }
 
 void nft_if_out_by(struct nft *nft, const char *interface)
 {
-    if_interface(nft, NFT_META_OIFNAME, interface);
+    if_interface(nft, NFT_META_OIFNAME, NFT_CMP_EQ, interface);
 }
 
 void nft_if_uid(struct nft *nft, uid_t uid)
@@ -170,6 +186,12 @@ void nft_if_any_uid(struct nft *nft)
 {
     load_meta(nft, NFT_META_SKUID);
     compare(nft, NFT_CMP_NEQ, cursor_make(&(uid_t){-1}, sizeof(uid_t)));
+}
+
+void nft_if_original(struct nft *nft)
+{
+    load_connection(nft, NFT_CT_DIRECTION);
+    compare(nft, NFT_CMP_NEQ, cursor_make(&(uint8_t){DIRECTION_REPLY}, 1));
 }
 
 void nft_if_reply(struct nft *nft)

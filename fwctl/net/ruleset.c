@@ -3,8 +3,10 @@
  * reject whatever was not redirected.
  *
  * Replies on connections that came in must pass, but connection tracking cannot be trusted to say
- * which those are: it takes up a connection older than itself from whichever packet it sees first.
- * So we mark the connections whose first SYN we saw coming in, and the gate's own.
+ * which those are. It takes up a connection older than itself from whichever packet it sees first;
+ * and any user can send over loopback from somebody else's IPv6 address, and then "reply" to that.
+ * So we mark the connections that we saw opened from outside, and the gate's own, and nothing else
+ * may leave: not even the kernel's ICMP errors, which quote the packet that caused them.
  */
 #include "fwctl/net/ruleset.h"
 
@@ -21,6 +23,7 @@ enum {
     DHCPV6_SERVER_PORT = 547,
     FIRST_EPHEMERAL_PORT = 32768,
     MLDV2_LISTENER_REPORT = 143,
+    FORGERY_PRIORITY = -450, /* before fragments are joined, at -400 */
     CAPTURE_PRIORITY = -110, /* before anybody's destination NAT, at -100 */
     FENCE_PRIORITY = 0,
     ONE_ADDRESS = 128,
@@ -74,24 +77,51 @@ static void accept_port(struct nft *nft, uint8_t protocol, uint16_t port)
     nft_then_accept(nft);
 }
 
-/* UDP has no SYN. A client's socket has an ephemeral port, and a published server's has not. */
 static void accept_replies(struct nft *nft, const struct ruleset *ruleset)
 {
     nft_if_reply(workload(nft, ruleset));
     nft_if_marked(nft, MARK);
     nft_then_accept(nft);
-    nft_if_reply(workload(nft, ruleset));
-    nft_if_translated(nft);
-    nft_then_accept(nft);
-    nft_if_reply(workload(nft, ruleset));
-    nft_if_from_port_below(nft, IPPROTO_UDP, FIRST_EPHEMERAL_PORT);
-    nft_then_accept(nft);
 }
 
-static void mark_inbound(struct nft *nft)
+/* Begins a rule for packets on their way to the workload, on a connection that it did not open. */
+static struct nft *inbound(struct nft *nft, const struct ruleset *ruleset)
 {
-    nft_if_opens_tcp(nft);
+    if (ruleset->kind == RULESET_INTERFACE)
+        nft_if_out_by(nft, ruleset->interface);
+    else
+        nft_if_not_in_by(nft, "lo");
+    nft_if_original(nft);
+    return nft;
+}
+
+/* UDP has no SYN. A client's socket has an ephemeral port, and a published server's has not. */
+static void mark_inbound(struct nft *nft, const struct ruleset *ruleset, unsigned hook)
+{
+    nft_add_chain(nft, "inbound", NFT_CHAIN_OPEN, hook, FENCE_PRIORITY);
+    nft_if_opens_tcp(inbound(nft, ruleset));
     nft_then_mark(nft, MARK);
+    nft_if_port_below(inbound(nft, ruleset), IPPROTO_UDP, FIRST_EPHEMERAL_PORT);
+    nft_then_mark(nft, MARK);
+    nft_if_translated(inbound(nft, ruleset));
+    nft_if_protocol(nft, IPPROTO_UDP);
+    nft_then_mark(nft, MARK);
+    nft_if_protocol(inbound(nft, ruleset), IPPROTO_ICMP);
+    nft_then_mark(nft, MARK);
+    nft_if_protocol(inbound(nft, ruleset), IPPROTO_ICMPV6);
+    nft_then_mark(nft, MARK);
+}
+
+/* Multicast listeners, routers and neighbours: what a link needs for IP to work on it. */
+static void settle_discovery(struct nft *nft, const struct ruleset *ruleset,
+                             void (*then)(struct nft *))
+{
+    nft_if_icmpv6_type(workload(nft, ruleset), MLD_LISTENER_QUERY, ND_NEIGHBOR_ADVERT);
+    then(nft);
+    nft_if_icmpv6_type(workload(nft, ruleset), MLDV2_LISTENER_REPORT, MLDV2_LISTENER_REPORT);
+    then(nft);
+    nft_if_protocol(workload(nft, ruleset), IPPROTO_IGMP);
+    then(nft);
 }
 
 static void capture_dns(struct nft *nft, const struct ruleset *ruleset)
@@ -209,34 +239,16 @@ static void fence_namespace(struct nft *nft, const struct ruleset *ruleset)
     /* What is left is the kernel's: the last packets of closed sockets, and neighbour discovery. */
     nft_if_marked(nft, MARK);
     nft_then_accept(nft);
-    nft_if_protocol(nft, IPPROTO_ICMP);
-    nft_then_accept(nft);
-    nft_if_protocol(nft, IPPROTO_ICMPV6);
-    nft_then_accept(nft);
+    settle_discovery(nft, ruleset, nft_then_accept);
 
-    nft_add_chain(nft, "inbound", NFT_CHAIN_OPEN, NF_INET_LOCAL_IN, FENCE_PRIORITY);
-    mark_inbound(nft);
+    mark_inbound(nft, ruleset, NF_INET_LOCAL_IN);
 
     nft_add_chain(nft, "forwarded", NFT_CHAIN_CLOSED, NF_INET_FORWARD, FENCE_PRIORITY);
     log_and_reject(nft, ruleset, if_workload);
 }
 
-/* Multicast listeners, routers and neighbours: what a link needs for IPv6 to work on it. */
-static void settle_discovery(struct nft *nft, const struct ruleset *ruleset,
-                             void (*then)(struct nft *))
-{
-    nft_if_icmpv6_type(workload(nft, ruleset), MLD_LISTENER_QUERY, ND_NEIGHBOR_ADVERT);
-    then(nft);
-    nft_if_icmpv6_type(workload(nft, ruleset), MLDV2_LISTENER_REPORT, MLDV2_LISTENER_REPORT);
-    then(nft);
-    nft_if_protocol(workload(nft, ruleset), IPPROTO_IGMP);
-    then(nft);
-}
-
 static void fence_host_from_guests(struct nft *nft, const struct ruleset *ruleset)
 {
-    static const uint8_t icmps[] = {IPPROTO_ICMP, IPPROTO_ICMPV6};
-
     nft_add_chain(nft, "to_host", NFT_CHAIN_OPEN, NF_INET_LOCAL_IN, FENCE_PRIORITY);
     accept_port(workload(nft, ruleset), IPPROTO_TCP, ruleset->transparent_port);
     accept_port(workload(nft, ruleset), IPPROTO_UDP, ruleset->dns_udp_port);
@@ -246,16 +258,34 @@ static void fence_host_from_guests(struct nft *nft, const struct ruleset *rulese
     accept_port(workload(nft, ruleset), IPPROTO_UDP, DHCPV6_SERVER_PORT);
     settle_discovery(nft, ruleset, nft_then_accept);
     accept_replies(nft, ruleset);
-    for (size_t i = 0; i < ARRAY_SIZE(icmps); i++) {
-        nft_if_reply(workload(nft, ruleset));
-        nft_if_protocol(nft, icmps[i]);
-        nft_then_accept(nft);
-    }
     log_and_reject(nft, ruleset, if_workload);
+}
+
+/*
+ * Whatever this machine answers, or rejects, goes to the source address, and an ICMP error quotes
+ * the packet. One such error, about IPv6's hop-by-hop options, is sent before any rule sees its
+ * cause.
+ */
+static void stop_forged_sources(struct nft *nft, const struct ruleset *ruleset)
+{
+    nft_add_chain(nft, "forged", NFT_CHAIN_OPEN, NF_INET_PRE_ROUTING, FORGERY_PRIORITY);
+    nft_if_to(workload(nft, ruleset),
+              &(struct prefix){{{0xff, 0x02}}, 16}); /* from ::, for a new address */
+    nft_if_icmpv6_type(nft, MLD_LISTENER_QUERY, MLDV2_LISTENER_REPORT);
+    nft_then_accept(nft);
+    nft_if_source_is_elsewhere(workload(nft, ruleset));
+    nft_then_log(nft, ruleset->log_group);
+    nft_if_source_is_elsewhere(workload(nft, ruleset));
+    nft_then_drop(nft);
+
+    nft_add_chain(nft, "quoted", NFT_CHAIN_OPEN, NF_INET_LOCAL_OUT, FENCE_PRIORITY);
+    nft_if_icmpv6_type(nft, ICMP6_PARAM_PROB, ICMP6_PARAM_PROB);
+    nft_then_drop(nft);
 }
 
 static void fence_interface(struct nft *nft, const struct ruleset *ruleset)
 {
+    stop_forged_sources(nft, ruleset);
     nft_add_chain(nft, "capture", NFT_CHAIN_NAT, NF_INET_PRE_ROUTING, CAPTURE_PRIORITY);
     capture_dns(nft, ruleset);
     for (size_t i = 0; i < ruleset->proxy_address_count; i++) {
@@ -272,9 +302,7 @@ static void fence_interface(struct nft *nft, const struct ruleset *ruleset)
     accept_replies(nft, ruleset);
     log_and_reject(nft, ruleset, if_workload);
 
-    nft_add_chain(nft, "inbound", NFT_CHAIN_OPEN, NF_INET_POST_ROUTING, FENCE_PRIORITY);
-    nft_if_out_by(nft, ruleset->interface);
-    mark_inbound(nft);
+    mark_inbound(nft, ruleset, NF_INET_POST_ROUTING);
 }
 
 void ruleset_build(struct nft *nft, const struct ruleset *ruleset, const struct policy *policy)

@@ -23,8 +23,9 @@ enum {
 struct ruleset {
     enum ruleset_kind kind;
     char interface[IF_NAMESIZE]; /* empty but for RULESET_INTERFACE */
-    uid_t gate_uid;              /* RULESET_SHARED */
-    uint16_t dns_udp_port;       /* 0 rejects DNS instead of capturing it */
+    unsigned interface_index;
+    uid_t gate_uid;        /* RULESET_SHARED */
+    uint16_t dns_udp_port; /* 0 rejects DNS instead of capturing it */
     uint16_t dns_tcp_port;
     uint16_t transparent_port;
     uint16_t log_group;

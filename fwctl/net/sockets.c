@@ -73,11 +73,11 @@ static bool listen_on(struct descriptors *descriptors, enum gate_descriptor kind
 }
 
 bool sockets_listen_at(struct descriptors *descriptors, enum gate_descriptor kind,
-                       const struct endpoint *endpoint, struct error *error)
+                       const char *interface, const struct endpoint *endpoint, struct error *error)
 {
     struct endpoint bound = *endpoint;
 
-    return listen_on(descriptors, kind, "", &bound, error);
+    return listen_on(descriptors, kind, interface, &bound, error);
 }
 
 bool sockets_listen(struct descriptors *descriptors, enum gate_descriptor kind,
@@ -98,10 +98,19 @@ bool sockets_listen(struct descriptors *descriptors, enum gate_descriptor kind,
             *port = endpoint.port;
             return true;
         }
+        fd_close(&descriptors->fds[--descriptors->count]);
         if (*port != 0 || error->code != EADDRINUSE || tries == PORT_TRIES)
             return false;
-        fd_close(&descriptors->fds[--descriptors->count]);
     }
+}
+
+bool sockets_listen_or_move(struct descriptors *descriptors, enum gate_descriptor kind,
+                            const char *interface, uint16_t *port, struct error *error)
+{
+    if (sockets_listen(descriptors, kind, interface, port, error))
+        return true;
+    *port = 0;
+    return error->code == EADDRINUSE && sockets_listen(descriptors, kind, interface, port, error);
 }
 
 /* With a threshold of one, a notice is sent at once, not up to a second later. */

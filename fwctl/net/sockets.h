@@ -17,7 +17,7 @@ bool descriptors_add(struct descriptors *descriptors, enum gate_descriptor kind,
 void descriptors_close(struct descriptors *descriptors);
 
 bool sockets_listen_at(struct descriptors *descriptors, enum gate_descriptor kind,
-                       const struct endpoint *endpoint, struct error *error);
+                       const char *interface, const struct endpoint *endpoint, struct error *error);
 
 /*
  * Listens on one port in both families, or in IPv4 alone where IPv6 is off: on loopback, or on
@@ -25,6 +25,10 @@ bool sockets_listen_at(struct descriptors *descriptors, enum gate_descriptor kin
  */
 bool sockets_listen(struct descriptors *descriptors, enum gate_descriptor kind,
                     const char *interface, uint16_t *port, struct error *error);
+
+/* The same, but if `*port` is taken, it picks another. */
+bool sockets_listen_or_move(struct descriptors *descriptors, enum gate_descriptor kind,
+                            const char *interface, uint16_t *port, struct error *error);
 
 /* Subscribes to an NFLOG group that is free, and says which. */
 bool sockets_watch_drops(struct descriptors *descriptors, uint16_t *group, struct error *error);

@@ -298,8 +298,8 @@ def test_an_invalid_policy_neither_starts_a_fence_nor_ends_one(fence, host):
     assert passes(fence, ALLOWED.name) == EVERYWHERE
 
 
-def test_a_busy_proxy_port_is_named_and_is_not_readiness(fence, host):
+def test_a_busy_port_for_listen_is_named_and_is_not_readiness(fence, host):
     with host.listen(*fence.proxy):
-        refused = fence.control(*fence.command())
+        refused = fence.control(*fence.command("--listen", "127.0.0.1:3128"))
     assert refused.status == 1 and "3128" in refused.stderr, refused
     assert not fence.is_serving()

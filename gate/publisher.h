@@ -1,0 +1,11 @@
+/*
+ * Carries connections from ports on the host's loopback to the same ports on the sandbox's. It is a
+ * process of its own, as confined as the gate, in the sandbox's network but out of the workload's
+ * sight.
+ */
+#pragma once
+
+#include "base/error.h"
+
+/* Call it in a new child that has entered the network. It sends GATE_CONFINED or GATE_FAILED. */
+int publisher_main(int channel, const int *listeners, size_t count);
