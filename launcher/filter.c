@@ -1,98 +1,86 @@
-/* A denylist of the system calls that reach past the namespaces. */
+/* Loads the standing layers of the filter, and on top of them the policy's own denials. */
 #include "launcher/filter.h"
 
 #include <errno.h>
-#include <sched.h>
-#include <seccomp.h>
-#include <stdint.h>
-#include <string.h>
-#include <sys/ioctl.h>
-#include <sys/socket.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
 
-/* A call is refused when `argument & mask` is `value`; with no mask, always. */
-static const struct refusal {
-    int call;
-    int error;
-    unsigned argument;
-    uint32_t mask, value;
-} refusals[] = {
-    /* They type into a terminal. The kernel reads only the low 32 bits of the request. */
-    {SCMP_SYS(ioctl), EPERM, 1, UINT32_MAX, TIOCSTI},
-    {SCMP_SYS(ioctl), EPERM, 1, UINT32_MAX, TIOCLINUX},
-    /* A ring opens sockets without passing this filter. */
-    {SCMP_SYS(io_uring_setup), ENOSYS, 0, 0, 0},
-    {SCMP_SYS(io_uring_enter), ENOSYS, 0, 0, 0},
-    {SCMP_SYS(io_uring_register), ENOSYS, 0, 0, 0},
-    /* The session keyring is inherited, and request_key starts a helper on the host. */
-    {SCMP_SYS(add_key), ENOSYS, 0, 0, 0},
-    {SCMP_SYS(keyctl), ENOSYS, 0, 0, 0},
-    {SCMP_SYS(request_key), ENOSYS, 0, 0, 0},
-    /* The host's kernel log. */
-    {SCMP_SYS(syslog), EPERM, 0, 0, 0},
-    /*
-     * A path is pinned only in the mount namespace that pins it, and a user namespace would let the
-     * workload make another. clone3's flags cannot be read here; on ENOSYS, callers use clone.
-     */
-    {SCMP_SYS(unshare), EPERM, 0, CLONE_NEWUSER, CLONE_NEWUSER},
-    {SCMP_SYS(clone), EPERM, 0, CLONE_NEWUSER, CLONE_NEWUSER},
-    {SCMP_SYS(clone3), ENOSYS, 0, 0, 0},
+#include "launcher/filter_private.h"
+
+/* What the launcher does under the filter, before and beside the workload. */
+static const struct need {
+    const char *purpose;
+    const char *calls[6];
+} needs[] = {
+    {"set limits", {"prlimit64"}},
+    {"report", {"sendmsg", "recvmsg"}},
+    {"close descriptors", {"close", "close_range"}},
+    {"start the command", {"clone", "execve", "setpgid", "getpid", "ioctl"}},
+    {"pass signals on", {"rt_sigaction", "rt_sigprocmask", "rt_sigtimedwait", "kill"}},
+    {"wait for the command", {"wait4", "exit_group"}},
 };
 
-/* The families that a network namespace is known to contain; vsock, for one, ignores it. */
-static bool is_contained(unsigned family)
+static bool check_denials(const struct strings *denied, struct error *error)
 {
-    return family == AF_UNIX || family == AF_INET || family == AF_INET6 || family == AF_NETLINK;
+    for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
+        for (size_t j = 0; j < ARRAY_SIZE(needs[i].calls) && needs[i].calls[j]; j++)
+            if (strings_contain(denied, needs[i].calls[j]))
+                return error_set(error,
+                                 "process.deny_syscalls: cannot deny %s, which fwctl needs under "
+                                 "the same filter to %s; remove it from the list",
+                                 needs[i].calls[j], needs[i].purpose);
+    return true;
+}
+
+static void release(scmp_filter_ctx *filter)
+{
+    seccomp_release(*filter);
 }
 
 /* These return 0 or a negative errno, as libseccomp does. */
-static int refuse_families(scmp_filter_ctx filter, int call)
+static int load(scmp_filter_ctx filter)
 {
-    uint32_t action = SCMP_ACT_ERRNO(EAFNOSUPPORT);
-    int result = seccomp_rule_add(filter, action, call, 1, SCMP_A0(SCMP_CMP_GT, AF_NETLINK, 0));
+    /* Otherwise whatever the kernel says becomes ECANCELED. */
+    int result = seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1);
 
-    for (unsigned family = 0; result == 0 && family < AF_NETLINK; family++)
-        if (!is_contained(family))
-            result = seccomp_rule_add(filter, action, call, 1, SCMP_A0(SCMP_CMP_EQ, family, 0));
-    return result;
+    return result == 0 ? seccomp_load(filter) : result;
 }
 
-static int refuse(scmp_filter_ctx filter, const struct refusal *refusal)
+static int load_layer(enum filter_layer layer, bool nested)
 {
-    struct scmp_arg_cmp test = {refusal->argument, SCMP_CMP_MASKED_EQ, refusal->mask,
-                                refusal->value};
+    const struct sock_fprog *program = &filter_programs[nested][layer];
+    CLEANUP(release) scmp_filter_ctx filter = NULL;
+    int result;
 
-    return seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(refusal->error), refusal->call,
-                                  refusal->mask != 0, &test);
+    if (program->len > 0)
+        return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program) == 0 ? 0 : -errno;
+    result = filter_build(&filter, layer, nested);
+    return result == 0 ? load(filter) : result;
 }
 
-/* 32-bit programs get the same rules. Under any other ABI, no call works. */
-static int add_architectures(scmp_filter_ctx filter)
+static int load_denials(const struct strings *denied)
 {
-    int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));
+    CLEANUP(release) scmp_filter_ctx filter = NULL;
+    int result = filter_begin(&filter, SCMP_ACT_ALLOW);
 
-    if (result == 0 && seccomp_arch_native() == SCMP_ARCH_X86_64)
-        result = seccomp_arch_add(filter, SCMP_ARCH_X86);
-    if (result == 0 && seccomp_arch_native() == SCMP_ARCH_AARCH64)
-        result = seccomp_arch_add(filter, SCMP_ARCH_ARM);
-    return result;
+    for (size_t i = 0; result == 0 && i < denied->count; i++)
+        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM),
+                                  seccomp_syscall_resolve_name(denied->items[i]), 0);
+    return result == 0 ? load(filter) : result;
 }
 
 bool filter_apply(const struct process_policy *policy, struct error *error)
 {
-    if (policy->nested || policy->deny_syscalls.count)
-        return error_set(error, "this build cannot enforce that key");
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    int result = filter ? add_architectures(filter) : -ENOMEM;
+    int result;
 
-    for (size_t i = 0; result == 0 && i < ARRAY_SIZE(refusals); i++)
-        result = refuse(filter, &refusals[i]);
-    if (result == 0)
-        result = refuse_families(filter, SCMP_SYS(socket));
-    if (result == 0)
-        result = refuse_families(filter, SCMP_SYS(socketpair));
-    if (result == 0)
-        result = seccomp_load(filter);
-    seccomp_release(filter);
+    if (!check_denials(&policy->deny_syscalls, error))
+        return false;
+    result = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 ? 0 : -errno;
+    for (enum filter_layer layer = 0; result == 0 && layer < FILTER_LAYERS; layer++)
+        result = load_layer(layer, policy->nested);
+    /* Last, since the newest program's errno wins, and since it may deny loading another. */
+    if (result == 0 && policy->deny_syscalls.count > 0)
+        result = load_denials(&policy->deny_syscalls);
     errno = -result;
     return result == 0 || error_errno(error, "cannot apply the system call filter");
 }

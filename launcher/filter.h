@@ -2,5 +2,8 @@
 
 #include "policies/policy.h"
 
-/* Applies the system call filter to this process and all that it starts. */
+/*
+ * Applies the system call filter to this thread and all that it starts, and sets no_new_privs. It
+ * relies on no namespace. It fails if the policy denies a call that the launcher has yet to make.
+ */
 bool filter_apply(const struct process_policy *policy, struct error *error);
