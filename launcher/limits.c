@@ -1,39 +1,184 @@
+/*
+ * Decides how each limit is kept, and reports on them. Memory and CPUs need a cgroup. Processes are
+ * counted by a cgroup where there is one, and otherwise by RLIMIT_NPROC, which costs nothing to set
+ * up. That does not bind the host's root, whose plain run is thus the only one to make a cgroup.
+ */
 #include "launcher/limits.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/clock.h"
 #include "base/json.h"
+#include "launcher/cgroup_readings.h"
+#include "launcher/init.h"
+#include "launcher/notice.h"
+#include "launcher/rlimit.h"
+
+enum {
+    DEFAULT_PIDS = 4096,
+    /* The kernel counts init, but the user's number is for the workload alone. */
+    INIT_PIDS = 1,
+};
 
 struct limits {
     const struct launch *launch;
+    const struct limits_policy *policy;
+    struct cgroup cgroup;
+    bool nproc_binds;
+    uint64_t admitted_at;
 };
 
-struct limits *limits_create(const struct launch *launch, UNUSED struct strings *leftovers,
+/* The first key that only a cgroup can keep, or NULL. */
+static const char *key_needing_cgroup(const struct limits *limits)
+{
+    if (limits->policy->memory)
+        return "memory";
+    if (limits->policy->millicpus)
+        return "cpus";
+    return limits->policy->pids && !limits->nproc_binds ? "pids" : NULL;
+}
+
+static bool refuse(const char *key, struct error *error)
+{
+    error_wrap(error, "limits.%s needs a cgroup", key);
+    return error_advise(error, "run fwctl as root with /sys/fs/cgroup writable, in a systemd "
+                               "login session, or in a cgroup that is delegated to you");
+}
+
+static unsigned required_controllers(const struct limits *limits)
+{
+    const struct limits_policy *policy = limits->policy;
+    unsigned required = (policy->memory ? CGROUP_BIT(CGROUP_MEMORY) : 0) |
+                        (policy->millicpus ? CGROUP_BIT(CGROUP_CPU) : 0);
+
+    if (policy->pids && !limits->nproc_binds)
+        return required | CGROUP_BIT(CGROUP_PIDS);
+    /* For a limit that the user set it is worth a try: only a cgroup tells when it was reached. */
+    if (!required && (policy->pids || !limits->nproc_binds))
+        return CGROUP_BIT(CGROUP_PIDS);
+    return required;
+}
+
+struct limits *limits_create(const struct launch *launch, struct strings *leftovers,
                              struct error *error)
 {
     struct limits *limits = calloc(1, sizeof(*limits));
+    struct error reason = {0};
+    unsigned required;
 
-    if (!limits)
+    if (!limits) {
         error_no_memory(error);
-    else
-        limits->launch = launch;
-    return limits;
+        return NULL;
+    }
+    limits->launch = launch;
+    limits->policy = &launch->policy->limits;
+    limits->nproc_binds = rlimit_binds_processes();
+    required = required_controllers(limits);
+    if (!required || cgroup_plan(&limits->cgroup, launch->id, required, leftovers, &reason))
+        return limits;
+    cgroup_remove(&limits->cgroup);
+    if (!key_needing_cgroup(limits))
+        return limits;
+    *error = reason;
+    refuse(key_needing_cgroup(limits), error);
+    limits_free(limits);
+    return NULL;
 }
 
-bool limits_admit(UNUSED struct limits *limits, UNUSED pid_t init, UNUSED struct error *error)
+bool limits_admit(struct limits *limits, pid_t init, struct error *error)
 {
+    struct limits_policy values = *limits->policy;
+    struct error reason = {0};
+
+    limits->admitted_at = clock_now();
+    values.pids = (values.pids ? values.pids : DEFAULT_PIDS) + INIT_PIDS;
+    if (!cgroup_build(&limits->cgroup, &values, init, &reason)) {
+        if (key_needing_cgroup(limits)) {
+            *error = reason;
+            return refuse(key_needing_cgroup(limits), error);
+        }
+        /* What was made may hold init, and is removed at the end. */
+        limits->cgroup.controllers = 0;
+    }
+    return cgroup_folder(&limits->cgroup, CGROUP_PIDS) || !limits->nproc_binds ||
+           rlimit_cap_processes(init, values.pids, error);
+}
+
+/* Without a user namespace, RLIMIT_NPROC would count the user's processes all over the host. */
+static bool check_without_sandbox(const struct limits_policy *policy, struct error *error)
+{
+    const struct {
+        const char *key;
+        uint64_t value;
+    } keys[] = {{"memory", policy->memory},
+                {"cpus", policy->millicpus},
+                {"pids", policy->pids},
+                {"disk", policy->disk}};
+
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+        if (keys[i].value)
+            return error_set(error,
+                             "`up` cannot enforce limits.%s; set that limit on the container "
+                             "instead, or use `fwctl run`",
+                             keys[i].key);
     return true;
 }
 
-bool limits_apply(UNUSED const struct limits *limits, const struct limits_policy *policy,
+bool limits_apply(const struct limits *limits, const struct limits_policy *policy,
                   struct error *error)
 {
-    return !(policy->memory || policy->millicpus || policy->pids || policy->file_size ||
-             policy->open_files || policy->cpu_time_ms) ||
-           error_set(error, "this build cannot enforce that limit");
+    return (limits || check_without_sandbox(policy, error)) && rlimit_apply(0, policy, error);
 }
 
-void limits_describe(UNUSED const struct limits *limits, UNUSED struct cursor status,
-                     UNUSED struct buffer *json)
+static void describe_cgroup(const struct cgroup *cgroup, struct buffer *json)
 {
+    const struct cgroup_folder *cpu = cgroup_folder(cgroup, CGROUP_CPU);
+    uint64_t memory, value;
+
+    if (cgroup->controllers)
+        json_add_number(json, "cgroup_version",
+                        cgroup->folders[__builtin_ctz(cgroup->controllers)].is_v2 ? 2 : 1);
+    if (cgroup_reading(cgroup, READING_MEMORY_LIMIT, &memory)) {
+        json_add_number(json, "memory_bytes", memory);
+        if (cgroup_reading(cgroup, READING_SWAP_LIMIT, &value))
+            json_add_number(json, "memory_and_swap_bytes", memory + value);
+        else if (cgroup_reading(cgroup, READING_COMBINED_LIMIT, &value))
+            json_add_number(json, "memory_and_swap_bytes", value);
+    }
+    if (cpu && cgroup_read_millicpus(cpu, &value))
+        json_add_number(json, "millicpus", value);
+}
+
+static void describe_pids(const struct limits *limits, struct cursor status, struct buffer *json)
+{
+    uint64_t value;
+    bool by_cgroup = cgroup_reading(&limits->cgroup, READING_PIDS_LIMIT, &value);
+
+    if (!by_cgroup && !(limits->nproc_binds && rlimit_read(status, "Max processes", true, &value)))
+        return;
+    json_add_number(json, "pids", value - MIN(value, INIT_PIDS));
+    json_add_string(json, "pids_by", by_cgroup ? "cgroup" : "rlimit");
+}
+
+void limits_describe(const struct limits *limits, struct cursor status, struct buffer *json)
+{
+    uint64_t value;
+
+    json_open_object(json, "resources");
+    if (limits) {
+        describe_cgroup(&limits->cgroup, json);
+        describe_pids(limits, status, json);
+    }
+    if (rlimit_read(status, "Max file size", true, &value))
+        json_add_number(json, "file_size_bytes", value);
+    if (rlimit_read(status, "Max open files", true, &value))
+        json_add_number(json, "open_files", value);
+    if (rlimit_read(status, "Max cpu time", false, &value))
+        json_add_number(json, "cpu_time_ms", value * 1000);
+    if (rlimit_read(status, "Max core file size", true, &value))
+        json_add_bool(json, "core_dumps", value > 1);
+    json_close_object(json);
 }
 
 static uint64_t milliseconds(struct timeval time)
@@ -41,17 +186,102 @@ static uint64_t milliseconds(struct timeval time)
     return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_usec / 1000;
 }
 
-void limits_finish(UNUSED struct limits *limits, UNUSED int exit_code, const struct rusage *usage,
+/* Returns the CPU time, or 0 if it is not known. */
+static uint64_t add_usage(const struct cgroup *cgroup, const struct rusage *usage,
+                          struct buffer *json)
+{
+    uint64_t cpu_ms = usage ? milliseconds(usage->ru_utime) + milliseconds(usage->ru_stime) : 0;
+    uint64_t peak = usage ? (uint64_t)usage->ru_maxrss * 1024 : 0;
+    uint64_t dirtied = usage ? (uint64_t)usage->ru_oublock * 512 : 0, written = 0;
+
+    if (cgroup_read_cpu_ms(cgroup, &cpu_ms) || usage)
+        json_add_number(json, "cpu_ms", cpu_ms);
+    if (cgroup_reading(cgroup, READING_PEAK_MEMORY, &peak) || usage)
+        json_add_number(json, "peak_memory_bytes", peak);
+    /* A cgroup counts a page only once it has been written back. */
+    if (cgroup_read_bytes_written(cgroup, &written) || usage)
+        json_add_number(json, "bytes_written", MAX(written, dirtied));
+    return cpu_ms;
+}
+
+static bool report_memory(const struct limits *limits, int exit_code)
+{
+    uint64_t kills;
+
+    if (!cgroup_reading(&limits->cgroup, READING_MEMORY_KILLS, &kills) || kills == 0)
+        return false;
+    notice_printf(
+        limits->launch, "%s limits.memory (%g MiB): the kernel killed %" PRIu64 " %s",
+        exit_code == EXIT_SIGNALLED + SIGKILL ? "the command was ended by" : "the sandbox reached",
+        (double)limits->policy->memory / (1 << 20), kills, kills == 1 ? "process" : "processes");
+    return true;
+}
+
+static bool report_pids(const struct limits *limits)
+{
+    uint64_t refused, most;
+
+    if (!cgroup_reading(&limits->cgroup, READING_REFUSED_FORKS, &refused) || refused == 0 ||
+        !cgroup_reading(&limits->cgroup, READING_PIDS_LIMIT, &most))
+        return false;
+    notice_printf(limits->launch,
+                  "the sandbox reached limits.pids (%" PRIu64 "): %" PRIu64 " %s could not start",
+                  most - MIN(most, INIT_PIDS), refused,
+                  refused == 1 ? "process or thread" : "processes or threads");
+    return true;
+}
+
+/*
+ * The kernel keeps no count for an rlimit, so the status has to tell. It samples CPU time at each
+ * tick, which can run ahead of the exact figure: hence the margin.
+ */
+static const char *report_rlimit(const struct limits *limits, int exit_code, uint64_t cpu_ms)
+{
+    uint64_t seconds = rlimit_cpu_seconds(limits->policy);
+    int number = exit_code - EXIT_SIGNALLED;
+
+    if (limits->policy->file_size && number == SIGXFSZ) {
+        notice_printf(limits->launch,
+                      "the command was ended by limits.file_size (%" PRIu64 " bytes)",
+                      limits->policy->file_size);
+        return "file_size";
+    }
+    if (seconds && ((number == SIGXCPU && cpu_ms / 500 >= seconds) ||
+                    (number == SIGKILL && cpu_ms / 1000 >= seconds))) {
+        notice_printf(limits->launch, "the command was ended by limits.cpu_time (%" PRIu64 " s)",
+                      seconds);
+        return "cpu_time";
+    }
+    return NULL;
+}
+
+/* The launcher tells the user. A workload may exit with the same status by itself. */
+static bool timed_out(const struct limits *limits, int exit_code)
+{
+    return exit_code == EXIT_TIMED_OUT && limits->policy->timeout_ms &&
+           clock_now() - limits->admitted_at >= limits->policy->timeout_ms;
+}
+
+void limits_finish(struct limits *limits, int exit_code, const struct rusage *usage,
                    struct buffer *json)
 {
-    if (!usage)
-        return;
-    json_add_number(json, "cpu_ms", milliseconds(usage->ru_utime) + milliseconds(usage->ru_stime));
-    json_add_number(json, "peak_memory_bytes", (uint64_t)usage->ru_maxrss * 1024);
-    json_add_number(json, "bytes_written", (uint64_t)usage->ru_oublock * 512);
+    uint64_t cpu_ms = add_usage(&limits->cgroup, usage, json);
+    bool pids = report_pids(limits), memory = report_memory(limits, exit_code);
+    const char *limit = NULL;
+
+    /* The one that ended the run comes before one that was only reached. */
+    if (timed_out(limits, exit_code))
+        limit = "timeout";
+    else if (!memory || exit_code != EXIT_SIGNALLED + SIGKILL)
+        limit = report_rlimit(limits, exit_code, cpu_ms);
+    if (!limit && (memory || pids))
+        limit = memory ? "memory" : "pids";
+    if (limit)
+        json_add_string(json, "limit", limit);
 }
 
 void limits_free(struct limits *limits)
 {
+    cgroup_remove(&limits->cgroup);
     free(limits);
 }
