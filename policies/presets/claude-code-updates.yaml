@@ -1,0 +1,4 @@
+# Claude Code's installer and new versions
+network:
+  allow:
+    - downloads.claude.ai:443  # releases

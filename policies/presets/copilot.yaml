@@ -1,0 +1,16 @@
+# GitHub's Copilot CLI: its API, login, token and a kept home
+network:
+  allow:
+    - api.githubcopilot.com:443             # uploads: the model's API
+    - api.individual.githubcopilot.com:443  # uploads: the model's API, on a personal plan
+    - api.business.githubcopilot.com:443    # uploads: the model's API, on a Business plan
+    - api.enterprise.githubcopilot.com:443  # uploads: the model's API, on an Enterprise plan
+    - github.com:443                        # uploads: login
+    - api.github.com:443                    # uploads: the account and its plan
+# Login needs no port: it prints a code to type into the browser.
+filesystem:
+  home: copilot
+process:
+  env:
+    # It reads GH_TOKEN and GITHUB_TOKEN too, but those are usually meant for more than Copilot.
+    pass: [COPILOT_GITHUB_TOKEN]

@@ -1,0 +1,13 @@
+# Google's Gemini CLI: its API, login, variables and a kept home
+network:
+  allow:
+    - generativelanguage.googleapis.com:443  # uploads: the model's API, with a key
+    - cloudcode-pa.googleapis.com:443        # uploads: the model's API, with a Google account
+    - oauth2.googleapis.com:443              # login, and renewal of its token
+filesystem:
+  home: gemini
+process:
+  env:
+    pass: [GEMINI_API_KEY, GEMINI_MODEL, GOOGLE_API_KEY, GOOGLE_CLOUD_PROJECT]
+    # Login then needs no port: it prints an address to open, and takes the code that is pasted back.
+    set: {NO_BROWSER: "true"}

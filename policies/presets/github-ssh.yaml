@@ -1,0 +1,4 @@
+# GitHub over SSH
+network:
+  allow:
+    - github.com:22  # uploads: git

@@ -1,0 +1,4 @@
+# GitLab.com over SSH
+network:
+  allow:
+    - gitlab.com:22  # uploads: git
