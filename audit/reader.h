@@ -1,0 +1,44 @@
+/* Reads a log a record at a time, in bounded memory: its rotated files first, oldest to latest. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/cursor.h"
+#include "base/error.h"
+
+/* Valid until the next call on the reader. */
+struct record {
+    const char *file;
+    uint64_t line_number;
+    struct cursor line; /* without its newline */
+    const json_t *json; /* NULL if the line is not a JSON object, is too long, or was cut short */
+};
+
+enum reading {
+    READING_RECORD,
+    READING_END, /* for now: the file may grow or be rotated, and a later call goes on from here */
+    READING_FAILED,
+};
+
+struct reader *reader_open(const char *path, struct error *error);
+enum reading reader_next(struct reader *reader, struct record *record, struct error *error);
+
+/* The same, but it passes over the lines that lack `text` without the cost of parsing them. */
+enum reading reader_find(struct reader *reader, const char *text, struct record *record,
+                         struct error *error);
+
+/* After READING_END: true if the log stops in the middle of a line, which `record` then gives. */
+bool reader_fragment(const struct reader *reader, struct record *record);
+
+/* From 0 to 100. */
+unsigned reader_percent(const struct reader *reader);
+
+/* Takes a pointer to it, for CLEANUP; NULL is harmless. */
+void reader_close(struct reader **reader);
+
+/* A member, or "" and 0 if it is absent or of another type. */
+const char *record_text(const struct record *record, const char *key);
+uint64_t record_number(const struct record *record, const char *key);
+
+/* Whether it is an `event` record. */
+bool record_is(const struct record *record, const char *event);
