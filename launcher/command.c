@@ -1,5 +1,6 @@
 #include "launcher/command.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -110,6 +111,50 @@ bool command_find(struct command *command, char *const *arguments, const char *s
         if (!add_interpreters(command, command->programs.items[i], search_path))
             return error_no_memory(error);
     return true;
+}
+
+static bool read_at(int fd, void *data, size_t size, uint64_t offset)
+{
+    return pread(fd, data, size, (off_t)offset) == (ssize_t)size;
+}
+
+union elf_header {
+    Elf32_Ehdr narrow;
+    Elf64_Ehdr wide;
+};
+
+/* elf(5). False past the last program header. */
+static bool read_segment(int fd, const union elf_header *header, size_t index, Elf64_Phdr *segment)
+{
+    Elf32_Phdr narrow;
+
+    if (header->wide.e_ident[EI_CLASS] == ELFCLASS64)
+        return index < header->wide.e_phnum &&
+               read_at(fd, segment, sizeof(*segment),
+                       header->wide.e_phoff + index * sizeof(*segment));
+    if (index >= header->narrow.e_phnum ||
+        !read_at(fd, &narrow, sizeof(narrow), header->narrow.e_phoff + index * sizeof(narrow)))
+        return false;
+    *segment = (Elf64_Phdr){
+        .p_type = narrow.p_type, .p_offset = narrow.p_offset, .p_filesz = narrow.p_filesz};
+    return true;
+}
+
+bool command_find_loader(const char *program, char loader[PATH_MAX])
+{
+    AUTO_CLOSE int fd = open(program, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    union elf_header header;
+    Elf64_Phdr segment;
+
+    if (fd < 0 || !read_at(fd, &header, sizeof(header), 0) ||
+        memcmp(header.wide.e_ident, ELFMAG, SELFMAG) != 0)
+        return false;
+    for (size_t i = 0; read_segment(fd, &header, i, &segment); i++)
+        if (segment.p_type == PT_INTERP)
+            return segment.p_filesz > 1 && segment.p_filesz <= PATH_MAX &&
+                   read_at(fd, loader, segment.p_filesz, segment.p_offset) &&
+                   loader[segment.p_filesz - 1] == '\0';
+    return false;
 }
 
 int command_execute(const struct command *command, char **environment, struct error *error)

@@ -1,6 +1,8 @@
 /* Finding COMMAND and its interpreters on the host, as exec will find them inside. */
 #pragma once
 
+#include <limits.h>
+
 #include "base/error.h"
 #include "base/list.h"
 
@@ -14,6 +16,9 @@ struct command {
 /* A command that is not found is no error here: it is reported when it is to be run. */
 bool command_find(struct command *command, char *const *arguments, const char *search_path,
                   struct error *error);
+
+/* The dynamic loader that an ELF program names. False if it names none. */
+bool command_find_loader(const char *program, char loader[PATH_MAX]);
 
 /* Returns only on failure, with the reason and the status to exit with. */
 int command_execute(const struct command *command, char **environment, struct error *error);

@@ -100,3 +100,24 @@ bool environment_build(struct strings *environment, char *const *caller, const c
             return false;
     return environment_put(environment, "FWCTL_DENIALS=" LAUNCHER_DENIALS_PATH);
 }
+
+/* Whether `entry` is "$NAME" or "${NAME}", and nothing more, for this variable. */
+static bool is_variable_of(const char *entry, const char *variable)
+{
+    struct cursor name = cursor_from_string(entry);
+
+    return cursor_skip_prefix(&name, "$") &&
+           (!cursor_skip_prefix(&name, "{") || cursor_skip_suffix(&name, "}")) &&
+           name.length == strcspn(variable, "=") && memcmp(name.data, variable, name.length) == 0;
+}
+
+bool environment_pass_sockets(struct strings *environment, char *const *caller,
+                              const struct strings *sockets)
+{
+    for (; caller && *caller; caller++)
+        for (size_t i = 0; i < sockets->count; i++)
+            if (strchr(*caller, '=') && is_variable_of(sockets->items[i], *caller) &&
+                !find(environment, *caller) && !strings_add(environment, *caller))
+                return false;
+    return true;
+}

@@ -7,6 +7,10 @@
 bool environment_build(struct strings *environment, char *const *caller, const char *home,
                        const struct process_policy *policy);
 
+/* Adds the variable behind each of `sockets` that is written as $NAME, unless it is set already. */
+bool environment_pass_sockets(struct strings *environment, char *const *caller,
+                              const struct strings *sockets);
+
 /* Adds a variable, or replaces the one of that name. */
 bool environment_put(struct strings *environment, const char *assignment);
 

@@ -26,17 +26,24 @@ static bool holds_home(struct view *view, const char *path)
            (view->host_home && path_is_within(view->host_home, path));
 }
 
-static bool add_workspace(struct view *view, struct error *error)
+static enum mount_kind workspace_kind(enum workspace_mode mode)
+{
+    return mode == WORKSPACE_READ      ? MOUNT_READ
+           : mode == WORKSPACE_OVERLAY ? MOUNT_OVERLAY
+                                       : MOUNT_WRITE;
+}
+
+static bool add_workspace(struct view *view, enum mount_kind kind, struct error *error)
 {
     if (is_reserved(view->workspace))
         return error_set(error, "%s cannot be the working directory; run from a project's folder",
                          view->workspace);
     if (holds_home(view, view->workspace))
         return error_set(error,
-                         "the working directory %s would make your whole home folder writable; "
+                         "the working directory %s would hand over your whole home folder; "
                          "run from a project's folder",
                          view->workspace);
-    plan_add(&view->plan, MOUNT_WRITE, view->workspace, S_IFDIR);
+    plan_add(&view->plan, kind, view->workspace, S_IFDIR);
     return true;
 }
 
@@ -61,18 +68,15 @@ static void grants_free(struct grants *grants)
 static bool add_grant(struct view *view, const struct launch *launch, struct grant *grant,
                       struct error *error)
 {
-    AUTO_BUFFER struct buffer path = buffer_make(PATH_MAX);
     const struct route *route = &grant->route;
-    const char *expanded;
 
-    if (!path_expand(grant->written, view->host_home, &path)) {
-        notice_printf(launch, "not granting %s: a variable in it has no value", grant->written);
+    if (!view_find_written(view, &grant->route, grant->written, "granting") &&
+        route->problem == ENOENT)
         return true;
-    }
-    expanded = buffer_string(&path);
-    if (path.failed)
-        return error_set(error, "cannot grant %s: the path is too long", grant->written);
-    if (view_find(view, &grant->route, view->workspace, expanded)) {
+    if (route->problem == 0) {
+        if (grant->kind == MOUNT_SOCKET && !S_ISSOCK(route->mode))
+            return error_set(error, "cannot grant %s under filesystem.sockets: it is not a socket",
+                             grant->written);
         if (is_reserved(route->real))
             return error_set(error,
                              "cannot grant %s: the sandbox has its own %s; name what is "
@@ -142,13 +146,15 @@ static bool guard(struct view *view, const char *folder, const char *role, bool 
                              "%s cannot be writable: the workload could change fwctl's %s in %s; "
                              "choose a narrower folder",
                              grant->path, role, folder);
-        if (grant->kind == MOUNT_READ && secret && path_is_within(grant->path, route.real))
+        if ((grant->kind == MOUNT_READ || grant->kind == MOUNT_OVERLAY ||
+             grant->kind == MOUNT_SOCKET) &&
+            secret && path_is_within(grant->path, route.real))
             return error_set(error, "cannot grant %s: it is part of fwctl's %s", grant->path, role);
     }
     return true;
 }
 
-static bool guard_own_folders(struct view *view, struct error *error)
+bool grants_guard(struct view *view, struct error *error)
 {
     AUTO_FREE char *state = folder_state(error);
     AUTO_FREE char *runtime = state ? folder_runtime(error) : NULL;
@@ -165,8 +171,11 @@ bool grants_plan(struct view *view, const struct launch *launch, struct error *e
     const struct filesystem_policy *policy = &launch->policy->filesystem;
     CLEANUP(grants_free) struct grants grants = {0};
 
-    return add_workspace(view, error) &&
-           add_grants(view, launch, MOUNT_WRITE, &policy->write, &grants, error) &&
-           add_grants(view, launch, MOUNT_READ, &policy->read, &grants, error) &&
-           check_links(view, &grants, error) && guard_own_folders(view, error);
+    if (!add_workspace(view, workspace_kind(policy->workspace), error) ||
+        !add_grants(view, launch, MOUNT_WRITE, &policy->write, &grants, error) ||
+        !add_grants(view, launch, MOUNT_READ, &policy->read, &grants, error) ||
+        !add_grants(view, launch, MOUNT_SOCKET, &policy->sockets, &grants, error))
+        return false;
+    git_plan(view, workspace_kind(policy->workspace));
+    return check_links(view, &grants, error);
 }

@@ -146,6 +146,28 @@ bool path_expand(const char *written, const char *home, struct buffer *path)
     return true;
 }
 
+void path_close_folder(DIR **folder)
+{
+    if (*folder)
+        closedir(*folder);
+}
+
+const struct dirent *path_next_entry(DIR *folder)
+{
+    const struct dirent *entry;
+
+    while (folder && (entry = readdir(folder)))
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            return entry;
+    return NULL;
+}
+
+bool path_join(const char *folder, const char *name, char path[PATH_MAX])
+{
+    return snprintf(path, PATH_MAX, "%s/%s", strcmp(folder, "/") == 0 ? "" : folder, name) <
+           PATH_MAX;
+}
+
 int path_open(int directory, const char *path)
 {
     struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,

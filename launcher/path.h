@@ -1,6 +1,7 @@
 /* Paths on the host: how they are written, and where they lead. */
 #pragma once
 
+#include <dirent.h>
 #include <limits.h>
 
 #include "base/buffer.h"
@@ -30,6 +31,16 @@ void path_parent(const char *path, char parent[PATH_MAX]);
 
 /* Expands a leading "~", "$NAME" and "${NAME}". False if one of them has no value. */
 bool path_expand(const char *written, const char *home, struct buffer *path);
+
+#define AUTO_FOLDER CLEANUP(path_close_folder)
+
+void path_close_folder(DIR **folder);
+
+/* readdir without "." and "..". A NULL folder is empty. */
+const struct dirent *path_next_entry(DIR *folder);
+
+/* "FOLDER/NAME". False if that is too long. */
+bool path_join(const char *folder, const char *name, char path[PATH_MAX]);
 
 /* An O_PATH descriptor for `path`, which may be a link but may not pass through one; or -1. */
 int path_open(int directory, const char *path);

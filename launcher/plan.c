@@ -12,7 +12,8 @@ enum ground {
     GROUND_READABLE = 1 << 3,
     GROUND_WRITABLE = 1 << 4,
     GROUND_KERNEL = 1 << 5,
-    GROUND_HOST = GROUND_INSTALLED | GROUND_READABLE | GROUND_WRITABLE,
+    GROUND_OVERLAID = 1 << 6,
+    GROUND_HOST = GROUND_INSTALLED | GROUND_READABLE | GROUND_WRITABLE | GROUND_OVERLAID,
     GROUND_ANY = GROUND_FRESH | GROUND_HIDDEN | GROUND_HOST | GROUND_KERNEL,
 };
 
@@ -20,15 +21,19 @@ static const struct {
     unsigned makes;     /* the ground beneath such a mount */
     unsigned needed_on; /* the grounds on which it has an effect */
 } kinds[] = {
+    [MOUNT_SEED] = {GROUND_FRESH, GROUND_FRESH},
     [MOUNT_LINK] = {GROUND_KERNEL, GROUND_FRESH},
     [MOUNT_INSTALLED] = {GROUND_INSTALLED, GROUND_FRESH},
     [MOUNT_FRAME] = {GROUND_FRESH, GROUND_ANY},
     [MOUNT_SCRATCH] = {GROUND_FRESH, GROUND_FRESH | GROUND_INSTALLED},
+    [MOUNT_HOME] = {GROUND_FRESH, GROUND_ANY},
     [MOUNT_HIDE] = {GROUND_HIDDEN, GROUND_HOST | GROUND_KERNEL},
     [MOUNT_READ] = {GROUND_READABLE, GROUND_ANY & ~GROUND_READABLE},
     [MOUNT_WRITE] = {GROUND_WRITABLE, GROUND_ANY & ~GROUND_WRITABLE},
+    [MOUNT_OVERLAY] = {GROUND_OVERLAID, GROUND_ANY & ~GROUND_OVERLAID},
     [MOUNT_PIN] = {GROUND_WRITABLE, GROUND_WRITABLE},
-    [MOUNT_PROTECT] = {GROUND_READABLE, GROUND_WRITABLE},
+    [MOUNT_PROTECT] = {GROUND_READABLE, GROUND_WRITABLE | GROUND_OVERLAID},
+    [MOUNT_SOCKET] = {GROUND_KERNEL, GROUND_ANY},
     [MOUNT_TEXT] = {GROUND_KERNEL, GROUND_ANY},
     [MOUNT_DENIALS] = {GROUND_KERNEL, GROUND_ANY},
     [MOUNT_DEVICE] = {GROUND_KERNEL, GROUND_ANY},
@@ -76,6 +81,26 @@ const struct mount *plan_find(const struct plan *plan, enum mount_kind kind, con
         if (plan->mounts[i].kind == kind && path_is_within(path, plan->mounts[i].path))
             return &plan->mounts[i];
     return NULL;
+}
+
+static bool shows_the_host(enum mount_kind kind)
+{
+    return kinds[kind].makes & GROUND_HOST || kind == MOUNT_SOCKET || kind == MOUNT_TEXT ||
+           kind == MOUNT_DEVICE;
+}
+
+void plan_hide(struct plan *plan, const char *path, mode_t mode)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < plan->count; i++) {
+        if (shows_the_host(plan->mounts[i].kind) && path_is_within(plan->mounts[i].path, path))
+            release(&plan->mounts[i]);
+        else
+            plan->mounts[kept++] = plan->mounts[i];
+    }
+    plan->count = kept;
+    plan_add(plan, MOUNT_HIDE, path, mode);
 }
 
 static int compare(const void *left, const void *right)

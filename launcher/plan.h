@@ -1,24 +1,29 @@
 /*
  * A mount plan: the sandbox's file tree as data. Entries are added in any order and may overlap.
  * plan_settle decides between them without touching the system, and mounts_apply carries it out.
- * Whatever comes from the host appears at the path that it has there.
+ * Whatever comes from the host, but for a kept home, appears at the path that it has there.
  */
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 /* Of two entries for one path, the kind that is later in this list wins. */
 enum mount_kind {
+    MOUNT_SEED,      /* a writable file that starts as `text`, unless there is one already */
     MOUNT_LINK,      /* a symbolic link to `text` */
     MOUNT_INSTALLED, /* the host's, read-only, unless something else already shows or hides it */
     MOUNT_FRAME,     /* a read-only tmpfs that holds only other entries */
-    MOUNT_SCRATCH,   /* a writable tmpfs */
+    MOUNT_SCRATCH,   /* an empty folder in the scratch space */
+    MOUNT_HOME,      /* the host's folder `text`, writable */
     MOUNT_HIDE,      /* an empty file or folder, if the real one would show */
     MOUNT_READ,      /* the host's, read-only */
     MOUNT_WRITE,     /* the host's, writable */
+    MOUNT_OVERLAY,   /* the host's, with changes kept in the scratch space */
     MOUNT_PIN,       /* a writable folder mounted on itself, so that it cannot be renamed */
     MOUNT_PROTECT,   /* the host's, read-only, if it would be writable */
+    MOUNT_SOCKET,    /* one of the host's Unix sockets */
     MOUNT_TEXT,      /* a read-only file that holds `text` */
     MOUNT_DENIALS,   /* a read-only file that is appended to from outside */
     MOUNT_DEVICE,    /* one of the host's devices */
@@ -33,13 +38,14 @@ struct mount {
     char *path;  /* absolute, with no link before its last component */
     mode_t mode; /* the file type, and for a tmpfs its permissions */
     char *text;
-    bool needs_point; /* set by plan_settle: it lies in a tmpfs, where its place must be made */
+    bool needs_point; /* set by plan_settle: the host does not supply its place */
 };
 
 /* Zeroed is empty. When memory runs out `failed` is set: build, then check once. */
 struct plan {
     struct mount *mounts;
     size_t count;
+    uint64_t scratch_bytes;
     bool failed;
 };
 
@@ -48,6 +54,9 @@ void plan_add_text(struct plan *plan, enum mount_kind kind, const char *path, co
 
 /* The first entry of this kind at or above `path`, or NULL. */
 const struct mount *plan_find(const struct plan *plan, enum mount_kind kind, const char *path);
+
+/* Covers `path` and, unlike a bare MOUNT_HIDE, withdraws what was granted at or beneath it. */
+void plan_hide(struct plan *plan, const char *path, mode_t mode);
 
 /*
  * Puts parents before children, drops what would have no effect, and pins every folder between a

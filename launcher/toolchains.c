@@ -79,12 +79,13 @@ static bool is_decided(const struct view *view, const char *path)
         path_is_within(view->host_home, installed->path))
         installed = NULL;
     /* What is missing from /etc was left out on purpose. */
-    return installed || path_is_within(path, "/etc") || plan_find(&view->plan, MOUNT_WRITE, path);
+    return installed || path_is_within(path, "/etc") || path_is_within(path, view->workspace) ||
+           plan_find(&view->plan, MOUNT_WRITE, path);
 }
 
 static void hide_credentials(struct view *view, const char *folder)
 {
-    if (plan_find(&view->plan, MOUNT_WRITE, folder))
+    if (path_is_within(folder, view->workspace) || plan_find(&view->plan, MOUNT_WRITE, folder))
         return;
     for (size_t i = 0; i < ARRAY_SIZE(credentials); i++)
         if (has(folder, credentials[i]))

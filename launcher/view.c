@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/folders.h"
-
-#define SPARE_HOME "/home/sandbox"
+#include "base/json.h"
+#include "launcher/notice.h"
+#include "launcher/scratch.h"
 
 bool view_find(struct view *view, struct route *route, const char *folder, const char *path)
 {
@@ -18,6 +18,35 @@ bool view_find(struct view *view, struct route *route, const char *folder, const
         route->problem = ENOMEM;
     }
     return route->problem == 0;
+}
+
+bool view_find_written(struct view *view, struct route *route, const char *written,
+                       const char *doing)
+{
+    AUTO_BUFFER struct buffer path = buffer_make(PATH_MAX);
+    bool has_values = path_expand(written, view->host_home, &path);
+    const char *expanded = buffer_string(&path);
+
+    if (has_values && !path.failed) {
+        view_find(view, route, view->workspace, expanded);
+        return true;
+    }
+    if (!has_values)
+        notice_printf(view->launch, "not %s %s: a variable in it has no value", doing, written);
+    *route = (struct route){.problem = has_values ? ENAMETOOLONG : ENOENT};
+    return false;
+}
+
+bool view_read(struct view *view, const char *folder, const char *path, struct buffer *content)
+{
+    AUTO_ROUTE struct route route;
+    AUTO_CLOSE int fd = -1;
+
+    if (!view_find(view, &route, folder, path) || !S_ISREG(route.mode) ||
+        view_escaping_link(view, &route) || plan_find(&view->plan, MOUNT_HIDE, route.real))
+        return false;
+    fd = open(route.real, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    return fd >= 0 && fd_read_all(fd, content);
 }
 
 void view_add_links(struct view *view, const struct route *route)
@@ -56,7 +85,8 @@ const char *view_escaping_link(const struct view *view, const struct route *rout
     for (size_t i = 0; i < view->plan.count; i++) {
         const struct mount *tree = &view->plan.mounts[i];
 
-        if (tree->kind != MOUNT_WRITE || path_is_within(route->real, tree->path))
+        if ((tree->kind != MOUNT_WRITE && strcmp(tree->path, view->workspace) != 0) ||
+            path_is_within(route->real, tree->path))
             continue;
         for (size_t j = 0; j < route->links.count; j++)
             if (path_is_within(route->links.items[j], tree->path))
@@ -65,48 +95,25 @@ const char *view_escaping_link(const struct view *view, const struct route *rout
     return NULL;
 }
 
-/* Service accounts have homes such as /, /bin and /usr/sbin, which an empty one must not cover. */
-static bool can_be_emptied(const struct view *view, const struct route *home)
+static bool start(struct view *view, const struct launch *launch, struct error *error)
 {
-    const struct mount *system = plan_find(&view->plan, MOUNT_INSTALLED, home->real);
-    const char *name = path_name(home->real);
-
-    if (!name[0] || (!home->problem && !S_ISDIR(home->mode)) || home->problem == ENOTDIR ||
-        path_is_within(home->real, "/proc") || strcmp(home->real, "/dev") == 0)
-        return false;
-    return !system || (!home->problem && strcmp(system->path, home->real) != 0 &&
-                       strcmp(name, "bin") != 0 && strcmp(name, "sbin") != 0);
-}
-
-static void plan_home(struct view *view)
-{
-    AUTO_FREE char *home = folder_home();
-    AUTO_ROUTE struct route route;
-
-    view_find(view, &route, "/", home ? home : "/");
-    if (home && can_be_emptied(view, &route)) {
-        view->home = STEAL(home);
-        view->host_home = strdup(route.real);
-        view->plan.failed |= !view->host_home;
-        view_add_links(view, &route);
-    } else {
-        view->home = strdup(SPARE_HOME);
-    }
-    view->plan.failed |= !view->home;
-    plan_add(&view->plan, MOUNT_SCRATCH, view->host_home ? view->host_home : SPARE_HOME,
-             S_IFDIR | 0700);
-}
-
-bool view_begin(struct view *view, const struct launch *launch, struct error *error)
-{
+    view->launch = launch;
     view->workspace = getcwd(NULL, 0);
     if (!view->workspace)
         return error_errno(error, "cannot find the working directory");
     system_plan(view);
-    plan_home(view);
-    if (!etc_plan(view, launch->resolv_conf, error) || !grants_plan(view, launch, error))
+    home_find(view);
+    return !view->plan.failed || error_no_memory(error);
+}
+
+bool view_begin(struct view *view, const struct launch *launch, struct error *error)
+{
+    view->plan.scratch_bytes = launch->policy->limits.disk ?: scratch_default_bytes();
+    if (!start(view, launch, error) || !etc_plan(view, launch->resolv_conf, error) ||
+        !grants_plan(view, launch, error) || !grants_guard(view, error) ||
+        !home_plan(view, error) || !protect_plan(view, launch, error))
         return false;
-    protect_plan(view, launch);
+    ssh_plan(view);
     return !view->plan.failed || error_no_memory(error);
 }
 
@@ -114,7 +121,22 @@ bool view_finish(struct view *view, const struct command *command, const char *s
                  struct error *error)
 {
     toolchains_plan(view, command, search_path);
+    if (!hide_plan(view, error))
+        return false;
+    home_furnish(view);
     return plan_settle(&view->plan) || error_no_memory(error);
+}
+
+bool view_plan_in_place(struct view *view, const struct launch *launch,
+                        const struct command *command, const char *search_path, struct error *error)
+{
+    if (!start(view, launch, error) || !grants_plan(view, launch, error))
+        return false;
+    view_add_path(view, MOUNT_INSTALLED, "/", "/etc");
+    view_add_path(view, MOUNT_INSTALLED, "/", "/etc/resolv.conf");
+    etc_hide_secrets(view);
+    toolchains_plan(view, command, search_path);
+    return !view->plan.failed || error_no_memory(error);
 }
 
 /*
@@ -144,14 +166,21 @@ bool view_can_write(const struct view *view, int root, const char *path)
     return is_writable(view, root, route.found);
 }
 
-void view_describe(UNUSED const struct view *view, UNUSED int scratch, UNUSED struct buffer *json)
+void view_describe(const struct view *view, int scratch, struct buffer *json)
 {
+    const char *home = view->launch->policy->filesystem.home;
+
+    json_add_string(json, "home", home ? home : "ephemeral");
+    scratch_describe(scratch, json);
 }
 
-void view_report(const struct view *view, const struct launch *launch, UNUSED int scratch,
+void view_report(const struct view *view, const struct launch *launch, int scratch,
                  struct buffer *json)
 {
     protect_report(view, launch, json);
+    scratch_report(scratch, launch, json);
+    if (launch->policy->filesystem.workspace == WORKSPACE_OVERLAY)
+        scratch_list_changes(scratch, &view->plan, launch, json);
 }
 
 void view_free(struct view *view)
@@ -160,5 +189,6 @@ void view_free(struct view *view)
     free(view->workspace);
     free(view->home);
     free(view->host_home);
+    free(view->repository);
     strings_free(&view->absent);
 }

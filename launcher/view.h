@@ -11,10 +11,12 @@
 #include "launcher/plan.h"
 
 struct view {
+    const struct launch *launch;
     struct plan plan;
     char *workspace;
     char *home;            /* $HOME inside */
     char *host_home;       /* the caller's, with no link in it; NULL if there is none */
+    char *repository;      /* the git folder that the workspace's .git file leads to, or NULL */
     struct strings absent; /* protected paths that the workload is able to create */
 };
 
@@ -25,11 +27,15 @@ bool view_begin(struct view *view, const struct launch *launch, struct error *er
 bool view_finish(struct view *view, const struct command *command, const char *search_path,
                  struct error *error);
 
+/* view_begin and view_finish for a workload that gets no mounts: only what the host has. */
+bool view_plan_in_place(struct view *view, const struct launch *launch,
+                        const struct command *command, const char *search_path,
+                        struct error *error);
+
 /* `root` is the root folder of a sandbox that was built from this view. */
 bool view_can_write(const struct view *view, int root, const char *path);
 
-/* Adds members to the open "files" boundary; and to the `end` record, what the run left and
- * changed. */
+/* Add to the open "files" boundary, and to the `end` record. `scratch` is from mounts_apply. */
 void view_describe(const struct view *view, int scratch, struct buffer *json);
 void view_report(const struct view *view, const struct launch *launch, int scratch,
                  struct buffer *json);
@@ -39,6 +45,17 @@ void view_free(struct view *view);
 /* route_find, and then whether the path exists. */
 bool view_find(struct view *view, struct route *route, const char *folder, const char *path);
 
+/*
+ * view_find for a path as a policy has it. False if it cannot be spelt out; if that is because a
+ * variable has no value, the problem is ENOENT, and the user is told what fwctl is not `doing`.
+ */
+bool view_find_written(struct view *view, struct route *route, const char *written,
+                       const char *doing);
+
+/* The content of a regular file. False if there is none, or it is hidden, unreadable or too long.
+ */
+bool view_read(struct view *view, const char *folder, const char *path, struct buffer *content);
+
 /* Adds where a route ends, and the links that lead there, so that its first spelling works too. */
 void view_add(struct view *view, enum mount_kind kind, const struct route *route);
 void view_add_links(struct view *view, const struct route *route);
@@ -46,23 +63,48 @@ void view_add_links(struct view *view, const struct route *route);
 /* view_find and view_add. False if there is nothing at that path. */
 bool view_add_path(struct view *view, enum mount_kind kind, const char *folder, const char *path);
 
-/* The link on a route that leads out of a writable tree, or NULL. A workload may have made it. */
+/* The link on a route that leads out of the workspace or a writable tree, or NULL. A workload may
+ * have made it. */
 const char *view_escaping_link(const struct view *view, const struct route *route);
 
 /* system.c: the system's folders, /dev, /proc and the scratch space. */
 void system_plan(struct view *view);
 
+/* home.c: which folder is the home; then what is mounted there; last, the files that it starts
+ * with. */
+void home_find(struct view *view);
+bool home_plan(struct view *view, struct error *error);
+void home_furnish(struct view *view);
+
+/* git.c: a git configuration with the caller's name and e-mail address, or nothing. */
+void git_identity(struct view *view, struct buffer *config);
+
+/* Where the .git file in `tree` says that its git folder is. False if there is no such folder. */
+bool git_follow_file(struct view *view, const char *tree, struct route *folder);
+
+/* Adds the git folder of a workspace that is a linked worktree or a submodule. */
+void git_plan(struct view *view, enum mount_kind kind);
+
+/* hide.c: filesystem.hide. It comes after every grant, since it withdraws them. */
+bool hide_plan(struct view *view, struct error *error);
+
+/* ssh.c */
+void ssh_plan(struct view *view);
+
 /* etc.c */
+void etc_hide_secrets(struct view *view);
 bool etc_plan(struct view *view, struct cursor resolv_conf, struct error *error);
 
 /* `original` with host names looked up in files and DNS alone. False if they already are. */
 bool etc_rewrite_nsswitch(struct cursor original, struct buffer *rewritten);
 
-/* grants.c: the workspace, filesystem.read and filesystem.write, and the refusals. */
+/* grants.c: the workspace, filesystem.read, write and sockets; and the refusal of those that reach
+ * fwctl's own folders. */
+bool grants_guard(struct view *view, struct error *error);
 bool grants_plan(struct view *view, const struct launch *launch, struct error *error);
 
 /* protect.c. The report tells the user, and the `end` record, which absent paths have appeared. */
-void protect_plan(struct view *view, const struct launch *launch);
+bool protect_plan(struct view *view, const struct launch *launch, struct error *error);
 void protect_report(const struct view *view, const struct launch *launch, struct buffer *json);
 
 /* toolchains.c */
