@@ -1,6 +1,7 @@
 #include "launcher/cgroup_parent.h"
 
 #include <stdio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* The child that holds our own processes, so that its parent holds none. */
@@ -104,13 +105,41 @@ static bool choose_ancestor(struct cgroup_parent *parent, struct error *error)
     return true;
 }
 
+static bool is_self_or_child(struct cursor word, pid_t *pid)
+{
+    uint64_t number;
+    siginfo_t info;
+
+    if (!cursor_to_number(word, 10, INT_MAX, &number))
+        return false;
+    *pid = (pid_t)number;
+    return *pid == getpid() ||
+           waitid(P_PID, (id_t)*pid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
 static bool is_alone_in(const struct cgroup_folder *folder)
 {
     AUTO_BUFFER struct buffer text = {0};
-    uint64_t pid;
+    struct cursor pids = cgroup_read(folder, "cgroup.procs", &text), word;
+    pid_t pid;
 
-    return cursor_to_number(cgroup_read(folder, "cgroup.procs", &text), 10, INT_MAX, &pid) &&
-           (pid_t)pid == getpid();
+    while (cursor_take_word(&pids, &word))
+        if (!is_self_or_child(word, &pid))
+            return false;
+    return true;
+}
+
+static bool move_ourselves(const struct cgroup_folder *from, const struct cgroup_folder *to,
+                           struct error *error)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct cursor pids = cgroup_read(from, "cgroup.procs", &text), word;
+    pid_t pid;
+
+    while (cursor_take_word(&pids, &word))
+        if (is_self_or_child(word, &pid) && !cgroup_enter(to, pid, error))
+            return false;
+    return true;
 }
 
 static bool choose_own(struct cgroup_parent *parent, struct error *error)
@@ -120,7 +149,7 @@ static bool choose_own(struct cgroup_parent *parent, struct error *error)
     if (!is_writable(&parent->folder) || !is_alone_in(&parent->folder))
         return false;
     parent->kind = PARENT_OWN;
-    return cgroup_descend(&aside, ASIDE, error) && cgroup_enter(&aside, getpid(), error) &&
+    return cgroup_descend(&aside, ASIDE, error) && move_ourselves(&parent->folder, &aside, error) &&
            hand_down_controllers(parent, error);
 }
 
@@ -157,27 +186,19 @@ bool cgroup_parent_open(struct cgroup_parent *parent, const char *name, pid_t in
         return error_set(error, "systemd put the sandbox in %s, not in a scope under %s",
                          scope.path, parent->folder.path);
     parent->folder = aside = scope;
-    return cgroup_descend(&aside, ASIDE, error) &&
-           cgroup_enter(&aside, parent->scope.keeper, error) && cgroup_enter(&aside, init, error) &&
+    return cgroup_descend(&aside, ASIDE, error) && move_ourselves(&scope, &aside, error) &&
            hand_down_controllers(parent, error);
 }
 
-/* Whatever is in the child by now is this process or was started by it. */
 static void step_back_up(const struct cgroup_parent *parent)
 {
-    AUTO_BUFFER struct buffer text = {0};
     struct cgroup_folder aside = parent->folder;
-    struct cursor pids, word;
     struct error ignored;
-    uint64_t pid;
 
-    if (!cgroup_descend(&aside, ASIDE, &ignored) ||
-        !switch_controllers(&parent->folder, '-', parent->controllers, &ignored))
-        return;
-    pids = cgroup_read(&aside, "cgroup.procs", &text);
-    while (cursor_take_word(&pids, &word) && cursor_to_number(word, 10, INT_MAX, &pid))
-        cgroup_enter(&parent->folder, (pid_t)pid, &ignored);
-    rmdir(aside.path);
+    if (cgroup_descend(&aside, ASIDE, &ignored) &&
+        switch_controllers(&parent->folder, '-', parent->controllers, &ignored) &&
+        move_ourselves(&aside, &parent->folder, &ignored))
+        rmdir(aside.path);
 }
 
 void cgroup_parent_close(struct cgroup_parent *parent)

@@ -30,7 +30,7 @@ struct cgroup_parent {
     struct scope scope;
 };
 
-/* Call it before this process has children. */
+/* It may move this process and its children, so call it before there are grandchildren. */
 bool cgroup_parent_choose(struct cgroup_parent *parent, const struct cgroup_folder *own,
                           unsigned required, struct error *error);
 
