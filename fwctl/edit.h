@@ -1,0 +1,10 @@
+/* The commands that change a policy file: allow, deny and remove. */
+#pragma once
+
+#include <stdbool.h>
+
+/*
+ * All that `fwctl allow --policy FILE RULE` does: it edits the file, renews trust, reloads the
+ * sandboxes that use it, and says how that went. A NULL file means the project's.
+ */
+bool edit_allow(const char *policy_file, const char *rule);
