@@ -148,6 +148,13 @@ def test_ctrl_c_arrives_once(fwctl, terminal):
     assert process.check().stdout.split() == ["ready", "once"]
 
 
+def test_an_interactive_sandbox_can_open_its_terminal(fwctl, terminal):
+    keyboard, options = terminal
+    fwctl.start("--", "sh", "-c", "echo hello >/dev/tty && stty size </dev/tty",
+                stdout=options["stdin"], **options).check()
+    assert b"hello" in os.read(keyboard, 100)
+
+
 def test_suspending_fwctl_suspends_the_workload(fwctl, host):
     # The kernel does not stop an orphaned process group, so fwctl needs a parent like a shell.
     as_job = "import subprocess, sys; subprocess.run(sys.argv[1:], process_group=0)"
@@ -408,7 +415,7 @@ def test_the_record_holds_what_the_kernel_says(sh, host):
         boundaries = record.get("boundaries", record)
         assert boundaries["process"] == {"namespaces": NAMESPACES, "capabilities": [],
                                          "no_new_privs": True}
-        assert boundaries["syscalls"] == {"seccomp": "filter"}
+        assert boundaries["syscalls"]["seccomp"] == "filter"
         assert set(boundaries["files"]["writable"]) == {
             str(host.workspace), str(host.home), "/tmp", "/run", "/proc", "/dev/pts", "/dev/shm"}
     assert record["peak_memory_bytes"] > 0 and "cpu_ms" in record

@@ -7,7 +7,7 @@
 static const char letters[] = {
     [MOUNT_LINK] = 'l',    [MOUNT_INSTALLED] = 'i', [MOUNT_FRAME] = 'f', [MOUNT_SCRATCH] = 's',
     [MOUNT_HIDE] = 'h',    [MOUNT_READ] = 'r',      [MOUNT_WRITE] = 'w', [MOUNT_PIN] = 'n',
-    [MOUNT_PROTECT] = 'p', [MOUNT_TEXT] = 't',
+    [MOUNT_PROTECT] = 'p', [MOUNT_TEXT] = 't',      [MOUNT_SEED] = 'e',  [MOUNT_OVERLAY] = 'o',
 };
 
 static void settle(struct plan *plan, const char *text)
@@ -85,6 +85,18 @@ static void no_mount_point_is_made_in_a_host_folder(UNUSED void **state)
         assert_int_equal(plan.mounts[i].needs_point, i < 2);
 }
 
+/* A pin is the host's folder, and would let writes through. */
+static void nothing_is_pinned_in_an_overlay(UNUSED void **state)
+{
+    expect("o/a p/a/b/x h/a/c/y", "o/a p/a/b/x h/a/c/y");
+    expect("w/a o/a/b p/a/b/c/x", "w/a o/a/b p/a/b/c/x");
+}
+
+static void a_seed_is_never_written_to_the_host(UNUSED void **state)
+{
+    expect("s/h e/h/a w/h/b e/h/b/c e/h/d r/h/d", "s/h e/h/a w/h/b r/h/d");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -96,6 +108,8 @@ int main(void)
         cmocka_unit_test(parents_in_a_writable_tree_are_pinned_once),
         cmocka_unit_test(links_are_made_only_where_the_host_does_not_show),
         cmocka_unit_test(no_mount_point_is_made_in_a_host_folder),
+        cmocka_unit_test(nothing_is_pinned_in_an_overlay),
+        cmocka_unit_test(a_seed_is_never_written_to_the_host),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
