@@ -1,1 +1,1 @@
-folder_library(audit base PkgConfig::crypto)
+folder_library(audit base PkgConfig::jansson)

@@ -1,7 +1,7 @@
 /* The hash chain: each record holds its number and the SHA-256 of the line before it. */
 #pragma once
 
-#include "audit/digest.h"
+#include "base/digest.h"
 #include "base/error.h"
 
 enum {

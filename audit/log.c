@@ -35,7 +35,7 @@ void audit_free(struct audit_log *log)
     buffer_free(&log->pending);
 }
 
-static const char *timestamp(struct audit_log *log)
+static void set_date(struct audit_log *log)
 {
     char *digit = log->date + sizeof(log->date) - sizeof("Z");
     struct timespec now;
@@ -48,10 +48,15 @@ static const char *timestamp(struct audit_log *log)
     }
     for (long microseconds = now.tv_nsec / 1000, i = 0; i < 6; i++, microseconds /= 10)
         *--digit = (char)('0' + microseconds % 10);
-    return log->date;
 }
 
 struct buffer *audit_begin(struct audit_log *log, const char *event)
+{
+    set_date(log);
+    return audit_begin_at_same_time(log, event);
+}
+
+struct buffer *audit_begin_at_same_time(struct audit_log *log, const char *event)
 {
     struct buffer *record = &log->pending;
 
@@ -59,7 +64,7 @@ struct buffer *audit_begin(struct audit_log *log, const char *event)
     json_open_object(record, NULL);
     json_add_number(record, "v", AUDIT_VERSION);
     json_add_number(record, "seq", log->next.seq);
-    json_add_string(record, "time", timestamp(log));
+    json_add_string(record, "time", log->date);
     json_add_string(record, "sandbox", log->sandbox);
     json_add_string(record, "event", event);
     return record;

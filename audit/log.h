@@ -38,6 +38,7 @@ void audit_free(struct audit_log *log);
 
 /* Returns the buffer to which the record's own members are added. */
 struct buffer *audit_begin(struct audit_log *log, const char *event);
+struct buffer *audit_begin_at_same_time(struct audit_log *log, const char *event); /* as the last */
 void audit_end(struct audit_log *log);
 
 /* Goes on in another file. A record that was only partly written goes there whole. */

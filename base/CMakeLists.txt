@@ -1,1 +1,1 @@
-folder_library(base)
+folder_library(base PkgConfig::crypto)

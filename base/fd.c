@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -99,6 +100,22 @@ bool file_write(int directory, const char *path, const char *text, struct error 
 
     return (fd >= 0 && fd_write_all(fd, cursor_from_string(text))) ||
            error_errno(error, "cannot write %s", path);
+}
+
+bool file_replace(const char *path, struct cursor content, mode_t mode, struct error *error)
+{
+    AUTO_CLOSE int fd = -1;
+    char draft[PATH_MAX];
+
+    snprintf(draft, sizeof(draft), "%s.XXXXXX", path);
+    fd = mkostemp(draft, O_CLOEXEC);
+    if (fd >= 0 && fchmod(fd, mode) == 0 && fd_write_all(fd, content) && fsync(fd) == 0 &&
+        rename(draft, path) == 0)
+        return true;
+    error_errno(error, "cannot write %s", path);
+    if (fd >= 0)
+        unlink(draft);
+    return false;
 }
 
 bool file_make_folders(const char *path, mode_t mode, struct error *error)

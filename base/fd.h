@@ -29,5 +29,8 @@ bool file_read(int directory, const char *path, struct buffer *content, struct e
 /* Writes to a file that already exists, such as one in /proc or a cgroup. */
 bool file_write(int directory, const char *path, const char *text, struct error *error);
 
+/* Puts a new file in the place of `path` in one step, so that a crash leaves the old or the new. */
+bool file_replace(const char *path, struct cursor content, mode_t mode, struct error *error);
+
 /* Makes a folder and any missing parents, with `mode`. */
 bool file_make_folders(const char *path, mode_t mode, struct error *error);

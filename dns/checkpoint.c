@@ -55,8 +55,11 @@ enum passage checkpoint_resolve(struct checkpoint *checkpoint, struct denial *de
 
     if (!budgets_charge(&checkpoint->ledger->budgets, checkpoint->policy, rule, name,
                         clock_now())) {
-        denial->decision.reason = REASON_WILDCARD_BUDGET;
-        return PASSAGE_DENIED;
+        if (checkpoint->policy->mode != MODE_OBSERVE) {
+            denial->decision.reason = REASON_WILDCARD_BUDGET;
+            return PASSAGE_DENIED;
+        }
+        denial->decision.excused = REASON_WILDCARD_BUDGET;
     }
     if (!resolver_lookup(checkpoint->resolver, name, search, waiter, answer))
         return PASSAGE_PENDING;
@@ -66,8 +69,10 @@ enum passage checkpoint_resolve(struct checkpoint *checkpoint, struct denial *de
 
 static int fitness(struct decision decision)
 {
-    if (decision.reason == REASON_NONE)
+    if (decision.excused || decision.may_ask)
         return decision.protocol == PROTOCOL_TCP ? 3 : 2;
+    if (decision.reason == REASON_NONE)
+        return decision.protocol == PROTOCOL_TCP ? 5 : 4;
     return decision.reason == REASON_NOT_ALLOWED ? 0 : 1;
 }
 
@@ -82,7 +87,7 @@ bool checkpoint_name_address(struct checkpoint *checkpoint, const struct endpoin
                          HOSTS_NAMES_MAX);
     for (size_t i = 0; i < count; i++) {
         struct host candidate = host_from_name(&names[i]);
-        int score = fitness(policy_decide(checkpoint->policy, &candidate, destination->port));
+        int score = fitness(checkpoint_decide(checkpoint, &candidate, destination->port, false));
 
         if (score > best) {
             best = score;
@@ -93,7 +98,7 @@ bool checkpoint_name_address(struct checkpoint *checkpoint, const struct endpoin
 }
 
 /* The file is a courtesy. If it is full, the other channels still have the line. */
-static void tell_workload(const struct checkpoint *checkpoint, struct cursor text)
+void checkpoint_tell_workload(const struct checkpoint *checkpoint, struct cursor text)
 {
     AUTO_BUFFER struct buffer line = buffer_make(DENIAL_TEXT_MAX + 1);
 
@@ -111,11 +116,22 @@ void checkpoint_explain(struct checkpoint *checkpoint, const struct denial *deni
 
     line = line ?: &own_line;
     denial_explain(denial, checkpoint->allow_command, line);
-    checkpoint->ledger->totals.denials++;
+    checkpoint->ledger->totals.denials += !denial->is_observed;
     if (denials_add(denials, buffer_view(line)))
-        tell_workload(checkpoint, buffer_view(line));
+        checkpoint_tell_workload(checkpoint, buffer_view(line));
     else if (was_complete && denials->unlisted > 0)
-        tell_workload(checkpoint, cursor_from_string("further denials are only in the log"));
+        checkpoint_tell_workload(checkpoint,
+                                 cursor_from_string("further denials are only in the log"));
+}
+
+void checkpoint_explain_excused(struct checkpoint *checkpoint, const struct denial *passed)
+{
+    struct denial denial = *passed;
+
+    denial.decision.reason = passed->decision.excused;
+    denial.is_observed = true;
+    if (denial.decision.reason)
+        checkpoint_explain(checkpoint, &denial, NULL);
 }
 
 void checkpoint_explain_meant(struct checkpoint *checkpoint, uint64_t now)
@@ -167,9 +183,11 @@ void record_add_answers(struct buffer *record, const struct address *addresses, 
 
 void record_add_verdict(struct buffer *record, const struct decision *decision)
 {
-    json_add_string(record, "verdict", decision->reason ? "deny" : "allow");
-    if (decision->reason)
-        json_add_string(record, "reason", reason_name(decision->reason));
-    if (decision->rule && (!decision->reason || decision->reason == REASON_DENY_RULE))
+    enum reason reason = decision->reason ?: decision->excused;
+
+    json_add_string(record, "verdict", decision->reason ? "deny" : reason ? "observe" : "allow");
+    if (reason)
+        json_add_string(record, "reason", reason_name(reason));
+    if (decision->rule && (!reason || reason == REASON_DENY_RULE))
         json_add_string(record, "rule", decision->rule->text);
 }

@@ -9,6 +9,7 @@
 #include "dns/book.h"
 #include "dns/expansions.h"
 #include "dns/resolver.h"
+#include "policies/approvals.h"
 #include "policies/budget.h"
 #include "policies/denial.h"
 
@@ -26,7 +27,8 @@ struct ledger {
     struct chain chain;
     struct totals totals;
     struct denials denials;
-    struct denials failures; /* of allowed hosts that could not be reached */
+    struct denials failures; /* of hosts that could not be reached, or await approval */
+    struct approvals approvals;
     struct budgets budgets;
     struct book book;
 };
@@ -39,6 +41,7 @@ struct checkpoint {
     struct audit_log log;
     struct fold fold;
     struct expansions expansions;
+    struct waiters held;       /* connections that await approval */
     const char *allow_command; /* see denial_explain */
     int denials_fd;            /* each new denial is added to this file, unless it is -1 */
     bool names_clients;        /* records carry the client's address */
@@ -49,6 +52,21 @@ enum passage {
     PASSAGE_DENIED,
     PASSAGE_ALLOWED, /* though the answer may be empty */
 };
+
+/* policy_decide, as the mode changes it. `is_approved` is for a connection that had a yes for once.
+ */
+struct decision checkpoint_decide(const struct checkpoint *checkpoint, const struct host *host,
+                                  uint16_t port, bool is_approved);
+
+/* Ask mode. Puts a question, and has `waiter` wait for its answer; false if there are too many. */
+bool checkpoint_hold(struct checkpoint *checkpoint, const struct host *host, uint16_t port,
+                     struct waiter *waiter);
+
+/* Wakes what is held, after an answer, a time-out or a reload. */
+void checkpoint_release(struct checkpoint *checkpoint);
+
+/* An address to answer with, for a name that may not be resolved yet. */
+struct address checkpoint_stand_in(struct checkpoint *checkpoint, const struct hostname *name);
 
 /*
  * Takes a name that `denial->decision` allows through the wildcard budget, the resolver and address
@@ -72,6 +90,11 @@ bool checkpoint_name_address(struct checkpoint *checkpoint, const struct endpoin
  */
 void checkpoint_explain(struct checkpoint *checkpoint, const struct denial *denial,
                         struct buffer *line);
+
+/* Tells of something that observe mode let through, if `passed` is such. */
+void checkpoint_explain_excused(struct checkpoint *checkpoint, const struct denial *passed);
+
+void checkpoint_tell_workload(const struct checkpoint *checkpoint, struct cursor text);
 
 /* Explains the denied names that were held as expansions until `now`, and proved not to be. */
 void checkpoint_explain_meant(struct checkpoint *checkpoint, uint64_t now);

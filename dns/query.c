@@ -60,6 +60,8 @@ static void record_denial(struct dns_query *query, const struct denial *denial)
         return;
     add_question(query, record);
     record_add_verdict(record, &denial->decision);
+    if (denial->decision.may_ask && denial->decision.reason != REASON_SEARCH_SUFFIX)
+        json_add_bool(record, "stand_in", true);
     if (denial->address)
         json_add_string(record, "address", address_format(denial->address).text);
     audit_end(&query->checkpoint->log);
@@ -136,9 +138,11 @@ static void answer_with(struct dns_query *query, const struct decision *decision
 {
     struct checkpoint *checkpoint = query->checkpoint;
     const struct hostname *name = &query->question.name;
+    struct host host = host_from_name(name);
     bool wants_v4 = query->question.type == DNS_TYPE_A;
     enum lookup_status status = wants_v4 ? answer->v4 : answer->v6;
-    bool is_needed = policy_name_has_tcp(checkpoint->policy, name);
+    bool is_needed =
+        checkpoint->policy->mode != MODE_ENFORCE || policy_name_has_tcp(checkpoint->policy, name);
     struct dns_reply reply = {.addresses = answer->addresses, .ttl = answer->ttl};
 
     if (status == LOOKUP_FAILED)
@@ -151,11 +155,10 @@ static void answer_with(struct dns_query *query, const struct decision *decision
             answer->addresses[reply.address_count++] = answer->addresses[i];
         }
     }
-    if (reply.code == DNS_SERVFAIL && wants_v4) {
-        struct host host = host_from_name(name);
-
+    if (reply.code == DNS_SERVFAIL && wants_v4)
         checkpoint_explain_failure(checkpoint, &host, 0, answer_failure(answer), NULL);
-    }
+    if (answer->count > 0)
+        checkpoint_explain_excused(checkpoint, &(struct denial){*decision, .host = &host});
     allow(query, decision, &reply, reply.code ? answer_failure(answer) : NULL);
 }
 
@@ -177,24 +180,53 @@ static bool answer_localhost(struct dns_query *query)
     return true;
 }
 
+/* A stand-in for one of these would end the client's search at a name that nobody meant. */
+static bool looks_expanded(const struct checkpoint *checkpoint, const struct hostname *name)
+{
+    struct host stem = {0};
+
+    return resolv_conf_strip_search(resolver_conf(checkpoint->resolver), name, &stem.name) &&
+           (cursor_contains(hostname_view(&stem.name), '.') ||
+            !policy_decide(checkpoint->policy, &stem, 0).reason);
+}
+
+/* The name is not resolved, so its record is a denial. Its connection is what a person is asked
+ * about. */
+static void answer_with_stand_in(struct dns_query *query, struct denial *denial)
+{
+    struct dns_reply reply = {.ttl = 1};
+    struct address stand_in;
+
+    if (query->question.type == DNS_TYPE_A) {
+        stand_in = checkpoint_stand_in(query->checkpoint, &query->question.name);
+        reply.addresses = &stand_in;
+        reply.address_count = 1;
+    }
+    record_denial(query, denial);
+    reply_once_logged(query, &reply);
+}
+
 static void on_resolved(struct waiter *waiter);
 
 static void decide(struct dns_query *query)
 {
     struct checkpoint *checkpoint = query->checkpoint;
     struct host host = host_from_name(&query->question.name), parent = {0};
-    struct denial denial = {.decision = policy_decide(checkpoint->policy, &host, 0), .host = &host};
+    struct denial denial = {.decision = checkpoint_decide(checkpoint, &host, 0, false),
+                            .host = &host};
     bool wants_address =
         query->question.type == DNS_TYPE_A || query->question.type == DNS_TYPE_AAAA;
     struct answer answer;
 
     if (denial.decision.reason != REASON_DENY_RULE && strip_service(&host.name, &parent.name)) {
-        struct decision inherited = policy_decide(checkpoint->policy, &parent, 0);
+        struct decision inherited = checkpoint_decide(checkpoint, &parent, 0, false);
 
         denial.decision = inherited.reason == REASON_NOT_ALLOWED ? denial.decision : inherited;
         wants_address = false;
     }
-    if (denial.decision.reason) {
+    if (denial.decision.may_ask && !looks_expanded(checkpoint, &host.name)) {
+        answer_with_stand_in(query, &denial);
+    } else if (denial.decision.reason) {
         deny(query, &denial);
     } else if (!checkpoint_is_open(checkpoint, &denial)) {
         record_denial(query, &denial);
@@ -254,7 +286,7 @@ void dns_query_abandon(struct dns_query *query)
 {
     if (query->waiter.queue && query->waiter.wake == on_resolved) {
         struct host host = host_from_name(&query->question.name);
-        struct decision decision = policy_decide(query->checkpoint->policy, &host, 0);
+        struct decision decision = checkpoint_decide(query->checkpoint, &host, 0, false);
 
         record_allowed(query, &decision, &empty, "the client left before the answer came");
     }

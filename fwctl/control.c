@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/folders.h"
+#include "fwctl/asking.h"
 #include "fwctl/records.h"
 #include "fwctl/reloading.h"
 
@@ -47,13 +48,20 @@ static void client_free(struct control_client *client)
     free(client);
 }
 
-static enum control_reply answer(const struct control_client *client, uint32_t request,
+static enum control_reply answer(const struct control_client *client, const struct message *message,
                                  struct buffer *text)
 {
     struct supervisor *supervisor = client->supervisor;
+    uint32_t request = message->type;
     char by[64];
 
     switch (request) {
+    case CONTROL_QUESTIONS:
+        asking_list(supervisor, text);
+        return CONTROL_DONE;
+    case CONTROL_ANSWER:
+        return asking_answer(supervisor, cursor_make(message->data, message->length),
+                             client->peer.uid, text);
     case CONTROL_IDENTIFY:
     case CONTROL_STATUS:
         gate_process_ping(&supervisor->gate);
@@ -89,7 +97,7 @@ static void on_request(evutil_socket_t fd, UNUSED short events, void *context)
         client_free(client);
         return;
     }
-    reply = answer(client, message.type, &text);
+    reply = answer(client, &message, &text);
     fds[0] = fd_from_bytes("fwctl-reply", buffer_view(&text));
     channel_send(fd, reply, cursor_make(NULL, 0), fds, fds[1] >= 0 ? 2 : 1);
     fd_close(&fds[0]);

@@ -1,6 +1,7 @@
 /*
  * A live sandbox's control socket, $XDG_RUNTIME_DIR/fwctl/ID.sock, which answers only its own user.
- * A connection carries one request, which is just a type, and one reply, whose text is in a file.
+ * A connection carries one request, which is a type and perhaps data, and one reply, whose text is
+ * in a file.
  */
 #pragma once
 
@@ -17,7 +18,9 @@ enum control_request {
                          descriptor */
     CONTROL_STATUS,   /* the same object, with all that takes longer to find out */
     CONTROL_RELOAD,
-    CONTROL_STOP, /* the connection closes once the supervisor has gone */
+    CONTROL_STOP,      /* the connection closes once the supervisor has gone */
+    CONTROL_QUESTIONS, /* of ask mode */
+    CONTROL_ANSWER,    /* the data is a struct approval */
 };
 
 /* The statuses that a command exits with. */

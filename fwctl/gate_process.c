@@ -31,6 +31,11 @@ static int hear(struct gate_process *gate)
     case GATE_CONFINED:
         memcpy(&gate->landlock_abi, message.data, sizeof(gate->landlock_abi));
         break;
+    case GATE_HEAD:
+        memcpy(&gate->head, message.data, sizeof(gate->head));
+        gate->head.prev.text[DIGEST_LENGTH] = '\0';
+        gate->owes_head = false;
+        break;
     case GATE_PONG:
         gate->is_serving = message.data[0];
         gate->owes_pong = false;
@@ -148,6 +153,15 @@ void gate_process_ping(struct gate_process *gate)
     }
     if (gate->pid <= 0 || !hear_until(gate, GATE_PONG, PING_TIMEOUT_MS))
         gate->is_serving = false;
+}
+
+bool gate_process_pause(struct gate_process *gate)
+{
+    if (gate->owes_head)
+        return false;
+    gate->owes_head = true;
+    gate_process_send(gate, GATE_PAUSE, cursor_make(NULL, 0), NULL, 0);
+    return hear_until(gate, GATE_HEAD, PING_TIMEOUT_MS);
 }
 
 static uint64_t status_field(struct cursor status, const char *name, unsigned base)

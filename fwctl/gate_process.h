@@ -22,6 +22,8 @@ struct gate_process {
     int landlock_abi;
     bool is_serving; /* as of the last ping */
     bool owes_pong;
+    struct chain head; /* as of the last pause */
+    bool owes_head;
     struct error last_words; /* from GATE_FAILED; empty if it had none */
 };
 
@@ -41,6 +43,9 @@ bool gate_process_await(struct gate_process *gate, enum gate_message type, struc
 
 /* Finds out whether it answers, and can write the log. */
 void gate_process_ping(struct gate_process *gate);
+
+/* Has it wait for a GATE_SEAL, and learns `head`. False if it is slow to answer. */
+bool gate_process_pause(struct gate_process *gate);
 
 /* Adds "gate" to an open JSON object: its confinement, as the kernel reports it. */
 bool gate_process_describe(const struct gate_process *gate, struct buffer *json,

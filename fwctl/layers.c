@@ -5,6 +5,44 @@
 #include <unistd.h>
 
 #include "base/folders.h"
+#include "fwctl/grants.h"
+#include "fwctl/say.h"
+#include "fwctl/trusted.h"
+
+enum {
+    SHOWN_GRANTS_MAX = 40
+};
+
+char *layers_find_project(void)
+{
+    AUTO_FREE char *folder = getcwd(NULL, 0);
+    struct stat status;
+
+    for (char *slash = folder; slash;) {
+        AUTO_FREE char *path = folder_join(folder, LAYERS_PROJECT_FILE);
+
+        if (!path || lstat(path, &status) == 0)
+            return STEAL(path);
+        slash = strrchr(folder, '/');
+        if (slash)
+            *slash = '\0';
+    }
+    return NULL;
+}
+
+char *layers_edit_target(const struct options *options)
+{
+    const struct strings *given = &options->policy_files;
+    const char *named = given->count > 0 ? given->items[given->count - 1] : NULL;
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    char *found = named ? NULL : layers_find_project();
+
+    if (found)
+        return found;
+    if (named && named[0] == '/')
+        return strdup(named);
+    return here ? folder_join(here, named ?: LAYERS_PROJECT_FILE) : NULL;
+}
 
 /*
  * A file that may be there but cannot be read goes in too, so that it is an error. The exception is
@@ -19,24 +57,74 @@ static bool add_if_present(struct strings *files, const char *path, bool may_be_
     return strings_add(files, path);
 }
 
-static struct policy *load_all(const struct options *options, struct error *error)
+static bool list_usual(struct strings *files)
+{
+    AUTO_FREE char *config = folder_config();
+    AUTO_FREE char *own = config ? folder_join(config, LAYERS_PROJECT_FILE) : NULL;
+
+    return !config || (own && add_if_present(files, own, access(config, F_OK) < 0));
+}
+
+/* `*project` becomes the file that needs trust, if there is one. */
+static struct policy *load(const struct options *options, char **project, struct error *error)
 {
     CLEANUP(strings_free) struct strings files = {0};
-    AUTO_FREE char *config = options->policy_files.count == 0 ? folder_config() : NULL;
-    AUTO_FREE char *own = config ? folder_join(config, "fwctl.yaml") : NULL;
-    bool is_listed = add_if_present(&files, LAYERS_SYSTEM_POLICY, false) &&
-                     (!config || (own && add_if_present(&files, own, access(config, F_OK) < 0)));
+    const struct strings *given = &options->policy_files;
+    bool is_listed;
 
-    for (size_t i = 0; is_listed && i < options->policy_files.count; i++)
-        is_listed = strings_add(&files, options->policy_files.items[i]);
-    if (!is_listed) {
+    if (options->closed)
+        return policy_load(NULL, NULL, 0, error);
+    is_listed = add_if_present(&files, LAYERS_SYSTEM_POLICY, false) &&
+                (given->count > 0 || list_usual(&files));
+    for (size_t i = 0; is_listed && i < given->count; i++)
+        is_listed = strings_add(&files, given->items[i]);
+    *project = given->count > 0 ? NULL : layers_find_project();
+    if (*project && strings_contain(&files, *project))
+        free(STEAL(*project)); /* the working directory is that of another layer */
+    if (!is_listed || (*project && !strings_add(&files, *project))) {
         error_no_memory(error);
         return NULL;
     }
     return policy_load(&files, options->policy_flags, options->policy_flag_count, error);
 }
 
+struct policy *layers_load_any(const struct options *options, bool *is_trusted, struct error *error)
+{
+    AUTO_FREE char *project = NULL;
+    struct policy *policy = load(options, &project, error);
+
+    *is_trusted = policy && (!project || trusted_holds(policy, project));
+    return policy;
+}
+
 struct policy *layers_load(const struct options *options, struct error *error)
 {
-    return options->closed ? policy_load(NULL, NULL, 0, error) : load_all(options, error);
+    AUTO_FREE char *project = NULL;
+    struct policy *policy = load(options, &project, error);
+
+    if (!policy || !project || trusted_holds(policy, project))
+        return policy;
+    policy_free(policy);
+    error_set(error, "%s is not trusted as it stands; if it is what you want, run `fwctl trust`",
+              project);
+    error->code = EACCES;
+    return NULL;
+}
+
+struct policy *layers_load_or_say(const struct options *options)
+{
+    struct error error, ignored;
+    struct policy *policy = layers_load(options, &error), *alone;
+    AUTO_FREE char *project = NULL;
+
+    if (policy)
+        return policy;
+    if (error.code == EACCES && options->policy_files.count == 0 &&
+        (project = layers_find_project()) &&
+        (alone = trusted_load_alone(project, false, &ignored))) {
+        grants_print(alone, say, SHOWN_GRANTS_MAX);
+        policy_free(alone);
+    }
+    say("%s", error.message);
+    return NULL;
 }

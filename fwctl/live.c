@@ -12,6 +12,7 @@
 #include "base/fd.h"
 #include "base/folders.h"
 #include "base/list.h"
+#include "fwctl/say.h"
 
 /* A supervisor that was stopped, with Ctrl-Z say, does not answer at all. */
 enum {
@@ -20,8 +21,8 @@ enum {
 };
 
 /* Returns the reply's type, or -1 with errno set. */
-static int request_of(int folder, const char *id, enum control_request request, struct buffer *text,
-                      int *network)
+static int request_of(int folder, const char *id, enum control_request request, struct cursor data,
+                      struct buffer *text, int *network)
 {
     struct timeval timeout =
         clock_interval(request == CONTROL_IDENTIFY ? IDENTIFY_TIMEOUT_MS : REQUEST_TIMEOUT_MS);
@@ -38,7 +39,7 @@ static int request_of(int folder, const char *id, enum control_request request, 
             errno = ENOENT;
         return -1;
     }
-    if (!channel_send_text(fd, request, "") || !channel_receive(fd, &reply) ||
+    if (!channel_send(fd, request, data, NULL, 0) || !channel_receive(fd, &reply) ||
         reply.fd_count == 0 || !fd_read_all(reply.fds[0], text))
         return -1;
     if (network && reply.fd_count > 1)
@@ -52,11 +53,17 @@ static int request_of(int folder, const char *id, enum control_request request, 
 enum control_reply live_ask(const struct lives *lives, const struct live *live,
                             enum control_request request, struct buffer *text)
 {
+    return live_tell(lives, live, request, cursor_make(NULL, 0), text);
+}
+
+enum control_reply live_tell(const struct lives *lives, const struct live *live,
+                             enum control_request request, struct cursor data, struct buffer *text)
+{
     int reply = -1;
 
     errno = EAGAIN;
     if (live->facts)
-        reply = request_of(lives->folder, live->id, request, text, NULL);
+        reply = request_of(lives->folder, live->id, request, data, text, NULL);
     if (reply >= 0)
         return reply;
     buffer_printf(text, "%s does not answer: %s", live->id,
@@ -74,13 +81,19 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+static bool names_same_file(const char *a, const char *b)
+{
+    struct stat a_status, b_status;
+
+    return a && stat(a, &a_status) == 0 && stat(b, &b_status) == 0 &&
+           is_same_file(&a_status, &b_status);
+}
+
 static bool is_called(const struct live *live, const char *which)
 {
-    struct stat given, log;
 
     return strcmp(which, live->id) == 0 || strcmp(which, live_fact(live, "name")) == 0 ||
-           (stat(which, &given) == 0 && stat(live_fact(live, "log"), &log) == 0 &&
-            is_same_file(&given, &log));
+           names_same_file(which, live_fact(live, "log"));
 }
 
 static void live_free(struct live *live)
@@ -97,7 +110,8 @@ static bool add(struct lives *lives, const char *file, const char *which)
 
     if (!cursor_skip_suffix(&id, CONTROL_SUFFIX) || !cursor_to_string(id, live.id, sizeof(live.id)))
         return true;
-    if (request_of(lives->folder, live.id, CONTROL_IDENTIFY, &text, &live.network) == CONTROL_DONE)
+    if (request_of(lives->folder, live.id, CONTROL_IDENTIFY, cursor_make(NULL, 0), &text,
+                   &live.network) == CONTROL_DONE)
         live.facts = json_loads(buffer_string(&text), 0, NULL);
     else if (errno != EAGAIN)
         return true;
@@ -174,4 +188,35 @@ const struct live *lives_fencing(const struct lives *lives, int network, const c
             is_same_file(&wanted, &fenced) && strcmp(live_fact(live, "interface"), interface) == 0)
             return live;
     return NULL;
+}
+
+static bool uses(const struct live *live, const char *path)
+{
+    const json_t *files = json_object_get(live->facts, "policy_files");
+
+    for (size_t i = 0; i < json_array_size(files); i++)
+        if (names_same_file(json_string_value(json_array_get(files, i)), path))
+            return true;
+    return names_same_file(live_fact(live, "editable_policy"), path);
+}
+
+bool lives_reload_users_of(const char *path)
+{
+    CLEANUP(lives_free) struct lives lives = {0};
+    bool have_reloaded = true;
+    struct error error;
+
+    if (!lives_list(&lives, NULL, &error)) {
+        say("%s", error.message);
+        return false;
+    }
+    for (const struct live *live = lives.items; live < lives.items + lives.count; live++) {
+        AUTO_BUFFER struct buffer outcome = buffer_make(AUDIT_RECORD_MAX);
+
+        if (!uses(live, path))
+            continue;
+        have_reloaded &= live_ask(&lives, live, CONTROL_RELOAD, &outcome) == CONTROL_DONE;
+        say("%s", buffer_string(&outcome));
+    }
+    return have_reloaded;
 }

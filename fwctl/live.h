@@ -36,3 +36,9 @@ const char *live_fact(const struct live *live, const char *key);
 /* Makes a request. `text` gets the reply, or why there was none. */
 enum control_reply live_ask(const struct lives *lives, const struct live *live,
                             enum control_request request, struct buffer *text);
+enum control_reply live_tell(const struct lives *lives, const struct live *live,
+                             enum control_request request, struct cursor data, struct buffer *text);
+
+/* Reloads each live sandbox that uses the policy file `path`, or now would, and says how that went.
+ */
+bool lives_reload_users_of(const char *path);

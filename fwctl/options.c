@@ -33,8 +33,8 @@ static const struct option {
      "allow HOST, HOST:PORT, '*.HOST' or ADDRESS/BITS:PORT"},
     {"deny", "RULE", OPTIONS_POLICY, POLICY_FLAG, "deny it, whatever allows it"},
     {"allow-file", "FILE", OPTIONS_POLICY, POLICY_FLAG, "allow the rules in FILE, one a line"},
-    {"use", "FILE", OPTIONS_POLICY, POLICY_FLAG, "include another policy"},
-    {"mode", "MODE", OPTIONS_POLICY, POLICY_FLAG, "enforce"},
+    {"use", "PRESET", OPTIONS_POLICY, POLICY_FLAG, "include a preset, or another policy file"},
+    {"mode", "MODE", OPTIONS_POLICY, POLICY_FLAG, "enforce; ask, for `fwctl approve`; or observe"},
     {"resolver", "ADDR[:PORT]", OPTIONS_POLICY, POLICY_FLAG, "ask this DNS server, not the host's"},
     {"read", "PATH", OPTIONS_RUN, POLICY_FLAG, "let the command read PATH"},
     {"write", "PATH", OPTIONS_RUN, POLICY_FLAG, "let the command read and write PATH"},
@@ -69,6 +69,30 @@ static const struct option {
     {"log-keep", "COUNT", OPTIONS_RECORD, NUMBER(log_keep), "keep only so many rotated files"},
     {"name", "NAME", OPTIONS_RECORD, TEXT(name), "give the sandbox a name"},
     {"quiet", NULL, OPTIONS_RECORD, SWITCH(quiet), "print no denials; they are still logged"},
+    {"all", NULL, OPTIONS_STATUS, SWITCH(all), "list past sandboxes too"},
+    {"devcontainer", NULL, OPTIONS_INIT, SWITCH(devcontainer),
+     "also wire up the Dev Container Feature"},
+    {"force", NULL, OPTIONS_INIT, SWITCH(force), "replace a policy that is there"},
+    {"policy", "FILE", OPTIONS_EDIT | OPTIONS_INIT, LIST(policy_files),
+     "write this file, not the project's fwctl.yaml"},
+    {"use", "PRESET", OPTIONS_ALLOW, LIST(presets), "add a preset"},
+    {"from", "CLIENT", OPTIONS_ALLOW, LIST(from),
+     "allow the registries that npm, apt, conda or pip is set up for"},
+    {"allow-file", NULL, OPTIONS_TRUST, SWITCH(is_allow_file), "FILE has one rule a line"},
+    {"policy", "FILE", OPTIONS_TRUST, LIST(policy_files), "the same as naming FILE"},
+    {"revoke", NULL, OPTIONS_TRUST, SWITCH(revoke), "stop trusting it"},
+    {"effective", NULL, OPTIONS_CHECK, SWITCH(effective), "print the merged policy"},
+    {"strict", NULL, OPTIONS_CHECK, SWITCH(strict), "exit 1 on a warning"},
+    {"schema", NULL, OPTIONS_CHECK, SWITCH(schema), "print the format's JSON Schema, for editors"},
+    {"yes", "HOST[:PORT]", OPTIONS_APPROVE, LIST(yes), "allow it for the rest of the run"},
+    {"no", "HOST[:PORT]", OPTIONS_APPROVE, LIST(no), "deny it for the rest of the run"},
+    {"follow", NULL, OPTIONS_LOG, SWITCH(follow), "or -f: go on until the sandbox ends"},
+    {"denied", NULL, OPTIONS_LOG, SWITCH(denied), "show only denials"},
+    {"key", "PUBLIC.pem", OPTIONS_KEY, TEXT(key), "trust this key, not your own"},
+    {"markdown", NULL, OPTIONS_REPORT, SWITCH(markdown), "print Markdown, for a CI summary"},
+    {"older-than", "TIME", OPTIONS_PRUNE, TEXT(older_than),
+     "those that ended this long ago, not 30d"},
+    {"dry-run", NULL, OPTIONS_PRUNE, SWITCH(dry_run), "only list them"},
     {"json", NULL, OPTIONS_JSON, SWITCH(json), "print a JSON object on each line"},
     {"help", NULL, EVERY_GROUP, SWITCH(help), "show this"},
 };
@@ -129,6 +153,8 @@ static bool take_option(char ***arguments, unsigned groups, struct options *opti
 
     if (strcmp(argument, "-h") == 0)
         name = cursor_from_string("--help");
+    else if (strcmp(argument, "-f") == 0)
+        name = cursor_from_string("--follow");
     option = cursor_skip_prefix(&name, "--") ? find(name, groups) : NULL;
     if (!option)
         return error_set(error, "unknown option %.*s", (int)strcspn(argument, "="), argument);

@@ -13,7 +13,21 @@ enum option_group {
     OPTIONS_UP = 1 << 3,
     OPTIONS_TARGET = 1 << 4,
     OPTIONS_JSON = 1 << 5,
+    OPTIONS_STATUS = 1 << 6,
+    OPTIONS_INIT = 1 << 7,
+    OPTIONS_EDIT = 1 << 8,
+    OPTIONS_ALLOW = 1 << 9,
+    OPTIONS_TRUST = 1 << 10,
+    OPTIONS_CHECK = 1 << 11,
+    OPTIONS_APPROVE = 1 << 12,
+    OPTIONS_LOG = 1 << 13,
+    OPTIONS_KEY = 1 << 14,
+    OPTIONS_REPORT = 1 << 15,
+    OPTIONS_PRUNE = 1 << 16,
 };
+
+/* For options_parse: any number of operands, among which options may stand. */
+#define OPERANDS_ANY (SIZE_MAX - 1)
 
 /* What was not given is 0, false or NULL. */
 struct options {
@@ -34,6 +48,24 @@ struct options {
     bool watch;
     bool closed;
     bool json;
+    bool all;
+    bool devcontainer;
+    bool force;
+    struct strings from;
+    struct strings presets;
+    bool is_allow_file;
+    bool revoke;
+    bool effective;
+    bool strict;
+    bool schema;
+    struct strings yes;
+    struct strings no;
+    bool follow;
+    bool denied;
+    const char *key;
+    bool markdown;
+    const char *older_than;
+    bool dry_run;
     bool fail_on_deny;
     bool quiet;
     bool help;

@@ -12,7 +12,6 @@ struct placement {
     const char *signature; /* equal for two `up` commands that ask for the same; or "" */
     char proxy_url[96];
 
-    const char *allow_command; /* see denial_explain */
     const char *resolv_conf;
     uid_t gate_uid; /* or GATE_SAME_UID */
     bool is_detached;

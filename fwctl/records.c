@@ -32,6 +32,8 @@ bool records_build_start(const struct supervisor *supervisor, struct cursor memb
     add_origin(record);
     json_add_members(record, members);
     json_add_string(record, "policy_hash", supervisor->policy_hash.text);
+    json_add_string(record, "mode", mode_name(supervisor->policy->mode));
+    json_add_string(record, "key_id", supervisor->key.id);
     json_open_object(record, "boundaries");
     if (!fence_describe(&supervisor->fence, record, error))
         return false;
@@ -107,6 +109,8 @@ void records_describe_live(const struct supervisor *supervisor, bool in_full, st
     if (supervisor->fault.message[0])
         json_add_string(json, "fault", supervisor->fault.message);
     json_add_string(json, "log", supervisor->log.path ?: "-");
+    json_add_string(json, "mode", mode_name(supervisor->policy->mode));
+    json_add_string(json, "editable_policy", supervisor->editable_policy ?: "");
     json_add_strings(json, "policy_files", &supervisor->policy->inputs);
     if (in_full)
         add_status(supervisor, json);

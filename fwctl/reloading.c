@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
+#include "fwctl/trusted.h"
 #include "policies/change.h"
 
 enum {
@@ -44,19 +45,36 @@ uint64_t reload_inputs_version(const struct supervisor *supervisor)
     const struct strings *inputs = &supervisor->policy->inputs;
     uint64_t version = mix_version(0, LAYERS_SYSTEM_POLICY);
 
+    version = mix_version(version, supervisor->editable_policy ?: "");
     for (size_t i = 0; i < inputs->count; i++)
         version = mix_version(version, inputs->items[i]);
     return version;
 }
 
-bool reload_check_writers(const struct placement *placement, const struct strings *inputs,
+bool reload_check_writers(const struct placement *placement, const struct policy *policy,
                           struct error *error)
 {
-    for (size_t i = 0; i < inputs->count; i++) {
-        if (placement->can_write(placement, inputs->items[i], error)) {
-            error_wrap(error, "the workload could have written %s", inputs->items[i]);
-            return error_advise(error, "keep the policy where it cannot, or mount it read-only");
+    for (size_t i = 0; i < policy->reading_count; i++) {
+        const struct policy_reading *reading = &policy->readings[i];
+
+        if (placement->can_write(placement, reading->path, error) &&
+            !trusted_holds(policy, reading->top)) {
+            error_wrap(error, "the workload could have written %s", reading->path);
+            return error_advise(error, "read it, and then run `fwctl trust %s`", reading->top);
         }
+    }
+    return true;
+}
+
+/* A workload that removed a layer would take its deny rules away. */
+static bool check_removals(const struct placement *placement, const struct policy *old,
+                           const struct policy *policy, struct error *error)
+{
+    for (size_t i = 0; i < old->reading_count; i++) {
+        const char *top = old->readings[i].top;
+
+        if (!strings_contain(&policy->inputs, top) && placement->can_write(placement, top, error))
+            return error_set(error, "the workload could have removed %s; put it back", top);
     }
     return true;
 }
@@ -90,9 +108,8 @@ static bool prepare(struct supervisor *supervisor, struct reload *reload, struct
 {
     struct error ignored;
 
-    /* The old files count too: a workload that removed one would take its deny rules away. */
-    if (!reload_check_writers(&supervisor->placement, &supervisor->policy->inputs, error) ||
-        !reload_check_writers(&supervisor->placement, &reload->policy->inputs, error))
+    if (!reload_check_writers(&supervisor->placement, supervisor->policy, error) ||
+        !check_removals(&supervisor->placement, reload->policy, supervisor->policy, error))
         return false;
     json_add_string(&reload->members, "policy_hash",
                     digest_bytes(buffer_view(&reload->new_text)).text);

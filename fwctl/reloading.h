@@ -13,6 +13,6 @@ void reload_and_say(struct supervisor *supervisor, const char *by);
 /* A number that changes when any file does that the policy came from, or could. */
 uint64_t reload_inputs_version(const struct supervisor *supervisor);
 
-/* Fails if the workload could have written any of a policy's files. */
-bool reload_check_writers(const struct placement *placement, const struct strings *inputs,
+/* Fails if the workload could have written one of a policy's files, and it is not trusted. */
+bool reload_check_writers(const struct placement *placement, const struct policy *policy,
                           struct error *error);

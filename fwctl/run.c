@@ -190,7 +190,6 @@ static int run_under(struct policy *policy, const struct options *options)
                                  .interface = "",
                                  .network = -1,
                                  .signature = "",
-                                 .allow_command = "fwctl run --allow",
                                  .resolv_conf = "/etc/resolv.conf",
                                  .gate_uid = GATE_SAME_UID,
                                  .can_write = can_write},
@@ -215,18 +214,12 @@ static int run_under(struct policy *policy, const struct options *options)
 
 int command_run(const struct options *options)
 {
-    struct policy *policy = NULL;
-    struct error error;
+    struct policy *policy;
 
-    if (options->log && strcmp(options->log, "-") == 0)
-        error_set(&error, "--log -: standard output belongs to the command; name a file");
-    else
-        policy = layers_load(options, &error);
-    if (!policy) {
-        say("%s", error.message);
+    if (options->log && strcmp(options->log, "-") == 0) {
+        say("--log -: standard output belongs to the command; name a file");
         return EXIT_RUN_FAILED;
     }
-    if (options->policy_files.count == 0 && access("fwctl.yaml", F_OK) == 0 && !options->quiet)
-        say("./fwctl.yaml is not loaded unless it is named: --policy fwctl.yaml");
-    return run_under(policy, options);
+    policy = layers_load_or_say(options);
+    return policy ? run_under(policy, options) : EXIT_RUN_FAILED;
 }

@@ -10,14 +10,16 @@
 #include "base/fd.h"
 #include "base/folders.h"
 #include "base/hash.h"
+#include "fwctl/layers.h"
 #include "fwctl/records.h"
-#include "fwctl/reloading.h"
 #include "fwctl/say.h"
+#include "fwctl/sealing.h"
 
 /* A gate that keeps dying is restarted this often, and no more. */
 enum {
     RESTART_INTERVAL_MS = 250,
-    NAME_MAX_LENGTH = 63
+    NAME_MAX_LENGTH = 63,
+    REMEDY_PATH_MAX = 200,
 };
 
 static bool make_id(char id[SANDBOX_ID_LENGTH + 1], struct error *error)
@@ -57,23 +59,53 @@ static bool hash_policy(struct supervisor *supervisor, struct error *error)
     return !text.failed || error_no_memory(error);
 }
 
+/* A log that is elsewhere gets a link from the state folder, by which it is found later, if that
+ * can be. */
 static bool open_log(struct supervisor *supervisor, struct error *error)
 {
     AUTO_BUFFER struct buffer path = buffer_make(PATH_MAX);
-    AUTO_FREE char *state = NULL;
+    const char *given = supervisor->options->log;
+    AUTO_FREE char *state = folder_state(error);
+    bool has_folder;
 
-    if (supervisor->options->log)
-        return audit_file_open(&supervisor->log, supervisor->options->log,
-                               &supervisor->ledger->chain, error);
-    state = folder_state(error);
-    if (!state)
-        return false;
-    buffer_printf(&path, "%s/logs", state);
-    if (!file_make_folders(buffer_string(&path), 0700, error))
-        return false;
+    buffer_printf(&path, "%s/logs", state ?: "");
+    has_folder = state && file_make_folders(buffer_string(&path), 0700, error);
     buffer_printf(&path, "/%s.jsonl", supervisor->id);
-    return audit_file_open(&supervisor->log, buffer_string(&path), &supervisor->ledger->chain,
-                           error);
+    if ((!given && !has_folder) || !audit_file_open(&supervisor->log, given ?: buffer_string(&path),
+                                                    &supervisor->ledger->chain, error))
+        return false;
+    if (given && has_folder && supervisor->log.repair_fd >= 0 &&
+        symlink(supervisor->log.path, buffer_string(&path)) < 0)
+        say("cannot link %s to the log, so name the log itself to read it", buffer_string(&path));
+    return true;
+}
+
+static bool is_plain_in_shell(uint8_t byte)
+{
+    return is_name_byte(byte) || byte == '/';
+}
+
+/* A path that would need quotes is left for the user to fill in. */
+static bool word_remedy(struct supervisor *supervisor, struct error *error)
+{
+    struct buffer *command = &supervisor->allow_command;
+    const char *path = supervisor->editable_policy = layers_edit_target(supervisor->options);
+
+    *command = buffer_make(2 * PATH_MAX);
+    buffer_append_string(command, "fwctl allow");
+    if (path && supervisor->options->policy_files.count == 0 &&
+        supervisor->placement.network >= 0 && access(path, F_OK) < 0 &&
+        access(LAYERS_SYSTEM_POLICY, F_OK) == 0) {
+        free(supervisor->editable_policy);
+        path = supervisor->editable_policy = strdup(LAYERS_SYSTEM_POLICY);
+    } else if (supervisor->options->policy_files.count == 0) {
+        return !command->failed || error_no_memory(error);
+    }
+    if (!path || strlen(path) > REMEDY_PATH_MAX ||
+        !cursor_all(cursor_from_string(path), is_plain_in_shell))
+        path = "FILE";
+    buffer_printf(command, " --policy %s", path);
+    return !command->failed || error_no_memory(error);
 }
 
 static void send_fact(void *context, const struct host_fact *fact)
@@ -122,7 +154,7 @@ bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error)
         .sandbox = supervisor->id,
         .policy = supervisor->policy,
         .ledger = supervisor->ledger,
-        .allow_command = placement->allow_command,
+        .allow_command = buffer_string(&supervisor->allow_command),
         .uid = placement->gate_uid,
         .is_detached = placement->is_detached,
         .names_clients = placement->interface[0] != '\0',
@@ -194,11 +226,11 @@ bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struc
     if (!supervisor->restart)
         return error_errno(error, "cannot make an event loop");
     hash_seed(); /* every gate must hash the ledger alike */
-    supervisor->inputs_loaded = reload_inputs_version(supervisor);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     return supervisor_check_name(supervisor->options->name, error) &&
            make_id(supervisor->id, error) && hash_policy(supervisor, error) &&
+           word_remedy(supervisor, error) && sealing_open(supervisor, error) &&
            open_log(supervisor, error) &&
            host_watch_start(&supervisor->host, supervisor->base, supervisor->placement.resolv_conf,
                             send_fact, supervisor, error);
@@ -211,6 +243,9 @@ bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
 
     if (!gate_process_await(&supervisor->gate, GATE_CONFINED, error))
         return false;
+    if (supervisor->policy->mode == MODE_OBSERVE)
+        say("observe mode: unlisted hosts are logged, not denied; afterwards, `fwctl learn` gives "
+            "a policy");
     if (supervisor->gate.landlock_abi == 0)
         say("this kernel has no Landlock, so seccomp alone keeps the gate from files");
     return records_build_start(supervisor, members, boundaries, &record, error) &&
@@ -224,19 +259,25 @@ void supervisor_stop(struct supervisor *supervisor, bool drain)
     gate_process_stop(&supervisor->gate, drain);
 }
 
-/* Only while there is no gate. What does not reach the file whole is taken out again. */
+/* Only while there is no gate. An `end` is sealed. What does not reach the file whole is taken out
+ * again. */
 static bool write_record(struct supervisor *supervisor, const char *event, struct cursor members,
                          struct error *error)
 {
     CLEANUP(audit_free) struct audit_log log = {0};
+    struct seal seal;
+    bool is_sealed;
 
     if (!audit_file_recover(&supervisor->log, &supervisor->ledger->chain, error))
         return false;
     audit_init(&log, supervisor->log.append_fd, supervisor->id, &supervisor->ledger->chain);
     json_add_members(audit_begin(&log, event), members);
     audit_end(&log);
+    is_sealed = strcmp(event, "end") != 0 ||
+                (seal_make(supervisor->key_folder, &log.next.prev, &seal, error) &&
+                 seal_append(&log, &seal));
     if (audit_flush(&log))
-        return true;
+        return is_sealed || error_wrap(error, "cannot seal the log");
     audit_file_recover(&supervisor->log, &supervisor->ledger->chain, error);
     return error_set(error, "cannot write the log's `%s` record: %s", event, audit_failure(&log));
 }
@@ -277,4 +318,7 @@ void supervisor_free(struct supervisor *supervisor)
     if (supervisor->ledger)
         munmap(supervisor->ledger, sizeof(*supervisor->ledger));
     policy_free(supervisor->policy);
+    free(supervisor->key_folder);
+    free(supervisor->editable_policy);
+    buffer_free(&supervisor->allow_command);
 }

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "audit/file.h"
+#include "audit/seal.h"
 #include "fwctl/control.h"
 #include "fwctl/denial_report.h"
 #include "fwctl/gate_process.h"
@@ -35,6 +36,15 @@ struct supervisor {
     struct host_watch host;
     struct denial_report report;
     struct control control;
+    char *editable_policy;       /* see layers_edit_target */
+    struct buffer allow_command; /* see denial_explain */
+
+    /* sealing.c */
+    char *key_folder;
+    struct public_key key;
+    uint64_t sealed_at;
+    uint64_t sealed_seq;
+    bool seal_failed;
 
     struct gate_process gate;
     uint64_t gate_started_at;

@@ -71,7 +71,7 @@ static bool check_successor(const struct up *up, const struct policy *policy, st
     const char *log = up->supervisor.options->log;
     AUTO_CLOSE int fd = -1;
 
-    if (!reload_check_writers(&up->supervisor.placement, &policy->inputs, error))
+    if (!reload_check_writers(&up->supervisor.placement, policy, error))
         return false;
     if (log && strcmp(log, "-") != 0 && access(log, W_OK) < 0 &&
         (fd = open(log, O_WRONLY | O_CREAT | O_CLOEXEC, 0600)) < 0)
@@ -219,9 +219,11 @@ int command_up(const struct options *options)
     struct policy *policy = NULL;
     struct error error;
 
-    if (!check_options(&up, &error) || !(policy = layers_load(options, &error)) ||
+    if (!check_options(&up, &error) ||
         (up.has_command && !entry_find_user(&up.entry, options->user, &error))) {
         say("%s", error.message);
+        up.status = EXIT_USAGE;
+    } else if (!(policy = layers_load_or_say(options))) {
         up.status = EXIT_USAGE;
     } else if (!bring_up(&up, &policy, &error)) {
         say("%s", error.message);

@@ -89,7 +89,6 @@ bool up_place(struct up *up, struct error *error)
         .interface = target->interface,
         .network = target->network,
         .signature = up->signature.text,
-        .allow_command = "add to the policy, and reload:",
         .resolv_conf = choose_resolv_conf(target),
         .gate_uid = gate_uid,
         .is_detached = !options->foreground && !up->has_command,

@@ -5,6 +5,7 @@
 #include "fwctl/net/interface.h"
 #include "fwctl/reloading.h"
 #include "fwctl/say.h"
+#include "fwctl/sealing.h"
 
 enum {
     INTERVAL_MS = 250,
@@ -132,11 +133,13 @@ static void on_turn(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
 {
     struct supervisor *supervisor = context;
     bool is_slow_turn = ++supervisor->turns % TURNS_BETWEEN_SLOW_CHECKS == 0;
+    struct error error;
 
     restore_rules(supervisor);
     if (supervisor->placement.interface[0] && is_slow_turn)
         check_interface(supervisor);
     rotate(supervisor);
+    complain_once(&supervisor->seal_failed, sealing_catch_up(supervisor, &error), &error);
     if (supervisor->options->watch)
         follow_policy(supervisor, is_slow_turn);
 }
@@ -145,6 +148,7 @@ bool upkeep_start(struct supervisor *supervisor, struct error *error)
 {
     struct timeval interval = clock_interval(INTERVAL_MS);
 
+    supervisor->inputs_loaded = reload_inputs_version(supervisor);
     supervisor->upkeep = event_new(supervisor->base, -1, EV_PERSIST, on_turn, supervisor);
     return (supervisor->upkeep && event_add(supervisor->upkeep, &interval) == 0) ||
            error_no_memory(error);

@@ -46,6 +46,8 @@ static void on_tick(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
 
     fold_emit(&gate->checkpoint.fold, &gate->checkpoint.log);
     checkpoint_explain_meant(&gate->checkpoint, clock_now());
+    if (approvals_expire(&gate->checkpoint.ledger->approvals, clock_now()))
+        checkpoint_release(&gate->checkpoint);
     pipes_trim(&gate->proxy.pipes);
 }
 
@@ -138,6 +140,7 @@ static bool assemble(struct loop *loop, const struct gate_setup *setup, struct e
     gate->checkpoint.ledger = setup->ledger;
     gate->checkpoint.allow_command = setup->allow_command;
     gate->checkpoint.denials_fd = -1;
+    TAILQ_INIT(&gate->checkpoint.held);
     gate->checkpoint.names_clients = setup->names_clients;
     gate->shares_network = setup->resolver.shares_network;
     audit_init(&gate->checkpoint.log, setup->log_fd, setup->sandbox, &setup->ledger->chain);

@@ -21,6 +21,9 @@ enum gate_message {
     GATE_POLICY, /* in a file: a line of members for its record, then its text; answered with DONE
                   */
     GATE_LOG,    /* the log's next file is the descriptor; answered with DONE */
+    GATE_ANSWER, /* in a file: a struct approval, then members for its record; answered with DONE */
+    GATE_PAUSE,  /* answered with HEAD; the gate then stands still for a moment, or until a SEAL */
+    GATE_SEAL,   /* the data is a struct seal */
     GATE_PING,   /* answered with PONG */
     GATE_SERVE,  /* begin to accept; the data names the log; answered with DONE or FAILED */
     GATE_STOP,   /* log what is open, and exit; a bool says to deliver what clients sent first */
@@ -28,6 +31,7 @@ enum gate_message {
     /* From the gate. */
     GATE_CONFINED, /* the data is the Landlock ABI that it applied, as an int; 0 for none */
     GATE_DONE,
+    GATE_HEAD,    /* the data is the log's struct chain */
     GATE_PONG,    /* the data is a bool: whether the log works, and so traffic may pass */
     GATE_FAILED,  /* the data says why */
     GATE_NOTICE,  /* the data is a line for the user */

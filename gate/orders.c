@@ -1,6 +1,13 @@
 /* What the gate does with each message from the supervisor. */
+#include <poll.h>
+
+#include "audit/seal.h"
 #include "base/fd.h"
 #include "gate/state.h"
+
+enum {
+    PAUSE_MS = 200
+};
 
 struct order {
     struct message *message;
@@ -80,7 +87,53 @@ static bool take_policy(struct gate *gate, const struct order *order, struct err
     policy_free(gate->policy);
     gate->checkpoint.policy = gate->policy = policy;
     proxy_recheck(&gate->proxy);
-    return configure_resolver(gate, error) && answer_done(gate, error);
+    if (!configure_resolver(gate, error))
+        return false;
+    checkpoint_release(&gate->checkpoint);
+    return answer_done(gate, error);
+}
+
+/* A no also cuts what an earlier yes let through. */
+static bool take_answer(struct gate *gate, const struct order *order, struct error *error)
+{
+    struct cursor members = order->file, bytes;
+    struct approval answer;
+
+    if (!cursor_take(&members, sizeof(answer), &bytes))
+        return error_set(error, "the answer is malformed");
+    memcpy(&answer, bytes.data, sizeof(answer));
+    if (!approvals_answer(&gate->checkpoint.ledger->approvals, &answer))
+        return channel_send_text(gate->channel, GATE_NOTICE,
+                                 "there is no room for more answers; use `fwctl allow`") &&
+               answer_done(gate, error);
+    record(gate, "policy", members);
+    proxy_recheck(&gate->proxy);
+    checkpoint_release(&gate->checkpoint);
+    return answer_done(gate, error);
+}
+
+static bool take_seal(struct gate *gate, const struct order *order, UNUSED struct error *error)
+{
+    struct seal seal;
+
+    memcpy(&seal, order->message->data, sizeof(seal));
+    seal_append(&gate->checkpoint.log, &seal);
+    return true;
+}
+
+/* A seal covers the record just before it, so nothing may be written while it is made. */
+static bool pause_for_seal(struct gate *gate, UNUSED const struct order *order, struct error *error)
+{
+    CLEANUP(message_close) struct message next = {0};
+    struct audit_log *log = &gate->checkpoint.log;
+
+    audit_flush(log);
+    if (!channel_send(gate->channel, GATE_HEAD, cursor_make(&log->next, sizeof(log->next)), NULL,
+                      0) ||
+        poll(&(struct pollfd){.fd = gate->channel, .events = POLLIN}, 1, PAUSE_MS) <= 0 ||
+        !channel_receive(gate->channel, &next))
+        return true;
+    return orders_obey(gate, &next, error);
 }
 
 static bool take_log(struct gate *gate, const struct order *order, struct error *error)
@@ -133,6 +186,9 @@ static const struct {
     [GATE_RECORD] = {take_record, true},
     [GATE_POLICY] = {take_policy, true},
     [GATE_LOG] = {take_log, false},
+    [GATE_ANSWER] = {take_answer, true},
+    [GATE_PAUSE] = {pause_for_seal, false},
+    [GATE_SEAL] = {take_seal, false},
     [GATE_PING] = {answer_ping, false},
     [GATE_SERVE] = {serve, false},
     [GATE_STOP] = {stop, false},

@@ -20,6 +20,7 @@ static void format_launcher_keys(const struct policy *policy, struct buffer *tex
 
     rest.network = (struct network_policy){0};
     rest.limits.connections = 0;
+    rest.mode = MODE_ENFORCE;
     policy_format(&rest, text);
 }
 
@@ -51,7 +52,10 @@ void policy_swap_gate_keys(struct policy *a, struct policy *b)
     SWAP(a->index, b->index);
     SWAP(a->inputs, b->inputs);
     SWAP(a->sources, b->sources);
+    SWAP(a->readings, b->readings);
+    SWAP(a->reading_count, b->reading_count);
     SWAP(a->has_pipe, b->has_pipe);
+    SWAP(a->mode, b->mode);
 }
 
 struct settings_reader {

@@ -30,6 +30,11 @@ struct decision {
     const struct rule *rule; /* the one that allows, or for REASON_DENY_RULE the one that denies */
     enum protocol protocol;  /* what an allowed connection must speak */
     bool is_private;         /* the name may resolve to a private address */
+
+    /* Set by the gate, in modes other than enforce. */
+    enum reason excused; /* it passes, though this would deny it */
+    bool may_ask;        /* it is denied, unless a person approves */
+    bool is_approved;
 };
 
 /* The addresses of this machine's interfaces, which are never public. */

@@ -1,5 +1,7 @@
 #include "policies/denial.h"
 
+#include "policies/presets.h"
+
 static void append_why(const struct denial *denial, struct buffer *line)
 {
     const struct rule *rule = denial->decision.rule;
@@ -41,8 +43,17 @@ static void append_allow(const struct denial *denial, const char *command, struc
                       (denial->port != 443 && denial->port != 80);
     struct host_text rule = host_format(host, needs_port ? denial->port : 0);
     const char *quote = rule.text[0] == '[' ? "'" : "";
+    const char *flags = strstr(command, " --policy ") ?: command + strlen(command);
+    const struct preset *preset = preset_for_host(host, denial->port);
 
-    buffer_printf(line, "%s %s%s%s", command, quote, rule.text, quote);
+    /* It would read as an option. */
+    if (rule.text[0] == '-')
+        return;
+    buffer_printf(line, "%.*s %s%s%s%s", (int)(flags - command), command, quote, rule.text, quote,
+                  flags);
+    if (preset)
+        buffer_printf(line, " (or its whole preset: %.*s --use %s%s)", (int)(flags - command),
+                      command, preset->name, flags);
 }
 
 static void append_rule_with(const struct denial *denial, const char *setting, struct buffer *line)
@@ -81,7 +92,7 @@ void denial_explain(const struct denial *denial, const char *allow_command, stru
 {
     size_t without_remedy, before_remedy;
 
-    buffer_append_string(line, "denied ");
+    buffer_append_string(line, denial->is_observed ? "would deny " : "denied ");
     buffer_append_string(line,
                          denial->host ? host_format(denial->host, denial->port).text : "a request");
     buffer_append_string(line, " (");

@@ -13,10 +13,13 @@ struct denial {
     /* For REASON_PRIVATE_ADDRESS, and REASON_DENY_RULE on an answer: an address that failed. */
     const struct address *address;
     bool private_would_pass;
+
+    bool is_observed; /* it passed, in observe mode */
 };
 
 /*
- * "denied HOST:PORT (WHY); to allow it: REMEDY". `allow_command` is what goes before a rule in a
- * remedy. The line is printable ASCII, and a command in it is safe to paste into a shell.
+ * "denied HOST:PORT (WHY); to allow it: REMEDY". `allow_command` is "fwctl allow", and perhaps "
+ * --policy FILE", for a remedy. The line is printable ASCII, and a command in it is safe to paste
+ * into a shell.
  */
 void denial_explain(const struct denial *denial, const char *allow_command, struct buffer *line);

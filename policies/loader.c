@@ -1,6 +1,7 @@
 #include "policies/loader.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -25,6 +26,7 @@ struct file {
     const char *path;
     const struct node *named_by; /* NULL for a layer */
     struct stat status;
+    char *absolute; /* NULL unless it is a regular file */
 };
 
 bool loader_blame(struct loader *loader, struct position position)
@@ -151,9 +153,10 @@ static char *path_beside(const char *from, const char *path)
 }
 
 /* A pipe is not an input: nothing can change what it gave, and it cannot be read again. */
-static bool record_input(struct loader *loader, const struct file *file)
+static bool record_input(struct loader *loader, struct file *file)
 {
-    AUTO_FREE char *here = NULL, *anchor = NULL, *path = NULL;
+    AUTO_FREE char *here = NULL, *anchor = NULL;
+    const char *path;
     bool is_new;
 
     if (!S_ISREG(file->status.st_mode)) {
@@ -163,7 +166,7 @@ static bool record_input(struct loader *loader, const struct file *file)
     if (file->path[0] != '/' && !(here = getcwd(NULL, 0)))
         return error_errno(loader->error, "cannot find the working directory");
     anchor = folder_join(here ? here : "/", ".");
-    path = anchor ? path_beside(anchor, file->path) : NULL;
+    path = file->absolute = anchor ? path_beside(anchor, file->path) : NULL;
     if (!path || !set_add(&loader->inputs_seen, cursor_from_string(path), &is_new) ||
         (is_new && !strings_add(&loader->policy->inputs, path)))
         return error_no_memory(loader->error);
@@ -187,27 +190,53 @@ static bool record_visit(struct loader *loader, const struct file *file, bool *i
            error_no_memory(loader->error);
 }
 
-static bool read_content(struct loader *loader, const struct file *file, struct cursor bytes)
+static bool record_reading(struct policy *policy, const char *path, const char *top,
+                           struct cursor bytes)
+{
+    struct policy_reading *reading = ARRAY_PUSH(policy->readings, policy->reading_count);
+
+    if (reading)
+        *reading = (struct policy_reading){strdup(path), strdup(top), digest_bytes(bytes)};
+    return reading && reading->path && reading->top;
+}
+
+static bool read_as(struct loader *loader, struct origin origin, const char *name,
+                    bool (*read)(struct loader *, struct cursor), struct cursor bytes)
 {
     struct strings *sources = &loader->policy->sources;
-    struct origin origin = {.id = file_id(&file->status), .parent = loader->origin};
-    bool read;
+    bool is_read;
 
-    if (!strings_add(sources, file->path))
+    if (!strings_add(sources, name))
         return error_no_memory(loader->error);
     origin.name = sources->items[sources->count - 1];
+    origin.parent = loader->origin;
     origin.depth = origin.parent ? origin.parent->depth + 1 : 0;
     loader->origin = &origin;
-    read = file->role == FILE_OF_RULES ? read_rule_lines(loader, bytes)
-                                       : loader_read_document(loader, bytes);
+    is_read = read(loader, bytes);
     loader->origin = origin.parent;
-    return read;
+    return is_read;
+}
+
+static bool read_content(struct loader *loader, const struct file *file, struct cursor bytes)
+{
+    const char *top = loader->origin && loader->origin->top ? loader->origin->top : file->absolute;
+
+    if (top && !record_reading(loader->policy, file->absolute ?: file->path, top, bytes))
+        return error_no_memory(loader->error);
+    return read_as(loader, (struct origin){.id = file_id(&file->status), .top = top}, file->path,
+                   file->role == FILE_OF_RULES ? read_rule_lines : loader_read_document, bytes);
+}
+
+static void free_absolute(struct file **file)
+{
+    free((*file)->absolute);
 }
 
 static bool read_file(struct loader *loader, struct file *file)
 {
     AUTO_BUFFER struct buffer content = buffer_make(POLICY_BYTES_MAX - loader->bytes_read);
     AUTO_CLOSE int fd = source_open(file->path);
+    CLEANUP(free_absolute) UNUSED struct file *owned = file;
     bool is_new = true;
 
     if (fd < 0 || fstat(fd, &file->status) < 0)
@@ -249,4 +278,16 @@ bool loader_use_file(struct loader *loader, const struct node *node)
 bool loader_read_allow_file(struct loader *loader, const struct node *node)
 {
     return read_named_file(loader, node, FILE_OF_RULES);
+}
+
+bool loader_use_preset(struct loader *loader, const struct preset *preset)
+{
+    char name[64];
+    bool is_new;
+
+    snprintf(name, sizeof(name), "preset %s", preset->name);
+    if (!set_add(&loader->files_seen, cursor_from_string(name), &is_new))
+        return error_no_memory(loader->error);
+    return !is_new || read_as(loader, (struct origin){0}, name, loader_read_document,
+                              cursor_from_string(preset->text));
 }

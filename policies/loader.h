@@ -6,6 +6,7 @@
 #include "base/table.h"
 #include "policies/node.h"
 #include "policies/policy.h"
+#include "policies/presets.h"
 
 /* For a whole policy, over all its files. */
 enum {
@@ -23,6 +24,7 @@ struct file_id {
 struct origin {
     const char *name; /* outlives the policy's rules */
     bool is_flag;
+    const char *top; /* see struct policy_reading; NULL for a flag or a preset that one named */
     struct file_id id;
     unsigned depth;              /* how many `use` keys lead here */
     const struct origin *parent; /* the one that named it, if any */
@@ -54,3 +56,4 @@ bool loader_read_layer(struct loader *loader, const char *path);
 /* Read the file whose path is the scalar `node`, unless it was read before. */
 bool loader_use_file(struct loader *loader, const struct node *node);
 bool loader_read_allow_file(struct loader *loader, const struct node *node);
+bool loader_use_preset(struct loader *loader, const struct preset *preset);

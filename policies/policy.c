@@ -44,6 +44,11 @@ void policy_free(struct policy *policy)
         return;
     index_free(policy->index);
     visit_fields(&policy_root, policy, release_field);
+    for (size_t i = 0; i < policy->reading_count; i++) {
+        free(policy->readings[i].path);
+        free(policy->readings[i].top);
+    }
+    free(policy->readings);
     strings_free(&policy->inputs);
     strings_free(&policy->sources);
     free(policy);

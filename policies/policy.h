@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/host.h"
 #include "base/list.h"
@@ -34,7 +35,7 @@ struct rule {
     bool has_protocol; /* else it follows from the port */
     enum protocol protocol;
     bool is_private;
-    const char *source; /* a file, or the flag that gave it */
+    const char *source; /* a file, "preset NAME", or the flag that gave it */
     unsigned line;      /* 0 for a flag */
 };
 
@@ -99,7 +100,22 @@ struct ports {
     size_t count;
 };
 
+enum mode {
+    MODE_ENFORCE,
+    MODE_ASK,
+    MODE_OBSERVE,
+};
+
+/* A file as it was when it was read. The paths are as in the policy's `inputs`, unless it was a
+ * pipe. */
+struct policy_reading {
+    char *path;
+    char *top; /* the file that the caller named, and that led to this one; perhaps itself */
+    struct digest content;
+};
+
 struct policy {
+    enum mode mode;
     struct network_policy network;
     struct ports
         publish; /* network.publish, which unlike the rest is fixed when a command starts */
@@ -107,7 +123,9 @@ struct policy {
     struct process_policy process;
     struct limits_policy limits;
     struct strings inputs; /* the absolute path of every file that was read, links unresolved */
-    bool has_pipe;         /* one of those was a pipe, which a reload would find empty */
+    struct policy_reading *readings;
+    size_t reading_count;
+    bool has_pipe; /* one of those was a pipe, which a reload would find empty */
     struct rule_index *index;
     struct strings sources; /* files and pipes as they were named; owns each rule's `source` */
 };
@@ -142,6 +160,7 @@ enum {
     POLICY_TEXT_MAX = 128 << 20
 };
 
+const char *mode_name(enum mode mode);
 const char *protocol_name(enum protocol protocol);
 
 /* What a rule for `port` speaks when it does not say. */

@@ -93,7 +93,7 @@ static const struct key limits[] = {
 static const struct key top[] = {
     {"version", &type_version, .example = "1", .is_early = true},
     {"use", &type_use, .example = "./team.yaml", .flag = "--use", .is_early = true},
-    {"mode", &type_mode, .example = "enforce", .flag = "--mode"},
+    {"mode", &type_mode, AT(mode), .example = "enforce", .flag = "--mode"},
     {"network", .members = network},
     {.name = "secrets"},
     {"filesystem", .members = filesystem},

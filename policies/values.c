@@ -26,22 +26,36 @@ static void write_example(const struct key *key, UNUSED const void *field, struc
 
 const struct key_type type_version = {NODE_SCALAR, .read = read_version, .write = write_example};
 
-static bool read_mode(struct loader *loader, UNUSED const struct key *key, const struct node *node,
-                      UNUSED void *field)
+const char *mode_name(enum mode mode)
 {
-    struct cursor text = node_text(node);
+    static const char *const names[] = {
+        [MODE_ENFORCE] = "enforce", [MODE_ASK] = "ask", [MODE_OBSERVE] = "observe"};
 
+    return names[mode];
+}
+
+static bool read_mode(struct loader *loader, UNUSED const struct key *key, const struct node *node,
+                      void *field)
+{
     if (loader->origin->depth > 0)
         return loader_fail(loader, node,
                            "an included file cannot set the mode; set it in the main policy");
-    if (cursor_equals_caseless(text, "ask") || cursor_equals_caseless(text, "observe"))
-        return loader_fail(loader, node, "this build cannot enforce the mode %s; write enforce",
-                           quote(text).text);
-    return cursor_equals_caseless(text, "enforce") ||
-           loader_fail(loader, node, "%s is not a mode; write enforce", quote(text).text);
+    for (enum mode mode = MODE_ENFORCE; mode <= MODE_OBSERVE; mode++) {
+        if (cursor_equals_caseless(node_text(node), mode_name(mode))) {
+            *(enum mode *)field = mode;
+            return true;
+        }
+    }
+    return loader_fail(loader, node, "%s is not a mode; write enforce, ask or observe",
+                       quote(node_text(node)).text);
 }
 
-const struct key_type type_mode = {NODE_SCALAR, .read = read_mode, .write = write_example};
+static void write_mode(UNUSED const struct key *key, const void *field, struct buffer *out)
+{
+    buffer_append_string(out, mode_name(*(const enum mode *)field));
+}
+
+const struct key_type type_mode = {NODE_SCALAR, .read = read_mode, .write = write_mode};
 
 static bool names_file(const char *text)
 {
@@ -55,12 +69,21 @@ static bool names_file(const char *text)
 static bool read_use(struct loader *loader, UNUSED const struct key *key, const struct node *node,
                      UNUSED void *field)
 {
+    const struct preset *preset = preset_find(node_text(node));
+    const char *nearest;
+
     if (names_file(node->text))
         return loader_use_file(loader, node);
-    return loader_fail(loader, node,
-                       "%s names a preset, and this build has none; for a file, "
-                       "write ./%s",
-                       quote(node_text(node)).text, printable(node_text(node)).text);
+    if (preset)
+        return loader_use_preset(loader, preset);
+    nearest = preset_nearest(node_text(node));
+    if (nearest)
+        return loader_fail(loader, node, "there is no preset %s; write %s",
+                           quote(node_text(node)).text, nearest);
+    return loader_fail(
+        loader, node,
+        "there is no preset %s; `fwctl presets` lists them, and for a file, write ./%s",
+        quote(node_text(node)).text, printable(node_text(node)).text);
 }
 
 const struct key_type type_use = {NODE_LIST, .read = read_use};

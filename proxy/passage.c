@@ -110,6 +110,7 @@ static void open_passage(struct session *session, const struct denial *verdict,
         json_add_string(record, "error", answer_failure(answer));
     audit_end(&checkpoint->log);
     record_request(session, verdict);
+    checkpoint_explain_excused(checkpoint, verdict);
 }
 
 void passage_close(struct session *session, const char *error)
@@ -148,7 +149,9 @@ static struct denial decide(struct session *session)
     struct denial verdict = {.host = &session->host, .port = session->port};
     struct decision *decision = &verdict.decision;
 
-    *decision = policy_decide(session->proxy->checkpoint->policy, &session->host, session->port);
+    *decision = checkpoint_decide(session->proxy->checkpoint, &session->host, session->port,
+                                  session->is_approved);
+    session->is_approved = decision->is_approved;
     if (session->via == VIA_CONNECT && !session->in_tunnel)
         session->protocol = decision->reason ? protocol_default(session->port) : decision->protocol;
     if (!decision->reason && decision->protocol != PROTOCOL_TCP &&
@@ -162,6 +165,13 @@ void passage_abandon(struct session *session)
     /* The kernel goes on delivering after a close, but not after a reset. */
     bool is_whole = session->origin && session->origin->is_shut;
 
+    if (session->is_held) {
+        struct denial verdict = decide(session);
+
+        verdict.why = "nobody approved it";
+        passage_record_denial(session, &verdict);
+        checkpoint_explain(session->proxy->checkpoint, &verdict, NULL);
+    }
     if (session->is_resolving) {
         struct denial verdict = decide(session);
 
@@ -191,7 +201,7 @@ static bool leads_back_here(const struct session *session, const struct answer *
     return false;
 }
 
-static void on_resolved(struct waiter *waiter)
+static void on_woken(struct waiter *waiter)
 {
     session_run(CONTAINER_OF(waiter, struct session, waiter));
 }
@@ -208,7 +218,6 @@ static enum passage find_addresses(struct session *session, struct denial *verdi
         answer->addresses[0] = session->host.address;
         answer->count = 1;
     } else {
-        session->waiter.wake = on_resolved;
         result = checkpoint_resolve(session->proxy->checkpoint, verdict, &session->waiter, answer);
     }
     if (result == PASSAGE_ALLOWED && leads_back_here(session, answer)) {
@@ -243,6 +252,15 @@ enum step passage_admit(struct session *session)
     enum passage result;
 
     session->is_resolving = false;
+    session->waiter.wake = on_woken;
+    if (session->is_held && verdict.decision.reason &&
+        verdict.decision.reason != REASON_DENY_RULE && verdict.decision.reason != REASON_PROTOCOL)
+        verdict.why = "it was not approved";
+    session->is_held =
+        verdict.decision.may_ask && checkpoint_hold(session->proxy->checkpoint, &session->host,
+                                                    session->port, &session->waiter);
+    if (session->is_held)
+        return STEP_WAIT;
     if (verdict.decision.reason || !checkpoint_is_open(session->proxy->checkpoint, &verdict))
         return session_deny(session, &verdict);
     if (session->origin) {

@@ -51,7 +51,7 @@ static bool has_undelivered(const struct session *session)
 {
     const struct stream *origin = session->origin;
 
-    if (session->state == SESSION_FAREWELL)
+    if (session->state == SESSION_FAREWELL || session->is_held)
         return false;
     if (origin)
         return !origin->is_broken && (!origin->is_shut || stream_backlog(origin) > 0);

@@ -32,8 +32,10 @@ static enum step deny_mismatch(struct session *session, const struct http_author
 /* A kept-alive connection keeps its origin only for the same host. */
 static void aim_at(struct session *session, const struct host *host, uint16_t port)
 {
-    if (port != session->port || !host_equal(host, &session->host))
+    if (port != session->port || !host_equal(host, &session->host)) {
         passage_close(session, NULL);
+        session->is_approved = false;
+    }
     session->host = *host;
     session->port = port;
 }

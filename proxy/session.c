@@ -216,8 +216,9 @@ enum step session_deny_silence(struct session *session)
     struct checkpoint *checkpoint = session->proxy->checkpoint;
     struct denial denial = {.host = &session->host, .port = session->port};
 
-    denial.decision = policy_decide(checkpoint->policy, &session->host, session->port);
-    if (denial.decision.reason)
+    denial.decision =
+        checkpoint_decide(checkpoint, &session->host, session->port, session->is_approved);
+    if (denial.decision.reason && !denial.decision.may_ask)
         return session_deny(session, &denial);
     denial.decision.reason = REASON_NO_NAME;
     passage_record_denial(session, &denial);

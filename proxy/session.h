@@ -55,6 +55,8 @@ struct session {
     bool in_tunnel;         /* a CONNECT got its 200: `host` and `port` are fixed */
     bool has_expired;       /* the timer went off */
     bool is_resolving;
+    bool is_held;     /* for a person's approval */
+    bool is_approved; /* for `host` and `port` */
     uint16_t port;
     struct host host;
     struct endpoint destination; /* where a captured client meant to connect */

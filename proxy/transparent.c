@@ -13,21 +13,24 @@ enum step transparent_identify(struct session *session)
 {
     struct checkpoint *checkpoint = session->proxy->checkpoint;
     const struct policy *policy = checkpoint->policy;
+    bool carries_names =
+        policy_port_carries_names(policy, session->port) ||
+        (policy->mode != MODE_ENFORCE && protocol_default(session->port) != PROTOCOL_TCP);
     struct decision decision;
 
     session->host = host_from_address(&session->destination.address);
     decision = policy_decide(policy, &session->host, session->port);
     if (decision.reason == REASON_NONE)
         return session_enter(session, SESSION_ADMIT);
-    if (checkpoint_name_address(checkpoint, &session->destination, &session->host)) {
-        decision = policy_decide(policy, &session->host, session->port);
-        if (decision.reason == REASON_NONE && decision.protocol == PROTOCOL_TCP)
-            return session_enter(session, SESSION_ADMIT);
-    }
+    checkpoint_name_address(checkpoint, &session->destination, &session->host);
+    decision = checkpoint_decide(checkpoint, &session->host, session->port, false);
+    /* Outside enforce mode an address may pass too, but not at the cost of a name that it could
+     * give. */
+    if ((!decision.reason || decision.may_ask) && decision.protocol == PROTOCOL_TCP &&
+        !(session->host.is_address && carries_names))
+        return session_enter(session, SESSION_ADMIT);
     session->state = SESSION_SNIFF;
-    session_set_timer(session, policy_port_carries_names(policy, session->port)
-                                   ? SESSION_HEAD_TIMEOUT_MS
-                                   : COURTESY_MS);
+    session_set_timer(session, carries_names ? SESSION_HEAD_TIMEOUT_MS : COURTESY_MS);
     return STEP_AGAIN;
 }
 

@@ -2,7 +2,7 @@
  * unchanged. */
 #pragma once
 
-#include "audit/digest.h"
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/list.h"
 

@@ -73,12 +73,12 @@ def test_whoever_holds_the_proxys_port_cannot_keep_the_fence_down(fences, host, 
         assert entrances.by_connect(fence, ALLOWED.name)
 
 
-def test_an_interface_that_joins_a_bridge_fails_the_health_check(fences, host):
-    fence = fences.behind(fences.lan("tap")).start()
-    host.shell(f"ip link add br9 type bridge; ip link set {fence.lan.name} master br9")
+def test_an_interface_that_stops_being_fit_fails_the_health_check(fences, host):
+    fence = fences.make("interface").start()
+    host.shell(f"ip route add default dev {fence.lan.name} metric 9")
     fence.log.wait_for(event="interface", holds=False)
     assert not fence.is_serving()
-    host.shell(f"ip link set {fence.lan.name} nomaster")
+    host.shell(f"ip route delete default dev {fence.lan.name} metric 9")
     wait_until(fence.is_serving, "the fence to hold again")
 
 

@@ -26,7 +26,7 @@ USUAL_LIMITS = ["/usr/bin/prlimit", "--nofile=1024:"]
 
 def remedy(rule):
     """How a denial's message ends."""
-    return f"to allow it: fwctl run --allow {rule}"
+    return f"to allow it: fwctl allow {rule}"
 
 
 def allow(*rules):

@@ -1,4 +1,4 @@
-#include "audit/digest.h"
+#include "base/digest.h"
 
 /*
  * The SHA256_ functions, unlike EVP, load no provider and read no configuration file. That keeps

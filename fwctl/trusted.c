@@ -1,0 +1,268 @@
+/*
+ * A record is trust/HASH, named for the path of the file that was trusted. It has a header line,
+ * that path as a JSON string, a line "HASH-OF-PATH HASH-OF-CONTENT" for the file and each that it
+ * includes, an empty line, and the effective policy. Paths within the file's folder are relative to
+ * it, so that a linked worktree can go by the record of its repository.
+ */
+#include "fwctl/trusted.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/folders.h"
+#include "base/json.h"
+
+#define HEADER "fwctl-trust-v1\n"
+
+enum {
+    RECORD_MAX = 2 * POLICY_TEXT_MAX
+};
+
+struct entry_line {
+    char text[2 * DIGEST_LENGTH + sizeof("\n \n")]; /* with a newline at each end */
+};
+
+/* The folder's links are resolved, and the file's own is not: includes start from where it is
+ * named. */
+static char *canonical(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    AUTO_FREE char *folder = slash ? strndup(path, (size_t)(slash + 1 - path)) : strdup(".");
+    AUTO_FREE char *real = folder ? realpath(folder, NULL) : NULL;
+
+    return real ? folder_join(real, slash ? slash + 1 : path) : NULL;
+}
+
+static bool entry_for(const char *top, const char *file, const struct digest *content,
+                      struct entry_line *line)
+{
+    AUTO_FREE char *real_top = canonical(top);
+    AUTO_FREE char *real = canonical(file);
+    size_t shared;
+
+    if (!real_top || !real)
+        return false;
+    shared = (size_t)(strrchr(real_top, '/') + 1 - real_top);
+    snprintf(
+        line->text, sizeof(line->text), "\n%s %s\n",
+        digest_bytes(cursor_from_string(real + (strncmp(real, real_top, shared) == 0 ? shared : 0)))
+            .text,
+        content->text);
+    return true;
+}
+
+static char *record_path(const char *real_top, struct error *error)
+{
+    AUTO_FREE char *state = folder_state(error);
+    char *path = NULL;
+
+    if (state && asprintf(&path, "%s/trust/%s", state,
+                          digest_bytes(cursor_from_string(real_top)).text) < 0) {
+        error_no_memory(error);
+        return NULL;
+    }
+    return path;
+}
+
+static bool read_line_of(const char *folder, const char *name, struct buffer *text,
+                         struct cursor *line)
+{
+    AUTO_FREE char *path = folder_join(folder, name);
+    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
+
+    buffer_truncate(text, 0);
+    if (fd < 0 || !fd_read_all(fd, text))
+        return false;
+    *line = cursor_trim(buffer_view(text));
+    return true;
+}
+
+/* The same file in the main worktree, if this one is linked and its repository says so too. */
+static char *in_main_worktree(const char *real_top)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(PATH_MAX);
+    char root[PATH_MAX], git[PATH_MAX], *slash;
+    struct cursor line;
+
+    snprintf(root, sizeof(root), "%s", real_top);
+    do {
+        slash = strrchr(root, '/');
+        if (!slash)
+            return NULL;
+        *slash = '\0';
+    } while (!read_line_of(root, ".git", &text, &line));
+    if (!cursor_skip_prefix(&line, "gitdir: ") || !cursor_to_string(line, git, sizeof(git)) ||
+        !read_line_of(git, "gitdir", &text, &line) || !cursor_skip_suffix(&line, "/.git") ||
+        !cursor_equals(line, root) || !(slash = strstr(git, "/.git/worktrees/")) ||
+        strstr(slash, "/.."))
+        return NULL;
+    *slash = '\0';
+    return folder_join(git, real_top + strlen(root) + 1);
+}
+
+static bool read_record_of(const char *real_top, struct buffer *record)
+{
+    struct error error;
+    AUTO_FREE char *path = real_top ? record_path(real_top, &error) : NULL;
+
+    return path && file_read(AT_FDCWD, path, record, &error) &&
+           strncmp(buffer_string(record), HEADER, strlen(HEADER)) == 0;
+}
+
+/* `entries` begins and ends with a newline. */
+static bool read_record(const char *top, struct buffer *record, struct cursor *entries,
+                        struct cursor *text)
+{
+    AUTO_FREE char *real_top = canonical(top);
+    AUTO_FREE char *shared = NULL;
+    const char *start, *end;
+
+    if (!read_record_of(real_top, record) &&
+        !(real_top && read_record_of(shared = in_main_worktree(real_top), record)))
+        return false;
+    start = strchr(buffer_string(record) + strlen(HEADER), '\n');
+    end = start ? strstr(start, "\n\n") : NULL;
+    if (!end)
+        return false;
+    *entries = cursor_make(start, (size_t)(end + 1 - start));
+    *text = cursor_from_string(end + 2);
+    return true;
+}
+
+static char *find_entry(struct cursor entries, const struct entry_line *line)
+{
+    return memmem(entries.data, entries.length, line->text, strlen(line->text));
+}
+
+static bool write_record(const char *top, struct cursor entries, struct cursor text,
+                         struct error *error)
+{
+    AUTO_BUFFER struct buffer record = buffer_make(RECORD_MAX);
+    AUTO_FREE char *real_top = canonical(top);
+    AUTO_FREE char *path = real_top ? record_path(real_top, error) : NULL;
+    AUTO_FREE char *folder = path ? strndup(path, (size_t)(strrchr(path, '/') - path)) : NULL;
+
+    if (!real_top)
+        return error_errno(error, "cannot find %s", top);
+    if (!path)
+        return false;
+    buffer_append_string(&record, HEADER);
+    json_add_string(&record, NULL, real_top);
+    buffer_append_cursor(&record, entries);
+    buffer_append_u8(&record, '\n');
+    buffer_append_cursor(&record, text);
+    if (!folder || record.failed)
+        return error_no_memory(error);
+    return file_make_folders(folder, 0700, error) &&
+           file_replace(path, buffer_view(&record), 0600, error);
+}
+
+bool trusted_holds(const struct policy *policy, const char *top)
+{
+    AUTO_BUFFER struct buffer record = buffer_make(RECORD_MAX);
+    struct cursor entries, text;
+    struct entry_line line;
+    size_t count = 0;
+
+    if (!read_record(top, &record, &entries, &text))
+        return false;
+    for (size_t i = 0; i < policy->reading_count; i++) {
+        const struct policy_reading *reading = &policy->readings[i];
+
+        if (strcmp(reading->top, top) != 0)
+            continue;
+        if (!entry_for(top, reading->path, &reading->content, &line) || !find_entry(entries, &line))
+            return false;
+        count++;
+    }
+    return count > 0;
+}
+
+bool trusted_record(const struct policy *policy, const char *top, struct error *error)
+{
+    AUTO_BUFFER struct buffer entries = buffer_make(RECORD_MAX);
+    AUTO_BUFFER struct buffer text = buffer_make(POLICY_TEXT_MAX);
+    struct entry_line line;
+
+    buffer_append_u8(&entries, '\n');
+    for (size_t i = 0; i < policy->reading_count; i++) {
+        const struct policy_reading *reading = &policy->readings[i];
+
+        if (strcmp(reading->top, top) != 0)
+            continue;
+        if (!entry_for(top, reading->path, &reading->content, &line))
+            return error_errno(error, "cannot find %s", reading->path);
+        buffer_append_string(&entries, line.text + 1);
+    }
+    policy_format(policy, &text);
+    if (entries.failed || text.failed)
+        return error_no_memory(error);
+    return write_record(top, buffer_view(&entries), buffer_view(&text), error);
+}
+
+bool trusted_last_text(const char *top, struct buffer *text)
+{
+    AUTO_BUFFER struct buffer record = buffer_make(RECORD_MAX);
+    struct cursor entries, last;
+
+    if (!read_record(top, &record, &entries, &last))
+        return false;
+    buffer_append_cursor(text, last);
+    return true;
+}
+
+struct policy *trusted_load_alone(const char *top, bool is_allow_file, struct error *error)
+{
+    struct strings files = {(char *[]){(char *)top, NULL}, !is_allow_file};
+    struct policy *policy =
+        policy_load(&files, &(struct policy_flag){"allow-file", top}, is_allow_file, error);
+
+    if (policy && (policy->has_pipe || policy->reading_count == 0)) {
+        error_set(error,
+                  "%s is or includes something that is not a regular file, and cannot be trusted",
+                  top);
+        policy_free(STEAL(policy));
+    }
+    return policy;
+}
+
+bool trusted_renew(const char *top, const char *file, const struct cursor *before,
+                   struct cursor after, bool *is_trusted, struct error *error)
+{
+    AUTO_BUFFER struct buffer record = buffer_make(RECORD_MAX);
+    struct digest old_content = digest_bytes(before ? *before : after),
+                  new_content = digest_bytes(after);
+    struct entry_line old_line, new_line;
+    struct cursor entries, text = {0};
+    struct policy *policy;
+    char *place;
+
+    *is_trusted = false;
+    if (!entry_for(top, file, &old_content, &old_line) ||
+        !entry_for(top, file, &new_content, &new_line))
+        return error_errno(error, "cannot find %s", file);
+    if (!before)
+        entries = cursor_from_string(new_line.text);
+    else if (read_record(top, &record, &entries, &text) && (place = find_entry(entries, &old_line)))
+        memcpy(place, new_line.text, strlen(new_line.text));
+    else
+        return true;
+    if (!write_record(top, entries, text, error))
+        return false;
+    /* An included file may have changed. If none has, this brings the effective policy up to date.
+     */
+    policy = trusted_load_alone(top, false, error);
+    *is_trusted = policy && trusted_holds(policy, policy->readings[0].top);
+    if (*is_trusted)
+        trusted_record(policy, policy->readings[0].top, error);
+    policy_free(policy);
+    return true;
+}
+
+bool trusted_revoke(const char *top, struct error *error)
+{
+    return write_record(top, cursor_from_string("\n"), cursor_make(NULL, 0), error);
+}
