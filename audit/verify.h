@@ -31,6 +31,7 @@ struct verifier {
     enum verify_outcome outcome;
     struct error problem; /* the first reason for that outcome, as "FILE:LINE: what is wrong" */
     uint64_t records, seals, files; /* that were checked */
+    uint64_t unsealed;              /* records after the last seal */
     uint64_t sandboxes;
     struct statement *statements[VERIFY_STATEMENTS_MAX]; /* of the latest of those, oldest first */
     size_t statement_count;

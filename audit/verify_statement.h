@@ -17,7 +17,7 @@ enum boundary_state {
     BOUNDARY_UNKNOWN, /* it was not read back at both start and end */
     BOUNDARY_ABSENT,
     BOUNDARY_UNCHANGED,
-    BOUNDARY_RELOADED, /* it changed only as a new policy may change it */
+    BOUNDARY_RELOADED, /* it ended as a `policy` record left it */
     BOUNDARY_CHANGED,
 };
 
@@ -34,12 +34,14 @@ struct statement {
     char policy_hash[65];        /* at the start */
     char last_policy_hash[65];
     int exit_code;  /* or -1 */
+    bool has_key;   /* its `start` names one */
     bool is_sealed; /* it ended, and its last record is a seal */
     uint64_t policy_changes, restores, restarts, interface_faults, observed;
     struct boundary boundaries[BOUNDARY_KINDS];
     struct strings warnings; /* sentences: what weakens the above */
 
-    json_t *first_boundaries; /* private */
+    /* Private: as read back at the start, and as the last `policy` record left the network. */
+    json_t *first_boundaries, *reloaded_network;
 };
 
 struct statement *statement_new(const char *id);

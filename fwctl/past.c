@@ -1,8 +1,12 @@
 #include "fwctl/past.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "fwctl/live.h"
 #include "fwctl/past_list.h"
 #include "fwctl/progress.h"
@@ -113,6 +117,16 @@ bool past_is_live(const struct past *past)
     struct error ignored;
 
     return lives_list(&lives, past->id[0] ? past->id : past->path, &ignored) && lives.count > 0;
+}
+
+bool past_is_locked(const char *path)
+{
+    AUTO_CLOSE int fd = -1;
+    struct stat status;
+
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
+        fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
 }
 
 bool past_owns(const struct past *past, const struct record *record)

@@ -20,6 +20,9 @@ void past_free(struct past *past);
 /* Asks again: `is_live` is as of past_find. */
 bool past_is_live(const struct past *past);
 
+/* Whether a sandbox, perhaps of another user, holds the log at `path` open for writing. */
+bool past_is_locked(const char *path);
+
 /* Whether the record is a JSON object, and one of those that count. */
 bool past_owns(const struct past *past, const struct record *record);
 

@@ -77,6 +77,14 @@ void past_list_free(struct past_list *list)
     free(list->items);
 }
 
+bool past_entry_is_live(const struct past_entry *entry, const struct lives *lives)
+{
+    for (size_t i = 0; i < lives->count; i++)
+        if (strcmp(lives->items[i].id, entry->id) == 0)
+            return true;
+    return false;
+}
+
 json_t *past_entry_record(const struct past_entry *entry, const char *event)
 {
     CLEANUP(reader_close) struct reader *reader = NULL;
@@ -89,9 +97,9 @@ json_t *past_entry_record(const struct past_entry *entry, const char *event)
     if (stat(entry->path, &status) < 0 || !S_ISREG(status.st_mode))
         return NULL;
     reader = reader_open(entry->path, &ignored);
-    snprintf(text, sizeof(text), "\"sandbox\":\"%s\",\"event\":\"%s\"", entry->id, event);
+    snprintf(text, sizeof(text), "\"sandbox\":\"%s\",\"event\":\"%s", entry->id, event ?: "");
     while (reader && reader_find(reader, text, &record, &ignored) == READING_RECORD)
-        if (record_is(&record, event))
+        if (record.json && (!event || record_is(&record, event)))
             return json_deep_copy(record.json);
     return NULL;
 }

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "audit/reader.h"
+#include "fwctl/live.h"
 
 #define PAST_SUFFIX ".jsonl"
 
@@ -23,5 +24,10 @@ struct past_list {
 bool past_list_load(struct past_list *list, struct error *error);
 void past_list_free(struct past_list *list);
 
-/* A new reference to its first `event` record; NULL if it has none, or its log cannot be read. */
+bool past_entry_is_live(const struct past_entry *entry, const struct lives *lives);
+
+/*
+ * A new reference to its first `event` record, or for NULL its first of any kind. NULL if it has
+ * none, or its log cannot be read.
+ */
 json_t *past_entry_record(const struct past_entry *entry, const char *event);

@@ -26,9 +26,16 @@ void progress_step(struct progress *progress, const struct reader *reader)
     progress->due = clock_now() + INTERVAL_MS;
 }
 
-void progress_end(struct progress *progress)
+void progress_wipe(struct progress *progress)
 {
     if (progress->is_shown)
         fputs("\r\033[K", stderr);
-    *progress = (struct progress){0};
+    progress->is_shown = false;
+    progress->due = clock_now() + INTERVAL_MS;
+}
+
+void progress_end(struct progress *progress)
+{
+    progress_wipe(progress);
+    progress->is_wanted = false;
 }

@@ -15,5 +15,8 @@ struct progress progress_begin(void);
 /* For each record. */
 void progress_step(struct progress *progress, const struct reader *reader);
 
+/* Makes way for other output. */
+void progress_wipe(struct progress *progress);
+
 /* Wipes the line, for good. */
 void progress_end(struct progress *progress);

@@ -7,6 +7,8 @@
 #include "fwctl/commands.h"
 #include "fwctl/live.h"
 #include "fwctl/net/fence.h"
+#include "fwctl/past_status.h"
+#include "fwctl/past_text.h"
 #include "fwctl/say.h"
 
 static const char *text(const json_t *object, const char *key)
@@ -22,7 +24,7 @@ static long long number(const json_t *object, const char *key)
 static void print_each(const json_t *strings, const char *label)
 {
     for (size_t i = 0; i < json_array_size(strings); i++)
-        show("  %-8s %s", label, json_string_value(json_array_get(strings, i)));
+        past_show("  %-8s %s", label, json_string_value(json_array_get(strings, i)));
 }
 
 static void print_status(const json_t *status, const json_t *network)
@@ -30,24 +32,26 @@ static void print_status(const json_t *status, const json_t *network)
     const json_t *totals = json_object_get(status, "totals");
     const char *name = text(status, "name");
 
-    show("%s%s%s%s: %s, around %s", text(status, "id"), name[0] ? " (" : "", name,
-         name[0] ? ")" : "", text(status, "placement"), text(status, "target"));
+    past_show("%s%s%s%s: %s, around %s", text(status, "id"), name[0] ? " (" : "", name,
+              name[0] ? ")" : "", text(status, "placement"), text(status, "target"));
     if (text(status, "fault")[0])
-        show("  FAULT    the fence may not hold: %s", text(status, "fault"));
+        past_show("  FAULT    the fence may not hold: %s", text(status, "fault"));
     else if (json_is_true(json_object_get(status, "serving")))
-        show("  gate     serving, as process %lld; explicit proxy at %s",
-             number(status, "gate_pid"), text(status, "proxy"));
+        past_show("  gate     serving, as process %lld; explicit proxy at %s",
+                  number(status, "gate_pid"), text(status, "proxy"));
     else
-        show("  gate     not answering, or unable to write the log, so nothing new gets through");
-    show("  rules    %lld in the kernel", number(network, "rules"));
-    show("  policy   %lld allow and %lld deny rules; hash %.12s", number(status, "allow_rules"),
-         number(status, "deny_rules"), text(status, "policy_hash"));
+        past_show(
+            "  gate     not answering, or unable to write the log, so nothing new gets through");
+    past_show("  rules    %lld in the kernel", number(network, "rules"));
+    past_show("  policy   %lld allow and %lld deny rules; hash %.12s",
+              number(status, "allow_rules"), number(status, "deny_rules"),
+              text(status, "policy_hash"));
     print_each(json_object_get(status, "policy_files"), "from");
-    show("  log      %s", text(status, "log"));
-    show("  so far   %lld queries and %lld connections allowed, %lld denials",
-         number(totals, "queries"), number(totals, "connections"), number(totals, "denials"));
+    past_show("  log      %s", text(status, "log"));
+    past_show("  so far   %lld queries and %lld connections allowed, %lld denials",
+              number(totals, "queries"), number(totals, "connections"), number(totals, "denials"));
     if (text(status, "reload_error")[0])
-        show("  warning  the last reload failed: %s", text(status, "reload_error"));
+        past_show("  warning  the last reload failed: %s", text(status, "reload_error"));
     print_each(json_object_get(status, "hazards"), "warning");
 }
 
@@ -71,6 +75,23 @@ static bool report(const struct lives *lives, const struct live *live, bool as_j
     return json_is_true(json_object_get(status, "serving")) && number(network, "rules") > 0;
 }
 
+/* Returns whether there was any. */
+static bool report_past(const struct lives *lives, const char *which, bool as_json)
+{
+    struct error error;
+    size_t count;
+
+    if (!past_status_print(lives, which, as_json, &count, &error)) {
+        say("%s", error.message);
+        return false;
+    }
+    if (count == 0 && lives->count == 0 && which)
+        say("no sandbox of yours has the name or id \"%s\"", which);
+    else if (count == 0 && lives->count == 0)
+        say("no sandbox of yours is live, or has left a log");
+    return count > 0;
+}
+
 int command_status(const struct options *options)
 {
     CLEANUP(strings_free) struct strings remains = {0};
@@ -83,16 +104,16 @@ int command_status(const struct options *options)
     /* A health check that kept its capabilities would be reported as a hazard. */
     fence_list_remains(&remains, &error);
     if (!privilege_drop(&error) || !lives_list(&lives, which, &error) ||
-        (lives.count == 0 && !lives_only(&lives, which, &error)))
+        (lives.count == 0 && !options->all && !lives_only(&lives, which, &error)))
         say("%s", error.message);
     for (size_t i = 0; !which && i < remains.count; i++)
         if (!lives_fencing(&lives, network, remains.items[i]))
             say("the rules of a fence remain%s%s, so that network is closed; `fwctl up` opens it "
-                "to "
-                "the "
-                "policy again, and `fwctl down` removes them",
+                "to the policy again, and `fwctl down` removes them",
                 remains.items[i][0] ? " on " : "", remains.items[i]);
     for (size_t i = 0; i < lives.count; i++)
         is_in_force |= report(&lives, &lives.items[i], options->json);
+    if (options->all && report_past(&lives, which, options->json))
+        return EXIT_SUCCESS;
     return is_in_force ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,0 +1,70 @@
+#include "fwctl/past_text.h"
+
+#include <stdio.h>
+
+enum {
+    LINE_SIZE = 8192,
+    ESCAPE_LENGTH = 6,
+};
+
+/* Controls, line separators, Unicode's Bidi_Control, and characters that take no room. */
+static bool is_unsafe(uint32_t character)
+{
+    static const struct {
+        uint32_t first, last;
+    } ranges[] = {
+        {0x0000, 0x001f}, {0x007f, 0x009f}, {0x00ad, 0x00ad},   {0x061c, 0x061c},
+        {0x180e, 0x180e}, {0x200b, 0x200f}, {0x2028, 0x202e},   {0x2060, 0x206f},
+        {0xfeff, 0xfeff}, {0xfff9, 0xfffd}, {0xe0000, 0xe0fff},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)
+        if (character >= ranges[i].first && character <= ranges[i].last)
+            return true;
+    return false;
+}
+
+static bool is_plain(uint8_t byte)
+{
+    return byte >= ' ' && byte <= '~';
+}
+
+static void append_character(struct buffer *out, struct cursor *text)
+{
+    struct cursor before = *text;
+    uint32_t character;
+
+    if (!cursor_take_utf8(text, &character)) {
+        cursor_skip(text, 1);
+        character = 0xfffd;
+    }
+    if (!is_unsafe(character))
+        buffer_append(out, before.data, before.length - text->length);
+    else if (character <= 0xffff)
+        buffer_printf(out, "\\u%04x", character);
+    else /* RFC 8259 §7 */
+        buffer_printf(out, "\\u%04x\\u%04x", 0xd800 + ((character - 0x10000) >> 10),
+                      0xdc00 + (character & 0x3ff));
+}
+
+void past_text_append(struct buffer *out, struct cursor text)
+{
+    while (!cursor_at_end(&text)) {
+        buffer_append_cursor(out, cursor_take_while(&text, is_plain));
+        if (!cursor_at_end(&text))
+            append_character(out, &text);
+    }
+}
+
+void past_show(const char *format, ...)
+{
+    AUTO_BUFFER struct buffer line = buffer_make(ESCAPE_LENGTH * LINE_SIZE);
+    char text[LINE_SIZE];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    past_text_append(&line, cursor_from_string(text));
+    puts(buffer_string(&line));
+}
