@@ -15,7 +15,8 @@
 #include "base/fd.h"
 
 enum {
-    BLOCK_SIZE = 64 << 10
+    BLOCK_SIZE = 64 << 10,
+    HUGE_NUMBERS_MAX = 16,
 };
 
 struct source {
@@ -214,12 +215,38 @@ static bool take_line(struct reader *reader, struct cursor *line)
     }
 }
 
-static json_t *parse(struct cursor line)
+/* The writer's numbers are unsigned and jansson's are signed: one past 2^63 is read as null. */
+static json_t *parse_huge_numbers(struct cursor line, json_error_t *fault)
 {
+    AUTO_FREE char *copy = strndup((const char *)line.data, line.length);
     json_t *json = NULL;
 
-    if (line.length > 0 && line.length < AUDIT_RECORD_MAX)
-        json = json_loadb((const char *)line.data, line.length, JSON_ALLOW_NUL, NULL);
+    if (!copy || strlen(copy) != line.length)
+        return NULL;
+    for (int i = 0; !json && i < HUGE_NUMBERS_MAX; i++) {
+        size_t end = MIN((size_t)fault->position, line.length), start = end;
+
+        while (start > 0 && byte_is_digit((uint8_t)copy[start - 1]))
+            start--;
+        if (json_error_code(fault) != json_error_numeric_overflow || end - start < strlen("null"))
+            break;
+        for (size_t at = 0; at < end - start; at++)
+            copy[start + at] = "null "[MIN(at, strlen("null"))];
+        json = json_loadb(copy, line.length, JSON_ALLOW_NUL, fault);
+    }
+    return json;
+}
+
+static json_t *parse(struct cursor line)
+{
+    json_error_t fault;
+    json_t *json;
+
+    if (line.length == 0 || line.length >= AUDIT_RECORD_MAX)
+        return NULL;
+    json = json_loadb((const char *)line.data, line.length, JSON_ALLOW_NUL, &fault);
+    if (!json && json_error_code(&fault) == json_error_numeric_overflow)
+        json = parse_huge_numbers(line, &fault);
     if (json_is_object(json))
         return json;
     json_decref(json);
