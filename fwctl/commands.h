@@ -10,23 +10,23 @@ enum {
     EXIT_RUN_FAILED = 125, /* `run` keeps the low numbers for the workload */
 };
 
+int command_allow(const struct options *options);
+int command_approve(const struct options *options);
+int command_check(const struct options *options);
+int command_deny(const struct options *options);
 int command_doctor(const struct options *options);
 int command_down(const struct options *options);
+int command_explain(const struct options *options);
+int command_init(const struct options *options);
+int command_learn(const struct options *options);
+int command_log(const struct options *options);
+int command_presets(const struct options *options);
+int command_prune(const struct options *options);
 int command_reload(const struct options *options);
+int command_remove(const struct options *options);
+int command_report(const struct options *options);
 int command_run(const struct options *options);
 int command_status(const struct options *options);
+int command_trust(const struct options *options);
 int command_up(const struct options *options);
-int command_allow(const struct options *options) __attribute__((weak));
-int command_approve(const struct options *options) __attribute__((weak));
-int command_check(const struct options *options) __attribute__((weak));
-int command_deny(const struct options *options) __attribute__((weak));
-int command_explain(const struct options *options) __attribute__((weak));
-int command_init(const struct options *options) __attribute__((weak));
-int command_learn(const struct options *options) __attribute__((weak));
-int command_log(const struct options *options) __attribute__((weak));
-int command_presets(const struct options *options) __attribute__((weak));
-int command_prune(const struct options *options) __attribute__((weak));
-int command_remove(const struct options *options) __attribute__((weak));
-int command_report(const struct options *options) __attribute__((weak));
-int command_trust(const struct options *options) __attribute__((weak));
-int command_verify(const struct options *options) __attribute__((weak));
+int command_verify(const struct options *options);

@@ -115,7 +115,7 @@ static bool confine(struct entry *entry, const struct policy *policy, struct err
            privilege_drop(error) &&
            access_restrict_in_place(policy, &entry->command, search_path(entry),
                                     &entry->landlock_abi, error) &&
-           filter_apply(&policy->process, error) && limits_apply(NULL, &policy->limits, error);
+           filter_apply(&policy->process, error) && limits_apply_in_place(&policy->limits, error);
 }
 
 static int become_command(struct entry *entry, const struct policy *policy, const sigset_t *mask)

@@ -168,7 +168,7 @@ static uint64_t status_field(struct cursor status, const char *name, unsigned ba
 {
     uint64_t value;
 
-    return readback_status_field(status, name, base, &value) ? value : UINT64_MAX;
+    return readback_status_field(status, name, base, &value) ? value : UINT32_MAX;
 }
 
 bool gate_process_describe(const struct gate_process *gate, struct buffer *json,

@@ -79,8 +79,7 @@ static bool confine(const struct init *init, int *landlock, struct error *error)
     return privilege_drop(error) &&
            access_restrict_view(init->view, policy, init->command,
                                 environment_get(init->environment, "PATH"), landlock, error) &&
-           filter_apply(&policy->process, error) &&
-           limits_apply(init->limits, &policy->limits, error);
+           filter_apply(&policy->process, error);
 }
 
 static bool set_up(const struct init *init, struct error *error)

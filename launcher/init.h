@@ -3,7 +3,6 @@
 
 #include <signal.h>
 
-#include "launcher/limits.h"
 #include "launcher/readback.h"
 #include "launcher/view.h"
 
@@ -35,7 +34,6 @@ struct init {
     const struct view *view;
     const struct command *command;
     struct strings *environment;
-    const struct limits *limits;
     bool has_terminal;
     int channel;
     uid_t uid;

@@ -20,7 +20,9 @@
 #include "launcher/environment.h"
 #include "launcher/init.h"
 #include "launcher/janitor.h"
+#include "launcher/limits.h"
 #include "launcher/notice.h"
+#include "launcher/rlimit.h"
 #include "launcher/signals.h"
 
 enum {
@@ -78,7 +80,9 @@ static bool prepare(struct launcher *launcher, struct error *error)
     if (!check_standard_descriptors(error) || !view_begin(&launcher->view, launch, error))
         return false;
     if (!environment_build(&launcher->environment, environ, launcher->view.home,
-                           &launch->policy->process))
+                           &launch->policy->process) ||
+        !environment_pass_sockets(&launcher->environment, environ,
+                                  &launch->policy->filesystem.sockets))
         return error_no_memory(error);
     search_path = environment_get(&launcher->environment, "PATH");
     shell[0] = (char *)environment_get(&launcher->environment, "SHELL");
@@ -105,7 +109,6 @@ static bool spawn_init(struct launcher *launcher, struct error *error)
                         .view = &launcher->view,
                         .command = &launcher->command,
                         .environment = &launcher->environment,
-                        .limits = launcher->limits,
                         .has_terminal = terminal_is_interactive(),
                         .uid = geteuid(),
                         .gid = getegid()};
@@ -161,7 +164,8 @@ static bool await_ready(struct launcher *launcher, struct error *error)
     if (message.fd_count > INIT_FDS)
         launcher->master = fd_steal(&message.fds[INIT_FDS]);
     memcpy(&launcher->landlock_abi, message.data, sizeof(launcher->landlock_abi));
-    return true;
+    /* Only now, since a low limit on files would have kept init from sending these. */
+    return rlimit_apply(launcher->pid, &launcher->launch.policy->limits, error);
 }
 
 struct launcher *launcher_create(const struct launch *launch, struct error *error)

@@ -125,10 +125,9 @@ static bool check_without_sandbox(const struct limits_policy *policy, struct err
     return true;
 }
 
-bool limits_apply(const struct limits *limits, const struct limits_policy *policy,
-                  struct error *error)
+bool limits_apply_in_place(const struct limits_policy *policy, struct error *error)
 {
-    return (limits || check_without_sandbox(policy, error)) && rlimit_apply(0, policy, error);
+    return check_without_sandbox(policy, error) && rlimit_apply(0, policy, error);
 }
 
 static void describe_cgroup(const struct cgroup *cgroup, struct buffer *json)

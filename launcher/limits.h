@@ -17,12 +17,9 @@ struct limits *limits_create(const struct launch *launch, struct strings *leftov
 /* In the supervisor, once init has been forked and before it builds anything. */
 bool limits_admit(struct limits *limits, pid_t init, struct error *error);
 
-/*
- * In init, or under `up` in the command, last of all: the limits that are rlimits. `limits` is NULL
- * under `up`, where there is neither a cgroup nor a user namespace.
+/* Under `up`, in the command: applies the rlimits, and refuses what needs a cgroup or a namespace.
  */
-bool limits_apply(const struct limits *limits, const struct limits_policy *policy,
-                  struct error *error);
+bool limits_apply_in_place(const struct limits_policy *policy, struct error *error);
 
 /* Adds "resources" to an open JSON object, as the kernel reports them. `status` is
  * /proc/PID/limits. */

@@ -41,11 +41,12 @@ bool readback_open(int fds[READBACK_FDS], struct error *error)
 
 bool readback_status_field(struct cursor status, const char *name, unsigned base, uint64_t *value)
 {
-    struct cursor line;
+    struct cursor line, word;
 
     while (cursor_take_field(&status, '\n', &line))
         if (cursor_skip_prefix(&line, name) && cursor_skip_prefix(&line, ":"))
-            return cursor_to_number(cursor_trim(line), base, UINT64_MAX, value);
+            return cursor_take_word(&line, &word) &&
+                   cursor_to_number(word, base, UINT64_MAX, value);
     return false;
 }
 

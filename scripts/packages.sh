@@ -9,7 +9,7 @@ LINT_PACKAGES="clang-format clang-tidy flake8 mypy shellcheck libcmocka-dev"
 TEST_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspython python3-psutil
     iproute2 nftables procps openssl ca-certificates unbound dnsmasq-base nginx fcgiwrap
     openssh-server openssh-client git curl bind9-dnsutils default-jdk-headless musl-tools
-    chromium bubblewrap gdb strace vim python3-venv
+    chromium bubblewrap gdb strace vim python3-venv systemd
     python3-yaml qemu-system-x86 busybox-static cpio"
 
 DEVCONTAINER_CLI=@devcontainers/cli@0.87.0

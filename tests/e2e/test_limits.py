@@ -172,7 +172,7 @@ def test_open_files_and_core_dumps_cannot_be_raised(fwctl):
 
 
 def test_init_survives_small_limits(fwctl):
-    limits = {"open_files": 64, "file_size": 1, "pids": 1, "cpu_time": "1s"}
+    limits = {"open_files": 8, "file_size": 1, "pids": 1, "cpu_time": "1s"}
     assert fwctl.run("--", "sh", "-c", "exit 7", policy={"limits": limits}).status == 7
 
 
