@@ -1,0 +1,59 @@
+/*
+ * The hosts that package clients are set up for, from their own files and variables. No client is
+ * run, and nothing of a URL is kept but its host and port.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/list.h"
+
+struct registry {
+    char *rule;
+    char *source; /* a file or a variable, in printable ASCII */
+
+    /*
+     * A project's file named an address, a local name or an unusual port. A clone or a workload
+     * may have written that, so it is shown and not allowed.
+     */
+    bool is_doubtful;
+};
+
+/* Zeroed is empty. */
+struct registries {
+    struct registry *items;
+    size_t count;
+    bool failed; /* memory ran out */
+};
+
+struct registries_source {
+    const char *name;
+    bool is_project;
+};
+
+enum {
+    REGISTRIES_MAX = 64
+};
+
+struct registries_client;
+
+/* npm, apt, conda or pip; else NULL. */
+const struct registries_client *registries_client(const char *name);
+
+/*
+ * Adds those of the client's settings; and if asked, its default unless they replace that. False if
+ * there is no memory.
+ */
+bool registries_read(const struct registries_client *client, bool with_default,
+                     struct registries *found);
+
+/* Adds the host of an http, https or ssh URL unless it is there. False if `url` is no such URL. */
+bool registries_add_url(struct registries *found, struct cursor url,
+                        struct registries_source source);
+
+/* Reads a regular file of at most 64 MiB, and nothing else. */
+bool registries_read_file(const char *path, struct buffer *content);
+
+/* Where a program on PATH really is; malloc'd, or NULL. */
+char *registries_find_program(const char *name);
+
+void registries_free(struct registries *found);
