@@ -3,6 +3,7 @@ list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(fwctl STATIC ${sources})
 target_compile_definitions(fwctl PUBLIC FWCTL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(fwctl PUBLIC gate launcher PkgConfig::jansson PkgConfig::mnl PkgConfig::nftnl)
+include(${PROJECT_SOURCE_DIR}/cmake/Feature.cmake)
 
 add_executable(program main.c)
 target_link_libraries(program fwctl)
