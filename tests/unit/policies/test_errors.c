@@ -108,10 +108,10 @@ static void bad_values_say_what_would_do(UNUSED void **state)
         {"colour: red\nversion: 2",
          "2:10: this build reads version 1, not \"2\"; write 1, or update fwctl"},
         {"mode:", "1:6: a value is missing in mode; write one such as enforce"},
-        {"mode: strict", "1:7: \"strict\" is not a mode; write enforce"},
-        {"mode: observe", "1:7: this build cannot enforce the mode \"observe\"; write enforce"},
-        {"use: [github]",
-         "1:7: \"github\" names a preset, and this build has none; for a file, write ./github"},
+        {"mode: strict", "1:7: \"strict\" is not a mode; write enforce, ask or observe"},
+        {"use: [githbu]", "1:7: there is no preset \"githbu\"; write github"},
+        {"use: [team]", "1:7: there is no preset \"team\"; `fwctl presets` lists them, and for a "
+                        "file, write ./team"},
         {"use: [a.yaml]", "1:7: an effective policy names no files; load it as a file"},
         {"network: {allow: a.example}",
          "1:18: allow takes a list, not \"a.example\"; write one such as [example.com]"},
@@ -125,9 +125,8 @@ static void bad_values_say_what_would_do(UNUSED void **state)
          "\"[2001:db8::53]:5353\""},
         {"network: {treat_as_public: [a]}", "1:29: \"a\" is not an address or a range; write one "
                                             "such as 192.0.2.1, 192.0.2.0/24 or 2001:db8::/32"},
-        {"network: {wildcard_budget: {bytes: 1.5k}}",
-         "1:36: bytes cannot be \"1.5k\"; write a whole number, alone or with a unit, such as "
-         "4KiB"},
+        {"network: {wildcard_budget: {bytes: lots}}",
+         "1:36: bytes cannot be \"lots\"; write a number, alone or with a unit, such as 4KiB"},
         {"limits: {connections: 0}",
          "1:23: connections cannot be \"0\"; write a whole number from 1 to 16777216"},
         {"process: {env: {set: [A=b]}}",
@@ -138,6 +137,29 @@ static void bad_values_say_what_would_do(UNUSED void **state)
          "1:24: pass takes names alone; give \"A\" its value under set"},
         {"process: {env: {pass: [LC_*]}}", "1:24: \"LC_*\" does not name a variable; write up to "
                                            "255 letters, digits and _, with no digit first"},
+    };
+
+    check(mistakes, ARRAY_SIZE(mistakes));
+}
+
+static void bad_launcher_values_say_what_would_do(UNUSED void **state)
+{
+    static const struct mistake mistakes[] = {
+        {"filesystem: {workspace: rw}",
+         "1:25: \"rw\" is not a workspace mode; write write, read or overlay"},
+        {"filesystem: {home: ../a}", "1:20: \"../a\" is not a home's name; write ephemeral, or up "
+                                     "to 63 letters, digits, '-', '_' and '.'"},
+        {"process: {nested: maybe}", "1:19: nested cannot be \"maybe\"; write true or false"},
+        {"process: {deny_syscalls: [ptrac]}",
+         "1:27: \"ptrac\" is not a system call; write its name from syscalls(2), such as ptrace"},
+        {"network: {publish: [80:8080]}", "1:21: \"80:8080\" is not a port; write one from 1 to "
+                                          "65535, which is the same inside and outside"},
+        {"limits: {memory: 512}",
+         "1:18: memory cannot be under 1048576 bytes; add a unit, as in 4GiB"},
+        {"limits: {cpus: 0.001}",
+         "1:16: cpus cannot be \"0.001\"; write a number from 0.01 up, such as 2 or 0.5"},
+        {"limits: {timeout: 0}",
+         "1:19: timeout cannot be \"0\"; write a time such as 90, 45s or 1h30m"},
     };
 
     check(mistakes, ARRAY_SIZE(mistakes));
@@ -220,11 +242,8 @@ static void reserved_keys_are_refused(UNUSED void **state)
         const char *before, *names;
     } sections[] = {
         {"{", "secrets roles"},
-        {"network: {", "publish parent ca_file"},
+        {"network: {", "parent ca_file"},
         {"network:\n  allow:\n  - {host: a, ", "upload methods paths inspect"},
-        {"filesystem: {", "workspace home hide protect sockets"},
-        {"process: {", "commands nested deny_syscalls"},
-        {"limits: {", "memory cpus pids disk file_size open_files cpu_time timeout"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
@@ -258,6 +277,7 @@ int main(void)
         cmocka_unit_test(yaml_mistakes_get_a_hint),
         cmocka_unit_test(bad_keys_get_a_suggestion),
         cmocka_unit_test(bad_values_say_what_would_do),
+        cmocka_unit_test(bad_launcher_values_say_what_would_do),
         cmocka_unit_test(bad_rules_offer_the_choices),
         cmocka_unit_test(reserved_keys_are_refused),
         cmocka_unit_test(long_text_is_cut_so_that_the_remedy_shows),

@@ -159,15 +159,14 @@ static void errors_name_the_file_or_the_flag(UNUSED void **state)
         {"allow=127.0.0.1:80",
          "--allow: \"127.0.0.1:80\" is a loopback address; write localhost:80"},
         {"deny=\x1b[2J", "--deny: \"\\x1b[2J\" holds a control character; remove it"},
-        {"use=github",
-         "--use: \"github\" names a preset, and this build has none; for a file, write ./github"},
-        {"mode=ask", "--mode: this build cannot enforce the mode \"ask\"; write enforce"},
+        {"use=claude", "--use: there is no preset \"claude\"; write claude-code"},
+        {"mode=lax", "--mode: \"lax\" is not a mode; write enforce, ask or observe"},
         {"read=", "--read: \"\" is not a path; write one such as ~/datasets"},
         {"write=\xff", "--write: \"\\xff\" is not UTF-8; a policy holds only UTF-8 text"},
         {"env=A=\xff", "--env: \"A=\\xff\" is not UTF-8; a policy holds only UTF-8 text"},
         {"env==x", "--env: \"=x\" does not name a variable; write up to 255 letters, digits and _, "
                    "with no digit first"},
-        {"hide=x", "--hide is not a policy flag in this build"},
+        {"colour=x", "--colour is not a policy flag in this build"},
     };
 
     put("lost.yaml", "use: [gone.yaml]");

@@ -70,6 +70,15 @@ static void spellings_mean_the_same(UNUSED void **state)
         {"network: {resolvers: [192.0.2.1]}", "network: {resolvers: [192.0.2.1:53, 192.0.2.1]}"},
         {"network: {treat_as_public: [10.0.0.0/8, 'fd00::/8']}",
          "network: {treat_as_public: ['FD00::/8', 10.0.0.0/8, 10.0.0.0/8]}"},
+        {"mode: observe", "mode: Observe"},
+        {"use: [pypi]", "use: [PyPI, pypi]"},
+        {"use: [pypi]", "network: {allow: [pypi.org:443, files.pythonhosted.org:443]}"},
+        {"", "filesystem: {workspace: write, home: Ephemeral}\nprocess: {nested: off}"},
+        {"filesystem: {workspace: overlay}", "filesystem: {workspace: OVERLAY}"},
+        {"process: {nested: true}", "process: {nested: Yes}"},
+        {"network: {publish: [80, 3000]}", "network: {publish: [3000, '80', 3000]}"},
+        {"limits: {memory: 1536m, cpus: 0.5}", "limits: {memory: 1.5 GB, cpus: 0.500}"},
+        {"limits: {timeout: 5400, cpu_time: 1.5}", "limits: {timeout: 1h30m, cpu_time: 1500ms}"},
         {"filesystem: {read: [a, b]}", "filesystem: {read: [b, a, b]}"},
         {"process: {env: {set: {a: '1', A: ''}}}", "process: {env: {set: {A: \"\", a: 1}}}"},
     };
@@ -95,8 +104,9 @@ static void utf16_means_the_same(UNUSED void **state)
 
 static void sizes_are_binary_however_spelt(UNUSED void **state)
 {
-    static const char *const good[] = {"4g", "4GB", "4 GiB", "4096m", "4294967296", "4294967296 B"};
-    static const char *const bad[] = {"", "g", "-1", "1.5g", "4 gig", "4,096", "16777216t"};
+    static const char *const good[] = {"4g",    "4.0g",       "4GB",         "4 GiB",
+                                       "4096m", "4294967296", "4294967296 B"};
+    static const char *const bad[] = {"", "g", "-1", "1.5", "4.g", "4 gig", "4,096", "16777216t"};
     uint64_t bytes;
 
     for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
@@ -105,6 +115,20 @@ static void sizes_are_binary_however_spelt(UNUSED void **state)
     }
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
         assert_false(size_parse(cursor_from_string(bad[i]), UINT64_MAX, &bytes));
+}
+
+static void times_are_the_same_however_spelt(UNUSED void **state)
+{
+    static const char *const good[] = {"5400", "5400s", "90m", "90 min", "1.5h", "1h30m", "1H 30M"};
+    static const char *const bad[] = {"h", "-1", "1h30", "1:30", "1 week", "99999999999d"};
+    uint64_t milliseconds;
+
+    for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
+        assert_true(duration_parse(cursor_from_string(good[i]), &milliseconds));
+        assert_int_equal(milliseconds, 5400 * 1000);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+        assert_false(duration_parse(cursor_from_string(bad[i]), &milliseconds));
 }
 
 static void awkward_strings_survive_formatting(UNUSED void **state)
@@ -131,16 +155,22 @@ static void awkward_strings_survive_formatting(UNUSED void **state)
     }
 }
 
-static void the_version_1_sample_keeps_its_meaning(UNUSED void **state)
+static void assert_means(const char *sample, const char *effective)
 {
     CLEANUP(strings_free) struct strings files = {0};
-    AUTO_BUFFER struct buffer kept = content_of(SAMPLE "effective.yaml");
+    AUTO_BUFFER struct buffer kept = content_of(effective);
     AUTO_BUFFER struct buffer text = {0};
     struct error error;
 
-    assert_true(strings_add(&files, SAMPLE "fwctl.yaml"));
+    assert_true(strings_add(&files, sample));
     text = format(policy_load(&files, NULL, 0, &error));
     assert_same(buffer_view(&text), buffer_view(&kept));
+}
+
+static void the_version_1_samples_keep_their_meaning(UNUSED void **state)
+{
+    assert_means(SAMPLE "fwctl.yaml", SAMPLE "effective.yaml");
+    assert_means(SAMPLE "launch.yaml", SAMPLE "launch-effective.yaml");
 }
 
 /* Whatever a few changed bytes do, the result is a placed error or a policy that round-trips. */
@@ -203,7 +233,8 @@ int main(void)
         cmocka_unit_test(utf16_means_the_same),
         cmocka_unit_test(sizes_are_binary_however_spelt),
         cmocka_unit_test(awkward_strings_survive_formatting),
-        cmocka_unit_test(the_version_1_sample_keeps_its_meaning),
+        cmocka_unit_test(times_are_the_same_however_spelt),
+        cmocka_unit_test(the_version_1_samples_keep_their_meaning),
         cmocka_unit_test(damage_never_crashes_the_loader),
         cmocka_unit_test(every_example_in_the_manual_loads),
         cmocka_unit_test(every_key_is_in_the_manual),
