@@ -63,20 +63,20 @@ static bool is_stem(struct cursor text, const char *name)
 const char *preset_nearest(struct cursor name)
 {
     size_t least = name.length / 3 + 1;
-    const char *nearest = NULL;
+    const struct preset *nearest = NULL;
 
     for (size_t i = 0; i < preset_count; i++) {
         size_t distance = spelling_distance(name, presets[i].name);
 
         if (distance < least) {
             least = distance;
-            nearest = presets[i].name;
+            nearest = &presets[i];
         }
     }
     for (size_t i = 0; !nearest && i < preset_count; i++)
         if (is_stem(name, presets[i].name))
-            nearest = presets[i].name;
-    return nearest;
+            nearest = &presets[i];
+    return nearest ? nearest->name : NULL;
 }
 
 const struct preset *preset_from_source(const char *source)
