@@ -16,6 +16,9 @@ const struct lint_risk *lint_host(const struct host *host);
 /* The same for all that an allow rule matches, so "*.github.io" has a risk of its own. */
 const struct lint_risk *lint_rule(const struct rule *rule);
 
+/* The same, less the hosts under a wildcard that `policy`, if given, denies. */
+const struct lint_risk *lint_rule_in(const struct policy *policy, const struct rule *rule);
+
 struct lint_warning {
     const char *source; /* as in struct rule */
     unsigned line;      /* 0 if there is none */
@@ -27,9 +30,16 @@ struct lint {
     const struct policy *policy;
     const char *home;      /* the caller's, or NULL */
     const char *workspace; /* where relative paths start, or NULL */
+
+    /* Replaces "~" and "$NAME" as the launcher would. Without it, paths are taken as written. */
+    bool (*expand)(const char *written, const char *home, struct buffer *path);
+
     void (*report)(const struct lint_warning *warning);
     size_t count; /* of warnings so far */
 };
 
-/* A policy keeps no line for a path, so this reads its files again if it warns of one. */
-void lint_policy(struct lint *lint);
+/*
+ * A policy keeps no line for a path, so this reads its files again if it warns of one. False if
+ * memory runs out.
+ */
+bool lint_policy(struct lint *lint);

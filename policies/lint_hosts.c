@@ -1,43 +1,55 @@
 /* The hosts that are known to be ways out. */
 #include "policies/address_class.h"
+#include "policies/decide.h"
 #include "policies/lint.h"
 
 #define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+static const struct lint_risk paste = {"paste", "a paste or file-drop site",
+                                       "anybody can collect what is sent there"};
+static const struct lint_risk webhook = {"webhook", "a webhook service",
+                                         "anybody can collect what is sent there"};
+static const struct lint_risk tunnel = {"tunnel", "a tunnel service",
+                                        "it can lead to anybody's machine, or let anybody in"};
+static const struct lint_risk telemetry = {"telemetry", "a telemetry intake",
+                                           "it takes any data, for anybody's account"};
+static const struct lint_risk doh = {"doh", "a DNS-over-HTTPS resolver",
+                                     "names looked up there pass no rule and no budget"};
+static const struct lint_risk shared_hosting = {"shared-hosting", "shared hosting",
+                                                "anybody can rent a place there"};
+static const struct lint_risk any_host = {"any-host", "every public host",
+                                          "the workload can send anything anywhere"};
+
 /* Each domain stands for itself and every name under it. */
 static const struct {
-    struct lint_risk risk;
+    const struct lint_risk *risk;
     const char *const *domains;
 } services[] = {
-    {{"paste", "a paste or file-drop site", "anybody can collect what is sent there"},
-     LIST("0x0.st", "bashupload.com", "catbox.moe", "dpaste.com", "dpaste.org", "file.io",
-          "filebin.net", "gist.github.com", "gofile.io", "hastebin.com", "ix.io", "paste.ee",
-          "paste.rs", "pastebin.com", "privatebin.net", "rentry.co", "sprunge.us", "temp.sh",
-          "termbin.com", "tmpfiles.org", "transfer.sh")},
-    {{"webhook", "a webhook service", "anybody can collect what is sent there"},
+    {&paste, LIST("0x0.st", "bashupload.com", "catbox.moe", "dpaste.com", "dpaste.org", "file.io",
+                  "filebin.net", "gist.github.com", "gofile.io", "hastebin.com", "ix.io",
+                  "paste.ee", "paste.rs", "pastebin.com", "privatebin.net", "rentry.co",
+                  "sprunge.us", "temp.sh", "termbin.com", "tmpfiles.org", "transfer.sh")},
+    {&webhook,
      LIST("api.telegram.org", "beeceptor.com", "burpcollaborator.net", "discord.com",
           "discordapp.com", "hooks.slack.com", "hooks.zapier.com", "interact.sh", "maker.ifttt.com",
           "ntfy.sh", "oast.fun", "oast.live", "oast.me", "oast.online", "oast.pro", "oast.site",
           "oastify.com", "pipedream.net", "postb.in", "requestbin.com", "requestcatcher.com",
           "script.google.com", "smee.io", "webhook.office.com", "webhook.site")},
-    {{"tunnel", "a tunnel service", "it can lead to anybody's machine, or let anybody in"},
+    {&tunnel,
      LIST("argotunnel.com", "bore.pub", "devtunnels.ms", "lhr.life", "loca.lt", "localhost.run",
           "localtunnel.me", "ngrok-agent.com", "ngrok-free.app", "ngrok-free.dev", "ngrok.app",
           "ngrok.dev", "ngrok.io", "pinggy.io", "pinggy.link", "serveo.net", "tmate.io",
           "trycloudflare.com", "tunnels.api.visualstudio.com")},
-    {{"telemetry", "a telemetry intake", "it takes any data, for anybody's account"},
+    {&telemetry,
      LIST("api.amplitude.com", "api.honeycomb.io", "api.mixpanel.com", "api.segment.io",
           "api2.amplitude.com", "applicationinsights.azure.com", "bugsnag.com", "datadoghq.com",
           "datadoghq.eu", "dc.services.visualstudio.com", "google-analytics.com", "i.posthog.com",
           "nr-data.net", "sentry.io", "statsig.com", "statsigapi.net")},
-    {{"doh", "a DNS-over-HTTPS resolver", "names looked up there pass no rule and no budget"},
+    {&doh,
      LIST("cloudflare-dns.com", "dns.adguard-dns.com", "dns.adguard.com", "dns.alidns.com",
           "dns.google", "dns.google.com", "dns.mullvad.net", "dns.nextdns.io", "dns.quad9.net",
           "doh.cleanbrowsing.org", "doh.opendns.com", "doh.pub", "one.one.one.one")},
 };
-
-static const struct lint_risk public_resolver = {
-    "doh", "a DNS-over-HTTPS resolver", "names looked up there pass no rule and no budget"};
 
 static const char *const resolver_addresses[] = {
     "1.0.0.1",
@@ -54,9 +66,6 @@ static const char *const resolver_addresses[] = {
     "2606:4700:4700::1111",
     "2620:fe::fe",
 };
-
-static const struct lint_risk shared_hosting = {"shared-hosting", "shared hosting",
-                                                "anybody can rent a place there"};
 
 /* Anybody can have a name under these. */
 static const char *const shared_domains[] = {
@@ -95,15 +104,16 @@ static const char *const shared_domains[] = {
     "workers.dev",
 };
 
-/* The names of these start a domain of shared hosting: s3.eu-west-1.amazonaws.com. */
+static const char *const public_suffixes[] = {"app",    "cloud",  "co.jp",  "co.uk", "com",
+                                              "com.au", "com.br", "com.cn", "dev",   "info",
+                                              "net",    "org",    "xyz"};
+
+/* Under one of those domains, these start another that is shared: s3.eu-west-1.amazonaws.com. */
 static const char *const shared_services[] = {
     "s3.", "s3-", "execute-api.", "lambda-url.", "compute.", "compute-1.", "elb.", "storage."};
 
 /* These serve every customer's bucket, told apart by the path alone. */
 static const char *const shared_hosts[] = {"s3.amazonaws.com", "storage.googleapis.com"};
-
-static const struct lint_risk any_host = {"any-host", "every public host",
-                                          "the workload can send anything anywhere"};
 
 static bool is_under(const char *name, const char *domain)
 {
@@ -122,7 +132,7 @@ static const struct lint_risk *risk_of_name(const char *name)
     for (size_t i = 0; i < ARRAY_SIZE(services); i++)
         for (const char *const *domain = services[i].domains; *domain; domain++)
             if (is_within(name, *domain))
-                return &services[i].risk;
+                return services[i].risk;
     for (size_t i = 0; i < ARRAY_SIZE(shared_hosts); i++)
         if (strcmp(name, shared_hosts[i]) == 0)
             return &shared_hosting;
@@ -138,7 +148,7 @@ static const struct lint_risk *risk_of_range(const struct prefix *range)
     for (size_t i = 0; i < ARRAY_SIZE(resolver_addresses); i++)
         if (address_parse(cursor_from_string(resolver_addresses[i]), &address) &&
             prefix_contains(range, &address))
-            return &public_resolver;
+            return &doh;
     return NULL;
 }
 
@@ -157,11 +167,19 @@ static bool starts_with_shared_service(const char *name)
     return false;
 }
 
+/* Any two letters are a country's. */
+static bool is_public_suffix(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(public_suffixes); i++)
+        if (strcmp(name, public_suffixes[i]) == 0)
+            return true;
+    return strlen(name) == 2;
+}
+
 /* A wildcard under one customer's name, such as *.acme.workers.dev, is that customer's alone. */
 static bool is_shared_wildcard(const struct rule *rule)
 {
-    if (!strchr(rule->name, '.') && strlen(rule->name) <= strlen("com") &&
-        strcmp(rule->name, "lan") != 0)
+    if (is_public_suffix(rule->name))
         return true;
     if (rule->kind == RULE_ANY_LABELS && is_under(rule->name, "amazonaws.com"))
         return true;
@@ -173,14 +191,24 @@ static bool is_shared_wildcard(const struct rule *rule)
     return false;
 }
 
-static const struct lint_risk *risk_of_wildcard(const struct rule *rule)
+static bool is_denied(const struct policy *policy, const char *name)
+{
+    struct host host;
+
+    return policy && host_parse(cursor_from_string(name), &host) &&
+           policy_decide(policy, &host, 0).reason == REASON_DENY_RULE;
+}
+
+static const struct lint_risk *risk_of_wildcard(const struct policy *policy,
+                                                const struct rule *rule)
 {
     if (is_shared_wildcard(rule))
         return &shared_hosting;
     for (size_t i = 0; i < ARRAY_SIZE(services); i++)
         for (const char *const *domain = services[i].domains; *domain; domain++)
-            if (is_within(rule->name, *domain) || wildcard_holds(rule, *domain))
-                return &services[i].risk;
+            if (is_within(rule->name, *domain) ||
+                (wildcard_holds(rule, *domain) && !is_denied(policy, *domain)))
+                return services[i].risk;
     return NULL;
 }
 
@@ -194,14 +222,14 @@ const struct lint_risk *lint_host(const struct host *host)
     return risk_of_range(&single);
 }
 
-const struct lint_risk *lint_rule(const struct rule *rule)
+const struct lint_risk *lint_rule_in(const struct policy *policy, const struct rule *rule)
 {
     switch (rule->kind) {
     case RULE_EXACT:
         return risk_of_name(rule->name);
     case RULE_ONE_LABEL:
     case RULE_ANY_LABELS:
-        return risk_of_wildcard(rule);
+        return risk_of_wildcard(policy, rule);
     case RULE_ANY_HOST:
         return &any_host;
     case RULE_ADDRESS:
@@ -209,4 +237,9 @@ const struct lint_risk *lint_rule(const struct rule *rule)
     default:
         return NULL;
     }
+}
+
+const struct lint_risk *lint_rule(const struct rule *rule)
+{
+    return lint_rule_in(NULL, rule);
 }

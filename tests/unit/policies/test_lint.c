@@ -1,0 +1,126 @@
+/* Which policies draw which warnings, and their neighbours that draw none. */
+#include "policies/lint.h"
+#include "tests/unit/support/unit.h"
+
+#define ALLOW(rules)        "network: {allow: [" rules "]}"
+#define BOTH(rules, denied) "network: {allow: [" rules "], deny: [" denied "]}"
+#define FILES(key, path)    "filesystem: {" key ": ['" path "']}"
+
+struct row {
+    const char *policy, *warnings;
+};
+
+static struct buffer names;
+
+static void note(const struct lint_warning *warning)
+{
+    buffer_printf(&names, "%s%s", buffer_length(&names) ? " " : "", warning->name);
+}
+
+static void check(const struct row *rows, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct error error;
+        struct policy *policy = policy_parse(cursor_from_string(rows[i].policy), &error);
+        struct lint lint = {.policy = policy,
+                            .home = "/users/ann",
+                            .workspace = "/users/ann/src/app",
+                            .report = note};
+
+        if (!policy)
+            fail_msg("%s", error.message);
+        names = buffer_make(256);
+        assert_true(lint_policy(&lint));
+        if (strcmp(buffer_string(&names), rows[i].warnings) != 0)
+            fail_msg("%s drew \"%s\"", rows[i].policy, buffer_string(&names));
+        buffer_free(&names);
+        policy_free(policy);
+    }
+}
+
+static void ways_out_are_named(UNUSED void **state)
+{
+    static const struct row rows[] = {
+        {ALLOW("pastebin.com"), "paste"},
+        {ALLOW("notpastebin.com, pastebin.com.example"), ""},
+        {ALLOW("'*.github.com'"), "paste"},
+        {BOTH("'*.github.com'", "gist.github.com"), ""},
+        {ALLOW("hooks.slack.com"), "webhook"},
+        {ALLOW("'*.ngrok.io'"), "tunnel"},
+        {ALLOW("o1.ingest.sentry.io"), "telemetry"},
+        {ALLOW("dns.google, 1.1.1.0/24"), "doh doh"},
+        {ALLOW("'*.github.io', '**.windows.net'"), "shared-hosting shared-hosting"},
+        {ALLOW("'*.s3.eu-west-1.amazonaws.com'"), "shared-hosting"},
+        {ALLOW("storage.googleapis.com, '**.com'"), "shared-hosting shared-hosting"},
+        {ALLOW("acme.github.io, '*.acme.workers.dev', '**.internal'"), ""},
+        {ALLOW("'**', 0.0.0.0/0, '::/0'"), "any-host any-host any-host"},
+        {ALLOW("localhost:2375, localhost:5432"), "runtime-socket"},
+    };
+
+    check(rows, ARRAY_SIZE(rows));
+}
+
+static void dead_rules_are_found(UNUSED void **state)
+{
+    static const struct row rows[] = {
+        {BOTH("pastebin.com", "'**'"), "never-matches"},
+        {BOTH("a.example", "a.example:80"), ""},
+        {BOTH("a.example", "a.example:80, a.example:443"), "never-matches"},
+        {BOTH("'*.a.example'", "'**.example'"), "never-matches"},
+        {BOTH("'**.a.example'", "'*.a.example'"), ""},
+        {BOTH("10.1.0.0/16", "10.0.0.0/8, 10.1.0.0/24"), "never-matches"},
+        {BOTH("10.0.0.0/8", "10.0.0.0/16"), ""},
+        {ALLOW("192.0.2.53:53, app.localhost"), "never-matches never-matches"},
+        {ALLOW("169.254.7.0/24"), "never-matches"},
+        {"use: [github]\nnetwork: {deny: [api.github.com]}", ""},
+    };
+
+    check(rows, ARRAY_SIZE(rows));
+}
+
+static void an_address_gets_round_a_denied_name(UNUSED void **state)
+{
+    static const struct row rows[] = {
+        {BOTH("203.0.113.0/24", "a.example"), "address-bypass"},
+        {BOTH("203.0.113.0/24:22", "a.example:22"), "address-bypass"},
+        {BOTH("0.0.0.0/0:22", "a.example"), "any-host address-bypass"},
+        {BOTH("203.0.113.0/24", "a.example:22, 203.0.113.9"), ""},
+        {BOTH("203.0.113.0/24:5432, 10.0.0.0/8", "a.example"), ""},
+    };
+
+    check(rows, ARRAY_SIZE(rows));
+}
+
+static void paths_are_judged_by_where_they_lead(UNUSED void **state)
+{
+    static const struct row rows[] = {
+        {FILES("write", "/"), "broad-write runtime-socket"},
+        {FILES("write", "/usr//local/"), "broad-write"},
+        {FILES("write", "../.."), "broad-write"},
+        {FILES("write", ".."), "broad-write"},
+        {FILES("write", "/users/ann/.ssh"), "broad-write"},
+        {FILES("write", "/users/ann/.cache"), ""},
+        {FILES("write", "/users/an"), ""},
+        {FILES("write", "../build"), ""},
+        {FILES("write", "."), ""},
+        {FILES("read", "/users/ann"), ""},
+        {FILES("read", "/run/podman"), "runtime-socket"},
+        {FILES("sockets", "/anywhere/docker.sock"), "runtime-socket"},
+        {FILES("sockets", "/run/user/1000/bus"), "runtime-socket"},
+        {FILES("sockets", "/run/user/1000/ssh-agent"), ""},
+    };
+
+    check(rows, ARRAY_SIZE(rows));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(ways_out_are_named),
+        cmocka_unit_test(dead_rules_are_found),
+        cmocka_unit_test(an_address_gets_round_a_denied_name),
+        cmocka_unit_test(paths_are_judged_by_where_they_lead),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
