@@ -1,0 +1,99 @@
+"""Which policy applies, and why a project's own needs `fwctl trust`."""
+
+import pytest
+
+from lab import entrances
+from lab.plan import ALLOWED, OTHER, TESTER
+
+POLICY = f"network: {{allow: [{ALLOWED.name}]}}\n"
+WIDER = f"network: {{allow: [{ALLOWED.name}, {OTHER.name}]}}\n"
+
+
+def fetch(name):
+    return "curl", "-sSf", f"https://{name}/"
+
+
+def test_a_found_policy_shows_its_grants_and_stops_until_it_is_trusted(fwctl, host):
+    host.put("fwctl.yaml", POLICY)
+    refused = fwctl.run("echo", "ran")
+    assert (refused.status, refused.stdout) == (125, "")
+    assert f"+ network.allow: {ALLOWED.name}" in refused.stderr
+    assert "fwctl trust" in refused.stderr
+
+    assert f"+ network.allow: {ALLOWED.name}" in fwctl("trust").check().stdout
+    fwctl.run(*fetch(ALLOWED.name), cwd=host.put("deep/er/file", "").parent).check()
+    fwctl("trust", "--revoke").check()
+    assert fwctl.run("true").status == 125
+
+
+@pytest.mark.parametrize("changed", ["fwctl.yaml", "team.yaml", "names.txt"])
+def test_a_change_to_any_included_file_ends_the_trust(fwctl, host, changed):
+    files = {"fwctl.yaml": "use: [./team.yaml]\n", "names.txt": "",
+             "team.yaml": "network: {allow_files: [names.txt]}\n"}
+    for name, text in files.items():
+        host.put(name, text)
+    fwctl("trust").check()
+    fwctl.run("true").check()
+    host.put(changed, files[changed] + "# a comment\n")
+    assert fwctl.run("true").status == 125
+
+
+def test_trust_shows_only_what_changed_and_forgets_the_old_content(fwctl, host):
+    host.put("fwctl.yaml", WIDER)
+    fwctl("trust").check()
+    host.put("fwctl.yaml", POLICY)
+    assert fwctl("trust").stdout.splitlines()[1:] == [f"  - network.allow: {OTHER.name}"]
+    host.put("fwctl.yaml", WIDER)
+    assert fwctl.run("true").status == 125
+
+
+def test_trust_holds_for_a_linked_worktree_but_not_for_a_copy(fwctl, host):
+    host.put("fwctl.yaml", POLICY)
+    script = ("git init -q && git add . && git -c user.name=t -c user.email=t@a.example commit -qm x"
+              " && git worktree add -q $1/linked && cp -r $1/linked $1/copy")
+    host.run("sh", "-c", script, "sh", host.scratch, user=TESTER, cwd=host.workspace).check()
+    fwctl("trust").check()
+    assert fwctl.run("true", cwd=host.scratch / "linked").status == 0
+    assert "not trusted" in fwctl.run("true", cwd=host.scratch / "copy").stderr
+
+
+def test_layers_add_up_and_a_named_policy_replaces_the_middle_two(fwctl, host):
+    host.shell("mkdir /etc/fwctl; echo 'network: {allow: [system.example]}' >/etc/fwctl/fwctl.yaml")
+    host.put(host.home / ".config/fwctl/fwctl.yaml", "network: {allow: [user.example]}")
+    host.put("fwctl.yaml", "network: {allow: [project.example]}")
+    named = host.put("named.yaml", "network: {allow: [named.example]}")
+    fwctl("trust").check()
+
+    def allowed(*flags):
+        return [name for name in ("system", "user", "project", "named")
+                if fwctl("explain", *flags, f"{name}.example").status == 0]
+
+    assert allowed() == ["system", "user", "project"]
+    assert allowed("--policy", named) == ["system", "named"]
+
+
+def test_what_the_workload_writes_is_not_reloaded_until_it_is_trusted(fwctl):
+    sandbox = fwctl.sandbox()
+    sandbox.run("sh", "-c", 'printf %s "$0" >fwctl.yaml', POLICY).check()
+    assert "not trusted" in fwctl("reload").stderr
+    assert not entrances.by_sni(sandbox, ALLOWED.name)
+    fwctl("trust").check()
+    assert entrances.by_sni(sandbox, ALLOWED.name)
+
+
+def test_a_workload_cannot_drop_deny_rules_by_removing_their_file(fwctl, host):
+    host.put("fwctl.yaml", "")
+    fwctl("trust").check()
+    sandbox = fwctl.sandbox("--allow", ALLOWED.name)
+    fwctl("deny", ALLOWED.name).check()
+    sandbox.run("rm", "fwctl.yaml").check()
+    assert "could have removed" in fwctl("reload").stderr
+    assert not entrances.by_sni(sandbox, ALLOWED.name)
+
+
+def test_a_workload_can_read_neither_the_key_nor_the_trust_records(fwctl, host):
+    host.put("fwctl.yaml", "")
+    fwctl("trust").check()
+    script = "cat ~/.local/state/fwctl/keys/* ~/.local/state/fwctl/trust/*"
+    assert fwctl.run("--read", "~", "sh", "-c", script).stdout == ""
+    assert "PRIVATE KEY" in host.run("sh", "-c", script, env={"HOME": host.home}).stdout
