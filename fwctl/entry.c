@@ -20,6 +20,7 @@
 #include "launcher/limits.h"
 #include "launcher/readback.h"
 #include "launcher/signals.h"
+#include "policies/presets.h"
 
 enum entry_message {
     ENTRY_READY, /* with the Landlock ABI, as an int */
@@ -167,11 +168,29 @@ static bool spawn(struct entry *entry, const struct policy *policy, const sigset
     return true;
 }
 
-bool entry_create(struct entry *entry, char *const *command, const struct policy *policy,
+/* An agent's preset asks for a kept home and a login port. A container has its own way to both. */
+static void drop_preset_conveniences(struct policy *policy)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < policy->sources.count && policy->filesystem.home; i++) {
+        const struct preset *preset = preset_from_source(policy->sources.items[i]);
+
+        if (preset && strcmp(preset->name, policy->filesystem.home) == 0)
+            free(STEAL(policy->filesystem.home));
+    }
+    for (size_t i = 0; i < policy->publish.count; i++)
+        if (!preset_for_login_port(&policy->sources, policy->publish.items[i]))
+            policy->publish.items[kept++] = policy->publish.items[i];
+    policy->publish.count = kept;
+}
+
+bool entry_create(struct entry *entry, char *const *command, struct policy *policy,
                   const sigset_t *mask, struct error *error)
 {
     entry->late_variables = buffer_make(MESSAGE_DATA_MAX);
     entry->boundaries = buffer_make(TEXT_MAX);
+    drop_preset_conveniences(policy);
     if (policy->publish.count > 0)
         return error_set(error, "`up` cannot apply network.publish; remove it, and publish the "
                                 "container's ports instead");

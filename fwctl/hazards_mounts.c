@@ -5,6 +5,7 @@
 
 #include "base/fd.h"
 #include "fwctl/hazards_private.h"
+#include "launcher/readback.h"
 
 enum {
     FIELD_ID,
@@ -16,24 +17,12 @@ enum {
     FIELD_COUNT
 };
 
-/* The kernel writes blanks and backslashes as \ooo. */
 static char *unescape(struct cursor escaped)
 {
     AUTO_BUFFER struct buffer path = buffer_make(HAZARD_TEXT_MAX);
-    struct cursor plain, digits;
-    const char *text;
 
-    while (cursor_take_until(&escaped, '\\', &plain) && cursor_take(&escaped, 3, &digits)) {
-        uint8_t byte = 0, digit;
-
-        while (cursor_take_u8(&digits, &digit))
-            byte = (uint8_t)(byte * 8 + digit - '0');
-        buffer_append_cursor(&path, plain);
-        buffer_append_u8(&path, byte);
-    }
-    buffer_append_cursor(&path, escaped);
-    text = buffer_string(&path);
-    return path.failed ? NULL : strdup(text);
+    readback_unescape(escaped, &path);
+    return path.failed ? NULL : strdup(buffer_string(&path));
 }
 
 static bool parse_device(struct cursor text, dev_t *device)

@@ -1,5 +1,6 @@
 #include "fwctl/publish.h"
 
+#include <errno.h>
 #include <linux/sockios.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -7,7 +8,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "fwctl/say.h"
 #include "gate/publisher.h"
+#include "policies/presets.h"
 
 struct listeners {
     int fds[2 * PUBLISHED_PORTS_MAX];
@@ -53,26 +56,43 @@ static int become_publisher(const struct fence *fence, int channel,
     return EXIT_FAILURE;
 }
 
-bool publish_start(const struct policy *policy, const struct fence *fence, pid_t *pid,
-                   struct error *error)
+static bool listen_on_all(const struct policy *policy, struct listeners *listeners,
+                          struct ports *published, struct error *error)
+{
+    for (size_t i = 0; i < policy->publish.count; i++) {
+        uint16_t port = policy->publish.items[i];
+        const struct preset *preset = preset_for_login_port(&policy->sources, port);
+
+        if (listen_on_host(policy, port, listeners, error))
+            published->items[published->count++] = port;
+        else if (preset && error->code == EADDRINUSE)
+            say("port %u is taken, so %s cannot log in through a browser in this sandbox", port,
+                preset->name);
+        else
+            return false;
+    }
+    return true;
+}
+
+bool publish_start(struct publication *publication, const struct policy *policy,
+                   const struct fence *fence, struct error *error)
 {
     CLEANUP(listeners_close) struct listeners listeners = {0};
     struct message message;
     bool has_answered;
     int ends[2];
 
-    for (size_t i = 0; i < policy->publish.count; i++)
-        if (!listen_on_host(policy, policy->publish.items[i], &listeners, error))
-            return false;
+    if (!listen_on_all(policy, &listeners, &publication->ports, error))
+        return false;
     if (listeners.count == 0)
         return true;
     if (!channel_open(ends))
         return error_errno(error, "cannot make a socket pair");
-    *pid = fork();
-    if (*pid == 0)
+    publication->pid = fork();
+    if (publication->pid == 0)
         _exit(become_publisher(fence, ends[1], &listeners));
     fd_close(&ends[1]);
-    has_answered = *pid > 0 && channel_receive(ends[0], &message);
+    has_answered = publication->pid > 0 && channel_receive(ends[0], &message);
     fd_close(&ends[0]);
     if (!has_answered)
         return error_errno(error, "cannot publish ports");
@@ -80,8 +100,8 @@ bool publish_start(const struct policy *policy, const struct fence *fence, pid_t
            error_set(error, "cannot publish ports: %s", (const char *)message.data);
 }
 
-void publish_stop(pid_t pid)
+void publish_stop(const struct publication *publication)
 {
-    if (pid > 0 && kill(pid, SIGKILL) == 0)
-        TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    if (publication->pid > 0 && kill(publication->pid, SIGKILL) == 0)
+        TEMP_FAILURE_RETRY(waitpid(publication->pid, NULL, 0));
 }

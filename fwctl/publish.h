@@ -3,7 +3,13 @@
 
 #include "fwctl/net/fence.h"
 
-/* `*pid` becomes the process that carries the connections, or stays 0 if no port is published. */
-bool publish_start(const struct policy *policy, const struct fence *fence, pid_t *pid,
-                   struct error *error);
-void publish_stop(pid_t pid);
+/* Zeroed publishes nothing. */
+struct publication {
+    pid_t pid; /* of the process that carries the connections */
+    struct ports ports;
+};
+
+/* A preset's login port that is taken is left out, so that two sandboxes can run one agent. */
+bool publish_start(struct publication *publication, const struct policy *policy,
+                   const struct fence *fence, struct error *error);
+void publish_stop(const struct publication *publication);

@@ -19,7 +19,7 @@ struct run {
     struct buffer resolv_conf;
     int wiring[2]; /* the channel by which the fence comes out */
     struct event *hangup;
-    pid_t publisher;
+    struct publication publication;
 };
 
 /* In the sandbox's namespaces, in another process. */
@@ -122,8 +122,8 @@ static bool record_start(struct run *run, struct error *error)
                         launcher_command_path(run->launcher));
     json_add_string(&members, "workspace", launcher_workspace(run->launcher));
     json_open_array(&members, "published");
-    for (size_t i = 0; i < run->supervisor.policy->publish.count; i++)
-        json_add_number(&members, NULL, run->supervisor.policy->publish.items[i]);
+    for (size_t i = 0; i < run->publication.ports.count; i++)
+        json_add_number(&members, NULL, run->publication.ports.items[i]);
     json_close_array(&members);
     launcher_describe(run->launcher, &boundaries);
     if (members.failed || boundaries.failed)
@@ -170,7 +170,7 @@ static int finish(struct run *run)
 
 static void run_free(struct run *run)
 {
-    publish_stop(run->publisher);
+    publish_stop(&run->publication);
     if (run->hangup)
         event_free(run->hangup);
     if (run->launcher)
@@ -204,7 +204,7 @@ static int run_under(struct policy *policy, const struct options *options)
         check_log(&run.supervisor.log, &error) && supervisor_fork_gate(&run.supervisor, &error)) {
         run.supervisor.report.is_deferred = isatty(STDERR_FILENO);
         if (create_sandbox(&run, &error) &&
-            publish_start(policy, &run.supervisor.fence, &run.publisher, &error) &&
+            publish_start(&run.publication, policy, &run.supervisor.fence, &error) &&
             record_start(&run, &error) && tend_workload(&run, &error))
             return finish(&run);
     }

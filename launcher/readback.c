@@ -50,10 +50,8 @@ bool readback_status_field(struct cursor status, const char *name, unsigned base
     return false;
 }
 
-/* The kernel writes blanks and backslashes as \ooo. */
-static void add_mount_point(struct cursor escaped, struct buffer *json)
+void readback_unescape(struct cursor escaped, struct buffer *path)
 {
-    AUTO_BUFFER struct buffer path = buffer_make(TEXT_MAX);
     struct cursor plain, digits;
 
     while (cursor_take_until(&escaped, '\\', &plain) && cursor_take(&escaped, 3, &digits)) {
@@ -61,10 +59,17 @@ static void add_mount_point(struct cursor escaped, struct buffer *json)
 
         while (cursor_take_u8(&digits, &digit))
             byte = (uint8_t)(byte * 8 + digit - '0');
-        buffer_append_cursor(&path, plain);
-        buffer_append_u8(&path, byte);
+        buffer_append_cursor(path, plain);
+        buffer_append_u8(path, byte);
     }
-    buffer_append_cursor(&path, escaped);
+    buffer_append_cursor(path, escaped);
+}
+
+static void add_mount_point(struct cursor escaped, struct buffer *json)
+{
+    AUTO_BUFFER struct buffer path = buffer_make(TEXT_MAX);
+
+    readback_unescape(escaped, &path);
     json_add_text(json, NULL, buffer_view(&path));
     json->failed |= path.failed;
 }

@@ -69,6 +69,21 @@ def test_the_browser_reaches_a_login_port(fwctl, host):
             assert callback.recv(4) == b"code"
 
 
+def test_a_second_sandbox_starts_without_a_login_port_that_is_taken(fwctl):
+    fwctl.sandbox("--use", "codex")
+    second = fwctl.run("--use", "codex", "true").check()
+    assert "port 1455 is taken" in second.stderr
+    assert second.log.records(event="start", published=[])
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_an_entry_point_runs_under_an_agents_preset(fences, agent):
+    variable = AGENTS[agent]
+    result = fences.as_root("up", "--use", agent, "--user", "tester", "--", "printenv", variable,
+                            env={variable: "made-up"})
+    assert result.check().stdout == "made-up\n"
+
+
 def test_up_takes_the_hosts_of_agents(fences, internet):
     internet.dns.set("chatgpt.com", "A 203.0.113.80")
     fence = fences.make("shared")

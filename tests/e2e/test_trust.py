@@ -1,5 +1,8 @@
 """Which policy applies, and why a project's own needs `fwctl trust`."""
 
+import pathlib
+import shutil
+
 import pytest
 
 from lab import entrances
@@ -97,3 +100,12 @@ def test_a_workload_can_read_neither_the_key_nor_the_trust_records(fwctl, host):
     script = "cat ~/.local/state/fwctl/keys/* ~/.local/state/fwctl/trust/*"
     assert fwctl.run("--read", "~", "sh", "-c", script).stdout == ""
     assert "PRIVATE KEY" in host.run("sh", "-c", script, env={"HOME": host.home}).stdout
+
+
+def test_a_version_1_trust_record_still_holds(fwctl, host):
+    sample = pathlib.Path(__file__).parents[1] / "samples/state-v1"
+    shutil.copytree(sample / "project", host.path("/run/project"))
+    assert fwctl.run("true", cwd="/run/project").status == 125
+    for record in (sample / "trust").iterdir():
+        host.put(host.home / ".local/state/fwctl/trust" / record.name, record.read_bytes())
+    assert fwctl.run("true", cwd="/run/project").status == 0

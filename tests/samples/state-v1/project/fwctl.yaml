@@ -1,0 +1,2 @@
+use: [./team.yaml]
+network: {allow: [app.example]}
