@@ -223,10 +223,10 @@ static bool say_outcome(const struct request *request, const struct edit *edit)
     return is_whole;
 }
 
-static void say_notes(const struct request *request, const char *name)
+static void say_notes(const struct request *request, const char *name, bool is_project)
 {
     char *names[] = {(char *)name, NULL};
-    struct options options = {.policy_files = {names, request->named_file != NULL}};
+    struct options options = {.policy_files = {names, !is_project}};
     const struct strings *items = &request->items[EDITOR_ALLOW];
     struct error error;
     bool is_trusted;
@@ -261,7 +261,8 @@ static int carry_out(const struct request *request)
         say("cannot renew trust: %s", error.message);
         is_whole = false;
     }
-    say_notes(request, edit.file.name);
+    say_notes(request, edit.file.name,
+              !request->named_file || (project && strcmp(project, edit.file.path) == 0));
     /* Even with no change: the rule may have been written by hand, and never loaded. */
     if (edit.file.exists || edit.is_changed)
         is_whole &= lives_reload_users_of(edit.file.path);

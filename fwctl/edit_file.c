@@ -189,12 +189,12 @@ static bool is_unchanged(const struct edit_file *file)
 {
     AUTO_BUFFER struct buffer now = buffer_make(POLICY_BYTES_MAX);
     AUTO_CLOSE int fd = open_target(file);
-    struct cursor then = buffer_view(&file->content);
 
     if (fd < 0)
         return !file->exists && errno == ENOENT;
-    return file->exists && fd_read_all(fd, &now) && buffer_length(&now) == then.length &&
-           (then.length == 0 || memcmp(buffer_view(&now).data, then.data, then.length) == 0);
+    return file->exists && fd_read_all(fd, &now) &&
+           strcmp(digest_bytes(buffer_view(&now)).text,
+                  digest_bytes(buffer_view(&file->content)).text) == 0;
 }
 
 bool edit_file_replace(const struct edit_file *file, struct cursor bytes, struct error *error)

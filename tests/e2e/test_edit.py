@@ -87,6 +87,7 @@ def test_a_live_sandbox_follows_each_edit(fwctl):
 def test_an_edit_does_not_make_a_policy_trusted(fwctl, host):
     host.put("fwctl.yaml", PLAIN)
     assert "not trusted" in fwctl("allow", "b.test").check().stderr
+    assert "not trusted" in fwctl("allow", "--policy", "fwctl.yaml", "c.test").check().stderr
     assert fwctl.run("--", "true").status == 125
 
 
