@@ -36,9 +36,9 @@ static bool has_name(const struct past_entry *entry, const char *name)
 static const struct past_entry *search(const struct past_list *list, const char *which)
 {
     for (size_t i = list->count; i-- > 0;)
-        if (!which || strcmp(list->items[i].id, which) == 0)
+        if (which ? strcmp(list->items[i].id, which) == 0 : past_entry_is_sandbox(&list->items[i]))
             return &list->items[i];
-    for (size_t i = list->count; i-- > 0;)
+    for (size_t i = list->count; which && i-- > 0;)
         if (has_name(&list->items[i], which))
             return &list->items[i];
     return NULL;

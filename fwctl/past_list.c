@@ -77,6 +77,13 @@ void past_list_free(struct past_list *list)
     free(list->items);
 }
 
+bool past_entry_is_sandbox(const struct past_entry *entry)
+{
+    json_auto_t *first = entry->is_link ? NULL : past_entry_record(entry, NULL);
+
+    return entry->is_link || first;
+}
+
 bool past_entry_is_live(const struct past_entry *entry, const struct lives *lives)
 {
     for (size_t i = 0; i < lives->count; i++)

@@ -24,6 +24,9 @@ struct past_list {
 bool past_list_load(struct past_list *list, struct error *error);
 void past_list_free(struct past_list *list);
 
+/* False for a file that only has such a name, as one that --log put there may. */
+bool past_entry_is_sandbox(const struct past_entry *entry);
+
 bool past_entry_is_live(const struct past_entry *entry, const struct lives *lives);
 
 /*

@@ -110,7 +110,7 @@ bool past_status_print(const struct lives *lives, const char *which, bool as_jso
     if (!past_list_load(&list, error))
         return false;
     for (size_t i = 0; i < list.count; i++)
-        if (!past_entry_is_live(&list.items[i], lives) &&
+        if (!past_entry_is_live(&list.items[i], lives) && past_entry_is_sandbox(&list.items[i]) &&
             !print_entry(&list.items[i], which, as_json, count))
             return error_no_memory(error);
     return true;

@@ -78,14 +78,6 @@ static int64_t ended_at(const struct past_entry *entry)
     return milliseconds(entry->modified);
 }
 
-/* A file that the user put there is not one. */
-static bool is_own_log(const struct past_entry *entry, const struct stat *status)
-{
-    json_auto_t *first = status->st_size > 0 ? past_entry_record(entry, NULL) : NULL;
-
-    return first || status->st_size == 0;
-}
-
 static bool is_due(const struct pruning *pruning, const struct past_entry *entry)
 {
     struct timespec now;
@@ -100,7 +92,7 @@ static bool is_due(const struct pruning *pruning, const struct past_entry *entry
     /* The lock shows a sandbox whose control socket is in another runtime folder. */
     return !past_is_locked(entry->path) &&
            (entry->is_link || (lstat(entry->path, &status) == 0 && !is_target(pruning, &status) &&
-                               is_own_log(entry, &status)));
+                               (status.st_size == 0 || past_entry_is_sandbox(entry))));
 }
 
 static bool remove_name(struct pruning *pruning, const char *path, struct error *error)
