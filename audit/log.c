@@ -98,11 +98,17 @@ void audit_switch(struct audit_log *log, int fd)
     log->torn = 0;
 }
 
+/* How many of the bytes are in lines that end. */
+static size_t whole_lines(struct cursor bytes)
+{
+    const uint8_t *newline = bytes.data ? memrchr(bytes.data, '\n', bytes.length) : NULL;
+
+    return newline ? (size_t)(newline + 1 - bytes.data) : 0;
+}
+
 static void forget_written(struct audit_log *log, size_t count)
 {
-    const uint8_t *start = buffer_view(&log->pending).data;
-    const uint8_t *newline = memrchr(start, '\n', log->torn + count);
-    size_t whole = newline ? (size_t)(newline + 1 - start) : 0;
+    size_t whole = whole_lines(cursor_make(buffer_view(&log->pending).data, log->torn + count));
 
     log->torn += count - whole;
     buffer_consume(&log->pending, whole);
@@ -115,9 +121,10 @@ static void forget_written(struct audit_log *log, size_t count)
 static bool wait_for_reader(const struct audit_log *log, struct cursor *bytes)
 {
     struct pollfd stream = {.fd = log->fd, .events = POLLOUT};
-    const uint8_t *newline = memrchr(bytes->data, '\n', MIN(bytes->length, PIPE_BUF));
+    size_t limit = MIN(bytes->length, PIPE_BUF),
+           lines = whole_lines(cursor_make(bytes->data, limit));
 
-    bytes->length = newline ? (size_t)(newline + 1 - bytes->data) : MIN(bytes->length, PIPE_BUF);
+    bytes->length = lines ?: limit;
     return poll(&stream, 1, audit_works(log) ? READER_PATIENCE_MS : 0) != 0;
 }
 

@@ -100,7 +100,7 @@ bool cursor_equals_caseless(struct cursor cursor, const char *text);
 bool cursor_contains(struct cursor cursor, uint8_t byte);
 bool cursor_all(struct cursor cursor, bool (*test)(uint8_t));
 
-/* The whole cursor as digits in base 10 or 16, with no sign or blanks, and at most `maximum`. */
+/* The whole cursor as digits in a base up to 16, with no sign or blanks, and at most `maximum`. */
 bool cursor_to_number(struct cursor cursor, unsigned base, uint64_t maximum, uint64_t *value);
 
 /* Copies it as a C string; false if it does not fit or holds a NUL. */

@@ -123,8 +123,9 @@ int command_down(const struct options *options)
         say("name a fence, or give --pid, --netns or --interface, but not both");
         return EXIT_USAGE;
     }
-    if (target_open(&target, options, &error) && (lock = target_lock(&error)) >= 0 &&
-        choose_and_take_down(options, &target, &error))
+    if (target_open(&target, options, &error))
+        lock = target_lock(&error);
+    if (lock >= 0 && choose_and_take_down(options, &target, &error))
         return EXIT_SUCCESS;
     say("%s", error.message);
     return EXIT_FAILURE;

@@ -7,7 +7,9 @@
 #include "base/list.h"
 
 /* Any number does, as long as the workload cannot take it. This one fits a rootless container. */
-enum { DEFAULT_GATE_UID = 64990 };
+enum {
+    DEFAULT_GATE_UID = 64990
+};
 
 struct hazard_scope {
     /* A process of the workload's, whose namespaces are examined; 0 if the workload shares ours. */
@@ -21,15 +23,15 @@ struct hazard_scope {
 };
 
 /*
- * Adds one line for each hazard: what it is, and how to remove it. `policy_inputs` are the files of the
- * policy in force, or NULL. False only for want of memory.
+ * Adds one line for each hazard: what it is, and how to remove it. `policy_inputs` are the files of
+ * the policy in force, or NULL. False only for want of memory.
  */
 bool hazards_find(const struct hazard_scope *scope, const struct strings *policy_inputs,
                   struct strings *lines);
 
 /*
- * Whether an unprivileged workload could change the file at `path`, or what that path leads to. If so,
- * `how` says by which way.
+ * Whether an unprivileged workload could change the file at `path`, or what that path leads to. If
+ * so, `how` says by which way.
  */
 bool hazards_can_write(const struct hazard_scope *scope, const char *path, struct error *how);
 

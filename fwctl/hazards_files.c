@@ -9,9 +9,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "fwctl/hazards_private.h"
 #include "launcher/path.h"
 
@@ -258,21 +260,28 @@ static void search_free(struct search *search)
     mount_table_free(&search->theirs);
 }
 
-/* A workload with our own root folder is judged as under plain `up`: its root could do anything. */
-static pid_t separate_view(pid_t pid)
+static bool sees_the_same(pid_t pid, const char *path)
 {
     struct stat ours, theirs;
+    struct statvfs file_system;
+    AUTO_CLOSE int fd = hazards_locate(pid, path, &theirs);
 
-    return pid && stat("/", &ours) == 0 &&
-                   stat(hazards_proc_path(pid, "root").text, &theirs) == 0 &&
-                   ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino
-               ? 0
-               : pid;
+    return fd >= 0 && stat(path, &ours) == 0 && ours.st_dev == theirs.st_dev &&
+           ours.st_ino == theirs.st_ino && fstatvfs(fd, &file_system) == 0 &&
+           !(file_system.f_flag & ST_RDONLY);
+}
+
+/* A workload that simply shares our files is judged as under plain `up`: its root could do
+ * anything. */
+static pid_t separate_view(pid_t pid, const char *path)
+{
+    return pid && sees_the_same(pid, "/") && sees_the_same(pid, path) ? 0 : pid;
 }
 
 bool hazards_can_write(const struct hazard_scope *scope, const char *path, struct error *how)
 {
-    CLEANUP(search_free) struct search search = {.pid = separate_view(scope->pid), .how = how};
+    CLEANUP(search_free)
+    struct search search = {.pid = separate_view(scope->pid, path), .how = how};
     char at[PATH_MAX] = "/", start[PATH_MAX] = "/";
 
     if (!mount_table_load(&search.ours, 0, how) ||

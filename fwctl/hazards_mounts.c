@@ -4,24 +4,14 @@
 #include <sys/sysmacros.h>
 
 #include "base/fd.h"
+#include "base/mountinfo.h"
 #include "fwctl/hazards_private.h"
-#include "launcher/readback.h"
-
-enum {
-    FIELD_ID,
-    FIELD_PARENT,
-    FIELD_DEVICE,
-    FIELD_ROOT,
-    FIELD_POINT,
-    FIELD_OPTIONS,
-    FIELD_COUNT
-};
 
 static char *unescape(struct cursor escaped)
 {
     AUTO_BUFFER struct buffer path = buffer_make(HAZARD_TEXT_MAX);
 
-    readback_unescape(escaped, &path);
+    mountinfo_unescape(escaped, &path);
     return path.failed ? NULL : strdup(buffer_string(&path));
 }
 
@@ -37,31 +27,18 @@ static bool parse_device(struct cursor text, dev_t *device)
     return true;
 }
 
-/* After a "-" come the type, the source, and the options of the file system itself. */
-static bool is_file_system_read_only(struct cursor rest)
-{
-    struct cursor field, type, source;
-
-    while (cursor_take_field(&rest, ' ', &field) && !cursor_equals(field, "-"))
-        continue;
-    return cursor_take_field(&rest, ' ', &type) && cursor_take_field(&rest, ' ', &source) &&
-           cursor_take_field(&rest, ',', &field) && cursor_equals(field, "ro");
-}
-
 static bool parse_line(struct cursor line, struct mount_entry *entry, struct error *error)
 {
-    struct cursor fields[FIELD_COUNT];
-    size_t count = 0;
+    struct cursor first = {0};
+    struct mountinfo mount;
 
-    while (count < FIELD_COUNT && cursor_take_field(&line, ' ', &fields[count]))
-        count++;
-    if (count < FIELD_COUNT || !cursor_to_number(fields[FIELD_ID], 10, UINT64_MAX, &entry->id) ||
-        !parse_device(fields[FIELD_DEVICE], &entry->device))
+    if (!mountinfo_parse(line, &mount) || !cursor_to_number(mount.id, 10, UINT64_MAX, &entry->id) ||
+        !parse_device(mount.device, &entry->device))
         return error_set(error, "the list of mounts is malformed");
-    entry->is_writable =
-        cursor_skip_prefix(&fields[FIELD_OPTIONS], "rw") && !is_file_system_read_only(line);
-    entry->root = unescape(fields[FIELD_ROOT]);
-    entry->point = unescape(fields[FIELD_POINT]);
+    cursor_take_field(&mount.type_options, ',', &first);
+    entry->is_writable = cursor_skip_prefix(&mount.options, "rw") && !cursor_equals(first, "ro");
+    entry->root = unescape(mount.root);
+    entry->point = unescape(mount.point);
     return (entry->root && entry->point) || error_no_memory(error);
 }
 

@@ -10,7 +10,6 @@
 #include "fwctl/commands.h"
 #include "fwctl/log_line.h"
 #include "fwctl/past.h"
-#include "fwctl/past_text.h"
 #include "fwctl/progress.h"
 #include "fwctl/say.h"
 
@@ -58,7 +57,7 @@ static bool print(struct listing *listing, const struct record *record, struct e
     if (!listing->options->json)
         log_line_format(line, record, listing->in_colour);
     else if (listing->is_terminal)
-        past_text_append(line, record->line);
+        say_append_safely(line, record->line);
     else
         buffer_append_cursor(line, record->line);
     buffer_append_u8(line, '\n');

@@ -1,7 +1,7 @@
 #include "fwctl/log_line.h"
 
 #include "audit/verify_words.h"
-#include "fwctl/past_text.h"
+#include "fwctl/say.h"
 
 #define PLAIN  "\033[0m"
 #define BOLD   "\033[1m"
@@ -52,7 +52,7 @@ static void end_column(struct line *line, size_t width, const char *colour)
             buffer_append_u8(line->out, ' ');
         buffer_append_string(line->out, line->in_colour && colour ? colour : "");
         start = buffer_length(line->out);
-        past_text_append(line->out, buffer_view(&line->words));
+        say_append_safely(line->out, buffer_view(&line->words));
         written = buffer_view(line->out);
         cursor_skip(&written, start);
         used = count_characters(written);

@@ -198,7 +198,9 @@ bool options_parse(char **arguments, unsigned groups, size_t operands_max, struc
 
 void options_free(struct options *options)
 {
-    strings_free(&options->policy_files);
+    for (const struct option *option = table; option < table + ARRAY_SIZE(table); option++)
+        if (option->kind == KIND_LIST)
+            strings_free((void *)((char *)options + option->offset));
     free(options->policy_flags);
 }
 

@@ -7,7 +7,7 @@
 #include "audit/verify_words.h"
 #include "base/json.h"
 #include "fwctl/past_list.h"
-#include "fwctl/past_text.h"
+#include "fwctl/say.h"
 
 #define ROW "%-8s %-14s %-20s %-9s %7s  %s"
 
@@ -52,7 +52,7 @@ static bool print_json(const struct row *row)
         !copy_member(&json, "totals", &row->end, "totals"))
         return false;
     json_close_object(&json);
-    past_text_append(&safe, buffer_view(&json));
+    say_append_safely(&safe, buffer_view(&json));
     if (json.failed || safe.failed)
         return false;
     puts(buffer_string(&safe));
@@ -79,9 +79,9 @@ static bool print_row(const struct row *row)
     else if (row->start.json)
         buffer_printf(&words, "(around %s)", record_text(&row->start, "target"));
     words_copy(command, sizeof(command), buffer_view(&words));
-    past_show(ROW, row->entry->id,
-              record_text(&row->start, "name")[0] ? record_text(&row->start, "name") : "-", started,
-              ending, denials, command[0] ? command : "-");
+    show(ROW, row->entry->id,
+         record_text(&row->start, "name")[0] ? record_text(&row->start, "name") : "-", started,
+         ending, denials, command[0] ? command : "-");
     return !words.failed;
 }
 
@@ -97,7 +97,7 @@ static bool print_entry(const struct past_entry *entry, const char *which, bool 
     end = past_entry_record(entry, "end");
     row.end.json = end;
     if ((*count)++ == 0 && !as_json)
-        past_show(ROW, "PAST", "NAME", "STARTED", "END", "DENIALS", "COMMAND");
+        show(ROW, "PAST", "NAME", "STARTED", "END", "DENIALS", "COMMAND");
     return as_json ? print_json(&row) : print_row(&row);
 }
 

@@ -10,7 +10,6 @@
 #include "fwctl/live.h"
 #include "fwctl/past.h"
 #include "fwctl/past_list.h"
-#include "fwctl/past_text.h"
 #include "fwctl/say.h"
 #include "policies/words.h"
 
@@ -103,7 +102,7 @@ static bool remove_name(struct pruning *pruning, const char *path, struct error 
         return errno == ENOENT || error_errno(error, "cannot remove %s", path);
     if (S_ISREG(status.st_mode))
         pruning->bytes += (uint64_t)status.st_size;
-    past_show("%s", path);
+    show("%s", path);
     return true;
 }
 

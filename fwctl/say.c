@@ -7,7 +7,8 @@
 #include "base/fd.h"
 
 enum {
-    LINE_MAX_BYTES = 8192
+    TEXT_MAX = 8192,
+    LINE_MAX_BYTES = 8 * TEXT_MAX, /* an escape is six bytes */
 };
 
 /* A terminal in raw mode moves down at a newline, but not back. */
@@ -18,27 +19,66 @@ static const char *line_end(void)
     return tcgetattr(STDERR_FILENO, &terminal) == 0 && !(terminal.c_oflag & OPOST) ? "\r\n" : "\n";
 }
 
+/* Controls, line separators, Unicode's Bidi_Control, and characters that take no room. */
+static bool is_unsafe(uint32_t character)
+{
+    static const struct {
+        uint32_t first, last;
+    } ranges[] = {
+        {0x0000, 0x001f}, {0x007f, 0x009f}, {0x00ad, 0x00ad},   {0x061c, 0x061c},
+        {0x180e, 0x180e}, {0x200b, 0x200f}, {0x2028, 0x202e},   {0x2060, 0x206f},
+        {0xfeff, 0xfeff}, {0xfff9, 0xfffd}, {0xe0000, 0xe0fff},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)
+        if (character >= ranges[i].first && character <= ranges[i].last)
+            return true;
+    return false;
+}
+
+static bool is_plain(uint8_t byte)
+{
+    return byte >= ' ' && byte <= '~';
+}
+
+static void append_character(struct buffer *out, struct cursor *text)
+{
+    struct cursor before = *text;
+    uint32_t character;
+
+    if (!cursor_take_utf8(text, &character)) {
+        cursor_skip(text, 1);
+        character = 0xfffd;
+    }
+    if (!is_unsafe(character))
+        buffer_append(out, before.data, before.length - text->length);
+    else if (character <= 0xffff)
+        buffer_printf(out, "\\u%04x", character);
+    else /* RFC 8259 §7 */
+        buffer_printf(out, "\\u%04x\\u%04x", 0xd800 + ((character - 0x10000) >> 10),
+                      0xdc00 + (character & 0x3ff));
+}
+
+void say_append_safely(struct buffer *out, struct cursor text)
+{
+    while (!cursor_at_end(&text)) {
+        buffer_append_cursor(out, cursor_take_while(&text, is_plain));
+        if (!cursor_at_end(&text))
+            append_character(out, &text);
+    }
+}
+
 PRINTF(2, 0) static void format_line(struct buffer *line, const char *format, va_list arguments)
 {
-    char text[LINE_MAX_BYTES];
+    char text[TEXT_MAX];
 
     vsnprintf(text, sizeof(text), format, arguments);
-    for (struct cursor rest = cursor_from_string(text); !cursor_at_end(&rest);) {
-        struct cursor before = rest;
-        uint32_t character = 0;
-
-        if (!cursor_take_utf8(&rest, &character))
-            cursor_skip(&rest, 1);
-        if (character < ' ' || (character >= 0x7f && character < 0xa0))
-            buffer_append_u8(line, '?');
-        else
-            buffer_append(line, before.data, before.length - rest.length);
-    }
+    say_append_safely(line, cursor_from_string(text));
 }
 
 void say(const char *format, ...)
 {
-    AUTO_BUFFER struct buffer line = buffer_make(2 * LINE_MAX_BYTES);
+    AUTO_BUFFER struct buffer line = buffer_make(LINE_MAX_BYTES);
     va_list arguments;
 
     buffer_append_string(&line, "fwctl: ");

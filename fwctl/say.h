@@ -1,10 +1,15 @@
 /* Lines for a person to read, safe whatever text went into them. */
 #pragma once
 
-#include "base/macros.h"
+#include "base/buffer.h"
 
-/* One line on standard error, prefixed "fwctl: ", in one write. Control characters in it are shown
- * as '?'. */
+/*
+ * Appends `text`, with whatever would steer a terminal, reorder a line or hide in it spelled as in
+ * JSON: \u001b. A byte that is not UTF-8 becomes \ufffd. The two below print through it.
+ */
+void say_append_safely(struct buffer *out, struct cursor text);
+
+/* One line on standard error, prefixed "fwctl: ", in one write. */
 void say(const char *format, ...) PRINTF(1, 2);
 
 /* The same for a line of a command's result: on standard output, and with no prefix. */

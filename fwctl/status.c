@@ -8,7 +8,6 @@
 #include "fwctl/live.h"
 #include "fwctl/net/fence.h"
 #include "fwctl/past_status.h"
-#include "fwctl/past_text.h"
 #include "fwctl/say.h"
 
 static const char *text(const json_t *object, const char *key)
@@ -24,7 +23,7 @@ static long long number(const json_t *object, const char *key)
 static void print_each(const json_t *strings, const char *label)
 {
     for (size_t i = 0; i < json_array_size(strings); i++)
-        past_show("  %-8s %s", label, json_string_value(json_array_get(strings, i)));
+        show("  %-8s %s", label, json_string_value(json_array_get(strings, i)));
 }
 
 static void print_status(const json_t *status, const json_t *network)
@@ -32,26 +31,24 @@ static void print_status(const json_t *status, const json_t *network)
     const json_t *totals = json_object_get(status, "totals");
     const char *name = text(status, "name");
 
-    past_show("%s%s%s%s: %s, around %s", text(status, "id"), name[0] ? " (" : "", name,
-              name[0] ? ")" : "", text(status, "placement"), text(status, "target"));
+    show("%s%s%s%s: %s, around %s", text(status, "id"), name[0] ? " (" : "", name,
+         name[0] ? ")" : "", text(status, "placement"), text(status, "target"));
     if (text(status, "fault")[0])
-        past_show("  FAULT    the fence may not hold: %s", text(status, "fault"));
+        show("  FAULT    the fence may not hold: %s", text(status, "fault"));
     else if (json_is_true(json_object_get(status, "serving")))
-        past_show("  gate     serving, as process %lld; explicit proxy at %s",
-                  number(status, "gate_pid"), text(status, "proxy"));
+        show("  gate     serving, as process %lld; explicit proxy at %s",
+             number(status, "gate_pid"), text(status, "proxy"));
     else
-        past_show(
-            "  gate     not answering, or unable to write the log, so nothing new gets through");
-    past_show("  rules    %lld in the kernel", number(network, "rules"));
-    past_show("  policy   %lld allow and %lld deny rules; hash %.12s",
-              number(status, "allow_rules"), number(status, "deny_rules"),
-              text(status, "policy_hash"));
+        show("  gate     not answering, or unable to write the log, so nothing new gets through");
+    show("  rules    %lld in the kernel", number(network, "rules"));
+    show("  policy   %lld allow and %lld deny rules; hash %.12s", number(status, "allow_rules"),
+         number(status, "deny_rules"), text(status, "policy_hash"));
     print_each(json_object_get(status, "policy_files"), "from");
-    past_show("  log      %s", text(status, "log"));
-    past_show("  so far   %lld queries and %lld connections allowed, %lld denials",
-              number(totals, "queries"), number(totals, "connections"), number(totals, "denials"));
+    show("  log      %s", text(status, "log"));
+    show("  so far   %lld queries and %lld connections allowed, %lld denials",
+         number(totals, "queries"), number(totals, "connections"), number(totals, "denials"));
     if (text(status, "reload_error")[0])
-        past_show("  warning  the last reload failed: %s", text(status, "reload_error"));
+        show("  warning  the last reload failed: %s", text(status, "reload_error"));
     print_each(json_object_get(status, "hazards"), "warning");
 }
 

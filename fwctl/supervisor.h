@@ -44,24 +44,23 @@ struct supervisor {
     struct public_key key;
     uint64_t sealed_at;
     uint64_t sealed_seq;
-    bool seal_failed;
 
     struct gate_process gate;
     uint64_t gate_started_at;
     struct error gate_death;
     struct event *restart;
-    bool restart_failed; /* and the user was told */
 
     /* upkeep.c and reloading.c */
     struct event *upkeep;
-    bool rotation_failed;
-    bool restore_failed;
     struct error fault; /* why the fence may not hold; empty if it does */
-    bool policy_is_invalid;
     unsigned turns;
     uint64_t inputs_loaded; /* a hash of the policy files' versions */
     uint64_t inputs_seen;
     struct error reload_error; /* of the last reload; empty if it worked */
+    bool policy_is_invalid;
+
+    /* Each of these is set while that goes on failing, so that the user is told once. */
+    bool restart_failed, seal_failed, rotation_failed, restore_failed;
 };
 
 /* `name` may be NULL. */

@@ -120,9 +120,11 @@ static bool read_record(const char *top, struct buffer *record, struct cursor *e
     AUTO_FREE char *shared = NULL;
     const char *start, *end;
 
-    if (!read_record_of(real_top, record) &&
-        !(real_top && read_record_of(shared = in_main_worktree(real_top), record)))
-        return false;
+    if (!read_record_of(real_top, record)) {
+        shared = real_top ? in_main_worktree(real_top) : NULL;
+        if (!read_record_of(shared, record))
+            return false;
+    }
     start = strchr(buffer_string(record) + strlen(HEADER), '\n');
     end = start ? strstr(start, "\n\n") : NULL;
     if (!end)

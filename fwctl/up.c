@@ -73,10 +73,10 @@ static bool check_successor(const struct up *up, const struct policy *policy, st
 
     if (!reload_check_writers(&up->supervisor.placement, policy, error))
         return false;
-    if (log && strcmp(log, "-") != 0 && access(log, W_OK) < 0 &&
-        (fd = open(log, O_WRONLY | O_CREAT | O_CLOEXEC, 0600)) < 0)
-        return error_errno(error, "cannot open the log %s", log);
-    return true;
+    if (!log || strcmp(log, "-") == 0 || access(log, W_OK) == 0)
+        return true;
+    fd = open(log, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    return fd >= 0 || error_errno(error, "cannot open the log %s", log);
 }
 
 /* While one supervisor hands over to the next, the rules stay, so the network is closed. */

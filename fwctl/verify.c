@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "fwctl/commands.h"
-#include "fwctl/past_text.h"
 #include "fwctl/past_verify.h"
 #include "fwctl/say.h"
 
@@ -13,10 +12,10 @@ static const char *plural(uint64_t count)
 
 static void print_boundary(const struct boundary *boundary)
 {
-    past_show("  %-13s %s%s%s", boundary->name, boundary_state_name(boundary->state),
-              boundary->in_force[0] ? ": " : "", boundary->in_force);
+    show("  %-13s %s%s%s", boundary->name, boundary_state_name(boundary->state),
+         boundary->in_force[0] ? ": " : "", boundary->in_force);
     if (boundary->changes[0])
-        past_show("  %-13s at the end: %s", "", boundary->changes);
+        show("  %-13s at the end: %s", "", boundary->changes);
 }
 
 static void print_policy(const struct statement *statement)
@@ -24,11 +23,11 @@ static void print_policy(const struct statement *statement)
     const char *mode = statement->mode[0] ? statement->mode : "not recorded";
 
     if (statement->policy_changes == 0)
-        past_show("  %-13s hash %.12s throughout; mode %s", "policy", statement->policy_hash, mode);
+        show("  %-13s hash %.12s throughout; mode %s", "policy", statement->policy_hash, mode);
     else
-        past_show("  %-13s hash %.12s, and %.12s after %" PRIu64 " change%s; mode %s at the start",
-                  "policy", statement->policy_hash, statement->last_policy_hash,
-                  statement->policy_changes, plural(statement->policy_changes), mode);
+        show("  %-13s hash %.12s, and %.12s after %" PRIu64 " change%s; mode %s at the start",
+             "policy", statement->policy_hash, statement->last_policy_hash,
+             statement->policy_changes, plural(statement->policy_changes), mode);
 }
 
 static void print_statement(const struct statement *statement)
@@ -36,22 +35,22 @@ static void print_statement(const struct statement *statement)
     const char *name = statement->name;
 
     putchar('\n');
-    past_show("%s%s%s%s: %s%s%s", statement->id, name[0] ? " (" : "", name, name[0] ? ")" : "",
-              statement->started[0] ? statement->placement : "its start is not in the log",
-              statement->command[0] ? " " : "", statement->command);
+    show("%s%s%s%s: %s%s%s", statement->id, name[0] ? " (" : "", name, name[0] ? ")" : "",
+         statement->started[0] ? statement->placement : "its start is not in the log",
+         statement->command[0] ? " " : "", statement->command);
     if (statement->started[0])
-        past_show("  %-13s %s", "started", statement->started);
+        show("  %-13s %s", "started", statement->started);
     if (statement->exit_code >= 0)
-        past_show("  %-13s %s, with status %d", "ended", statement->ended, statement->exit_code);
+        show("  %-13s %s, with status %d", "ended", statement->ended, statement->exit_code);
     else if (statement->ended[0])
-        past_show("  %-13s %s", "ended", statement->ended);
+        show("  %-13s %s", "ended", statement->ended);
     if (statement->started[0]) {
         print_policy(statement);
         for (size_t i = 0; i < BOUNDARY_KINDS; i++)
             print_boundary(&statement->boundaries[i]);
     }
     for (size_t i = 0; i < statement->warnings.count; i++)
-        past_show("  %-13s %s", "warning", statement->warnings.items[i]);
+        show("  %-13s %s", "warning", statement->warnings.items[i]);
 }
 
 static void print_result(const struct verifier *verifier)
@@ -59,12 +58,11 @@ static void print_result(const struct verifier *verifier)
     const char *outcome = verify_outcome_name(verifier->outcome);
 
     if (verifier->outcome == VERIFY_WHOLE)
-        past_show(
-            "%s: %" PRIu64 " records in %" PRIu64 " file%s, with %" PRIu64 " seal%s by key %s",
-            outcome, verifier->records - verifier->unsealed, verifier->files,
-            plural(verifier->files), verifier->seals, plural(verifier->seals), verifier->key->id);
+        show("%s: %" PRIu64 " records in %" PRIu64 " file%s, with %" PRIu64 " seal%s by key %s",
+             outcome, verifier->records - verifier->unsealed, verifier->files,
+             plural(verifier->files), verifier->seals, plural(verifier->seals), verifier->key->id);
     else
-        past_show("%s: %s", outcome, verifier->problem.message);
+        show("%s: %s", outcome, verifier->problem.message);
     if (verifier->outcome >= VERIFY_UNTRUSTED || verifier->statement_count == 0)
         return;
     if (verifier->outcome != VERIFY_WHOLE)

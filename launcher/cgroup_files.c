@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/mountinfo.h"
 
 enum {
     TEXT_MAX = 16 << 20,
@@ -50,39 +51,15 @@ static bool find_membership(struct cursor membership, const char *controller, bo
     return *is_v2;
 }
 
-/* mountinfo writes blanks and backslashes as \ooo. */
-static bool unescape(struct cursor escaped, char path[static PATH_MAX])
-{
-    size_t length = 0;
-    uint8_t byte, digit;
-
-    while (length < PATH_MAX - 1 && cursor_take_u8(&escaped, &byte)) {
-        if (byte == '\\') {
-            byte = 0;
-            for (int i = 0; i < 3 && cursor_take_u8(&escaped, &digit); i++)
-                byte = (uint8_t)(byte * 8 + digit - '0');
-        }
-        path[length++] = (char)byte;
-    }
-    path[length] = '\0';
-    return cursor_at_end(&escaped);
-}
-
-/* proc(5): ID PARENT DEVICE ROOT POINT OPTIONS [TAG...] - TYPE SOURCE OPTIONS */
 static bool read_mount(struct cursor line, const char *controller, bool is_v2,
                        char root[static PATH_MAX], char point[static PATH_MAX])
 {
-    struct cursor fields[5], word, type, source;
+    struct mountinfo mount;
 
-    for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-        if (!cursor_take_field(&line, ' ', &fields[i]))
-            return false;
-    while (cursor_take_field(&line, ' ', &word) && !cursor_equals(word, "-"))
-        continue;
-    return cursor_take_field(&line, ' ', &type) && cursor_take_field(&line, ' ', &source) &&
-           cursor_equals(type, is_v2 ? "cgroup2" : "cgroup") &&
-           (is_v2 || list_has(line, ',', controller)) && unescape(fields[3], root) &&
-           unescape(fields[4], point);
+    return mountinfo_parse(line, &mount) &&
+           cursor_equals(mount.type, is_v2 ? "cgroup2" : "cgroup") &&
+           (is_v2 || list_has(mount.type_options, ',', controller)) &&
+           mountinfo_path(mount.root, root) && mountinfo_path(mount.point, point);
 }
 
 /* What is left of `path` below `root`: nothing, or "/NAME...". */

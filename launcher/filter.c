@@ -12,7 +12,6 @@ static const struct need {
     const char *purpose;
     const char *calls[6];
 } needs[] = {
-    {"set limits", {"prlimit64"}},
     {"report", {"sendmsg", "recvmsg"}},
     {"close descriptors", {"close", "close_range"}},
     {"start the command", {"clone", "execve", "setpgid", "getpid", "ioctl"}},

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "base/mountinfo.h"
 #include "launcher/view.h"
 
 enum {
@@ -22,36 +23,16 @@ struct host_mount {
     char point[PATH_MAX];
 };
 
-static bool unescape(struct cursor field, char path[PATH_MAX])
-{
-    struct cursor digits;
-    size_t length = 0;
-    uint8_t byte, digit;
-
-    while (length < PATH_MAX - 1 && cursor_take_u8(&field, &byte)) {
-        if (byte == '\\' && cursor_take(&field, 3, &digits))
-            for (byte = 0; cursor_take_u8(&digits, &digit);)
-                byte = (uint8_t)(byte * 8 + digit - '0');
-        path[length++] = (char)byte;
-    }
-    path[length] = '\0';
-    return cursor_at_end(&field);
-}
-
 static bool take_mount(struct cursor *table, struct host_mount *mount)
 {
-    struct cursor line, fields[5];
+    struct mountinfo fields;
+    struct cursor line;
 
-    while (cursor_take_field(table, '\n', &line)) {
-        size_t count = 0;
-
-        while (count < ARRAY_SIZE(fields) && cursor_take_field(&line, ' ', &fields[count]))
-            count++;
-        if (count == ARRAY_SIZE(fields) &&
-            cursor_to_string(fields[2], mount->device, sizeof(mount->device)) &&
-            unescape(fields[3], mount->root) && unescape(fields[4], mount->point))
+    while (cursor_take_field(table, '\n', &line))
+        if (mountinfo_parse(line, &fields) &&
+            cursor_to_string(fields.device, mount->device, sizeof(mount->device)) &&
+            mountinfo_path(fields.root, mount->root) && mountinfo_path(fields.point, mount->point))
             return true;
-    }
     return false;
 }
 

@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "base/channel.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/privilege.h"
 #include "launcher/access.h"
@@ -25,6 +26,11 @@
 #include "launcher/mounts.h"
 #include "launcher/signals.h"
 #include "launcher/terminal.h"
+
+/* After a timeout, from SIGTERM to SIGKILL. */
+enum {
+    GRACE_MS = 1000
+};
 
 static _Noreturn void fail(const struct init *init, const struct error *error, int status)
 {
@@ -110,26 +116,66 @@ static _Noreturn void run_workload(const struct init *init, bool children_ignore
     fail(init, &error, status);
 }
 
+struct watch {
+    uint64_t deadline; /* 0 for none */
+    bool has_timed_out;
+    bool has_told_of_stop; /* and no more until we are continued, lest the channel fill and block us
+                            */
+};
+
+/* Returns the signal, or 0 if the deadline came first. */
+static int await_signal(const struct watch *watch, siginfo_t *info)
+{
+    uint64_t now = clock_now();
+    struct timeval left = clock_interval(watch->deadline - MIN(watch->deadline, now));
+    sigset_t all;
+    int number;
+
+    sigfillset(&all);
+    if (watch->deadline && now >= watch->deadline)
+        return 0;
+    number = sigtimedwait(
+        &all, info, watch->deadline ? &(struct timespec){left.tv_sec, left.tv_usec * 1000} : NULL);
+    return number < 0 && errno == EAGAIN ? 0 : number;
+}
+
+/* The clock is kept here, since the supervisor can be stopped, or stuck on a terminal. */
+static void time_out(const struct init *init, struct watch *watch)
+{
+    if (!watch->has_timed_out)
+        channel_send(init->channel, INIT_TIMED_OUT, cursor_make(NULL, 0), NULL, 0);
+    kill(-1, watch->has_timed_out ? SIGKILL : SIGTERM);
+    kill(-1, SIGCONT);
+    watch->has_timed_out = true;
+    watch->deadline = clock_now() + GRACE_MS;
+}
+
 /* Reaps and passes signals on until the workload ends; returns its wait status. */
 static int tend(const struct init *init, pid_t workload)
 {
-    sigset_t all;
+    uint64_t timeout = init->launch->policy->limits.timeout_ms;
+    struct watch watch = {.deadline = timeout ? clock_now() + timeout : 0};
 
-    sigfillset(&all);
     for (;;) {
         siginfo_t info;
-        int number = sigwaitinfo(&all, &info), status;
+        int number = await_signal(&watch, &info), status;
         pid_t child;
 
+        if (number == 0)
+            time_out(init, &watch);
         /* A sender outside the pid namespace has no pid in it. Inside, sigqueue can claim the same.
          */
-        if (number > 0 && number != SIGCHLD && info.si_pid == 0 && info.si_code >= SI_USER)
+        if (number > 0 && number != SIGCHLD && info.si_pid == 0 && info.si_code == SI_USER) {
             signals_deliver(workload, number);
+            watch.has_told_of_stop &= number != SIGCONT;
+        }
         while ((child = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
             if (child == workload && !WIFSTOPPED(status))
                 return status;
-            if (child == workload && init->has_terminal && WSTOPSIG(status) != SIGSTOP)
-                channel_send(init->channel, INIT_STOPPED, cursor_make(NULL, 0), NULL, 0);
+            if (child == workload && init->has_terminal && WSTOPSIG(status) != SIGSTOP &&
+                !watch.has_told_of_stop)
+                watch.has_told_of_stop =
+                    channel_send(init->channel, INIT_STOPPED, cursor_make(NULL, 0), NULL, 0);
         }
     }
 }

@@ -11,8 +11,9 @@ enum init_message {
     INIT_READY, /* from init: the Landlock ABI as an int, the descriptors below, and its terminal's
                    if it has one */
     INIT_START, /* to init */
-    INIT_STOPPED, /* from init: the workload was stopped from its terminal */
-    INIT_FAILED,  /* from init or the workload, with a struct error, before it exits */
+    INIT_STOPPED,   /* from init: the workload was stopped from its terminal */
+    INIT_TIMED_OUT, /* from init */
+    INIT_FAILED,    /* from init or the workload, with a struct error, before it exits */
 };
 
 enum {

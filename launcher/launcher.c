@@ -14,7 +14,6 @@
 #include <unistd.h>
 
 #include "base/channel.h"
-#include "base/clock.h"
 #include "base/fd.h"
 #include "base/json.h"
 #include "launcher/environment.h"
@@ -27,8 +26,6 @@
 
 enum {
     DESCRIPTION_MAX = 16 << 20,
-    /* After a timeout: from SIGTERM to SIGKILL, and from then to killing init itself. */
-    GRACE_MS = 1000,
 };
 
 struct launcher {
@@ -45,8 +42,7 @@ struct launcher {
     int fds[INIT_FDS];
     int master; /* of its terminal, until that is started; or -1 */
     int landlock_abi;
-    struct event *exit_event, *channel_event, *timeout_event;
-    unsigned timeout_stage;
+    struct event *exit_event, *channel_event;
     struct terminal terminal;
     struct signal_relay relay;
 
@@ -270,6 +266,8 @@ static bool hear_init(struct launcher *launcher)
     }
     if (read_failure(&message, &error))
         notice_printf(&launcher->launch, "%s", error.message);
+    else if (message.type == INIT_TIMED_OUT)
+        launcher->result.timed_out = true;
     else if (message.type == INIT_STOPPED && !launcher->ended)
         signals_suspend(&launcher->relay);
     return true;
@@ -291,18 +289,6 @@ static void end(struct launcher *launcher)
         continue;
 }
 
-static void on_timeout(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
-{
-    const int stages[] = {SIGNAL_END_ALL, SIGNAL_KILL_ALL, SIGKILL};
-    struct timeval grace = clock_interval(GRACE_MS);
-    struct launcher *launcher = context;
-
-    launcher->result.timed_out = true;
-    launcher_signal(launcher, stages[launcher->timeout_stage++]);
-    if (launcher->timeout_stage < ARRAY_SIZE(stages))
-        evtimer_add(launcher->timeout_event, &grace);
-}
-
 static void on_init_exit(UNUSED evutil_socket_t pidfd, UNUSED short what, void *context)
 {
     struct launcher *launcher = context;
@@ -313,17 +299,12 @@ static void on_init_exit(UNUSED evutil_socket_t pidfd, UNUSED short what, void *
 
 bool launcher_start(struct launcher *launcher, struct event_base *base, struct error *error)
 {
-    uint64_t timeout_ms = launcher->launch.policy->limits.timeout_ms;
-    struct timeval timeout = clock_interval(timeout_ms);
-
     launcher->exit_event = event_new(base, launcher->pidfd, EV_READ, on_init_exit, launcher);
     launcher->channel_event =
         event_new(base, launcher->channel, EV_READ | EV_PERSIST, on_channel, launcher);
-    launcher->timeout_event = evtimer_new(base, on_timeout, launcher);
-    if (!launcher->exit_event || !launcher->channel_event || !launcher->timeout_event ||
+    if (!launcher->exit_event || !launcher->channel_event ||
         !fd_set_nonblocking(launcher->channel) || event_add(launcher->exit_event, NULL) < 0 ||
-        event_add(launcher->channel_event, NULL) < 0 ||
-        (timeout_ms && evtimer_add(launcher->timeout_event, &timeout) < 0))
+        event_add(launcher->channel_event, NULL) < 0)
         return error_set(error, "cannot watch the sandbox's init");
     return signals_start_relay(&launcher->relay, base, launcher->pidfd, &launcher->terminal,
                                error) &&
@@ -354,8 +335,7 @@ struct launch_result launcher_finish(struct launcher *launcher, struct buffer *j
 
 static void free_events(struct launcher *launcher)
 {
-    struct event *events[] = {launcher->exit_event, launcher->channel_event,
-                              launcher->timeout_event};
+    struct event *events[] = {launcher->exit_event, launcher->channel_event};
 
     for (size_t i = 0; i < ARRAY_SIZE(events); i++)
         if (events[i])

@@ -9,6 +9,7 @@
 
 #include "base/fd.h"
 #include "base/json.h"
+#include "base/mountinfo.h"
 
 enum {
     TEXT_MAX = 16 << 20
@@ -50,44 +51,24 @@ bool readback_status_field(struct cursor status, const char *name, unsigned base
     return false;
 }
 
-void readback_unescape(struct cursor escaped, struct buffer *path)
-{
-    struct cursor plain, digits;
-
-    while (cursor_take_until(&escaped, '\\', &plain) && cursor_take(&escaped, 3, &digits)) {
-        uint8_t byte = 0, digit;
-
-        while (cursor_take_u8(&digits, &digit))
-            byte = (uint8_t)(byte * 8 + digit - '0');
-        buffer_append_cursor(path, plain);
-        buffer_append_u8(path, byte);
-    }
-    buffer_append_cursor(path, escaped);
-}
-
 static void add_mount_point(struct cursor escaped, struct buffer *json)
 {
     AUTO_BUFFER struct buffer path = buffer_make(TEXT_MAX);
 
-    readback_unescape(escaped, &path);
+    mountinfo_unescape(escaped, &path);
     json_add_text(json, NULL, buffer_view(&path));
     json->failed |= path.failed;
 }
 
-/* proc(5): the fifth field is the mount point, and the sixth its options. */
 void readback_writable_mounts(struct cursor mountinfo, struct buffer *json)
 {
-    struct cursor line, fields[6];
+    struct mountinfo mount;
+    struct cursor line;
 
     json_open_array(json, "writable");
-    while (cursor_take_field(&mountinfo, '\n', &line)) {
-        size_t count = 0;
-
-        while (count < ARRAY_SIZE(fields) && cursor_take_field(&line, ' ', &fields[count]))
-            count++;
-        if (count == ARRAY_SIZE(fields) && cursor_skip_prefix(&fields[5], "rw"))
-            add_mount_point(fields[4], json);
-    }
+    while (cursor_take_field(&mountinfo, '\n', &line))
+        if (mountinfo_parse(line, &mount) && cursor_skip_prefix(&mount.options, "rw"))
+            add_mount_point(mount.point, json);
     json_close_array(json);
 }
 

@@ -32,6 +32,3 @@ void readback_describe(const int *fds, struct cursor status, const struct proces
 /* Its two parsers, for the text of /proc/PID/status and /proc/PID/mountinfo. */
 bool readback_status_field(struct cursor status, const char *name, unsigned base, uint64_t *value);
 void readback_writable_mounts(struct cursor mountinfo, struct buffer *json);
-
-/* A path in mountinfo, where the kernel writes blanks and backslashes as \ooo. */
-void readback_unescape(struct cursor escaped, struct buffer *path);

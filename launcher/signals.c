@@ -57,10 +57,6 @@ void signals_stop_relay(struct signal_relay *relay)
 
 void signals_deliver(pid_t workload, int number)
 {
-    if (number == SIGNAL_END_ALL || number == SIGNAL_KILL_ALL) {
-        kill(-1, number == SIGNAL_END_ALL ? SIGTERM : SIGKILL);
-        number = SIGCONT;
-    }
     switch (number) {
     case SIGTSTP:
         /* Everything stops, or it would compete with the caller's shell for the terminal. */

@@ -9,10 +9,6 @@
 
 #include "launcher/terminal.h"
 
-/* To init, for every process inside. A stopped one is woken to hear the first. */
-#define SIGNAL_END_ALL  SIGRTMIN
-#define SIGNAL_KILL_ALL (SIGRTMIN + 1)
-
 enum {
     SIGNALS_RELAYED = 8
 };

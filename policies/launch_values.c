@@ -22,7 +22,8 @@ static bool read_workspace(struct loader *loader, UNUSED const struct key *key,
             return true;
         }
     }
-    return loader_fail(loader, node, "%s is not a workspace mode; write write, read or overlay",
+    return loader_fail(loader, node,
+                       "%s is not a workspace mode; the modes are write, read and overlay",
                        quote(node_text(node)).text);
 }
 

@@ -6,6 +6,7 @@ import pytest
 from psutil import STATUS_STOPPED
 
 from lab.terminal import CTRL_C, CTRL_Z, PROMPT, Terminal
+from lab.waiting import wait_until
 
 INNER = "inner> "
 
@@ -153,3 +154,9 @@ def test_nothing_is_pushed_into_the_outer_input(terminal, host, redirection):
             print(errno.errorcode[error.errno])""")
     assert terminal.run(f"fwctl run -- /usr/bin/python3 push.py {redirection}") == "EPERM\n"
     assert terminal.run("ls") == "push.py\n"
+
+
+def test_a_timeout_holds_while_fwctl_is_stopped(terminal, host):
+    terminal.run("fwctl run --timeout 2 -- sh -c 'kill -TSTP $$; sleep 600'")
+    assert host.run("pgrep", "-f", "^sh -c kill -TSTP").status == 0
+    wait_until(lambda: host.run("pgrep", "-f", "^sh -c kill -TSTP").status == 1, "the timeout")
