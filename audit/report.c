@@ -40,10 +40,13 @@ static void write_verdict(const struct page *page, const struct verifier *verifi
         [VERIFY_BROKEN] = {CELL_BAD, "Not verified: the log is broken, so all below may be false"},
     };
     bool is_whole = verifier->outcome == VERIFY_WHOLE;
-    char words[128];
+    char words[256];
 
-    snprintf(words, sizeof(words), "All %s records are chained, and sealed with the key %s.",
-             report_count(verifier->records).text, verifier->key ? verifier->key->id : "");
+    snprintf(words, sizeof(words), "%s%s records are chained, and sealed with the key %s.%s",
+             verifier->unsealed ? "The first " : "All ",
+             report_count(verifier->records - verifier->unsealed).text,
+             verifier->key ? verifier->key->id : "",
+             verifier->unsealed ? " No seal covers the rest, which are another sandbox's." : "");
     page->format->verdict(page->out, headlines[verifier->outcome],
                           is_whole ? WORDS(words) : LITERAL(verifier->problem.message));
 }

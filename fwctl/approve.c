@@ -47,35 +47,47 @@ static bool answer_always(const struct conversation *conversation, const struct 
                       host_format(&question->host, is_usual ? 0 : question->port).text);
 }
 
+/* Whole words only: "reject" and "abort" begin as two kinds of yes do. */
+static const struct choice {
+    const char *words[3];
+    enum approval_state state;
+    bool is_lasting;
+} choices[] = {
+    {{"o", "once"}, APPROVAL_ONCE, false},
+    {{"r", "run", "this run"}, APPROVAL_YES, false},
+    {{"a", "always"}, APPROVAL_YES, true},
+    {{"n", "no"}, APPROVAL_NO, false},
+};
+
+static const struct choice *find_choice(const char *line)
+{
+    for (const struct choice *choice = choices; choice < choices + ARRAY_SIZE(choices); choice++)
+        for (size_t i = 0; i < ARRAY_SIZE(choice->words) && choice->words[i]; i++)
+            if (cursor_equals_caseless(cursor_trim(cursor_from_string(line)), choice->words[i]))
+                return choice;
+    return NULL;
+}
+
 /* False at the end of the input. */
 static bool prompt(const struct conversation *conversation, const struct approval *question)
 {
-    char line[64];
+    const struct choice *choice = NULL;
+    AUTO_FREE char *line = NULL;
+    size_t size = 0;
 
-    for (;;) {
+    while (!choice) {
         printf("allow %s? [o]nce, this [r]un, [a]lways, [n]o: ",
                host_format(&question->host, question->port).text);
         fflush(stdout);
-        if (!fgets(line, sizeof(line), stdin))
+        if (getline(&line, &size, stdin) < 0)
             return false;
-        switch (byte_to_lower((uint8_t)line[0])) {
-        case 'o':
-            send_answer(conversation, *question, APPROVAL_ONCE);
-            return true;
-        case 'r':
-        case 't':
-            send_answer(conversation, *question, APPROVAL_YES);
-            return true;
-        case 'a':
-            answer_always(conversation, question);
-            return true;
-        case 'n':
-            send_answer(conversation, *question, APPROVAL_NO);
-            return true;
-        default:
-            break;
-        }
+        choice = find_choice(line);
     }
+    if (choice->is_lasting)
+        answer_always(conversation, question);
+    else
+        send_answer(conversation, *question, choice->state);
+    return true;
 }
 
 static int converse(const struct conversation *conversation)
@@ -133,6 +145,8 @@ int command_approve(const struct options *options)
         return EXIT_USAGE;
     if (!lives_list(&conversation.lives, which, &error) ||
         !(conversation.live = lives_only(&conversation.lives, which, &error))) {
+        if (which && strchr(which, '.'))
+            error_advise(&error, "to approve a host, write --yes %s", which);
         say("%s", error.message);
         return EXIT_FAILURE;
     }

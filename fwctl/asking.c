@@ -27,6 +27,26 @@ void asking_list(const struct supervisor *supervisor, struct buffer *text)
             buffer_printf(text, "%s\n", host_format(&question.host, question.port).text);
 }
 
+/* Why an answer would have no effect, or NULL. It counts only where the policy leaves a question.
+ */
+static const char *find_obstacle(const struct policy *policy, const struct approval *answer)
+{
+    struct decision decision = policy_decide(policy, &answer->host, answer->port ?: 443),
+                    unlisted = {0};
+
+    if (answer->state == APPROVAL_NO)
+        return decision.reason ? NULL : "a rule allows it; use `fwctl deny`";
+    if (decision.reason == REASON_DENY_RULE)
+        return "a deny rule covers it";
+    if (decision.reason &&
+        (answer->host.is_address
+             ? policy_vet(policy, NULL, &unlisted, &answer->host.address, answer->port).reason !=
+                   REASON_NONE
+             : cursor_equals(hostname_view(&answer->host.name), "localhost")))
+        return "it is not public, which takes a rule; use `fwctl allow`";
+    return NULL;
+}
+
 enum control_reply asking_answer(struct supervisor *supervisor, struct cursor data, uid_t by,
                                  struct buffer *outcome)
 {
@@ -36,6 +56,7 @@ enum control_reply asking_answer(struct supervisor *supervisor, struct cursor da
     AUTO_BUFFER struct buffer order = buffer_make(2 * MESSAGE_DATA_MAX);
     struct approval answer;
     struct error error;
+    const char *obstacle;
     char who[64];
 
     if (data.length != sizeof(answer) || !copy_approval((const void *)data.data, &answer) ||
@@ -45,10 +66,10 @@ enum control_reply asking_answer(struct supervisor *supervisor, struct cursor da
             "that answer is malformed; was the sandbox started by another version of fwctl?");
         return CONTROL_INVALID;
     }
-    if (answer.state != APPROVAL_NO &&
-        policy_decide(supervisor->policy, &answer.host, answer.port).reason == REASON_DENY_RULE) {
-        buffer_printf(outcome, "a deny rule covers %s, and no approval lifts one",
-                      host_format(&answer.host, answer.port).text);
+    obstacle = find_obstacle(supervisor->policy, &answer);
+    if (obstacle) {
+        buffer_printf(outcome, "no answer changes the verdict on %s: %s",
+                      host_format(&answer.host, answer.port).text, obstacle);
         return CONTROL_FAILED;
     }
     snprintf(who, sizeof(who), "fwctl approve, uid %u", by);

@@ -69,7 +69,10 @@ static enum control_reply answer(const struct control_client *client, const stru
         return text->failed ? CONTROL_FAILED : CONTROL_DONE;
     case CONTROL_RELOAD:
         snprintf(by, sizeof(by), "fwctl reload, uid %u", client->peer.uid);
-        return reload_policy(supervisor, by, text);
+        return reload_policy(
+            supervisor, by,
+            message->length == sizeof(struct control_edit) ? (const void *)message->data : NULL,
+            text);
     case CONTROL_STOP:
         if (supervisor->placement.network >= 0) {
             event_base_loopbreak(supervisor->base);

@@ -9,18 +9,25 @@
 #include <sys/queue.h>
 
 #include "base/address.h"
+#include "base/digest.h"
 #include "base/error.h"
 
 #define CONTROL_SUFFIX ".sock"
 
 enum control_request {
-    CONTROL_IDENTIFY, /* a JSON object; and for a fence of `up`'s, its namespace as a second
-                         descriptor */
-    CONTROL_STATUS,   /* the same object, with all that takes longer to find out */
-    CONTROL_RELOAD,
+    CONTROL_IDENTIFY,  /* a JSON object; and for a fence of `up`'s, its namespace as a second
+                          descriptor */
+    CONTROL_STATUS,    /* the same object, with all that takes longer to find out */
+    CONTROL_RELOAD,    /* the data may be a struct control_edit */
     CONTROL_STOP,      /* the connection closes once the supervisor has gone */
     CONTROL_QUESTIONS, /* of ask mode */
     CONTROL_ANSWER,    /* the data is a struct approval */
+};
+
+/* The user's own command changed a file from one content to the other. */
+struct control_edit {
+    struct digest before;
+    struct digest after;
 };
 
 /* The statuses that a command exits with. */

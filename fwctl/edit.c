@@ -25,6 +25,7 @@ static const char *const entry_names[EDITOR_LISTS] = {[EDITOR_ALLOW] = "the allo
 
 struct request {
     const char *named_file; /* NULL for the project's */
+    bool follows_links;     /* the user typed that name */
     bool removes;
     struct strings items[EDITOR_LISTS];
 };
@@ -166,13 +167,24 @@ static bool save(const struct edit *edit, struct error *error)
     return edit_file_replace(&edit->file, buffer_view(&edit->result), error);
 }
 
+/* A workload may have removed it, and a blank one would be trusted in its place. */
+static bool check_not_removed(const struct edit_file *file, struct error *error)
+{
+    return file->exists || !trusted_is_recorded(file->path) ||
+           error_set(error,
+                     "%s was trusted, and is gone; put it back, or start afresh after `fwctl trust "
+                     "--revoke %s`",
+                     file->name, file->name);
+}
+
 static bool apply(const struct request *request, const char *name, struct edit *edit,
                   struct error *error)
 {
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         edit_free(edit);
-        if (edit_file_open(&edit->file, name, request->named_file != NULL, error) &&
-            change_text(request, edit, error) && (!edit->is_changed || save(edit, error)))
+        if (edit_file_open(&edit->file, name, request->follows_links, error) &&
+            check_not_removed(&edit->file, error) && change_text(request, edit, error) &&
+            (!edit->is_changed || save(edit, error)))
             return true;
         if (error->code != EAGAIN)
             break;
@@ -239,7 +251,9 @@ static void say_notes(const struct request *request, const char *name, bool is_p
     for (size_t i = 0; i < items->count; i++)
         (request->removes ? edit_note_removed : edit_note_allowed)(policy, items->items[i]);
     if (!is_trusted)
-        say("%s was not trusted, and still is not; to review and accept it: fwctl trust", name);
+        say("%s was not trusted, and still is not; `fwctl trust` shows what it grants, and can "
+            "accept it",
+            name);
     policy_free(policy);
 }
 
@@ -265,7 +279,9 @@ static int carry_out(const struct request *request)
               !request->named_file || (project && strcmp(project, edit.file.path) == 0));
     /* Even with no change: the rule may have been written by hand, and never loaded. */
     if (edit.file.exists || edit.is_changed)
-        is_whole &= lives_reload_users_of(edit.file.path);
+        is_whole &= lives_reload_users_of(
+            edit.file.path, &(struct control_edit){digest_bytes(buffer_view(&edit.file.content)),
+                                                   digest_bytes(buffer_view(&edit.result))});
     return is_whole ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -285,7 +301,8 @@ static bool read_arguments(const struct options *options, enum editor_list list,
 {
     if (options->policy_files.count > 1)
         return error_set(error, "one file is edited at a time; give --policy once");
-    if (options->policy_files.count == 1)
+    request->follows_links = options->policy_files.count == 1;
+    if (request->follows_links)
         request->named_file = options->policy_files.items[0];
     if (!options->operands[0] && options->presets.count + options->from.count == 0)
         return error_set(error, "name a rule, such as example.com");

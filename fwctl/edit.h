@@ -5,6 +5,6 @@
 
 /*
  * All that `fwctl allow --policy FILE RULE` does: it edits the file, renews trust, reloads the
- * sandboxes that use it, and says how that went. A NULL file means the project's.
+ * sandboxes that use it, and says how that went. It follows no link out of the file's folder.
  */
 bool edit_allow(const char *policy_file, const char *rule);

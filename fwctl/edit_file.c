@@ -11,6 +11,7 @@
 
 #include "base/fd.h"
 #include "base/folders.h"
+#include "fwctl/layers.h"
 #include "policies/loader.h"
 
 #define ACL "system.posix_acl_access"
@@ -49,6 +50,27 @@ static char *real_folder(const char *path)
     return copy ? realpath(dirname(copy), NULL) : NULL;
 }
 
+/* These load with no trust, so a link that a workload planted must not lead an edit there. */
+static bool is_a_layers_file(const char *path)
+{
+    AUTO_FREE char *config = folder_config();
+    AUTO_FREE char *own = config ? folder_join(config, LAYERS_PROJECT_FILE) : NULL;
+    AUTO_FREE char *real_own = own ? realpath(own, NULL) : NULL;
+    AUTO_FREE char *real_system = realpath(LAYERS_SYSTEM_POLICY, NULL);
+
+    return (real_own && strcmp(path, real_own) == 0) ||
+           (real_system && strcmp(path, real_system) == 0);
+}
+
+static bool is_a_layers_name(const char *path)
+{
+    AUTO_FREE char *config = folder_config();
+    AUTO_FREE char *real = config ? realpath(config, NULL) : NULL;
+    AUTO_FREE char *own = real ? folder_join(real, LAYERS_PROJECT_FILE) : NULL;
+
+    return (own && strcmp(path, own) == 0) || strcmp(path, LAYERS_SYSTEM_POLICY) == 0;
+}
+
 static bool follow_link(struct edit_file *file, const struct stat *link, bool is_named,
                         struct error *error)
 {
@@ -58,7 +80,8 @@ static bool follow_link(struct edit_file *file, const struct stat *link, bool is
     if (!file->target)
         return error_errno(error, "cannot follow the link %s", file->name);
     if (strncmp(file->target, file->path, folder_length) == 0 ||
-        (is_named && (link->st_uid == geteuid() || link->st_uid == 0)))
+        (is_named && (link->st_uid == geteuid() || link->st_uid == 0) &&
+         (is_a_layers_name(file->path) || !is_a_layers_file(file->target))))
         return true;
     return error_set(error, "%s is a link to %s; if you mean that file, name it with --policy",
                      file->name, file->target);

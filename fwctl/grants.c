@@ -3,21 +3,33 @@
 #include "fwctl/trusted.h"
 #include "policies/change.h"
 
+/* Only these may be left out, so that a long list cannot push a wide grant out of sight. */
+static bool is_ordinary(const char *setting)
+{
+    struct cursor rule = cursor_from_string(setting);
+    struct hostname name;
+
+    return cursor_skip_prefix(&rule, "network.deny: ") ||
+           (cursor_skip_prefix(&rule, "network.allow: ") && hostname_parse(rule, &name));
+}
+
 static size_t print_missing(const struct buffer *text, const struct buffer *from, char mark,
                             void (*print)(const char *format, ...), size_t limit)
 {
     CLEANUP(strings_free) struct strings settings = {0};
+    size_t ordinary = 0;
 
     if (text->failed || from->failed ||
         !policy_text_subtract(buffer_view(text), buffer_view(from), &settings)) {
         print("  (out of memory)");
         return 1;
     }
-    for (size_t i = 0; i < MIN(settings.count, limit); i++)
-        print("  %c %s", mark, settings.items[i]);
-    if (settings.count > limit)
-        print("  %c and %zu more, which `fwctl check --effective` shows", mark,
-              settings.count - limit);
+    for (size_t i = 0; i < settings.count; i++)
+        if (!is_ordinary(settings.items[i]) || ++ordinary <= limit)
+            print("  %c %s", mark, settings.items[i]);
+    if (ordinary > limit)
+        print("  %c and %zu more single hosts, which `fwctl check --effective` shows", mark,
+              ordinary - limit);
     return settings.count;
 }
 

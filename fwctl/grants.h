@@ -3,7 +3,8 @@
 
 #include "policies/policy.h"
 
-/* `policy` is from trusted_load_alone. `print` is say or show; at most `limit` settings go to it.
+/* `policy` is from trusted_load_alone. `print` is say or show; it gets at most `limit` single
+ * hosts.
  */
 void grants_print(const struct policy *policy, void (*print)(const char *format, ...),
                   size_t limit);

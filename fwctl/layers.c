@@ -111,12 +111,22 @@ struct policy *layers_load(const struct options *options, struct error *error)
     return NULL;
 }
 
+/* A workload may have removed it, with its deny rules and hidden paths. */
+static void warn_of_removal(const struct options *options)
+{
+    if (options->policy_files.count == 0 && !options->closed &&
+        access(LAYERS_PROJECT_FILE, F_OK) < 0 && trusted_is_recorded(LAYERS_PROJECT_FILE))
+        say("warning: ./" LAYERS_PROJECT_FILE " was trusted, and is gone; put it back, or run "
+            "`fwctl trust --revoke " LAYERS_PROJECT_FILE "`");
+}
+
 struct policy *layers_load_or_say(const struct options *options)
 {
     struct error error, ignored;
     struct policy *policy = layers_load(options, &error), *alone;
     AUTO_FREE char *project = NULL;
 
+    warn_of_removal(options);
     if (policy)
         return policy;
     if (error.code == EACCES && options->policy_files.count == 0 &&

@@ -200,10 +200,10 @@ static bool uses(const struct live *live, const char *path)
     return names_same_file(live_fact(live, "editable_policy"), path);
 }
 
-bool lives_reload_users_of(const char *path)
+bool lives_reload_users_of(const char *path, const struct control_edit *edit)
 {
     CLEANUP(lives_free) struct lives lives = {0};
-    bool have_reloaded = true;
+    bool have_reloaded = true, is_used = false;
     struct error error;
 
     if (!lives_list(&lives, NULL, &error)) {
@@ -215,8 +215,13 @@ bool lives_reload_users_of(const char *path)
 
         if (!uses(live, path))
             continue;
-        have_reloaded &= live_ask(&lives, live, CONTROL_RELOAD, &outcome) == CONTROL_DONE;
+        is_used = true;
+        have_reloaded &=
+            live_tell(&lives, live, CONTROL_RELOAD, cursor_make(edit, edit ? sizeof(*edit) : 0),
+                      &outcome) == CONTROL_DONE;
         say("%s", buffer_string(&outcome));
     }
+    if (edit && lives.count > 0 && !is_used)
+        say("no live sandbox uses that file; `fwctl status` shows the files that each does");
     return have_reloaded;
 }

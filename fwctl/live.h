@@ -40,5 +40,6 @@ enum control_reply live_tell(const struct lives *lives, const struct live *live,
                              enum control_request request, struct cursor data, struct buffer *text);
 
 /* Reloads each live sandbox that uses the policy file `path`, or now would, and says how that went.
+ * `edit` may be NULL.
  */
-bool lives_reload_users_of(const char *path);
+bool lives_reload_users_of(const char *path, const struct control_edit *edit);

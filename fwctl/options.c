@@ -80,6 +80,7 @@ static const struct option {
      "allow the registries that npm, apt, conda or pip is set up for"},
     {"allow-file", NULL, OPTIONS_TRUST, SWITCH(is_allow_file), "FILE has one rule a line"},
     {"policy", "FILE", OPTIONS_TRUST, LIST(policy_files), "the same as naming FILE"},
+    {"yes", NULL, OPTIONS_TRUST, SWITCH(force), "do not ask, even on a terminal"},
     {"revoke", NULL, OPTIONS_TRUST, SWITCH(revoke), "stop trusting it"},
     {"effective", NULL, OPTIONS_CHECK, SWITCH(effective), "print the merged policy"},
     {"strict", NULL, OPTIONS_CHECK, SWITCH(strict), "exit 1 on a warning"},
@@ -143,11 +144,11 @@ static bool store(const struct option *option, const char *value, struct options
     }
 }
 
-/* Takes "--name", "--name=value" or "--name value", and moves `*arguments` past it. */
-static bool take_option(char ***arguments, unsigned groups, struct options *options,
-                        struct error *error)
+/* Takes "--name", "--name=value" or "--name value". `*arguments` are those after `argument`. */
+static bool take_option(const char *argument, char ***arguments, unsigned groups,
+                        struct options *options, struct error *error)
 {
-    const char *argument = *(*arguments)++, *value = strchr(argument, '=');
+    const char *value = strchr(argument, '=');
     struct cursor name = cursor_make(argument, strcspn(argument, "="));
     const struct option *option;
 
@@ -178,17 +179,16 @@ bool options_parse(char **arguments, unsigned groups, size_t operands_max, struc
     size_t count = 0;
 
     *options = (struct options){.operands = arguments};
-    while (*arguments) {
-        if (takes_options && strcmp(*arguments, "--") == 0) {
+    for (char *argument; (argument = *arguments++);) {
+        if (takes_options && strcmp(argument, "--") == 0) {
             takes_options = false;
-            arguments++;
-        } else if (takes_options && arguments[0][0] == '-' && arguments[0][1] != '\0') {
-            if (!take_option(&arguments, groups, options, error))
+        } else if (takes_options && argument[0] == '-' && argument[1] != '\0') {
+            if (!take_option(argument, &arguments, groups, options, error))
                 return false;
         } else if (count == operands_max) {
-            return error_set(error, "unexpected argument \"%s\"", *arguments);
+            return error_set(error, "unexpected argument \"%s\"", argument);
         } else {
-            options->operands[count++] = *arguments++;
+            options->operands[count++] = argument;
             takes_options &= operands_max != SIZE_MAX;
         }
     }

@@ -145,7 +145,9 @@ int command_prune(const struct options *options)
     const char *age = options->older_than ?: default_age;
     struct error error;
 
-    if (!age[0] || !duration_parse(cursor_from_string(age), &pruning.age_ms)) {
+    /* A bare number is more likely meant as days than as the seconds that it would be. */
+    if (!duration_parse(cursor_from_string(age), &pruning.age_ms) ||
+        (pruning.age_ms > 0 && cursor_all(cursor_from_string(age), byte_is_digit))) {
         say("--older-than: \"%s\" is not a time; write one such as 12h or 30d", age);
         return EXIT_USAGE;
     }

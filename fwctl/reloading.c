@@ -14,6 +14,7 @@ enum {
 
 struct reload {
     struct policy *policy; /* the new one, and after the swap the old one */
+    const struct control_edit *edit;
     struct buffer old_text;
     struct buffer new_text;
     struct buffer members;
@@ -51,13 +52,34 @@ uint64_t reload_inputs_version(const struct supervisor *supervisor)
     return version;
 }
 
+static bool is_same_content(const struct digest *a, const struct digest *b)
+{
+    return memcmp(a->text, b->text, DIGEST_LENGTH) == 0;
+}
+
+static bool is_known(const struct policy_reading *reading, const struct policy *loaded,
+                     const struct control_edit *edit)
+{
+    for (size_t i = 0; loaded && i < loaded->reading_count; i++) {
+        const struct policy_reading *old = &loaded->readings[i];
+
+        if (strcmp(old->path, reading->path) == 0)
+            return is_same_content(&old->content, &reading->content) ||
+                   (edit && is_same_content(&old->content, &edit->before) &&
+                    is_same_content(&reading->content, &edit->after));
+    }
+    return false;
+}
+
 bool reload_check_writers(const struct placement *placement, const struct policy *policy,
+                          const struct policy *loaded, const struct control_edit *edit,
                           struct error *error)
 {
     for (size_t i = 0; i < policy->reading_count; i++) {
         const struct policy_reading *reading = &policy->readings[i];
 
-        if (placement->can_write(placement, reading->path, error) &&
+        if (!is_known(reading, loaded, edit) &&
+            placement->can_write(placement, reading->path, error) &&
             !trusted_holds(policy, reading->top)) {
             error_wrap(error, "the workload could have written %s", reading->path);
             return error_advise(error, "read it, and then run `fwctl trust %s`", reading->top);
@@ -108,7 +130,8 @@ static bool prepare(struct supervisor *supervisor, struct reload *reload, struct
 {
     struct error ignored;
 
-    if (!reload_check_writers(&supervisor->placement, supervisor->policy, error) ||
+    if (!reload_check_writers(&supervisor->placement, supervisor->policy, reload->policy,
+                              reload->edit, error) ||
         !check_removals(&supervisor->placement, reload->policy, supervisor->policy, error))
         return false;
     json_add_string(&reload->members, "policy_hash",
@@ -174,10 +197,12 @@ static enum control_reply apply(struct supervisor *supervisor, struct reload *re
 }
 
 static enum control_reply attempt(struct supervisor *supervisor, const char *by,
-                                  struct buffer *outcome, struct error *error)
+                                  const struct control_edit *edit, struct buffer *outcome,
+                                  struct error *error)
 {
     CLEANUP(reload_free)
     struct reload reload = {
+        .edit = edit,
         .old_text = buffer_make(POLICY_TEXT_MAX),
         .new_text = buffer_make(POLICY_TEXT_MAX),
         .members = buffer_make(AUDIT_RECORD_MAX),
@@ -193,7 +218,7 @@ static enum control_reply attempt(struct supervisor *supervisor, const char *by,
 }
 
 enum control_reply reload_policy(struct supervisor *supervisor, const char *by,
-                                 struct buffer *outcome)
+                                 const struct control_edit *edit, struct buffer *outcome)
 {
     AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
     struct error *error = &supervisor->reload_error;
@@ -201,7 +226,7 @@ enum control_reply reload_policy(struct supervisor *supervisor, const char *by,
 
     /* Taken first, so that a change during the load is seen as one more. */
     supervisor->inputs_loaded = reload_inputs_version(supervisor);
-    reply = attempt(supervisor, by, outcome, error);
+    reply = attempt(supervisor, by, edit, outcome, error);
     supervisor->policy_is_invalid = reply == CONTROL_INVALID;
     if (reply == CONTROL_DONE) {
         *error = (struct error){0};
@@ -220,6 +245,6 @@ void reload_and_say(struct supervisor *supervisor, const char *by)
 {
     AUTO_BUFFER struct buffer outcome = buffer_make(AUDIT_RECORD_MAX);
 
-    reload_policy(supervisor, by, &outcome);
+    reload_policy(supervisor, by, NULL, &outcome);
     say("%s", buffer_string(&outcome));
 }

@@ -1,4 +1,6 @@
 /* `fwctl trust`: shows what a policy file grants, and records that content as the user's own. */
+#include <unistd.h>
+
 #include "fwctl/commands.h"
 #include "fwctl/grants.h"
 #include "fwctl/layers.h"
@@ -6,10 +8,22 @@
 #include "fwctl/say.h"
 #include "fwctl/trusted.h"
 
-static int trust(const char *path, bool is_allow_file)
+static bool is_confirmed(const struct options *options)
+{
+    char line[16];
+
+    if (options->force || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+        return true;
+    printf("trust it? [y/N] ");
+    fflush(stdout);
+    return fgets(line, sizeof(line), stdin) &&
+           (strcasecmp(line, "y\n") == 0 || strcasecmp(line, "yes\n") == 0);
+}
+
+static int trust(const char *path, const struct options *options)
 {
     struct error error;
-    struct policy *policy = trusted_load_alone(path, is_allow_file, &error);
+    struct policy *policy = trusted_load_alone(path, options->is_allow_file, &error);
     bool is_recorded;
 
     if (!policy) {
@@ -18,14 +32,15 @@ static int trust(const char *path, bool is_allow_file)
     }
     grants_print(policy, show, SIZE_MAX);
     fflush(stdout);
-    is_recorded = trusted_record(policy, policy->readings[0].top, &error);
+    error_set(&error, "%s was not trusted", path);
+    is_recorded = is_confirmed(options) && trusted_record(policy, policy->readings[0].top, &error);
     policy_free(policy);
     if (!is_recorded) {
         say("%s", error.message);
         return EXIT_FAILURE;
     }
-    say("trusted %s; `fwctl trust --revoke` takes that back", path);
-    return lives_reload_users_of(path) ? EXIT_SUCCESS : EXIT_FAILURE;
+    say("trusted %s", path);
+    return lives_reload_users_of(path, NULL) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int command_trust(const struct options *options)
@@ -41,11 +56,15 @@ int command_trust(const struct options *options)
         return EXIT_FAILURE;
     }
     if (!options->revoke)
-        return trust(path, options->is_allow_file);
+        return trust(path, options);
+    if (access(path, F_OK) < 0 && !trusted_is_recorded(path)) {
+        say("there is no %s, and no record of it", path);
+        return EXIT_FAILURE;
+    }
     if (!trusted_revoke(path, &error)) {
         say("%s", error.message);
         return EXIT_FAILURE;
     }
-    say("%s is no longer trusted", path);
+    say("%s is no longer trusted; a sandbox that has loaded it keeps it", path);
     return EXIT_SUCCESS;
 }

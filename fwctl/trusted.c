@@ -113,25 +113,28 @@ static bool read_record_of(const char *real_top, struct buffer *record)
 }
 
 /* `entries` begins and ends with a newline. */
-static bool read_record(const char *top, struct buffer *record, struct cursor *entries,
-                        struct cursor *text)
+static bool split_record(struct buffer *record, struct cursor *entries, struct cursor *text)
 {
-    AUTO_FREE char *real_top = canonical(top);
-    AUTO_FREE char *shared = NULL;
-    const char *start, *end;
+    const char *start = strchr(buffer_string(record) + strlen(HEADER), '\n');
+    const char *end = start ? strstr(start, "\n\n") : NULL;
 
-    if (!read_record_of(real_top, record)) {
-        shared = real_top ? in_main_worktree(real_top) : NULL;
-        if (!read_record_of(shared, record))
-            return false;
-    }
-    start = strchr(buffer_string(record) + strlen(HEADER), '\n');
-    end = start ? strstr(start, "\n\n") : NULL;
     if (!end)
         return false;
     *entries = cursor_make(start, (size_t)(end + 1 - start));
     *text = cursor_from_string(end + 2);
     return true;
+}
+
+static bool read_record(const char *top, struct buffer *record, struct cursor *entries,
+                        struct cursor *text)
+{
+    AUTO_FREE char *real_top = canonical(top);
+    AUTO_FREE char *shared = NULL;
+
+    if (read_record_of(real_top, record))
+        return split_record(record, entries, text);
+    shared = real_top ? in_main_worktree(real_top) : NULL;
+    return read_record_of(shared, record) && split_record(record, entries, text);
 }
 
 static char *find_entry(struct cursor entries, const struct entry_line *line)
@@ -214,6 +217,16 @@ bool trusted_last_text(const char *top, struct buffer *text)
         return false;
     buffer_append_cursor(text, last);
     return true;
+}
+
+bool trusted_is_recorded(const char *top)
+{
+    AUTO_BUFFER struct buffer record = buffer_make(RECORD_MAX);
+    AUTO_FREE char *real_top = canonical(top);
+    struct cursor entries, text;
+
+    return read_record_of(real_top, &record) && split_record(&record, &entries, &text) &&
+           entries.length > 1;
 }
 
 struct policy *trusted_load_alone(const char *top, bool is_allow_file, struct error *error)

@@ -30,3 +30,6 @@ bool trusted_revoke(const char *top, struct error *error);
 
 /* Loads one file with no other layer. Its `top` is that of its first reading. */
 struct policy *trusted_load_alone(const char *top, bool is_allow_file, struct error *error);
+
+/* Whether some content of `top`, which need not exist, is trusted. */
+bool trusted_is_recorded(const char *top);

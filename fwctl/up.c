@@ -71,7 +71,7 @@ static bool check_successor(const struct up *up, const struct policy *policy, st
     const char *log = up->supervisor.options->log;
     AUTO_CLOSE int fd = -1;
 
-    if (!reload_check_writers(&up->supervisor.placement, policy, error))
+    if (!reload_check_writers(&up->supervisor.placement, policy, NULL, NULL, error))
         return false;
     if (!log || strcmp(log, "-") == 0 || access(log, W_OK) == 0)
         return true;

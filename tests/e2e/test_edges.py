@@ -36,7 +36,7 @@ def test_a_name_that_a_tunnel_sends_upstream_is_logged_before_the_200(fwctl, int
 
 
 def test_a_system_policy_that_cannot_be_read_stops_the_run(fwctl, host):
-    host.shell("mkdir -m 700 /etc/fwctl; echo 'network: {deny: [a.example]}' >/etc/fwctl/fwctl.yaml")
+    host.shell("mkdir -m 700 /etc/fwctl; echo 'network: {}' >/etc/fwctl/fwctl.yaml")
     result = fwctl.run("echo", "ran")
     assert (result.status, result.stdout) == (125, "")
     assert "/etc/fwctl/fwctl.yaml" in result.stderr

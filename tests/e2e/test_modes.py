@@ -48,8 +48,9 @@ def test_deny_rules_and_private_addresses_hold_in_every_mode(fwctl, internet, ho
     local = host.serve(servers.echo, "127.0.0.1")
     sandbox = fwctl.sandbox(*mode, "--deny", DENIED.name)
     if mode == ASK:
-        fwctl("approve", "--yes", "inside.example", "--yes", f"localhost:{local.port}").check()
-        assert fwctl("approve", "--yes", DENIED.name).status == 1
+        fwctl("approve", "--yes", "inside.example").check()
+        for beyond in (DENIED.name, "10.1.2.3", f"localhost:{local.port}"):
+            assert fwctl("approve", "--yes", beyond).status == 1
     assert passes(sandbox, DENIED.name) == NOWHERE
     for target in [("inside.example", 443), ("10.1.2.3", 443), ("localhost", local.port)]:
         assert wire.tunnel(sandbox, *target)[1].status == 403
@@ -86,11 +87,11 @@ def test_ask_holds_a_connection_and_resolves_only_after_a_yes(fwctl, host, answe
 def test_once_is_for_the_waiting_connection_alone(fwctl):
     sandbox = fwctl.sandbox(*ASK)
     request = held(sandbox, OTHER.name)
-    approve = fwctl.spawn("approve", stdin=answers("o\nn\n"))
+    approve = fwctl.spawn("approve", stdin=answers("o\nreject\nabort\nn\n"))
     assert request.result().status == 0
     assert sandbox.run("curl", "-sSf", f"https://{OTHER.name}/").status != 0
     sandbox.stop()
-    assert approve.wait().stdout.count(f"allow {OTHER.name}:443?") == 2
+    assert approve.wait().stdout.count(f"allow {OTHER.name}:443?") == 4
 
 
 def test_always_writes_the_rule(fwctl, host):

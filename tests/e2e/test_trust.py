@@ -52,7 +52,7 @@ def test_trust_shows_only_what_changed_and_forgets_the_old_content(fwctl, host):
 
 def test_trust_holds_for_a_linked_worktree_but_not_for_a_copy(fwctl, host):
     host.put("fwctl.yaml", POLICY)
-    script = ("git init -q && git add . && git -c user.name=t -c user.email=t@a.example commit -qm x"
+    script = ("git init -q && git add . && git -c user.name=t -c user.email=t@example commit -qm x"
               " && git worktree add -q $1/linked && cp -r $1/linked $1/copy")
     host.run("sh", "-c", script, "sh", host.scratch, user=TESTER, cwd=host.workspace).check()
     fwctl("trust").check()
@@ -109,3 +109,39 @@ def test_a_version_1_trust_record_still_holds(fwctl, host):
     for record in (sample / "trust").iterdir():
         host.put(host.home / ".local/state/fwctl/trust" / record.name, record.read_bytes())
     assert fwctl.run("true", cwd="/run/project").status == 0
+
+
+def test_a_removed_policy_is_not_replaced_by_a_blank_one(fwctl, host):
+    policy = host.put("fwctl.yaml", POLICY)
+    fwctl("trust").check()
+    policy.unlink()
+    assert "is gone" in fwctl.run("true").stderr
+    assert fwctl("allow", OTHER.name).status == 1
+    assert not policy.exists()
+    fwctl("trust", "--revoke", "fwctl.yaml").check()
+    fwctl("allow", OTHER.name).check()
+
+
+def test_a_long_list_of_hosts_hides_no_other_grant(fwctl, host):
+    hosts = ", ".join(f"h{number}.example" for number in range(60))
+    host.put("fwctl.yaml", f"{{network: {{allow: [{hosts}, '**']}}, filesystem: {{read: [~/a]}}}}")
+    shown = fwctl.run("true").stderr
+    assert all(words in shown for words in ("allow: **", "read: ~/a", "20 more single hosts"))
+
+
+def test_the_remedy_works_for_a_named_policy_in_the_workspace(fwctl, host):
+    host.put("named.yaml", "")
+    sandbox = fwctl.sandbox("--policy", "named.yaml")
+    fwctl("allow", ALLOWED.name, "--policy", "named.yaml").check()
+    assert entrances.by_sni(sandbox, ALLOWED.name)
+
+    sandbox.run("sh", "-c", 'printf %s "$0" >named.yaml', WIDER).check()
+    assert fwctl("allow", "third.example", "--policy", "named.yaml").status == 1
+    assert not entrances.by_sni(sandbox, OTHER.name)
+
+
+def test_a_planted_link_leads_no_edit_to_the_users_own_policy(fwctl, host):
+    own = host.put(host.home / ".config/fwctl/fwctl.yaml", POLICY)
+    fwctl.run("ln", "-s", own, "named.yaml").check()
+    assert fwctl("allow", OTHER.name, "--policy", "named.yaml").status == 1
+    assert own.read_text() == POLICY

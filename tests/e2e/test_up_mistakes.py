@@ -41,7 +41,7 @@ def test_a_forged_source_on_loopback_opens_no_way_out(fences, host):
 
 
 @pytest.mark.parametrize("family, option", [(0, IP_TRANSPARENT), (1, IPV6_TRANSPARENT)])
-def test_a_guest_cannot_have_an_error_sent_to_an_address_of_its_choice(fences, host, family, option):
+def test_a_guest_cannot_have_an_error_sent_where_it_likes(fences, host, family, option):
     victim = DENIED.addresses[family]
     host.shell("for file in /proc/sys/net/ipv4/conf/*/rp_filter; do echo 0 >$file; done")
     fence = fences.make("interface").allow(ALLOWED.name).start()

@@ -50,9 +50,10 @@ static void a_denial_says_what_why_and_what_would_allow_it(UNUSED void **state)
     const struct rule rule = {.text = (char[]){"*.example"}};
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-        assert_explained((struct denial){.decision = {cases[i].reason, &rule, PROTOCOL_TLS, false},
-                                         .port = cases[i].port},
-                         cases[i].host, cases[i].line);
+        assert_explained(
+            (struct denial){.decision = {cases[i].reason, &rule, .protocol = PROTOCOL_TLS},
+                            .port = cases[i].port},
+            cases[i].host, cases[i].line);
 }
 
 static void private_is_offered_only_where_it_would_help(UNUSED void **state)
