@@ -1,14 +1,19 @@
 /* What git needs from outside the workspace: who the user is, and a linked worktree's folders. */
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/fd.h"
 #include "launcher/gitconfig.h"
 #include "launcher/notice.h"
 #include "launcher/view.h"
 
 enum {
-    INCLUDES_MAX = 32
+    INCLUDES_MAX = 32,
+    HEAD_MAX = 255, /* as much of HEAD as git reads to judge it */
+    OBJECT_NAME_MIN = 40
 };
 
 struct identity {
@@ -93,9 +98,8 @@ void git_identity(struct view *view, struct buffer *config)
     append_setting(config, "email", identity.email);
 }
 
-/* Follows a file that holds `prefix` and a path, which starts at the file's folder. */
-static bool follow(struct view *view, const char *folder, const char *name, const char *prefix,
-                   struct route *route)
+bool git_follow(struct view *view, const char *folder, const char *name, const char *prefix,
+                struct route *route)
 {
     AUTO_BUFFER struct buffer text = buffer_make(2 * PATH_MAX);
     struct cursor line;
@@ -110,7 +114,7 @@ static bool follow(struct view *view, const char *folder, const char *name, cons
 
 bool git_follow_file(struct view *view, const char *tree, struct route *folder)
 {
-    return follow(view, tree, ".git", "gitdir: ", folder) && S_ISDIR(folder->mode);
+    return git_follow(view, tree, ".git", "gitdir: ", folder) && S_ISDIR(folder->mode);
 }
 
 /* gitrepository-layout(5): `folder` is COMMON/worktrees/NAME, and names its worktree's .git file.
@@ -125,9 +129,9 @@ static bool is_our_worktree(struct view *view, const char *folder, char common[P
     if (strcmp(path_name(common), "worktrees") != 0)
         return false;
     path_parent(common, common);
-    return path_join(view->workspace, ".git", file) && follow(view, folder, "gitdir", "", &back) &&
-           strcmp(back.real, file) == 0 && follow(view, folder, "commondir", "", &named) &&
-           strcmp(named.real, common) == 0;
+    return path_join(view->workspace, ".git", file) &&
+           git_follow(view, folder, "gitdir", "", &back) && strcmp(back.real, file) == 0 &&
+           git_follow(view, folder, "commondir", "", &named) && strcmp(named.real, common) == 0;
 }
 
 /* A submodule's git folder links back with core.worktree. */
@@ -147,12 +151,34 @@ static bool is_our_module(struct view *view, const char *folder)
     return false;
 }
 
-static bool is_git_folder(struct view *view, const char *folder)
+/* Git's own blanks, and no more: to accept a HEAD that git rejects would be to miss a warning. */
+static bool is_head(struct cursor text)
 {
-    AUTO_ROUTE struct route head = {0};
-    AUTO_ROUTE struct route objects = {0};
+    if (!cursor_skip_prefix(&text, "ref:"))
+        return cursor_take_while(&text, byte_is_hex).length >= OBJECT_NAME_MIN;
+    cursor_take_while(&text, byte_is_blank);
+    return cursor_skip_prefix(&text, "refs/");
+}
 
-    return view_find(view, &head, folder, "HEAD") && view_find(view, &objects, folder, "objects");
+static bool has_head(int folder)
+{
+    char text[HEAD_MAX];
+    ssize_t length = readlinkat(folder, "HEAD", text, sizeof(text));
+    AUTO_CLOSE int fd = -1;
+
+    if (length >= 0)
+        return length >= 5 && memcmp(text, "refs/", 5) == 0;
+    fd = openat(folder, "HEAD", O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    length = fd < 0 ? -1 : pread(fd, text, sizeof(text), 0);
+    return length > 0 && is_head(cursor_make(text, (size_t)length));
+}
+
+bool git_is_valid(const char *folder)
+{
+    AUTO_CLOSE int fd = path_open(AT_FDCWD, folder);
+
+    return fd >= 0 && has_head(fd) && faccessat(fd, "objects", X_OK, 0) == 0 &&
+           faccessat(fd, "refs", X_OK, 0) == 0;
 }
 
 /* A workload can write a .git file that names any repository. It cannot write the link back. */
@@ -163,9 +189,22 @@ static bool find_repository(struct view *view, const struct route *named, char r
             return false;
         memcpy(repository, named->real, strlen(named->real) + 1);
     }
-    return is_git_folder(view, repository) && !view_escaping_link(view, named) &&
+    return git_is_valid(repository) && !view_escaping_link(view, named) &&
            (!plan_find(&view->plan, MOUNT_WRITE, named->real) ||
             plan_find(&view->plan, MOUNT_WRITE, repository));
+}
+
+/* A `read` that holds the workspace too is the backdrop to both, not a ruling on the repository. */
+static bool is_granted_read_only(const struct view *view, const char *repository)
+{
+    for (size_t i = 0; i < view->plan.count; i++) {
+        const struct mount *grant = &view->plan.mounts[i];
+
+        if (grant->kind == MOUNT_READ && path_is_within(repository, grant->path) &&
+            !path_is_within(view->workspace, grant->path))
+            return true;
+    }
+    return false;
 }
 
 void git_plan(struct view *view, enum mount_kind kind)
@@ -185,6 +224,7 @@ void git_plan(struct view *view, enum mount_kind kind)
     }
     view->repository = strdup(repository);
     view->plan.failed |= !view->repository;
-    plan_add(&view->plan, kind, repository, S_IFDIR);
+    if (!is_granted_read_only(view, repository))
+        plan_add(&view->plan, kind, repository, S_IFDIR);
     view_add_links(view, &named);
 }

@@ -191,4 +191,5 @@ void view_free(struct view *view)
     free(view->host_home);
     free(view->repository);
     strings_free(&view->absent);
+    strings_free(&view->git_folders);
 }

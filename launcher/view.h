@@ -18,6 +18,7 @@ struct view {
     char *host_home;       /* the caller's, with no link in it; NULL if there is none */
     char *repository;      /* the git folder that the workspace's .git file leads to, or NULL */
     struct strings absent; /* protected paths that the workload is able to create */
+    struct strings git_folders; /* each writable .git that was valid at the start */
 };
 
 /* Everything but the programs, whose search path may depend on `home`. */
@@ -78,6 +79,13 @@ void home_furnish(struct view *view);
 
 /* git.c: a git configuration with the caller's name and e-mail address, or nothing. */
 void git_identity(struct view *view, struct buffer *config);
+
+/* Follows a file that holds `prefix` and a path, which starts at the file's folder. */
+bool git_follow(struct view *view, const char *folder, const char *name, const char *prefix,
+                struct route *route);
+
+/* Whether git would accept `folder` as a git folder. */
+bool git_is_valid(const char *folder);
 
 /* Where the .git file in `tree` says that its git folder is. False if there is no such folder. */
 bool git_follow_file(struct view *view, const char *tree, struct route *folder);
