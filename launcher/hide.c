@@ -6,9 +6,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/mountinfo.h"
+#include "launcher/notice.h"
 #include "launcher/view.h"
 
 enum {
@@ -91,49 +93,106 @@ static void hide_in_every_mount(struct view *view, struct cursor table, const ch
             hide_aliases(view, table, &mount, path);
 }
 
-static void find_names(struct view *view, const char *path, const struct stat *file, unsigned depth,
-                       struct strings *names)
+struct search {
+    struct stat file;
+    struct strings names;
+    struct strings closed; /* folders that may hold more names, and cannot be searched for them */
+    bool failed;
+};
+
+static void find_names(struct search *search, const char *path, unsigned depth);
+
+/* False if there may be more in the folder than was seen. */
+static bool search_folder(struct search *search, const char *path, unsigned depth)
 {
-    AUTO_FOLDER DIR *folder = NULL;
+    AUTO_FOLDER DIR *folder = depth < DEPTH_MAX && access(path, X_OK) == 0 ? opendir(path) : NULL;
     const struct dirent *entry;
     char child[PATH_MAX];
+
+    while ((entry = path_next_entry(folder))) {
+        if (!path_join(path, entry->d_name, child))
+            return false;
+        find_names(search, child, depth + 1);
+    }
+    return folder != NULL;
+}
+
+static void find_names(struct search *search, const char *path, unsigned depth)
+{
     struct stat status;
 
     if (lstat(path, &status) < 0)
         return;
-    if (is_same_file(&status, file))
-        view->plan.failed |= !strings_add(names, path);
-    if (S_ISDIR(status.st_mode) && depth < DEPTH_MAX)
-        folder = opendir(path);
-    while ((entry = path_next_entry(folder)))
-        if (path_join(path, entry->d_name, child))
-            find_names(view, child, file, depth + 1, names);
+    if (is_same_file(&status, &search->file))
+        search->failed |= !strings_add(&search->names, path);
+    /* A workload can enter a folder that it cannot list, and open one that it owns. */
+    if (S_ISDIR(status.st_mode) && !search_folder(search, path, depth) &&
+        (status.st_uid == geteuid() || access(path, X_OK) == 0))
+        search->failed |= !strings_add(&search->closed, path);
 }
 
-static void hide_hard_links(struct view *view, const char *path)
+static void search_free(struct search *search)
 {
-    CLEANUP(strings_free) struct strings names = {0};
-    struct stat file;
+    strings_free(&search->names);
+    strings_free(&search->closed);
+}
 
-    if (lstat(path, &file) < 0 || S_ISDIR(file.st_mode) || file.st_nlink < 2)
-        return;
+static bool hide_closed(struct view *view, const char *folder, const char *path,
+                        struct error *error)
+{
+    if (path_is_within(view->workspace, folder))
+        return error_set(error, "cannot hide %s: %s cannot be searched for its hard links", path,
+                         folder);
+    notice_printf(view->launch, "hiding all of %s: it cannot be searched for hard links to %s",
+                  folder, path);
+    plan_hide(&view->plan, folder, S_IFDIR);
+    return true;
+}
+
+static bool hide_hard_links(struct view *view, const char *path, struct error *error)
+{
+    CLEANUP(search_free) struct search search = {0};
+
+    if (lstat(path, &search.file) < 0 || S_ISDIR(search.file.st_mode) || search.file.st_nlink < 2)
+        return true;
     for (size_t i = 0; i < view->plan.count; i++) {
         const struct mount *tree = &view->plan.mounts[i];
 
         if (tree->kind == MOUNT_READ || tree->kind == MOUNT_WRITE || tree->kind == MOUNT_OVERLAY)
-            find_names(view, tree->path, &file, 0, &names);
+            find_names(&search, tree->path, 0);
     }
-    for (size_t i = 0; i < names.count; i++)
-        plan_hide(&view->plan, names.items[i], file.st_mode);
+    view->plan.failed |= search.failed;
+    for (size_t i = 0; i < search.names.count; i++)
+        plan_hide(&view->plan, search.names.items[i], search.file.st_mode);
+    for (size_t i = 0; i < search.closed.count; i++)
+        if (!hide_closed(view, search.closed.items[i], path, error))
+            return false;
+    return true;
+}
+
+/* A workload could have closed it, so that the file in it cannot be matched to its hard links. */
+static bool is_ours_to_open(const struct view *view, const char *folder)
+{
+    struct stat status;
+
+    return plan_find(&view->plan, MOUNT_WRITE, folder) && lstat(folder, &status) == 0 &&
+           status.st_uid == geteuid();
 }
 
 static bool hide(struct view *view, struct cursor table, const char *written, struct error *error)
 {
     AUTO_ROUTE struct route route;
 
-    view_find_written(view, &route, written, "hiding");
-    if (route.problem == ENOENT || route.problem == ENOTDIR)
+    if (!view_find_written(view, &route, written, "hiding") && route.problem == ENOENT)
         return true;
+    if (route.problem == ENOENT || route.problem == ENOTDIR) {
+        notice_printf(view->launch, "not hiding %s: it does not exist%s", written,
+                      strpbrk(written, "*?[") ? ", and globs are not expanded" : "");
+        return true;
+    }
+    if (route.problem == EACCES && is_ours_to_open(view, route.found))
+        return error_set(error, "cannot hide %s: %s cannot be entered; open it with chmod u+rx",
+                         written, route.found);
     /* A folder that cannot be searched is hidden whole, since its owner could change its mode. */
     if (route.problem && route.problem != EACCES)
         return error_set(error, "cannot hide %s: %s", written, strerror(route.problem));
@@ -143,8 +202,7 @@ static bool hide(struct view *view, struct cursor table, const char *written, st
     for (size_t i = 0; i < route.links.count; i++)
         plan_add(&view->plan, MOUNT_PROTECT, route.links.items[i], S_IFLNK);
     hide_in_every_mount(view, table, route.found, route.mode);
-    hide_hard_links(view, route.found);
-    return true;
+    return hide_hard_links(view, route.found, error);
 }
 
 bool hide_plan(struct view *view, struct error *error)
