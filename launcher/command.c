@@ -53,20 +53,72 @@ static int search(struct cursor name, const char *search_path, char path[PATH_MA
     return problem;
 }
 
+/* A word as `env -S` splits them, with its quotes left in. */
+static bool take_argument(struct cursor *line, struct cursor *word)
+{
+    struct cursor rest;
+    uint8_t byte, quote = 0;
+    size_t length = 0;
+
+    cursor_take_while(line, byte_is_blank);
+    for (rest = *line; cursor_take_u8(&rest, &byte) && (quote || !byte_is_blank(byte)); length++) {
+        if (byte == '\\')
+            length += cursor_skip(&rest, 1);
+        else if (byte == quote)
+            quote = 0;
+        else if (!quote && (byte == '"' || byte == '\''))
+            quote = byte;
+    }
+    return length > 0 && cursor_take(line, length, word);
+}
+
+/* env(1): whether the next word is this option's value. `option` starts after its first '-'. */
+static bool wants_value(struct cursor option)
+{
+    static const char *const names[] = {"unset", "chdir", "argv0"};
+    uint8_t letter;
+
+    if (cursor_skip_prefix(&option, "-")) {
+        /* A long option may be cut short. */
+        for (size_t i = 0; i < ARRAY_SIZE(names) && option.length > 0; i++)
+            if (option.length <= strlen(names[i]) &&
+                memcmp(option.data, names[i], option.length) == 0)
+                return true;
+        return false;
+    }
+    while (cursor_take_u8(&option, &letter))
+        if (letter == 'u' || letter == 'C' || letter == 'a')
+            return cursor_at_end(&option);
+    return false;
+}
+
+static struct cursor find_env_program(struct cursor line)
+{
+    struct cursor word;
+
+    while (take_argument(&line, &word)) {
+        /* What is joined to these is the first of the words that they split. */
+        if (!cursor_skip_prefix(&word, "-S"))
+            cursor_skip_prefix(&word, "--split-string=");
+        if (cursor_skip_prefix(&word, "-")) {
+            if (wants_value(word))
+                take_argument(&line, &word);
+        } else if (word.length > 0 && !cursor_contains(word, '=')) {
+            return word;
+        }
+    }
+    return cursor_from_string("");
+}
+
 bool command_parse_script(struct cursor head, struct cursor *interpreter, struct cursor *program)
 {
-    struct cursor line, name, word;
+    struct cursor line, name;
 
     if (!cursor_skip_prefix(&head, "#!") || !cursor_take_field(&head, '\n', &line) ||
         !cursor_take_word(&line, interpreter))
         return false;
-    *program = cursor_from_string("");
     name = *interpreter;
-    if (!cursor_skip_suffix(&name, "/env"))
-        return true;
-    while (program->length == 0 && cursor_take_word(&line, &word))
-        if (word.data[0] != '-' && !cursor_contains(word, '='))
-            *program = word;
+    *program = cursor_skip_suffix(&name, "/env") ? find_env_program(line) : cursor_from_string("");
     return true;
 }
 

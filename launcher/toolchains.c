@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "launcher/notice.h"
 #include "launcher/view.h"
 
 /* Under the home folder. Their shims and links reach all over them, and into the companions. */
@@ -70,6 +71,11 @@ static bool is_shared(const struct view *view, const char *folder)
            strcmp(folder, "/run") == 0;
 }
 
+static bool is_workloads(const struct view *view, const char *path)
+{
+    return path_is_within(path, view->workspace) || plan_find(&view->plan, MOUNT_WRITE, path);
+}
+
 static bool is_decided(const struct view *view, const char *path)
 {
     const struct mount *installed = plan_find(&view->plan, MOUNT_INSTALLED, path);
@@ -79,13 +85,12 @@ static bool is_decided(const struct view *view, const char *path)
         path_is_within(view->host_home, installed->path))
         installed = NULL;
     /* What is missing from /etc was left out on purpose. */
-    return installed || path_is_within(path, "/etc") || path_is_within(path, view->workspace) ||
-           plan_find(&view->plan, MOUNT_WRITE, path);
+    return installed || path_is_within(path, "/etc") || is_workloads(view, path);
 }
 
 static void hide_credentials(struct view *view, const char *folder)
 {
-    if (path_is_within(folder, view->workspace) || plan_find(&view->plan, MOUNT_WRITE, folder))
+    if (is_workloads(view, folder))
         return;
     for (size_t i = 0; i < ARRAY_SIZE(credentials); i++)
         if (has(folder, credentials[i]))
@@ -203,16 +208,64 @@ static void add_surroundings(struct view *view, const char *program)
     }
 }
 
-void toolchains_plan(struct view *view, const struct command *command, const char *search_path)
+/* Installers put a link on PATH and the tool elsewhere. Only the file that it names is shown. */
+static void add_linked_tools(struct view *view, const char *path)
+{
+    AUTO_ROUTE struct route route;
+    AUTO_FOLDER DIR *folder = NULL;
+    const struct dirent *entry;
+
+    if (view_find(view, &route, "/", path) && view->host_home &&
+        path_is_within(route.real, view->host_home) && !is_shared(view, route.real) &&
+        !is_workloads(view, route.real) && !view_escaping_link(view, &route))
+        folder = opendir(route.real);
+    while ((entry = path_next_entry(folder))) {
+        AUTO_ROUTE struct route tool = {0};
+
+        if (entry->d_type != DT_REG && view_find(view, &tool, route.real, entry->d_name) &&
+            S_ISREG(tool.mode) && access(tool.real, X_OK) == 0 &&
+            !plan_find(&view->plan, MOUNT_HIDE, tool.real))
+            show(view, route.real, entry->d_name);
+    }
+}
+
+static void for_each_folder(struct view *view, const char *search_path,
+                            void (*add)(struct view *, const char *))
 {
     struct cursor folders = cursor_from_string(search_path), entry;
     char folder[PATH_MAX];
 
     while (cursor_take_field(&folders, ':', &entry))
         if (cursor_to_string(entry, folder, sizeof(folder)) && folder[0] == '/')
-            add_search_folder(view, folder);
+            add(view, folder);
+}
+
+/* Tells of what has been shown since the plan had `first` entries. */
+static void announce(const struct view *view, size_t first, const char *script)
+{
+    for (size_t i = first; i < view->plan.count; i++)
+        if (view->plan.mounts[i].kind == MOUNT_INSTALLED)
+            notice_printf(view->launch, "showing %s, which the #! line of %s brings in",
+                          view->plan.mounts[i].path, script);
+}
+
+void toolchains_plan(struct view *view, const struct command *command, const char *search_path)
+{
+    const char *script = NULL; /* the latest program that a workload could have written */
+
+    for_each_folder(view, search_path, add_search_folder);
     for (size_t i = 0; i < command->programs.count; i++) {
-        add_surroundings(view, command->programs.items[i]);
-        add_program(view, command->programs.items[i]);
+        const char *program = command->programs.items[i];
+        size_t first = view->plan.count;
+        AUTO_ROUTE struct route route;
+
+        add_surroundings(view, program);
+        add_program(view, program);
+        if (script)
+            announce(view, first, script);
+        if (view_find(view, &route, view->workspace, program) && is_workloads(view, route.real))
+            script = program;
     }
+    /* Last, since a program that is already shown would not bring its installation. */
+    for_each_folder(view, search_path, add_linked_tools);
 }

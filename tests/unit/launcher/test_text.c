@@ -28,6 +28,11 @@ static void a_script_names_its_interpreter(UNUSED void **state)
         {"#!/bin/sh -e\nx", "/bin/sh", ""},
         {"#! /usr/bin/env node\n", "/usr/bin/env", "node"},
         {"#!/usr/bin/env -S A=b deno run", "/usr/bin/env", "deno"},
+        {"#!/usr/bin/env -S -u /a -C /b sh", "/usr/bin/env", "sh"},
+        {"#!/usr/bin/env -S -iu /a -uC sh", "/usr/bin/env", "sh"},
+        {"#!/usr/bin/env -S-u /a sh", "/usr/bin/env", "sh"},
+        {"#!/usr/bin/env -S --unset /a --ch /b --unset=c sh", "/usr/bin/env", "sh"},
+        {"#!/usr/bin/env -S A='b /c' sh", "/usr/bin/env", "sh"},
         {"#!/usr/bin/env\nnode", "/usr/bin/env", ""},
     };
     struct cursor interpreter, program;
