@@ -135,10 +135,12 @@ static void prune(struct plan *plan)
             release(&mount);
         } else if (cover && strcmp(cover->path, mount.path) == 0) {
             mount.needs_point = cover->needs_point;
+            mount.kept_home = cover->kept_home;
             release(cover);
             *cover = mount;
         } else {
             mount.needs_point = ground & (GROUND_FRESH | GROUND_HIDDEN);
+            mount.kept_home = cover && cover->kind == MOUNT_HOME ? cover->text : NULL;
             plan->mounts[kept++] = mount;
         }
     }

@@ -38,7 +38,8 @@ struct mount {
     char *path;  /* absolute, with no link before its last component */
     mode_t mode; /* the file type, and for a tmpfs its permissions */
     char *text;
-    bool needs_point; /* set by plan_settle: the host does not supply its place */
+    bool needs_point;      /* set by plan_settle: the host does not supply its place */
+    const char *kept_home; /* likewise: the host's folder that the place is made in, or NULL */
 };
 
 /* Zeroed is empty. When memory runs out `failed` is set: build, then check once. */

@@ -82,6 +82,6 @@ bool point_make(const struct mount *mount, struct error *error)
     return mount->kind == MOUNT_SEED ||
            error_set(error,
                      "cannot make %s in the sandbox: something in the kept home is in its way; "
-                     "remove that from the home's folder in fwctl's state",
-                     mount->path);
+                     "remove that from %s",
+                     mount->path, mount->kept_home ?: "the home's folder in fwctl's state");
 }
