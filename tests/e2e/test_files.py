@@ -72,6 +72,55 @@ def test_a_hidden_file_stays_where_the_next_run_will_hide_it(sh, host, change):
     assert sh(f"{change} || echo refused", "--hide", ".env").stdout == "refused\n"
 
 
+@pytest.mark.parametrize("mode", [100, 400, 0])
+def test_a_closed_folder_does_not_shelter_a_hard_link(sh, host, mode):
+    host.put(".env", SECRET)
+    sh(f"mkdir box; ln .env box/copy; chmod {mode} box").check()
+    result = sh("chmod 700 box; cat box/copy", "--hide", ".env")
+    assert result.stdout == "" and "hiding all of" in result.stderr
+    assert sh("chmod 700 box; cat box/copy").stdout == SECRET
+
+
+def test_closing_a_hidden_files_folder_stops_the_launch(sh, host):
+    host.put("conf/secret", SECRET)
+    sh("ln conf/secret copy; chmod 0 conf").check()
+    assert_refused(sh("cat copy", "--hide", "conf/secret"), "cannot be entered")
+
+
+@pytest.mark.parametrize("path, more", [(".evn", ""), ("*.pem", ", and globs are not expanded")])
+def test_hiding_nothing_is_reported(sh, path, more):
+    assert f"not hiding {path}: it does not exist{more}\n" in sh("true", "--hide", path).stderr
+
+
+def test_a_script_brings_in_only_its_interpreter_and_says_so(sh, fwctl, host):
+    private = host.put(host.home / "private/deploy.sh", f"#!/bin/sh\necho {SECRET}\n")
+    private.chmod(0o755)
+    host.put("script", f"#!/usr/bin/env -S -u {private} sh\ncat {private}").chmod(0o755)
+    result = fwctl.run("--", "./script")
+    assert result.stdout == "" and "showing" not in result.stderr
+    host.put("script", f"#!{private}\n").chmod(0o755)
+    result = fwctl.run("--", "./script")
+    assert SECRET in result.stdout and f"showing {private}" in result.stderr
+
+
+def test_a_link_on_the_path_brings_its_tool_unless_it_is_writable(sh, host):
+    tool = host.put(host.home / ".local/share/tool/t", "#!/bin/sh\necho ran\n")
+    tool.chmod(0o755)
+    notes = host.put(tool.with_name("notes"), SECRET)
+    folder = host.put(host.home / ".local/bin/empty", "").parent
+    (folder / "tool").symlink_to(tool)
+    (folder / "notes").symlink_to(notes)
+    env = {"PATH": f"{folder}:/usr/bin:/bin"}
+    assert sh(f"tool; cat {notes}", env=env).stdout == "ran\n"
+    assert sh("tool", "--write", str(folder), env=env).stdout == ""
+
+
+def test_an_obstacle_in_a_kept_home_is_located(sh, host):
+    host.put(host.home / "data/file", "")
+    sh("touch ~/data", "--home", "kept").check()
+    assert_refused(sh("true", "--home", "kept", "--read", "~/data"), "/fwctl/homes/kept")
+
+
 def test_the_workspace_cannot_be_hidden(sh):
     assert_refused(sh("echo ran", "--hide", ".."), "holds the working directory")
 
