@@ -161,7 +161,7 @@ static bool take_option(const char *argument, char ***arguments, unsigned groups
         return error_set(error, "unknown option %.*s", (int)strcspn(argument, "="), argument);
     if (!option->value)
         return value ? error_set(error, "--%s takes no value", option->name)
-                     : store(option, NULL, options, error);
+                     : store(option, "", options, error);
     if (value)
         value++;
     else if (**arguments && strncmp(**arguments, "--", 2) != 0)
