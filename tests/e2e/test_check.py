@@ -58,7 +58,7 @@ def test_a_link_does_not_hide_a_broad_path(fwctl, host):
 
 def test_a_path_cannot_drive_the_terminal(fwctl, host):
     host.put("p.yaml", r'filesystem: {sockets: ["/\e[2J/docker.sock"]}')
-    assert "/?[2J/docker.sock" in fwctl("check", "p.yaml").stderr
+    assert r"/\u001b[2J/docker.sock" in fwctl("check", "p.yaml").stderr
 
 
 @pytest.mark.parametrize("command", [["check"], ["explain", "app.example"]], ids=lambda c: c[0])

@@ -123,11 +123,13 @@ class Guest:
         network = [] if lan is None else [
             "-netdev", f"tap,id=lan,ifname={lan.name},script=no,downscript=no",
             "-device", "virtio-net-pci,netdev=lan,romfile="]
+        # The host has a /tmp and a /run of its own, and the checkout may be under either.
+        kernel = shutil.copy(image.kernel.image, host.scratch)
         with theirs:
             self._qemu = host.start(
                 "qemu-system-x86_64", "-accel", "tcg", "-m", memory, "-smp", cpus,
                 "-nodefaults", "-display", "none", "-no-reboot",
-                "-kernel", image.kernel.image, "-initrd", image.pack(),
+                "-kernel", kernel, "-initrd", image.pack(),
                 "-append", "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off "
                            f"cryptomgr.notests {arguments}",
                 "-serial", "file:/dev/stdout",
