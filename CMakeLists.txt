@@ -21,7 +21,9 @@ pkg_check_modules(event REQUIRED IMPORTED_TARGET libevent_core>=2.1)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(mnl REQUIRED IMPORTED_TARGET libmnl)
 pkg_check_modules(nftnl REQUIRED IMPORTED_TARGET libnftnl)
+pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET libnghttp2)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
+pkg_check_modules(ssl REQUIRED IMPORTED_TARGET libssl>=3)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 
 # Each folder is one library, and links only the folders before it that it may use.

@@ -17,6 +17,7 @@ enum gate_message {
     GATE_RESOLV_CONF,   /* in a file */
     GATE_HOSTS,         /* in a file */
     GATE_OWN_ADDRESSES, /* an array of struct address, in a file */
+    GATE_KEYS,          /* in a file, as proxy/keyring.h has them; they replace all earlier ones */
     GATE_RECORD,        /* the data is an event's name; its members are in a file */
     GATE_POLICY, /* in a file: a line of members for its record, then its text; answered with DONE
                   */

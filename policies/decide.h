@@ -21,6 +21,10 @@ enum reason {
     REASON_WILDCARD_BUDGET,
     REASON_SEARCH_SUFFIX,
     REASON_LIMIT,
+    REASON_UPLOAD_BUDGET,
+    REASON_METHOD,
+    REASON_PATH,
+    REASON_FOREIGN_CREDENTIAL,
 };
 
 const char *reason_name(enum reason reason);
@@ -30,6 +34,13 @@ struct decision {
     const struct rule *rule; /* the one that allows, or for REASON_DENY_RULE the one that denies */
     enum protocol protocol;  /* what an allowed connection must speak */
     bool is_private;         /* the name may resolve to a private address */
+
+    /* What the rules that tie with `rule` ask for, between them. All are unset for port 0. */
+    bool inspects;    /* TLS is to be decrypted: for a rule, or for a secret. Never with tcp. */
+    bool has_methods; /* some of them list methods */
+    bool has_paths;
+    const struct rule *budget;      /* the one with the smallest `upload`, or NULL */
+    const struct index_entry *ties; /* for policy_decide_request */
 
     /* Set by the gate, in modes other than enforce. */
     enum reason excused; /* it passes, though this would deny it */
@@ -68,3 +79,27 @@ bool policy_port_carries_names(const struct policy *policy, uint16_t port);
 
 /* Whether a rule that matches `name` has the protocol tcp on some port. */
 bool policy_name_has_tcp(const struct policy *policy, const struct hostname *name);
+
+/*
+ * May a connection that `allowed` admits carry this request? `path` has no query, and if `has_paths`
+ * it is in normal form. Returns `allowed` with the rule that admits the request; else REASON_PATH if
+ * some rule takes the method, and REASON_METHOD if none does. It costs a step for each tied rule.
+ */
+struct decision policy_decide_request(const struct decision *allowed, struct cursor method,
+                                      struct cursor path);
+
+/* Whether `secret` is for this host and port. */
+bool secret_is_for(const struct secret *secret, const struct host *host, uint16_t port);
+
+/* Whether some secret is. */
+bool policy_has_secret(const struct policy *policy, const struct host *host, uint16_t port);
+
+/* Whether any rule or secret can turn on inspection. */
+bool policy_inspects(const struct policy *policy);
+
+/*
+ * The patterns for names that inspection or a budget binds on `port`, each once: from rules, and
+ * from secrets. Start `*place` at 0. Returns NULL after the last. With no such patterns in the policy
+ * it costs nothing.
+ */
+const struct rule *policy_next_restricted(const struct policy *policy, uint16_t port, size_t *place);

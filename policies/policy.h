@@ -35,6 +35,15 @@ struct rule {
     bool has_protocol; /* else it follows from the port */
     enum protocol protocol;
     bool is_private;
+
+    /* A rule with any of these is "restricted", as is one with a budget. */
+    bool inspect;
+    struct strings methods; /* in upper case; none means any */
+    struct strings paths;   /* patterns, in normal form; none means any */
+
+    bool has_upload;
+    uint64_t upload; /* bytes */
+
     const char *source; /* a file, "preset NAME", or the flag that gave it */
     unsigned line;      /* 0 for a flag */
 };
@@ -50,6 +59,25 @@ struct network_policy {
     size_t treat_as_public_count;
     uint64_t budget_names; /* for each wildcard rule, an hour */
     uint64_t budget_bytes;
+    struct strings ca_files; /* absolute */
+    struct strings roots;    /* their contents, as PEM; policy_parse leaves this empty */
+};
+
+/* Its value is no part of a policy. */
+struct secret {
+    char *env;
+    char *file;         /* absolute; NULL if the value is in the caller's variable `env` */
+    char *header;       /* in lower case */
+    char *placeholder;  /* what the workload holds: "fwctl-placeholder-" and `env` */
+    struct rule *hosts; /* patterns for names; one with no ports is for every port */
+    size_t host_count;
+    const char *source;
+    unsigned line;
+};
+
+struct secrets {
+    struct secret *items; /* no two have the same `env` */
+    size_t count;
 };
 
 enum workspace_mode {
@@ -117,6 +145,7 @@ struct policy_reading {
 struct policy {
     enum mode mode;
     struct network_policy network;
+    struct secrets secrets;
     struct ports
         publish; /* network.publish, which unlike the rest is fixed when a command starts */
     struct filesystem_policy filesystem;

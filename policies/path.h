@@ -1,0 +1,14 @@
+/* Request paths, and the patterns that rules hold them to. */
+#pragma once
+
+#include "base/buffer.h"
+
+/*
+ * Appends the normal form of `path`, which has no query (RFC 3986 §6.2.2): unreserved characters
+ * decoded, other escapes in upper case, dot segments resolved and repeated slashes merged. False if
+ * even that form could mean different things to different servers.
+ */
+bool path_normalise(struct cursor path, struct buffer *normal);
+
+/* "*" stands for any run of bytes within a segment, and "**" for any run at all. */
+bool path_matches(const char *pattern, struct cursor path);

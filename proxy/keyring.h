@@ -1,0 +1,34 @@
+/*
+ * The secrets and certificates that the gate works with. It can open no file, so the supervisor
+ * sends them all as one run of items:
+ *
+ *     kind (1 byte)   name's length (2)   name   value's length (4)   value
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "policies/policy.h"
+
+enum key_kind {
+    KEY_SECRET = 1, /* named by keyring_secret_name; the value is fit for a header field */
+    KEY_AUTHORITY,  /* PEM: the private key that signs for inspected hosts, then its certificate */
+    KEY_ROOTS,      /* PEM: certificates that origins are verified against; may be repeated */
+};
+
+/* A value goes by where it came from, so it is never taken for that of a secret that has changed. */
+static inline const char *keyring_secret_name(const struct secret *secret)
+{
+    return secret->file ?: secret->env;
+}
+
+struct key_item {
+    enum key_kind kind;
+    struct cursor name;
+    struct cursor value;
+};
+
+/* Takes the next item of `kind`. */
+bool keyring_take(struct cursor *items, enum key_kind kind, struct key_item *item);
+
+/* Finds the value of the first item of `kind` that has `name`. */
+bool keyring_find(struct cursor items, enum key_kind kind, const char *name, struct cursor *value);
