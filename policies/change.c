@@ -19,6 +19,7 @@ static void format_launcher_keys(const struct policy *policy, struct buffer *tex
     struct policy rest = *policy;
 
     rest.network = (struct network_policy){0};
+    rest.secrets = (struct secrets){0};
     rest.limits.connections = 0;
     rest.mode = MODE_ENFORCE;
     policy_format(&rest, text);
@@ -48,6 +49,7 @@ bool policy_has_launcher_keys(const struct policy *policy)
 void policy_swap_gate_keys(struct policy *a, struct policy *b)
 {
     SWAP(a->network, b->network);
+    SWAP(a->secrets, b->secrets);
     SWAP(a->limits.connections, b->limits.connections);
     SWAP(a->index, b->index);
     SWAP(a->inputs, b->inputs);

@@ -1,5 +1,5 @@
 /*
- * What a reload needs to know of two policies. The gate enforces `mode`, `network` and
+ * What a reload needs to know of two policies. The gate enforces `mode`, `network`, `secrets` and
  * `limits.connections`, which can change while it runs. The other keys are the launcher's, and
  * apply when a command starts.
  */

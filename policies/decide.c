@@ -2,6 +2,7 @@
 
 #include "policies/address_class.h"
 #include "policies/index.h"
+#include "policies/path.h"
 #include "policies/rule.h"
 
 /* The patterns that hold a host. All of them may deny it, but only the first few may allow it. */
@@ -26,6 +27,10 @@ const char *reason_name(enum reason reason)
         [REASON_WILDCARD_BUDGET] = "wildcard-budget",
         [REASON_SEARCH_SUFFIX] = "search-suffix",
         [REASON_LIMIT] = "limit",
+        [REASON_UPLOAD_BUDGET] = "upload-budget",
+        [REASON_METHOD] = "method",
+        [REASON_PATH] = "path",
+        [REASON_FOREIGN_CREDENTIAL] = "foreign-credential",
     };
 
     return names[reason];
@@ -76,6 +81,34 @@ static const struct rule *find_deny(const struct candidates *found, uint16_t por
     return NULL;
 }
 
+static bool finds_secret(const struct candidates *found, uint16_t port)
+{
+    for (size_t i = 0; i < found->matches.count; i++) {
+        const struct index_entry *match = found->matches.items[i];
+        const struct index_entry *entry =
+            match->secret || !match->is_restricted ? match : index_port(found->index, match, port);
+
+        if (entry && entry->secret)
+            return true;
+    }
+    return false;
+}
+
+static struct decision admission(const struct index_entry *entry)
+{
+    struct decision decision = {
+        .rule = entry->allow, .protocol = entry->protocol, .is_private = entry->is_private};
+
+    if (entry->ties) {
+        decision.inspects = entry->ties->inspects;
+        decision.has_methods = entry->ties->has_methods;
+        decision.has_paths = entry->ties->has_paths;
+        decision.budget = entry->ties->budget;
+        decision.ties = entry;
+    }
+    return decision;
+}
+
 static struct decision decide_port(const struct candidates *found, uint16_t port)
 {
     const struct rule *deny = find_deny(found, port);
@@ -86,9 +119,7 @@ static struct decision decide_port(const struct candidates *found, uint16_t port
         const struct index_entry *entry = index_port(found->index, found->matches.items[i], port);
 
         if (entry && entry->allow)
-            return (struct decision){.rule = entry->allow,
-                                     .protocol = rule_protocol(entry->allow, port),
-                                     .is_private = entry->is_private};
+            return admission(entry);
     }
     return denial(REASON_NOT_ALLOWED, NULL);
 }
@@ -115,10 +146,10 @@ static struct decision decide_any_port(const struct candidates *found)
              entry = entry->next_allowed) {
             struct decision decision = decide_port(found, entry->port);
 
-            if (decision.reason == REASON_NONE) {
-                decision.is_private = some_port_is_private(found);
-                return decision;
-            }
+            if (decision.reason == REASON_NONE)
+                return (struct decision){.rule = decision.rule,
+                                         .protocol = decision.protocol,
+                                         .is_private = some_port_is_private(found)};
             deny = deny ? deny : decision.rule;
         }
     }
@@ -153,6 +184,7 @@ static struct decision decide_special(struct candidates *found, enum address_cla
 struct decision policy_decide(const struct policy *policy, const struct host *host, uint16_t port)
 {
     struct candidates found;
+    struct decision decision;
 
     gather(policy, host, &found);
     if (host->is_address && !is_localhost(host)) {
@@ -161,7 +193,11 @@ struct decision policy_decide(const struct policy *policy, const struct host *ho
         if (class != ADDRESS_PUBLIC && class != ADDRESS_PRIVATE)
             return decide_special(&found, class, port);
     }
-    return decide(&found, port);
+    decision = decide(&found, port);
+    if (policy->secrets.count > 0 && port && decision.reason == REASON_NONE &&
+        decision.protocol != PROTOCOL_TCP)
+        decision.inspects |= finds_secret(&found, port);
+    return decision;
 }
 
 static bool is_own(const struct own_addresses *own, const struct address *address)
@@ -235,4 +271,72 @@ bool policy_name_has_tcp(const struct policy *policy, const struct hostname *nam
         if (found.matches.items[i]->has_tcp)
             return true;
     return false;
+}
+
+static bool takes_method(const struct rule *rule, struct cursor method)
+{
+    for (size_t i = 0; i < rule->methods.count; i++)
+        if (cursor_equals(method, rule->methods.items[i]))
+            return true;
+    return rule->methods.count == 0;
+}
+
+static bool takes_path(const struct rule *rule, struct cursor path)
+{
+    for (size_t i = 0; i < rule->paths.count; i++)
+        if (path_matches(rule->paths.items[i], path))
+            return true;
+    return rule->paths.count == 0;
+}
+
+struct decision policy_decide_request(const struct decision *allowed, struct cursor method,
+                                      struct cursor path)
+{
+    struct decision decision = *allowed;
+
+    if (!allowed->has_methods && !allowed->has_paths)
+        return decision;
+    decision.reason = REASON_METHOD;
+    for (const struct index_tie *tie = allowed->ties->ties; tie; tie = tie->next) {
+        /* A rule that lists neither must not lift what the others list. */
+        if (!rule_limits_requests(tie->rule) || !takes_method(tie->rule, method))
+            continue;
+        decision.rule = tie->rule;
+        decision.reason = takes_path(tie->rule, path) ? REASON_NONE : REASON_PATH;
+        if (decision.reason == REASON_NONE)
+            break;
+    }
+    return decision;
+}
+
+bool secret_is_for(const struct secret *secret, const struct host *host, uint16_t port)
+{
+    for (size_t i = 0; !host->is_address && i < secret->host_count; i++) {
+        const struct rule *pattern = &secret->hosts[i];
+
+        if ((pattern->port_count == 0 || pattern->ports[0] == port) &&
+            rule_holds_name(pattern, &host->name))
+            return true;
+    }
+    return false;
+}
+
+bool policy_has_secret(const struct policy *policy, const struct host *host, uint16_t port)
+{
+    struct candidates found;
+
+    if (policy->secrets.count == 0)
+        return false;
+    gather(policy, host, &found);
+    return finds_secret(&found, port);
+}
+
+bool policy_inspects(const struct policy *policy)
+{
+    return index_inspects(policy->index);
+}
+
+const struct rule *policy_next_restricted(const struct policy *policy, uint16_t port, size_t *place)
+{
+    return index_next_restricted(policy->index, port, place);
 }

@@ -81,9 +81,10 @@ bool policy_port_carries_names(const struct policy *policy, uint16_t port);
 bool policy_name_has_tcp(const struct policy *policy, const struct hostname *name);
 
 /*
- * May a connection that `allowed` admits carry this request? `path` has no query, and if `has_paths`
- * it is in normal form. Returns `allowed` with the rule that admits the request; else REASON_PATH if
- * some rule takes the method, and REASON_METHOD if none does. It costs a step for each tied rule.
+ * May a connection that `allowed` admits carry this request? `path` has no query, and if
+ * `has_paths` it is in normal form. Returns `allowed` with the rule that admits the request; else
+ * REASON_PATH if some rule takes the method, and REASON_METHOD if none does. A denial keeps the
+ * other fields. It costs a step for each tied rule.
  */
 struct decision policy_decide_request(const struct decision *allowed, struct cursor method,
                                       struct cursor path);
@@ -99,7 +100,8 @@ bool policy_inspects(const struct policy *policy);
 
 /*
  * The patterns for names that inspection or a budget binds on `port`, each once: from rules, and
- * from secrets. Start `*place` at 0. Returns NULL after the last. With no such patterns in the policy
- * it costs nothing.
+ * from secrets. Start `*place` at 0. Returns NULL after the last. With no such patterns in the
+ * policy it costs nothing. Port 0 stands for any port.
  */
-const struct rule *policy_next_restricted(const struct policy *policy, uint16_t port, size_t *place);
+const struct rule *policy_next_restricted(const struct policy *policy, uint16_t port,
+                                          size_t *place);

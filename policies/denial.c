@@ -1,10 +1,11 @@
 #include "policies/denial.h"
 
 #include "policies/presets.h"
+#include "policies/words.h"
 
 static void append_why(const struct denial *denial, struct buffer *line)
 {
-    const struct rule *rule = denial->decision.rule;
+    const struct rule *rule = denial->decision.rule, *budget = denial->decision.budget;
 
     if (denial->address)
         buffer_printf(line, "it resolves to %s, ", address_format(denial->address).text);
@@ -27,6 +28,19 @@ static void append_why(const struct denial *denial, struct buffer *line)
         break;
     case REASON_WILDCARD_BUDGET:
         buffer_printf(line, "%s has spent its budget of new names for the hour", rule->text);
+        break;
+    case REASON_UPLOAD_BUDGET:
+        buffer_printf(line, "%s has spent its upload budget of %s", budget->text,
+                      size_format(budget->upload).text);
+        break;
+    case REASON_METHOD:
+        buffer_append_string(line, "no rule for this host takes the method");
+        break;
+    case REASON_PATH:
+        buffer_append_string(line, "no rule for this host takes the path with this method");
+        break;
+    case REASON_FOREIGN_CREDENTIAL:
+        buffer_append_string(line, "the request carries a credential that is not the policy's");
         break;
     default:
         buffer_append_string(line, "not in the allowlist");
@@ -64,6 +78,19 @@ static void append_rule_with(const struct denial *denial, const char *setting, s
     buffer_printf(line, "%s} to network.allow", setting);
 }
 
+/* Tied rules add up, so this serves for a preset's rule too, which nobody can edit. */
+static void append_request_rule(const struct denial *denial, struct buffer *line)
+{
+    const struct rule *rule = denial->decision.rule;
+
+    /* A rule for the host itself would take the place of a wildcard's, and not add to it. */
+    if (rule && rule->kind != RULE_EXACT)
+        buffer_printf(line, "add it to the %s of the rule %s",
+                      denial->decision.reason == REASON_METHOD ? "methods" : "paths", rule->text);
+    else
+        append_rule_with(denial, "methods: [METHOD], paths: [PATH]", line);
+}
+
 static void append_remedy(const struct denial *denial, const char *command, struct buffer *line)
 {
     switch (denial->decision.reason) {
@@ -82,6 +109,17 @@ static void append_remedy(const struct denial *denial, const char *command, stru
         break;
     case REASON_PROTOCOL:
         append_rule_with(denial, "protocol: tcp", line);
+        break;
+    case REASON_UPLOAD_BUDGET:
+        buffer_append_string(line, "raise that rule's upload");
+        break;
+    case REASON_METHOD:
+    case REASON_PATH:
+        append_request_rule(denial, line);
+        break;
+    case REASON_FOREIGN_CREDENTIAL:
+        buffer_append_string(
+            line, "send the secret's placeholder, or list this credential under secrets");
         break;
     default:
         break;

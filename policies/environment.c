@@ -20,7 +20,7 @@ static struct cursor name_of(const char *assignment)
     return cursor_make(assignment, strcspn(assignment, "="));
 }
 
-static bool check_name(struct loader *loader, const struct node *node, struct cursor name)
+bool environment_check_name(struct loader *loader, const struct node *node, struct cursor name)
 {
     if (name.length > 0 && name.length <= VARIABLE_NAME_MAX && !byte_is_digit(name.data[0]) &&
         cursor_all(name, is_in_name))
@@ -37,7 +37,7 @@ static bool read_pass(struct loader *loader, UNUSED const struct key *key, const
     if (strchr(node->text, '='))
         return loader_fail(loader, node, "pass takes names alone; give %s its value under set",
                            quote(name_of(node->text)).text);
-    return check_name(loader, node, node_text(node)) &&
+    return environment_check_name(loader, node, node_text(node)) &&
            (strings_add(field, node->text) || error_no_memory(loader->error));
 }
 
@@ -47,7 +47,8 @@ static bool read_flag(struct loader *loader, UNUSED const struct key *key, const
 {
     struct strings *list = strchr(node->text, '=') ? &loader->policy->process.env_set : field;
 
-    return check_name(loader, node, name_of(node->text)) && key_check_utf8(loader, node) &&
+    return environment_check_name(loader, node, name_of(node->text)) &&
+           key_check_utf8(loader, node) &&
            (strings_add(list, node->text) || error_no_memory(loader->error));
 }
 
@@ -81,7 +82,7 @@ static bool read_set(struct loader *loader, UNUSED const struct key *key, const 
         const struct node *name = &node->children[i];
         bool is_new;
 
-        if (!check_name(loader, name, node_text(name)))
+        if (!environment_check_name(loader, name, node_text(name)))
             return false;
         if (!set_add(&seen, node_text(name), &is_new))
             return error_no_memory(loader->error);

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "policies/address_class.h"
+#include "policies/rule.h"
 
 /*
  * Most patterns have one or two ports, whose entries come right after the pattern's own. Those are
@@ -11,10 +12,21 @@ enum {
     NEARBY = 2
 };
 
+/* A pattern for names that a restricted rule or a secret uses, and the first that does. */
+struct restricted {
+    const struct index_entry *match;
+    const struct rule *rule;
+};
+
 struct rule_index {
     struct table table;
     struct index_entry *entries; /* room for as many as the rules can need */
     size_t entry_count;
+    struct index_tie *ties; /* likewise */
+    size_t tie_count;
+    struct restricted *restricted;
+    size_t restricted_count;
+    bool inspects;
     bool has_length[2][PREFIX_SINGLE + 1];       /* the prefix lengths in use, by address_is_v4 */
     uint8_t name_ports[(UINT16_MAX + 1) / NBBY]; /* a bit for each port with tls or http */
 };
@@ -111,12 +123,58 @@ static struct index_entry *need_port(struct rule_index *index, struct index_entr
     return table_insert(&index->table, &entry->link, port_hash(match, port)) ? entry : NULL;
 }
 
-/* A protocol that was asked for wins a tie, and then the one that checks the most. */
-static unsigned tie_rank(const struct rule *rule, uint16_t port)
+/* A rule that inspects decides, then a protocol that was asked for, then the strictest. */
+static uint8_t protocol_rank(const struct rule *rule, uint16_t port)
 {
-    static const unsigned ranks[] = {[PROTOCOL_TCP] = 1, [PROTOCOL_HTTP] = 2, [PROTOCOL_TLS] = 3};
+    static const uint8_t ranks[] = {[PROTOCOL_TCP] = 1, [PROTOCOL_HTTP] = 2, [PROTOCOL_TLS] = 3};
 
-    return rule->has_protocol ? ranks[rule_protocol(rule, port)] : 0;
+    return (rule->inspect ? ARRAY_SIZE(ranks) + 1 : 0) +
+           (rule->has_protocol ? ranks[rule_protocol(rule, port)] : 0);
+}
+
+static void settle_tie(struct index_entry *entry, const struct rule *rule)
+{
+    uint8_t rank = protocol_rank(rule, entry->port);
+    int lead = entry->allow ? rule_is_restricted(rule) - rule_is_restricted(entry->allow) : 1;
+
+    if (lead > 0 || (lead == 0 && rank >= protocol_rank(entry->allow, entry->port)))
+        entry->allow = rule;
+    if (rank >= entry->protocol_rank) {
+        entry->protocol = rule_protocol(rule, entry->port);
+        entry->protocol_rank = rank;
+    }
+}
+
+static void add_tie(struct rule_index *index, struct index_entry *entry, const struct rule *rule)
+{
+    struct index_tie *tie = &index->ties[index->tie_count++];
+
+    if (entry->ties)
+        *tie = *entry->ties;
+    tie->rule = rule;
+    tie->next = entry->ties;
+    tie->inspects |= rule->inspect;
+    tie->has_methods |= rule->methods.count > 0;
+    tie->has_paths |= rule->paths.count > 0;
+    if (rule->has_upload && (!tie->budget || rule->upload <= tie->budget->upload))
+        tie->budget = rule;
+    entry->ties = tie;
+    index->inspects |= rule->inspect;
+}
+
+static bool list_restricted(struct rule_index *index, struct index_entry *match,
+                            const struct rule *rule)
+{
+    struct restricted *slot;
+
+    if (match->is_restricted || !rule_is_for_names(rule))
+        return true;
+    slot = ARRAY_PUSH(index->restricted, index->restricted_count);
+    if (!slot)
+        return false;
+    *slot = (struct restricted){match, rule};
+    match->is_restricted = true;
+    return true;
 }
 
 static bool allow_port(struct rule_index *index, struct index_entry *match, const struct rule *rule,
@@ -130,8 +188,9 @@ static bool allow_port(struct rule_index *index, struct index_entry *match, cons
         entry->next_allowed = match->next_allowed;
         match->next_allowed = entry;
     }
-    if (!entry->allow || tie_rank(rule, port) >= tie_rank(entry->allow, port))
-        entry->allow = rule;
+    settle_tie(entry, rule);
+    if (rule_is_restricted(rule))
+        add_tie(index, entry, rule);
     if (rule->is_private && !entry->is_private) {
         entry->is_private = true;
         entry->next_private = match->next_private;
@@ -153,7 +212,7 @@ static bool add_allow(struct rule_index *index, const struct rule *rule)
     while (match && count > 0)
         if (!allow_port(index, match, rule, ports[--count]))
             return false;
-    return match != NULL;
+    return match && (!rule_is_restricted(rule) || list_restricted(index, match, rule));
 }
 
 static bool add_deny(struct rule_index *index, const struct rule *rule)
@@ -171,6 +230,28 @@ static bool add_deny(struct rule_index *index, const struct rule *rule)
             return false;
         entry->deny = rule;
     }
+    return true;
+}
+
+static bool add_secret_host(struct rule_index *index, const struct rule *host)
+{
+    struct index_entry *match = need_pattern(index, host);
+    struct index_entry *entry =
+        match && host->port_count > 0 ? need_port(index, match, host->ports[0]) : match;
+
+    if (!entry)
+        return false;
+    entry->secret = host;
+    index->inspects = true;
+    return list_restricted(index, match, host);
+}
+
+static bool add_secrets(struct rule_index *index, const struct secrets *secrets)
+{
+    for (size_t i = 0; i < secrets->count; i++)
+        for (size_t j = 0; j < secrets->items[i].host_count; j++)
+            if (!add_secret_host(index, &secrets->items[i].hosts[j]))
+                return false;
     return true;
 }
 
@@ -195,7 +276,17 @@ static size_t most_entries(const struct rule *rules, size_t count)
     return most;
 }
 
-struct rule_index *index_build(const struct network_policy *network)
+static size_t most_ties(const struct network_policy *network)
+{
+    size_t most = 0;
+
+    for (size_t i = 0; i < network->allow_count; i++)
+        if (rule_is_restricted(&network->allow[i]))
+            most += MAX(network->allow[i].port_count, ARRAY_SIZE(web_ports));
+    return most;
+}
+
+struct rule_index *index_build(const struct network_policy *network, const struct secrets *secrets)
 {
     size_t most = most_entries(network->allow, network->allow_count) +
                   most_entries(network->deny, network->deny_count);
@@ -203,8 +294,12 @@ struct rule_index *index_build(const struct network_policy *network)
 
     if (!index)
         return NULL;
+    for (size_t i = 0; i < secrets->count; i++)
+        most += most_entries(secrets->items[i].hosts, secrets->items[i].host_count);
+    index->ties = calloc(MAX(most_ties(network), 1U), sizeof(*index->ties));
     index->entries = calloc(most + NEARBY, sizeof(*index->entries));
-    if (!index->entries || !add_rules(index, network)) {
+    if (!index->entries || !index->ties || !add_rules(index, network) ||
+        !add_secrets(index, secrets)) {
         index_free(index);
         return NULL;
     }
@@ -217,6 +312,8 @@ void index_free(struct rule_index *index)
         return;
     table_free(&index->table, NULL);
     free(index->entries);
+    free(index->ties);
+    free(index->restricted);
     free(index);
 }
 
@@ -273,4 +370,32 @@ const struct index_entry *index_port(const struct rule_index *index,
 bool index_port_carries_names(const struct rule_index *index, uint16_t port)
 {
     return isset(index->name_ports, port);
+}
+
+bool index_inspects(const struct rule_index *index)
+{
+    return index->inspects;
+}
+
+static const struct rule *restriction_on(const struct rule_index *index,
+                                         const struct index_entry *match, uint16_t port)
+{
+    const struct index_entry *entry = find_port(index, match, port);
+
+    if (entry && entry->ties)
+        return entry->allow;
+    return entry && entry->secret ? entry->secret : match->secret;
+}
+
+const struct rule *index_next_restricted(const struct rule_index *index, uint16_t port,
+                                         size_t *place)
+{
+    while (*place < index->restricted_count) {
+        const struct restricted *next = &index->restricted[(*place)++];
+        const struct rule *rule = port ? restriction_on(index, next->match, port) : next->rule;
+
+        if (rule)
+            return rule;
+    }
+    return NULL;
 }

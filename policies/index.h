@@ -9,18 +9,31 @@
 #include "base/table.h"
 #include "policies/policy.h"
 
+/* A restricted rule on one entry. The other fields sum up this link and those after it. */
+struct index_tie {
+    const struct rule *rule;
+    const struct index_tie *next;
+    const struct rule *budget;
+    bool inspects, has_methods, has_paths;
+};
+
 struct index_entry {
     struct table_entry link;
     const struct rule *pattern; /* the first rule with this pattern */
     const struct rule *allow;   /* never on port 0 */
     const struct rule *deny;    /* on port 0, one that denies every port */
+    const struct rule *secret;  /* one of a secret's hosts; on port 0, one for every port */
+    const struct index_tie *ties;
 
     /* From the entry for port 0: chains of the pattern's allowed ports, and of its private ones. */
     struct index_entry *next_allowed;
     struct index_entry *next_private;
 
     uint16_t port;
+    uint8_t protocol; /* an enum protocol, from the allow rule of the highest rank */
+    uint8_t protocol_rank;
     bool is_private;
+    bool is_restricted; /* on port 0: it is listed for index_next_restricted */
     bool has_tcp;       /* on port 0: some rule allows tcp */
     bool has_far_ports; /* on port 0: the table holds some of its ports */
 };
@@ -36,8 +49,8 @@ struct matches {
     size_t count;
 };
 
-/* The index points into `network`, whose rules must not move afterwards. NULL without memory. */
-struct rule_index *index_build(const struct network_policy *network);
+/* The index points into both, whose rules must not move afterwards. NULL without memory. */
+struct rule_index *index_build(const struct network_policy *network, const struct secrets *secrets);
 void index_free(struct rule_index *index);
 
 /* Each of these adds to `matches`. */
@@ -53,7 +66,14 @@ const struct index_entry *index_port(const struct rule_index *index,
 
 bool index_port_carries_names(const struct rule_index *index, uint16_t port);
 
+/* As policy_inspects and policy_next_restricted. */
+bool index_inspects(const struct rule_index *index);
+const struct rule *index_next_restricted(const struct rule_index *index, uint16_t port,
+                                         size_t *place);
+
 static inline enum protocol rule_protocol(const struct rule *rule, uint16_t port)
 {
-    return rule->has_protocol ? rule->protocol : protocol_default(port);
+    enum protocol protocol = rule->has_protocol ? rule->protocol : protocol_default(port);
+
+    return rule->inspect && protocol == PROTOCOL_TCP ? PROTOCOL_TLS : protocol;
 }

@@ -6,6 +6,7 @@
 #define TEXT           "\"type\":\"string\""
 #define TEXT_OR_NUMBER "\"type\":[\"string\",\"number\"]"
 #define PORT           "\"type\":\"integer\",\"minimum\":1,\"maximum\":65535"
+#define TEXTS          "\"type\":\"array\",\"minItems\":1,\"items\":{" TEXT "}"
 #define BOOLEAN        "\"type\":\"boolean\""
 
 /* What a scalar, a map, or one item of a list may be. A type that is not here takes text. */
@@ -29,6 +30,12 @@ static const struct {
     {&type_node, "ports", "\"type\":\"array\",\"minItems\":1,\"items\":{" PORT "}"},
     {&type_node, "protocol", "\"enum\":[\"tls\",\"http\",\"tcp\"]"},
     {&type_node, "private", BOOLEAN},
+    {&type_node, "upload", TEXT_OR_NUMBER},
+    {&type_node, "methods", TEXTS},
+    {&type_node, "paths", TEXTS},
+    {&type_node, "inspect", BOOLEAN},
+    {&type_node, "hosts", TEXTS},
+    {&type_ca_file, NULL, "\"type\":[\"string\",\"array\"],\"items\":{" TEXT "}"},
 };
 
 static void add_key(struct buffer *out, const struct key *key);
@@ -60,6 +67,12 @@ static void add_rule(struct buffer *out, const struct key *list)
     add_properties(out, list);
 }
 
+static void add_secret(struct buffer *out, const struct key *list)
+{
+    add_members(out, "\"type\":\"object\",\"required\":[\"env\",\"hosts\"]");
+    add_properties(out, list);
+}
+
 static void add_preset_or_file(struct buffer *out)
 {
     json_open_array(out, "anyOf");
@@ -87,7 +100,9 @@ static const char *members_of_value(const struct key *key)
 
 static void add_value(struct buffer *out, const struct key *key)
 {
-    if (key->members)
+    if (key->type == &type_secrets)
+        add_secret(out, key);
+    else if (key->members)
         add_rule(out, key);
     else if (key->type == &type_use)
         add_preset_or_file(out);

@@ -29,6 +29,9 @@ static bool find_home(const struct key *section, struct cursor name, struct show
     for (const struct key *key = section->members; key->name; key++) {
         struct shown rest = {""};
 
+        /* A secret's keys are such common words that they would hide better advice. */
+        if (key->type == &type_secrets)
+            continue;
         if (key->members && (key_find(key, name) || find_home(key, name, &rest))) {
             snprintf(path->text, sizeof(path->text), "%s%s%s%s", key->name, rest.text[0] ? "." : "",
                      rest.text, key_is_section(key) ? "" : ", in a rule");
@@ -64,7 +67,7 @@ static bool fail_unknown(struct loader *loader, const struct key *section, const
     if (key_find(&policy_root, name))
         return loader_fail(loader, node, "%s does not belong here; move it to the top level",
                            quote(name).text);
-    if (find_home(&policy_root, name, &home))
+    if (section->type != &type_secrets && find_home(&policy_root, name, &home))
         return loader_fail(loader, node, "%s does not belong here; move it under %s",
                            quote(name).text, home.text);
     if (cursor_take_until(&rest, '.', &first) && key_find(section, first))

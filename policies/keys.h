@@ -50,13 +50,20 @@ extern const struct key policy_root;
 /* The members of a rule that is written as a map, or NULL where they are left out. */
 struct rule_nodes {
     const struct node *host, *ports, *protocol, *is_private;
+    const struct node *inspect, *methods, *paths, *upload;
+};
+
+/* The same for a secret. */
+struct secret_nodes {
+    const struct node *env, *file, *hosts, *header;
 };
 
 /* values.c */
 extern const struct key_type type_version, type_mode, type_use, type_allow_file, type_node;
-extern const struct key_type type_number, type_size;             /* uint64_t */
-extern const struct key_type type_paths;                         /* struct strings */
-extern const struct key_type type_resolvers, type_public_ranges; /* struct network_policy */
+extern const struct key_type type_number, type_size; /* uint64_t */
+extern const struct key_type type_paths;             /* struct strings */
+extern const struct key_type type_resolvers, type_public_ranges,
+    type_ca_file; /* struct network_policy */
 
 /* The finish, write and release of a struct strings that is a set. */
 bool strings_finish(void *field);
@@ -70,9 +77,23 @@ extern const struct key_type type_duration, type_cpus; /* uint64_t, in thousandt
 /* environment.c; each field is a struct strings */
 extern const struct key_type type_env_pass, type_env_set;
 
+/* Fails unless `name`, a part of `node`, can name a variable. */
+bool environment_check_name(struct loader *loader, const struct node *node, struct cursor name);
+
 /* rule_lists.c; each field is the struct network_policy */
 extern const struct key_type type_allow, type_deny;
 bool rules_allow_line(struct loader *loader, struct cursor text, struct position position);
+
+/* restrictions.c; `list` is network.allow, and `rule` has its other settings already */
+bool restrictions_read(struct loader *loader, const struct key *list,
+                       const struct rule_nodes *nodes, struct rule *rule);
+void restrictions_write(const struct rule *rule, struct buffer *out);
+
+/* secrets.c */
+extern const struct key_type type_secrets; /* struct secrets */
+
+/* Fails if process.env.set gives a value to a secret's variable. */
+bool secrets_check_environment(const struct policy *policy, struct error *error);
 
 /* keys.c */
 

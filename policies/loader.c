@@ -19,6 +19,7 @@ enum file_role {
     FILE_LAYER,
     FILE_USED,
     FILE_OF_RULES,
+    FILE_OF_ROOTS,
 };
 
 struct file {
@@ -152,10 +153,49 @@ static char *path_beside(const char *from, const char *path)
     return folder ? folder_join(folder, path) : NULL;
 }
 
+static char *make_absolute(const char *path, struct error *error)
+{
+    AUTO_FREE char *here = NULL, *anchor = NULL;
+    char *absolute;
+
+    if (path[0] != '/' && !(here = getcwd(NULL, 0))) {
+        error_errno(error, "cannot find the working directory");
+        return NULL;
+    }
+    anchor = folder_join(here ? here : "/", ".");
+    absolute = anchor ? path_beside(anchor, path) : NULL;
+    if (!absolute)
+        error_no_memory(error);
+    return absolute;
+}
+
+char *loader_locate(struct loader *loader, const struct node *node)
+{
+    bool is_at_home = node->text[0] == '~';
+    AUTO_FREE char *home = is_at_home && node->text[1] == '/' ? folder_home() : NULL;
+    AUTO_FREE char *path = NULL, *absolute = NULL;
+
+    if (is_at_home && !home) {
+        loader_fail(loader, node, "%s names no file in a known home folder; write the full path",
+                    quote(node_text(node)).text);
+        return NULL;
+    }
+    path = home ? folder_join(home, node->text + strlen("~/"))
+                : path_beside(loader->origin->name, node->text);
+    if (!path) {
+        error_no_memory(loader->error);
+        return NULL;
+    }
+    absolute = make_absolute(path, loader->error);
+    if (!absolute ||
+        !key_check_utf8(loader, &(struct node){NODE_SCALAR, node->position, .text = absolute}))
+        return NULL;
+    return STEAL(absolute);
+}
+
 /* A pipe is not an input: nothing can change what it gave, and it cannot be read again. */
 static bool record_input(struct loader *loader, struct file *file)
 {
-    AUTO_FREE char *here = NULL, *anchor = NULL;
     const char *path;
     bool is_new;
 
@@ -163,11 +203,10 @@ static bool record_input(struct loader *loader, struct file *file)
         loader->policy->has_pipe |= S_ISFIFO(file->status.st_mode);
         return true;
     }
-    if (file->path[0] != '/' && !(here = getcwd(NULL, 0)))
-        return error_errno(loader->error, "cannot find the working directory");
-    anchor = folder_join(here ? here : "/", ".");
-    path = file->absolute = anchor ? path_beside(anchor, file->path) : NULL;
-    if (!path || !set_add(&loader->inputs_seen, cursor_from_string(path), &is_new) ||
+    path = file->absolute = make_absolute(file->path, loader->error);
+    if (!path)
+        return false;
+    if (!set_add(&loader->inputs_seen, cursor_from_string(path), &is_new) ||
         (is_new && !strings_add(&loader->policy->inputs, path)))
         return error_no_memory(loader->error);
     return true;
@@ -178,7 +217,9 @@ static bool record_visit(struct loader *loader, const struct file *file, bool *i
 {
     struct file_id key[2] = {file_id(&file->status)};
 
-    if (file->role != FILE_OF_RULES) {
+    if (file->role == FILE_OF_RULES || file->role == FILE_OF_ROOTS) {
+        key[1].inode = file->role;
+    } else {
         AUTO_FREE char *folder = path_beside(file->path, ".");
         struct stat status;
 
@@ -217,12 +258,31 @@ static bool read_as(struct loader *loader, struct origin origin, const char *nam
     return is_read;
 }
 
+static bool holds(struct cursor bytes, const char *text)
+{
+    return bytes.length > 0 && memmem(bytes.data, bytes.length, text, strlen(text));
+}
+
+/* RFC 7468 §5.1. */
+static bool read_roots(struct loader *loader, const struct file *file, struct cursor bytes)
+{
+    if (!holds(bytes, "-----BEGIN CERTIFICATE-----") ||
+        !holds(bytes, "-----END CERTIFICATE-----") || cursor_contains(bytes, 0))
+        return loader_fail(loader, file->named_by,
+                           "%s holds no PEM certificate; `openssl x509 -in FILE` prints one as PEM",
+                           quote(node_text(file->named_by)).text);
+    return strings_add_text(&loader->policy->network.roots, bytes) ||
+           error_no_memory(loader->error);
+}
+
 static bool read_content(struct loader *loader, const struct file *file, struct cursor bytes)
 {
     const char *top = loader->origin && loader->origin->top ? loader->origin->top : file->absolute;
 
     if (top && !record_reading(loader->policy, file->absolute ?: file->path, top, bytes))
         return error_no_memory(loader->error);
+    if (file->role == FILE_OF_ROOTS)
+        return read_roots(loader, file, bytes);
     return read_as(loader, (struct origin){.id = file_id(&file->status), .top = top}, file->path,
                    file->role == FILE_OF_RULES ? read_rule_lines : loader_read_document, bytes);
 }
@@ -278,6 +338,18 @@ bool loader_use_file(struct loader *loader, const struct node *node)
 bool loader_read_allow_file(struct loader *loader, const struct node *node)
 {
     return read_named_file(loader, node, FILE_OF_RULES);
+}
+
+bool loader_read_ca_file(struct loader *loader, const struct node *node)
+{
+    AUTO_FREE char *path = loader_locate(loader, node);
+
+    if (!path)
+        return false;
+    if (!strings_add(&loader->policy->network.ca_files, path))
+        return error_no_memory(loader->error);
+    return !loader->may_open_files ||
+           read_file(loader, &(struct file){.role = FILE_OF_ROOTS, .path = path, .named_by = node});
 }
 
 bool loader_use_preset(struct loader *loader, const struct preset *preset)

@@ -57,3 +57,12 @@ bool loader_read_layer(struct loader *loader, const char *path);
 bool loader_use_file(struct loader *loader, const struct node *node);
 bool loader_read_allow_file(struct loader *loader, const struct node *node);
 bool loader_use_preset(struct loader *loader, const struct preset *preset);
+
+/* Adds the file to network.ca_files and, if files may be opened, its content to network.roots. */
+bool loader_read_ca_file(struct loader *loader, const struct node *node);
+
+/*
+ * The absolute form of the path in the scalar `node`, which starts at "~" or at the current origin.
+ * The file is not touched. The result is malloc'd, or NULL with the error set.
+ */
+char *loader_locate(struct loader *loader, const struct node *node);

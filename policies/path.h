@@ -3,10 +3,15 @@
 
 #include "base/buffer.h"
 
+enum {
+    PATH_PATTERN_MAX = 1024
+};
+
 /*
  * Appends the normal form of `path`, which has no query (RFC 3986 §6.2.2): unreserved characters
  * decoded, other escapes in upper case, dot segments resolved and repeated slashes merged. False if
- * even that form could mean different things to different servers.
+ * even that form could mean different things to different servers, or if `normal` fails. Bytes past
+ * ASCII are encoded.
  */
 bool path_normalise(struct cursor path, struct buffer *normal);
 

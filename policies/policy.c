@@ -119,7 +119,7 @@ static bool start_loading(struct loader *loader)
 static struct policy *finish_loading(struct loader *loader)
 {
     if (visit_fields(&policy_root, loader->policy, finish_field))
-        loader->policy->index = index_build(&loader->policy->network);
+        loader->policy->index = index_build(&loader->policy->network, &loader->policy->secrets);
     if (loader->policy->index)
         return STEAL(loader->policy);
     error_no_memory(loader->error);
@@ -143,7 +143,9 @@ struct policy *policy_load(const struct strings *files, const struct policy_flag
     for (size_t i = 0; files && i < files->count; i++)
         if (!loader_read_layer(&loader, files->items[i]))
             return NULL;
-    return read_flags(&loader, flags, flag_count) ? finish_loading(&loader) : NULL;
+    if (!read_flags(&loader, flags, flag_count) || !secrets_check_environment(loader.policy, error))
+        return NULL;
+    return finish_loading(&loader);
 }
 
 struct policy *policy_parse(struct cursor text, struct error *error)

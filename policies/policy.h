@@ -37,7 +37,7 @@ struct rule {
     bool is_private;
 
     /* A rule with any of these is "restricted", as is one with a budget. */
-    bool inspect;
+    bool inspect;           /* methods and paths imply it */
     struct strings methods; /* in upper case; none means any */
     struct strings paths;   /* patterns, in normal form; none means any */
 
@@ -60,7 +60,7 @@ struct network_policy {
     uint64_t budget_names; /* for each wildcard rule, an hour */
     uint64_t budget_bytes;
     struct strings ca_files; /* absolute */
-    struct strings roots;    /* their contents, as PEM; policy_parse leaves this empty */
+    struct strings roots; /* their contents, as PEM, in no order; policy_parse leaves this empty */
 };
 
 /* Its value is no part of a policy. */
@@ -72,7 +72,7 @@ struct secret {
     struct rule *hosts; /* patterns for names; one with no ports is for every port */
     size_t host_count;
     const char *source;
-    unsigned line;
+    unsigned line, column;
 };
 
 struct secrets {

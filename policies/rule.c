@@ -43,6 +43,22 @@ bool rule_is_private_by_default(const struct rule *rule)
            cursor_skip_suffix(&name, ".local") || cursor_skip_suffix(&name, ".home.arpa");
 }
 
+bool rule_holds_name(const struct rule *rule, const struct hostname *name)
+{
+    struct cursor parent = hostname_view(name), label;
+
+    switch (rule->kind) {
+    case RULE_EXACT:
+        return strcmp(name->text, rule->name) == 0;
+    case RULE_ONE_LABEL:
+        return cursor_take_until(&parent, '.', &label) && cursor_equals(parent, rule->name);
+    case RULE_ANY_LABELS:
+        return hostname_is_under(name, rule->name);
+    default:
+        return rule->kind == RULE_ANY_HOST;
+    }
+}
+
 bool rule_add_port(struct rule *rule, uint16_t port, struct error *error)
 {
     uint16_t *slot = ARRAY_PUSH(rule->ports, rule->port_count);
@@ -275,7 +291,7 @@ bool rule_parse(struct cursor text, enum rule_list list, struct rule *rule, stru
     return true;
 }
 
-static int compare_numbers(size_t a, size_t b)
+static int compare_numbers(uint64_t a, uint64_t b)
 {
     return (a > b) - (a < b);
 }
@@ -342,12 +358,32 @@ void rule_free(struct rule *rule)
     free(rule->text);
     free(rule->name);
     free(rule->ports);
+    strings_free(&rule->methods);
+    strings_free(&rule->paths);
     *rule = (struct rule){0};
 }
 
 static size_t settings(const struct rule *rule)
 {
     return (rule->has_protocol ? 1U + rule->protocol : 0) * 2 + rule->is_private;
+}
+
+static int compare_lists(const struct strings *a, const struct strings *b)
+{
+    int order = compare_numbers(a->count, b->count);
+
+    for (size_t i = 0; order == 0 && i < a->count; i++)
+        order = strcmp(a->items[i], b->items[i]);
+    return order;
+}
+
+static int compare_restrictions(const struct rule *a, const struct rule *b)
+{
+    return compare_numbers(a->inspect, b->inspect)
+               ?: compare_lists(&a->methods, &b->methods)
+               ?: compare_lists(&a->paths, &b->paths)
+               ?: compare_numbers(a->has_upload, b->has_upload)
+               ?: compare_numbers(a->upload, b->upload);
 }
 
 int rule_compare(const struct rule *a, const struct rule *b)
@@ -358,5 +394,5 @@ int rule_compare(const struct rule *a, const struct rule *b)
         order = compare_numbers(a->port_count, b->port_count);
     for (size_t i = 0; order == 0 && i < a->port_count; i++)
         order = compare_numbers(a->ports[i], b->ports[i]);
-    return order ? order : compare_numbers(settings(a), settings(b));
+    return order ?: compare_numbers(settings(a), settings(b)) ?: compare_restrictions(a, b);
 }

@@ -28,6 +28,19 @@ bool rule_is_for_names(const struct rule *rule);
 
 bool rule_is_private_by_default(const struct rule *rule);
 
+static inline bool rule_limits_requests(const struct rule *rule)
+{
+    return rule->methods.count > 0 || rule->paths.count > 0;
+}
+
+static inline bool rule_is_restricted(const struct rule *rule)
+{
+    return rule->inspect || rule->has_upload;
+}
+
+/* Whether the pattern of `rule`, ports aside, holds `name`. */
+bool rule_holds_name(const struct rule *rule, const struct hostname *name);
+
 /* An order in which rules are equal if they say the same, wherever they came from. */
 int rule_compare(const struct rule *a, const struct rule *b);
 

@@ -147,6 +147,7 @@ static bool read_map(struct loader *loader, const struct key *key, enum rule_lis
     return (!nodes.ports || read_ports(loader, key, nodes.ports, &rule)) &&
            (!nodes.protocol || read_protocol(loader, key, nodes.protocol, &rule)) &&
            (!nodes.is_private || read_private(loader, key, nodes.is_private, &rule)) &&
+           (list == RULE_DENIES || restrictions_read(loader, key, &nodes, &rule)) &&
            add_rule(loader, list, &rule, node->position);
 }
 
@@ -191,7 +192,7 @@ static void write_rule(const struct rule *rule, enum rule_list list, struct buff
     bool has_protocol = rule->has_protocol && rule_is_for_names(rule);
     bool has_private = list == RULE_ALLOWS && rule->is_private != rule_is_private_by_default(rule);
 
-    if (rule->port_count <= 1 && !has_protocol && !has_private) {
+    if (rule->port_count <= 1 && !has_protocol && !has_private && !rule_is_restricted(rule)) {
         format_item(out, rule->text);
         return;
     }
@@ -206,6 +207,7 @@ static void write_rule(const struct rule *rule, enum rule_list list, struct buff
         buffer_printf(out, ", protocol: %s", protocol_name(rule->protocol));
     if (has_private)
         buffer_printf(out, ", private: %s", rule->is_private ? "true" : "false");
+    restrictions_write(rule, out);
     buffer_append_string(out, "}\n");
 }
 

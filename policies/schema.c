@@ -1,18 +1,19 @@
 /* Every key of version 1. docs/policy.md describes them. */
 #include "policies/keys.h"
 
-#define AT(field)      .offset = offsetof(struct policy, field)
-#define AT_RULE(field) .offset = offsetof(struct rule_nodes, field)
+#define AT(field)        .offset = offsetof(struct policy, field)
+#define AT_RULE(field)   .offset = offsetof(struct rule_nodes, field)
+#define AT_SECRET(field) .offset = offsetof(struct secret_nodes, field)
 
 static const struct key allow_rule[] = {
     {"host", &type_node, AT_RULE(host), .example = "example.com"},
     {"ports", &type_node, AT_RULE(ports), .example = "443"},
     {"protocol", &type_node, AT_RULE(protocol), .example = "tls"},
     {"private", &type_node, AT_RULE(is_private), .example = "true"},
-    {.name = "upload"},
-    {.name = "methods"},
-    {.name = "paths"},
-    {.name = "inspect"},
+    {"upload", &type_node, AT_RULE(upload), .example = "10MiB", .most = INT64_MAX},
+    {"methods", &type_node, AT_RULE(methods), .example = "GET"},
+    {"paths", &type_node, AT_RULE(paths), .example = "\"/repos/acme/**\""},
+    {"inspect", &type_node, AT_RULE(inspect), .example = "true"},
     {0},
 };
 
@@ -39,8 +40,16 @@ static const struct key network[] = {
      .flag_replaces = true},
     {.name = "parent"},
     {"treat_as_public", &type_public_ranges, AT(network), .example = "198.18.0.0/15"},
-    {.name = "ca_file"},
+    {"ca_file", &type_ca_file, AT(network), .example = "corp-ca.pem"},
     {"wildcard_budget", .members = wildcard_budget},
+    {0},
+};
+
+static const struct key secret[] = {
+    {"env", &type_node, AT_SECRET(env), .example = "API_KEY"},
+    {"file", &type_node, AT_SECRET(file), .example = "~/.keys/example"},
+    {"hosts", &type_node, AT_SECRET(hosts), .example = "api.example.com"},
+    {"header", &type_node, AT_SECRET(header), .example = "x-api-key"},
     {0},
 };
 
@@ -95,7 +104,8 @@ static const struct key top[] = {
     {"use", &type_use, .example = "./team.yaml", .flag = "--use", .is_early = true},
     {"mode", &type_mode, AT(mode), .example = "enforce", .flag = "--mode"},
     {"network", .members = network},
-    {.name = "secrets"},
+    {"secrets", &type_secrets, AT(secrets), secret,
+     .example = "{env: API_KEY, hosts: [api.example.com]}"},
     {"filesystem", .members = filesystem},
     {"process", .members = process},
     {"limits", .members = limits},

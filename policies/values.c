@@ -102,6 +102,49 @@ static bool read_allow_file(struct loader *loader, const struct key *key, const 
 
 const struct key_type type_allow_file = {NODE_LIST, .read = read_allow_file};
 
+static bool read_ca_file(struct loader *loader, const struct key *key, const struct node *node)
+{
+    return key_expect(loader, key, node, NODE_SCALAR) && check_path(loader, key, node) &&
+           loader_read_ca_file(loader, node);
+}
+
+/* Each layer names one, so the effective policy needs a list. */
+static bool read_ca_files(struct loader *loader, const struct key *key, const struct node *node,
+                          UNUSED void *field)
+{
+    if (node->kind != NODE_LIST)
+        return read_ca_file(loader, key, node);
+    for (size_t i = 0; i < node->count; i++)
+        if (!read_ca_file(loader, key, &node->children[i]))
+            return false;
+    return true;
+}
+
+static bool finish_ca_files(void *field)
+{
+    struct network_policy *network = field;
+
+    return strings_finish(&network->ca_files) && strings_finish(&network->roots);
+}
+
+static void write_ca_files(const struct key *key, const void *field, struct buffer *out)
+{
+    const struct network_policy *network = field;
+
+    strings_write(key, &network->ca_files, out);
+}
+
+static void release_ca_files(void *field)
+{
+    struct network_policy *network = field;
+
+    strings_free(&network->ca_files);
+    strings_free(&network->roots);
+}
+
+const struct key_type type_ca_file = {NODE_NULL, .read = read_ca_files, .finish = finish_ca_files,
+                                      .write = write_ca_files, .release = release_ca_files};
+
 static bool keep_node(UNUSED struct loader *loader, UNUSED const struct key *key,
                       const struct node *node, void *field)
 {

@@ -1,5 +1,7 @@
 #include "policies/words.h"
 
+#include <inttypes.h>
+
 #include <stdio.h>
 
 #include "base/buffer.h"
@@ -143,6 +145,19 @@ bool duration_parse(struct cursor text, uint64_t *milliseconds)
         if (!take_quantity(&text, units, maximum - *milliseconds, &part))
             return false;
     return true;
+}
+
+struct shown size_format(uint64_t bytes)
+{
+    static const char *const names[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};
+    struct shown shown;
+    size_t unit = 0;
+
+    for (; bytes > 0 && bytes % 1024 == 0 && unit + 1 < ARRAY_SIZE(names); unit++)
+        bytes /= 1024;
+    snprintf(shown.text, sizeof(shown.text), "%" PRIu64 " %s", bytes,
+             bytes == 1 && unit == 0 ? "byte" : names[unit]);
+    return shown;
 }
 
 bool boolean_parse(struct cursor text, bool *value)

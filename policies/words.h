@@ -28,5 +28,8 @@ bool duration_parse(struct cursor text, uint64_t *milliseconds);
 /* "4096", "1.5k", "4KB" or "4 KiB", up to T. Every unit is a power of 1024. */
 bool size_parse(struct cursor text, uint64_t maximum, uint64_t *bytes);
 
+/* In the largest unit that is exact: "10 MiB", "1500 bytes". */
+struct shown size_format(uint64_t bytes);
+
 /* YAML 1.1's words: true, yes and on, or false, no and off. */
 bool boolean_parse(struct cursor text, bool *value);
