@@ -10,6 +10,7 @@ TEST_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspyth
     iproute2 nftables procps openssl ca-certificates unbound dnsmasq-base nginx fcgiwrap
     openssh-server openssh-client git curl bind9-dnsutils default-jdk-headless musl-tools
     chromium bubblewrap gdb strace vim python3-venv systemd
+    nghttp2-client nghttp2-server python3-h2 python3-grpcio python3-websockets
     python3-yaml qemu-system-x86 busybox-static cpio"
 
 DEVCONTAINER_CLI=@devcontainers/cli@0.87.0
