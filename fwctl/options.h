@@ -24,6 +24,7 @@ enum option_group {
     OPTIONS_KEY = 1 << 14,
     OPTIONS_REPORT = 1 << 15,
     OPTIONS_PRUNE = 1 << 16,
+    OPTIONS_AUTHORITY = 1 << 17,
 };
 
 /* For options_parse: any number of operands, among which options may stand. */
@@ -44,6 +45,9 @@ struct options {
     const char *listen;
     const char *user;
     uint64_t gate_uid;
+    const char *ca_cert;
+    const char *ca_key;
+    const char *ca_export;
     bool foreground;
     bool watch;
     bool closed;

@@ -15,6 +15,7 @@ struct placement {
     const char *resolv_conf;
     uid_t gate_uid; /* or GATE_SAME_UID */
     bool is_detached;
+    bool has_command; /* whose environment fwctl made */
     struct resolver_setup resolver;
 
     bool has_hazards; /* else the sandbox's own namespaces rule them out */

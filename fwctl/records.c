@@ -34,6 +34,7 @@ bool records_build_start(const struct supervisor *supervisor, struct cursor memb
     json_add_string(record, "policy_hash", supervisor->policy_hash.text);
     json_add_string(record, "mode", mode_name(supervisor->policy->mode));
     json_add_string(record, "key_id", supervisor->key.id);
+    vault_describe(&supervisor->vault, supervisor->policy, record);
     json_open_object(record, "boundaries");
     if (!fence_describe(&supervisor->fence, record, error))
         return false;

@@ -125,15 +125,12 @@ static bool has_localhost_rules(const struct policy *policy)
     return false;
 }
 
-/* All that can fail. Of a policy, only its localhost rules show in the kernel's. */
-static bool prepare(struct supervisor *supervisor, struct reload *reload, struct error *error)
+/* Of a policy, only its localhost rules show in the kernel's. */
+static bool prepare_change(struct supervisor *supervisor, struct reload *reload,
+                           struct error *error)
 {
     struct error ignored;
 
-    if (!reload_check_writers(&supervisor->placement, supervisor->policy, reload->policy,
-                              reload->edit, error) ||
-        !check_removals(&supervisor->placement, reload->policy, supervisor->policy, error))
-        return false;
     json_add_string(&reload->members, "policy_hash",
                     digest_bytes(buffer_view(&reload->new_text)).text);
     if (!add_changes(&reload->members, "added", &reload->new_text, &reload->old_text) ||
@@ -148,6 +145,30 @@ static bool prepare(struct supervisor *supervisor, struct reload *reload, struct
     fence_describe(&supervisor->fence, &reload->members, &ignored);
     json_close_object(&reload->members);
     return true;
+}
+
+static bool are_same_strings(const struct strings *a, const struct strings *b)
+{
+    for (size_t i = 0; a->count == b->count && i < a->count; i++)
+        if (strcmp(a->items[i], b->items[i]) != 0)
+            return false;
+    return a->count == b->count;
+}
+
+/* All that can fail. The text names a ca_file, and so stays the same when its content changes. */
+static bool prepare(struct supervisor *supervisor, struct reload *reload, bool is_same,
+                    struct error *error)
+{
+    const struct policy *policy = supervisor->policy, *old = reload->policy;
+
+    if (reload->old_text.failed || reload->new_text.failed)
+        return error_no_memory(error);
+    if ((!is_same || !are_same_strings(&policy->network.roots, &old->network.roots)) &&
+        (!reload_check_writers(&supervisor->placement, policy, old, reload->edit, error) ||
+         !check_removals(&supervisor->placement, old, policy, error)))
+        return false;
+    return vault_draft(&supervisor->vault, policy, error) &&
+           (is_same || prepare_change(supervisor, reload, error));
 }
 
 /* A gate that does not take the policy is replaced by one that starts with it. */
@@ -177,22 +198,29 @@ static enum control_reply apply(struct supervisor *supervisor, struct reload *re
     policy_swap_gate_keys(supervisor->policy, reload->policy);
     policy_format(supervisor->policy, &reload->new_text);
     is_same = strcmp(buffer_string(&reload->old_text), buffer_string(&reload->new_text)) == 0;
-    if ((reload->old_text.failed || reload->new_text.failed)
-            ? !error_no_memory(error)
-            : !is_same && !prepare(supervisor, reload, error)) {
+    if (!prepare(supervisor, reload, is_same, error)) {
+        vault_discard(&supervisor->vault);
         policy_swap_gate_keys(supervisor->policy, reload->policy);
         return CONTROL_FAILED;
     }
+    vault_commit(&supervisor->vault);
+    supervisor_send_keys(supervisor);
     if (!is_same) {
         supervisor->policy_hash = digest_bytes(buffer_view(&reload->new_text));
         tell_gate(supervisor, reload);
+    } else if (vault_is_used(&supervisor->vault)) {
+        gate_process_ping(&supervisor->gate); /* the keys are in use once it answers */
     }
     buffer_printf(outcome,
                   is_same ? "the network policy of %s is unchanged" : "reloaded the policy of %s",
                   supervisor->id);
+    if (is_same && supervisor->policy->secrets.count > 0)
+        buffer_append_string(outcome, "; its secrets were read again");
     if (has_more)
         buffer_append_string(outcome, "; keys other than network and limits.connections apply only "
                                       "when a command starts");
+    vault_advise(&supervisor->vault, supervisor->policy, supervisor->placement.has_command,
+                 outcome);
     return CONTROL_DONE;
 }
 

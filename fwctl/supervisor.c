@@ -166,6 +166,16 @@ bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error)
                               (struct gate_listener){on_denials, on_gate_death, supervisor}, error);
 }
 
+void supervisor_send_keys(struct supervisor *supervisor)
+{
+    AUTO_CLOSE int file = -1;
+
+    if (!vault_is_used(&supervisor->vault))
+        return;
+    file = vault_make_keyring(&supervisor->vault, supervisor->policy);
+    gate_process_send(&supervisor->gate, GATE_KEYS, cursor_make(NULL, 0), &file, 1);
+}
+
 /* The gate writes `event` first, and serves only if it could. */
 static bool put_gate_to_work(struct supervisor *supervisor, const char *event,
                              const struct buffer *members, struct error *error)
@@ -179,6 +189,7 @@ static bool put_gate_to_work(struct supervisor *supervisor, const char *event,
                       descriptors->fds, descriptors->count);
     for (size_t i = 0; i < HOST_FACT_COUNT; i++)
         send_fact(supervisor, &supervisor->host.facts[i]);
+    supervisor_send_keys(supervisor);
     gate_process_send_file(gate, GATE_RECORD, event, buffer_view(members));
     gate_process_send(gate, GATE_SERVE, cursor_from_string(supervisor->log.path ?: "-"), NULL, 0);
     return gate_process_await(gate, GATE_DONE, error);
@@ -207,6 +218,13 @@ static void on_restart(UNUSED evutil_socket_t fd, UNUSED short events, void *con
     schedule_restart(supervisor);
 }
 
+bool supervisor_begin(struct supervisor *supervisor, const struct policy *policy,
+                      struct error *error)
+{
+    return make_id(supervisor->id, error) &&
+           vault_open(&supervisor->vault, policy, supervisor->options, supervisor->id, error);
+}
+
 bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struct error *error)
 {
     void *shared = mmap(NULL, sizeof(struct ledger), PROT_READ | PROT_WRITE,
@@ -229,9 +247,9 @@ bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struc
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     return supervisor_check_name(supervisor->options->name, error) &&
-           make_id(supervisor->id, error) && hash_policy(supervisor, error) &&
-           word_remedy(supervisor, error) && sealing_open(supervisor, error) &&
-           open_log(supervisor, error) &&
+           (supervisor->id[0] || supervisor_begin(supervisor, policy, error)) &&
+           hash_policy(supervisor, error) && word_remedy(supervisor, error) &&
+           sealing_open(supervisor, error) && open_log(supervisor, error) &&
            host_watch_start(&supervisor->host, supervisor->base, supervisor->placement.resolv_conf,
                             send_fact, supervisor, error);
 }
@@ -317,6 +335,7 @@ void supervisor_free(struct supervisor *supervisor)
         event_base_free(supervisor->base);
     if (supervisor->ledger)
         munmap(supervisor->ledger, sizeof(*supervisor->ledger));
+    vault_free(&supervisor->vault);
     policy_free(supervisor->policy);
     free(supervisor->key_folder);
     free(supervisor->editable_policy);

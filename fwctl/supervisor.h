@@ -18,6 +18,7 @@
 #include "fwctl/net/fence.h"
 #include "fwctl/options.h"
 #include "fwctl/placement.h"
+#include "fwctl/vault.h"
 
 enum {
     SANDBOX_ID_LENGTH = 6
@@ -30,6 +31,7 @@ struct supervisor {
     struct event_base *base;
     struct policy *policy;
     struct digest policy_hash;
+    struct vault vault;
     struct audit_file log;
     struct ledger *ledger;
     struct fence fence;
@@ -66,6 +68,10 @@ struct supervisor {
 /* `name` may be NULL. */
 bool supervisor_check_name(const char *name, struct error *error);
 
+/* Picks the id and opens the vault. supervisor_open does it, unless the command must fork first. */
+bool supervisor_begin(struct supervisor *supervisor, const struct policy *policy,
+                      struct error *error);
+
 /* Takes `policy`. `options` and `placement` must be set, and the rest zeroed. */
 bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struct error *error);
 
@@ -78,6 +84,9 @@ bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
 
 /* Writes a record: through the gate if it runs, since the log has one writer at a time. */
 void supervisor_record(struct supervisor *supervisor, const char *event, struct cursor members);
+
+/* Sends GATE_KEYS, if there are any. */
+void supervisor_send_keys(struct supervisor *supervisor);
 
 /* Collects a gate that died, or that failed an order, and starts another soon. */
 void supervisor_replace_gate(struct supervisor *supervisor);

@@ -92,6 +92,7 @@ bool up_place(struct up *up, struct error *error)
         .resolv_conf = choose_resolv_conf(target),
         .gate_uid = gate_uid,
         .is_detached = !options->foreground && !up->has_command,
+        .has_command = up->has_command,
         .resolver.shares_network = !target->is_elsewhere,
         .has_hazards = is_shared(target) || target->inhabitant != 0,
         .hazards = {.pid = target->inhabitant, .gate_uid = gate_uid},

@@ -50,15 +50,28 @@ bool environment_put(struct strings *environment, const char *assignment)
     return true;
 }
 
+bool environment_set(struct strings *environment, const char *name, const char *value)
+{
+    AUTO_FREE char *assignment = NULL;
+
+    if (asprintf(&assignment, "%s=%s", name, value) < 0)
+        assignment = NULL;
+    return assignment && environment_put(environment, assignment);
+}
+
+bool environment_set_placeholders(struct strings *environment, const struct secrets *secrets)
+{
+    for (size_t i = 0; i < secrets->count; i++)
+        if (!environment_set(environment, secrets->items[i].env, secrets->items[i].placeholder))
+            return false;
+    return true;
+}
+
 static bool set_default(struct strings *environment, const char *name, const char *value)
 {
     const char *present = environment_get(environment, name);
-    char assignment[PATH_MAX + 64];
 
-    if (present && present[0])
-        return true;
-    snprintf(assignment, sizeof(assignment), "%s=%s", name, value);
-    return environment_put(environment, assignment);
+    return (present && present[0]) || environment_set(environment, name, value);
 }
 
 static bool is_inherited(const char *variable, const struct process_policy *policy)

@@ -13,6 +13,10 @@ bool environment_pass_sockets(struct strings *environment, char *const *caller,
 
 /* Adds a variable, or replaces the one of that name. */
 bool environment_put(struct strings *environment, const char *assignment);
+bool environment_set(struct strings *environment, const char *name, const char *value);
+
+/* Gives each secret's variable its placeholder, whatever it held. */
+bool environment_set_placeholders(struct strings *environment, const struct secrets *secrets);
 
 /* The value, or NULL. */
 const char *environment_get(const struct strings *environment, const char *name);

@@ -179,41 +179,62 @@ static bool is_ours_to_open(const struct view *view, const char *folder)
            status.st_uid == geteuid();
 }
 
+static bool hide_route(struct view *view, struct cursor table, const struct route *route,
+                       const char *written, struct error *error)
+{
+    if (route->problem == ENOENT || route->problem == ENOTDIR) {
+        notice_printf(view->launch, "not hiding %s: it does not exist%s", written,
+                      strpbrk(written, "*?[") ? ", and globs are not expanded" : "");
+        return true;
+    }
+    if (route->problem == EACCES && is_ours_to_open(view, route->found))
+        return error_set(error, "cannot hide %s: %s cannot be entered; open it with chmod u+rx",
+                         written, route->found);
+    /* A folder that cannot be searched is hidden whole, since its owner could change its mode. */
+    if (route->problem && route->problem != EACCES)
+        return error_set(error, "cannot hide %s: %s", written, strerror(route->problem));
+    if (path_is_within(view->workspace, route->found))
+        return error_set(error, "cannot hide %s: it holds the working directory", written);
+    /* Were a link changed, the next run would hide something else. */
+    for (size_t i = 0; i < route->links.count; i++)
+        plan_add(&view->plan, MOUNT_PROTECT, route->links.items[i], S_IFLNK);
+    hide_in_every_mount(view, table, route->found, route->mode);
+    return hide_hard_links(view, route->found, error);
+}
+
 static bool hide(struct view *view, struct cursor table, const char *written, struct error *error)
 {
     AUTO_ROUTE struct route route;
 
     if (!view_find_written(view, &route, written, "hiding") && route.problem == ENOENT)
         return true;
-    if (route.problem == ENOENT || route.problem == ENOTDIR) {
-        notice_printf(view->launch, "not hiding %s: it does not exist%s", written,
-                      strpbrk(written, "*?[") ? ", and globs are not expanded" : "");
-        return true;
-    }
-    if (route.problem == EACCES && is_ours_to_open(view, route.found))
-        return error_set(error, "cannot hide %s: %s cannot be entered; open it with chmod u+rx",
-                         written, route.found);
-    /* A folder that cannot be searched is hidden whole, since its owner could change its mode. */
-    if (route.problem && route.problem != EACCES)
-        return error_set(error, "cannot hide %s: %s", written, strerror(route.problem));
-    if (path_is_within(view->workspace, route.found))
-        return error_set(error, "cannot hide %s: it holds the working directory", written);
-    /* Were a link changed, the next run would hide something else. */
-    for (size_t i = 0; i < route.links.count; i++)
-        plan_add(&view->plan, MOUNT_PROTECT, route.links.items[i], S_IFLNK);
-    hide_in_every_mount(view, table, route.found, route.mode);
-    return hide_hard_links(view, route.found, error);
+    return hide_route(view, table, &route, written, error);
+}
+
+static bool hide_secret(struct view *view, struct cursor table, const char *file,
+                        struct error *error)
+{
+    AUTO_ROUTE struct route route;
+
+    view_find(view, &route, "/", file);
+    return hide_route(view, table, &route, file, error);
 }
 
 bool hide_plan(struct view *view, struct error *error)
 {
     const struct strings *paths = &view->launch->policy->filesystem.hide;
+    const struct secrets *secrets = &view->launch->policy->secrets;
     AUTO_BUFFER struct buffer table = buffer_make(TABLE_MAX);
 
-    if (paths->count > 0 && !file_read(AT_FDCWD, "/proc/self/mountinfo", &table, error))
+    if (paths->count + secrets->count > 0 &&
+        !file_read(AT_FDCWD, "/proc/self/mountinfo", &table, error))
         return false;
     for (size_t i = 0; i < paths->count; i++)
         if (!hide(view, buffer_view(&table), paths->items[i], error))
+            return false;
+    for (size_t i = 0; i < secrets->count; i++)
+        if (secrets->items[i].file &&
+            !hide_secret(view, buffer_view(&table), secrets->items[i].file, error))
             return false;
     return true;
 }

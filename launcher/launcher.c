@@ -78,14 +78,15 @@ static bool prepare(struct launcher *launcher, struct error *error)
     if (!environment_build(&launcher->environment, environ, launcher->view.home,
                            &launch->policy->process) ||
         !environment_pass_sockets(&launcher->environment, environ,
-                                  &launch->policy->filesystem.sockets))
+                                  &launch->policy->filesystem.sockets) ||
+        !environment_set_placeholders(&launcher->environment, &launch->policy->secrets))
         return error_no_memory(error);
     search_path = environment_get(&launcher->environment, "PATH");
     shell[0] = (char *)environment_get(&launcher->environment, "SHELL");
     return command_find(&launcher->command,
                         launch->command && launch->command[0] ? launch->command : shell,
                         search_path, error) &&
-           view_finish(&launcher->view, &launcher->command, search_path, error);
+           view_finish(&launcher->view, &launcher->command, &launcher->environment, error);
 }
 
 static bool prepare_limits(struct launcher *launcher, struct error *error)

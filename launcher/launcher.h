@@ -18,6 +18,10 @@ struct event_base;
 /* Where `shared_file` appears inside. */
 #define LAUNCHER_DENIALS_PATH "/run/fwctl/denials"
 
+/* With an authority: its certificate, and that with the roots that the workload trusts anyway. */
+#define LAUNCHER_AUTHORITY_PATH "/run/fwctl/ca.pem"
+#define LAUNCHER_BUNDLE_PATH    "/run/fwctl/ca-bundle.pem"
+
 struct launch {
     const struct policy *policy;
     const char *id;             /* the sandbox's, for naming what is made for it */
@@ -25,6 +29,7 @@ struct launch {
     const char *const *protect; /* absolute paths to keep read-only, besides the policy's inputs */
     const char *leftover;       /* a file of the caller's, to remove should the caller be killed */
     struct cursor resolv_conf;  /* the content of /etc/resolv.conf inside */
+    struct cursor authority;    /* PEM: a certificate for the workload to trust; or empty */
 
     /*
      * Called once, in another process that is in the sandbox's user and network namespaces and has

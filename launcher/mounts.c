@@ -139,14 +139,14 @@ static int new_overlay(const struct stage *stage, const struct mount *mount, con
 }
 
 /* `writer`, unless it is NULL, keeps the descriptor that wrote the file. */
-static int new_file(struct stage *stage, const char *text, int *writer)
+static int new_file(struct stage *stage, struct cursor content, int *writer)
 {
     AUTO_CLOSE int fd = -1;
     char name[16];
 
     snprintf(name, sizeof(name), "%u", stage->file_count++);
     fd = openat(stage->folder, name, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
-    if (fd < 0 || !fd_write_all(fd, cursor_from_string(text)))
+    if (fd < 0 || !fd_write_all(fd, content))
         return -1;
     if (writer)
         *writer = fd_steal(&fd);
@@ -190,13 +190,13 @@ static int make_tree(struct stage *stage, const struct mount *mount, size_t inde
         return copy_tree(AT_FDCWD, inside(mount), READ_ONLY);
     case MOUNT_FRAME:
     case MOUNT_HIDE:
-        return is_frame(mount) ? new_tmpfs(0755) : new_file(stage, "", NULL);
+        return is_frame(mount) ? new_tmpfs(0755) : new_file(stage, cursor_make(NULL, 0), NULL);
     case MOUNT_SCRATCH:
         return new_scratch_folder(stage, scratch_name(index).text, mount->mode);
     case MOUNT_TEXT:
-        return new_file(stage, mount->text, NULL);
+        return new_file(stage, cursor_make(mount->text, mount->length), NULL);
     case MOUNT_DENIALS:
-        return new_file(stage, "", stage->denials);
+        return new_file(stage, cursor_make(NULL, 0), stage->denials);
     case MOUNT_PROC:
         return new_filesystem("proc", NULL, WRITABLE | MOUNT_ATTR_NOEXEC);
     case MOUNT_SYSFS:

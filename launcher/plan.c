@@ -69,8 +69,18 @@ void plan_add(struct plan *plan, enum mount_kind kind, const char *path, mode_t 
 
 void plan_add_text(struct plan *plan, enum mount_kind kind, const char *path, const char *text)
 {
-    struct mount mount = {.kind = kind, .path = strdup(path), .text = strdup(text)};
+    plan_add_bytes(plan, kind, path, cursor_from_string(text));
+}
 
+void plan_add_bytes(struct plan *plan, enum mount_kind kind, const char *path, struct cursor bytes)
+{
+    struct mount mount = {.kind = kind,
+                          .path = strdup(path),
+                          .text = calloc(bytes.length + 1, 1),
+                          .length = bytes.length};
+
+    if (mount.text && bytes.length > 0)
+        memcpy(mount.text, bytes.data, bytes.length);
     plan->failed |= !mount.text;
     push(plan, mount);
 }

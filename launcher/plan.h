@@ -9,6 +9,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/cursor.h"
+
 /* Of two entries for one path, the kind that is later in this list wins. */
 enum mount_kind {
     MOUNT_SEED,      /* a writable file that starts as `text`, unless there is one already */
@@ -38,6 +40,7 @@ struct mount {
     char *path;  /* absolute, with no link before its last component */
     mode_t mode; /* the file type, and for a tmpfs its permissions */
     char *text;
+    size_t length;         /* of `text`, which in a file may hold NULs */
     bool needs_point;      /* set by plan_settle: the host does not supply its place */
     const char *kept_home; /* likewise: the host's folder that the place is made in, or NULL */
 };
@@ -52,6 +55,7 @@ struct plan {
 
 void plan_add(struct plan *plan, enum mount_kind kind, const char *path, mode_t mode);
 void plan_add_text(struct plan *plan, enum mount_kind kind, const char *path, const char *text);
+void plan_add_bytes(struct plan *plan, enum mount_kind kind, const char *path, struct cursor bytes);
 
 /* The first entry of this kind at or above `path`, or NULL. */
 const struct mount *plan_find(const struct plan *plan, enum mount_kind kind, const char *path);

@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/json.h"
+#include "launcher/environment.h"
 #include "launcher/notice.h"
 #include "launcher/scratch.h"
 
@@ -117,10 +118,11 @@ bool view_begin(struct view *view, const struct launch *launch, struct error *er
     return !view->plan.failed || error_no_memory(error);
 }
 
-bool view_finish(struct view *view, const struct command *command, const char *search_path,
+bool view_finish(struct view *view, const struct command *command, struct strings *environment,
                  struct error *error)
 {
-    toolchains_plan(view, command, search_path);
+    toolchains_plan(view, command, environment_get(environment, "PATH"));
+    stores_plan(view, command, environment);
     if (!hide_plan(view, error))
         return false;
     home_furnish(view);

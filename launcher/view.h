@@ -24,8 +24,8 @@ struct view {
 /* Everything but the programs, whose search path may depend on `home`. */
 bool view_begin(struct view *view, const struct launch *launch, struct error *error);
 
-/* Adds the command and the toolchains on `search_path`, and settles the plan. */
-bool view_finish(struct view *view, const struct command *command, const char *search_path,
+/* Adds the command, the toolchains on PATH and the trust stores, and settles the plan. */
+bool view_finish(struct view *view, const struct command *command, struct strings *environment,
                  struct error *error);
 
 /* view_begin and view_finish for a workload that gets no mounts: only what the host has. */
@@ -93,8 +93,11 @@ bool git_follow_file(struct view *view, const char *tree, struct route *folder);
 /* Adds the git folder of a workspace that is a linked worktree or a submodule. */
 void git_plan(struct view *view, enum mount_kind kind);
 
-/* hide.c: filesystem.hide. It comes after every grant, since it withdraws them. */
+/* hide.c: filesystem.hide and secrets' files. It comes after every grant, to withdraw them. */
 bool hide_plan(struct view *view, struct error *error);
+
+/* stores.c: has clients trust the launch's authority, by files and by variables. */
+void stores_plan(struct view *view, const struct command *command, struct strings *environment);
 
 /* ssh.c */
 void ssh_plan(struct view *view);

@@ -16,6 +16,15 @@ bool authority_create(const struct policy *policy, const char *sandbox, struct b
 struct authority *authority_load(struct cursor pem, struct error *error);
 void authority_free(struct authority *authority);
 
+/* Fails if its certificate has expired, or is not valid yet. */
+bool authority_check_dates(const struct authority *authority, struct error *error);
+
+/* Appends, as PEM, its certificate and then those above it. False for want of memory. */
+bool authority_export(const struct authority *authority, struct buffer *pem);
+
+/* The first pattern that `policy` inspects and that `certificates` (PEM) leave out, or NULL. */
+const struct rule *authority_find_omitted(struct cursor certificates, const struct policy *policy);
+
 /* Has `ssl` present a certificate for `name`. Fails for a name that the constraints leave out. */
 bool authority_vouch(struct authority *authority, const struct hostname *name, SSL *ssl,
                      struct error *error);

@@ -1,0 +1,29 @@
+/* Root certificates: where systems keep them, and how a workload comes to trust one more. */
+#pragma once
+
+#include "policies/policy.h"
+
+enum {
+    ROOTS_MAX = 16 << 20
+};
+
+/* The usual places of the system's bundle, and the variables that name one. Both end with NULL. */
+extern const char *const roots_system_paths[];
+extern const char *const roots_variables[];
+
+/* The first of those places that can be read, or NULL. */
+const char *roots_find_system(void);
+
+/* Appends a PEM file's certificates, and nothing else of it: it may hold a key too. */
+bool roots_read(const char *path, struct buffer *pem, struct error *error);
+
+/* Takes the next certificate of `pem`, and puts it in `der` in the place of what was there. */
+bool roots_take_der(struct cursor *pem, struct buffer *der);
+
+/* `authority`, the system's roots, and those that the variables in `environment` lead to. */
+void roots_build_bundle(struct cursor authority, const struct strings *environment,
+                        struct buffer *bundle);
+
+/* keystore.c: a Java key store with all that `original` has, if that is a JKS, and with `pem`. */
+bool keystore_is_jks(struct cursor store);
+void keystore_build(struct cursor original, struct cursor pem, struct buffer *store);
