@@ -19,6 +19,14 @@ class Authority:
         return self._make(names[0], "-CA", self.certificate, "-CAkey", self._key, "-addext",
                           "subjectAltName=" + ",".join(f"DNS:{name}" for name in names))
 
+    def issue_expired(self, name):
+        certificate, key = self.issue(name)
+        expired = certificate.with_suffix(".expired")
+        subprocess.run(["openssl", "x509", "-in", certificate, "-out", expired, "-days", "-1",
+                        "-CA", self.certificate, "-CAkey", self._key],
+                       check=True, capture_output=True)
+        return expired, key
+
     def _make(self, name, *options):
         certificate, key = self._folder / f"{name}.pem", self._folder / f"{name}.key"
         subprocess.run([*NEW_CERTIFICATE, "-subj", f"/O=fwctl lab/CN={name}", "-out", certificate,

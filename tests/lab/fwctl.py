@@ -34,6 +34,11 @@ def allow(*rules):
     return [word for rule in rules for word in ("--allow", rule)]
 
 
+def allowing(*rules, **keys):
+    """A policy with these allow rules, and other keys at its top."""
+    return {"network": {"allow": list(rules)}, **keys}
+
+
 class Fwctl:
     """Every method takes Machine.popen()'s options. `env` is empty unless it is given."""
 

@@ -11,6 +11,9 @@ from .waiting import select, wait_until
 
 WEBSOCKET_PORT, FASTCGI_PORT = 81, 82
 
+# TLS as on 443, but with no HTTP/2.
+HTTP1_PORT = 4431
+
 
 def page(name):
     """The body that / has under this name."""
