@@ -12,6 +12,7 @@
 #include "policies/approvals.h"
 #include "policies/budget.h"
 #include "policies/denial.h"
+#include "policies/uploads.h"
 
 struct totals {
     uint64_t last_conn;
@@ -30,6 +31,7 @@ struct ledger {
     struct denials failures; /* of hosts that could not be reached, or await approval */
     struct approvals approvals;
     struct budgets budgets;
+    struct uploads uploads;
     struct book book;
 };
 
@@ -85,6 +87,17 @@ bool checkpoint_is_open(const struct checkpoint *checkpoint, struct denial *deni
  */
 bool checkpoint_name_address(struct checkpoint *checkpoint, const struct endpoint *destination,
                              struct host *host);
+
+/* Whether inspection or a budget binds some name on `port`. */
+bool checkpoint_restricts_port(const struct checkpoint *checkpoint, uint16_t port);
+
+/*
+ * PASSAGE_DENIED if `destination` belongs to such a name, which goes in `host`. PASSAGE_PENDING
+ * while `host` is looked up; with no `waiter`, only the address book is asked.
+ */
+enum passage checkpoint_find_restricted(struct checkpoint *checkpoint,
+                                        const struct endpoint *destination, struct waiter *waiter,
+                                        struct host *host);
 
 /* Counts a denial, and tells the user and the workload of it. `line`, unless NULL, gets the words.
  */

@@ -22,6 +22,8 @@ static struct decision as_if_listed(const struct checkpoint *checkpoint, const s
         return policy_vet(checkpoint->policy, &checkpoint->own, &decision, &host->address, port);
     if (cursor_equals(hostname_view(&host->name), "localhost"))
         decision.reason = REASON_NOT_ALLOWED;
+    decision.inspects =
+        decision.protocol != PROTOCOL_TCP && policy_has_secret(checkpoint->policy, host, port);
     return decision;
 }
 

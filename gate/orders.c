@@ -54,6 +54,11 @@ static bool take_own_addresses(struct gate *gate, const struct order *order, str
     return true;
 }
 
+static bool take_keys(struct gate *gate, const struct order *order, struct error *error)
+{
+    return tls_keys_replace(&gate->proxy.keys, order->file) || error_no_memory(error);
+}
+
 static void record(struct gate *gate, const char *event, struct cursor members)
 {
     json_add_members(audit_begin(&gate->checkpoint.log, event), members);
@@ -183,6 +188,7 @@ static const struct {
     [GATE_RESOLV_CONF] = {take_resolv_conf, true},
     [GATE_HOSTS] = {take_hosts, true},
     [GATE_OWN_ADDRESSES] = {take_own_addresses, true},
+    [GATE_KEYS] = {take_keys, true},
     [GATE_RECORD] = {take_record, true},
     [GATE_POLICY] = {take_policy, true},
     [GATE_LOG] = {take_log, false},

@@ -6,6 +6,7 @@
 #include "proxy/exchange.h"
 
 #include "proxy/passage.h"
+#include "proxy/request_check.h"
 
 enum progress {
     PROGRESS_MOVED,
@@ -14,6 +15,24 @@ enum progress {
     PROGRESS_CUT, /* the sender left or failed first */
     PROGRESS_INVALID,
 };
+
+struct exchange *exchange_new(void)
+{
+    struct exchange *exchange = calloc(1, sizeof(*exchange));
+
+    if (exchange)
+        exchange->why = buffer_make(DENIAL_TEXT_MAX);
+    return exchange;
+}
+
+void exchange_free(struct exchange *exchange)
+{
+    if (!exchange)
+        return;
+    buffer_free(&exchange->target);
+    buffer_free(&exchange->why);
+    free(exchange);
+}
 
 static enum progress from_io(enum io result)
 {
@@ -25,13 +44,9 @@ static enum progress from_io(enum io result)
 /* Chunk extensions and trailers are dropped. */
 static void append_reframed(struct buffer *out, struct cursor data, const struct http_body *body)
 {
-    if (!cursor_at_end(&data)) {
-        buffer_printf(out, "%zx\r\n", data.length);
-        buffer_append_cursor(out, data);
-        buffer_append_string(out, "\r\n");
-    } else if (body->state == BODY_DONE) {
+    http_append_chunk(out, data);
+    if (body->state == BODY_DONE)
         buffer_append_string(out, "0\r\n\r\n");
-    }
 }
 
 static enum progress pass_chunks(struct stream *from, struct stream *to, struct http_body *body,
@@ -89,6 +104,20 @@ static enum progress pass_request(struct session *session)
     return stream_has_failed(client) ? PROGRESS_CUT : PROGRESS_DONE;
 }
 
+/* A cookie that a secret earned is as good as the secret, and would be foreign when it came back.
+ */
+static void append_without_cookies(struct buffer *out, struct cursor head)
+{
+    struct cursor line;
+
+    while (cursor_take_until(&head, '\n', &line)) {
+        if (!cursor_skip_prefix_caseless(&line, "set-cookie:")) {
+            buffer_append_cursor(out, line);
+            buffer_append_u8(out, '\n');
+        }
+    }
+}
+
 static enum progress pass_response_head(struct session *session)
 {
     struct exchange *exchange = session->exchange;
@@ -103,7 +132,10 @@ static enum progress pass_response_head(struct session *session)
         !http_parse_response(head, exchange->is_head, &exchange->response) ||
         (exchange->response.status == 101 && !exchange->request.wants_websocket))
         return PROGRESS_INVALID;
-    buffer_append_cursor(&session->client.out, head);
+    if (exchange->has_secret)
+        append_without_cookies(&session->client.out, head);
+    else
+        buffer_append_cursor(&session->client.out, head);
     stream_consume(origin, head.length);
     exchange->response_scanned = 0;
     exchange->was_continued |= exchange->response.status == 100;
@@ -147,8 +179,7 @@ static enum step end_on_bad_request(struct session *session, enum progress progr
     if (progress == PROGRESS_CUT)
         return session_abort(session, "the client left in mid-request");
     stream_abort(session->origin);
-    if (session->exchange->has_response)
-        session->protocol = PROTOCOL_TCP; /* too late for a 403 */
+
     return session_deny(session, &denial);
 }
 
@@ -177,7 +208,7 @@ static enum step finish(struct session *session, enum progress request)
         request != PROGRESS_DONE && exchange->request.expects_continue && !exchange->was_continued;
 
     if (exchange->response.status == 101) {
-        free(STEAL(session->exchange));
+        exchange_free(STEAL(session->exchange));
         return session_enter(session, SESSION_RELAY);
     }
     if (!exchange->request.keeps_alive || !exchange->response.keeps_alive || is_unclear ||
@@ -186,18 +217,22 @@ static enum step finish(struct session *session, enum progress request)
         return hang_up(session, NULL);
     if (request != PROGRESS_DONE)
         return request == PROGRESS_MOVED ? STEP_YIELD : STEP_WAIT;
-    free(STEAL(session->exchange));
+    exchange_free(STEAL(session->exchange));
     return session_enter(session, SESSION_REQUEST);
 }
 
 static void begin(struct session *session)
 {
     struct exchange *exchange = session->exchange;
+    struct credentials credentials = request_credentials(session);
+    struct http_value_writer writer = {credentials_write_value, &credentials};
 
     exchange->is_under_way = true;
     exchange->is_reused = session->origin->sent > 0;
     exchange->received_before = session->origin->received;
-    http_rebuild_request(&exchange->request, &session->origin->out);
+    http_rebuild_request(&exchange->request,
+                         exchange->has_secret && session->is_inspected ? &writer : NULL,
+                         &session->origin->out);
     stream_consume(&session->client, exchange->head_length);
 }
 

@@ -1,4 +1,4 @@
-/* One plain HTTP request and its response. A connection has one at a time. */
+/* One HTTP/1.1 request and its response. A connection has one at a time. */
 #pragma once
 
 #include "proxy/http_head.h"
@@ -8,6 +8,9 @@ struct exchange {
     /* Its cursors point into the client's input, and are good until the exchange is under way. */
     struct http_request request;
     size_t head_length;
+    struct buffer target; /* holds the request's path, if that was rewritten */
+    struct buffer why;    /* holds the words for its denial */
+    bool has_secret;
     bool is_head;
     bool is_under_way;
     bool is_reused; /* the origin's connection has carried a request before */
@@ -17,3 +20,6 @@ struct exchange {
     uint64_t received_before;
     struct http_response response;
 };
+
+struct exchange *exchange_new(void);
+void exchange_free(struct exchange *exchange);

@@ -80,3 +80,12 @@ enum parse http_body_take(struct http_body *body, struct cursor *input, struct c
     result = take_line(input, &line);
     return result == PARSE_DONE && !read_framing(body, line) ? PARSE_INVALID : result;
 }
+
+void http_append_chunk(struct buffer *out, struct cursor data)
+{
+    if (cursor_at_end(&data))
+        return;
+    buffer_printf(out, "%zx\r\n", data.length);
+    buffer_append_cursor(out, data);
+    buffer_append_string(out, "\r\n");
+}

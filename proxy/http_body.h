@@ -1,7 +1,7 @@
 /* Follows the framing of an HTTP/1.1 body (RFC 9112 §6 and §7), to find where it ends. */
 #pragma once
 
-#include "base/cursor.h"
+#include "base/buffer.h"
 
 enum {
     HTTP_CHUNK_LINE_MAX = 8192
@@ -34,6 +34,9 @@ static inline bool http_body_is_chunked(const struct http_body *body)
  * one line of framing, which leaves `data` empty. PARSE_MORE takes nothing.
  */
 enum parse http_body_take(struct http_body *body, struct cursor *input, struct cursor *data);
+
+/* Appends nothing for no data, since an empty chunk would end the body. */
+void http_append_chunk(struct buffer *out, struct cursor data);
 
 /* What RFC 9110 §5.5 allows in a field's value. */
 static inline bool http_is_value_byte(uint8_t byte)

@@ -65,7 +65,7 @@ static bool take_line(struct cursor *head, struct cursor *line)
 }
 
 /* No space before the colon, and no folded lines: both have been used to hide a field. */
-static bool split_field(struct cursor line, struct cursor *name, struct cursor *value)
+bool http_split_field(struct cursor line, struct cursor *name, struct cursor *value)
 {
     *name = cursor_take_while(&line, is_token_byte);
     if (cursor_at_end(name) || !cursor_skip_prefix(&line, ":") ||
@@ -73,6 +73,36 @@ static bool split_field(struct cursor line, struct cursor *name, struct cursor *
         return false;
     *value = cursor_trim(line);
     return true;
+}
+
+bool http_take_field(struct cursor *fields, struct cursor *name, struct cursor *value)
+{
+    struct cursor line;
+
+    return take_line(fields, &line) && http_split_field(line, name, value);
+}
+
+void http_append_field(struct buffer *head, struct cursor name, struct cursor value)
+{
+    buffer_append_cursor(head, name);
+    buffer_append_string(head, ": ");
+    buffer_append_cursor(head, value);
+    buffer_append_string(head, "\r\n");
+}
+
+static uint8_t fold(uint8_t byte)
+{
+    return byte == '_' ? '-' : byte_to_lower(byte);
+}
+
+bool http_name_is(struct cursor name, const char *wanted)
+{
+    uint8_t byte;
+
+    for (; cursor_take_u8(&name, &byte); wanted++)
+        if (*wanted == '\0' || fold(byte) != fold((uint8_t)*wanted))
+            return false;
+    return *wanted == '\0';
 }
 
 static bool take_list_item(struct cursor *list, struct cursor *item)
@@ -109,6 +139,7 @@ static bool read_authority(struct cursor text, struct http_authority *authority)
         !host_parse(host, &authority->host))
         return false;
     authority->is_given = true;
+    authority->text = text;
     /* Without brackets, part of an IPv6 address could be a port. */
     return !cursor_contains(host, ':') || cursor_skip_prefix(&text, "[");
 }
@@ -200,6 +231,12 @@ static bool read_upgrade(struct cursor value, struct http_request *request)
     return true;
 }
 
+static bool read_wishes(struct cursor value, struct http_request *request)
+{
+    request->takes_trailers |= list_has(value, "trailers");
+    return true;
+}
+
 static bool read_expectation(struct cursor value, struct http_request *request)
 {
     request->expects_continue |= list_has(value, "100-continue");
@@ -220,7 +257,7 @@ static const struct known_field {
     {"keep-alive", NULL, false},
     {"proxy-authorization", NULL, false},
     {"proxy-connection", read_options, false},
-    {"te", NULL, false},
+    {"te", read_wishes, false},
     {"trailer", NULL, false},
     {"transfer-encoding", read_coding, false},
     {"transfer_encoding", NULL, false},
@@ -254,7 +291,7 @@ static bool read_fields(struct cursor fields, struct http_request *request)
 
         if (cursor_at_end(&line))
             return cursor_at_end(&fields);
-        if (count == HTTP_FIELDS_MAX || !split_field(line, &name, &value))
+        if (count == HTTP_FIELDS_MAX || !http_split_field(line, &name, &value))
             return false;
         known = find_known(name);
         if (known && known->read && !known->read(value, request))
@@ -302,6 +339,56 @@ struct cursor http_request_bare_path(const struct http_request *request)
     return cursor_at_end(&bare) && request->form == FORM_ABSOLUTE ? cursor_from_string("/") : bare;
 }
 
+struct cursor http_request_query(const struct http_request *request)
+{
+    struct cursor rest = request->path;
+
+    cursor_take_while(&rest, is_path_byte);
+    return rest;
+}
+
+static bool is_parameter_byte(uint8_t byte)
+{
+    return byte != '&' && byte != ';' && byte != '?';
+}
+
+/* Decodes as much of a name as fits. What follows a bracket only makes its value a list. */
+static struct cursor decode_name(struct cursor text, uint8_t *name, size_t size)
+{
+    size_t length = 0;
+    uint8_t byte;
+
+    while (length < size && cursor_take_u8(&text, &byte)) {
+        struct cursor rest = text, digits;
+        uint64_t value;
+
+        if (byte == '%' && cursor_take(&rest, 2, &digits) &&
+            cursor_to_number(digits, 16, UINT8_MAX, &value)) {
+            byte = (uint8_t)value;
+            text = rest;
+        }
+        if (byte == '[')
+            break;
+        name[length++] = byte;
+    }
+    return cursor_make(name, length);
+}
+
+bool http_request_has_parameter(const struct http_request *request, const char *name)
+{
+    struct cursor query = http_request_query(request), key;
+    uint8_t decoded[64];
+
+    while (cursor_skip(&query, 1)) {
+        struct cursor value = cursor_take_while(&query, is_parameter_byte);
+
+        if (cursor_take_until(&value, '=', &key) && !cursor_at_end(&value) &&
+            http_name_is(decode_name(key, decoded, sizeof(decoded)), name))
+            return true;
+    }
+    return false;
+}
+
 static void append_start(const struct http_request *request, struct buffer *head)
 {
     const struct http_authority *authority = http_request_authority(request);
@@ -317,21 +404,27 @@ static void append_start(const struct http_request *request, struct buffer *head
                   needs_brackets ? "[" : "", host.text, needs_brackets ? "]" : "");
 }
 
-void http_rebuild_request(const struct http_request *request, struct buffer *head)
+void http_rebuild_request(const struct http_request *request,
+                          const struct http_value_writer *writer, struct buffer *head)
 {
-    struct cursor fields = request->fields, line, name, value;
+    struct cursor fields = request->fields, name, value;
 
     append_start(request, head);
-    while (take_line(&fields, &line) && split_field(line, &name, &value)) {
+    while (http_take_field(&fields, &name, &value)) {
         const struct known_field *known = find_known(name);
 
         if ((known && !known->is_forwarded) || has_option(request, name))
             continue;
         buffer_append_cursor(head, name);
         buffer_append_string(head, ": ");
-        buffer_append_cursor(head, value);
+        if (writer)
+            writer->write(writer->context, name, value, head);
+        else
+            buffer_append_cursor(head, value);
         buffer_append_string(head, "\r\n");
     }
+    if (request->takes_trailers)
+        buffer_append_string(head, "TE: trailers\r\n");
     if (request->has_length)
         buffer_printf(head, "Content-Length: %ju\r\n", (uintmax_t)request->body.remaining);
     else if (http_body_is_chunked(&request->body))
@@ -371,6 +464,7 @@ bool http_parse_response(struct cursor head, bool answers_head, struct http_resp
     cursor_take_while(&head, byte_is_blank);
     if (!cursor_take_until(&head, '\n', &line) || !read_status_line(line, response))
         return false;
+    response->fields = head;
     while (cursor_take_until(&head, '\n', &line)) {
         if (!cursor_take_until(&line, ':', &name))
             continue;

@@ -24,6 +24,7 @@ struct http_authority {
     bool is_given;
     struct host host;
     uint16_t port; /* 0 if it has none */
+    struct cursor text;
 };
 
 /* Its cursors point into the bytes that were parsed. */
@@ -43,10 +44,12 @@ struct http_request {
     bool keeps_alive;
     bool expects_continue;
     bool wants_websocket;
+    bool takes_trailers;
 };
 
 struct http_response {
     unsigned status;
+    struct cursor fields;
     struct http_body body;
     bool keeps_alive;
 };
@@ -65,14 +68,39 @@ bool http_parse_request(struct cursor head, struct http_request *request);
 
 bool http_parse_response(struct cursor head, bool answers_head, struct http_response *response);
 
+/* Appends the value that a field is to have. */
+struct http_value_writer {
+    void (*write)(const void *context, struct cursor name, struct cursor value,
+                  struct buffer *head);
+    const void *context;
+};
+
 /*
  * Writes the head that the origin gets: in origin form, with the checked host, framing of our own,
- * and no field that was meant for a proxy.
+ * and no field that was meant for a proxy. With no `writer`, values stay as they are.
  */
-void http_rebuild_request(const struct http_request *request, struct buffer *head);
+void http_rebuild_request(const struct http_request *request,
+                          const struct http_value_writer *writer, struct buffer *head);
 
 /* The authority that a request is for, or NULL if it names none. */
 const struct http_authority *http_request_authority(const struct http_request *request);
 
 /* The path without its query, which may hold secrets. */
 struct cursor http_request_bare_path(const struct http_request *request);
+
+/* What follows the bare path, from its "?" on. */
+struct cursor http_request_query(const struct http_request *request);
+
+/* Whether the query gives a value to `name`, in any spelling that a server might decode to that. */
+bool http_request_has_parameter(const struct http_request *request, const char *name);
+
+/* Splits a line that has no line end. */
+bool http_split_field(struct cursor line, struct cursor *name, struct cursor *value);
+
+/* Takes the next of a parsed request's `fields`. */
+bool http_take_field(struct cursor *fields, struct cursor *name, struct cursor *value);
+
+void http_append_field(struct buffer *head, struct cursor name, struct cursor value);
+
+/* Compares as servers in the CGI tradition do: in any case, and with "_" the same as "-". */
+bool http_name_is(struct cursor name, const char *wanted);

@@ -15,7 +15,8 @@ enum key_kind {
     KEY_ROOTS,      /* PEM: certificates that origins are verified against; may be repeated */
 };
 
-/* A value goes by where it came from, so it is never taken for that of a secret that has changed. */
+/* A value goes by where it came from, so it is never taken for that of a secret that has changed.
+ */
 static inline const char *keyring_secret_name(const struct secret *secret)
 {
     return secret->file ?: secret->env;

@@ -1,10 +1,12 @@
 #include "proxy/passage.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "proxy/dialer.h"
 #include "proxy/exchange.h"
+#include "proxy/request_check.h"
 
 enum {
     LOGGED_PATH_MAX = 4096
@@ -30,6 +32,8 @@ static void add_connect(const struct session *session, struct buffer *record, ui
     json_add_number(record, "conn", conn);
     json_add_string(record, "via", vias[session->via]);
     json_add_string(record, "protocol", protocol_name(session->protocol));
+    if (session->is_inspected)
+        json_add_bool(record, "inspected", true);
     add_target(record, verdict);
     checkpoint_add_client(session->proxy->checkpoint, record, &session->client_address);
     record_add_verdict(record, &verdict->decision);
@@ -85,12 +89,12 @@ static void record_request(struct session *session, const struct denial *verdict
 }
 
 /* The `connect` record may come much later, or be a denial that is folded away. */
-static void record_lookup(struct session *session)
+static void record_lookup(struct session *session, const struct host *host)
 {
     struct checkpoint *checkpoint = session->proxy->checkpoint;
     struct buffer *record = audit_begin(&checkpoint->log, "lookup");
 
-    json_add_string(record, "host", session->host.name.text);
+    json_add_string(record, "host", host->name.text);
     checkpoint_add_client(checkpoint, record, &session->client_address);
     audit_end(&checkpoint->log);
 }
@@ -140,7 +144,7 @@ void passage_close(struct session *session, const char *error)
     free(STEAL(session->origin));
     dialer_free(STEAL(session->dialer));
     session->conn = 0;
-    session->has_origin_address = false;
+    session->has_origin_address = session->origin_speaks_h2 = false;
 }
 
 /* A tcp rule takes any protocol. A CONNECT has not spoken yet, and is held to its rule's. */
@@ -157,7 +161,80 @@ static struct denial decide(struct session *session)
     if (!decision->reason && decision->protocol != PROTOCOL_TCP &&
         decision->protocol != session->protocol)
         decision->reason = REASON_PROTOCOL;
+    if (!decision->reason && session->exchange && !session->exchange->is_under_way)
+        request_check(session, &verdict);
     return verdict;
+}
+
+/* With no room to keep its account, a budget is as good as spent. */
+static struct meter find_meter(const struct session *session, const struct decision *decision)
+{
+    static uint64_t overflow;
+    uint64_t *spent;
+
+    if (!decision->budget)
+        return (struct meter){0};
+    spent = uploads_account(&session->proxy->checkpoint->ledger->uploads, decision->budget, 0);
+    return (struct meter){.spent = spent ?: &overflow,
+                          .most = spent ? decision->budget->upload : 0};
+}
+
+/* What plainly cannot fit is refused before any of it is sent. */
+static void check_budget(const struct session *session, struct decision *decision)
+{
+    struct meter meter = find_meter(session, decision);
+    const struct exchange *exchange = session->exchange;
+    uint64_t length =
+        exchange && exchange->request.has_length ? exchange->request.body.remaining : 0;
+
+    if (!meter.spent || *meter.spent + length < meter.most)
+        return;
+    if (session->proxy->checkpoint->policy->mode == MODE_OBSERVE)
+        decision->excused = decision->excused ?: REASON_UPLOAD_BUDGET;
+    else
+        decision->reason = REASON_UPLOAD_BUDGET;
+}
+
+enum step passage_overdraw(struct session *session)
+{
+    struct checkpoint *checkpoint = session->proxy->checkpoint;
+    struct denial verdict = decide(session);
+
+    verdict.why = NULL;
+    if (checkpoint->policy->mode == MODE_OBSERVE) {
+        verdict.decision.excused = REASON_UPLOAD_BUDGET;
+        add_connect(session, audit_begin(&checkpoint->log, "connect"), session->conn, &verdict);
+        audit_end(&checkpoint->log);
+        checkpoint_explain_excused(checkpoint, &verdict);
+        session->origin->meter.most = UINT64_MAX;
+        session->origin->meter.is_overdrawn = false;
+        return session_enter_once_logged(session, session->state);
+    }
+    verdict.decision.reason = REASON_UPLOAD_BUDGET;
+    stream_abort(session->origin);
+    passage_close(session, "its upload budget is spent");
+    return session_deny(session, &verdict);
+}
+
+/* Returns PASSAGE_ALLOWED unless an address rule would lift the limits on a name. */
+static enum passage check_owner(struct session *session, struct denial *verdict,
+                                struct waiter *waiter, struct host *owner)
+{
+    enum passage result;
+
+    if (verdict->decision.reason || verdict->decision.rule->kind != RULE_ADDRESS)
+        return PASSAGE_ALLOWED;
+    result = checkpoint_find_restricted(session->proxy->checkpoint,
+                                        &(struct endpoint){session->host.address, session->port},
+                                        waiter, owner);
+    if (result == PASSAGE_PENDING && waiter_is_first(waiter))
+        record_lookup(session, owner);
+    if (result == PASSAGE_DENIED) {
+        verdict->decision.reason = REASON_NO_NAME;
+        verdict->why = "that address belongs to a host whose rules are stricter";
+        verdict->remedy = "connect by that host's name";
+    }
+    return result;
 }
 
 void passage_abandon(struct session *session)
@@ -228,6 +305,11 @@ static enum passage find_addresses(struct session *session, struct denial *verdi
     return result;
 }
 
+static bool must_decrypt(const struct session *session, const struct decision *decision)
+{
+    return decision->inspects && session->protocol == PROTOCOL_TLS && !session->is_inspected;
+}
+
 /* Nothing is dialled until what comes through the tunnel has been checked too. */
 static enum step open_tunnel(struct session *session)
 {
@@ -250,6 +332,7 @@ enum step passage_admit(struct session *session)
                                                                  : NULL;
     struct answer answer;
     enum passage result;
+    struct host owner;
 
     session->is_resolving = false;
     session->waiter.wake = on_woken;
@@ -261,10 +344,25 @@ enum step passage_admit(struct session *session)
                                                     session->port, &session->waiter);
     if (session->is_held)
         return STEP_WAIT;
+    result = check_owner(session, &verdict, &session->waiter, &owner);
+    if (result == PASSAGE_PENDING)
+        return STEP_WAIT;
+    if (result == PASSAGE_DENIED &&
+        policy_decide(session->proxy->checkpoint->policy, &owner, session->port).protocol ==
+            PROTOCOL_TCP) {
+        session->host = owner; /* raw TCP has no way to give the name itself */
+        return STEP_AGAIN;
+    }
+    if (!verdict.decision.reason && !must_decrypt(session, &verdict.decision))
+        check_budget(session, &verdict.decision);
     if (verdict.decision.reason || !checkpoint_is_open(session->proxy->checkpoint, &verdict))
         return session_deny(session, &verdict);
+    if (must_decrypt(session, &verdict.decision) &&
+        (session->via != VIA_CONNECT || session->in_tunnel))
+        return inspect_begin(session);
     if (session->origin) {
         record_request(session, &verdict);
+        checkpoint_explain_excused(session->proxy->checkpoint, &verdict);
         return session_enter_once_logged(session, SESSION_EXCHANGE);
     }
     result = find_addresses(session, &verdict, &answer);
@@ -273,7 +371,7 @@ enum step passage_admit(struct session *session)
         return session_deny(session, &verdict);
     if (result == PASSAGE_PENDING) {
         if (waiter_is_first(&session->waiter))
-            record_lookup(session);
+            record_lookup(session, &session->host);
         return STEP_WAIT;
     }
     if (answer.count > 0 && session->via == VIA_CONNECT && !session->in_tunnel &&
@@ -293,15 +391,23 @@ bool passage_holds(struct session *session)
 {
     struct checkpoint *checkpoint = session->proxy->checkpoint;
     struct denial verdict = decide(session);
+    struct host owner;
 
+    if (!verdict.decision.reason && must_decrypt(session, &verdict.decision)) {
+        session_abort(session, "the policy now has it inspected");
+        return false;
+    }
+    check_owner(session, &verdict, NULL, &owner);
     if (!verdict.decision.reason && !session->host.is_address &&
         verdict.decision.rule->kind != RULE_LOCALHOST) {
         verdict.address = &session->origin_address;
         verdict.decision = policy_vet(checkpoint->policy, &checkpoint->own, &verdict.decision,
                                       verdict.address, session->port);
     }
-    if (!verdict.decision.reason)
+    if (!verdict.decision.reason) {
+        session->origin->meter = find_meter(session, &verdict.decision);
         return true;
+    }
     checkpoint_explain(checkpoint, &verdict, NULL);
     session_abort(session, "the policy no longer allows it");
     return false;
@@ -323,5 +429,7 @@ enum step passage_dial(struct session *session)
     }
     if (!passage_holds(session))
         return STEP_END;
+    if (session->is_inspected)
+        return inspect_secure_origin(session);
     return session_enter(session, session->exchange ? SESSION_EXCHANGE : SESSION_RELAY);
 }

@@ -14,3 +14,6 @@ void passage_abandon(struct session *session);
 
 /* Whether today's policy still allows a connected passage. If not, it has been cut. */
 bool passage_holds(struct session *session);
+
+/* The origin's meter has run out. That cuts the connection, except in observe mode. */
+enum step passage_overdraw(struct session *session);

@@ -23,16 +23,22 @@ static void refuse_excess(struct session *session, const char *remedy)
     session_free(session);
 }
 
+const char *proxy_excess(const struct proxy *proxy)
+{
+    if (proxy->session_count > proxy->checkpoint->policy->limits.connections)
+        return "raise limits.connections";
+    return proxy->session_count > proxy->descriptor_room ? "raise the hard limit on open files"
+                                                         : NULL;
+}
+
 void proxy_accept(struct proxy *proxy, int fd, enum entrance entrance, const struct address *client)
 {
     struct session *session = session_new(proxy, fd, entrance, client);
 
     if (!session)
         return;
-    if (proxy->session_count > proxy->checkpoint->policy->limits.connections)
-        refuse_excess(session, "raise limits.connections");
-    else if (proxy->session_count > proxy->descriptor_room)
-        refuse_excess(session, "raise the hard limit on open files");
+    if (proxy_excess(proxy))
+        refuse_excess(session, proxy_excess(proxy));
     else
         session_run(session);
 }
@@ -79,4 +85,5 @@ void proxy_free(struct proxy *proxy)
 {
     while (!LIST_EMPTY(&proxy->sessions))
         session_free(LIST_FIRST(&proxy->sessions));
+    tls_keys_free(&proxy->keys);
 }

@@ -3,6 +3,7 @@
 
 #include "dns/checkpoint.h"
 #include "proxy/pipes.h"
+#include "proxy/tls_keys.h"
 
 enum entrance {
     ENTRANCE_TRANSPARENT, /* redirected by the kernel */
@@ -25,11 +26,15 @@ struct proxy {
     LIST_HEAD(, session) sessions;
     size_t session_count;
     struct pipes pipes;
+    struct tls_keys keys;
 };
 
 /* Takes a non-blocking connection. */
 void proxy_accept(struct proxy *proxy, int fd, enum entrance entrance,
                   const struct address *client);
+
+/* If more connections are open than may be, the remedy for that; else NULL. */
+const char *proxy_excess(const struct proxy *proxy);
 
 /* After the policy has changed, cuts the connections that it now denies. */
 void proxy_recheck(struct proxy *proxy);

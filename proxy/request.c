@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "proxy/exchange.h"
+#include "proxy/h2_origin.h"
 #include "proxy/passage.h"
 
 static enum step deny(struct session *session, enum reason reason, const char *why)
@@ -13,8 +14,8 @@ static enum step deny(struct session *session, enum reason reason, const char *w
         .decision = {.reason = reason, .protocol = PROTOCOL_HTTP},
         .host = is_known ? &session->host : NULL,
         .port = is_known ? session->port : 0,
-        .why = why,
-        .remedy = reason == REASON_PROTOCOL && !why ? NULL : "",
+        .why = why || !session->is_inspected ? why : "it is inspected, and this is not HTTP",
+        .remedy = reason == REASON_PROTOCOL && !why && !session->is_inspected ? NULL : "",
     };
 
     return session_deny(session, &denial);
@@ -54,7 +55,7 @@ static enum step take_connect(struct session *session, const struct http_authori
     aim_at(session, &target->host, target->port);
     session->via = VIA_CONNECT;
     stream_consume(&session->client, session->exchange->head_length);
-    free(STEAL(session->exchange));
+    exchange_free(STEAL(session->exchange));
     return session_enter(session, SESSION_ADMIT);
 }
 
@@ -76,18 +77,21 @@ static enum step take_request(struct session *session, const struct http_request
     if (!session->in_tunnel)
         aim_at(session, &authority->host,
                session->via == VIA_HTTP ? authority->port ?: 80 : session->port);
-    if (request->form == FORM_ABSOLUTE && !cursor_equals_caseless(request->scheme, "http"))
+    if (request->form == FORM_ABSOLUTE &&
+        !cursor_equals_caseless(request->scheme, session->is_inspected ? "https" : "http"))
         return deny(session, REASON_PROTOCOL, "a proxy is asked for other schemes with CONNECT");
     if (!agrees(&request->target, session))
         return deny_mismatch(session, &request->target);
     if (!agrees(&request->host, session))
         return deny_mismatch(session, &request->host);
+    if (session->origin_speaks_h2 && !h2_origin_can_carry(request))
+        passage_close(session, NULL);
     return session_enter(session, SESSION_ADMIT);
 }
 
 static enum step take_head(struct session *session, struct cursor head)
 {
-    struct exchange *exchange = calloc(1, sizeof(*exchange));
+    struct exchange *exchange = exchange_new();
     bool is_valid;
 
     if (!exchange)
@@ -114,7 +118,7 @@ static enum step wait_idle(struct session *session, enum io result)
         (!session->origin ||
          (buffer_length(&session->origin->in) == 0 && stream_fill(session->origin) == IO_BLOCKED)))
         return STEP_WAIT;
-    if (session->in_tunnel && !session->origin)
+    if (session->in_tunnel && !session->origin && !session->is_inspected)
         return session_deny_silence(session);
     passage_close(session, NULL);
     return session_enter(session, SESSION_FAREWELL);

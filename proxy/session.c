@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
 #include "proxy/exchange.h"
+#include "proxy/h2_client.h"
 #include "proxy/passage.h"
 
 enum {
@@ -18,10 +20,14 @@ static enum step say_farewell(struct session *session);
 static enum step (*const steps[])(struct session *) = {
     [SESSION_IDENTIFY] = transparent_identify,
     [SESSION_SNIFF] = transparent_sniff,
+    [SESSION_PEEK] = transparent_peek,
     [SESSION_HELLO] = tls_read_hello,
     [SESSION_REQUEST] = request_read,
     [SESSION_ADMIT] = passage_admit,
     [SESSION_DIAL] = passage_dial,
+    [SESSION_DECRYPT] = inspect_greet_client,
+    [SESSION_ENCRYPT] = inspect_greet_origin,
+    [SESSION_MULTIPLEX] = h2_client_step,
     [SESSION_RELAY] = relay_step,
     [SESSION_EXCHANGE] = exchange_step,
     [SESSION_FAREWELL] = say_farewell,
@@ -29,8 +35,11 @@ static enum step (*const steps[])(struct session *) = {
 
 static void carry_on(struct session *session, enum step step)
 {
-    while (step == STEP_AGAIN && !session->waiter.queue)
+    while (step == STEP_AGAIN && !session->waiter.queue) {
         step = steps[session->state](session);
+        if (step != STEP_END && session->origin && session->origin->meter.is_overdrawn)
+            step = passage_overdraw(session);
+    }
     if (step == STEP_YIELD)
         session_set_timer(session, 0);
     else if (step == STEP_END)
@@ -77,14 +86,13 @@ static bool find_destination(int fd, const struct address *client, struct endpoi
            endpoint_from_socket(&original.any, destination);
 }
 
-struct session *session_new(struct proxy *proxy, int fd, enum entrance entrance,
-                            const struct address *client)
+/* Takes `fd`, even if it fails. */
+static struct session *session_make(struct proxy *proxy, int fd, const struct address *client)
 {
     AUTO_FREE struct session *session = calloc(1, sizeof(*session));
 
-    if (!session || (entrance == ENTRANCE_TRANSPARENT &&
-                     !find_destination(fd, client, &session->destination))) {
-        close(fd);
+    if (!session) {
+        fd_close(&fd);
         return NULL;
     }
     if (!stream_open(&session->client, proxy->base, fd, session_run, session))
@@ -92,26 +100,62 @@ struct session *session_new(struct proxy *proxy, int fd, enum entrance entrance,
     session->client.is_readable = session->client.is_writable = true;
     session->proxy = proxy;
     session->client_address = *client;
-    session->port = session->destination.port;
     evtimer_assign(&session->timer, proxy->base, on_timer, session);
+    LIST_INSERT_HEAD(&proxy->sessions, session, link);
+    proxy->session_count++;
+    return STEAL(session);
+}
+
+struct session *session_new(struct proxy *proxy, int fd, enum entrance entrance,
+                            const struct address *client)
+{
+    struct session *session = session_make(proxy, fd, client);
+
+    if (!session)
+        return NULL;
+    if (entrance == ENTRANCE_TRANSPARENT && !find_destination(fd, client, &session->destination)) {
+        session_free(session);
+        return NULL;
+    }
+    session->port = session->destination.port;
     if (entrance == ENTRANCE_EXPLICIT) {
         session->state = SESSION_REQUEST;
         session->via = VIA_HTTP;
         session->protocol = PROTOCOL_HTTP;
         session_set_timer(session, SESSION_HEAD_TIMEOUT_MS);
     }
-    LIST_INSERT_HEAD(&proxy->sessions, session, link);
-    proxy->session_count++;
-    return STEAL(session);
+    return session;
+}
+
+struct session *session_spawn(const struct session *parent)
+{
+    struct session *session = session_make(parent->proxy, -1, &parent->client_address);
+
+    if (!session)
+        return NULL;
+    if (proxy_excess(parent->proxy)) {
+        session_free(session);
+        return NULL;
+    }
+    session->state = SESSION_REQUEST;
+    session->via = parent->via;
+    session->protocol = parent->protocol;
+    session->in_tunnel = session->is_inspected = true;
+    session->is_approved = parent->is_approved;
+    session->host = parent->host;
+    session->port = parent->port;
+    session->destination = parent->destination;
+    return session;
 }
 
 void session_free(struct session *session)
 {
+    h2_client_free(session->h2);
     passage_abandon(session);
     waiter_cancel(&session->waiter);
     event_del(&session->timer);
     stream_close(&session->client);
-    free(session->exchange);
+    exchange_free(session->exchange);
     LIST_REMOVE(session, link);
     session->proxy->session_count--;
     free(session);
@@ -165,7 +209,9 @@ static enum step say_farewell(struct session *session)
 
 static bool expects_http_response(const struct session *session)
 {
-    return session->protocol == PROTOCOL_HTTP ||
+    if (session->exchange && session->exchange->has_response)
+        return false;
+    return session->protocol == PROTOCOL_HTTP || session->is_inspected ||
            (session->via == VIA_CONNECT && !session->in_tunnel);
 }
 
@@ -194,7 +240,7 @@ static enum step turn_away(struct session *session, const char *words)
 
     if (expects_http_response(session))
         queue_response(session, "403 Forbidden", words);
-    else if (session->protocol == PROTOCOL_TLS)
+    else if (session->protocol == PROTOCOL_TLS && session->state < SESSION_DECRYPT)
         buffer_append(&session->client.out, alert, sizeof(alert));
     else
         queue_reset(session);

@@ -9,6 +9,11 @@
  *
  * A CONNECT to a tls or http port is admitted twice: for its 200, and again, for good, once the
  * hello or request inside has named the same host. Any state may end in FAREWELL.
+ *
+ * An inspected host's hello is answered here, and each request then comes round to ADMIT:
+ *
+ *     HELLO ─ ADMIT ─ DECRYPT ─┬─ REQUEST ─ ADMIT ─ DIAL ─ ENCRYPT ─ EXCHANGE ─ REQUEST …
+ *                              └─ MULTIPLEX, which starts a session at REQUEST for each stream
  */
 #pragma once
 
@@ -19,13 +24,17 @@
 enum session_state {
     SESSION_IDENTIFY, /* transparent.c */
     SESSION_SNIFF,
+    SESSION_PEEK,
     SESSION_HELLO,   /* tls.c */
     SESSION_REQUEST, /* request.c */
     SESSION_ADMIT,   /* passage.c */
     SESSION_DIAL,
-    SESSION_RELAY,    /* relay.c */
-    SESSION_EXCHANGE, /* exchange.c */
-    SESSION_FAREWELL, /* session.c */
+    SESSION_DECRYPT, /* inspect.c */
+    SESSION_ENCRYPT,
+    SESSION_MULTIPLEX, /* h2_client.c */
+    SESSION_RELAY,     /* relay.c */
+    SESSION_EXCHANGE,  /* exchange.c */
+    SESSION_FAREWELL,  /* session.c */
 };
 
 enum step {
@@ -52,8 +61,10 @@ struct session {
     enum session_state state;
     enum via via;
     enum protocol protocol; /* what the client speaks, as far as it is checked */
-    bool in_tunnel;         /* a CONNECT got its 200: `host` and `port` are fixed */
-    bool has_expired;       /* the timer went off */
+    bool in_tunnel;         /* `host` and `port` are fixed, by a CONNECT or by inspection */
+    bool is_inspected;      /* the client's TLS ends here */
+    bool origin_speaks_h2;
+    bool has_expired; /* the timer went off */
     bool is_resolving;
     bool is_held;     /* for a person's approval */
     bool is_approved; /* for `host` and `port` */
@@ -68,6 +79,7 @@ struct session {
     struct hello_reader hello;
     size_t head_scanned;
     struct exchange *exchange; /* the HTTP request in hand, or NULL */
+    struct h2_client *h2;
 
     /* The passage: from an allowed `connect` record to its `close`. */
     uint64_t conn; /* 0 if there is none */
@@ -81,6 +93,10 @@ struct session {
 struct session *session_new(struct proxy *proxy, int fd, enum entrance entrance,
                             const struct address *client);
 void session_free(struct session *session);
+
+/* A session with no socket, for requests that came over the connection of `parent`. NULL if there
+ * are too many. */
+struct session *session_spawn(const struct session *parent);
 
 /* Takes a struct session. It may free it. */
 void session_run(void *context);
@@ -109,9 +125,14 @@ enum step session_abort(struct session *session, const char *error);
 /* The steps. */
 enum step transparent_identify(struct session *session);
 enum step transparent_sniff(struct session *session);
+enum step transparent_peek(struct session *session);
 enum step tls_read_hello(struct session *session);
 enum step request_read(struct session *session);
 enum step passage_admit(struct session *session);
 enum step passage_dial(struct session *session);
+enum step inspect_begin(struct session *session);
+enum step inspect_greet_client(struct session *session);
+enum step inspect_secure_origin(struct session *session);
+enum step inspect_greet_origin(struct session *session);
 enum step relay_step(struct session *session);
 enum step exchange_step(struct session *session);

@@ -55,7 +55,7 @@ bool stream_open(struct stream *stream, struct event_base *base, int fd, void (*
     };
     event_assign(&stream->event, base, fd, EV_READ | EV_WRITE | EV_ET | EV_PERSIST, on_edge,
                  stream);
-    if (event_add(&stream->event, NULL) == 0)
+    if (fd < 0 || event_add(&stream->event, NULL) == 0)
         return true;
     close(fd);
     return false;
@@ -70,10 +70,22 @@ static void drop_output(struct stream *stream)
 
 void stream_close(struct stream *stream)
 {
+    while (stream->layer) {
+        struct layer *top = stream->layer;
+
+        stream->layer = top->lower;
+        top->type->free(top);
+    }
     event_del(&stream->event);
-    close(stream->fd);
+    if (stream->fd >= 0)
+        close(stream->fd);
     buffer_free(&stream->in);
     drop_output(stream);
+}
+
+void stream_wake(struct stream *stream)
+{
+    event_active(&stream->event, EV_READ, 0);
 }
 
 void stream_abort(struct stream *stream)
@@ -90,7 +102,6 @@ static enum io read_result(struct stream *stream, ssize_t count)
         stream->is_bulk = count >= BULK_SIZE;
         return IO_MOVED;
     }
-    stream->is_readable = false;
     if (count < 0 && errno == EAGAIN)
         return IO_BLOCKED;
     if (count < 0 && !stream->error)
@@ -105,9 +116,7 @@ static enum io read_into(struct stream *stream, uint8_t *block, size_t size, str
 
     if (stream->has_ended)
         return stream_has_failed(stream) ? IO_FAILED : IO_ENDED;
-    if (!stream->is_readable)
-        return IO_BLOCKED;
-    count = recv(stream->fd, block, size, 0);
+    count = layer_read(stream, stream->layer, block, size);
     *bytes = cursor_make(block, (size_t)MAX(count, 0));
     return read_result(stream, count);
 }
@@ -146,20 +155,44 @@ static size_t write_result(struct stream *stream, ssize_t count, size_t wanted)
         stream->sent += (size_t)count;
         return (size_t)count;
     }
-    if (errno == EAGAIN) {
-        stream->is_writable = false;
+    if (errno == EAGAIN)
         return 0;
-    }
     break_stream(stream, errno);
     return wanted;
 }
 
+static ssize_t write_metered(struct stream *stream, struct cursor bytes)
+{
+    struct meter *meter = &stream->meter;
+    ssize_t count;
+
+    if (!meter->spent)
+        return layer_write(stream, stream->layer, bytes);
+    meter->is_overdrawn = *meter->spent >= meter->most;
+    if (meter->is_overdrawn)
+        return layer_fail(EAGAIN);
+    count =
+        layer_write(stream, stream->layer, cursor_take_up_to(&bytes, meter->most - *meter->spent));
+    *meter->spent += (size_t)MAX(count, 0);
+    return count;
+}
+
 static void write_some(struct stream *stream, struct cursor *bytes)
 {
-    while (!cursor_at_end(bytes) && stream->is_writable && !stream->is_broken)
-        cursor_skip(bytes,
-                    write_result(stream, send(stream->fd, bytes->data, bytes->length, MSG_NOSIGNAL),
-                                 bytes->length));
+    size_t count = 1;
+
+    while (!cursor_at_end(bytes) && count > 0 && !stream->is_broken) {
+        count = write_result(stream, write_metered(stream, *bytes), bytes->length);
+        cursor_skip(bytes, count);
+    }
+}
+
+/* Takes what a layer's flush or shut returned. False if that must be tried again. */
+static bool settle(struct stream *stream, int error)
+{
+    if (error && error != EAGAIN)
+        break_stream(stream, error);
+    return error != EAGAIN;
 }
 
 bool stream_flush(struct stream *stream)
@@ -178,6 +211,7 @@ bool stream_flush(struct stream *stream)
         ssize_t count = splice(pipe->ends[0], NULL, stream->fd, NULL, pipe->length,
                                SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
 
+        stream->is_writable = count >= 0 || errno != EAGAIN;
         pipe->length -= write_result(stream, count, 0);
     }
     if (!stream->is_broken) {
@@ -190,16 +224,13 @@ bool stream_flush(struct stream *stream)
         return false;
     }
     drop_output(stream);
-    return true;
+    return stream->is_broken || settle(stream, layer_flush(stream->layer));
 }
 
 bool stream_shut(struct stream *stream)
 {
-    if (!stream->is_shut && stream_flush(stream)) {
-        if (!stream->is_broken)
-            shutdown(stream->fd, SHUT_WR);
-        stream->is_shut = true;
-    }
+    if (!stream->is_shut && stream_flush(stream))
+        stream->is_shut = stream->is_broken || settle(stream, layer_shut(stream, stream->layer));
     return stream->is_shut;
 }
 
@@ -209,8 +240,8 @@ static size_t splice_in(struct stream *from, struct stream *to, struct pipes *pi
     struct pipe *pipe;
     ssize_t count;
 
-    if (!from->is_bulk || !from->is_readable || from->has_ended || to->is_broken ||
-        !(pipe = pipes_borrow(pipes)))
+    if (!from->is_bulk || !from->is_readable || from->has_ended || to->is_broken || from->layer ||
+        to->layer || to->meter.spent || !(pipe = pipes_borrow(pipes)))
         return 0;
     count = splice(from->fd, NULL, pipe->ends[1], NULL, limit, SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
     if (count <= 0) {
@@ -275,7 +306,7 @@ bool stream_has_failed(struct stream *stream)
     socklen_t size = sizeof(stream->error);
 
     /* Trouble comes as a readable edge, so without a new one there is nothing to ask the kernel. */
-    if (stream->is_readable && !stream->error) {
+    if (stream->is_readable && !stream->error && stream->fd >= 0) {
         getsockopt(stream->fd, SOL_SOCKET, SO_ERROR, &stream->error, &size);
         stream->is_broken |= stream->error != 0;
         stream->is_readable = !stream->has_ended;
@@ -285,14 +316,16 @@ bool stream_has_failed(struct stream *stream)
 
 size_t stream_backlog(const struct stream *stream)
 {
+    size_t held = buffer_length(&stream->out) + (stream->pipe ? stream->pipe->length : 0);
     int queued = 0;
 
     if (stream->is_broken)
         return 0;
+    for (const struct layer *layer = stream->layer; layer; layer = layer->lower)
+        held += layer->type->backlog(layer);
     ioctl(stream->fd, SIOCOUTQ, &queued);
     queued -= stream->is_shut; /* a FIN counts as one */
-    return (size_t)MAX(queued, 0) + (stream->pipe ? stream->pipe->length : 0) +
-           buffer_length(&stream->out);
+    return (size_t)MAX(queued, 0) + held;
 }
 
 bool stream_has_input(const struct stream *stream)

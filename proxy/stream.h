@@ -10,18 +10,27 @@
 #include <event2/event.h>
 #include <event2/event_struct.h>
 
-#include "base/buffer.h"
+#include "proxy/layer.h"
 #include "proxy/pipes.h"
 
+/* A limit on what may be written, which streams can share. */
+struct meter {
+    uint64_t *spent; /* NULL for no limit */
+    uint64_t most;
+    bool is_overdrawn; /* a write was held back */
+};
+
 struct stream {
-    int fd;
+    int fd;    /* -1 if a layer is all that it has */
     int error; /* the first errno, or 0 */
     struct event event;
     void (*wake)(void *owner);
     void *owner;
-    struct buffer in;  /* read, but not yet dealt with */
-    struct buffer out; /* waiting to be written */
-    struct pipe *pipe; /* the same, for spliced data */
+    struct buffer in;    /* read, but not yet dealt with */
+    struct buffer out;   /* waiting to be written */
+    struct pipe *pipe;   /* the same, for spliced data */
+    struct layer *layer; /* the top one, or NULL */
+    struct meter meter;
     uint64_t sent;
     uint64_t received;
     bool is_readable;
@@ -43,6 +52,9 @@ enum io {
 bool stream_open(struct stream *stream, struct event_base *base, int fd, void (*wake)(void *),
                  void *owner);
 void stream_close(struct stream *stream);
+
+/* Wakes its owner later in this turn of the loop. */
+void stream_wake(struct stream *stream);
 
 /* Makes the close a reset, so that the peer does not take a cut stream for a whole one. */
 void stream_abort(struct stream *stream);

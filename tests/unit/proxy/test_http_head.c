@@ -135,7 +135,7 @@ static void the_origin_gets_a_head_of_our_own_making(UNUSED void **state)
         SCRATCH(head);
 
         assert_true(http_parse_request(cursor_from_string(cases[i].sent), &request));
-        http_rebuild_request(&request, &head);
+        http_rebuild_request(&request, NULL, &head);
         assert_text(buffer_view(&head), cases[i].rebuilt);
     }
 }

@@ -87,7 +87,7 @@ static bool check_rebuilding(struct cursor head)
     if (!http_parse_request(cursor_make(copy, head.length), &sent) || sent.form == FORM_AUTHORITY ||
         !http_request_authority(&sent))
         return false;
-    http_rebuild_request(&sent, &rebuilt);
+    http_rebuild_request(&sent, NULL, &rebuilt);
     head = buffer_view(&rebuilt);
     assert_int_equal(http_scan_head(head, &length), PARSE_DONE);
     assert_int_equal(length, head.length);
@@ -98,7 +98,7 @@ static bool check_rebuilding(struct cursor head)
     assert_int_equal(count_fields(head, "proxy-authorization"), 0);
     assert_true(http_parse_request(head, &again));
     assert_same_request(&sent, &again);
-    http_rebuild_request(&again, &twice);
+    http_rebuild_request(&again, NULL, &twice);
     assert_bytes(buffer_view(&twice), head);
     return true;
 }

@@ -1,0 +1,23 @@
+/*
+ * The credentials in a request to a secret's host. Its placeholder may pass, and is replaced. Any
+ * other could be an intruder's own, which would make an allowed host a place to send things.
+ */
+#pragma once
+
+#include "policies/decide.h"
+#include "proxy/http_head.h"
+
+struct credentials {
+    const struct secrets *secrets;
+    const struct host *host;
+    uint16_t port;
+    struct cursor keyring;
+};
+
+/* Where the request has a credential that is no placeholder, in words of our own; or NULL. */
+const char *credentials_find_foreign(const struct credentials *credentials,
+                                     const struct http_request *request);
+
+/* An http_value_writer that takes a struct credentials, and puts each secret in its own header. */
+void credentials_write_value(const void *context, struct cursor name, struct cursor value,
+                             struct buffer *head);

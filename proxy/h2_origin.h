@@ -1,0 +1,14 @@
+/* A layer that makes an HTTP/2 origin look like a kept-alive HTTP/1.1 one. */
+#pragma once
+
+#include "proxy/http_head.h"
+#include "proxy/stream.h"
+
+/* WebSocket needs an upgrade, and an HTTP/1.0 client could not read the chunks that come back. */
+static inline bool h2_origin_can_carry(const struct http_request *request)
+{
+    return !request->wants_websocket && request->minor_version == 1;
+}
+
+/* False if there is no memory. */
+bool h2_origin_push(struct stream *stream, struct event_base *base);

@@ -1,0 +1,120 @@
+#include "proxy/request_check.h"
+
+#include "policies/path.h"
+#include "proxy/exchange.h"
+
+enum {
+    QUOTED_PATH_MAX = 120
+};
+
+/* Frameworks let these stand in for the method and the path that we checked. */
+static const char *const method_overrides[] = {"x-http-method", "x-http-method-override",
+                                               "x-method-override", NULL};
+static const char *const path_overrides[] = {"x-original-url", "x-rewrite-url", NULL};
+
+struct credentials request_credentials(const struct session *session)
+{
+    return (struct credentials){&session->proxy->checkpoint->policy->secrets, &session->host,
+                                session->port, buffer_view(&session->proxy->keys.items)};
+}
+
+static bool has_field(const struct http_request *request, const char *const *wanted)
+{
+    struct cursor fields = request->fields, name, value;
+
+    while (http_take_field(&fields, &name, &value))
+        for (size_t i = 0; wanted[i]; i++)
+            if (http_name_is(name, wanted[i]))
+                return true;
+    return false;
+}
+
+static bool normalise(struct exchange *exchange)
+{
+    AUTO_BUFFER struct buffer target = buffer_make(3 * (size_t)HTTP_HEAD_MAX);
+    struct cursor query = http_request_query(&exchange->request);
+    struct buffer old = exchange->target;
+
+    if (cursor_contains(exchange->request.path, '#') ||
+        !path_normalise(http_request_bare_path(&exchange->request), &target))
+        return false;
+    buffer_append_cursor(&target, query);
+    if (target.failed)
+        return false;
+    exchange->request.path = buffer_view(&target);
+    exchange->target = target;
+    target = old;
+    return true;
+}
+
+/* Returns what to say of the request, if it is refused. */
+static const char *check_rules(struct exchange *exchange, struct decision *decision)
+{
+    const struct http_request *request = &exchange->request;
+
+    if (decision->has_paths && (has_field(request, path_overrides) || !normalise(exchange))) {
+        decision->reason = REASON_PATH;
+        return "has a path that servers could read in different ways";
+    }
+    if (decision->has_methods &&
+        (has_field(request, method_overrides) || http_request_has_parameter(request, "_method"))) {
+        decision->reason = REASON_METHOD;
+        return "asks to be taken for another method";
+    }
+    *decision = policy_decide_request(decision, request->method, http_request_bare_path(request));
+    if (decision->reason == REASON_METHOD)
+        return "has a method that its rules do not list";
+    return decision->reason ? "has a path that its rules do not list" : NULL;
+}
+
+static struct buffer *begin_why(struct exchange *exchange)
+{
+    struct cursor path = http_request_bare_path(&exchange->request);
+
+    buffer_truncate(&exchange->why, 0);
+    buffer_printf(&exchange->why, "%.*s ", CURSOR_PRINT(exchange->request.method));
+    buffer_append_printable(&exchange->why, cursor_take_up_to(&path, QUOTED_PATH_MAX));
+    buffer_append_string(&exchange->why, cursor_at_end(&path) ? " " : "... ");
+    return &exchange->why;
+}
+
+static void check_credentials(struct session *session, struct denial *verdict)
+{
+    struct credentials credentials = request_credentials(session);
+    struct exchange *exchange = session->exchange;
+    const char *place = credentials_find_foreign(&credentials, &exchange->request);
+
+    if (place) {
+        verdict->decision.reason = REASON_FOREIGN_CREDENTIAL;
+        buffer_printf(begin_why(exchange), "has a credential in %s that is not this sandbox's",
+                      place);
+    } else if (cursor_equals_caseless(exchange->request.method, "TRACE") ||
+               cursor_equals_caseless(exchange->request.method, "TRACK")) {
+        verdict->decision.reason = REASON_METHOD;
+        verdict->remedy = "";
+        buffer_append_string(begin_why(exchange), "would have the server send a secret back");
+    }
+}
+
+void request_check(struct session *session, struct denial *verdict)
+{
+    const struct policy *policy = session->proxy->checkpoint->policy;
+    struct exchange *exchange = session->exchange;
+    struct decision narrowed = verdict->decision;
+    const char *fault;
+
+    if (!narrowed.inspects)
+        return;
+    fault = narrowed.has_methods || narrowed.has_paths ? check_rules(exchange, &narrowed) : NULL;
+    if (fault)
+        buffer_append_string(begin_why(exchange), fault);
+    if (fault && policy->mode == MODE_OBSERVE)
+        verdict->decision.excused = narrowed.reason;
+    else
+        verdict->decision = narrowed;
+    exchange->has_secret = policy_has_secret(policy, &session->host, session->port);
+    if (exchange->has_secret && !verdict->decision.reason)
+        check_credentials(session, verdict);
+    if (fault || verdict->decision.reason)
+        verdict->why = buffer_string(&exchange->why);
+}

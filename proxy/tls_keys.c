@@ -1,0 +1,167 @@
+#include "proxy/tls_keys.h"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+#include "proxy/authority.h"
+
+enum {
+    READ_AHEAD = 64 * 1024
+};
+
+/* RFC 7301 §3.1, best first. */
+#define ALPN_H1 "\x08http/1.1"
+#define ALPN_H2 "\x02h2"
+
+void tls_keys_free(struct tls_keys *keys)
+{
+    if (keys->items.storage)
+        explicit_bzero(keys->items.storage, keys->items.capacity);
+    buffer_free(&keys->items);
+    if (keys->authority)
+        authority_free(keys->authority);
+    SSL_CTX_free(keys->server);
+    SSL_CTX_free(keys->client);
+    *keys = (struct tls_keys){0};
+}
+
+bool tls_keys_replace(struct tls_keys *keys, struct cursor items)
+{
+    struct cursor old = buffer_view(&keys->items);
+
+    if (old.length == items.length &&
+        (old.length == 0 || !memcmp(old.data, items.data, old.length)))
+        return true;
+    tls_keys_free(keys);
+    keys->items = buffer_make(items.length + 1);
+    buffer_append_cursor(&keys->items, items);
+    return !keys->items.failed;
+}
+
+/* Sessions are never resumed, so each handshake is for the one name that was checked. */
+static SSL_CTX *context_new(const SSL_METHOD *method)
+{
+    SSL_CTX *context =
+        OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL) ? SSL_CTX_new(method) : NULL;
+
+    if (!context)
+        return NULL;
+    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    SSL_CTX_set_security_level(context, 2);
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET);
+    SSL_CTX_set_num_tickets(context, 0);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_read_ahead(context, 1);
+    SSL_CTX_set_default_read_buffer_len(context, READ_AHEAD);
+    return context;
+}
+
+static SSL *end_new(SSL_CTX *context, struct error *error)
+{
+    SSL *ssl = context ? SSL_new(context) : NULL;
+
+    if (!ssl)
+        error_set(error, "cannot set up TLS: %s",
+                  ERR_reason_error_string(ERR_peek_last_error()) ?: "out of memory");
+    ERR_clear_error();
+    return ssl;
+}
+
+static int choose_protocol(UNUSED SSL *ssl, const unsigned char **chosen, unsigned char *length,
+                           const unsigned char *offered, unsigned offered_length,
+                           UNUSED void *context)
+{
+    static const unsigned char ours[] = ALPN_H2 ALPN_H1;
+
+    return SSL_select_next_proto((unsigned char **)chosen, length, ours, sizeof(ours) - 1, offered,
+                                 offered_length) == OPENSSL_NPN_NEGOTIATED
+               ? SSL_TLSEXT_ERR_OK
+               : SSL_TLSEXT_ERR_NOACK;
+}
+
+static bool load_authority(struct tls_keys *keys, struct error *error)
+{
+    struct cursor items = buffer_view(&keys->items);
+    struct key_item item;
+
+    if (!keyring_take(&items, KEY_AUTHORITY, &item))
+        return error_set(error, "it is to be inspected, but this sandbox began with no authority");
+    keys->authority = authority_load(item.value, error);
+    return keys->authority != NULL;
+}
+
+SSL *tls_keys_impersonate(struct tls_keys *keys, const struct hostname *name, struct error *error)
+{
+    SSL *ssl;
+
+    if (!keys->server && (keys->server = context_new(TLS_server_method())))
+        SSL_CTX_set_alpn_select_cb(keys->server, choose_protocol, NULL);
+    ssl = end_new(keys->server, error);
+    if (ssl && (keys->authority || load_authority(keys, error)) &&
+        authority_vouch(keys->authority, name, ssl, error)) {
+        SSL_set_accept_state(ssl);
+        return ssl;
+    }
+    SSL_free(ssl);
+    ERR_clear_error();
+    return NULL;
+}
+
+/* A root that cannot be read is one that nothing is trusted under. */
+static void add_roots(X509_STORE *store, struct cursor pem)
+{
+    BIO *bio = BIO_new_mem_buf(pem.data, (int)pem.length);
+
+    while (bio && BIO_pending(bio) > 0) {
+        int before = BIO_pending(bio);
+        X509 *root = PEM_read_bio_X509_AUX(bio, NULL, NULL, NULL);
+
+        if (root)
+            X509_STORE_add_cert(store, root);
+        X509_free(root);
+        if (BIO_pending(bio) == before)
+            break;
+    }
+    BIO_free(bio);
+}
+
+static SSL_CTX *client_context_new(struct cursor items)
+{
+    SSL_CTX *context = context_new(TLS_client_method());
+    struct key_item item;
+
+    if (!context)
+        return NULL;
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
+    X509_VERIFY_PARAM_set_hostflags(SSL_CTX_get0_param(context),
+                                    X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS |
+                                        X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
+    while (keyring_take(&items, KEY_ROOTS, &item))
+        add_roots(SSL_CTX_get_cert_store(context), item.value);
+    return context;
+}
+
+SSL *tls_keys_connect(struct tls_keys *keys, const struct host *host, bool offers_h2,
+                      struct error *error)
+{
+    struct cursor offer = cursor_from_string(offers_h2 ? ALPN_H2 ALPN_H1 : ALPN_H1);
+    struct host_text name = host_format(host, 0);
+    SSL *ssl;
+
+    keys->client = keys->client ?: client_context_new(buffer_view(&keys->items));
+    ssl = end_new(keys->client, error);
+    if (!ssl)
+        return NULL;
+    SSL_set_connect_state(ssl);
+    if (SSL_set1_host(ssl, name.text) &&
+        (host->is_address || SSL_set_tlsext_host_name(ssl, name.text)) &&
+        SSL_set_alpn_protos(ssl, offer.data, (unsigned)offer.length) == 0)
+        return ssl;
+    SSL_free(ssl);
+    ERR_clear_error();
+    error_no_memory(error);
+    return NULL;
+}
