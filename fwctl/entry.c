@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include "base/json.h"
 #include "base/privilege.h"
 #include "fwctl/commands.h"
+#include "fwctl/handout.h"
 #include "fwctl/hazards_private.h"
 #include "fwctl/say.h"
 #include "launcher/access.h"
@@ -73,14 +75,6 @@ bool entry_find_user(struct entry *entry, const char *user, struct error *error)
     return true;
 }
 
-static bool put_variable(struct entry *entry, const char *name, const char *value)
-{
-    AUTO_BUFFER struct buffer assignment = buffer_make(TEXT_MAX);
-
-    buffer_printf(&assignment, "%s=%s", name, value);
-    return !assignment.failed && environment_put(&entry->environment, buffer_string(&assignment));
-}
-
 /* A container's environment was made for this command, so it is kept unless `pass` picks from it.
  */
 static bool build_environment(struct entry *entry, const struct process_policy *policy)
@@ -92,9 +86,10 @@ static bool build_environment(struct entry *entry, const struct process_policy *
     for (char **variable = environ; is_built && policy->env_pass.count == 0 && *variable;
          variable++)
         is_built = strings_add(&entry->environment, *variable);
-    is_built = is_built && put_variable(entry, "HOME", account->home) &&
-               (!account->name[0] || (put_variable(entry, "USER", account->name) &&
-                                      put_variable(entry, "LOGNAME", account->name)));
+    is_built =
+        is_built && environment_set(&entry->environment, "HOME", account->home) &&
+        (!account->name[0] || (environment_set(&entry->environment, "USER", account->name) &&
+                               environment_set(&entry->environment, "LOGNAME", account->name)));
     for (size_t i = 0; is_built && i < policy->env_set.count; i++)
         is_built = environment_put(&entry->environment, policy->env_set.items[i]);
     return is_built;
@@ -105,7 +100,8 @@ static const char *search_path(const struct entry *entry)
     return environment_get(&entry->environment, "PATH") ?: "/usr/local/bin:/usr/bin:/bin";
 }
 
-static bool confine(struct entry *entry, const struct policy *policy, struct error *error)
+static bool confine(struct entry *entry, const struct policy *policy,
+                    const struct strings *readable, struct error *error)
 {
     const struct account *account = &entry->account;
 
@@ -114,22 +110,39 @@ static bool confine(struct entry *entry, const struct policy *policy, struct err
         return error_no_memory(error);
     return privilege_become(account->uid, account->gid, entry->groups, entry->group_count, error) &&
            privilege_drop(error) &&
-           access_restrict_in_place(policy, &entry->command, search_path(entry),
+           access_restrict_in_place(policy, &entry->command, search_path(entry), readable,
                                     &entry->landlock_abi, error) &&
            filter_apply(&policy->process, error) && limits_apply_in_place(&policy->limits, error);
 }
 
-static int become_command(struct entry *entry, const struct policy *policy, const sigset_t *mask)
+/* Asked as the command itself, so that ACLs and Landlock count. An owner can change the mode. */
+static void warn_if_readable(const char *path, const char *what)
+{
+    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+    struct stat status;
+
+    if (fd >= 0 || (path && stat(path, &status) == 0 && status.st_uid == getuid() &&
+                    !(status.st_mode & S_IRUSR)))
+        say("warning: the command can read %s, which holds %s; give it to another user, with mode "
+            "0600",
+            path, what);
+}
+
+static int become_command(struct entry *entry, const struct supervisor *supervisor,
+                          const struct policy *policy, const sigset_t *mask)
 {
     struct message start;
     struct cursor variables, variable;
     struct error error;
     int status;
 
-    if (!confine(entry, policy, &error)) {
+    if (!confine(entry, policy, &supervisor->handouts, &error)) {
         channel_send_text(entry->channel, ENTRY_FAILED, error.message);
         return EXIT_RUN_FAILED;
     }
+    warn_if_readable(supervisor->options->ca_key, "the authority's key");
+    for (size_t i = 0; i < policy->secrets.count; i++)
+        warn_if_readable(policy->secrets.items[i].file, "a secret");
     if (!channel_send(entry->channel, ENTRY_READY, cursor_make(&entry->landlock_abi, sizeof(int)),
                       NULL, 0) ||
         !channel_receive(entry->channel, &start))
@@ -145,8 +158,8 @@ static int become_command(struct entry *entry, const struct policy *policy, cons
 }
 
 /* As a subreaper, we stay the parent or an ancestor of all that the command starts. */
-static bool spawn(struct entry *entry, const struct policy *policy, const sigset_t *mask,
-                  struct error *error)
+static bool spawn(struct entry *entry, const struct supervisor *supervisor,
+                  const struct policy *policy, const sigset_t *mask, struct error *error)
 {
     struct message answer;
     int ends[2];
@@ -158,7 +171,7 @@ static bool spawn(struct entry *entry, const struct policy *policy, const sigset
     entry->channel = ends[pid == 0];
     fd_close(&ends[pid != 0]);
     if (pid == 0)
-        _exit(become_command(entry, policy, mask));
+        _exit(become_command(entry, supervisor, policy, mask));
     entry->pid = MAX(pid, 0);
     if (pid < 0 || !channel_receive(entry->channel, &answer))
         return error_errno(error, "cannot start the command");
@@ -185,7 +198,7 @@ static void drop_preset_conveniences(struct policy *policy)
     policy->publish.count = kept;
 }
 
-bool entry_create(struct entry *entry, char *const *command, struct policy *policy,
+bool entry_create(struct entry *entry, struct supervisor *supervisor, struct policy *policy,
                   const sigset_t *mask, struct error *error)
 {
     entry->late_variables = buffer_make(MESSAGE_DATA_MAX);
@@ -194,9 +207,13 @@ bool entry_create(struct entry *entry, char *const *command, struct policy *poli
     if (policy->publish.count > 0)
         return error_set(error, "`up` cannot apply network.publish; remove it, and publish the "
                                 "container's ports instead");
-    return (build_environment(entry, &policy->process) || error_no_memory(error)) &&
-           command_find(&entry->command, command, search_path(entry), error) &&
-           spawn(entry, policy, mask, error);
+    if (!build_environment(entry, &policy->process) ||
+        !environment_set_placeholders(&entry->environment, &policy->secrets))
+        return error_no_memory(error);
+    return handout_equip(supervisor, policy, &entry->environment, error) &&
+           command_find(&entry->command, supervisor->options->operands, search_path(entry),
+                        error) &&
+           spawn(entry, supervisor, policy, mask, error);
 }
 
 void entry_set_variable(struct entry *entry, const char *name, const char *value)

@@ -8,6 +8,7 @@
 #include <signal.h>
 
 #include "base/account.h"
+#include "fwctl/supervisor.h"
 #include "launcher/command.h"
 #include "policies/policy.h"
 
@@ -27,8 +28,11 @@ struct entry {
 /* First. `user` is NAME or UID, and then perhaps ":GROUP" or ":GID". */
 bool entry_find_user(struct entry *entry, const char *user, struct error *error);
 
-/* `mask` is the command's signal mask. A preset's home and login port are taken out of `policy`. */
-bool entry_create(struct entry *entry, char *const *command, struct policy *policy,
+/*
+ * After supervisor_begin. `mask` is the command's signal mask. A preset's home and login port are
+ * taken out of `policy`.
+ */
+bool entry_create(struct entry *entry, struct supervisor *supervisor, struct policy *policy,
                   const sigset_t *mask, struct error *error);
 
 void entry_set_variable(struct entry *entry, const char *name, const char *value);

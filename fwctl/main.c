@@ -15,7 +15,8 @@ static const struct command {
 } commands[] = {
     {"run", command_run, OPTIONS_POLICY | OPTIONS_RECORD | OPTIONS_RUN, EXIT_RUN_FAILED, SIZE_MAX,
      "[--] [COMMAND...]", "run COMMAND, or your shell, in a new sandbox"},
-    {"up", command_up, OPTIONS_POLICY | OPTIONS_RECORD | OPTIONS_TARGET | OPTIONS_UP, EXIT_USAGE,
+    {"up", command_up,
+     OPTIONS_POLICY | OPTIONS_RECORD | OPTIONS_TARGET | OPTIONS_UP | OPTIONS_AUTHORITY, EXIT_USAGE,
      SIZE_MAX, "[-- COMMAND...]", "fence this network namespace, another one, or an interface"},
     {"down", command_down, OPTIONS_TARGET, EXIT_USAGE, 1, "[SANDBOX]",
      "end a fence, and open its network"},

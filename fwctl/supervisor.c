@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "base/folders.h"
 #include "base/hash.h"
+#include "fwctl/handout.h"
 #include "fwctl/layers.h"
 #include "fwctl/records.h"
 #include "fwctl/say.h"
@@ -324,6 +325,7 @@ void supervisor_free(struct supervisor *supervisor)
 {
     gate_process_reap(&supervisor->gate, NULL);
     host_watch_free(&supervisor->host);
+    handout_withdraw(supervisor);
     fence_close(&supervisor->fence);
     audit_file_close(&supervisor->log);
     control_close(&supervisor->control); /* last: it tells the next `up` that all else is free */

@@ -32,6 +32,7 @@ struct supervisor {
     struct policy *policy;
     struct digest policy_hash;
     struct vault vault;
+    struct strings handouts; /* the files that handout.c is to remove */
     struct audit_file log;
     struct ledger *ledger;
     struct fence fence;

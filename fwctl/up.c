@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "fwctl/commands.h"
 #include "fwctl/detach.h"
+#include "fwctl/handout.h"
 #include "fwctl/layers.h"
 #include "fwctl/live.h"
 #include "fwctl/records.h"
@@ -20,7 +21,8 @@ static bool check_options(struct up *up, struct error *error)
 {
     const struct options *options = up->supervisor.options;
 
-    if (!target_check_options(options, error) || !supervisor_check_name(options->name, error))
+    if (!target_check_options(options, error) || !supervisor_check_name(options->name, error) ||
+        !handout_check_options(options, error))
         return false;
     if (up->has_command && !options->user)
         return error_set(error, "a COMMAND needs --user, since it must not keep root's privilege; "
@@ -51,6 +53,10 @@ static bool sign(struct up *up, const struct policy *policy, struct error *error
     buffer_printf(&text, "%s\n%s\n%s\n%d %" PRIu64 " %" PRIu64 " %" PRIu64, options->log ?: "",
                   options->name ?: "", options->listen ?: "", options->watch, options->gate_uid,
                   options->log_max_size, options->log_keep);
+    buffer_printf(&text, "\n%s\n%s\n%s\n", options->ca_cert ?: "", options->ca_key ?: "",
+                  options->ca_export ?: "");
+    if (options->ca_cert)
+        buffer_append_cursor(&text, buffer_view(&up->supervisor.vault.certificates));
     up->signature = digest_bytes(buffer_view(&text));
     return !text.failed || error_no_memory(error);
 }
@@ -100,6 +106,9 @@ static bool make_way(struct up *up, const struct policy *policy, bool *is_up_alr
                      json_is_true(json_object_get(live->facts, "serving"));
     if (*is_up_already) {
         say("%s is already up, with this policy", live->id);
+        if (policy->secrets.count > 0)
+            say("its secrets stay as they were; `fwctl reload` reads their files again, and a "
+                "variable's new value needs `fwctl down` first");
         return true;
     }
     if (!is_same && !check_successor(up, policy, error))
@@ -124,7 +133,8 @@ static bool serve(struct up *up, struct error *error)
     }
     if (!records_add_hazards(supervisor, &hazards, &members) || members.failed)
         return error_no_memory(error);
-    if (!supervisor_serve(supervisor, buffer_view(&members), buffer_view(&up->entry.boundaries),
+    if (!handout_publish(supervisor, error) ||
+        !supervisor_serve(supervisor, buffer_view(&members), buffer_view(&up->entry.boundaries),
                           error))
         return false;
     for (size_t i = 0; i < hazards.count; i++)
@@ -192,6 +202,7 @@ static bool supervise(struct up *up, struct policy *policy, int lock, int ready,
 static bool bring_up(struct up *up, struct policy **policy, struct error *error)
 {
     const struct options *options = up->supervisor.options;
+    struct vault *vault = &up->supervisor.vault;
     AUTO_CLOSE int lock = -1;
     bool is_up_already = false;
     int ready = -1;
@@ -201,15 +212,22 @@ static bool bring_up(struct up *up, struct policy **policy, struct error *error)
         return false;
     sigprocmask(SIG_BLOCK, NULL, &up->original_mask);
     signal(SIGCHLD, SIG_DFL);
-    if ((up->has_command &&
-         !entry_create(&up->entry, options->operands, *policy, &up->original_mask, error)) ||
+    if (!supervisor_begin(&up->supervisor, *policy, error) ||
+        (up->has_command &&
+         !entry_create(&up->entry, &up->supervisor, *policy, &up->original_mask, error)) ||
         !up_place(up, error) || !sign(up, *policy, error) || (lock = target_lock(error)) < 0 ||
         !make_way(up, *policy, &is_up_already, error))
         return false;
-    if (is_up_already ||
-        (up->supervisor.placement.is_detached && (ready = detach_begin(&up->status)) < 0))
+    if (is_up_already)
         return true;
-    return supervise(up, STEAL(*policy), lock, ready, error);
+    if (up->supervisor.placement.is_detached) {
+        if (!vault_bequeath(vault, true, error))
+            return false;
+        ready = detach_begin(&up->status);
+        if (ready < 0)
+            return true;
+    }
+    return vault_bequeath(vault, false, error) && supervise(up, STEAL(*policy), lock, ready, error);
 }
 
 int command_up(const struct options *options)
@@ -230,6 +248,8 @@ int command_up(const struct options *options)
         up.status = up.has_command ? EXIT_RUN_FAILED : EXIT_FAILURE;
     }
     policy_free(policy);
+    handout_withdraw(&up.supervisor);
+    vault_free(&up.supervisor.vault);
     entry_free(&up.entry);
     target_close(&up.target);
     return up.status;

@@ -137,13 +137,14 @@ static bool grant_unhidden(struct landlock *ruleset, const struct plan *plan, co
     return true;
 }
 
-static bool grant_shared(struct landlock *ruleset, const char *path, struct error *error)
+static bool grant_by_route(struct landlock *ruleset, const char *path, unsigned grants,
+                           struct error *error)
 {
     AUTO_ROUTE struct route route;
 
     if (!route_find(&route, "/", path))
         return error_no_memory(error);
-    return route.problem || grant(ruleset, route.real, TO_WRITE, error);
+    return route.problem || grant(ruleset, route.real, grants, error);
 }
 
 /* The real /run holds the container's secrets, and is no scratch space. */
@@ -170,7 +171,7 @@ static bool grant_in_place(struct landlock *ruleset, const struct plan *plan,
     if (mount->kind == MOUNT_WRITE)
         return grant(ruleset, mount->path, TO_WRITE, error);
     if (is_writable_in_place(mount))
-        return grant_shared(ruleset, mount->path, error);
+        return grant_by_route(ruleset, mount->path, TO_WRITE, error);
     if (mount->kind == MOUNT_READ)
         return check_read_only(plan, mount->path, error) &&
                grant(ruleset, mount->path, TO_READ, error);
@@ -184,7 +185,8 @@ static void ignore_notice(UNUSED void *context, UNUSED const char *text)
 }
 
 static bool restrict_files_in_place(const struct policy *policy, const struct command *command,
-                                    const char *search_path, struct error *error)
+                                    const char *search_path, const struct strings *readable,
+                                    struct error *error)
 {
     const struct launch launch = {.policy = policy, .notice = ignore_notice};
     CLEANUP(close_ruleset) struct landlock ruleset = {.fd = -1};
@@ -200,12 +202,16 @@ static bool restrict_files_in_place(const struct policy *policy, const struct co
     for (size_t i = 0; i < view.plan.count; i++)
         if (!grant_in_place(&ruleset, &view.plan, &view.plan.mounts[i], error))
             return false;
-    return grant_shared(&ruleset, "/dev/ptmx", error) &&
+    for (size_t i = 0; i < readable->count; i++)
+        if (!grant_by_route(&ruleset, readable->items[i], TO_READ, error))
+            return false;
+    return grant_by_route(&ruleset, "/dev/ptmx", TO_WRITE, error) &&
            grant_standard_descriptors(&ruleset, error) && landlock_enforce(&ruleset, error);
 }
 
 bool access_restrict_in_place(const struct policy *policy, const struct command *command,
-                              const char *search_path, int *abi, struct error *error)
+                              const char *search_path, const struct strings *readable, int *abi,
+                              struct error *error)
 {
     const struct filesystem_policy *files = &policy->filesystem;
     const struct strings *commands = &policy->process.commands;
@@ -217,5 +223,5 @@ bool access_restrict_in_place(const struct policy *policy, const struct command 
     if (key)
         return error_set(error, "`up` cannot apply %s; remove it, or use `fwctl run`", key);
     return (commands->count == 0 || rights_limit_commands(commands, search_path, error)) &&
-           (!has_files || restrict_files_in_place(policy, command, search_path, error));
+           (!has_files || restrict_files_in_place(policy, command, search_path, readable, error));
 }

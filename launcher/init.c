@@ -4,8 +4,9 @@
  * reason, the kernel kills everything in its pid namespace, and the mounts go with the last
  * process.
  *
- * Init is a copy of the supervisor, with the caller's whole environment in its memory. It is not
- * dumpable, which closes ptrace and /proc/1 to all but the host's root.
+ * Init is a copy of the supervisor. It erases the caller's environment, from which a reload may yet
+ * take a secret; and it is not dumpable, which closes ptrace and /proc/1 to all but the host's
+ * root.
  */
 #include "launcher/init.h"
 
@@ -41,6 +42,8 @@ static _Noreturn void fail(const struct init *init, const struct error *error, i
 /* A supervisor that died before the request took effect shows as a closed channel, later on. */
 static bool detach(const struct init *init, struct error *error)
 {
+    for (char **variable = environ; variable && *variable; variable++)
+        explicit_bzero(*variable, strlen(*variable));
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || prctl(PR_SET_NAME, "fwctl-init") < 0 ||
         setsid() < 0)
         return error_errno(error, "cannot set up the sandbox's init");

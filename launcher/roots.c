@@ -19,7 +19,7 @@ const char *const roots_system_paths[] = {
     NULL,
 };
 
-const char *const roots_variables[] = {
+static const char *const variables[] = {
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
@@ -118,6 +118,16 @@ void roots_build_bundle(struct cursor authority, const struct strings *environme
 
     buffer_append_cursor(bundle, authority);
     add_once(roots_find_system(), &seen, bundle);
-    for (const char *const *name = roots_variables; *name; name++)
+    for (const char *const *name = variables; *name; name++)
         add_once(environment_get(environment, *name), &seen, bundle);
+}
+
+bool roots_point_to(const char *bundle, struct strings *environment,
+                    const struct process_policy *policy)
+{
+    for (const char *const *name = variables; *name; name++)
+        if (!environment_get(&policy->env_set, *name) &&
+            !environment_set(environment, *name, bundle))
+            return false;
+    return true;
 }

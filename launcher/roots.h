@@ -7,9 +7,8 @@ enum {
     ROOTS_MAX = 16 << 20
 };
 
-/* The usual places of the system's bundle, and the variables that name one. Both end with NULL. */
+/* The usual places of the system's bundle, and then NULL. */
 extern const char *const roots_system_paths[];
-extern const char *const roots_variables[];
 
 /* The first of those places that can be read, or NULL. */
 const char *roots_find_system(void);
@@ -20,9 +19,13 @@ bool roots_read(const char *path, struct buffer *pem, struct error *error);
 /* Takes the next certificate of `pem`, and puts it in `der` in the place of what was there. */
 bool roots_take_der(struct cursor *pem, struct buffer *der);
 
-/* `authority`, the system's roots, and those that the variables in `environment` lead to. */
+/* `authority`, the system's roots, and those that clients would find by `environment`. */
 void roots_build_bundle(struct cursor authority, const struct strings *environment,
                         struct buffer *bundle);
+
+/* Sets the variables that name a bundle, but for those that `policy` sets. False without memory. */
+bool roots_point_to(const char *bundle, struct strings *environment,
+                    const struct process_policy *policy);
 
 /* keystore.c: a Java key store with all that `original` has, if that is a JKS, and with `pem`. */
 bool keystore_is_jks(struct cursor store);

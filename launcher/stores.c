@@ -129,8 +129,7 @@ void stores_plan(struct view *view, const struct command *command, struct string
     for (const char *const *path = roots_system_paths; *path; path++)
         cover_bundle(&stores, *path);
     cover_javas(&stores, command, environment);
-    for (const char *const *name = roots_variables; *name; name++)
-        if (!environment_get(&view->launch->policy->process.env_set, *name))
-            view->plan.failed |= !environment_set(environment, *name, LAUNCHER_BUNDLE_PATH);
+    view->plan.failed |=
+        !roots_point_to(LAUNCHER_BUNDLE_PATH, environment, &view->launch->policy->process);
     buffer_free(&stores.bundle);
 }
