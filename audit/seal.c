@@ -114,9 +114,7 @@ static EVP_PKEY *open_private(struct scratch *scratch, struct error *error)
     size_t size = SEAL_KEY_SIZE;
 
     /* The host's configuration could ask for a provider that lacks Ed25519, or is a module. */
-    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ADD_ALL_CIPHERS |
-                            OPENSSL_INIT_NO_ADD_ALL_DIGESTS | OPENSSL_INIT_NO_ATEXIT,
-                        NULL);
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL);
     key = EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, scratch->key, SEAL_KEY_SIZE);
     if (key && EVP_PKEY_get_raw_public_key(key, scratch->key, &size) == 1)
         return STEAL(key);
