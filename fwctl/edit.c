@@ -34,6 +34,7 @@ struct request {
 struct edit {
     struct edit_file file;
     struct strings changed[EDITOR_LISTS];
+    struct strings kept; /* were to be removed, but are restricted */
     struct buffer result;
     bool is_changed;
     bool is_invalid; /* the policy does not load as it stands */
@@ -50,6 +51,7 @@ static void edit_free(struct edit *edit)
     edit_file_close(&edit->file);
     for (size_t list = 0; list < EDITOR_LISTS; list++)
         strings_free(&edit->changed[list]);
+    strings_free(&edit->kept);
     buffer_free(&edit->result);
     *edit = (struct edit){0};
 }
@@ -121,6 +123,9 @@ static bool change_list(const struct request *request, struct edit *edit, struct
                             ? editor_has(editor, list, item)
                             : has_rule(before, edit->file.name, list, item);
 
+        if (request->removes && list == EDITOR_ALLOW && editor_has_restricted(editor, item) &&
+            !strings_add(&edit->kept, item))
+            return error_no_memory(error);
         if (is_there != request->removes || strings_contain(changed, item))
             continue;
         if (!strings_add(changed, item))
@@ -224,13 +229,18 @@ static bool say_outcome(const struct request *request, const struct edit *edit)
     }
     for (size_t i = 0; request->removes && i < request->items[0].count; i++) {
         const char *item = request->items[0].items[i];
-        bool was_there = false;
+        bool was_there = false, is_kept = strings_contain(&edit->kept, item);
 
         for (size_t list = 0; list < EDITOR_LISTS; list++)
             was_there |= strings_contain(&edit->changed[list], item);
-        if (!was_there)
+        if (is_kept)
+            say("kept the restricted rule %s, since another might then allow more; delete it from "
+                "%s "
+                "by hand, or use `fwctl deny`",
+                item, name);
+        else if (!was_there)
             say("%s is not in %s", item, name);
-        is_whole &= was_there;
+        is_whole &= was_there && !is_kept;
     }
     return is_whole;
 }

@@ -5,6 +5,7 @@
 #include "fwctl/say.h"
 #include "policies/decide.h"
 #include "policies/editor.h"
+#include "policies/lint.h"
 
 /* A host that the rule matches, and that no narrower rule is likely to name. */
 static bool sample_host(const struct rule *rule, struct host *host)
@@ -22,6 +23,30 @@ static bool sample_host(const struct rule *rule, struct host *host)
     return host_parse(cursor_from_string(name), host);
 }
 
+/* True if there was something to say. */
+static bool note_port(const struct policy *policy, const char *item, const struct host *host,
+                      uint16_t port)
+{
+    struct decision decision = policy_decide(policy, host, port);
+    const struct rule *rule = decision.rule, *wildcard;
+
+    if (decision.reason == REASON_DENY_RULE) {
+        say("the deny rule %s (%s:%u) still beats %s", rule->text, rule->source, rule->line, item);
+        return true;
+    }
+    if (decision.ties) {
+        say("this does not lift the restrictions of the rule %s (%s:%u); `fwctl explain` shows "
+            "them",
+            rule->text, rule->source, rule->line);
+        return true;
+    }
+    wildcard = host->is_address ? NULL : lint_overridden(policy, &host->name, port);
+    if (wildcard)
+        say("%s is more specific than %s (%s:%u), whose restrictions no longer bind it", item,
+            wildcard->text, wildcard->source, wildcard->line);
+    return wildcard != NULL;
+}
+
 void edit_note_allowed(const struct policy *policy, const char *item)
 {
     static const uint16_t usual_ports[] = {443, 80};
@@ -31,16 +56,9 @@ void edit_note_allowed(const struct policy *policy, const char *item)
 
     if (!editor_read_rule(item, EDITOR_ALLOW, &rule, &error) || !sample_host(&rule, &host))
         return;
-    for (size_t i = 0; i < (rule.ports ? rule.port_count : ARRAY_SIZE(usual_ports)); i++) {
-        struct decision decision =
-            policy_decide(policy, &host, rule.ports ? rule.ports[i] : usual_ports[i]);
-
-        if (decision.reason == REASON_DENY_RULE) {
-            say("the deny rule %s (%s:%u) still beats %s", decision.rule->text,
-                decision.rule->source, decision.rule->line, item);
+    for (size_t i = 0; i < (rule.ports ? rule.port_count : ARRAY_SIZE(usual_ports)); i++)
+        if (note_port(policy, item, &host, rule.ports ? rule.ports[i] : usual_ports[i]))
             return;
-        }
-    }
 }
 
 static bool has_same_host(const struct rule *a, const struct rule *b)

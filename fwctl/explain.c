@@ -4,6 +4,8 @@
 #include "fwctl/say.h"
 #include "policies/address_class.h"
 #include "policies/denial.h"
+#include "policies/index.h"
+#include "policies/path.h"
 #include "policies/presets.h"
 #include "policies/rule.h"
 #include "policies/words.h"
@@ -11,6 +13,7 @@
 enum {
     PORT_HTTPS = 443,
     DENIAL_MAX = 8192,
+    TEXT_MAX = 1 << 20,
 };
 
 static const struct scheme {
@@ -22,11 +25,19 @@ static const struct scheme {
     {"ws://", 80, PROTOCOL_HTTP},    {"ssh://", 22, PROTOCOL_TCP},   {"git://", 9418, PROTOCOL_TCP},
 };
 
+static const char ambiguous_path[] = "servers read this path in different ways";
+
 struct question {
     struct host host;
     uint16_t port;
     const struct scheme *scheme; /* NULL unless it was a URL */
+    struct cursor path;          /* of a URL, with no query; perhaps empty */
 };
+
+static bool is_in_path(uint8_t byte)
+{
+    return byte != '?' && byte != '#';
+}
 
 static bool is_in_authority(uint8_t byte)
 {
@@ -50,9 +61,12 @@ static bool parse_question(struct cursor text, struct question *question)
     *question = (struct question){.port = PORT_HTTPS};
     for (size_t i = 0; !question->scheme && i < ARRAY_SIZE(schemes); i++) {
         if (cursor_skip_prefix_caseless(&text, schemes[i].prefix)) {
+            struct cursor rest = text;
+
             question->scheme = &schemes[i];
             question->port = schemes[i].port;
-            text = take_host_and_port(&text);
+            text = take_host_and_port(&rest);
+            question->path = cursor_take_while(&rest, is_in_path);
         }
     }
     return host_port_split(text, &host, &question->port) && host_parse(host, &question->host);
@@ -66,6 +80,78 @@ static struct decision decide(const struct policy *policy, const struct question
         decision.protocol != question->scheme->protocol)
         decision.reason = REASON_PROTOCOL;
     return decision;
+}
+
+static bool has_request(const struct question *question, const struct decision *decision)
+{
+    return question->path.length > 0 && (decision->has_methods || decision->has_paths);
+}
+
+/* A URL has no method, so it stands for a GET. Returns the words for a denial, or NULL. */
+static const char *decide_request(const struct question *question, struct decision *decision)
+{
+    AUTO_BUFFER struct buffer normal = buffer_make(TEXT_MAX);
+
+    if (decision->reason || !has_request(question, decision))
+        return NULL;
+    if (decision->has_paths && !path_normalise(question->path, &normal)) {
+        decision->reason = REASON_PATH;
+        return ambiguous_path;
+    }
+    *decision = policy_decide_request(decision, cursor_from_string("GET"), buffer_view(&normal));
+    if (decision->reason == REASON_METHOD)
+        return "no rule for this host takes GET";
+    return decision->reason ? "no rule for this host takes GET on this path" : NULL;
+}
+
+static void append_items(const struct strings *items, const char *none, struct buffer *line)
+{
+    buffer_append_string(line, items->count > 0 ? "" : none);
+    for (size_t i = 0; i < items->count; i++)
+        buffer_printf(line, "%s%s", i > 0 ? ", " : "", items->items[i]);
+}
+
+static void show_requests(const struct decision *decision)
+{
+    for (const struct index_tie *tie = decision->ties ? decision->ties->ties : NULL; tie;
+         tie = tie->next) {
+        AUTO_BUFFER struct buffer line = buffer_make(TEXT_MAX);
+
+        if (!rule_limits_requests(tie->rule))
+            continue;
+        append_items(&tie->rule->methods, "any method", &line);
+        buffer_append_string(&line, " on ");
+        append_items(&tie->rule->paths, "any path", &line);
+        show("  requests  %s", buffer_string(&line));
+    }
+}
+
+static void show_secrets(const struct secrets *secrets, const struct question *question,
+                         enum protocol protocol)
+{
+    for (size_t i = 0; i < secrets->count; i++) {
+        const struct secret *secret = &secrets->items[i];
+
+        if (!secret_is_for(secret, &question->host, question->port))
+            continue;
+        if (protocol == PROTOCOL_TLS)
+            show("  secret    %s, from %s, is sent in %s; other credentials are denied",
+                 secret->env, secret->file ?: "your variable", secret->header);
+        else
+            show("  secret    %s is not sent, since this is not TLS", secret->env);
+    }
+}
+
+static void show_restrictions(const struct policy *policy, const struct question *question,
+                              const struct decision *decision)
+{
+    show_requests(decision);
+    if (has_request(question, decision))
+        show("  path      judged for GET");
+    if (decision->budget)
+        show("  upload    at most %s, over all connections under %s",
+             size_format(decision->budget->upload).text, decision->budget->text);
+    show_secrets(&policy->secrets, question, decision->protocol);
 }
 
 static void show_rule(const struct rule *rule)
@@ -92,7 +178,10 @@ static void show_allowed(const struct question *question, const struct decision 
     show_rule(decision->rule);
     if (entry)
         show("  for       %s%s", entry->reason, entry->takes_uploads ? "; it takes uploads" : "");
-    show("  protocol  %s (%s)", protocol_name(decision->protocol), checked[decision->protocol]);
+    show("  protocol  %s (%s)", protocol_name(decision->protocol),
+         decision->inspects && decision->protocol == PROTOCOL_TLS
+             ? "inspected: it is decrypted, and each request is checked"
+             : checked[decision->protocol]);
     if (rule_is_for_names(decision->rule))
         show("  address   %s", decision->is_private ? "may be private" : "must be public");
 }
@@ -114,10 +203,13 @@ static void append_allow_command(const struct strings *files, struct buffer *com
 }
 
 static void show_denied(const struct options *options, const struct question *question,
-                        const struct decision *decision)
+                        const struct decision *decision, const char *why)
 {
-    const struct denial denial = {
-        .decision = *decision, .host = &question->host, .port = question->port};
+    const struct denial denial = {.decision = *decision,
+                                  .host = &question->host,
+                                  .port = question->port,
+                                  .why = why,
+                                  .remedy = why == ambiguous_path ? "" : NULL};
     AUTO_BUFFER struct buffer command = buffer_make(DENIAL_MAX), line = buffer_make(DENIAL_MAX);
 
     append_allow_command(&options->policy_files, &command);
@@ -128,9 +220,11 @@ static void show_denied(const struct options *options, const struct question *qu
         show_rule(decision->rule);
 }
 
-/* The other modes change only a denial that a plain rule would lift, and never for loopback. */
-static bool mode_may_lift(const struct host *host, enum reason reason)
+/* The other modes change only a denial that an allow rule would lift, and never for loopback. */
+static bool mode_may_lift(enum mode mode, const struct host *host, enum reason reason)
 {
+    if (reason == REASON_METHOD || reason == REASON_PATH)
+        return mode == MODE_OBSERVE;
     if (reason != REASON_NOT_ALLOWED && reason != REASON_PORT)
         return false;
     if (!host->is_address)
@@ -142,13 +236,18 @@ static int explain(const struct options *options, const struct policy *policy,
                    const struct question *question)
 {
     struct decision decision = decide(policy, question);
+    const char *why = decide_request(question, &decision);
 
     if (decision.reason == REASON_NONE) {
         show_allowed(question, &decision);
+        show_restrictions(policy, question, &decision);
         return EXIT_SUCCESS;
     }
-    show_denied(options, question, &decision);
-    if (policy->mode != MODE_ENFORCE && mode_may_lift(&question->host, decision.reason))
+    show_denied(options, question, &decision, why);
+    if (why)
+        show_requests(&decision);
+    if (policy->mode != MODE_ENFORCE &&
+        mode_may_lift(policy->mode, &question->host, decision.reason))
         show("  mode      %s, so it would %s", mode_name(policy->mode),
              policy->mode == MODE_ASK ? "wait for `fwctl approve`" : "be logged and let through");
     return EXIT_FAILURE;

@@ -89,6 +89,13 @@ static bool read_denial(const struct record *record, struct sighting *seen)
            has_reason(record, REASON_WILDCARD_BUDGET);
 }
 
+static bool met_restriction(const struct record *record)
+{
+    return has_reason(record, REASON_METHOD) || has_reason(record, REASON_PATH) ||
+           has_reason(record, REASON_UPLOAD_BUDGET) ||
+           has_reason(record, REASON_FOREIGN_CREDENTIAL);
+}
+
 static bool read_record(struct learner *learner, const struct record *record)
 {
     bool is_connection = has(record, "event", "connect");
@@ -98,6 +105,11 @@ static bool read_record(struct learner *learner, const struct record *record)
         (is_connection ? port > 0 && port <= UINT16_MAX : has(record, "event", "dns")) &&
         host_parse(cursor_from_string(record_text(record, "host")), &seen.host);
 
+    if (met_restriction(record)) {
+        learner->restricted += record_number(record, "count") ?: 1;
+        if (has(record, "verdict", "deny"))
+            return true;
+    }
     if (has(record, "verdict", "deny")) {
         seen.outcome = OUTCOME_DENIED;
         is_usable = is_usable && read_denial(record, &seen);

@@ -30,8 +30,9 @@ static void append_why(const struct denial *denial, struct buffer *line)
         buffer_printf(line, "%s has spent its budget of new names for the hour", rule->text);
         break;
     case REASON_UPLOAD_BUDGET:
-        buffer_printf(line, "%s has spent its upload budget of %s", budget->text,
-                      size_format(budget->upload).text);
+        buffer_printf(line, "%s has spent its upload budget", budget ? budget->text : "its rule");
+        if (budget)
+            buffer_printf(line, " of %s", size_format(budget->upload).text);
         break;
     case REASON_METHOD:
         buffer_append_string(line, "no rule for this host takes the method");

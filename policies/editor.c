@@ -2,6 +2,7 @@
 
 #include "policies/editor_splice.h"
 #include "policies/loader.h"
+#include "policies/words.h"
 
 #define UTF8_MARK "\xef\xbb\xbf"
 
@@ -118,6 +119,17 @@ bool editor_spell_rule(const struct rule *rule, struct strings *items)
     return !text.failed && strings_add_text(items, buffer_view(&text));
 }
 
+static bool is_restricted(const struct outline *item)
+{
+    const struct outline *inspect = outline_member(item, "inspect");
+    bool inspects = false;
+
+    if (inspect && inspect->text)
+        boolean_parse(cursor_from_string(inspect->text), &inspects);
+    return inspects || outline_member(item, "methods") || outline_member(item, "paths") ||
+           outline_member(item, "upload");
+}
+
 static bool is_rule(const struct outline *item, enum editor_list list, const struct rule *wanted)
 {
     const struct outline *host = item->kind == NODE_MAP ? outline_member(item, "host") : item;
@@ -154,7 +166,7 @@ static const struct outline *find_list(const struct outline *root, enum editor_l
 }
 
 static bool find_item(const struct editor *editor, enum editor_list list, const char *item,
-                      size_t *index)
+                      bool restricted, size_t *index)
 {
     const struct outline *items = find_list(&editor->root, list);
     AUTO_RULE struct rule rule = {0};
@@ -164,7 +176,8 @@ static bool find_item(const struct editor *editor, enum editor_list list, const 
         return false;
     for (*index = 0; *index < items->count; ++*index)
         if (list == EDITOR_USE ? is_use(&items->children[*index], item)
-                               : is_rule(&items->children[*index], list, &rule))
+                               : is_restricted(&items->children[*index]) == restricted &&
+                                     is_rule(&items->children[*index], list, &rule))
             return true;
     return false;
 }
@@ -173,7 +186,14 @@ bool editor_has(const struct editor *editor, enum editor_list list, const char *
 {
     size_t index;
 
-    return find_item(editor, list, item, &index);
+    return find_item(editor, list, item, false, &index);
+}
+
+bool editor_has_restricted(const struct editor *editor, const char *item)
+{
+    size_t index;
+
+    return find_item(editor, EDITOR_ALLOW, item, true, &index);
 }
 
 /* Whether `longer` is `shorter` but for `count` items of one list. */
@@ -245,7 +265,7 @@ bool editor_add(struct editor *editor, enum editor_list list, const struct strin
 bool editor_remove(struct editor *editor, enum editor_list list, const char *item,
                    struct error *error)
 {
-    for (size_t index; find_item(editor, list, item, &index);) {
+    for (size_t index; find_item(editor, list, item, false, &index);) {
         AUTO_EDITOR struct editor draft = {0};
         struct splice splice = start_draft(editor, &draft);
 

@@ -41,6 +41,10 @@ void editor_free(struct editor *editor);
  */
 bool editor_has(const struct editor *editor, enum editor_list list, const char *item);
 
+/* editor_has and editor_remove pass over restricted rules: to remove one can grant more, not less.
+ */
+bool editor_has_restricted(const struct editor *editor, const char *item);
+
 /* After a failure the text is not to be saved. editor_remove takes all that editor_has finds. */
 bool editor_add(struct editor *editor, enum editor_list list, const struct strings *items,
                 struct error *error);

@@ -32,8 +32,9 @@ struct learner {
     struct need **needs;
     size_t count;
     size_t counts[OUTCOME_COUNT];
-    uint64_t unlisted; /* sightings that came once there was no room */
-    uint64_t skipped;  /* for the caller to count denials that it has no sighting for */
+    uint64_t unlisted;   /* sightings that came once there was no room */
+    uint64_t skipped;    /* for the caller to count denials that it has no sighting for */
+    uint64_t restricted; /* and those that a restriction or a secret stopped, or would have */
 };
 
 /* False if memory ran out. */

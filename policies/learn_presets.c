@@ -59,8 +59,8 @@ static bool find_best(const struct learner *learner, const struct network_policy
 
         if (!is_used)
             return false;
-        if (!measure(learner, preset, is_used, &fit) || 2 * fit.used <= preset->host_count ||
-            fit.wildcard_names > defaults->budget_names ||
+        if (preset->is_strict || !measure(learner, preset, is_used, &fit) ||
+            2 * fit.used <= preset->host_count || fit.wildcard_names > defaults->budget_names ||
             fit.wildcard_bytes > defaults->budget_bytes)
             continue;
         if (!*best || fit.used > most ||

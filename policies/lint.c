@@ -61,7 +61,7 @@ struct lint_warning lint_locate_path(const struct policy *policy, const char *ke
 
 bool lint_policy(struct lint *lint)
 {
-    if (!lint_rules(lint))
+    if (!lint_rules(lint) || !lint_restrictions(lint))
         return false;
     lint_paths(lint);
     return true;

@@ -19,6 +19,11 @@ const struct lint_risk *lint_rule(const struct rule *rule);
 /* The same, less the hosts under a wildcard that `policy`, if given, denies. */
 const struct lint_risk *lint_rule_in(const struct policy *policy, const struct rule *rule);
 
+/* The restricted wildcard that would bind `name` on `port` but for a narrower plain rule; or NULL.
+ */
+const struct rule *lint_overridden(const struct policy *policy, const struct hostname *name,
+                                   uint16_t port);
+
 struct lint_warning {
     const char *source; /* as in struct rule */
     unsigned line;      /* 0 if there is none */

@@ -1,7 +1,7 @@
 /* The hosts that are known to be ways out. */
 #include "policies/address_class.h"
 #include "policies/decide.h"
-#include "policies/lint.h"
+#include "policies/lint_private.h"
 
 #define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
 
@@ -168,7 +168,7 @@ static bool starts_with_shared_service(const char *name)
 }
 
 /* Any two letters are a country's. */
-static bool is_public_suffix(const char *name)
+bool lint_is_public_suffix(const char *name)
 {
     for (size_t i = 0; i < ARRAY_SIZE(public_suffixes); i++)
         if (strcmp(name, public_suffixes[i]) == 0)
@@ -179,7 +179,7 @@ static bool is_public_suffix(const char *name)
 /* A wildcard under one customer's name, such as *.acme.workers.dev, is that customer's alone. */
 static bool is_shared_wildcard(const struct rule *rule)
 {
-    if (is_public_suffix(rule->name))
+    if (lint_is_public_suffix(rule->name))
         return true;
     if (rule->kind == RULE_ANY_LABELS && is_under(rule->name, "amazonaws.com"))
         return true;

@@ -14,18 +14,13 @@ enum {
     PORT_DOCKER_TLS = 2376,
 };
 
-struct port_list {
-    const uint16_t *items;
-    size_t count;
-};
-
 /* For each port, the first rule that denies a name on it. */
 struct name_denials {
     const struct rule *on_port[UINT16_MAX + 1];
     const struct rule *on_all;
 };
 
-static struct port_list stated_or_web_ports(const struct rule *rule)
+struct port_list lint_ports(const struct rule *rule)
 {
     static const uint16_t web[] = {443, 80};
 
@@ -34,7 +29,7 @@ static struct port_list stated_or_web_ports(const struct rule *rule)
     return (struct port_list){rule->ports, rule->port_count};
 }
 
-static struct lint_warning at(const struct rule *rule, const char *name)
+struct lint_warning lint_at(const struct rule *rule, const char *name)
 {
     return (struct lint_warning){.source = rule->source, .line = rule->line, .name = name};
 }
@@ -92,7 +87,7 @@ static const struct rule *covering_deny(const struct policy *policy, const struc
 
 static bool warn_if_denied(struct lint *lint, const struct rule *rule)
 {
-    struct port_list ports = stated_or_web_ports(rule);
+    struct port_list ports = lint_ports(rule);
     const struct rule *deny = NULL;
 
     for (size_t i = 0; i < ports.count; i++) {
@@ -101,7 +96,7 @@ static bool warn_if_denied(struct lint *lint, const struct rule *rule)
             return false;
     }
     if (deny)
-        lint_warn(lint, at(rule, "never-matches"),
+        lint_warn(lint, lint_at(rule, "never-matches"),
                   "%s can never match, since the deny rule %s wins; remove one of them", rule->text,
                   deny->text);
     return true;
@@ -126,7 +121,8 @@ static bool warn_if_unreachable(struct lint *lint, const struct rule *rule)
              prefix_classify(&rule->prefix) == ADDRESS_GUARDED)
         why = "no range admits a link-local address; list each address";
     if (why)
-        lint_warn(lint, at(rule, "never-matches"), "%s can never match, since %s", rule->text, why);
+        lint_warn(lint, lint_at(rule, "never-matches"), "%s can never match, since %s", rule->text,
+                  why);
     return why;
 }
 
@@ -135,13 +131,13 @@ static void warn_if_risky(struct lint *lint, const struct rule *rule)
     const struct lint_risk *risk = lint_rule_in(lint->policy, rule);
 
     if (risk)
-        lint_warn(lint, at(rule, risk->name), "%s allows %s, so %s; %s", rule->text, risk->what,
-                  risk->why,
+        lint_warn(lint, lint_at(rule, risk->name), "%s allows %s, so %s; %s", rule->text,
+                  risk->what, risk->why,
                   rule->kind == RULE_EXACT ? "remove it if you can"
                                            : "name the hosts that you need");
     for (size_t i = 0; rule->kind == RULE_LOCALHOST && i < rule->port_count; i++)
         if (rule->ports[i] == PORT_DOCKER || rule->ports[i] == PORT_DOCKER_TLS)
-            lint_warn(lint, at(rule, "runtime-socket"),
+            lint_warn(lint, lint_at(rule, "runtime-socket"),
                       "localhost:%u is Docker's port, where a container can be started outside the "
                       "sandbox; remove it",
                       rule->ports[i]);
@@ -149,7 +145,7 @@ static void warn_if_risky(struct lint *lint, const struct rule *rule)
 
 static void note_denial(struct name_denials *denials, const struct rule *rule)
 {
-    struct port_list ports = stated_or_web_ports(rule);
+    struct port_list ports = lint_ports(rule);
 
     if (!rule_is_for_names(rule))
         return;
@@ -167,7 +163,7 @@ static void note_denial(struct name_denials *denials, const struct rule *rule)
 static void warn_if_bypass(struct lint *lint, const struct name_denials *denials,
                            const struct rule *rule)
 {
-    struct port_list ports = stated_or_web_ports(rule);
+    struct port_list ports = lint_ports(rule);
     const struct rule *deny = NULL;
 
     if (rule->kind != RULE_ADDRESS || prefix_classify(&rule->prefix) != ADDRESS_PUBLIC)
@@ -178,7 +174,7 @@ static void warn_if_bypass(struct lint *lint, const struct name_denials *denials
                      (address_is_v4(&rule->prefix.address) ? ADDRESS_V4_PREFIX_LENGTH : 0))
         deny = denials->on_all;
     if (deny)
-        lint_warn(lint, at(rule, "address-bypass"),
+        lint_warn(lint, lint_at(rule, "address-bypass"),
                   "%s reads no name, so the deny rule %s does not stop a connection to it; allow "
                   "names instead, or deny the addresses too",
                   rule->text, deny->text);

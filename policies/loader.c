@@ -132,7 +132,7 @@ static bool check_inclusion(struct loader *loader, const struct file *file)
             return loader_fail(loader, file->named_by,
                                "%s leads back to this file; remove one use from the cycle",
                                quote(node_text(file->named_by)).text);
-    if (loader->origin->depth == POLICY_INCLUSION_MAX)
+    if (loader->origin && loader->origin->depth == POLICY_INCLUSION_MAX)
         return loader_fail(loader, file->named_by,
                            "%s passes the limit of %d levels of inclusion; use it from higher up",
                            quote(node_text(file->named_by)).text, POLICY_INCLUSION_MAX);

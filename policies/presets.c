@@ -44,7 +44,7 @@ const struct preset *preset_for_host(const struct host *host, uint16_t port)
     const struct preset *agent = NULL;
 
     for (size_t i = 0; i < preset_count; i++) {
-        if (!preset_match(&presets[i], host, port))
+        if (presets[i].is_strict || !preset_match(&presets[i], host, port))
             continue;
         if (!presets[i].is_agent)
             return &presets[i];

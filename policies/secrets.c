@@ -150,6 +150,8 @@ static void sort_hosts(struct secret *secret)
 {
     size_t kept = 1;
 
+    if (secret->host_count < 2)
+        return;
     qsort(secret->hosts, secret->host_count, sizeof(*secret->hosts), compare_hosts);
     for (size_t i = 1; i < secret->host_count; i++) {
         if (rule_compare(&secret->hosts[i], &secret->hosts[kept - 1]) == 0)

@@ -2,6 +2,7 @@
 #
 # A preset's first line is a comment that sums it up. Each of its rules is a line of the form
 #     - HOST:PORT  # [uploads: ]REASON
+# or a map on one line that starts with {host: "HOST:PORT", and has the same comment.
 cmake_minimum_required(VERSION 3.18)
 
 # Semicolons would split CMake's lists, and question marks could form trigraphs.
@@ -18,6 +19,7 @@ function(format_hosts name text result)
     string(REPLACE "\\042" "" text "${text}")
     string(REGEX MATCHALL "\n    - [^\n]*" lines "${text}")
     foreach(line IN LISTS lines)
+        string(REGEX REPLACE "- {host: ([^,]+),.*}" "- \\1" line "${line}")
         if(NOT line MATCHES "- ([-a-z0-9.*]+):([0-9]+) +# (uploads: )?(.+)")
             message(FATAL_ERROR "${name}.yaml: write - HOST:PORT  # REASON in place of${line}")
         endif()
@@ -41,6 +43,9 @@ function(format_preset name result)
     set(row "{.name = \"${name}\", .summary = \"${CMAKE_MATCH_1}\",\n")
     if(text MATCHES "\n  home: ")
         string(APPEND row ".is_agent = true,\n")
+    endif()
+    if(text MATCHES "\nsecrets:|\n    - {")
+        string(APPEND row ".is_strict = true,\n")
     endif()
     if(text MATCHES "\n  publish: .([0-9]+)")
         string(APPEND row ".login_port = ${CMAKE_MATCH_1},\n")

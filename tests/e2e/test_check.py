@@ -115,3 +115,27 @@ def test_a_denial_says_what_another_mode_does_with_it(fwctl):
 def test_a_bad_question_is_bad_usage(fwctl, arguments):
     result = fwctl("explain", *arguments)
     assert (result.status, result.stdout) == (2, "") and result.stderr.startswith("fwctl: ")
+
+
+RESTRICTED = """\
+network:
+  allow:
+    - {host: api.example, methods: [GET], paths: ["/repos/**"], upload: 10MiB}
+    - {host: in.example, methods: [POST]}
+secrets:
+  - {env: KEY, file: /keys/api, hosts: [api.example], header: X-Key}
+"""
+
+
+@pytest.mark.parametrize("question, status, words", [
+    ("api.example", 0, ["inspected", "GET on /repos/**", "10 MiB", "KEY, from /keys/api", "x-key"]),
+    ("https://api.example/repos/a?b=../..", 0, ["judged for GET"]),
+    ("http://api.example/repos/a", 0, ["KEY is not sent"]),
+    ("https://api.example/repos/../user", 1, ["reason    path", "GET on /repos/**"]),
+    ("https://api.example/repos/a%2fb", 1, ["different ways"]),
+    ("https://in.example/", 1, ["reason    method", "POST on any path"]),
+], ids=["host", "path", "plain-http", "other-path", "ambiguous-path", "method"])
+def test_explain_shows_restrictions_and_judges_a_path(fwctl, host, question, status, words):
+    result = fwctl("explain", "--policy", host.put("p.yaml", RESTRICTED), question)
+    assert result.status == status
+    assert [word for word in words if word not in result.stdout] == []

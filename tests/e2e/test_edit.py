@@ -209,3 +209,21 @@ def test_from_says_when_it_has_nothing_to_allow(fwctl, bare_host, policy, npmrc)
     result = fwctl("allow", "--from", "npm")
     assert result.status == 1 and "found no registry" in result.stderr
     assert not policy.exists()
+
+
+RESTRICTED = "network:\n  allow:\n    - {host: '*.a.test', methods: [GET]}\n"
+
+
+def test_allow_says_what_becomes_of_a_restriction(fwctl, policy, host):
+    host.put("fwctl.yaml", RESTRICTED)
+    assert "does not lift" in fwctl("allow", "*.a.test").check().stderr
+    assert policy.read_text() == RESTRICTED
+    assert "no longer bind" in fwctl("allow", "b.a.test").check().stderr
+    assert policy.read_text() == RESTRICTED + "    - b.a.test\n"
+
+
+def test_remove_keeps_a_restricted_rule(fwctl, policy, host):
+    host.put("fwctl.yaml", RESTRICTED + "    - '*.a.test'\n")
+    result = fwctl("remove", "*.a.test")
+    assert result.status == 1 and "kept the restricted rule" in result.stderr
+    assert policy.read_text() == RESTRICTED

@@ -161,3 +161,12 @@ def test_memory_is_bounded_and_an_overflow_is_told(program, tmp_path, command):
                             check=True, capture_output=True, text=True)
     assert "overflowed" in result.stdout and "240000" in result.stdout.replace(",", "")
     assert "kept.example" in result.stdout
+
+
+def test_what_a_restriction_stopped_is_counted_and_gets_no_rule(learn_from):
+    text = learn_from(
+        connect("github.com"), connect("full.example", verdict="deny", reason="upload-budget"),
+        *(denied("github.com", reason, event="request")
+          for reason in ["method", "path", "foreign-credential"]))
+    assert list(rules(text)) == ["github.com:443"]
+    assert "foreign credential (4)" in text

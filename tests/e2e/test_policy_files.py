@@ -55,3 +55,30 @@ def test_a_mistake_gets_its_line_cause_and_mend(fwctl, host, line, cause, mend, 
     assert (checked.status, checked.stdout, ran.status, ran.stdout) == (2, "", 125, "")
     for message in checked.stderr, ran.stderr:
         assert message.startswith("fwctl: p.yaml:5:") and cause in message and mend in message
+
+
+def test_roots_add_up_and_start_at_the_file_that_names_them(fwctl, host):
+    pem = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+    ours, theirs = host.put("ca.pem", pem), host.put("team/ca.pem", pem)
+    host.put("team/p.yaml", "network: {ca_file: ca.pem}")
+    text = effective(fwctl, host, "use: [team/p.yaml]\nnetwork: {ca_file: ca.pem}")
+    assert f'ca_file:\n    - "{ours}"\n    - "{theirs}"\n' in text
+    assert effective(fwctl, host, text) == text
+    host.put("ca.pem", "not PEM")
+    assert "holds no PEM certificate" in fwctl("check", "p.yaml").stderr
+
+
+@pytest.mark.parametrize("written, meant", [("~/key", "/homes/ann/key"), ("key", "{}/key")])
+def test_a_later_secret_replaces_a_presets(fwctl, host, written, meant):
+    host.put("p.yaml", "use: [codex-key]\n"
+                       f"secrets: [{{env: CODEX_API_KEY, file: {written}, hosts: [a.example]}}]")
+    text = fwctl("check", "--effective", "p.yaml", env={"HOME": "/homes/ann"}).check().stdout
+    assert text.count("CODEX_API_KEY") == 1
+    assert f'file: "{meant.format(host.workspace)}", hosts: ["a.example"]' in text
+
+
+def test_a_secret_may_be_passed_but_not_set(fwctl):
+    fwctl("check", "--use", "codex", "--use", "codex-key").check()
+    result = fwctl.run("--use", "codex-key", "--env", "CODEX_API_KEY=made-up", "true")
+    assert result.status == 125 and "is a secret" in result.stderr
+    assert "made-up" not in result.stderr

@@ -90,3 +90,19 @@ def test_up_takes_the_hosts_of_agents(fences, internet):
     fence.write(f"use: [{', '.join(AGENTS)}]")
     fence.start()
     assert "203.0.113.80" in fence.place.run("getent", "ahostsv4", "chatgpt.com").check().stdout
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_key_preset_makes_the_agents_key_a_secret(fwctl, agent):
+    text = fwctl("check", "--strict", "--effective", "--use", f"{agent}-key").check().stdout
+    assert f'- {{env: "{AGENTS[agent]}", hosts' in text and text.count(AGENTS[agent]) == 1
+
+
+@pytest.mark.parametrize("url, status", [
+    ("https://github.com/acme/app.git/info/refs?service=git-upload-pack", 0),
+    ("https://github.com/acme/app.git/git-receive-pack", 1),
+    ("https://api.github.com/", 1),
+    ("ssh://git@github.com/acme/app.git", 1),
+], ids=["refs", "push", "api", "ssh"])
+def test_the_fetch_preset_admits_only_fetches(fwctl, url, status):
+    assert fwctl("explain", "--use", "github-fetch", url).status == status

@@ -145,3 +145,16 @@ def test_a_planted_link_leads_no_edit_to_the_users_own_policy(fwctl, host):
     fwctl.run("ln", "-s", own, "named.yaml").check()
     assert fwctl("allow", OTHER.name, "--policy", "named.yaml").status == 1
     assert own.read_text() == POLICY
+
+
+def test_trust_shows_secrets_and_covers_the_roots(fwctl, host):
+    pem = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+    roots = host.put("ca.pem", pem)
+    host.put("fwctl.yaml", "network: {ca_file: ca.pem}\n"
+                           "secrets: [{env: KEY, file: /keys/a, hosts: [a.example]}]\n")
+    shown = fwctl("trust").check().stdout
+    assert f"+ network.ca_file: {roots}" in shown
+    assert '+ secrets: {env: "KEY", file: "/keys/a", hosts: ["a.example"]' in shown
+    assert "untrusted" not in fwctl("check").check().stderr
+    host.put("ca.pem", pem * 2)
+    assert "untrusted" in fwctl("check").check().stderr

@@ -83,7 +83,7 @@ static void bad_keys_get_a_suggestion(UNUSED void **state)
         {"network: {allow-files: []}",
          "1:11: unknown key \"allow-files\"; did you mean \"allow_files\"?"},
         {"colour: red", "1:1: unknown key \"colour\"; the keys here are version, use, mode, "
-                        "network, filesystem, process, limits"},
+                        "network, secrets, filesystem, process, limits"},
         {"allow: []", "1:1: \"allow\" does not belong here; move it under network"},
         {"network: {mode: enforce}",
          "1:11: \"mode\" does not belong here; move it to the top level"},
@@ -236,14 +236,53 @@ static void bad_rules_offer_the_choices(UNUSED void **state)
     check(mistakes, ARRAY_SIZE(mistakes));
 }
 
+static void bad_restrictions_and_secrets_say_why(UNUSED void **state)
+{
+    static const char *const rows[][2] = {
+        {RULE "{host: a, methods: []}", "3:26: methods is empty"},
+        {RULE "{host: a, paths: }", "paths is empty"},
+        {RULE "{host: a, methods: GET}", "methods takes a list"},
+        {RULE "{host: a, methods: ['*']}", "is not a method"},
+        {RULE "{host: a, paths: [b]}", "does not start with a slash"},
+        {RULE "{host: a, paths: ['/b?c']}", "has a query"},
+        {RULE "{host: a, paths: [/b%2fc]}", "read in different ways"},
+        {RULE "{host: a, paths: [/], inspect: false}", "without inspection"},
+        {RULE "{host: a, inspect: true, protocol: tcp}", "tcp has no requests"},
+        {RULE "{host: 192.0.2.1, methods: [GET]}", "remove methods, or name the host"},
+        {RULE "{host: 'localhost:1', inspect: true}", "remove inspect, or name the host"},
+        {RULE "{host: a, upload: lots}", "upload cannot be"},
+        {RULE "{hosts: a}", "did you mean \"host\""},
+        {"network: {deny: [{host: a, paths: [/]}]}", "move it under network.allow"},
+        {"secrets: [K]", "a secret is a map"},
+        {"secrets: [{hosts: [a]}]", "has no variable"},
+        {"secrets: [{env: K}]", "has no hosts"},
+        {"secrets: [{env: K, host: a}]", "did you mean \"hosts\""},
+        {"secrets: [{env: K=v, hosts: [a]}]", "keep the value out"},
+        {"secrets: [{env: K, hosts: []}]", "hosts is empty"},
+        {"secrets: [{env: K, hosts: ['**']}]", "to anybody"},
+        {"secrets: [{env: K, hosts: [192.0.2.1]}]", "only over verified TLS"},
+        {"secrets: [{env: K, hosts: [a], header: Host}]", "frames or routes"},
+        {"secrets: [{env: K, hosts: [a], header: 'a: b'}]", "not a header's name"},
+        {"secrets: [{env: K, hosts: [a], file: ~ann/k}]", "write the full path"},
+        {"secrets: [{env: K, hosts: [a]}, {env: K, hosts: [b]}]", "is repeated"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+        struct error error;
+
+        assert_null(policy_parse(cursor_from_string(rows[i][0]), &error));
+        if (!strstr(error.message, rows[i][1]))
+            fail_msg("%s drew %s", rows[i][0], error.message);
+    }
+}
+
 static void reserved_keys_are_refused(UNUSED void **state)
 {
     static const struct {
         const char *before, *names;
     } sections[] = {
-        {"{", "secrets roles"},
-        {"network: {", "parent ca_file"},
-        {"network:\n  allow:\n  - {host: a, ", "upload methods paths inspect"},
+        {"{", "roles"},
+        {"network: {", "parent"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
@@ -279,6 +318,7 @@ int main(void)
         cmocka_unit_test(bad_values_say_what_would_do),
         cmocka_unit_test(bad_launcher_values_say_what_would_do),
         cmocka_unit_test(bad_rules_offer_the_choices),
+        cmocka_unit_test(bad_restrictions_and_secrets_say_why),
         cmocka_unit_test(reserved_keys_are_refused),
         cmocka_unit_test(long_text_is_cut_so_that_the_remedy_shows),
     };

@@ -91,6 +91,49 @@ static void an_address_gets_round_a_denied_name(UNUSED void **state)
     check(rows, ARRAY_SIZE(rows));
 }
 
+#define INSPECTED     "{host: api.a.example, inspect: true}"
+#define SECRET(hosts) "\nsecrets: [{env: K, hosts: [" hosts "]}]"
+
+static void ways_round_a_restriction_are_found(UNUSED void **state)
+{
+    static const struct row rows[] = {
+        {ALLOW(INSPECTED ", www.a.example"), "shared-front"},
+        {ALLOW(INSPECTED ", '*.a.example'"), "shared-front"},
+        {ALLOW(INSPECTED ", '**.example'"), "shared-front"},
+        {ALLOW(INSPECTED ", '**'"), "any-host shared-front"},
+        {ALLOW("a.example, api.a.example") SECRET("api.a.example"), "shared-front"},
+        {ALLOW(INSPECTED ", api.a.example, b.example, '**.test'"), ""},
+        {ALLOW(INSPECTED ", www.a.example:22, www.a.example:80"), ""},
+        {BOTH(INSPECTED ", '*.a.example'", "api.a.example"), "never-matches"},
+        {ALLOW("{host: a.co.uk, inspect: true}, b.co.uk"), ""},
+        {ALLOW("{host: api.a.example, upload: 1k}, www.a.example"), ""},
+        {"use: [github, github-fetch]", "shared-front shared-front"},
+        {"use: [github-fetch, claude-code-key, codex-key, gemini-key, copilot-key]", ""},
+        {ALLOW(INSPECTED ", 203.0.113.0/24"), "address-bypass"},
+        {ALLOW(INSPECTED ", 203.0.113.0/24:5432, localhost:443"), ""},
+        {ALLOW("a.example, 10.0.0.1:5432") SECRET("a.example"), ""},
+        {ALLOW("{host: '*.a.example', upload: 1k}, b.a.example"), "lifts-restriction"},
+        {ALLOW("{host: '**.a.example', methods: [GET]}, '*.a.example'"), "lifts-restriction"},
+        {ALLOW("{host: '*.a.example', upload: 1k}, b.a.example:22, '**.a.example'"), ""},
+        {ALLOW("{host: '*.a.example', upload: 1k}, {host: b.a.example, upload: 9k}"), ""},
+    };
+
+    check(rows, ARRAY_SIZE(rows));
+}
+
+static void a_secret_that_cannot_be_sent_is_found(UNUSED void **state)
+{
+    static const struct row rows[] = {
+        {ALLOW("b.example") SECRET("a.example"), "unused-secret"},
+        {ALLOW("a.example") SECRET("a.example:8443"), "unused-secret"},
+        {ALLOW("a.example:9443, a.example:80") SECRET("a.example"), "unused-secret"},
+        {ALLOW("'https://a.example:9443'") SECRET("a.example"), ""},
+        {ALLOW("api.a.example") SECRET("'*.a.example'"), ""},
+    };
+
+    check(rows, ARRAY_SIZE(rows));
+}
+
 static void paths_are_judged_by_where_they_lead(UNUSED void **state)
 {
     static const struct row rows[] = {
@@ -119,6 +162,8 @@ int main(void)
         cmocka_unit_test(ways_out_are_named),
         cmocka_unit_test(dead_rules_are_found),
         cmocka_unit_test(an_address_gets_round_a_denied_name),
+        cmocka_unit_test(ways_round_a_restriction_are_found),
+        cmocka_unit_test(a_secret_that_cannot_be_sent_is_found),
         cmocka_unit_test(paths_are_judged_by_where_they_lead),
     };
 

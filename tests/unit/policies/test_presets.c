@@ -30,7 +30,8 @@ static void assert_allowed(const struct policy *policy, const struct preset *pre
     decision = policy_decide(policy, &host, entry->port);
     assert_int_equal(decision.reason, REASON_NONE);
     assert_ptr_equal(preset_from_source(decision.rule->source), preset);
-    assert_ptr_equal(preset_match(preset, &host, entry->port), entry);
+    assert_string_equal(preset_match(preset, &host, entry->port)->reason, entry->reason);
+    assert_int_equal(decision.inspects, preset->is_strict);
     assert_null(lint_rule(decision.rule));
 }
 
@@ -44,7 +45,8 @@ static void each_table_is_what_its_preset_grants(UNUSED void **state)
         for (size_t i = 0; i < preset->host_count; i++)
             assert_allowed(policy, preset, &preset->hosts[i]);
         assert_int_equal(preset->is_agent, policy->filesystem.home != NULL);
-        assert_int_equal(preset->is_agent, policy->process.env_pass.count > 0);
+        assert_int_equal(preset->is_agent,
+                         policy->process.env_pass.count + policy->secrets.count > 0);
         assert_int_equal(policy->publish.count, preset->login_port != 0);
         assert_int_equal(policy->publish.items[0], preset->login_port);
         policy_free(policy);
@@ -61,6 +63,7 @@ static void a_host_suggests_its_likeliest_preset(UNUSED void **state)
         {"github.com", "github", 0},
         {"github.com", "github-ssh", 22},
         {"github.com", "", 25},
+        {"api.anthropic.com", "claude-code", 443},
         {"api.githubcopilot.com", "copilot", 443},
         {"a.b.hf.co", "huggingface", 443},
         {"nothf.co", "", 443},
