@@ -53,7 +53,7 @@ enum passage checkpoint_resolve(struct checkpoint *checkpoint, struct denial *de
     /* A rule for "db" means whatever "db" means on the host. The workload chose none of it. */
     bool search = rule->kind == RULE_EXACT && !cursor_contains(hostname_view(name), '.');
 
-    if (!budgets_charge(&checkpoint->ledger->budgets, checkpoint->policy, rule, name,
+    if (!budgets_charge(&checkpoint->ledger->budgets, checkpoint->policy, rule, name, 0,
                         clock_now())) {
         if (checkpoint->policy->mode != MODE_OBSERVE) {
             denial->decision.reason = REASON_WILDCARD_BUDGET;

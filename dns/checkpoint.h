@@ -8,6 +8,7 @@
 #include "audit/fold.h"
 #include "dns/book.h"
 #include "dns/expansions.h"
+#include "dns/measures.h"
 #include "dns/resolver.h"
 #include "policies/approvals.h"
 #include "policies/budget.h"
@@ -27,6 +28,7 @@ struct totals {
 struct ledger {
     struct chain chain;
     struct totals totals;
+    struct measures measures;
     struct denials denials;
     struct denials failures; /* of hosts that could not be reached, or await approval */
     struct approvals approvals;

@@ -13,7 +13,7 @@
 
 static enum reason find_reason(const char *name)
 {
-    for (enum reason reason = REASON_NOT_ALLOWED; reason <= REASON_LIMIT; reason++)
+    for (enum reason reason = REASON_NOT_ALLOWED; reason < REASON_COUNT; reason++)
         if (strcmp(name, reason_name(reason)) == 0)
             return reason;
     return REASON_NONE;

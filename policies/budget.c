@@ -4,9 +4,9 @@
 
 /* NULL if every slot that it could take is in use this hour: forgetting one would refill it. */
 static struct budget_account *find_account(struct budgets *budgets, const struct rule *rule,
-                                           uint64_t now)
+                                           uint64_t client, uint64_t now)
 {
-    uint64_t pattern = hash_bytes(cursor_from_string(rule->name), rule->kind) | 1;
+    uint64_t pattern = hash_bytes(cursor_from_string(rule->name), rule->kind + client) | 1;
     struct budget_account *set = budgets->accounts[(pattern >> 1) % BUDGET_ACCOUNT_SETS];
     struct budget_account *spare = NULL;
 
@@ -22,9 +22,9 @@ static struct budget_account *find_account(struct budgets *budgets, const struct
 }
 
 static bool pay(struct budgets *budgets, const struct policy *policy, const struct rule *rule,
-                const struct hostname *name, uint64_t now)
+                const struct hostname *name, uint64_t client, uint64_t now)
 {
-    struct budget_account *account = find_account(budgets, rule, now);
+    struct budget_account *account = find_account(budgets, rule, client, now);
     size_t chosen = name->length - strlen(rule->name) - strlen(".");
 
     if (!account || account->names >= policy->network.budget_names ||
@@ -36,18 +36,18 @@ static bool pay(struct budgets *budgets, const struct policy *policy, const stru
 }
 
 bool budgets_charge(struct budgets *budgets, const struct policy *policy, const struct rule *rule,
-                    const struct hostname *name, uint64_t now)
+                    const struct hostname *name, uint64_t client, uint64_t now)
 {
     uint64_t hash, *known;
     size_t way = 0;
 
     if (rule->kind != RULE_ONE_LABEL && rule->kind != RULE_ANY_LABELS)
         return true;
-    hash = hash_bytes(hostname_view(name), 0) | 1;
+    hash = hash_bytes(hostname_view(name), client) | 1;
     known = budgets->known[(hash >> 1) % BUDGET_NAME_SETS];
     while (way < BUDGET_WAYS - 1 && known[way] != hash)
         way++;
-    if (known[way] != hash && !pay(budgets, policy, rule, name, now))
+    if (known[way] != hash && !pay(budgets, policy, rule, name, client, now))
         return false;
     memmove(known + 1, known, way * sizeof(*known));
     known[0] = hash;

@@ -11,8 +11,8 @@
 enum {
     BUDGET_WINDOW_MS = 60 * 60 * 1000,
     BUDGET_WAYS = 8,
-    BUDGET_ACCOUNT_SETS = 1024,
-    BUDGET_NAME_SETS = 4096,
+    BUDGET_ACCOUNT_SETS = 16384,
+    BUDGET_NAME_SETS = 32768,
 };
 
 struct budget_account {
@@ -30,7 +30,7 @@ struct budgets {
 /*
  * Pays for `name`, which `rule` allowed, or returns false. A name that was paid for is free from
  * then on, as is any name under an exact rule or "**". Rules that differ only in port share a
- * budget.
+ * budget. Each `client` has its own; it is 0 where clients are not told apart.
  */
 bool budgets_charge(struct budgets *budgets, const struct policy *policy, const struct rule *rule,
-                    const struct hostname *name, uint64_t now);
+                    const struct hostname *name, uint64_t client, uint64_t now);

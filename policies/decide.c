@@ -31,6 +31,7 @@ const char *reason_name(enum reason reason)
         [REASON_METHOD] = "method",
         [REASON_PATH] = "path",
         [REASON_FOREIGN_CREDENTIAL] = "foreign-credential",
+        [REASON_UNAUTHENTICATED] = "unauthenticated",
     };
 
     return names[reason];

@@ -25,6 +25,8 @@ enum reason {
     REASON_METHOD,
     REASON_PATH,
     REASON_FOREIGN_CREDENTIAL,
+    REASON_UNAUTHENTICATED,
+    REASON_COUNT,
 };
 
 const char *reason_name(enum reason reason);

@@ -61,6 +61,9 @@ struct network_policy {
     uint64_t budget_bytes;
     struct strings ca_files; /* absolute */
     struct strings roots; /* their contents, as PEM, in no order; policy_parse leaves this empty */
+    /* A URL, "environment" or "none"; NULL leaves it to the placement. policy_format leaves out a
+     * URL's user and password. */
+    char *parent;
 };
 
 /* Its value is no part of a policy. */
@@ -146,6 +149,9 @@ struct policy {
     enum mode mode;
     struct network_policy network;
     struct secrets secrets;
+    struct role *roles; /* opaque; see policy_for_role */
+    size_t role_count;
+    struct strings revoked; /* names whose tokens are refused; sorted */
     struct ports
         publish; /* network.publish, which unlike the rest is fixed when a command starts */
     struct filesystem_policy filesystem;
@@ -183,6 +189,20 @@ void policy_format(const struct policy *policy, struct buffer *text);
 struct policy *policy_parse(struct cursor text, struct error *error);
 
 void policy_free(struct policy *policy);
+
+/*
+ * What applies to a client with `role`: a policy to decide by, with that role's rules added. It
+ * lives as long as `policy`. For "" or a role that is not listed, it is `policy` itself.
+ */
+const struct policy *policy_for_role(const struct policy *policy, const char *role);
+
+bool policy_revokes(const struct policy *policy, const char *name);
+
+/* Clients and roles: 1 to 63 letters, digits and "-_.@:/+". */
+enum {
+    CLIENT_NAME_MAX = 63
+};
+bool client_name_is_valid(struct cursor name);
 
 /* The most that policy_format can write. */
 enum {

@@ -13,6 +13,11 @@ enum key_kind {
     KEY_SECRET = 1, /* named by keyring_secret_name; the value is fit for a header field */
     KEY_AUTHORITY,  /* PEM: the private key that signs for inspected hosts, then its certificate */
     KEY_ROOTS,      /* PEM: certificates that origins are verified against; may be repeated */
+    KEY_PARENT,     /* the URL of the parent proxy, if there is one */
+    KEY_BYPASS,     /* its NO_PROXY list */
+    KEY_TOKEN,      /* an Ed25519 public key, as 32 bytes; if there is any, clients need tokens */
+    KEY_LISTENER_CHAIN, /* PEM: with these two, the explicit proxy is behind TLS */
+    KEY_LISTENER_KEY,
 };
 
 /* A value goes by where it came from, so it is never taken for that of a secret that has changed.

@@ -39,6 +39,9 @@ const char *proxy_excess(const struct proxy *proxy);
 /* After the policy has changed, cuts the connections that it now denies. */
 void proxy_recheck(struct proxy *proxy);
 
+/* Ends the connections that are between requests, and tells HTTP/2 clients to send no more. */
+void proxy_wind_down(struct proxy *proxy);
+
 /* Connections that still hold something that a client sent. `progress` changes as that moves. */
 size_t proxy_count_undelivered(const struct proxy *proxy, uint64_t *progress);
 

@@ -34,7 +34,7 @@ static void play(const struct step *steps, size_t count)
         assert_true(host_parse(cursor_from_string(steps[i].name), &host));
         decision = policy_decide(policy, &host, steps[i].port);
         assert_int_equal(decision.reason, REASON_NONE);
-        if (budgets_charge(&budgets, policy, decision.rule, &host.name, steps[i].now) !=
+        if (budgets_charge(&budgets, policy, decision.rule, &host.name, 0, steps[i].now) !=
             steps[i].passes)
             fail_msg("step %zu, %s", i, steps[i].name);
         policy_free(policy);

@@ -1,0 +1,36 @@
+/* What the gate counts for its metrics. It holds no pointers, and no label comes from a client. */
+#pragma once
+
+#include "policies/decide.h"
+
+enum measured {
+    MEASURED_DNS,
+    MEASURED_CONNECT,
+    MEASURED_REQUEST,
+    MEASURED_COUNT,
+};
+
+enum {
+    HISTOGRAM_BOUNDS = 12
+};
+
+/* In milliseconds. */
+extern const uint64_t histogram_bounds[HISTOGRAM_BOUNDS];
+
+struct histogram {
+    uint64_t
+        counts[HISTOGRAM_BOUNDS + 1]; /* not cumulative; the last is for what passes them all */
+    uint64_t sum;
+};
+
+struct measures {
+    uint64_t verdicts[MEASURED_COUNT][REASON_COUNT]; /* REASON_NONE counts what was allowed */
+    uint64_t observed[MEASURED_COUNT][REASON_COUNT];
+    uint64_t errors; /* connections that closed with one */
+    struct histogram dials;
+    struct histogram durations;
+};
+
+void measures_count(struct measures *measures, enum measured event,
+                    const struct decision *decision);
+void histogram_add(struct histogram *histogram, uint64_t milliseconds);
