@@ -20,15 +20,20 @@ class Authority:
                           "subjectAltName=" + ",".join(f"DNS:{name}" for name in names))
 
     def issue_expired(self, name):
+        """`req` takes only a positive number of days, so `x509` signs its work again."""
         certificate, key = self.issue(name)
-        expired = certificate.with_suffix(".expired")
-        subprocess.run(["openssl", "x509", "-in", certificate, "-out", expired, "-days", "-1",
-                        "-CA", self.certificate, "-CAkey", self._key],
-                       check=True, capture_output=True)
-        return expired, key
+        request = _x509("-x509toreq", "-in", certificate, "-key", key)
+        certificate.write_bytes(_x509("-req", "-days", "-1", "-CA", self.certificate,
+                                      "-CAkey", self._key, input=request))
+        return certificate, key
 
     def _make(self, name, *options):
         certificate, key = self._folder / f"{name}.pem", self._folder / f"{name}.key"
         subprocess.run([*NEW_CERTIFICATE, "-subj", f"/O=fwctl lab/CN={name}", "-out", certificate,
                         "-keyout", key, *options], check=True, capture_output=True)
         return certificate, key
+
+
+def _x509(*options, input=None):
+    return subprocess.run(["openssl", "x509", "-copy_extensions", "copy", *options], input=input,
+                          check=True, capture_output=True).stdout
