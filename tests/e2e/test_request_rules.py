@@ -73,6 +73,16 @@ def test_each_request_of_a_connection_is_checked(fwctl, internet, form):
     assert internet.web.requests(method="DELETE") == []
 
 
+@pytest.mark.parametrize("flag", ["--http1.1", "--http2"])
+@pytest.mark.parametrize("size", [10, 5_000_000])
+def test_a_client_that_is_still_sending_hears_why(fwctl, flag, size):
+    sandbox = fwctl.sandbox(policy=allowing(READ_ONLY))
+    for _ in range(5):
+        result = sandbox.run("curl", "-sS", flag, "--header", "Expect:", "--data-binary", "@-",
+                             f"https://{ALLOWED.name}/", input="x" * size)
+        assert "fwctl: denied" in result.stdout, result
+
+
 def test_a_denied_stream_leaves_the_others_alone(fwctl):
     with connect(fwctl.sandbox(policy=allowing(READ_ONLY)), HTTP2) as client:
         streams = [client.start(client.head(method)) for method in ("GET", "DELETE", "GET")]
