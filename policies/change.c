@@ -20,6 +20,8 @@ static void format_launcher_keys(const struct policy *policy, struct buffer *tex
 
     rest.network = (struct network_policy){0};
     rest.secrets = (struct secrets){0};
+    rest.role_count = 0;
+    rest.revoked = (struct strings){0};
     rest.limits.connections = 0;
     rest.mode = MODE_ENFORCE;
     policy_format(&rest, text);
@@ -50,6 +52,9 @@ void policy_swap_gate_keys(struct policy *a, struct policy *b)
 {
     SWAP(a->network, b->network);
     SWAP(a->secrets, b->secrets);
+    SWAP(a->roles, b->roles);
+    SWAP(a->role_count, b->role_count);
+    SWAP(a->revoked, b->revoked);
     SWAP(a->limits.connections, b->limits.connections);
     SWAP(a->index, b->index);
     SWAP(a->inputs, b->inputs);
@@ -65,6 +70,13 @@ struct settings_reader {
     struct cursor sections[DEPTH_MAX];
 };
 
+static struct cursor unquote(struct cursor text)
+{
+    if (cursor_skip_prefix(&text, "\""))
+        cursor_skip_suffix(&text, "\"");
+    return text;
+}
+
 /* The canonical form has one setting a line, under section names that are indented by two. */
 static bool take_setting(struct settings_reader *reader, struct buffer *setting)
 {
@@ -77,12 +89,12 @@ static bool take_setting(struct settings_reader *reader, struct buffer *setting)
         while (depth < DEPTH_MAX - 1 && cursor_skip_prefix(&line, "  "))
             depth++;
         if (cursor_skip_suffix(&line, ":")) {
-            reader->sections[depth] = line;
+            reader->sections[depth] = unquote(line);
             continue;
         }
         is_item = cursor_skip_prefix(&line, "- ");
-        if (is_item && cursor_skip_prefix(&line, "\""))
-            cursor_skip_suffix(&line, "\"");
+        if (is_item)
+            line = unquote(line);
         buffer_truncate(setting, 0);
         for (size_t i = 0; i < depth; i++)
             buffer_printf(setting, "%.*s%s", CURSOR_PRINT(reader->sections[i]),

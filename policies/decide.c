@@ -3,6 +3,7 @@
 #include "policies/address_class.h"
 #include "policies/index.h"
 #include "policies/path.h"
+#include "policies/roles.h"
 #include "policies/rule.h"
 
 /* The patterns that hold a host. All of them may deny it, but only the first few may allow it. */
@@ -334,6 +335,9 @@ bool policy_has_secret(const struct policy *policy, const struct host *host, uin
 
 bool policy_inspects(const struct policy *policy)
 {
+    for (size_t i = 0; i < policy->role_count; i++)
+        if (index_inspects(policy->roles[i].merged.index))
+            return true;
     return index_inspects(policy->index);
 }
 

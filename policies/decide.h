@@ -97,7 +97,7 @@ bool secret_is_for(const struct secret *secret, const struct host *host, uint16_
 /* Whether some secret is. */
 bool policy_has_secret(const struct policy *policy, const struct host *host, uint16_t port);
 
-/* Whether any rule or secret can turn on inspection. */
+/* Whether any rule or secret can turn on inspection, a role's rules included. */
 bool policy_inspects(const struct policy *policy);
 
 /*

@@ -19,11 +19,11 @@ void format_item(struct buffer *out, const char *text)
     buffer_append_u8(out, '\n');
 }
 
-static void write_block(struct buffer *out, const char *name, struct cursor lines)
+void format_block(struct buffer *out, struct cursor lines)
 {
     struct cursor line;
 
-    buffer_printf(out, "%s:\n", name);
+    buffer_append_string(out, ":\n");
     while (cursor_take_field(&lines, '\n', &line)) {
         buffer_append_string(out, "  ");
         buffer_append_cursor(out, line);
@@ -31,27 +31,27 @@ static void write_block(struct buffer *out, const char *name, struct cursor line
     }
 }
 
-static void write_members(const struct key *section, const struct policy *policy,
-                          struct buffer *out)
+void format_members(const struct key *section, const void *base, struct buffer *out)
 {
     for (const struct key *key = section->members; key->name; key++) {
         AUTO_BUFFER struct buffer value = buffer_make(out->limit);
 
         if (key_is_section(key))
-            write_members(key, policy, &value);
-        else if (key->type && key->type->write)
-            key->type->write(key, (const char *)policy + key->offset, &value);
+            format_members(key, base, &value);
+        else if (key->type->write)
+            key->type->write(key, (const char *)base + key->offset, &value);
         out->failed |= value.failed;
         if (buffer_length(&value) == 0)
             continue;
+        buffer_append_string(out, key->name);
         if (key->type && key->type->shape == NODE_SCALAR)
-            buffer_printf(out, "%s: %s\n", key->name, buffer_string(&value));
+            buffer_printf(out, ": %s\n", buffer_string(&value));
         else
-            write_block(out, key->name, buffer_view(&value));
+            format_block(out, buffer_view(&value));
     }
 }
 
 void policy_format(const struct policy *policy, struct buffer *text)
 {
-    write_members(&policy_root, policy, text);
+    format_members(&policy_root, policy, text);
 }

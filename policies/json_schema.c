@@ -8,6 +8,7 @@
 #define PORT           "\"type\":\"integer\",\"minimum\":1,\"maximum\":65535"
 #define TEXTS          "\"type\":\"array\",\"minItems\":1,\"items\":{" TEXT "}"
 #define BOOLEAN        "\"type\":\"boolean\""
+#define CLIENT_NAME    "\"pattern\":\"^[-A-Za-z0-9_.@:/+]{1,63}$\""
 
 /* What a scalar, a map, or one item of a list may be. A type that is not here takes text. */
 static const struct {
@@ -35,6 +36,7 @@ static const struct {
     {&type_node, "paths", TEXTS},
     {&type_node, "inspect", BOOLEAN},
     {&type_node, "hosts", TEXTS},
+    {&type_revoked, NULL, TEXT_OR_NUMBER "," CLIENT_NAME},
     {&type_ca_file, NULL, "\"type\":[\"string\",\"array\"],\"items\":{" TEXT "}"},
 };
 
@@ -50,8 +52,7 @@ static void add_properties(struct buffer *out, const struct key *section)
     json_add_bool(out, "additionalProperties", false);
     json_open_object(out, "properties");
     for (const struct key *key = section->members; key->name; key++)
-        if (key->type || key->members)
-            add_key(out, key);
+        add_key(out, key);
     json_close_object(out);
 }
 
@@ -71,6 +72,14 @@ static void add_secret(struct buffer *out, const struct key *list)
 {
     add_members(out, "\"type\":\"object\",\"required\":[\"env\",\"hosts\"]");
     add_properties(out, list);
+}
+
+static void add_roles(struct buffer *out, const struct key *map)
+{
+    add_members(out, "\"type\":[\"object\",\"null\"],\"propertyNames\":{" CLIENT_NAME "}");
+    json_open_object(out, "additionalProperties");
+    add_section(out, map);
+    json_close_object(out);
 }
 
 static void add_preset_or_file(struct buffer *out)
@@ -102,6 +111,8 @@ static void add_value(struct buffer *out, const struct key *key)
 {
     if (key->type == &type_secrets)
         add_secret(out, key);
+    else if (key->type == &type_roles)
+        add_roles(out, key);
     else if (key->members)
         add_rule(out, key);
     else if (key->type == &type_use)

@@ -18,9 +18,10 @@ const struct key *key_find(const struct key *section, struct cursor name)
     return NULL;
 }
 
-static bool is_enforced(const struct key *key)
+/* What precedes an "@" may be the password of a parent proxy, in the wrong place. */
+static struct shown quote_discreetly(struct cursor text)
 {
-    return key->type || key->members;
+    return cursor_contains(text, '@') ? (struct shown){"\"...@...\""} : quote(text);
 }
 
 /* Finds a section below `section` that has the key `name`, and writes its dotted path. */
@@ -72,28 +73,27 @@ static bool fail_unknown(struct loader *loader, const struct key *section, const
                            quote(name).text, home.text);
     if (cursor_take_until(&rest, '.', &first) && key_find(section, first))
         return loader_fail(loader, node, "unknown key %s; write %s on its own line, under %s",
-                           quote(name).text, quote(rest).text, quote(first).text);
+                           quote_discreetly(name).text, quote_discreetly(rest).text,
+                           quote(first).text);
     if (nearest)
-        return loader_fail(loader, node, "unknown key %s; did you mean \"%s\"?", quote(name).text,
-                           nearest->name);
+        return loader_fail(loader, node, "unknown key %s; did you mean \"%s\"?",
+                           quote_discreetly(name).text, nearest->name);
     for (const struct key *key = section->members; key->name; key++)
-        if (is_enforced(key))
-            buffer_printf(&names, "%s%s", buffer_length(&names) ? ", " : "", key->name);
-    return loader_fail(loader, node, "unknown key %s; the keys here are %s", quote(name).text,
-                       buffer_string(&names));
+        buffer_printf(&names, "%s%s", buffer_length(&names) ? ", " : "", key->name);
+    return loader_fail(loader, node, "unknown key %s; the keys here are %s",
+                       quote_discreetly(name).text, buffer_string(&names));
 }
 
 static struct shown describe(const struct node *node)
 {
     if (node->kind == NODE_SCALAR)
-        return quote(node_text(node));
+        return quote_discreetly(node_text(node));
     return node->kind == NODE_LIST ? (struct shown){"a list"} : (struct shown){"a map"};
 }
 
 static bool expect_section(struct loader *loader, const struct key *section,
                            const struct node *node)
 {
-    const struct key *first = section->members;
     struct cursor rest = node_text(node), name;
 
     if (node->kind == NODE_MAP)
@@ -102,10 +102,8 @@ static bool expect_section(struct loader *loader, const struct key *section,
         return loader_fail(loader, node,
                            "YAML does not read %s as a key; put a plain space after its colon",
                            quote(name).text);
-    while (!is_enforced(first))
-        first++;
     return loader_fail(loader, node, "%s takes keys, not %s; write one such as \"%s: ...\"",
-                       section->name, describe(node).text, first->name);
+                       section->name, describe(node).text, section->members->name);
 }
 
 bool key_check_ipv6(struct loader *loader, const struct node *node)
@@ -175,9 +173,6 @@ bool key_read_members(struct loader *loader, const struct key *section, const st
 
         if (!key)
             return fail_unknown(loader, section, name);
-        if (!is_enforced(key))
-            return loader_fail(loader, name, "this build cannot enforce \"%s\"; remove it",
-                               key->name);
         row = key - section->members;
         assert(row < MEMBERS_MAX);
         if (seen[row])

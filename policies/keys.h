@@ -31,12 +31,11 @@ struct key_type {
     void (*release)(void *field); /* leaves it empty */
 };
 
-/* A key with neither a type nor members is part of the format, but this build cannot enforce it. */
 struct key {
     const char *name; /* NULL ends a table */
     const struct key_type *type;
     size_t offset;             /* of the field, from the start of the outermost struct */
-    const struct key *members; /* of a section, which has no type; or of a list's items */
+    const struct key *members; /* of a section, which has no type; or of a list's or map's items */
     const char *example;       /* a value, for errors */
     const char *flag;          /* with its dashes */
     bool flag_replaces;        /* the flags take the place of what files gave */
@@ -83,6 +82,14 @@ bool environment_check_name(struct loader *loader, const struct node *node, stru
 /* rule_lists.c; each field is the struct network_policy */
 extern const struct key_type type_allow, type_deny;
 bool rules_allow_line(struct loader *loader, struct cursor text, struct position position);
+void rules_sort(struct network_policy *network);
+
+/* roles.c */
+extern const struct key_type type_roles;   /* the struct policy */
+extern const struct key_type type_revoked; /* struct strings */
+
+/* parent.c */
+extern const struct key_type type_parent; /* a string */
 
 /* restrictions.c; `list` is network.allow, and `rule` has its other settings already */
 bool restrictions_read(struct loader *loader, const struct key *list,
@@ -125,6 +132,12 @@ static inline bool key_is_section(const struct key *key)
 
 /* Writes `text` in double quotes, so that any YAML or JSON reader gets it back exactly. */
 void format_string(struct buffer *out, struct cursor text);
+
+/* Writes the members of `section`, from the struct at `base`. */
+void format_members(const struct key *section, const void *base, struct buffer *out);
+
+/* Ends a key that has just been written, and indents `lines` beneath it. */
+void format_block(struct buffer *out, struct cursor lines);
 
 /* Writes a line for one item of a list. */
 void format_item(struct buffer *out, const char *text);

@@ -36,6 +36,7 @@ struct loader {
     const struct origin *origin;
     bool may_open_files;
     size_t bytes_read;
+    size_t rule_count;
     struct table files_seen; /* sets */
     struct table inputs_seen;
 };

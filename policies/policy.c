@@ -3,6 +3,7 @@
 
 #include "policies/index.h"
 #include "policies/keys.h"
+#include "policies/roles.h"
 #include "policies/set.h"
 #include "policies/words.h"
 
@@ -120,10 +121,11 @@ static struct policy *finish_loading(struct loader *loader)
 {
     if (visit_fields(&policy_root, loader->policy, finish_field))
         loader->policy->index = index_build(&loader->policy->network, &loader->policy->secrets);
-    if (loader->policy->index)
-        return STEAL(loader->policy);
-    error_no_memory(loader->error);
-    return NULL;
+    if (!loader->policy->index) {
+        error_no_memory(loader->error);
+        return NULL;
+    }
+    return roles_merge(loader->policy, loader->error) ? STEAL(loader->policy) : NULL;
 }
 
 static void free_loader(struct loader *loader)

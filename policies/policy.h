@@ -46,6 +46,7 @@ struct rule {
 
     const char *source; /* a file, "preset NAME", or the flag that gave it */
     unsigned line;      /* 0 for a flag */
+    const char *role;   /* NULL for a rule that all clients share */
 };
 
 struct network_policy {
@@ -149,7 +150,7 @@ struct policy {
     enum mode mode;
     struct network_policy network;
     struct secrets secrets;
-    struct role *roles; /* opaque; see policy_for_role */
+    struct role *roles; /* sorted by name; see policy_for_role */
     size_t role_count;
     struct strings revoked; /* names whose tokens are refused; sorted */
     struct ports

@@ -1,18 +1,17 @@
-/* network.allow and network.deny: lists of rules, each written as text or as a map. */
+/* allow and deny, under network or a role: lists of rules, each written as text or as a map. */
 #include "policies/keys.h"
 #include "policies/rule.h"
 #include "policies/words.h"
 
-/* Moves `rule` into the policy. */
-static bool add_rule(struct loader *loader, enum rule_list list, struct rule *rule,
-                     struct position position)
+/* Moves `rule` into `network`. */
+static bool add_rule(struct loader *loader, struct network_policy *network, enum rule_list list,
+                     struct rule *rule, struct position position)
 {
-    struct network_policy *network = &loader->policy->network;
     struct rule *slot;
 
     if (!rule_finish(rule, list, loader->error))
         return loader_blame(loader, position);
-    if (network->allow_count + network->deny_count == POLICY_RULES_MAX) {
+    if (loader->rule_count++ == POLICY_RULES_MAX) {
         error_set(loader->error,
                   "\"%s\" passes the limit of %d,000 rules; cover some with wildcards or ranges",
                   rule->text, POLICY_RULES_MAX / 1000);
@@ -29,19 +28,19 @@ static bool add_rule(struct loader *loader, enum rule_list list, struct rule *ru
     return true;
 }
 
-static bool read_text(struct loader *loader, enum rule_list list, struct cursor text,
-                      struct position position)
+static bool read_text(struct loader *loader, struct network_policy *network, enum rule_list list,
+                      struct cursor text, struct position position)
 {
     AUTO_RULE struct rule rule = {0};
 
     if (!rule_parse(text, list, &rule, loader->error))
         return loader_blame(loader, position);
-    return add_rule(loader, list, &rule, position);
+    return add_rule(loader, network, list, &rule, position);
 }
 
 bool rules_allow_line(struct loader *loader, struct cursor text, struct position position)
 {
-    return read_text(loader, RULE_ALLOWS, text, position);
+    return read_text(loader, &loader->policy->network, RULE_ALLOWS, text, position);
 }
 
 static bool expect_member(struct loader *loader, const struct key *list, const char *name,
@@ -130,7 +129,7 @@ static bool check_misreading(struct loader *loader, const struct key *key, const
 }
 
 static bool read_map(struct loader *loader, const struct key *key, enum rule_list list,
-                     const struct node *node)
+                     const struct node *node, struct network_policy *network)
 {
     AUTO_RULE struct rule rule = {0};
     struct rule_nodes nodes = {0};
@@ -148,20 +147,20 @@ static bool read_map(struct loader *loader, const struct key *key, enum rule_lis
            (!nodes.protocol || read_protocol(loader, key, nodes.protocol, &rule)) &&
            (!nodes.is_private || read_private(loader, key, nodes.is_private, &rule)) &&
            (list == RULE_DENIES || restrictions_read(loader, key, &nodes, &rule)) &&
-           add_rule(loader, list, &rule, node->position);
+           add_rule(loader, network, list, &rule, node->position);
 }
 
 static bool read_rule(struct loader *loader, const struct key *key, const struct node *node,
-                      UNUSED void *field)
+                      void *field)
 {
     enum rule_list list = key->type == &type_allow ? RULE_ALLOWS : RULE_DENIES;
 
     if (!check_misreading(loader, key, node))
         return false;
     if (node->kind == NODE_MAP)
-        return read_map(loader, key, list, node);
+        return read_map(loader, key, list, node, field);
     return key_expect(loader, key, node, NODE_SCALAR) &&
-           read_text(loader, list, node_text(node), node->position);
+           read_text(loader, field, list, node_text(node), node->position);
 }
 
 /* Repeats are kept, since each has its own source. */
@@ -185,6 +184,12 @@ static bool sort_rules(struct rule *rules, size_t count)
     if (in_order < count)
         qsort(rules, count, sizeof(*rules), compare_rules);
     return true;
+}
+
+void rules_sort(struct network_policy *network)
+{
+    sort_rules(network->allow, network->allow_count);
+    sort_rules(network->deny, network->deny_count);
 }
 
 static void write_rule(const struct rule *rule, enum rule_list list, struct buffer *out)

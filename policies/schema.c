@@ -38,10 +38,17 @@ static const struct key network[] = {
     {"publish", &type_ports, AT(publish), .example = "3000", .flag = "--publish"},
     {"resolvers", &type_resolvers, AT(network), .example = "192.0.2.53", .flag = "--resolver",
      .flag_replaces = true},
-    {.name = "parent"},
+    {"parent", &type_parent, AT(network.parent), .example = "http://proxy.corp.example:3128"},
     {"treat_as_public", &type_public_ranges, AT(network), .example = "198.18.0.0/15"},
     {"ca_file", &type_ca_file, AT(network), .example = "corp-ca.pem"},
     {"wildcard_budget", .members = wildcard_budget},
+    {0},
+};
+
+/* These are read into a struct network_policy of the role's own. */
+static const struct key role[] = {
+    {"allow", &type_allow, .members = allow_rule, .example = "example.com"},
+    {"deny", &type_deny, .members = deny_rule, .example = "example.com"},
     {0},
 };
 
@@ -109,7 +116,8 @@ static const struct key top[] = {
     {"filesystem", .members = filesystem},
     {"process", .members = process},
     {"limits", .members = limits},
-    {.name = "roles"},
+    {"roles", &type_roles, .members = role, .example = "ci: {allow: [example.com]}"},
+    {"revoked", &type_revoked, AT(revoked), .example = "agent-7"},
     {0},
 };
 

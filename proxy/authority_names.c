@@ -3,8 +3,11 @@
 #include <openssl/x509v3.h>
 #include <stdio.h>
 
+#include "policies/roles.h"
+
 /* Zeroed is at the start. */
 struct walk {
+    size_t list; /* 0 for the shared rules, then one for each role's */
     size_t rule, secret, host;
 };
 
@@ -16,11 +19,16 @@ static bool is_inspecting(const struct rule *rule)
 
 static const struct rule *next_inspected(const struct policy *policy, struct walk *walk)
 {
-    while (walk->rule < policy->network.allow_count) {
-        const struct rule *rule = &policy->network.allow[walk->rule++];
+    for (; walk->list <= policy->role_count; walk->list++, walk->rule = 0) {
+        const struct network_policy *network =
+            walk->list == 0 ? &policy->network : &policy->roles[walk->list - 1].own;
 
-        if (is_inspecting(rule))
-            return rule;
+        while (walk->rule < network->allow_count) {
+            const struct rule *rule = &network->allow[walk->rule++];
+
+            if (is_inspecting(rule))
+                return rule;
+        }
     }
     for (; walk->secret < policy->secrets.count; walk->secret++, walk->host = 0)
         if (walk->host < policy->secrets.items[walk->secret].host_count)

@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "policies/policy.h"
-#include "policies/source.h"
 #include "tests/unit/support/unit.h"
 
 /* What follows is a rule, at line 3 and column 7. */
@@ -276,30 +275,6 @@ static void bad_restrictions_and_secrets_say_why(UNUSED void **state)
     }
 }
 
-static void reserved_keys_are_refused(UNUSED void **state)
-{
-    static const struct {
-        const char *before, *names;
-    } sections[] = {
-        {"{", "roles"},
-        {"network: {", "parent"},
-    };
-
-    for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
-        struct position at = source_position(cursor_from_string(sections[i].before));
-        struct cursor names = cursor_from_string(sections[i].names), name;
-        char text[128], message[128];
-
-        while (cursor_take_word(&names, &name)) {
-            snprintf(text, sizeof(text), "%s%.*s: 1}", sections[i].before, CURSOR_PRINT(name));
-            snprintf(message, sizeof(message),
-                     "%u:%u: this build cannot enforce \"%.*s\"; remove it", at.line, at.column,
-                     CURSOR_PRINT(name));
-            check(&(struct mistake){text, message}, 1);
-        }
-    }
-}
-
 static void long_text_is_cut_so_that_the_remedy_shows(UNUSED void **state)
 {
     struct error error;
@@ -319,7 +294,6 @@ int main(void)
         cmocka_unit_test(bad_launcher_values_say_what_would_do),
         cmocka_unit_test(bad_rules_offer_the_choices),
         cmocka_unit_test(bad_restrictions_and_secrets_say_why),
-        cmocka_unit_test(reserved_keys_are_refused),
         cmocka_unit_test(long_text_is_cut_so_that_the_remedy_shows),
     };
 

@@ -1,0 +1,187 @@
+/* No error here quotes any of a URL: in a malformed one, any part may be the password. */
+#include "policies/parent.h"
+
+#include "policies/keys.h"
+
+enum {
+    PORT_HTTP = 80,
+    PORT_HTTPS = 443,
+    URL_MAX = 4096,
+};
+
+static bool is_in_url(uint8_t byte)
+{
+    return byte > ' ' && byte != 0x7f;
+}
+
+static bool is_in_authority(uint8_t byte)
+{
+    return byte != '/' && byte != '?' && byte != '#';
+}
+
+static bool is_in_scheme(uint8_t byte)
+{
+    return byte_is_letter(byte) || byte_is_digit(byte);
+}
+
+static bool has_scheme(struct cursor url)
+{
+    cursor_take_while(&url, is_in_scheme);
+    return cursor_skip_prefix(&url, "://");
+}
+
+/* Up to the last "@", since people leave those in a user or password unencoded. */
+static struct cursor take_userinfo(struct cursor *authority)
+{
+    struct cursor whole = *authority, part;
+
+    if (!cursor_contains(whole, '@'))
+        return cursor_from_string("");
+    while (cursor_take_until(authority, '@', &part))
+        continue;
+    return cursor_take_up_to(&whole, whole.length - authority->length - 1);
+}
+
+bool parent_parse(struct cursor url, struct parent *parent, struct error *error)
+{
+    struct cursor authority, host;
+    struct parent found = {0};
+
+    *parent = found;
+    url = cursor_trim(url);
+    if (url.length > URL_MAX)
+        return error_set(error, "the proxy's URL passes the limit of %d bytes; shorten it",
+                         URL_MAX);
+    if (!cursor_all(url, is_in_url))
+        return error_set(error, "the proxy's URL holds a blank or a control character; remove it, "
+                                "or percent-encode it");
+    found.is_tls = cursor_skip_prefix_caseless(&url, "https://");
+    if (!found.is_tls && !cursor_skip_prefix_caseless(&url, "http://") && has_scheme(url))
+        return error_set(error, "a parent proxy must speak HTTP; start its URL with http:// or "
+                                "https://");
+    authority = cursor_take_while(&url, is_in_authority);
+    if (!cursor_at_end(&url) && !cursor_equals(url, "/"))
+        return error_set(error, "the proxy's URL goes on after its host; remove the path, or in a "
+                                "password write / ? # as %%2F %%3F %%23");
+    found.userinfo = take_userinfo(&authority);
+    found.port = found.is_tls ? PORT_HTTPS : PORT_HTTP;
+    if (!host_port_split(authority, &host, &found.port) || !host_parse(host, &found.host))
+        return error_set(error, "the proxy's URL has no valid host and port; write one such as "
+                                "http://proxy.corp.example:3128");
+    *parent = found;
+    return true;
+}
+
+/* As in curl, a "%" that starts no escape stands for itself. */
+static void append_decoded(struct cursor text, struct buffer *out)
+{
+    uint8_t byte;
+
+    while (cursor_take_u8(&text, &byte)) {
+        struct cursor rest = text, digits;
+        uint64_t value;
+
+        if (byte == '%' && cursor_take(&rest, 2, &digits) &&
+            cursor_to_number(digits, 16, UINT8_MAX, &value)) {
+            byte = (uint8_t)value;
+            text = rest;
+        }
+        buffer_append_u8(out, byte);
+    }
+}
+
+void parent_append_credentials(const struct parent *parent, struct buffer *pair)
+{
+    append_decoded(parent->userinfo, pair);
+    if (parent->userinfo.length > 0 && !cursor_contains(parent->userinfo, ':'))
+        buffer_append_u8(pair, ':');
+}
+
+static bool name_covers(struct cursor pattern, const struct hostname *name)
+{
+    struct cursor rest = hostname_view(name);
+    struct hostname domain;
+
+    if (!cursor_skip_prefix(&pattern, "*."))
+        cursor_skip_prefix(&pattern, ".");
+    return hostname_parse(pattern, &domain) && cursor_skip_suffix(&rest, domain.text) &&
+           (cursor_at_end(&rest) || cursor_skip_suffix(&rest, "."));
+}
+
+static bool entry_covers(struct cursor entry, const struct host *host, uint16_t port)
+{
+    uint16_t only_port = 0;
+    struct cursor pattern;
+    struct prefix range;
+
+    if (!host_port_split(entry, &pattern, &only_port) || (only_port && port && only_port != port))
+        return false;
+    if (cursor_equals(pattern, "*"))
+        return true;
+    if (prefix_parse(pattern, &range))
+        return host->is_address && prefix_contains(&range, &host->address);
+    return !host->is_address && name_covers(pattern, &host->name);
+}
+
+bool parent_is_bypassed(struct cursor list, const struct host *host, uint16_t port)
+{
+    struct cursor field, entry;
+
+    while (cursor_take_field(&list, ',', &field))
+        while (cursor_take_word(&field, &entry))
+            if (entry_covers(entry, host, port))
+                return true;
+    return false;
+}
+
+static const char *find_word(struct cursor text)
+{
+    static const char *const words[] = {"environment", "none"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+        if (cursor_equals_caseless(text, words[i]))
+            return words[i];
+    return NULL;
+}
+
+/* A policy's URL needs its scheme, or a misspelt word would be taken for a host. */
+static bool read_parent(struct loader *loader, const struct key *key, const struct node *node,
+                        void *field)
+{
+    struct cursor text = cursor_trim(node_text(node));
+    const char *word = find_word(text);
+    struct parent parent;
+    char **kept = field;
+
+    if (!word && !has_scheme(text))
+        return loader_fail(loader, node, "parent takes environment, none, or a URL such as %s",
+                           key->example);
+    if (!word && !parent_parse(text, &parent, loader->error))
+        return loader_blame(loader, node->position);
+    free(*kept);
+    *kept = word ? strdup(word) : strndup((const char *)text.data, text.length);
+    return *kept || error_no_memory(loader->error);
+}
+
+static void write_parent(UNUSED const struct key *key, const void *field, struct buffer *out)
+{
+    const char *text = *(char *const *)field;
+    struct parent parent;
+    struct error ignored;
+
+    if (!text)
+        return;
+    if (find_word(cursor_from_string(text)))
+        buffer_append_string(out, text);
+    else if (parent_parse(cursor_from_string(text), &parent, &ignored))
+        buffer_printf(out, "\"%s://%s\"", parent.is_tls ? "https" : "http",
+                      host_format(&parent.host, parent.port).text);
+}
+
+static void release_parent(void *field)
+{
+    free(STEAL(*(char **)field));
+}
+
+const struct key_type type_parent = {NODE_SCALAR, .read = read_parent, .write = write_parent,
+                                     .release = release_parent};
