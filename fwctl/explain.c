@@ -161,6 +161,8 @@ static void show_rule(const struct rule *rule)
         show("  from      %s:%u", rule->source, rule->line);
     else
         show("  from      %s", rule->source);
+    if (rule->role)
+        show("  role      %s", rule->role);
 }
 
 static void show_allowed(const struct question *question, const struct decision *decision)
@@ -253,6 +255,17 @@ static int explain(const struct options *options, const struct policy *policy,
     return EXIT_FAILURE;
 }
 
+/* The proxy takes an unlisted role for none, but here it is more likely a slip. */
+static const struct policy *choose_role(const struct policy *policy, const char *role)
+{
+    const struct policy *chosen = policy_for_role(policy, role ?: "");
+
+    if (role && chosen == policy)
+        say("the policy has no role %s, so only the shared rules apply",
+            quote(cursor_from_string(role)).text);
+    return chosen;
+}
+
 int command_explain(const struct options *options)
 {
     const char *operand = options->operands[0];
@@ -278,7 +291,7 @@ int command_explain(const struct options *options)
     }
     if (!is_trusted)
         say("this project's policy is untrusted, so this holds only after: fwctl trust");
-    status = explain(options, policy, &question);
+    status = explain(options, choose_role(policy, options->role), &question);
     policy_free(policy);
     return status;
 }

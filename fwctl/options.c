@@ -90,6 +90,7 @@ static const struct option {
     {"effective", NULL, OPTIONS_CHECK, SWITCH(effective), "print the merged policy"},
     {"strict", NULL, OPTIONS_CHECK, SWITCH(strict), "exit 1 on a warning"},
     {"schema", NULL, OPTIONS_CHECK, SWITCH(schema), "print the format's JSON Schema, for editors"},
+    {"role", "ROLE", OPTIONS_EXPLAIN, TEXT(role), "answer for a client whose token has this role"},
     {"yes", "HOST[:PORT]", OPTIONS_APPROVE, LIST(yes), "allow it for the rest of the run"},
     {"no", "HOST[:PORT]", OPTIONS_APPROVE, LIST(no), "deny it for the rest of the run"},
     {"follow", NULL, OPTIONS_LOG, SWITCH(follow), "or -f: go on until the sandbox ends"},

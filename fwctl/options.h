@@ -25,6 +25,7 @@ enum option_group {
     OPTIONS_REPORT = 1 << 15,
     OPTIONS_PRUNE = 1 << 16,
     OPTIONS_AUTHORITY = 1 << 17,
+    OPTIONS_EXPLAIN = 1 << 18,
 };
 
 /* For options_parse: any number of operands, among which options may stand. */
@@ -62,6 +63,7 @@ struct options {
     bool effective;
     bool strict;
     bool schema;
+    const char *role;
     struct strings yes;
     struct strings no;
     bool follow;

@@ -13,7 +13,11 @@ TEST_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspyth
     nghttp2-client nghttp2-server python3-h2 python3-grpcio python3-websockets
     python3-yaml qemu-system-x86 busybox-static cpio"
 
+BENCH_PACKAGES="haproxy nginx libnginx-mod-stream sniproxy squid unbound bubblewrap nghttp2-client
+    socat ripgrep linux-perf python3-psutil iproute2 openssl curl"
+
 DEVCONTAINER_CLI=@devcontainers/cli@0.87.0
+SANDBOX_RUNTIME=@anthropic-ai/sandbox-runtime@0.0.78
 
 as_root() {
     if [ "$(id -u)" -eq 0 ]; then
@@ -94,16 +98,36 @@ fetch_compose() {
         'docker-compose>=2'
 }
 
+# Of the control plane, the tests need only the API server.
+fetch_kubernetes() {
+    command -v micromamba >/dev/null || { echo "Kubernetes needs micromamba on PATH"; return 1; }
+    micromamba create --quiet --yes --prefix "$1/env" --override-channels --channel conda-forge \
+        'kubernetes-server>=1.30' kubernetes-client etcd
+}
+
 fetch_devcontainer() {
     command -v npm >/dev/null || { echo "the Dev Container CLI needs npm on PATH"; return 1; }
     npm install --prefix "$1" --silent --no-package-lock --no-audit --no-fund --ignore-scripts \
         "$DEVCONTAINER_CLI"
 }
 
-# fetch_missing FOLDER: puts each tool that is absent in FOLDER/TOOL. Writes only to standard error.
+fetch_srt() {
+    command -v npm >/dev/null || { echo "sandbox-runtime needs npm on PATH"; return 1; }
+    npm install --prefix "$1" --silent --no-package-lock --no-audit --no-fund --ignore-scripts \
+        "$SANDBOX_RUNTIME"
+}
+
+# Only this build of Squid can read a ClientHello, and installing it would remove the usual one.
+fetch_squid() (
+    cd "$1" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" squid-openssl &&
+        dpkg -x ./*.deb . && rm ./*.deb
+)
+
+# fetch_missing FOLDER [TOOLS]: puts each tool that is absent in FOLDER/TOOL. Writes only to
+# standard error.
 fetch_missing() (
     status=0
-    for tool in docker compose devcontainer; do
+    for tool in ${2:-docker compose devcontainer kubernetes}; do
         [ ! -d "$1/$tool" ] || continue
         echo "fetching $tool"
         draft=$1/$tool.new
