@@ -1,10 +1,12 @@
 #include "audit/fold.h"
 
 #include <assert.h>
+#include <stdio.h>
 
 static bool matches(const struct fold_count *count, const struct fold_key *key)
 {
     return count->event == key->event && count->reason == key->reason && count->port == key->port &&
+           strcmp(count->client, key->client ?: "") == 0 &&
            count->has_host == (key->host != NULL) &&
            (!key->host || host_equal(&count->host, key->host));
 }
@@ -20,6 +22,7 @@ static struct fold_count *find_or_add(struct fold *fold, const struct fold_key *
         return NULL;
     count = &fold->counts[fold->used++];
     *count = (struct fold_count){.event = key->event, .reason = key->reason, .port = key->port};
+    snprintf(count->client, sizeof(count->client), "%s", key->client ?: "");
     if (key->host) {
         count->host = *key->host;
         count->has_host = true;
@@ -66,6 +69,8 @@ void fold_emit(struct fold *fold, struct audit_log *log)
                             host_format(&count->host, 0).text);
         if (count->port)
             json_add_number(record, "port", count->port);
+        if (count->client[0])
+            json_add_string(record, "client", count->client);
         json_add_string(record, "verdict", "deny");
         json_add_string(record, "reason", count->reason);
         json_add_number(record, "count", count->count);

@@ -18,6 +18,7 @@ struct fold_key {
     const char *reason;
     const struct host *host; /* or NULL */
     uint16_t port;
+    const char *client; /* or NULL */
 };
 
 struct fold_count {
@@ -26,6 +27,7 @@ struct fold_count {
     struct host host;
     bool has_host;
     uint16_t port;
+    char client[64];
     uint64_t count;
 };
 

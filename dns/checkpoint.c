@@ -17,7 +17,8 @@ bool checkpoint_is_open(const struct checkpoint *checkpoint, struct denial *deni
 }
 
 /* Keeps the addresses that pass, each once. If none does, the first one stays at the front. */
-static void vet(const struct checkpoint *checkpoint, struct denial *denial, struct answer *answer)
+static void vet(const struct checkpoint *checkpoint, const struct policy *policy,
+                struct denial *denial, struct answer *answer)
 {
     struct decision allowed = denial->decision, if_private = allowed;
     size_t kept = 0;
@@ -29,41 +30,45 @@ static void vet(const struct checkpoint *checkpoint, struct denial *denial, stru
         for (size_t earlier = 0; earlier < kept; earlier++)
             repeated = repeated || address_equal(&answer->addresses[earlier], address);
         if (!repeated &&
-            !policy_vet(checkpoint->policy, &checkpoint->own, &allowed, address, denial->port)
-                 .reason)
+            !policy_vet(policy, &checkpoint->own, &allowed, address, denial->port).reason)
             answer->addresses[kept++] = *address;
     }
     if (kept == 0 && answer->count > 0) {
         if_private.is_private = true;
         denial->address = &answer->addresses[0];
-        denial->decision = policy_vet(checkpoint->policy, &checkpoint->own, &allowed,
-                                      denial->address, denial->port);
-        denial->private_would_pass = !policy_vet(checkpoint->policy, &checkpoint->own, &if_private,
-                                                 denial->address, denial->port)
-                                          .reason;
+        denial->decision =
+            policy_vet(policy, &checkpoint->own, &allowed, denial->address, denial->port);
+        denial->private_would_pass =
+            !policy_vet(policy, &checkpoint->own, &if_private, denial->address, denial->port)
+                 .reason;
     }
     answer->count = kept;
 }
 
-enum passage checkpoint_resolve(struct checkpoint *checkpoint, struct denial *denial,
-                                struct waiter *waiter, struct answer *answer)
+bool checkpoint_charge(struct checkpoint *checkpoint, const struct client *client,
+                       struct denial *denial)
+{
+    if (budgets_charge(&checkpoint->ledger->budgets, checkpoint->policy, denial->decision.rule,
+                       &denial->host->name, client_hash(client), clock_now()))
+        return true;
+    if (checkpoint->policy->mode == MODE_OBSERVE)
+        denial->decision.excused = REASON_WILDCARD_BUDGET;
+    else
+        denial->decision.reason = REASON_WILDCARD_BUDGET;
+    return !denial->decision.reason;
+}
+
+enum passage checkpoint_resolve(struct checkpoint *checkpoint, const struct client *client,
+                                struct denial *denial, struct waiter *waiter, struct answer *answer)
 {
     const struct hostname *name = &denial->host->name;
-    const struct rule *rule = denial->decision.rule;
     /* A rule for "db" means whatever "db" means on the host. The workload chose none of it. */
-    bool search = rule->kind == RULE_EXACT && !cursor_contains(hostname_view(name), '.');
+    bool search =
+        denial->decision.rule->kind == RULE_EXACT && !cursor_contains(hostname_view(name), '.');
 
-    if (!budgets_charge(&checkpoint->ledger->budgets, checkpoint->policy, rule, name, 0,
-                        clock_now())) {
-        if (checkpoint->policy->mode != MODE_OBSERVE) {
-            denial->decision.reason = REASON_WILDCARD_BUDGET;
-            return PASSAGE_DENIED;
-        }
-        denial->decision.excused = REASON_WILDCARD_BUDGET;
-    }
     if (!resolver_lookup(checkpoint->resolver, name, search, waiter, answer))
         return PASSAGE_PENDING;
-    vet(checkpoint, denial, answer);
+    vet(checkpoint, checkpoint_policy(checkpoint, client), denial, answer);
     return denial->decision.reason ? PASSAGE_DENIED : PASSAGE_ALLOWED;
 }
 
@@ -87,7 +92,8 @@ bool checkpoint_name_address(struct checkpoint *checkpoint, const struct endpoin
                          HOSTS_NAMES_MAX);
     for (size_t i = 0; i < count; i++) {
         struct host candidate = host_from_name(&names[i]);
-        int score = fitness(checkpoint_decide(checkpoint, &candidate, destination->port, false));
+        int score =
+            fitness(checkpoint_decide(checkpoint, NULL, &candidate, destination->port, false));
 
         if (score > best) {
             best = score;
@@ -157,9 +163,10 @@ void checkpoint_explain_failure(struct checkpoint *checkpoint, const struct host
 }
 
 struct buffer *checkpoint_begin_denial(struct checkpoint *checkpoint, const char *event,
-                                       const struct denial *denial)
+                                       const struct client *client, const struct denial *denial)
 {
-    struct fold_key key = {event, reason_name(denial->decision.reason), denial->host, denial->port};
+    struct fold_key key = {event, reason_name(denial->decision.reason), denial->host, denial->port,
+                           client ? client->name : NULL};
 
     if (fold_take(&checkpoint->fold, &checkpoint->log, &key, clock_now()))
         return NULL;

@@ -13,6 +13,7 @@
 #include "policies/approvals.h"
 #include "policies/budget.h"
 #include "policies/denial.h"
+#include "policies/parent.h"
 #include "policies/uploads.h"
 
 struct totals {
@@ -37,9 +38,23 @@ struct ledger {
     struct book book;
 };
 
+/* A client that has shown a token. Wherever one is asked for, NULL is one that has not. */
+struct client {
+    const char *name;
+    const char *role;
+    uint64_t hash; /* of its name, which its budgets go by */
+};
+
+static inline uint64_t client_hash(const struct client *client)
+{
+    return client ? client->hash : 0;
+}
+
 struct checkpoint {
     const struct policy *policy;
     struct own_addresses own;
+    struct parent parent;
+    struct cursor bypass; /* the hosts that are not reached through it */
     struct resolver *resolver;
     struct ledger *ledger;
     struct audit_log log;
@@ -57,10 +72,23 @@ enum passage {
     PASSAGE_ALLOWED, /* though the answer may be empty */
 };
 
+static inline const struct policy *checkpoint_policy(const struct checkpoint *checkpoint,
+                                                     const struct client *client)
+{
+    return client ? policy_for_role(checkpoint->policy, client->role) : checkpoint->policy;
+}
+
+/* Port 0 asks whether no port of `host` is reached directly. */
+static inline bool checkpoint_uses_parent(const struct checkpoint *checkpoint,
+                                          const struct host *host, uint16_t port)
+{
+    return checkpoint->parent.port && !parent_is_bypassed(checkpoint->bypass, host, port);
+}
+
 /* policy_decide, as the mode changes it. `is_approved` is for a connection that had a yes for once.
  */
-struct decision checkpoint_decide(const struct checkpoint *checkpoint, const struct host *host,
-                                  uint16_t port, bool is_approved);
+struct decision checkpoint_decide(const struct checkpoint *checkpoint, const struct client *client,
+                                  const struct host *host, uint16_t port, bool is_approved);
 
 /* Ask mode. Puts a question, and has `waiter` wait for its answer; false if there are too many. */
 bool checkpoint_hold(struct checkpoint *checkpoint, const struct host *host, uint16_t port,
@@ -72,13 +100,18 @@ void checkpoint_release(struct checkpoint *checkpoint);
 /* An address to answer with, for a name that may not be resolved yet. */
 struct address checkpoint_stand_in(struct checkpoint *checkpoint, const struct hostname *name);
 
-/*
- * Takes a name that `denial->decision` allows through the wildcard budget, the resolver and address
- * vetting. `answer` keeps only the addresses that passed. If it is denied, `denial` says why, and
- * may point into `answer`.
+/* Pays the wildcard budget for a name that `denial->decision` allows. If it cannot, that says so.
  */
-enum passage checkpoint_resolve(struct checkpoint *checkpoint, struct denial *denial,
-                                struct waiter *waiter, struct answer *answer);
+bool checkpoint_charge(struct checkpoint *checkpoint, const struct client *client,
+                       struct denial *denial);
+
+/*
+ * Takes a name that has been paid for through the resolver and address vetting. `answer` keeps only
+ * the addresses that passed. If it is denied, `denial` says why, and may point into `answer`.
+ */
+enum passage checkpoint_resolve(struct checkpoint *checkpoint, const struct client *client,
+                                struct denial *denial, struct waiter *waiter,
+                                struct answer *answer);
 
 /* While the log cannot be written, turns `denial` into the one for that, and returns false. */
 bool checkpoint_is_open(const struct checkpoint *checkpoint, struct denial *denial);
@@ -90,14 +123,12 @@ bool checkpoint_is_open(const struct checkpoint *checkpoint, struct denial *deni
 bool checkpoint_name_address(struct checkpoint *checkpoint, const struct endpoint *destination,
                              struct host *host);
 
-/* Whether inspection or a budget binds some name on `port`. */
-bool checkpoint_restricts_port(const struct checkpoint *checkpoint, uint16_t port);
-
 /*
- * PASSAGE_DENIED if `destination` belongs to such a name, which goes in `host`. PASSAGE_PENDING
- * while `host` is looked up; with no `waiter`, only the address book is asked.
+ * PASSAGE_DENIED if `destination` belongs to a name that inspection or a budget binds, which goes
+ * in `host`. PASSAGE_PENDING while `host` is looked up; with no `waiter`, only the address book is
+ * asked.
  */
-enum passage checkpoint_find_restricted(struct checkpoint *checkpoint,
+enum passage checkpoint_find_restricted(struct checkpoint *checkpoint, const struct client *client,
                                         const struct endpoint *destination, struct waiter *waiter,
                                         struct host *host);
 
@@ -120,7 +151,7 @@ void checkpoint_explain_failure(struct checkpoint *checkpoint, const struct host
 
 /* Starts a denial's record, or returns NULL if it was folded into a count. */
 struct buffer *checkpoint_begin_denial(struct checkpoint *checkpoint, const char *event,
-                                       const struct denial *denial);
+                                       const struct client *client, const struct denial *denial);
 
 /* Members that several kinds of record share. */
 void checkpoint_add_client(const struct checkpoint *checkpoint, struct buffer *record,

@@ -11,7 +11,8 @@ static char unlisted[] = "unlisted", approved[] = "approved";
 
 /* What such a rule would decide. No budget applies to it, and it is never tried under a search
  * domain. */
-static struct decision as_if_listed(const struct checkpoint *checkpoint, const struct host *host,
+static struct decision as_if_listed(const struct checkpoint *checkpoint,
+                                    const struct policy *policy, const struct host *host,
                                     uint16_t port)
 {
     static const struct rule rule = {.kind = RULE_ANY_HOST, .text = unlisted};
@@ -19,25 +20,25 @@ static struct decision as_if_listed(const struct checkpoint *checkpoint, const s
         .rule = &rule, .protocol = host->is_address ? PROTOCOL_TCP : protocol_default(port)};
 
     if (host->is_address)
-        return policy_vet(checkpoint->policy, &checkpoint->own, &decision, &host->address, port);
+        return policy_vet(policy, &checkpoint->own, &decision, &host->address, port);
     if (cursor_equals(hostname_view(&host->name), "localhost"))
         decision.reason = REASON_NOT_ALLOWED;
-    decision.inspects =
-        decision.protocol != PROTOCOL_TCP && policy_has_secret(checkpoint->policy, host, port);
+    decision.inspects = decision.protocol != PROTOCOL_TCP && policy_has_secret(policy, host, port);
     return decision;
 }
 
-struct decision checkpoint_decide(const struct checkpoint *checkpoint, const struct host *host,
-                                  uint16_t port, bool is_approved)
+struct decision checkpoint_decide(const struct checkpoint *checkpoint, const struct client *client,
+                                  const struct host *host, uint16_t port, bool is_approved)
 {
     static const struct rule approval = {.kind = RULE_ANY_HOST, .text = approved};
-    struct decision strict = policy_decide(checkpoint->policy, host, port), loose;
+    const struct policy *policy = checkpoint_policy(checkpoint, client);
+    struct decision strict = policy_decide(policy, host, port), loose;
     enum approval_state state;
 
     if (checkpoint->policy->mode == MODE_ENFORCE ||
         (strict.reason != REASON_NOT_ALLOWED && strict.reason != REASON_PORT))
         return strict;
-    loose = as_if_listed(checkpoint, host, port);
+    loose = as_if_listed(checkpoint, policy, host, port);
     if (loose.reason)
         return strict;
     if (checkpoint->policy->mode == MODE_OBSERVE) {
@@ -79,7 +80,7 @@ void checkpoint_release(struct checkpoint *checkpoint)
     for (struct approval *item = approvals->items; item < approvals->items + approvals->count;
          item++)
         if (item->state == APPROVAL_ASKED &&
-            !checkpoint_decide(checkpoint, &item->host, item->port, false).may_ask)
+            !checkpoint_decide(checkpoint, NULL, &item->host, item->port, false).may_ask)
             item->state = APPROVAL_NONE;
     waiters_wake(&checkpoint->held);
     approvals_tidy(approvals);

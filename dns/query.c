@@ -54,8 +54,9 @@ static void record_denial(struct dns_query *query, const struct denial *denial)
     /* A name that went upstream is never folded away. */
     struct buffer *record = query->went_upstream && audit_works(&query->checkpoint->log)
                                 ? audit_begin(&query->checkpoint->log, "dns")
-                                : checkpoint_begin_denial(query->checkpoint, "dns", denial);
+                                : checkpoint_begin_denial(query->checkpoint, "dns", NULL, denial);
 
+    measures_count(&query->checkpoint->ledger->measures, MEASURED_DNS, &denial->decision);
     if (!record)
         return;
     add_question(query, record);
@@ -79,6 +80,7 @@ static void record_allowed(struct dns_query *query, const struct decision *decis
         json_add_string(record, "error", error);
     audit_end(&query->checkpoint->log);
     query->checkpoint->ledger->totals.queries++;
+    measures_count(&query->checkpoint->ledger->measures, MEASURED_DNS, decision);
     query->is_allowed = true;
 }
 
@@ -190,8 +192,7 @@ static bool looks_expanded(const struct checkpoint *checkpoint, const struct hos
             !policy_decide(checkpoint->policy, &stem, 0).reason);
 }
 
-/* The name is not resolved, so its record is a denial. Its connection is what a person is asked
- * about. */
+/* The name is not resolved: a parent proxy will do that, or a person is yet to be asked. */
 static void answer_with_stand_in(struct dns_query *query, struct denial *denial)
 {
     struct dns_reply reply = {.ttl = 1};
@@ -202,24 +203,46 @@ static void answer_with_stand_in(struct dns_query *query, struct denial *denial)
         reply.addresses = &stand_in;
         reply.address_count = 1;
     }
-    record_denial(query, denial);
+    if (denial->decision.reason)
+        record_denial(query, denial);
+    else
+        record_allowed(query, &denial->decision, &reply, NULL);
     reply_once_logged(query, &reply);
 }
 
 static void on_resolved(struct waiter *waiter);
 
+static void resolve(struct dns_query *query, struct denial *denial)
+{
+    struct checkpoint *checkpoint = query->checkpoint;
+    enum passage passage = PASSAGE_DENIED;
+    struct answer answer;
+
+    query->waiter.wake = on_resolved;
+    if (checkpoint_charge(checkpoint, NULL, denial)) {
+        if (checkpoint_uses_parent(checkpoint, denial->host, 0)) {
+            answer_with_stand_in(query, denial);
+            return;
+        }
+        passage = checkpoint_resolve(checkpoint, NULL, denial, &query->waiter, &answer);
+    }
+    if (passage == PASSAGE_DENIED)
+        deny(query, denial);
+    else if (passage == PASSAGE_ALLOWED)
+        answer_with(query, &denial->decision, &answer);
+}
+
 static void decide(struct dns_query *query)
 {
     struct checkpoint *checkpoint = query->checkpoint;
     struct host host = host_from_name(&query->question.name), parent = {0};
-    struct denial denial = {.decision = checkpoint_decide(checkpoint, &host, 0, false),
+    struct denial denial = {.decision = checkpoint_decide(checkpoint, NULL, &host, 0, false),
                             .host = &host};
     bool wants_address =
         query->question.type == DNS_TYPE_A || query->question.type == DNS_TYPE_AAAA;
-    struct answer answer;
 
     if (denial.decision.reason != REASON_DENY_RULE && strip_service(&host.name, &parent.name)) {
-        struct decision inherited = checkpoint_decide(checkpoint, &parent, 0, false);
+        struct decision inherited = checkpoint_decide(checkpoint, NULL, &parent, 0, false);
 
         denial.decision = inherited.reason == REASON_NOT_ALLOWED ? denial.decision : inherited;
         wants_address = false;
@@ -234,14 +257,7 @@ static void decide(struct dns_query *query)
     } else if (!wants_address) {
         allow(query, &denial.decision, &empty, NULL);
     } else {
-        enum passage passage;
-
-        query->waiter.wake = on_resolved;
-        passage = checkpoint_resolve(checkpoint, &denial, &query->waiter, &answer);
-        if (passage == PASSAGE_DENIED)
-            deny(query, &denial);
-        else if (passage == PASSAGE_ALLOWED)
-            answer_with(query, &denial.decision, &answer);
+        resolve(query, &denial);
     }
 }
 
@@ -286,7 +302,7 @@ void dns_query_abandon(struct dns_query *query)
 {
     if (query->waiter.queue && query->waiter.wake == on_resolved) {
         struct host host = host_from_name(&query->question.name);
-        struct decision decision = checkpoint_decide(query->checkpoint, &host, 0, false);
+        struct decision decision = checkpoint_decide(query->checkpoint, NULL, &host, 0, false);
 
         record_allowed(query, &decision, &empty, "the client left before the answer came");
     }

@@ -32,7 +32,7 @@ static void record_packet(struct checkpoint *checkpoint, const struct packet *pa
     checkpoint_explain(checkpoint, &denial, NULL);
 
     denial.host = &address;
-    record = checkpoint_begin_denial(checkpoint, "drop", &denial);
+    record = checkpoint_begin_denial(checkpoint, "drop", NULL, &denial);
     if (!record)
         return;
     json_add_string(record, "protocol", protocol.text);

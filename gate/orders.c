@@ -56,7 +56,7 @@ static bool take_own_addresses(struct gate *gate, const struct order *order, str
 
 static bool take_keys(struct gate *gate, const struct order *order, struct error *error)
 {
-    return tls_keys_replace(&gate->proxy.keys, order->file) || error_no_memory(error);
+    return proxy_set_keys(&gate->proxy, order->file, error);
 }
 
 static void record(struct gate *gate, const char *event, struct cursor members)

@@ -1,1 +1,1 @@
-folder_library(proxy base policies audit dns PkgConfig::event PkgConfig::nghttp2 PkgConfig::ssl)
+folder_library(proxy base policies audit dns PkgConfig::event PkgConfig::jansson PkgConfig::nghttp2 PkgConfig::ssl)

@@ -18,6 +18,7 @@ struct credentials {
 const char *credentials_find_foreign(const struct credentials *credentials,
                                      const struct http_request *request);
 
-/* An http_value_writer that takes a struct credentials, and puts each secret in its own header. */
+/* A write_value for struct http_rewrite. It takes a struct credentials, and puts each secret in its
+ * own header. */
 void credentials_write_value(const void *context, struct cursor name, struct cursor value,
                              struct buffer *head);

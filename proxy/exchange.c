@@ -5,6 +5,7 @@
  */
 #include "proxy/exchange.h"
 
+#include "proxy/parent.h"
 #include "proxy/passage.h"
 #include "proxy/request_check.h"
 
@@ -118,6 +119,12 @@ static void append_without_cookies(struct buffer *out, struct cursor head)
     }
 }
 
+/* It is meant for us, and the client would take it for ours. */
+static bool is_parents_challenge(const struct session *session)
+{
+    return session->is_forwarded && session->exchange->response.status == 407;
+}
+
 static enum progress pass_response_head(struct session *session)
 {
     struct exchange *exchange = session->exchange;
@@ -130,7 +137,8 @@ static enum progress pass_response_head(struct session *session)
     head = cursor_take_up_to(&input, exchange->response_scanned);
     if (scanned == PARSE_INVALID ||
         !http_parse_response(head, exchange->is_head, &exchange->response) ||
-        (exchange->response.status == 101 && !exchange->request.wants_websocket))
+        (exchange->response.status == 101 && !exchange->request.wants_websocket) ||
+        is_parents_challenge(session))
         return PROGRESS_INVALID;
     if (exchange->has_secret)
         append_without_cookies(&session->client.out, head);
@@ -191,6 +199,8 @@ static enum step end_on_bad_response(struct session *session, enum progress prog
                         : origin->error              ? strerror(origin->error)
                                                      : "it closed the connection early";
 
+    if (is_parents_challenge(session))
+        return parent_fail(session, exchange->response.status);
     /* When a server drops a kept-alive connection, clients know to try again; a 502 they show. */
     if (!exchange->has_response &&
         !(exchange->is_reused && origin->received == exchange->received_before))
@@ -223,16 +233,22 @@ static enum step finish(struct session *session, enum progress request)
 
 static void begin(struct session *session)
 {
+    AUTO_BUFFER struct buffer lines = buffer_make(HTTP_HEAD_MAX);
     struct exchange *exchange = session->exchange;
     struct credentials credentials = request_credentials(session);
-    struct http_value_writer writer = {credentials_write_value, &credentials};
+    struct http_rewrite rewrite = {.context = &credentials};
 
+    if (exchange->has_secret && session->is_inspected)
+        rewrite.write_value = credentials_write_value;
+    if (session->is_forwarded) {
+        parent_append_authorization(session, &lines);
+        rewrite.url_port = session->port;
+        rewrite.lines = buffer_view(&lines);
+    }
     exchange->is_under_way = true;
     exchange->is_reused = session->origin->sent > 0;
     exchange->received_before = session->origin->received;
-    http_rebuild_request(&exchange->request,
-                         exchange->has_secret && session->is_inspected ? &writer : NULL,
-                         &session->origin->out);
+    http_rebuild_request(&exchange->request, &rewrite, &session->origin->out);
     stream_consume(&session->client, exchange->head_length);
 }
 

@@ -26,6 +26,7 @@ struct h2_client {
     bool has_length;
     unsigned resets;
     bool is_leaving;
+    bool is_winding_down;
 };
 
 static void record_denial(struct h2_client *client, enum reason reason, const char *why)
@@ -163,6 +164,8 @@ static int on_data(nghttp2_session *h2, UNUSED uint8_t flags, int32_t id, const 
 
     if (strand)
         strand_add_data(strand, cursor_make(data, length));
+    else
+        nghttp2_session_consume_stream(h2, id, length);
     return nghttp2_session_consume_connection(h2, length) == 0 ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
 }
 
@@ -187,14 +190,14 @@ static int on_sent(nghttp2_session *h2, const nghttp2_frame *frame, void *contex
     return 0;
 }
 
-static int on_close(nghttp2_session *h2, int32_t id, UNUSED uint32_t code, void *context)
+static int on_close(nghttp2_session *h2, int32_t id, uint32_t code, void *context)
 {
     struct strand *strand = nghttp2_session_get_stream_user_data(h2, id);
     struct h2_client *client = context;
 
     if (strand && strand_finish(strand))
         client->resets -= client->resets > 0;
-    else if (++client->resets >= RESETS_MAX)
+    else if ((strand || code != NGHTTP2_NO_ERROR) && ++client->resets >= RESETS_MAX)
         dismiss(client, REASON_LIMIT, "it resets too many HTTP/2 streams");
     return 0;
 }
@@ -296,6 +299,18 @@ enum step h2_client_step(struct session *session)
     if (in == IO_MOVED || out == IO_MOVED)
         evtimer_add(&client->has_frames, &(struct timeval){0});
     return STEP_WAIT;
+}
+
+void h2_client_wind_down(struct h2_client *client)
+{
+    nghttp2_session *h2 = client->strands.h2;
+
+    if (client->is_winding_down)
+        return;
+    client->is_winding_down = true;
+    nghttp2_submit_goaway(h2, 0, nghttp2_session_get_last_proc_stream_id(h2), NGHTTP2_NO_ERROR,
+                          NULL, 0);
+    evtimer_add(&client->has_frames, &(struct timeval){0});
 }
 
 void h2_client_free(struct h2_client *client)

@@ -10,5 +10,8 @@
 enum step h2_client_begin(struct session *session);
 enum step h2_client_step(struct session *session);
 
+/* Takes no more streams, and ends once those that it has are done. */
+void h2_client_wind_down(struct h2_client *client);
+
 /* Ends the sessions of its streams too. */
 void h2_client_free(struct h2_client *client);

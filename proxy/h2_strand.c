@@ -51,13 +51,6 @@ static void reset(const struct strand *strand, uint32_t code)
     wake_parent(strand);
 }
 
-/* RFC 9113 §8.1: the response is whole, and nobody will read the rest of the request. */
-static void stop_unwanted_request(const struct strand *strand)
-{
-    if (strand->has_answered && strand->response.has_ended && !strand->has_whole_request)
-        reset(strand, NGHTTP2_NO_ERROR);
-}
-
 static ssize_t strand_read(struct layer *layer, uint8_t *block, size_t size)
 {
     struct strand *strand = strand_of(layer);
@@ -134,7 +127,7 @@ static int strand_shut(struct layer *layer)
     if (!strand->response.has_head)
         reset(strand, strand->is_repeatable ? NGHTTP2_REFUSED_STREAM : NGHTTP2_INTERNAL_ERROR);
     nghttp2_session_resume_data(strand->strands->h2, strand->id);
-    stop_unwanted_request(strand);
+
     wake_parent(strand);
     return 0;
 }
@@ -146,14 +139,21 @@ static size_t strand_backlog(const struct layer *layer)
     return buffer_length(&strand->response.text) + (strand->id && !strand->has_answered);
 }
 
-/* The reset is sent ahead of any data, so nghttp2 will not ask the freed sender for more. */
+/*
+ * A reset goes ahead of any data, so nghttp2 will not ask the freed sender for more. After a whole
+ * response there is none, since curl would report it instead; the rest of the request is thrown
+ * away.
+ */
 static void strand_free(struct layer *layer)
 {
     struct strand *strand = strand_of(layer);
 
     if (strand->id) {
         nghttp2_session_set_stream_user_data(strand->strands->h2, strand->id, NULL);
-        reset(strand, strand->has_answered ? NGHTTP2_NO_ERROR : NGHTTP2_INTERNAL_ERROR);
+        nghttp2_session_consume_stream(strand->strands->h2, strand->id, strand->unacknowledged);
+        if (!strand->has_answered)
+            reset(strand, NGHTTP2_INTERNAL_ERROR);
+        wake_parent(strand);
     }
     LIST_REMOVE(strand, link);
     strand->strands->count--;
@@ -235,10 +235,7 @@ void strand_note_sent(struct strand *strand, const nghttp2_frame *frame)
 {
     if (h2_sender_take_room(&strand->response))
         stream_wake(strand->layer.stream);
-    if (h2_ends_stream(frame)) {
-        strand->has_answered = true;
-        stop_unwanted_request(strand);
-    }
+    strand->has_answered |= h2_ends_stream(frame);
 }
 
 static void end_session(struct strand *strand, const char *error)

@@ -237,6 +237,12 @@ static bool read_wishes(struct cursor value, struct http_request *request)
     return true;
 }
 
+static bool read_proxy_authorization(struct cursor value, struct http_request *request)
+{
+    request->proxy_authorization = value;
+    return true;
+}
+
 static bool read_expectation(struct cursor value, struct http_request *request)
 {
     request->expects_continue |= list_has(value, "100-continue");
@@ -255,7 +261,7 @@ static const struct known_field {
     {"host", read_host, false},
     {"http2-settings", NULL, false},
     {"keep-alive", NULL, false},
-    {"proxy-authorization", NULL, false},
+    {"proxy-authorization", read_proxy_authorization, false},
     {"proxy-connection", read_options, false},
     {"te", read_wishes, false},
     {"trailer", NULL, false},
@@ -389,27 +395,47 @@ bool http_request_has_parameter(const struct http_request *request, const char *
     return false;
 }
 
-static void append_start(const struct http_request *request, struct buffer *head)
+static void append_authority(struct buffer *head, const struct host *host, uint16_t port)
+{
+    struct host_text text = host_format(host, port);
+    bool needs_brackets = port == 0 && strchr(text.text, ':');
+
+    buffer_append_string(head, needs_brackets ? "[" : "");
+    buffer_append_string(head, text.text);
+    buffer_append_string(head, needs_brackets ? "]" : "");
+}
+
+static void append_start(const struct http_request *request, uint16_t url_port, struct buffer *head)
 {
     const struct http_authority *authority = http_request_authority(request);
-    struct host_text host = host_format(&authority->host, authority->port);
-    bool needs_brackets = authority->port == 0 && strchr(host.text, ':');
+
     struct cursor path = request->path;
     bool needs_slash = request->form == FORM_ABSOLUTE && !cursor_skip_prefix(&path, "/");
 
     buffer_append_cursor(head, request->method);
-    buffer_append_string(head, needs_slash ? " /" : " ");
-    buffer_append_cursor(head, request->path);
-    buffer_printf(head, " HTTP/1.%u\r\nHost: %s%s%s\r\n", request->minor_version,
-                  needs_brackets ? "[" : "", host.text, needs_brackets ? "]" : "");
+    buffer_append_u8(head, ' ');
+    if (url_port) {
+        buffer_append_string(head, "http://");
+        append_authority(head, &authority->host, url_port == 80 ? 0 : url_port);
+    }
+    if (needs_slash)
+        buffer_append_u8(head, '/');
+    if (!url_port || !cursor_equals(request->path, "*"))
+        buffer_append_cursor(head, request->path);
+    buffer_append_string(head,
+                         request->minor_version ? " HTTP/1.1\r\nHost: " : " HTTP/1.0\r\nHost: ");
+    append_authority(head, &authority->host, authority->port);
+    buffer_append_string(head, "\r\n");
 }
 
-void http_rebuild_request(const struct http_request *request,
-                          const struct http_value_writer *writer, struct buffer *head)
+void http_rebuild_request(const struct http_request *request, const struct http_rewrite *rewrite,
+                          struct buffer *head)
 {
     struct cursor fields = request->fields, name, value;
 
-    append_start(request, head);
+    rewrite = rewrite ?: &(const struct http_rewrite){0};
+    append_start(request, rewrite->url_port, head);
+    buffer_append_cursor(head, rewrite->lines);
     while (http_take_field(&fields, &name, &value)) {
         const struct known_field *known = find_known(name);
 
@@ -417,8 +443,8 @@ void http_rebuild_request(const struct http_request *request,
             continue;
         buffer_append_cursor(head, name);
         buffer_append_string(head, ": ");
-        if (writer)
-            writer->write(writer->context, name, value, head);
+        if (rewrite->write_value)
+            rewrite->write_value(rewrite->context, name, value, head);
         else
             buffer_append_cursor(head, value);
         buffer_append_string(head, "\r\n");

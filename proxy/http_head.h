@@ -39,6 +39,7 @@ struct http_request {
     struct cursor fields;
     struct cursor options[HTTP_OPTIONS_MAX]; /* what Connection lists */
     size_t option_count;
+    struct cursor proxy_authorization;
     struct http_body body;
     bool has_length;
     bool keeps_alive;
@@ -68,19 +69,24 @@ bool http_parse_request(struct cursor head, struct http_request *request);
 
 bool http_parse_response(struct cursor head, bool answers_head, struct http_response *response);
 
-/* Appends the value that a field is to have. */
-struct http_value_writer {
-    void (*write)(const void *context, struct cursor name, struct cursor value,
-                  struct buffer *head);
+/* Zeroed changes nothing. */
+struct http_rewrite {
+    /* Appends the value that a field is to have. */
+    void (*write_value)(const void *context, struct cursor name, struct cursor value,
+                        struct buffer *head);
     const void *context;
+
+    /* For a parent proxy: the request has a whole URL with this port, and these lines more. */
+    uint16_t url_port;
+    struct cursor lines;
 };
 
 /*
  * Writes the head that the origin gets: in origin form, with the checked host, framing of our own,
- * and no field that was meant for a proxy. With no `writer`, values stay as they are.
+ * and no field that was meant for a proxy. `rewrite` may be NULL.
  */
-void http_rebuild_request(const struct http_request *request,
-                          const struct http_value_writer *writer, struct buffer *head);
+void http_rebuild_request(const struct http_request *request, const struct http_rewrite *rewrite,
+                          struct buffer *head);
 
 /* The authority that a request is for, or NULL if it names none. */
 const struct http_authority *http_request_authority(const struct http_request *request);

@@ -21,23 +21,6 @@ static enum step deny(struct session *session, const char *why, const char *reme
     return session_deny(session, &denial);
 }
 
-static enum step begin_handshake(struct session *session, enum session_state state)
-{
-    session->state = state;
-    session_set_timer(session, SESSION_HEAD_TIMEOUT_MS);
-    return STEP_AGAIN;
-}
-
-static enum io shake_hands(struct session *session, struct stream *stream, struct error *error)
-{
-    enum io result = tls_layer_handshake(stream, error);
-
-    if (result != IO_BLOCKED || !session->has_expired)
-        return result;
-    error_set(error, "the TLS handshake was never finished");
-    return IO_FAILED;
-}
-
 enum step inspect_begin(struct session *session)
 {
     struct error error;
@@ -51,13 +34,13 @@ enum step inspect_begin(struct session *session)
     if (!tls_layer_push(&session->client, ssl, &error))
         return session_abort(session, error.message);
     session->in_tunnel = true;
-    return begin_handshake(session, SESSION_DECRYPT);
+    return session_enter_timed(session, SESSION_DECRYPT);
 }
 
 enum step inspect_greet_client(struct session *session)
 {
     struct error error;
-    enum io result = shake_hands(session, &session->client, &error);
+    enum io result = tls_layer_handshake(&session->client, session->has_expired, &error);
 
     if (result == IO_BLOCKED)
         return STEP_WAIT;
@@ -80,13 +63,13 @@ enum step inspect_secure_origin(struct session *session)
 
     if (!ssl || !tls_layer_push(session->origin, ssl, &error))
         return session_fail(session, error.message);
-    return begin_handshake(session, SESSION_ENCRYPT);
+    return session_enter_timed(session, SESSION_ENCRYPT);
 }
 
 enum step inspect_greet_origin(struct session *session)
 {
     struct error error;
-    enum io result = shake_hands(session, session->origin, &error);
+    enum io result = tls_layer_handshake(session->origin, session->has_expired, &error);
 
     if (result == IO_BLOCKED)
         return STEP_WAIT;

@@ -17,3 +17,6 @@ bool passage_holds(struct session *session);
 
 /* The origin's meter has run out. That cuts the connection, except in observe mode. */
 enum step passage_overdraw(struct session *session);
+
+/* The origin's stream now leads to the origin itself. */
+enum step passage_arrive(struct session *session);

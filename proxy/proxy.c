@@ -1,5 +1,7 @@
 #include "proxy/proxy.h"
 
+#include "proxy/h2_client.h"
+#include "proxy/identity.h"
 #include "proxy/passage.h"
 #include "proxy/session.h"
 
@@ -25,7 +27,9 @@ static void refuse_excess(struct session *session, const char *remedy)
 
 const char *proxy_excess(const struct proxy *proxy)
 {
-    if (proxy->session_count > proxy->checkpoint->policy->limits.connections)
+    /* With tokens, the limit is for each client. */
+    if (!proxy->identities.are_needed &&
+        proxy->session_count > proxy->checkpoint->policy->limits.connections)
         return "raise limits.connections";
     return proxy->session_count > proxy->descriptor_room ? "raise the hard limit on open files"
                                                          : NULL;
@@ -49,6 +53,40 @@ void proxy_recheck(struct proxy *proxy)
         next = LIST_NEXT(session, link);
         if (session->origin && !passage_holds(session))
             session_free(session);
+    }
+}
+
+bool proxy_set_keys(struct proxy *proxy, struct cursor items, struct error *error)
+{
+    struct checkpoint *checkpoint = proxy->checkpoint;
+    struct key_item item;
+
+    checkpoint->parent = (struct parent){0};
+    if (!tls_keys_replace(&proxy->keys, items))
+        return error_no_memory(error);
+    proxy->identities.are_needed |= keyring_take(&items, KEY_TOKEN, &item);
+    items = buffer_view(&proxy->keys.items);
+    checkpoint->bypass =
+        keyring_take(&items, KEY_BYPASS, &item) ? item.value : cursor_make(NULL, 0);
+    items = buffer_view(&proxy->keys.items);
+    if (keyring_take(&items, KEY_PARENT, &item) &&
+        !parent_parse(item.value, &checkpoint->parent, error))
+        return false;
+    proxy_recheck(proxy);
+    return true;
+}
+
+/* Through their timers, since one session's end may free others. */
+void proxy_wind_down(struct proxy *proxy)
+{
+    struct session *session;
+
+    LIST_FOREACH(session, &proxy->sessions, link) {
+        if (session->h2)
+            h2_client_wind_down(session->h2);
+        else if (session->state == SESSION_REQUEST && session->origin && session->client.fd >= 0 &&
+                 !stream_has_input(&session->client))
+            session_set_timer(session, 0);
     }
 }
 
@@ -86,4 +124,5 @@ void proxy_free(struct proxy *proxy)
     while (!LIST_EMPTY(&proxy->sessions))
         session_free(LIST_FIRST(&proxy->sessions));
     tls_keys_free(&proxy->keys);
+    identities_free(&proxy->identities);
 }

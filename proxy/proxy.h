@@ -1,6 +1,7 @@
 /* The proxy: every TCP connection that the workload makes, captured or sent to it on purpose. */
 #pragma once
 
+#include "base/table.h"
 #include "dns/checkpoint.h"
 #include "proxy/pipes.h"
 #include "proxy/tls_keys.h"
@@ -12,6 +13,14 @@ enum entrance {
 
 enum {
     PROXY_OWN_PORTS_MAX = 32
+};
+
+struct identities {
+    bool are_needed;
+    struct table holders;
+    struct remembered *remembered;
+    TAILQ_HEAD(, session) strangers;
+    size_t stranger_count;
 };
 
 struct proxy {
@@ -27,11 +36,15 @@ struct proxy {
     size_t session_count;
     struct pipes pipes;
     struct tls_keys keys;
+    struct identities identities;
 };
 
 /* Takes a non-blocking connection. */
 void proxy_accept(struct proxy *proxy, int fd, enum entrance entrance,
                   const struct address *client);
+
+/* Takes a copy of a keyring, and cuts the connections that rested on what it no longer has. */
+bool proxy_set_keys(struct proxy *proxy, struct cursor items, struct error *error);
 
 /* If more connections are open than may be, the remedy for that; else NULL. */
 const char *proxy_excess(const struct proxy *proxy);

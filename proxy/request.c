@@ -3,6 +3,7 @@
 
 #include "proxy/exchange.h"
 #include "proxy/h2_origin.h"
+#include "proxy/identity.h"
 #include "proxy/passage.h"
 
 static enum step deny(struct session *session, enum reason reason, const char *why)
@@ -84,9 +85,30 @@ static enum step take_request(struct session *session, const struct http_request
         return deny_mismatch(session, &request->target);
     if (!agrees(&request->host, session))
         return deny_mismatch(session, &request->host);
-    if (session->origin_speaks_h2 && !h2_origin_can_carry(request))
+    if ((session->origin_speaks_h2 && !h2_origin_can_carry(request)) ||
+        (session->is_forwarded && request->wants_websocket))
         passage_close(session, NULL);
     return session_enter(session, SESSION_ADMIT);
+}
+
+/* Each request to the proxy itself must show a token. Those inside a tunnel go by the tunnel's. */
+static enum step take_credentials(struct session *session, const struct http_request *request)
+{
+    struct denial denial = {0};
+
+    if (session->via != VIA_HTTP || identity_establish_http(session, request, &denial))
+        return take_request(session, request);
+    if (request->target.is_given) {
+        aim_at(session, &request->target.host, request->target.port ?: 80);
+        denial.host = &session->host;
+        denial.port = session->port;
+    }
+    if (request->form == FORM_AUTHORITY) {
+        session->via = VIA_CONNECT;
+        session->protocol = protocol_default(session->port);
+        exchange_free(STEAL(session->exchange));
+    }
+    return session_deny(session, &denial);
 }
 
 static enum step take_head(struct session *session, struct cursor head)
@@ -102,7 +124,7 @@ static enum step take_head(struct session *session, struct cursor head)
     is_valid = http_parse_request(head, &exchange->request);
     exchange->is_head = cursor_equals_caseless(exchange->request.method, "HEAD");
     if (is_valid)
-        return take_request(session, &exchange->request);
+        return take_credentials(session, &exchange->request);
     if (session->via == VIA_HTTP && exchange->request.target.is_given)
         aim_at(session, &exchange->request.target.host, exchange->request.target.port ?: 80);
     /* RFC 9113 §3.4: HTTP/2 without TLS, whose requests we cannot check. */

@@ -7,30 +7,27 @@
 #include "base/fd.h"
 #include "proxy/exchange.h"
 #include "proxy/h2_client.h"
+#include "proxy/identity.h"
+#include "proxy/parent.h"
 #include "proxy/passage.h"
+#include "proxy/socks.h"
 
 enum {
-    LINGER_MS = 2000,
     /* <linux/netfilter_ipv6/ip6_tables.h> clashes with the C library's headers. */
     IP6T_SO_ORIGINAL_DST = 80,
 };
 
-static enum step say_farewell(struct session *session);
-
 static enum step (*const steps[])(struct session *) = {
-    [SESSION_IDENTIFY] = transparent_identify,
-    [SESSION_SNIFF] = transparent_sniff,
-    [SESSION_PEEK] = transparent_peek,
-    [SESSION_HELLO] = tls_read_hello,
-    [SESSION_REQUEST] = request_read,
-    [SESSION_ADMIT] = passage_admit,
-    [SESSION_DIAL] = passage_dial,
-    [SESSION_DECRYPT] = inspect_greet_client,
-    [SESSION_ENCRYPT] = inspect_greet_origin,
-    [SESSION_MULTIPLEX] = h2_client_step,
-    [SESSION_RELAY] = relay_step,
-    [SESSION_EXCHANGE] = exchange_step,
-    [SESSION_FAREWELL] = say_farewell,
+    [SESSION_IDENTIFY] = transparent_identify, [SESSION_SNIFF] = transparent_sniff,
+    [SESSION_PEEK] = transparent_peek,         [SESSION_GREET] = explicit_greet,
+    [SESSION_UNWRAP] = explicit_unwrap,        [SESSION_SOCKS_GREETING] = socks_greet,
+    [SESSION_SOCKS_LOGIN] = socks_log_in,      [SESSION_SOCKS_REQUEST] = socks_read_request,
+    [SESSION_HELLO] = tls_read_hello,          [SESSION_REQUEST] = request_read,
+    [SESSION_ADMIT] = passage_admit,           [SESSION_DIAL] = passage_dial,
+    [SESSION_PARENT_TLS] = parent_greet,       [SESSION_PARENT_REPLY] = parent_read_reply,
+    [SESSION_DECRYPT] = inspect_greet_client,  [SESSION_ENCRYPT] = inspect_greet_origin,
+    [SESSION_MULTIPLEX] = h2_client_step,      [SESSION_RELAY] = relay_step,
+    [SESSION_EXCHANGE] = exchange_step,        [SESSION_FAREWELL] = farewell_step,
 };
 
 static void carry_on(struct session *session, enum step step)
@@ -119,10 +116,11 @@ struct session *session_new(struct proxy *proxy, int fd, enum entrance entrance,
     }
     session->port = session->destination.port;
     if (entrance == ENTRANCE_EXPLICIT) {
-        session->state = SESSION_REQUEST;
+        session->state = SESSION_GREET;
         session->via = VIA_HTTP;
         session->protocol = PROTOCOL_HTTP;
         session_set_timer(session, SESSION_HEAD_TIMEOUT_MS);
+        identity_await(session);
     }
     return session;
 }
@@ -133,7 +131,7 @@ struct session *session_spawn(const struct session *parent)
 
     if (!session)
         return NULL;
-    if (proxy_excess(parent->proxy)) {
+    if (proxy_excess(parent->proxy) || !identity_inherit(session, parent)) {
         session_free(session);
         return NULL;
     }
@@ -156,6 +154,7 @@ void session_free(struct session *session)
     event_del(&session->timer);
     stream_close(&session->client);
     exchange_free(session->exchange);
+    identity_drop(session);
     LIST_REMOVE(session, link);
     session->proxy->session_count--;
     free(session);
@@ -164,6 +163,13 @@ void session_free(struct session *session)
 enum step session_enter(struct session *session, enum session_state state)
 {
     session_clear_timer(session);
+    session->state = state;
+    return STEP_AGAIN;
+}
+
+enum step session_enter_timed(struct session *session, enum session_state state)
+{
+    session_set_timer(session, SESSION_HEAD_TIMEOUT_MS);
     session->state = state;
     return STEP_AGAIN;
 }
@@ -183,114 +189,4 @@ enum step session_enter_once_logged(struct session *session, enum session_state 
     session->waiter.wake = on_logged;
     audit_wait(&session->proxy->checkpoint->log, &session->waiter);
     return session_enter(session, state);
-}
-
-/*
- * Closing a socket with unread input sends a reset, which can overtake our last words. So they are
- * followed by a FIN, and the client's input is thrown away until it ends or has had time enough.
- */
-static enum step say_farewell(struct session *session)
-{
-    struct stream *client = &session->client;
-    enum io result = IO_MOVED;
-
-    stream_shut(client);
-    for (int turn = 0; turn < SESSION_TURN && result == IO_MOVED; turn++) {
-        buffer_free(&client->in);
-        result = stream_fill(client);
-    }
-    if (result == IO_FAILED || client->is_broken || (result == IO_ENDED && client->is_shut) ||
-        (session->has_expired && stream_backlog(client) == 0))
-        return STEP_END;
-    if (!evtimer_pending(&session->timer, NULL))
-        session_set_timer(session, LINGER_MS);
-    return STEP_WAIT;
-}
-
-static bool expects_http_response(const struct session *session)
-{
-    if (session->exchange && session->exchange->has_response)
-        return false;
-    return session->protocol == PROTOCOL_HTTP || session->is_inspected ||
-           (session->via == VIA_CONNECT && !session->in_tunnel);
-}
-
-/* Clients show no body for a CONNECT, so the words are in a field as well. */
-static void queue_response(struct session *session, const char *status, const char *words)
-{
-    buffer_printf(&session->client.out,
-                  "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
-                  "Fwctl-Reason: %s\r\nConnection: close\r\n\r\n",
-                  status, strlen("fwctl: \n") + strlen(words), words);
-    if (!session->exchange || !session->exchange->is_head)
-        buffer_printf(&session->client.out, "fwctl: %s\n", words);
-}
-
-/* A protocol with no way to say no gets a reset, and no FIN before it. */
-static void queue_reset(struct session *session)
-{
-    stream_abort(&session->client);
-    session->client.is_broken = true;
-}
-
-static enum step turn_away(struct session *session, const char *words)
-{
-    /* RFC 8446 §6: a fatal access_denied alert. */
-    static const uint8_t alert[] = {21, 3, 3, 0, 2, 2, 49};
-
-    if (expects_http_response(session))
-        queue_response(session, "403 Forbidden", words);
-    else if (session->protocol == PROTOCOL_TLS && session->state < SESSION_DECRYPT)
-        buffer_append(&session->client.out, alert, sizeof(alert));
-    else
-        queue_reset(session);
-    return session_enter_once_logged(session, SESSION_FAREWELL);
-}
-
-enum step session_deny(struct session *session, const struct denial *denial)
-{
-    AUTO_BUFFER struct buffer words = buffer_make(DENIAL_TEXT_MAX);
-
-    passage_record_denial(session, denial);
-    checkpoint_explain(session->proxy->checkpoint, denial, &words);
-    return turn_away(session, buffer_string(&words));
-}
-
-/* Browsers connect ahead of need, and scripts probe ports. For an allowed host that is no news. */
-enum step session_deny_silence(struct session *session)
-{
-    struct checkpoint *checkpoint = session->proxy->checkpoint;
-    struct denial denial = {.host = &session->host, .port = session->port};
-
-    denial.decision =
-        checkpoint_decide(checkpoint, &session->host, session->port, session->is_approved);
-    if (denial.decision.reason && !denial.decision.may_ask)
-        return session_deny(session, &denial);
-    denial.decision.reason = REASON_NO_NAME;
-    passage_record_denial(session, &denial);
-    queue_reset(session);
-    return session_enter_once_logged(session, SESSION_FAREWELL);
-}
-
-enum step session_fail(struct session *session, const char *error)
-{
-    AUTO_BUFFER struct buffer words = buffer_make(DENIAL_TEXT_MAX);
-
-    passage_close(session, error);
-    checkpoint_explain_failure(session->proxy->checkpoint, &session->host, session->port, error,
-                               &words);
-    if (expects_http_response(session))
-        queue_response(session, "502 Bad Gateway", buffer_string(&words));
-    else
-        queue_reset(session);
-    return session_enter_once_logged(session, SESSION_FAREWELL);
-}
-
-enum step session_abort(struct session *session, const char *error)
-{
-    stream_abort(&session->client);
-    if (session->origin)
-        stream_abort(session->origin);
-    passage_close(session, error);
-    return STEP_END;
 }

@@ -5,9 +5,10 @@
  *     transparent:  IDENTIFY ─┬─ an address or tcp rule ──┐
  *                             └─ SNIFF ─┬─ HELLO ─────────┤
  *                                       └─ REQUEST ───────┼─ ADMIT ─ DIAL ─┬─ RELAY
- *     explicit:                            REQUEST ───────┘                └─ EXCHANGE ─ REQUEST …
+ *     explicit:     GREET ─┬───────────── REQUEST ────────┤                └─ EXCHANGE ─ REQUEST …
+ *                          └───────────── SOCKS… ─────────┘
  *
- * A CONNECT to a tls or http port is admitted twice: for its 200, and again, for good, once the
+ * A tunnel to a tls or http port is admitted twice: for its 200, and again, for good, once the
  * hello or request inside has named the same host. Any state may end in FAREWELL.
  *
  * An inspected host's hello is answered here, and each request then comes round to ADMIT:
@@ -25,16 +26,23 @@ enum session_state {
     SESSION_IDENTIFY, /* transparent.c */
     SESSION_SNIFF,
     SESSION_PEEK,
+    SESSION_GREET, /* explicit.c */
+    SESSION_UNWRAP,
+    SESSION_SOCKS_GREETING, /* socks.c */
+    SESSION_SOCKS_LOGIN,
+    SESSION_SOCKS_REQUEST,
     SESSION_HELLO,   /* tls.c */
     SESSION_REQUEST, /* request.c */
     SESSION_ADMIT,   /* passage.c */
     SESSION_DIAL,
+    SESSION_PARENT_TLS, /* parent.c */
+    SESSION_PARENT_REPLY,
     SESSION_DECRYPT, /* inspect.c */
     SESSION_ENCRYPT,
     SESSION_MULTIPLEX, /* h2_client.c */
     SESSION_RELAY,     /* relay.c */
     SESSION_EXCHANGE,  /* exchange.c */
-    SESSION_FAREWELL,  /* session.c */
+    SESSION_FAREWELL,  /* farewell.c */
 };
 
 enum step {
@@ -48,6 +56,7 @@ enum via {
     VIA_TRANSPARENT,
     VIA_CONNECT,
     VIA_HTTP,
+    VIA_SOCKS5,
 };
 
 enum {
@@ -64,7 +73,9 @@ struct session {
     bool in_tunnel;         /* `host` and `port` are fixed, by a CONNECT or by inspection */
     bool is_inspected;      /* the client's TLS ends here */
     bool origin_speaks_h2;
-    bool has_expired; /* the timer went off */
+    bool is_stranger;
+    bool is_forwarded; /* its requests go to the parent proxy as they are, in no tunnel */
+    bool has_expired;  /* the timer went off */
     bool is_resolving;
     bool is_held;     /* for a person's approval */
     bool is_approved; /* for `host` and `port` */
@@ -72,6 +83,8 @@ struct session {
     struct host host;
     struct endpoint destination; /* where a captured client meant to connect */
     struct address client_address;
+    const struct client *who; /* NULL until it shows a token */
+    TAILQ_ENTRY(session) stranger_link;
 
     struct stream client;
     struct waiter waiter;
@@ -84,6 +97,7 @@ struct session {
     /* The passage: from an allowed `connect` record to its `close`. */
     uint64_t conn; /* 0 if there is none */
     uint64_t opened_at;
+    uint64_t route; /* see parent_route */
     struct dialer *dialer;
     struct stream *origin;
     struct address origin_address;
@@ -107,8 +121,25 @@ void session_clear_timer(struct session *session);
 /* Goes on to `state`, with no timer. */
 enum step session_enter(struct session *session, enum session_state state);
 
-/* The same, once the records so far are written; if they cannot be, the connection fails. */
+/* The same, with the time that a head has to arrive in. */
+enum step session_enter_timed(struct session *session, enum session_state state);
+
+/* Goes on once the records so far are written; if they cannot be, the connection fails. */
 enum step session_enter_once_logged(struct session *session, enum session_state state);
+
+/* The rules for its client. */
+static inline const struct policy *session_policy(const struct session *session)
+{
+    return checkpoint_policy(session->proxy->checkpoint, session->who);
+}
+
+/* Whether it has asked for a tunnel, by CONNECT or SOCKS5, and has had no answer. */
+static inline bool session_awaits_tunnel(const struct session *session)
+{
+    return (session->via == VIA_CONNECT || session->via == VIA_SOCKS5) && !session->in_tunnel;
+}
+
+void session_grant_tunnel(struct session *session);
 
 /* Logs a denial, explains it, and tells the client in the protocol that it speaks. */
 enum step session_deny(struct session *session, const struct denial *denial);
@@ -126,6 +157,8 @@ enum step session_abort(struct session *session, const char *error);
 enum step transparent_identify(struct session *session);
 enum step transparent_sniff(struct session *session);
 enum step transparent_peek(struct session *session);
+enum step explicit_greet(struct session *session);
+enum step explicit_unwrap(struct session *session);
 enum step tls_read_hello(struct session *session);
 enum step request_read(struct session *session);
 enum step passage_admit(struct session *session);
@@ -136,3 +169,4 @@ enum step inspect_secure_origin(struct session *session);
 enum step inspect_greet_origin(struct session *session);
 enum step relay_step(struct session *session);
 enum step exchange_step(struct session *session);
+enum step farewell_step(struct session *session);

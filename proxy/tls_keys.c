@@ -23,6 +23,7 @@ void tls_keys_free(struct tls_keys *keys)
         authority_free(keys->authority);
     SSL_CTX_free(keys->server);
     SSL_CTX_free(keys->client);
+    SSL_CTX_free(keys->listener);
     *keys = (struct tls_keys){0};
 }
 
@@ -36,6 +37,7 @@ bool tls_keys_replace(struct tls_keys *keys, struct cursor items)
     tls_keys_free(keys);
     keys->items = buffer_make(items.length + 1);
     buffer_append_cursor(&keys->items, items);
+    keys->has_listener = keyring_take(&items, KEY_LISTENER_CHAIN, &(struct key_item){0});
     return !keys->items.failed;
 }
 
@@ -107,6 +109,54 @@ SSL *tls_keys_impersonate(struct tls_keys *keys, const struct hostname *name, st
     SSL_free(ssl);
     ERR_clear_error();
     return NULL;
+}
+
+static BIO *open_item(struct cursor items, enum key_kind kind)
+{
+    struct key_item item;
+
+    return keyring_take(&items, kind, &item)
+               ? BIO_new_mem_buf(item.value.data, (int)item.value.length)
+               : NULL;
+}
+
+static bool use_chain(SSL_CTX *context, BIO *pem)
+{
+    X509 *certificate = PEM_read_bio_X509(pem, NULL, NULL, NULL);
+    bool ok = certificate && SSL_CTX_use_certificate(context, certificate) == 1;
+
+    X509_free(certificate);
+    while (ok && (certificate = PEM_read_bio_X509(pem, NULL, NULL, NULL))) {
+        ok = SSL_CTX_add1_chain_cert(context, certificate) == 1;
+        X509_free(certificate);
+    }
+    return ok;
+}
+
+static SSL_CTX *listener_context_new(struct cursor items)
+{
+    SSL_CTX *context = context_new(TLS_server_method());
+    BIO *chain = open_item(items, KEY_LISTENER_CHAIN), *pem = open_item(items, KEY_LISTENER_KEY);
+    EVP_PKEY *key = context && pem ? PEM_read_bio_PrivateKey(pem, NULL, NULL, (char[]){""}) : NULL;
+
+    if (!chain || !key || !use_chain(context, chain) || SSL_CTX_use_PrivateKey(context, key) != 1 ||
+        SSL_CTX_check_private_key(context) != 1)
+        SSL_CTX_free(STEAL(context));
+    EVP_PKEY_free(key);
+    BIO_free(pem);
+    BIO_free(chain);
+    return context;
+}
+
+SSL *tls_keys_listen(struct tls_keys *keys, struct error *error)
+{
+    SSL *ssl;
+
+    keys->listener = keys->listener ?: listener_context_new(buffer_view(&keys->items));
+    ssl = end_new(keys->listener, error);
+    if (ssl)
+        SSL_set_accept_state(ssl);
+    return ssl;
 }
 
 /* A root that cannot be read is one that nothing is trusted under. */

@@ -11,6 +11,8 @@ struct tls_keys {
     struct authority *authority;
     SSL_CTX *server;
     SSL_CTX *client;
+    SSL_CTX *listener;
+    bool has_listener;
 };
 
 /* Connections that are open keep what they began with. */
@@ -19,6 +21,9 @@ void tls_keys_free(struct tls_keys *keys);
 
 /* The server's end, with a certificate for `name` from our authority. */
 SSL *tls_keys_impersonate(struct tls_keys *keys, const struct hostname *name, struct error *error);
+
+/* The server's end, as the explicit proxy itself. */
+SSL *tls_keys_listen(struct tls_keys *keys, struct error *error);
 
 /* The client's end, which accepts only a certificate for `host` that leads to one of our roots. */
 SSL *tls_keys_connect(struct tls_keys *keys, const struct host *host, bool offers_h2,

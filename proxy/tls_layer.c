@@ -189,10 +189,12 @@ static const char *describe_failure(const struct tls_layer *tls)
         return strerror(tls->error);
     if (tls->has_ended)
         return "the connection was closed";
+    if (SSL_want_read(tls->ssl))
+        return "it was never finished";
     return ERR_reason_error_string(ERR_peek_last_error()) ?: "protocol error";
 }
 
-enum io tls_layer_handshake(struct stream *stream, struct error *error)
+enum io tls_layer_handshake(struct stream *stream, bool is_overdue, struct error *error)
 {
     struct tls_layer *tls = tls_of(stream->layer);
     int result;
@@ -202,7 +204,7 @@ enum io tls_layer_handshake(struct stream *stream, struct error *error)
     tls_flush(&tls->layer);
     if (result == 1)
         return IO_MOVED;
-    if (SSL_get_error(tls->ssl, result) == SSL_ERROR_WANT_READ)
+    if (SSL_get_error(tls->ssl, result) == SSL_ERROR_WANT_READ && !is_overdue)
         return IO_BLOCKED;
     error_set(error, "%s: %s",
               SSL_get_verify_result(tls->ssl) == X509_V_OK ? "the TLS handshake failed"

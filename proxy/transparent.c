@@ -22,14 +22,14 @@ enum step transparent_identify(struct session *session)
     decision = policy_decide(policy, &session->host, session->port);
     if (decision.reason == REASON_NONE) {
         if (decision.rule->kind != RULE_ADDRESS || !carries_names ||
-            !checkpoint_restricts_port(checkpoint, session->port))
+            !policy_next_restricted(policy, session->port, &(size_t){0}))
             return session_enter(session, SESSION_ADMIT);
         session->state = SESSION_PEEK;
         session_set_timer(session, COURTESY_MS);
         return STEP_AGAIN;
     }
     checkpoint_name_address(checkpoint, &session->destination, &session->host);
-    decision = checkpoint_decide(checkpoint, &session->host, session->port, false);
+    decision = checkpoint_decide(checkpoint, NULL, &session->host, session->port, false);
     /* Outside enforce mode an address may pass too, but not at the cost of a name that it could
      * give. */
     if ((!decision.reason || decision.may_ask) && decision.protocol == PROTOCOL_TCP &&

@@ -1,0 +1,82 @@
+#include "proxy/verdict.h"
+
+#include "proxy/exchange.h"
+#include "proxy/identity.h"
+#include "proxy/request_check.h"
+
+/* A tcp rule takes any protocol. A tunnel has not spoken yet, and is held to its rule's. */
+struct denial verdict_reach(struct session *session)
+{
+    struct denial verdict = {.host = &session->host, .port = session->port};
+    struct decision *decision = &verdict.decision;
+
+    verdict.why = identity_fault(session, session->state == SESSION_ADMIT);
+    if (verdict.why) {
+        decision->reason = REASON_UNAUTHENTICATED;
+        verdict.remedy = "";
+        return verdict;
+    }
+    *decision = checkpoint_decide(session->proxy->checkpoint, session->who, &session->host,
+                                  session->port, session->is_approved);
+    session->is_approved = decision->is_approved;
+    if (session_awaits_tunnel(session))
+        session->protocol = decision->reason ? protocol_default(session->port) : decision->protocol;
+    if (!decision->reason && decision->protocol != PROTOCOL_TCP &&
+        decision->protocol != session->protocol)
+        decision->reason = REASON_PROTOCOL;
+    if (!decision->reason && session->exchange && !session->exchange->is_under_way)
+        request_check(session, &verdict);
+    return verdict;
+}
+
+bool verdict_needs_decryption(const struct session *session, const struct decision *decision)
+{
+    return decision->inspects && session->protocol == PROTOCOL_TLS && !session->is_inspected;
+}
+
+/* With no room to keep its account, a budget is as good as spent. */
+struct meter verdict_meter(const struct session *session, const struct decision *decision)
+{
+    static uint64_t overflow;
+    uint64_t *spent;
+
+    if (!decision->budget)
+        return (struct meter){0};
+    spent = uploads_account(&session->proxy->checkpoint->ledger->uploads, decision->budget,
+                            client_hash(session->who));
+    return (struct meter){.spent = spent ?: &overflow,
+                          .most = spent ? decision->budget->upload : 0};
+}
+
+void verdict_check_budget(const struct session *session, struct decision *decision)
+{
+    struct meter meter = verdict_meter(session, decision);
+    const struct exchange *exchange = session->exchange;
+    uint64_t length =
+        exchange && exchange->request.has_length ? exchange->request.body.remaining : 0;
+
+    if (!meter.spent || *meter.spent + length < meter.most)
+        return;
+    if (session->proxy->checkpoint->policy->mode == MODE_OBSERVE)
+        decision->excused = decision->excused ?: REASON_UPLOAD_BUDGET;
+    else
+        decision->reason = REASON_UPLOAD_BUDGET;
+}
+
+enum passage verdict_check_owner(struct session *session, struct denial *verdict,
+                                 struct waiter *waiter, struct host *owner)
+{
+    enum passage result;
+
+    if (verdict->decision.reason || verdict->decision.rule->kind != RULE_ADDRESS)
+        return PASSAGE_ALLOWED;
+    result = checkpoint_find_restricted(session->proxy->checkpoint, session->who,
+                                        &(struct endpoint){session->host.address, session->port},
+                                        waiter, owner);
+    if (result == PASSAGE_DENIED) {
+        verdict->decision.reason = REASON_NO_NAME;
+        verdict->why = "that address belongs to a host whose rules are stricter";
+        verdict->remedy = "connect by that host's name";
+    }
+    return result;
+}

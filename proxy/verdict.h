@@ -1,0 +1,23 @@
+/* Whether a session may go on, by today's policy. Nothing here is kept from one call to the next.
+ */
+#pragma once
+
+#include "proxy/session.h"
+
+/* On its client, its host, port and protocol, and the request in hand if that has yet to be sent.
+ */
+struct denial verdict_reach(struct session *session);
+
+bool verdict_needs_decryption(const struct session *session, const struct decision *decision);
+
+struct meter verdict_meter(const struct session *session, const struct decision *decision);
+
+/* Refuses what plainly cannot fit in its upload budget, before any of it is sent. */
+void verdict_check_budget(const struct session *session, struct decision *decision);
+
+/*
+ * PASSAGE_ALLOWED unless an address rule would lift the limits on a name, which goes in `owner`.
+ * `waiter` is as for checkpoint_find_restricted.
+ */
+enum passage verdict_check_owner(struct session *session, struct denial *verdict,
+                                 struct waiter *waiter, struct host *owner);
