@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.18)
 project(fwctl VERSION 0.1.0 LANGUAGES C)
 
+option(FWCTL_BENCH "Build the benchmark's load generators" OFF)
 option(FWCTL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(FWCTL_UNIT_TESTS "Build the unit tests (needs cmocka)" OFF)
 option(FWCTL_WERROR "Treat warnings as errors" OFF)
@@ -34,4 +35,8 @@ endforeach()
 if(FWCTL_UNIT_TESTS)
     enable_testing()
     add_subdirectory(tests/unit)
+endif()
+
+if(FWCTL_BENCH)
+    add_subdirectory(tests/bench)
 endif()
