@@ -9,6 +9,7 @@
 #include "launcher/path.h"
 #include "policies/json_schema.h"
 #include "policies/lint.h"
+#include "policies/roles.h"
 
 enum {
     SCHEMA_MAX = 1 << 20
@@ -59,12 +60,22 @@ static const char *plural(size_t count)
     return count == 1 ? "" : "s";
 }
 
+static void show_role(const struct role *role)
+{
+    size_t allows = role->own.allow_count, denies = role->own.deny_count;
+
+    show("role %s: %zu more allow rule%s, %zu more deny rule%s", role->name, allows, plural(allows),
+         denies, plural(denies));
+}
+
 static int print_summary(const struct policy *policy, size_t warnings)
 {
     size_t allows = policy->network.allow_count, denies = policy->network.deny_count;
 
     for (size_t i = 0; i < policy->sources.count; i++)
         show("read %s", policy->sources.items[i]);
+    for (size_t i = 0; i < policy->role_count; i++)
+        show_role(&policy->roles[i]);
     show("valid: mode %s, %zu allow rule%s, %zu deny rule%s, %zu warning%s",
          mode_name(policy->mode), allows, plural(allows), denies, plural(denies), warnings,
          plural(warnings));

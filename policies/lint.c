@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "policies/lint_private.h"
 #include "policies/loader.h"
+#include "policies/roles.h"
 
 void lint_warn(struct lint *lint, struct lint_warning warning, const char *format, ...)
 {
@@ -59,10 +60,26 @@ struct lint_warning lint_locate_path(const struct policy *policy, const char *ke
     return (struct lint_warning){.source = key};
 }
 
+static bool lint_role(struct lint *lint, const struct role *role)
+{
+    struct lint inner = *lint;
+    bool is_done;
+
+    inner.policy = &role->merged;
+    inner.role = role->name;
+    is_done = lint_rules(&inner) && lint_restrictions(&inner);
+    lint->count = inner.count;
+    return is_done;
+}
+
 bool lint_policy(struct lint *lint)
 {
     if (!lint_rules(lint) || !lint_restrictions(lint))
         return false;
+    for (size_t i = 0; i < lint->policy->role_count; i++)
+        if (!lint_role(lint, &lint->policy->roles[i]))
+            return false;
+    lint_secrets(lint);
     lint_paths(lint);
     return true;
 }

@@ -40,7 +40,8 @@ struct lint {
     bool (*expand)(const char *written, const char *home, struct buffer *path);
 
     void (*report)(const struct lint_warning *warning);
-    size_t count; /* of warnings so far */
+    size_t count;     /* of warnings so far */
+    const char *role; /* for the linter's own use: whose rules it has come to */
 };
 
 /*

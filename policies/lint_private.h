@@ -13,6 +13,12 @@ struct port_list lint_ports(const struct rule *rule);
 
 struct lint_warning lint_at(const struct rule *rule, const char *name);
 
+/* The rules are gone through once for all clients, and again with each role's among them. */
+static inline bool lint_is_turn_of(const struct lint *lint, const struct rule *rule)
+{
+    return rule->role == lint->role;
+}
+
 /* By a short list, not the whole Public Suffix List. */
 bool lint_is_public_suffix(const char *name);
 
@@ -24,6 +30,7 @@ void lint_warn(struct lint *lint, struct lint_warning warning, const char *forma
 bool lint_rules(struct lint *lint);
 bool lint_restrictions(struct lint *lint);
 
+void lint_secrets(struct lint *lint);
 void lint_paths(struct lint *lint);
 
 /* Where `path` is written under filesystem.`key`; the source is that key if no file tells. */

@@ -5,6 +5,7 @@
 #include "policies/index.h"
 #include "policies/lint_private.h"
 #include "policies/presets.h"
+#include "policies/roles.h"
 #include "policies/rule.h"
 
 enum {
@@ -135,6 +136,12 @@ const struct rule *lint_overridden(const struct policy *policy, const struct hos
     return NULL;
 }
 
+/* Two shared rules were compared before any role's turn. */
+static bool is_new_pair(const struct lint *lint, const struct rule *a, const struct rule *b)
+{
+    return lint_is_turn_of(lint, a) || lint_is_turn_of(lint, b);
+}
+
 static bool warn_of_name(struct lint *lint, const struct fronts *fronts, const struct rule *rule,
                          const struct host *host, uint16_t port)
 {
@@ -145,7 +152,7 @@ static bool warn_of_name(struct lint *lint, const struct fronts *fronts, const s
     if (decision.rule != rule)
         return false;
     wildcard = lint_overridden(lint->policy, &host->name, port);
-    if (wildcard) {
+    if (wildcard && is_new_pair(lint, rule, wildcard)) {
         lint_warn(lint, lint_at(rule, "lifts-restriction"),
                   "%s is more specific than %s, so that rule's restrictions do not bind it; remove "
                   "it, or give it restrictions of its own",
@@ -156,7 +163,7 @@ static bool warn_of_name(struct lint *lint, const struct fronts *fronts, const s
     front = decision.inspects || decision.protocol == PROTOCOL_HTTP
                 ? NULL
                 : find_front(fronts, rule, port);
-    if (front)
+    if (front && is_new_pair(lint, rule, front->rule))
         lint_warn(
             lint, lint_at(rule, "shared-front"),
             "%s is not inspected, and may share a front end with %s, which a request inside "
@@ -174,7 +181,7 @@ static bool warn_of_address(struct lint *lint, const struct rule *rule, uint16_t
     while ((named = policy_next_restricted(lint->policy, port, &place)))
         if (rule_is_restricted(named) || named->port_count > 0 || port == PORT_HTTPS)
             break;
-    if (named)
+    if (named && is_new_pair(lint, rule, named))
         lint_warn(lint, lint_at(rule, "address-bypass"),
                   "%s reads no name, so it may lead to a server of %s without what restricts that "
                   "host; allow names instead, or other ports",
@@ -220,16 +227,27 @@ static enum reach reach_by(const struct policy *policy, const struct rule *rule,
     return reach;
 }
 
-static void warn_of_secret(struct lint *lint, const struct secret *secret, const struct rule *host)
+static enum reach best_reach(const struct policy *policy, const struct rule *host)
 {
-    const struct network_policy *network = &lint->policy->network;
     enum reach best = REACH_NONE;
 
-    for (size_t i = 0; best != REACH_TLS && i < network->allow_count; i++) {
-        enum reach reach = reach_by(lint->policy, &network->allow[i], host);
+    for (size_t i = 0; best != REACH_TLS && i < policy->network.allow_count; i++) {
+        enum reach reach = reach_by(policy, &policy->network.allow[i], host);
 
         best = MAX(best, reach);
     }
+    for (size_t i = 0; best != REACH_TLS && i < policy->role_count; i++) {
+        enum reach reach = best_reach(&policy->roles[i].merged, host);
+
+        best = MAX(best, reach);
+    }
+    return best;
+}
+
+static void warn_of_secret(struct lint *lint, const struct secret *secret, const struct rule *host)
+{
+    enum reach best = best_reach(lint->policy, host);
+
     if (best == REACH_NONE)
         lint_warn(
             lint, lint_at(host, "unused-secret"),
@@ -260,12 +278,16 @@ bool lint_restrictions(struct lint *lint)
         return false;
     for (size_t i = 0; i < policy->network.allow_count; i++)
         warn_of_rule(lint, &fronts, &policy->network.allow[i]);
-    for (size_t i = 0; i < policy->secrets.count; i++) {
-        const struct secret *secret = &policy->secrets.items[i];
+    return true;
+}
+
+void lint_secrets(struct lint *lint)
+{
+    for (size_t i = 0; i < lint->policy->secrets.count; i++) {
+        const struct secret *secret = &lint->policy->secrets.items[i];
 
         /* To deny one of its hosts is the way to trim a preset. */
         for (size_t j = 0; !preset_from_source(secret->source) && j < secret->host_count; j++)
             warn_of_secret(lint, secret, &secret->hosts[j]);
     }
-    return true;
 }

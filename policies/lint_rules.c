@@ -173,7 +173,7 @@ static void warn_if_bypass(struct lint *lint, const struct name_denials *denials
     if (!deny && rule->prefix.length ==
                      (address_is_v4(&rule->prefix.address) ? ADDRESS_V4_PREFIX_LENGTH : 0))
         deny = denials->on_all;
-    if (deny)
+    if (deny && (lint_is_turn_of(lint, rule) || lint_is_turn_of(lint, deny)))
         lint_warn(lint, lint_at(rule, "address-bypass"),
                   "%s reads no name, so the deny rule %s does not stop a connection to it; allow "
                   "names instead, or deny the addresses too",
@@ -192,6 +192,11 @@ bool lint_rules(struct lint *lint)
     for (size_t i = 0; i < network->allow_count; i++) {
         const struct rule *rule = &network->allow[i];
 
+        /* A shared rule has had its warnings, but for undoing one of this role's denials. */
+        if (!lint_is_turn_of(lint, rule)) {
+            warn_if_bypass(lint, denials, rule);
+            continue;
+        }
         /* To deny one of its hosts is the way to trim a preset. */
         if (preset_from_source(rule->source) || warn_if_denied(lint, rule) ||
             warn_if_unreachable(lint, rule))

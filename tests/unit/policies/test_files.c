@@ -273,10 +273,22 @@ static void a_pipe_that_never_ends_times_out(UNUSED void **state)
 
 #define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, leave_folder)
 
+static void roles_add_up_and_the_last_parent_wins(UNUSED void **state)
+{
+    put("a.yaml", "roles: {ci: {allow: [a]}}\nrevoked: [x]\nnetwork: {parent: 'http://p'}");
+    put("b.yaml", "roles: {ci: {allow: [b]}}\nrevoked: [y]\nnetwork: {parent: none}");
+    assert_string_equal(load("a.yaml b.yaml allow=c"), "");
+    assert_int_equal(policy->network.allow_count, 1);
+    assert_int_equal(policy_for_role(policy, "ci")->network.allow_count, 3);
+    assert_true(policy_revokes(policy, "x") && policy_revokes(policy, "y"));
+    assert_string_equal(policy->network.parent, "none");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         IN_FOLDER(with_nothing_there_are_only_defaults),
+        IN_FOLDER(roles_add_up_and_the_last_parent_wins),
         IN_FOLDER(a_file_goes_over_those_that_it_uses),
         IN_FOLDER(a_file_used_twice_counts_once),
         IN_FOLDER(a_linked_file_uses_what_is_beside_each_link),

@@ -172,6 +172,7 @@ static void the_version_1_samples_keep_their_meaning(UNUSED void **state)
     assert_means(SAMPLE "fwctl.yaml", SAMPLE "effective.yaml");
     assert_means(SAMPLE "launch.yaml", SAMPLE "launch-effective.yaml");
     assert_means(SAMPLE "inspection.yaml", SAMPLE "inspection-effective.yaml");
+    assert_means(SAMPLE "fleet.yaml", SAMPLE "fleet-effective.yaml");
 }
 
 /* Whatever a few changed bytes do, the result is a placed error or a policy that round-trips. */

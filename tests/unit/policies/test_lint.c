@@ -5,6 +5,7 @@
 #define ALLOW(rules)        "network: {allow: [" rules "]}"
 #define BOTH(rules, denied) "network: {allow: [" rules "], deny: [" denied "]}"
 #define FILES(key, path)    "filesystem: {" key ": ['" path "']}"
+#define ROLE(rules)         "\nroles: {a: " rules ", b: }"
 
 struct row {
     const char *policy, *warnings;
@@ -156,11 +157,31 @@ static void paths_are_judged_by_where_they_lead(UNUSED void **state)
     check(rows, ARRAY_SIZE(rows));
 }
 
+static void roles_are_checked_with_the_shared_rules(UNUSED void **state)
+{
+    static const struct row rows[] = {
+        {ALLOW("pastebin.com") ROLE("{allow: [hooks.slack.com]}"), "paste webhook"},
+        {ALLOW("a.example") ROLE("{deny: [a.example]}"), ""},
+        {BOTH("", "a.example") ROLE("{allow: [a.example]}"), "never-matches"},
+        {ALLOW("203.0.113.0/24") ROLE("{deny: [a.example]}"), "address-bypass"},
+        {ALLOW("{host: '*.a.example', methods: [GET]}") ROLE("{allow: [b.a.example]}"),
+         "lifts-restriction"},
+        {ALLOW("b.a.example") ROLE("{allow: [{host: '*.a.example', methods: [GET]}]}"),
+         "lifts-restriction"},
+        {ALLOW("b.a.example, {host: '*.a.example', methods: [GET]}") ROLE(""), "lifts-restriction"},
+        {"secrets: [{env: K, hosts: [a.example]}]" ROLE("{allow: [a.example]}"), ""},
+        {"secrets: [{env: K, hosts: [a.example]}]" ROLE(""), "unused-secret"},
+    };
+
+    check(rows, ARRAY_SIZE(rows));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ways_out_are_named),
         cmocka_unit_test(dead_rules_are_found),
+        cmocka_unit_test(roles_are_checked_with_the_shared_rules),
         cmocka_unit_test(an_address_gets_round_a_denied_name),
         cmocka_unit_test(ways_round_a_restriction_are_found),
         cmocka_unit_test(a_secret_that_cannot_be_sent_is_found),
