@@ -11,6 +11,7 @@ TEST_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspyth
     openssh-server openssh-client git curl bind9-dnsutils default-jdk-headless musl-tools
     chromium bubblewrap gdb strace vim python3-venv systemd
     nghttp2-client nghttp2-server python3-h2 python3-grpcio python3-websockets
+    squid haproxy socat python3-jwt python3-cryptography
     python3-yaml qemu-system-x86 busybox-static cpio"
 
 BENCH_PACKAGES="haproxy nginx libnginx-mod-stream sniproxy squid unbound bubblewrap nghttp2-client
@@ -102,7 +103,8 @@ fetch_compose() {
 fetch_kubernetes() {
     command -v micromamba >/dev/null || { echo "Kubernetes needs micromamba on PATH"; return 1; }
     micromamba create --quiet --yes --prefix "$1/env" --override-channels --channel conda-forge \
-        'kubernetes-server>=1.30' kubernetes-client etcd
+        'kubernetes-server>=1.30' kubernetes-client etcd &&
+        find "$1/env/bin" -type f ! -name etcd ! -name kube-apiserver ! -name kubectl -delete
 }
 
 fetch_devcontainer() {
