@@ -75,8 +75,9 @@ def describe_machine():
         ["dpkg-query", "--show", "--showformat", "${Package} ${source:Upstream-Version}\n",
          "haproxy", "nginx", "sniproxy", "squid", "unbound", "bubblewrap"],
         capture_output=True, text=True).stdout.splitlines()
+    congestion = pathlib.Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
     return ", ".join([model[1] if model else platform.machine(), f"Linux {platform.release()}",
-                      *versions])
+                      f"TCP {congestion}", *versions])
 
 
 def counts_softirq_apart():
