@@ -51,12 +51,27 @@ bool address_parse(struct cursor text, struct address *address)
             inet_pton(AF_INET6, string, address->bytes) == 1);
 }
 
+/* inet_ntop goes through sprintf, which is slow for something in every record. */
+static void format_v4(const uint8_t bytes[4], char *text)
+{
+    for (size_t i = 0; i < 4; i++) {
+        if (bytes[i] >= 100)
+            *text++ = (char)('0' + bytes[i] / 100);
+        if (bytes[i] >= 10)
+            *text++ = (char)('0' + bytes[i] / 10 % 10);
+        *text++ = (char)('0' + bytes[i] % 10);
+        *text++ = i < 3 ? '.' : '\0';
+    }
+}
+
 struct address_text address_format(const struct address *address)
 {
     struct address_text result;
 
-    inet_ntop(address_family(address), address_bytes(address).data, result.text,
-              sizeof(result.text));
+    if (address_is_v4(address))
+        format_v4(address->bytes + V4_OFFSET, result.text);
+    else
+        inet_ntop(AF_INET6, address->bytes, result.text, sizeof(result.text));
     return result;
 }
 

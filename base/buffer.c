@@ -54,7 +54,7 @@ void buffer_commit(struct buffer *buffer, size_t count)
     buffer->end += count;
 }
 
-void buffer_append(struct buffer *buffer, const void *data, size_t length)
+void buffer_grow_and_append(struct buffer *buffer, const void *data, size_t length)
 {
     uint8_t *room = length > 0 ? buffer_reserve(buffer, length) : NULL;
 
@@ -62,21 +62,6 @@ void buffer_append(struct buffer *buffer, const void *data, size_t length)
         memcpy(room, data, length);
         buffer->end += length;
     }
-}
-
-void buffer_append_cursor(struct buffer *buffer, struct cursor bytes)
-{
-    buffer_append(buffer, bytes.data, bytes.length);
-}
-
-void buffer_append_string(struct buffer *buffer, const char *string)
-{
-    buffer_append(buffer, string, strlen(string));
-}
-
-void buffer_append_u8(struct buffer *buffer, uint8_t value)
-{
-    buffer_append(buffer, &value, 1);
 }
 
 void buffer_append_u16(struct buffer *buffer, uint16_t value)
@@ -102,18 +87,23 @@ void buffer_append_decimal(struct buffer *buffer, uint64_t value)
     buffer_append(buffer, digits + first, sizeof(digits) - first);
 }
 
+/* It usually fits in the room that there is, and is then formatted only once. */
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
 {
+    size_t spare = buffer->failed ? 0 : buffer->capacity - buffer->end;
     va_list copy;
     uint8_t *room;
     int length;
 
     va_copy(copy, arguments);
-    length = vsnprintf(NULL, 0, format, copy);
+    length = vsnprintf(spare ? (char *)buffer->storage + buffer->end : NULL, spare, format, copy);
     va_end(copy);
     room = buffer_reserve(buffer, length < 0 ? SIZE_MAX : (size_t)length);
-    if (room)
-        buffer->end += (size_t)vsnprintf((char *)room, (size_t)length + 1, format, arguments);
+    if (!room)
+        return;
+    if ((size_t)length >= spare)
+        vsnprintf((char *)room, (size_t)length + 1, format, arguments);
+    buffer->end += (size_t)length;
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)

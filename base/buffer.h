@@ -41,10 +41,34 @@ static inline struct cursor buffer_view(const struct buffer *buffer)
 /* Releases the memory, and leaves an empty buffer with the same limit. */
 void buffer_free(struct buffer *buffer);
 
-void buffer_append(struct buffer *buffer, const void *data, size_t length);
-void buffer_append_cursor(struct buffer *buffer, struct cursor bytes);
-void buffer_append_string(struct buffer *buffer, const char *string);
-void buffer_append_u8(struct buffer *buffer, uint8_t value);
+void buffer_grow_and_append(struct buffer *buffer, const void *data, size_t length);
+
+/* The capacity never passes the limit by more than the spare byte, so what fits is within both. */
+static inline void buffer_append(struct buffer *buffer, const void *data, size_t length)
+{
+    if (length == 0 || length >= buffer->capacity - buffer->end || buffer->failed) {
+        buffer_grow_and_append(buffer, data, length);
+        return;
+    }
+    memcpy(buffer->storage + buffer->end, data, length);
+    buffer->end += length;
+}
+
+static inline void buffer_append_cursor(struct buffer *buffer, struct cursor bytes)
+{
+    buffer_append(buffer, bytes.data, bytes.length);
+}
+
+static inline void buffer_append_string(struct buffer *buffer, const char *string)
+{
+    buffer_append(buffer, string, strlen(string));
+}
+
+static inline void buffer_append_u8(struct buffer *buffer, uint8_t value)
+{
+    buffer_append(buffer, &value, 1);
+}
+
 void buffer_append_u16(struct buffer *buffer, uint16_t value); /* big-endian */
 void buffer_append_u32(struct buffer *buffer, uint32_t value);
 void buffer_append_decimal(struct buffer *buffer, uint64_t value);

@@ -2,14 +2,6 @@
 
 #include "base/macros.h"
 
-struct cursor cursor_take_up_to(struct cursor *cursor, size_t limit)
-{
-    struct cursor taken = {0};
-
-    cursor_take(cursor, MIN(limit, cursor->length), &taken);
-    return taken;
-}
-
 static bool take_number(struct cursor *cursor, size_t width, uint32_t *value)
 {
     struct cursor bytes;
@@ -94,15 +86,6 @@ bool cursor_take_word(struct cursor *cursor, struct cursor *word)
     return !cursor_at_end(word);
 }
 
-struct cursor cursor_take_while(struct cursor *cursor, bool (*test)(uint8_t))
-{
-    size_t count = 0;
-
-    while (count < cursor->length && test(cursor->data[count]))
-        count++;
-    return cursor_take_up_to(cursor, count);
-}
-
 static bool skip_if(struct cursor *cursor, const char *text,
                     bool (*equals)(struct cursor, const char *))
 {
@@ -144,12 +127,6 @@ struct cursor cursor_trim(struct cursor cursor)
     return cursor;
 }
 
-bool cursor_equals(struct cursor cursor, const char *text)
-{
-    return cursor.length == strlen(text) &&
-           (cursor_at_end(&cursor) || memcmp(cursor.data, text, cursor.length) == 0);
-}
-
 bool cursor_equals_caseless(struct cursor cursor, const char *text)
 {
     if (cursor.length != strlen(text))
@@ -163,12 +140,6 @@ bool cursor_equals_caseless(struct cursor cursor, const char *text)
 bool cursor_contains(struct cursor cursor, uint8_t byte)
 {
     return find(cursor, byte) != NULL;
-}
-
-bool cursor_all(struct cursor cursor, bool (*test)(uint8_t))
-{
-    cursor_take_while(&cursor, test);
-    return cursor_at_end(&cursor);
 }
 
 bool cursor_to_number(struct cursor cursor, unsigned base, uint64_t maximum, uint64_t *value)

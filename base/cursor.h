@@ -66,7 +66,13 @@ static inline bool cursor_take_u8(struct cursor *cursor, uint8_t *value)
 }
 
 /* Takes `limit` bytes, or all that is left if that is less. */
-struct cursor cursor_take_up_to(struct cursor *cursor, size_t limit);
+static inline struct cursor cursor_take_up_to(struct cursor *cursor, size_t limit)
+{
+    struct cursor taken = {0};
+
+    cursor_take(cursor, limit < cursor->length ? limit : cursor->length, &taken);
+    return taken;
+}
 
 /* Numbers are big-endian; a prefix is the length of what follows it. */
 bool cursor_take_u16(struct cursor *cursor, uint16_t *value);
@@ -85,7 +91,14 @@ bool cursor_take_field(struct cursor *cursor, uint8_t delimiter, struct cursor *
 bool cursor_take_word(struct cursor *cursor, struct cursor *word);
 
 /* Takes the longest prefix, perhaps empty, whose bytes all pass `test`. */
-struct cursor cursor_take_while(struct cursor *cursor, bool (*test)(uint8_t));
+static inline struct cursor cursor_take_while(struct cursor *cursor, bool (*test)(uint8_t))
+{
+    size_t count = 0;
+
+    while (count < cursor->length && test(cursor->data[count]))
+        count++;
+    return cursor_take_up_to(cursor, count);
+}
 
 /* Drop `text` from the start or the end, if it is there. "Caseless" is in ASCII only. */
 bool cursor_skip_prefix(struct cursor *cursor, const char *text);
@@ -95,10 +108,20 @@ bool cursor_skip_suffix(struct cursor *cursor, const char *text);
 /* Without spaces, tabs, CRs and LFs at either end. */
 struct cursor cursor_trim(struct cursor cursor);
 
-bool cursor_equals(struct cursor cursor, const char *text);
+static inline bool cursor_equals(struct cursor cursor, const char *text)
+{
+    return cursor.length == strlen(text) &&
+           (cursor_at_end(&cursor) || memcmp(cursor.data, text, cursor.length) == 0);
+}
+
 bool cursor_equals_caseless(struct cursor cursor, const char *text);
 bool cursor_contains(struct cursor cursor, uint8_t byte);
-bool cursor_all(struct cursor cursor, bool (*test)(uint8_t));
+
+static inline bool cursor_all(struct cursor cursor, bool (*test)(uint8_t))
+{
+    cursor_take_while(&cursor, test);
+    return cursor_at_end(&cursor);
+}
 
 /* The whole cursor as digits in a base up to 16, with no sign or blanks, and at most `maximum`. */
 bool cursor_to_number(struct cursor cursor, unsigned base, uint64_t maximum, uint64_t *value);

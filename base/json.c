@@ -7,7 +7,9 @@ enum {
 /* The last byte written tells whether a value came before this one. */
 static void begin_value(struct buffer *out, const char *key)
 {
-    if (buffer_length(out) > 0 && !strchr("{[\n", out->storage[out->end - 1]))
+    uint8_t last = buffer_length(out) > 0 ? out->storage[out->end - 1] : '\n';
+
+    if (last != '{' && last != '[' && last != '\n')
         buffer_append_u8(out, ',');
     if (key) {
         buffer_append_u8(out, '"');
