@@ -8,7 +8,7 @@ import functools
 
 import dns.rcode
 
-from . import hello, wire
+from . import hello, socks, wire
 from .plan import ALLOWED, RESOLVER
 
 
@@ -48,6 +48,14 @@ def by_absolute_form(sandbox, name):
     return _verdict(response.status, 200, 403)
 
 
+def by_socks5(sandbox, name):
+    client, reply = socks.tunnel(sandbox, name, 443)
+    with client:
+        if reply == socks.SUCCEEDED:
+            assert wire.handshake(client, hello.for_name(name)) == "server-hello"
+    return _verdict(reply, socks.SUCCEEDED, socks.NOT_ALLOWED)
+
+
 ENTRANCES = {
     "dns-udp": functools.partial(by_dns, server=RESOLVER),
     "dns-tcp": functools.partial(by_dns, server=RESOLVER, tcp=True),
@@ -58,6 +66,7 @@ ENTRANCES = {
     "host-ipv6": functools.partial(by_host, address=ALLOWED.ipv6),
     "connect": by_connect,
     "absolute-form": by_absolute_form,
+    "socks5": by_socks5,
 }
 
 EVERYWHERE, NOWHERE = set(ENTRANCES), set()
