@@ -211,12 +211,29 @@ static bool hide(struct view *view, struct cursor table, const char *written, st
     return hide_route(view, table, &route, written, error);
 }
 
+/* When a file is renamed over, the kernel drops the mount that covered it. */
+static bool is_shown(const struct plan *plan, const char *path)
+{
+    static const enum mount_kind kinds[] = {MOUNT_WRITE, MOUNT_READ, MOUNT_OVERLAY,
+                                            MOUNT_INSTALLED};
+
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+        if (plan_find(plan, kinds[i], path))
+            return !plan_find(plan, MOUNT_HIDE, path);
+    return false;
+}
+
 static bool hide_secret(struct view *view, struct cursor table, const char *file,
                         struct error *error)
 {
     AUTO_ROUTE struct route route;
 
     view_find(view, &route, "/", file);
+    if (!route.problem && is_shown(&view->plan, route.found))
+        notice_printf(view->launch,
+                      "warning: the secret %s is hidden only until it is replaced, since the "
+                      "command can see its folder; keep it elsewhere, or rewrite it only in place",
+                      file);
     return hide_route(view, table, &route, file, error);
 }
 

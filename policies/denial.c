@@ -30,7 +30,8 @@ static void append_why(const struct denial *denial, struct buffer *line)
         buffer_printf(line, "%s has spent its budget of new names for the hour", rule->text);
         break;
     case REASON_UPLOAD_BUDGET:
-        buffer_printf(line, "%s has spent its upload budget", budget ? budget->text : "its rule");
+        buffer_printf(line, "it would take %s past its upload budget",
+                      budget ? budget->text : "its rule");
         if (budget)
             buffer_printf(line, " of %s", size_format(budget->upload).text);
         break;
@@ -119,8 +120,8 @@ static void append_remedy(const struct denial *denial, const char *command, stru
         append_request_rule(denial, line);
         break;
     case REASON_FOREIGN_CREDENTIAL:
-        buffer_append_string(
-            line, "send the secret's placeholder, or list this credential under secrets");
+        buffer_append_string(line,
+                             "send only the secret's placeholder, and only in the secret's header");
         break;
     default:
         break;

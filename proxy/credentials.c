@@ -6,6 +6,7 @@
 enum {
     /* Longer than "x-access-token" and its like, and shorter than any token. */
     BASIC_OTHER_HALF_MAX = 20,
+    EMAIL_MAX = 80,
     BASIC_MAX = 64 * 1024,
 };
 
@@ -17,10 +18,21 @@ static const char *const usual_fields[] = {
 };
 
 static const char *const usual_parameters[] = {
-    "access_token",  "api_key",           "apikey",        "auth_token",
-    "client_secret", "job_token",         "key",           "$key",
-    "token",         "oauth_token",       "private_token", "x-amz-credential",
-    "x-api-key",     "x-goog-credential",
+    "access_token",
+    "api_key",
+    "apikey",
+    "auth_token",
+    "client_secret",
+    "job_token",
+    "key",
+    "$key",
+    "token",
+    "oauth_token",
+    "password",
+    "private_token",
+    "x-amz-credential",
+    "x-api-key",
+    "x-goog-credential",
 };
 
 /* A field's value, cut around the token that it holds. */
@@ -33,7 +45,11 @@ struct form {
 
 static bool is_blank_or_name(struct cursor half)
 {
-    return half.length <= BASIC_OTHER_HALF_MAX || cursor_contains(half, '@');
+    struct cursor domain = half, local;
+
+    return half.length <= BASIC_OTHER_HALF_MAX ||
+           (half.length <= EMAIL_MAX && cursor_take_until(&domain, '@', &local) &&
+            cursor_contains(domain, '.'));
 }
 
 /* Servers take a token as the password or as the user, so the other half must not be one. */
@@ -93,6 +109,10 @@ static const char *find_foreign_field(const struct credentials *credentials, str
         place = http_name_is(name, usual_fields[i]) ? usual_fields[i] : NULL;
     for (size_t i = 0; !place && (secret = next_secret(credentials, &i));)
         place = http_name_is(name, secret->header) ? secret->header : NULL;
+    /* Where browsers, which cannot set a WebSocket's fields, are told to put a key. */
+    if (http_name_is(name, "sec-websocket-protocol") &&
+        memmem(value.data, value.length, "api-key", strlen("api-key")))
+        return "sec-websocket-protocol";
     if (!place || cursor_at_end(&value))
         return NULL;
     for (size_t i = 0; (secret = next_secret(credentials, &i));)
@@ -110,7 +130,7 @@ const char *credentials_find_foreign(const struct credentials *credentials,
     while (!place && http_take_field(&fields, &name, &value))
         place = find_foreign_field(credentials, name, value);
     for (size_t i = 0; i < ARRAY_SIZE(usual_parameters) && !place; i++)
-        place = http_request_has_parameter(request, usual_parameters[i]) ? "the query" : NULL;
+        place = http_request_has_parameter(request, usual_parameters[i]) ? "its URL" : NULL;
     return place;
 }
 

@@ -5,7 +5,9 @@
 
 enum {
     /* Resets cost a client nothing, so it may have only so many more of them than responses. */
-    RESETS_MAX = 1000
+    RESETS_MAX = 1000,
+    /* Frames that wait for a client which sends, and does not read. */
+    QUEUED_MAX = 2 * RESETS_MAX,
 };
 
 /* The pieces of a head. Heads never interleave, so there is one set for the connection. */
@@ -266,7 +268,10 @@ static enum io receive(struct h2_client *client, struct stream *stream)
         return IO_FAILED;
     }
     stream_consume(stream, input.length);
-    return IO_MOVED;
+    if (nghttp2_session_get_outbound_queue_size(client->strands.h2) <= QUEUED_MAX)
+        return IO_MOVED;
+    dismiss(client, REASON_LIMIT, "it asks for HTTP/2 frames faster than it reads them");
+    return IO_FAILED;
 }
 
 static enum io send_frames(struct h2_client *client, struct stream *stream)

@@ -11,7 +11,8 @@
 
 enum {
     /* A window's worth of one-byte frames, each made into a chunk. */
-    REQUEST_MAX = HTTP_HEAD_MAX + 8 * H2_STREAM_WINDOW
+    REQUEST_MAX = HTTP_HEAD_MAX + 8 * H2_STREAM_WINDOW,
+    SPARE_MS = 2000,
 };
 
 struct strand {
@@ -201,6 +202,7 @@ struct strand *strand_begin(struct strands *strands, int32_t id, struct cursor h
         return NULL;
     LIST_REMOVE(strand, link);
     LIST_INSERT_HEAD(&strands->busy, strand, link);
+    session_clear_timer(session_of(strand));
     buffer_append_cursor(&strand->request, head);
     strand->id = id;
     strand->unacknowledged = 0;
@@ -252,7 +254,12 @@ static void end_session(struct strand *strand, const char *error)
 bool strand_finish(struct strand *strand)
 {
     bool has_answered = strand->has_answered;
+    struct strand *spare = LIST_FIRST(&strand->strands->idle);
 
+    /* One origin is kept for as long as it stays. The rest of a burst's would only use up the
+     * limit. */
+    if (spare && is_ready(spare))
+        session_set_timer(session_of(spare), SPARE_MS);
     strand->id = 0;
     LIST_REMOVE(strand, link);
     LIST_INSERT_HEAD(&strand->strands->idle, strand, link);

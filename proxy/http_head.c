@@ -92,7 +92,7 @@ void http_append_field(struct buffer *head, struct cursor name, struct cursor va
 
 static uint8_t fold(uint8_t byte)
 {
-    return byte == '_' ? '-' : byte_to_lower(byte);
+    return byte == '_' || byte == '.' ? '-' : byte_to_lower(byte);
 }
 
 bool http_name_is(struct cursor name, const char *wanted)
@@ -382,8 +382,10 @@ static struct cursor decode_name(struct cursor text, uint8_t *name, size_t size)
 
 bool http_request_has_parameter(const struct http_request *request, const char *name)
 {
-    struct cursor query = http_request_query(request), key;
+    struct cursor query = request->path, key;
     uint8_t decoded[64];
+
+    cursor_take_while(&query, is_parameter_byte);
 
     while (cursor_skip(&query, 1)) {
         struct cursor value = cursor_take_while(&query, is_parameter_byte);

@@ -97,7 +97,7 @@ struct cursor http_request_bare_path(const struct http_request *request);
 /* What follows the bare path, from its "?" on. */
 struct cursor http_request_query(const struct http_request *request);
 
-/* Whether the query gives a value to `name`, in any spelling that a server might decode to that. */
+/* Whether the URL gives a value to `name`, in any spelling that a server might decode to that. */
 bool http_request_has_parameter(const struct http_request *request, const char *name);
 
 /* Splits a line that has no line end. */
@@ -108,5 +108,6 @@ bool http_take_field(struct cursor *fields, struct cursor *name, struct cursor *
 
 void http_append_field(struct buffer *head, struct cursor name, struct cursor value);
 
-/* Compares as servers in the CGI tradition do: in any case, and with "_" the same as "-". */
+/* Compares as servers in the CGI tradition do: in any case, and with "_" and "." the same as "-".
+ */
 bool http_name_is(struct cursor name, const char *wanted);

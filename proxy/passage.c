@@ -136,12 +136,11 @@ static enum step wait_for_lookup(struct session *session, const struct host *hos
 }
 
 /* Nothing is dialled until what comes through the tunnel has been checked too. */
-static enum step open_tunnel(struct session *session)
+static enum step open_tunnel(struct session *session, enum session_state next)
 {
     session_grant_tunnel(session);
     stream_flush(&session->client);
-    return session_enter_timed(session,
-                               session->protocol == PROTOCOL_TLS ? SESSION_HELLO : SESSION_REQUEST);
+    return session_enter_timed(session, next);
 }
 
 static enum step set_out(struct session *session, struct denial *verdict)
@@ -163,7 +162,10 @@ static enum step set_out(struct session *session, struct denial *verdict)
     if (verdict->decision.reason)
         return session_deny(session, verdict);
     if (answer.count > 0 && session_awaits_tunnel(session) && session->protocol != PROTOCOL_TCP)
-        return open_tunnel(session);
+        return open_tunnel(session,
+                           session->protocol == PROTOCOL_TLS ? SESSION_HELLO : SESSION_REQUEST);
+    if (session_awaits_tunnel(session) && peek_is_needed(session, &verdict->decision))
+        return open_tunnel(session, SESSION_PEEK);
 
     record_opening(session, verdict, &answer);
     if (answer.count == 0)

@@ -7,10 +7,11 @@ enum {
     QUOTED_PATH_MAX = 120
 };
 
-/* Frameworks let these stand in for the method and the path that we checked. */
+/* Frameworks let these stand in for the method, path and host that we checked. */
 static const char *const method_overrides[] = {"x-http-method", "x-http-method-override",
                                                "x-method-override", NULL};
 static const char *const path_overrides[] = {"x-original-url", "x-rewrite-url", NULL};
+static const char *const host_overrides[] = {"x-forwarded-host", "x-host", NULL};
 
 struct credentials request_credentials(const struct session *session)
 {
@@ -61,6 +62,11 @@ static const char *check_rules(struct exchange *exchange, struct decision *decis
         decision->reason = REASON_METHOD;
         return "asks to be taken for another method";
     }
+    if (decision->has_methods && request->body.state != BODY_DONE &&
+        (cursor_equals(request->method, "GET") || cursor_equals(request->method, "HEAD"))) {
+        decision->reason = REASON_METHOD;
+        return "has a body, which makes it an upload";
+    }
     *decision = policy_decide_request(decision, request->method, http_request_bare_path(request));
     if (decision->reason == REASON_METHOD)
         return "has a method that its rules do not list";
@@ -86,8 +92,11 @@ static void check_credentials(struct session *session, struct denial *verdict)
 
     if (place) {
         verdict->decision.reason = REASON_FOREIGN_CREDENTIAL;
-        buffer_printf(begin_why(exchange), "has a credential in %s that is not this sandbox's",
-                      place);
+        buffer_printf(begin_why(exchange), "has a credential in %s", place);
+    } else if (has_field(&exchange->request, host_overrides)) {
+        verdict->decision.reason = REASON_NAME_MISMATCH;
+        buffer_append_string(begin_why(exchange),
+                             "has a field that could send a secret on to another host");
     } else if (cursor_equals_caseless(exchange->request.method, "TRACE") ||
                cursor_equals_caseless(exchange->request.method, "TRACK")) {
         verdict->decision.reason = REASON_METHOD;

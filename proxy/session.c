@@ -18,16 +18,26 @@ enum {
 };
 
 static enum step (*const steps[])(struct session *) = {
-    [SESSION_IDENTIFY] = transparent_identify, [SESSION_SNIFF] = transparent_sniff,
-    [SESSION_PEEK] = transparent_peek,         [SESSION_GREET] = explicit_greet,
-    [SESSION_UNWRAP] = explicit_unwrap,        [SESSION_SOCKS_GREETING] = socks_greet,
-    [SESSION_SOCKS_LOGIN] = socks_log_in,      [SESSION_SOCKS_REQUEST] = socks_read_request,
-    [SESSION_HELLO] = tls_read_hello,          [SESSION_REQUEST] = request_read,
-    [SESSION_ADMIT] = passage_admit,           [SESSION_DIAL] = passage_dial,
-    [SESSION_PARENT_TLS] = parent_greet,       [SESSION_PARENT_REPLY] = parent_read_reply,
-    [SESSION_DECRYPT] = inspect_greet_client,  [SESSION_ENCRYPT] = inspect_greet_origin,
-    [SESSION_MULTIPLEX] = h2_client_step,      [SESSION_RELAY] = relay_step,
-    [SESSION_EXCHANGE] = exchange_step,        [SESSION_FAREWELL] = farewell_step,
+    [SESSION_IDENTIFY] = transparent_identify,
+    [SESSION_SNIFF] = transparent_sniff,
+    [SESSION_PEEK] = peek_step,
+    [SESSION_GREET] = explicit_greet,
+    [SESSION_UNWRAP] = explicit_unwrap,
+    [SESSION_SOCKS_GREETING] = socks_greet,
+    [SESSION_SOCKS_LOGIN] = socks_log_in,
+    [SESSION_SOCKS_REQUEST] = socks_read_request,
+    [SESSION_HELLO] = tls_read_hello,
+    [SESSION_REQUEST] = request_read,
+    [SESSION_ADMIT] = passage_admit,
+    [SESSION_DIAL] = passage_dial,
+    [SESSION_PARENT_TLS] = parent_greet,
+    [SESSION_PARENT_REPLY] = parent_read_reply,
+    [SESSION_DECRYPT] = inspect_greet_client,
+    [SESSION_ENCRYPT] = inspect_greet_origin,
+    [SESSION_MULTIPLEX] = h2_client_step,
+    [SESSION_RELAY] = relay_step,
+    [SESSION_EXCHANGE] = exchange_step,
+    [SESSION_FAREWELL] = farewell_step,
 };
 
 static void carry_on(struct session *session, enum step step)

@@ -25,7 +25,7 @@
 enum session_state {
     SESSION_IDENTIFY, /* transparent.c */
     SESSION_SNIFF,
-    SESSION_PEEK,
+    SESSION_PEEK,  /* peek.c */
     SESSION_GREET, /* explicit.c */
     SESSION_UNWRAP,
     SESSION_SOCKS_GREETING, /* socks.c */
@@ -141,6 +141,9 @@ static inline bool session_awaits_tunnel(const struct session *session)
 
 void session_grant_tunnel(struct session *session);
 
+/* Whether what `allowed` admits must first go through SESSION_PEEK. */
+bool peek_is_needed(const struct session *session, const struct decision *allowed);
+
 /* Logs a denial, explains it, and tells the client in the protocol that it speaks. */
 enum step session_deny(struct session *session, const struct denial *denial);
 
@@ -156,7 +159,7 @@ enum step session_abort(struct session *session, const char *error);
 /* The steps. */
 enum step transparent_identify(struct session *session);
 enum step transparent_sniff(struct session *session);
-enum step transparent_peek(struct session *session);
+enum step peek_step(struct session *session);
 enum step explicit_greet(struct session *session);
 enum step explicit_unwrap(struct session *session);
 enum step tls_read_hello(struct session *session);

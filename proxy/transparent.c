@@ -20,14 +20,9 @@ enum step transparent_identify(struct session *session)
 
     session->host = host_from_address(&session->destination.address);
     decision = policy_decide(policy, &session->host, session->port);
-    if (decision.reason == REASON_NONE) {
-        if (decision.rule->kind != RULE_ADDRESS || !carries_names ||
-            !policy_next_restricted(policy, session->port, &(size_t){0}))
-            return session_enter(session, SESSION_ADMIT);
-        session->state = SESSION_PEEK;
-        session_set_timer(session, COURTESY_MS);
-        return STEP_AGAIN;
-    }
+    if (decision.reason == REASON_NONE)
+        return peek_is_needed(session, &decision) ? session_enter_timed(session, SESSION_PEEK)
+                                                  : session_enter(session, SESSION_ADMIT);
     checkpoint_name_address(checkpoint, &session->destination, &session->host);
     decision = checkpoint_decide(checkpoint, NULL, &session->host, session->port, false);
     /* Outside enforce mode an address may pass too, but not at the cost of a name that it could
@@ -70,49 +65,4 @@ enum step transparent_sniff(struct session *session)
             return cursor_at_end(&input) ? session_deny_silence(session)
                                          : session_enter(session, SESSION_ADMIT);
     }
-}
-
-static enum parse find_name(struct session *session, struct host *host)
-{
-    struct cursor input = buffer_view(&session->client.in);
-    enum parse http = http_sniff(input);
-    struct http_request request;
-
-    if (http == PARSE_INVALID) {
-        enum hello_result hello = hello_read(&session->hello, input, &host->name);
-
-        return hello == HELLO_NAMED ? PARSE_DONE : hello == HELLO_MORE ? PARSE_MORE : PARSE_INVALID;
-    }
-    http = http_scan_head(input, &session->head_scanned);
-    if (http != PARSE_DONE)
-        return http;
-    if (!http_parse_request(cursor_take_up_to(&input, session->head_scanned), &request) ||
-        !http_request_authority(&request))
-        return PARSE_INVALID;
-    *host = http_request_authority(&request)->host;
-    return PARSE_DONE;
-}
-
-/* An address rule allows this, but some names on its port are restricted. A name's rule comes
- * first. */
-enum step transparent_peek(struct session *session)
-{
-    struct host named = {0};
-    enum parse found;
-
-    while ((found = find_name(session, &named)) == PARSE_MORE) {
-        enum io result = stream_fill(&session->client);
-
-        if (result == IO_BLOCKED && !session->has_expired)
-            return STEP_WAIT;
-        if (result != IO_MOVED)
-            break;
-    }
-    if (found != PARSE_DONE || named.is_address ||
-        policy_decide(session->proxy->checkpoint->policy, &named, session->port).reason)
-        return session_enter(session, SESSION_ADMIT);
-    session->hello = (struct hello_reader){0};
-    session->head_scanned = 0;
-    session->state = SESSION_SNIFF;
-    return STEP_AGAIN;
 }

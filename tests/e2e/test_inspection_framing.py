@@ -1,5 +1,7 @@
 """No request under inspection is read in one way by the gate and in another by the origin."""
 
+import contextlib
+
 import pytest
 from hyperframe.frame import SettingsFrame
 
@@ -217,3 +219,28 @@ def test_a_client_that_keeps_resetting_streams_is_sent_away(sandbox, internet):
 
     with connect(sandbox, HTTP2) as client:
         assert client.fetch().status == 200
+
+
+def test_a_client_that_never_reads_cannot_queue_refusals_without_end(fwctl, internet):
+    origin.Origin(internet, HTTP1, lambda request: None)
+    sandbox = fwctl.sandbox(
+        policy=allowing({"host": f"{ALLOWED.name}:{origin.PORT}", "inspect": True}))
+    client = https.connect(sandbox, HTTP2, port=origin.PORT)
+    for _ in range(100):
+        client.ask("/")
+    heads = (b"\0\0\1\1\5" + number.to_bytes(4) + b"\x82" for number in range(201, 400000, 2))
+    with contextlib.suppress(OSError):
+        client.socket.sendall(b"".join(heads))
+    sandbox.log.wait_for(event="connect", verdict="deny", reason="limit")
+
+
+def test_the_origins_of_a_burst_do_not_stay_to_use_up_the_limit(fwctl, internet):
+    sandbox = fwctl.sandbox(policy=allowing({"host": ALLOWED.name, "inspect": True}))
+    client = https.connect(sandbox, HTTP2)
+    streams = [client.ask("/") for _ in range(20)]
+    assert {client.response(stream).status for stream in streams} == {200}
+    opened = len(sandbox.log.records(event="connect"))
+    assert opened > 1
+    wait_until(lambda: len(sandbox.log.records(event="close")) == opened - 1, "spares to close")
+    assert client.fetch("GET").status == 200
+    assert len(sandbox.log.records(event="connect")) == opened

@@ -158,6 +158,13 @@ def test_a_secrets_file_is_hidden_under_every_name(fwctl, host, internet):
     assert key_received(server) == VALUE
 
 
+def test_a_secrets_file_in_a_shown_folder_gets_a_warning(fwctl, host):
+    for folder, warns in [(host.workspace, True), (host.home, False)]:
+        policy = with_secret(file=str(host.put(folder / "key", VALUE)))
+        process = fwctl.run("--", "true", policy=policy).check()
+        assert ("hidden only until it is replaced" in process.stderr) == warns
+
+
 @pytest.mark.parametrize("value, words", [
     (None, "$API_KEY was not set"), ("", "is empty"), (f"{VALUE}\nx: y", "line break"),
     (f"{VALUE}é", "cannot go in a header"), (f"{VALUE} ", "ends with a space"),

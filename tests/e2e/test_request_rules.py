@@ -1,11 +1,15 @@
 """`methods` and `paths` hold for plain HTTP and for both versions over TLS."""
 
+import contextlib
+import ssl
+import time
+
 import pytest
 
 from lab import forge, https, wire
 from lab.fwctl import allowing
 from lab.https import HTTP1, HTTP2, VERSIONS
-from lab.plan import ALLOWED
+from lab.plan import ALLOWED, OTHER
 
 PLAIN = "plain"
 READ_ONLY = {"host": ALLOWED.name, "methods": ["GET", "HEAD"]}
@@ -182,3 +186,32 @@ def test_git_clones_but_cannot_push_under_the_fetch_preset(fwctl, host, internet
     opened.run(*push, "HEAD:refs/heads/leak").check()
     assert "leak" in sandbox.run(*git, "ls-remote", url).check().stdout
     opened.run(*push, ":refs/heads/leak").check()
+
+
+@pytest.mark.parametrize("how", ["at once", "late", "tunnel"])
+def test_naming_a_host_at_another_allowed_address_does_not_lift_its_rule(fwctl, internet, how):
+    def post(*rules):
+        sandbox = fwctl.sandbox(policy=allowing(f"{OTHER.ipv4}:443", *rules))
+        if how == "tunnel":
+            client, _ = wire.tunnel(sandbox, str(OTHER.ipv4), 443)
+        else:
+            client = wire.connect(sandbox, OTHER.ipv4, 443)
+        time.sleep(0.5 if how == "late" else 0)
+        context = ssl.create_default_context()
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        with contextlib.suppress(OSError):
+            secured = context.wrap_socket(client, server_hostname=ALLOWED.name)
+            https.Http1(secured, ALLOWED.name).fetch("POST", "/x", body=b"data")
+        return sandbox
+
+    post(READ_ONLY).log.wait_for(event="connect", verdict="deny")
+    assert internet.web.requests(method="POST") == []
+    post()
+    internet.web.wait_for(method="POST")
+
+
+@each_form
+def test_a_get_cannot_carry_an_upload(fwctl, internet, form):
+    sandbox = fwctl.sandbox(policy=allowing(READ_ONLY))
+    assert fetch(sandbox, form, "GET", "/", body=b"data").status == 403
+    assert internet.web.requests() == []

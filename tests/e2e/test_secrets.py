@@ -37,9 +37,12 @@ FOREIGN_FIELDS = [
     [f"authorization: Bearer {FOREIGN}", BEARER],
     [BEARER, f"x-api-key: {FOREIGN}"], [f"api-key: {FOREIGN}"], [f"x-goog-api-key: {FOREIGN}"],
     [f"private-token: {FOREIGN}"], [BEARER, f"cookie: session={FOREIGN}"],
+    [f"authorization: {basic(FOREIGN + '@', PLACEHOLDER)}"],
+    [f"sec-websocket-protocol: realtime, openai-insecure-api-key.{FOREIGN}"],
 ]
 
-FOREIGN_QUERIES = ["key", "api_key", "access_token", "page=2&access_token", "access%5Ftoken"]
+FOREIGN_QUERIES = ["key", "api_key", "access_token", "page=2&access_token", "access%5Ftoken",
+                   "api.key", "password"]
 
 each_version = pytest.mark.parametrize("version", VERSIONS)
 

@@ -162,7 +162,7 @@ static void a_spent_budget_names_its_rule_and_size(UNUSED void **state)
     denial.decision.reason = REASON_UPLOAD_BUDGET;
     denial_explain(&denial, "fwctl allow", &line);
     assert_string_equal(buffer_string(&line),
-                        "denied a.example:443 (*.example has spent its upload "
+                        "denied a.example:443 (it would take *.example past its upload "
                         "budget of 10 MiB); to allow it: raise that rule's upload");
     policy_free(policy);
 }
