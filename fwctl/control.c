@@ -74,7 +74,7 @@ static enum control_reply answer(const struct control_client *client, const stru
             message->length == sizeof(struct control_edit) ? (const void *)message->data : NULL,
             text);
     case CONTROL_STOP:
-        if (supervisor->placement.network >= 0) {
+        if (supervisor->placement.network >= 0 || supervisor->placement.has_no_fence) {
             event_base_loopbreak(supervisor->base);
             return CONTROL_DONE;
         }

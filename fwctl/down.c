@@ -43,8 +43,20 @@ static bool take_down(const struct lives *lives, const struct live *live, int ne
     return true;
 }
 
+static bool stop_server(const struct lives *lives, const struct live *live, struct error *error)
+{
+    AUTO_BUFFER struct buffer reply = buffer_make(sizeof(error->message));
+
+    if (live_ask(lives, live, CONTROL_STOP, &reply) != CONTROL_DONE)
+        return error_set(error, "%s", buffer_string(&reply));
+    say("%s is down", live->id);
+    return true;
+}
+
 static bool take_down_live(const struct lives *lives, const struct live *live, struct error *error)
 {
+    if (live_is_server(live))
+        return stop_server(lives, live, error);
     if (live->network < 0)
         return error_set(error,
                          live->facts ? "%s is a sandbox of `fwctl run`, which ends with its command"
@@ -85,7 +97,7 @@ static bool choose_and_take_down(const struct options *options, const struct tar
     CLEANUP(lives_free) struct lives lives = {0};
     const char *which = options->operands[0];
     const struct live *live, *fence = NULL;
-    size_t fences = 0;
+    size_t fences = 0, servers = 0;
 
     if (!lives_list(&lives, which, error))
         return false;
@@ -94,6 +106,7 @@ static bool choose_and_take_down(const struct options *options, const struct tar
                          target->network, target->interface, error);
     for (live = lives.items; live < lives.items + lives.count; live++) {
         fences += live->network >= 0;
+        servers += live_is_server(live);
         fence = live->network >= 0 ? live : fence;
     }
     if (!which && fences == 1 && has_remains(&lives, target->network))
@@ -101,9 +114,10 @@ static bool choose_and_take_down(const struct options *options, const struct tar
                          "%s is up, and another fence's rules remain; name the one to take down, "
                          "which `fwctl status` lists",
                          fence->id);
-    if (!which && fences == 1)
+    if (!which && fences == 1 && servers == 0)
         return take_down_live(&lives, fence, error);
-    if (!which && fences == 0 && (lives.count == 0 || privilege_has(CAP_NET_ADMIN)))
+    if (!which && fences == 0 && (lives.count == 0 || privilege_has(CAP_NET_ADMIN)) &&
+        (servers == 0 || has_remains(&lives, target->network)))
         return take_down_remains(&lives, target->network, error);
     live = lives_only(&lives, which, error);
     return live && take_down_live(&lives, live, error);

@@ -49,6 +49,9 @@ static int hear(struct gate_process *gate)
     case GATE_DENIALS:
         gate->listener.on_denials(gate->listener.context);
         break;
+    case GATE_DRAINED:
+        gate->listener.on_drained(gate->listener.context);
+        break;
     default:
         break;
     }

@@ -8,6 +8,7 @@
 
 struct gate_listener {
     void (*on_denials)(void *context);
+    void (*on_drained)(void *context);
     void (*on_death)(void *context); /* the caller reaps it */
     void *context;
 };

@@ -12,6 +12,7 @@
 #include "base/fd.h"
 #include "base/folders.h"
 #include "base/list.h"
+#include "fwctl/placement.h"
 #include "fwctl/say.h"
 
 /* A supervisor that was stopped, with Ctrl-Z say, does not answer at all. */
@@ -74,6 +75,11 @@ enum control_reply live_tell(const struct lives *lives, const struct live *live,
 const char *live_fact(const struct live *live, const char *key)
 {
     return json_string_value(json_object_get(live->facts, key)) ?: "";
+}
+
+bool live_is_server(const struct live *live)
+{
+    return strcmp(live_fact(live, "placement"), PLACEMENT_SERVE) == 0;
 }
 
 static bool is_same_file(const struct stat *a, const struct stat *b)

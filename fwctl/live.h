@@ -33,6 +33,8 @@ const struct live *lives_fencing(const struct lives *lives, int network, const c
 /* A string among its facts, or "". */
 const char *live_fact(const struct live *live, const char *key);
 
+bool live_is_server(const struct live *live);
+
 /* Makes a request. `text` gets the reply, or why there was none. */
 enum control_reply live_ask(const struct lives *lives, const struct live *live,
                             enum control_request request, struct buffer *text);

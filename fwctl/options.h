@@ -26,6 +26,8 @@ enum option_group {
     OPTIONS_PRUNE = 1 << 16,
     OPTIONS_AUTHORITY = 1 << 17,
     OPTIONS_EXPLAIN = 1 << 18,
+    OPTIONS_SERVE = 1 << 19,
+    OPTIONS_TOKEN = 1 << 20,
 };
 
 /* For options_parse: any number of operands, among which options may stand. */
@@ -44,6 +46,14 @@ struct options {
     const char *netns;
     const char *interface;
     const char *listen;
+    const char *metrics;
+    struct strings token_keys;
+    bool allow_anonymous;
+    const char *tls_cert;
+    const char *tls_key;
+    const char *drain_delay;
+    const char *drain_timeout;
+    const char *ttl;
     const char *user;
     uint64_t gate_uid;
     const char *ca_cert;

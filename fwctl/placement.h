@@ -4,13 +4,17 @@
 #include "dns/resolver.h"
 #include "fwctl/hazards.h"
 
+#define PLACEMENT_SERVE "serve"
+
 struct placement {
-    const char *name;      /* "run", "up", "outside" or "interface" */
+    const char *name;      /* "run", "up", "outside", "interface" or "serve" */
     const char *target;    /* what is fenced, in words */
     const char *interface; /* or "" */
-    int network;           /* the fenced namespace, not owned; -1 for `run` */
+    int network;           /* the fenced namespace, not owned; -1 for `run` and `serve` */
     const char *signature; /* equal for two `up` commands that ask for the same; or "" */
     char proxy_url[96];
+    char metrics_url[96]; /* or "" */
+    bool has_no_fence;    /* its clients come of their own accord */
 
     const char *resolv_conf;
     uid_t gate_uid; /* or GATE_SAME_UID */

@@ -22,6 +22,12 @@ static void add_origin(struct buffer *record)
     }
 }
 
+static bool describe_fence(const struct supervisor *supervisor, struct buffer *json,
+                           struct error *error)
+{
+    return supervisor->placement.has_no_fence || fence_describe(&supervisor->fence, json, error);
+}
+
 bool records_build_start(const struct supervisor *supervisor, struct cursor members,
                          struct cursor boundaries, struct buffer *record, struct error *error)
 {
@@ -35,8 +41,9 @@ bool records_build_start(const struct supervisor *supervisor, struct cursor memb
     json_add_string(record, "mode", mode_name(supervisor->policy->mode));
     json_add_string(record, "key_id", supervisor->key.id);
     vault_describe(&supervisor->vault, supervisor->policy, record);
+    vault_describe_parent(&supervisor->vault, record);
     json_open_object(record, "boundaries");
-    if (!fence_describe(&supervisor->fence, record, error))
+    if (!describe_fence(supervisor, record, error))
         return false;
     json_add_members(record, boundaries);
     json_close_object(record);
@@ -58,7 +65,7 @@ void records_add_end(const struct supervisor *supervisor, struct cursor members,
     json_add_number(record, "bytes_in", totals->bytes_in);
     json_close_object(record);
     json_open_object(record, "boundaries");
-    if (!fence_describe(&supervisor->fence, record, &error))
+    if (!describe_fence(supervisor, record, &error))
         json_add_string(record, "error", error.message);
     json_add_members(record, boundaries);
     json_close_object(record);
@@ -83,6 +90,11 @@ static void add_status(const struct supervisor *supervisor, struct buffer *json)
     CLEANUP(strings_free) struct strings hazards = {0};
 
     json_add_string(json, "proxy", supervisor->placement.proxy_url);
+    if (supervisor->placement.metrics_url[0])
+        json_add_string(json, "metrics", supervisor->placement.metrics_url);
+    if (supervisor->is_leaving)
+        json_add_bool(json, "draining", true);
+    vault_describe_parent(&supervisor->vault, json);
     json_add_string(json, "policy_hash", supervisor->policy_hash.text);
     json_add_number(json, "allow_rules", supervisor->policy->network.allow_count);
     json_add_number(json, "deny_rules", supervisor->policy->network.deny_count);

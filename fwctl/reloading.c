@@ -44,11 +44,16 @@ static uint64_t mix_version(uint64_t version, const char *path)
 uint64_t reload_inputs_version(const struct supervisor *supervisor)
 {
     const struct strings *inputs = &supervisor->policy->inputs;
+    const struct options *options = supervisor->options;
     uint64_t version = mix_version(0, LAYERS_SYSTEM_POLICY);
 
     version = mix_version(version, supervisor->editable_policy ?: "");
     for (size_t i = 0; i < inputs->count; i++)
         version = mix_version(version, inputs->items[i]);
+    for (size_t i = 0; i < options->token_keys.count; i++)
+        version = mix_version(version, options->token_keys.items[i]);
+    if (options->tls_cert)
+        version = mix_version(mix_version(version, options->tls_cert), options->tls_key);
     return version;
 }
 
@@ -137,7 +142,8 @@ static bool prepare_change(struct supervisor *supervisor, struct reload *reload,
         !add_changes(&reload->members, "removed", &reload->old_text, &reload->new_text) ||
         reload->members.failed)
         return error_no_memory(error);
-    if (!has_localhost_rules(supervisor->policy) && !has_localhost_rules(reload->policy))
+    if (supervisor->placement.has_no_fence ||
+        (!has_localhost_rules(supervisor->policy) && !has_localhost_rules(reload->policy)))
         return true;
     if (!fence_load(&supervisor->fence, supervisor->policy, error))
         return false;
@@ -155,7 +161,13 @@ static bool are_same_strings(const struct strings *a, const struct strings *b)
     return a->count == b->count;
 }
 
-/* All that can fail. The text names a ca_file, and so stays the same when its content changes. */
+/* A policy's text has neither the content of a ca_file, nor a parent's password. */
+static bool differ_beyond_text(const struct network_policy *a, const struct network_policy *b)
+{
+    return !are_same_strings(&a->roots, &b->roots) || strcmp(a->parent ?: "", b->parent ?: "") != 0;
+}
+
+/* All that can fail. */
 static bool prepare(struct supervisor *supervisor, struct reload *reload, bool is_same,
                     struct error *error)
 {
@@ -163,7 +175,7 @@ static bool prepare(struct supervisor *supervisor, struct reload *reload, bool i
 
     if (reload->old_text.failed || reload->new_text.failed)
         return error_no_memory(error);
-    if ((!is_same || !are_same_strings(&policy->network.roots, &old->network.roots)) &&
+    if ((!is_same || differ_beyond_text(&policy->network, &old->network)) &&
         (!reload_check_writers(&supervisor->placement, policy, old, reload->edit, error) ||
          !check_removals(&supervisor->placement, old, policy, error)))
         return false;
@@ -207,6 +219,7 @@ static enum control_reply apply(struct supervisor *supervisor, struct reload *re
     supervisor_send_keys(supervisor);
     if (!is_same) {
         supervisor->policy_hash = digest_bytes(buffer_view(&reload->new_text));
+        vault_describe_parent(&supervisor->vault, &reload->members);
         tell_gate(supervisor, reload);
     } else if (vault_is_used(&supervisor->vault)) {
         gate_process_ping(&supervisor->gate); /* the keys are in use once it answers */
@@ -216,6 +229,8 @@ static enum control_reply apply(struct supervisor *supervisor, struct reload *re
                   supervisor->id);
     if (is_same && supervisor->policy->secrets.count > 0)
         buffer_append_string(outcome, "; its secrets were read again");
+    if (supervisor->options->token_keys.count > 0 || supervisor->options->tls_cert)
+        buffer_append_string(outcome, "; its keys were read again");
     if (has_more)
         buffer_append_string(outcome, "; keys other than network and limits.connections apply only "
                                       "when a command starts");

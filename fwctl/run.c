@@ -195,6 +195,7 @@ static int run_under(struct policy *policy, const struct options *options)
                                  .gate_uid = GATE_SAME_UID,
                                  .has_command = true,
                                  .can_write = can_write},
+        .supervisor.vault.default_parent = "environment",
         .resolv_conf = buffer_make(2 * RESOLV_CONF_SIZE_MAX),
         .wiring = {-1, -1},
     };

@@ -26,21 +26,33 @@ static void print_each(const json_t *strings, const char *label)
         show("  %-8s %s", label, json_string_value(json_array_get(strings, i)));
 }
 
-static void print_status(const json_t *status, const json_t *network)
+static void print_status(const json_t *status, const json_t *network, bool is_server)
 {
     const json_t *totals = json_object_get(status, "totals");
     const char *name = text(status, "name");
 
-    show("%s%s%s%s: %s, around %s", text(status, "id"), name[0] ? " (" : "", name,
-         name[0] ? ")" : "", text(status, "placement"), text(status, "target"));
+    show("%s%s%s%s: %s, %s %s", text(status, "id"), name[0] ? " (" : "", name, name[0] ? ")" : "",
+         text(status, "placement"), is_server ? "at" : "around", text(status, "target"));
     if (text(status, "fault")[0])
         show("  FAULT    the fence may not hold: %s", text(status, "fault"));
+    else if (json_is_true(json_object_get(status, "draining")))
+        show("  gate     draining, as process %lld", number(status, "gate_pid"));
     else if (json_is_true(json_object_get(status, "serving")))
         show("  gate     serving, as process %lld; explicit proxy at %s",
              number(status, "gate_pid"), text(status, "proxy"));
     else
         show("  gate     not answering, or unable to write the log, so nothing new gets through");
-    show("  rules    %lld in the kernel", number(network, "rules"));
+    if (is_server)
+        show("  rules    none in the kernel: it binds only the clients that use it");
+    else
+        show("  rules    %lld in the kernel", number(network, "rules"));
+    if (text(status, "parent")[0])
+        show("  parent   %s, which resolves names, so addresses are not vetted",
+             text(status, "parent"));
+    if (text(status, "no_proxy")[0])
+        show("  direct   %s", text(status, "no_proxy"));
+    if (text(status, "metrics")[0])
+        show("  metrics  %s", text(status, "metrics"));
     show("  policy   %lld allow and %lld deny rules; hash %.12s", number(status, "allow_rules"),
          number(status, "deny_rules"), text(status, "policy_hash"));
     print_each(json_object_get(status, "policy_files"), "from");
@@ -68,8 +80,9 @@ static bool report(const struct lives *lives, const struct live *live, bool as_j
     if (as_json)
         puts(buffer_string(&reply));
     else
-        print_status(status, network);
-    return json_is_true(json_object_get(status, "serving")) && number(network, "rules") > 0;
+        print_status(status, network, live_is_server(live));
+    return json_is_true(json_object_get(status, "serving")) &&
+           (live_is_server(live) || number(network, "rules") > 0);
 }
 
 /* Returns whether there was any. */

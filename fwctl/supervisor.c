@@ -15,6 +15,7 @@
 #include "fwctl/records.h"
 #include "fwctl/say.h"
 #include "fwctl/sealing.h"
+#include "policies/change.h"
 
 /* A gate that keeps dying is restarted this often, and no more. */
 enum {
@@ -123,6 +124,13 @@ static void on_denials(void *context)
     denial_report_news(&supervisor->report);
 }
 
+static void on_drained(void *context)
+{
+    struct supervisor *supervisor = context;
+
+    event_base_loopbreak(supervisor->base);
+}
+
 static void schedule_restart(struct supervisor *supervisor)
 {
     uint64_t lived = clock_now() - supervisor->gate_started_at;
@@ -137,9 +145,12 @@ void supervisor_replace_gate(struct supervisor *supervisor)
     if (!supervisor->gate.pid)
         return;
     gate_process_reap(&supervisor->gate, &supervisor->gate_death);
-    say("the gate stopped (%s), which cut its connections; starting it again",
-        supervisor->gate_death.message);
-    schedule_restart(supervisor);
+    say("the gate stopped (%s), which cut its connections%s", supervisor->gate_death.message,
+        supervisor->is_leaving ? "" : "; starting it again");
+    if (supervisor->is_leaving)
+        event_base_loopbreak(supervisor->base);
+    else
+        schedule_restart(supervisor);
 }
 
 static void on_gate_death(void *context)
@@ -153,18 +164,20 @@ bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error)
     struct gate_setup setup = {
         .log_fd = supervisor->log.append_fd,
         .sandbox = supervisor->id,
+        .version = FWCTL_VERSION,
         .policy = supervisor->policy,
         .ledger = supervisor->ledger,
         .allow_command = buffer_string(&supervisor->allow_command),
         .uid = placement->gate_uid,
         .is_detached = placement->is_detached,
-        .names_clients = placement->interface[0] != '\0',
+        .names_clients = placement->interface[0] != '\0' || placement->has_no_fence,
         .resolver = placement->resolver,
     };
 
     supervisor->gate_started_at = clock_now();
-    return gate_process_start(&supervisor->gate, &setup, supervisor->base,
-                              (struct gate_listener){on_denials, on_gate_death, supervisor}, error);
+    return gate_process_start(
+        &supervisor->gate, &setup, supervisor->base,
+        (struct gate_listener){on_denials, on_drained, on_gate_death, supervisor}, error);
 }
 
 void supervisor_send_keys(struct supervisor *supervisor)
@@ -270,6 +283,30 @@ bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
     return records_build_start(supervisor, members, boundaries, &record, error) &&
            control_open(supervisor, error) && upkeep_start(supervisor, error) &&
            put_gate_to_work(supervisor, "start", &record, error);
+}
+
+void supervisor_say_scope(const struct supervisor *supervisor)
+{
+    const struct placement *placement = &supervisor->placement;
+    const struct policy *policy = supervisor->policy;
+
+    if (!placement->has_command && policy_has_launcher_keys(policy))
+        say("without a COMMAND, only the policy's network keys and limits.connections are "
+            "enforced");
+    if (policy->network.allow_count == 0 && !supervisor->options->closed &&
+        !(placement->has_no_fence && policy->role_count > 0))
+        say("the policy allows nothing; give one with --policy FILE, or rules with --allow");
+    if (placement->metrics_url[0] && (!supervisor->options->quiet || placement->has_no_fence))
+        say("metrics are at %s", placement->metrics_url);
+}
+
+void supervisor_leave(struct supervisor *supervisor, uint64_t delay_ms)
+{
+    supervisor->is_leaving = true;
+    gate_process_send(&supervisor->gate, GATE_LEAVE, cursor_make(&delay_ms, sizeof(delay_ms)), NULL,
+                      0);
+    if (!supervisor->gate.pid)
+        event_base_loopbreak(supervisor->base);
 }
 
 void supervisor_stop(struct supervisor *supervisor, bool drain)

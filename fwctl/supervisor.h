@@ -52,6 +52,7 @@ struct supervisor {
     uint64_t gate_started_at;
     struct error gate_death;
     struct event *restart;
+    bool is_leaving;
 
     /* upkeep.c and reloading.c */
     struct event *upkeep;
@@ -83,6 +84,9 @@ bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error);
 bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
                       struct cursor boundaries, struct error *error);
 
+/* For `up` and `serve`: points out a policy that does less than it may seem to. */
+void supervisor_say_scope(const struct supervisor *supervisor);
+
 /* Writes a record: through the gate if it runs, since the log has one writer at a time. */
 void supervisor_record(struct supervisor *supervisor, const char *event, struct cursor members);
 
@@ -91,6 +95,9 @@ void supervisor_send_keys(struct supervisor *supervisor);
 
 /* Collects a gate that died, or that failed an order, and starts another soon. */
 void supervisor_replace_gate(struct supervisor *supervisor);
+
+/* Has the gate drain, after `delay_ms`. The loop ends once it has, or if there is no gate. */
+void supervisor_leave(struct supervisor *supervisor, uint64_t delay_ms);
 
 /* Stops the gate, which closes the network. `drain` lets out what a finished workload had sent. */
 void supervisor_stop(struct supervisor *supervisor, bool drain);

@@ -11,18 +11,19 @@
 #include "fwctl/detach.h"
 #include "fwctl/handout.h"
 #include "fwctl/layers.h"
+#include "fwctl/listening.h"
 #include "fwctl/live.h"
 #include "fwctl/records.h"
 #include "fwctl/reloading.h"
 #include "fwctl/say.h"
-#include "policies/change.h"
+#include "fwctl/tend.h"
 
 static bool check_options(struct up *up, struct error *error)
 {
     const struct options *options = up->supervisor.options;
 
     if (!target_check_options(options, error) || !supervisor_check_name(options->name, error) ||
-        !handout_check_options(options, error))
+        !handout_check_options(options, error) || !listening_check_metrics(options, error))
         return false;
     if (up->has_command && !options->user)
         return error_set(error, "a COMMAND needs --user, since it must not keep root's privilege; "
@@ -55,6 +56,7 @@ static bool sign(struct up *up, const struct policy *policy, struct error *error
                   options->log_max_size, options->log_keep);
     buffer_printf(&text, "\n%s\n%s\n%s\n", options->ca_cert ?: "", options->ca_key ?: "",
                   options->ca_export ?: "");
+    buffer_append_string(&text, options->metrics ?: "");
     if (options->ca_cert)
         buffer_append_cursor(&text, buffer_view(&up->supervisor.vault.certificates));
     up->signature = digest_bytes(buffer_view(&text));
@@ -139,11 +141,7 @@ static bool serve(struct up *up, struct error *error)
         return false;
     for (size_t i = 0; i < hazards.count; i++)
         say("warning: %s", hazards.items[i]);
-    if (!up->has_command && policy_has_launcher_keys(supervisor->policy))
-        say("without a COMMAND, only the policy's network keys and limits.connections are "
-            "enforced");
-    if (supervisor->policy->network.allow_count == 0 && !supervisor->options->closed)
-        say("the policy allows nothing; give one with --policy FILE, or rules with --allow");
+    supervisor_say_scope(supervisor);
     if (!supervisor->options->quiet)
         say("%s is up: %s is fenced, and the log is %s", supervisor->id,
             up->target.interface[0] ? up->target.interface : up->target.description,
@@ -184,7 +182,7 @@ static bool supervise(struct up *up, struct policy *policy, int lock, int ready,
 {
     CLEANUP(supervisor_release) struct supervisor *supervisor = &up->supervisor;
 
-    up_block_signals();
+    tend_block_signals();
     if (!supervisor_open(supervisor, policy, error) || !up_build_fence(up, error))
         return false;
     supervisor->report.is_deferred = up->has_command && isatty(STDERR_FILENO);

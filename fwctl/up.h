@@ -22,6 +22,5 @@ bool up_check_privilege(struct error *error);
 bool up_place(struct up *up, struct error *error);
 bool up_build_fence(struct up *up, struct error *error);
 
-/* up_tend.c: holds signals back until up_tend, which runs the loop until the fence is to end. */
-void up_block_signals(void);
+/* up_tend.c: runs the loop until the fence is to end. */
 bool up_tend(struct up *up, struct error *error);

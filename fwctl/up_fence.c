@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/folders.h"
 #include "base/privilege.h"
+#include "fwctl/listening.h"
 #include "fwctl/net/docker.h"
 #include "fwctl/net/interface.h"
 #include "fwctl/net/links.h"
@@ -198,7 +199,8 @@ bool up_build_fence(struct up *up, struct error *error)
     struct fence *fence = &supervisor->fence;
     struct cursor resolv_conf = buffer_view(&supervisor->host.facts[HOST_RESOLV_CONF].content);
 
-    if (!fence_build_in(fence, up->target.network, open_sockets, up, error))
+    if (!fence_build_in(fence, up->target.network, open_sockets, up, error) ||
+        !listening_open_metrics(supervisor, error))
         return false;
     publish_proxy(up);
     supervisor->placement.hazards.is_island = fence->ruleset.kind == RULESET_ISLAND;

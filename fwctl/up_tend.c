@@ -1,13 +1,8 @@
 /* The life of a fence once it is up: signals, its command if it has one, and its namespace. */
-#include <sys/signalfd.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include "base/clock.h"
-#include "base/fd.h"
 #include "base/privilege.h"
-#include "fwctl/reloading.h"
 #include "fwctl/say.h"
+#include "fwctl/tend.h"
 #include "fwctl/up.h"
 
 enum {
@@ -15,66 +10,27 @@ enum {
     EXIT_SIGNALLED = 128
 };
 
-static sigset_t handled_signals(void)
+static void on_child_exit(void *context, const siginfo_t *child)
 {
-    static const int numbers[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT,
-                                  SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
-    sigset_t set;
+    struct up *up = context;
 
-    sigemptyset(&set);
-    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-        sigaddset(&set, numbers[i]);
-    return set;
-}
-
-void up_block_signals(void)
-{
-    sigset_t handled = handled_signals();
-
-    sigprocmask(SIG_BLOCK, &handled, NULL);
-}
-
-/* As a container's pid 1, we inherit every orphan. */
-static void reap_children(struct up *up)
-{
-    for (;;) {
-        siginfo_t child = {0};
-
-        if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) < 0 || child.si_pid == 0)
-            return;
-        if (child.si_pid == up->supervisor.gate.pid) {
-            supervisor_replace_gate(&up->supervisor);
-            continue;
-        }
-        if (child.si_pid == up->entry.pid)
-            entry_read_back(&up->entry, up->supervisor.policy);
-        waitpid(child.si_pid, NULL, 0);
-        if (child.si_pid == up->entry.pid) {
-            up->status = child.si_status + (child.si_code == CLD_EXITED ? 0 : EXIT_SIGNALLED);
-            up->entry.pid = 0;
-            event_base_loopbreak(up->supervisor.base);
-        }
-    }
+    if (child->si_pid != up->entry.pid)
+        return;
+    entry_read_back(&up->entry, up->supervisor.policy);
+    up->status = child->si_status + (child->si_code == CLD_EXITED ? 0 : EXIT_SIGNALLED);
+    up->entry.pid = 0;
+    event_base_loopbreak(up->supervisor.base);
 }
 
 /* A terminal signals its whole foreground group, so the command has had those already. */
-static void on_signal(evutil_socket_t fd, UNUSED short events, void *context)
+static void on_signal(void *context, const struct signalfd_siginfo *info)
 {
-    struct signalfd_siginfo info;
     struct up *up = context;
-    int number;
 
-    if (read(fd, &info, sizeof(info)) != sizeof(info))
-        return;
-    number = (int)info.ssi_signo;
-    if (number == SIGCHLD) {
-        reap_children(up);
-    } else if (number == SIGHUP && info.ssi_code != SI_KERNEL) {
-        reload_and_say(&up->supervisor, "SIGHUP");
-    } else if (up->entry.pid) {
-        if (info.ssi_code != SI_KERNEL || number == SIGHUP)
-            privilege_kill(up->entry.pid, up->entry.account.uid, number);
-    } else if (number == SIGTERM || number == SIGINT || number == SIGQUIT || number == SIGHUP) {
+    if (up->entry.pid) {
+        if (info->ssi_code != SI_KERNEL || info->ssi_signo == SIGHUP)
+            privilege_kill(up->entry.pid, up->entry.account.uid, (int)info->ssi_signo);
+    } else if (tend_is_call_to_end(info->ssi_signo)) {
         event_base_loopbreak(up->supervisor.base);
     }
 }
@@ -101,30 +57,19 @@ static void on_timeout(UNUSED evutil_socket_t fd, UNUSED short events, void *con
     event_base_loopbreak(up->supervisor.base);
 }
 
-static void free_event(struct event **event)
-{
-    if (*event)
-        event_free(*event);
-}
-
 bool up_tend(struct up *up, struct error *error)
 {
     struct event_base *base = up->supervisor.base;
     struct timeval interval = clock_interval(TARGET_POLL_MS);
-    sigset_t handled = handled_signals();
-    AUTO_CLOSE int fd = signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC);
-    CLEANUP(free_event)
-    struct event *signals = event_new(base, fd, EV_READ | EV_PERSIST, on_signal, up);
-    CLEANUP(free_event) struct event *poll = event_new(base, -1, EV_PERSIST, on_poll, up);
-    CLEANUP(free_event) struct event *timeout = evtimer_new(base, on_timeout, up);
+    CLEANUP(tend_free_event) struct event *poll = event_new(base, -1, EV_PERSIST, on_poll, up);
+    CLEANUP(tend_free_event) struct event *timeout = evtimer_new(base, on_timeout, up);
     uint64_t timeout_ms = up->has_command ? up->supervisor.policy->limits.timeout_ms : 0;
     struct timeval limit = clock_interval(timeout_ms);
 
-    if (fd < 0 || !signals || !poll || !timeout ||
-        (timeout_ms && evtimer_add(timeout, &limit) < 0) || event_add(signals, NULL) < 0 ||
+    if (!poll || !timeout || (timeout_ms && evtimer_add(timeout, &limit) < 0) ||
         (up->target.is_elsewhere && event_add(poll, &interval) < 0))
-        return error_errno(error, "cannot handle signals");
+        return error_no_memory(error);
     if (up->has_command && !entry_start(&up->entry, error))
         return false;
-    return event_base_dispatch(base) == 0 || error_errno(error, "the event loop failed");
+    return tend_loop(&up->supervisor, (struct tender){on_signal, on_child_exit, up}, error);
 }

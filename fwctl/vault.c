@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/json.h"
 #include "fwctl/say.h"
+#include "fwctl/vault_private.h"
 #include "launcher/roots.h"
 #include "policies/decide.h"
 #include "proxy/authority.h"
@@ -22,7 +23,7 @@ static bool map(struct vault *vault, struct error *error)
 }
 
 /* unsetenv alone would leave the value where /proc/PID/environ and every child have it. */
-static bool take_variable(struct vault *vault, const char *name, struct error *error)
+bool vault_take_variable(struct vault *vault, const char *name, struct error *error)
 {
     char *value = getenv(name);
     size_t length = strlen(name);
@@ -45,7 +46,7 @@ static bool draft_variable(struct vault *vault, enum key_kind kind, const char *
 {
     struct cursor value;
 
-    if (!take_variable(vault, name, error))
+    if (!vault_take_variable(vault, name, error))
         return false;
     if (!keyring_find(shelf_view(&vault->shelves[VAULT_KEPT]), KEY_SECRET, name, &value))
         return error_set(error, "$%s was not set when fwctl started", name);
@@ -53,19 +54,36 @@ static bool draft_variable(struct vault *vault, enum key_kind kind, const char *
            error_errno(error, "cannot keep $%s", name);
 }
 
-/* A pipe could be read only once, and could keep a reload waiting for ever. */
-static bool draft_file(struct vault *vault, enum key_kind kind, const char *path, bool trims,
+bool vault_draft_value(struct vault *vault, enum key_kind kind, struct cursor value,
                        struct error *error)
+{
+    return map(vault, error) && (shelf_add(&vault->shelves[VAULT_DRAFT], kind, "", value) ||
+                                 error_errno(error, "cannot add to the keyring"));
+}
+
+/* A pipe could be read only once, and could keep a reload waiting for ever. */
+int vault_open_file(const char *path, struct error *error)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) < 0)
-        return error_errno(error, "cannot read %s", path);
-    if (!S_ISREG(status.st_mode))
-        return error_set(error, "%s is not a regular file", path);
-    return map(vault, error) && (shelf_read(&vault->shelves[VAULT_DRAFT], kind, path, fd, trims) ||
-                                 error_errno(error, "cannot read %s", path));
+        error_errno(error, "cannot read %s", path);
+    else if (!S_ISREG(status.st_mode))
+        error_set(error, "%s is not a regular file", path);
+    else
+        return fd_steal(&fd);
+    return -1;
+}
+
+bool vault_draft_file(struct vault *vault, enum key_kind kind, const char *path, bool trims,
+                      struct error *error)
+{
+    AUTO_CLOSE int fd = vault_open_file(path, error);
+
+    return fd >= 0 && map(vault, error) &&
+           (shelf_read(&vault->shelves[VAULT_DRAFT], kind, path, fd, trims) ||
+            error_errno(error, "cannot read %s", path));
 }
 
 static bool is_printable(uint8_t byte)
@@ -90,9 +108,9 @@ static bool draft_secret(struct vault *vault, const struct secret *secret, struc
     struct cursor value = {0};
 
     /* Beside a file, the variable is likely to hold the same key. */
-    if (!take_variable(vault, secret->env, error))
+    if (!vault_take_variable(vault, secret->env, error))
         return false;
-    if (secret->file && !draft_file(vault, KEY_SECRET, name, true, error))
+    if (secret->file && !vault_draft_file(vault, KEY_SECRET, name, true, error))
         return error_advise(error, "put the key in a file there, or mend `file`");
     if (!secret->file && !draft_variable(vault, KEY_SECRET, name, error))
         return error_advise(error, "export it, or give the secret a `file`");
@@ -112,7 +130,8 @@ static bool draft_secrets(struct vault *vault, const struct policy *policy, stru
 
 bool vault_draft(struct vault *vault, const struct policy *policy, struct error *error)
 {
-    if (draft_secrets(vault, policy, error))
+    if (draft_secrets(vault, policy, error) && vault_draft_parent(vault, policy, error) &&
+        vault_draft_listener(vault, error))
         return true;
     vault_discard(vault);
     return false;
@@ -132,16 +151,19 @@ void vault_discard(struct vault *vault)
     shelf_clear(&vault->shelves[VAULT_DRAFT]);
 }
 
-static bool read_roots(struct vault *vault, const struct policy *policy, struct error *error)
+bool vault_read_roots(struct vault *vault, const struct policy *policy, struct error *error)
 {
     const char *chosen = getenv("SSL_CERT_FILE");
     const char *path = chosen && chosen[0] ? chosen : roots_find_system();
 
+    if (vault->has_read_roots)
+        return true;
     if (path && !roots_read(path, &vault->system_roots, error))
         return path == chosen ? error_advise(error, "mend SSL_CERT_FILE, or unset it") : false;
     if (buffer_length(&vault->system_roots) == 0 && policy->network.roots.count == 0)
-        say("warning: there are no root certificates, so no inspected host can be verified; "
-            "install ca-certificates, or set network.ca_file");
+        say("warning: there are no root certificates, so no inspected host or https parent can be "
+            "verified; install ca-certificates, or set network.ca_file");
+    vault->has_read_roots = true;
     return true;
 }
 
@@ -157,6 +179,7 @@ static bool note_first_secrets(struct vault *vault, const struct secrets *secret
 bool vault_open(struct vault *vault, const struct policy *policy, const struct options *options,
                 const char *sandbox, struct error *error)
 {
+    vault->options = options;
     vault->certificates = buffer_make(SHELF_SIZE);
     vault->system_roots = buffer_make(ROOTS_MAX);
     if (!vault_draft(vault, policy, error))
@@ -166,7 +189,7 @@ bool vault_open(struct vault *vault, const struct policy *policy, const struct o
         return error_no_memory(error);
     return (!policy_inspects(policy) && !options->ca_cert) ||
            (map(vault, error) && vault_obtain_authority(vault, policy, options, sandbox, error) &&
-            read_roots(vault, policy, error));
+            vault_read_roots(vault, policy, error));
 }
 
 void vault_free(struct vault *vault)

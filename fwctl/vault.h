@@ -19,6 +19,10 @@ enum {
 
 /* Zeroed is empty. */
 struct vault {
+    const char *default_parent; /* for a policy that names none; the command may set it first */
+    const struct options *options;
+    bool has_warned_of_parent;
+    bool has_read_roots;
     struct shelf shelves[VAULT_SHELVES];
     struct buffer certificates; /* PEM: the authority's, then those above it; empty without one */
     struct buffer
@@ -27,7 +31,8 @@ struct vault {
     struct strings first_files;
 };
 
-/* Call it before any fork. It takes each secret's variable out of the environment. */
+/* Call it before any fork. It takes secrets, and proxy URLs with a password, out of the
+ * environment. */
 bool vault_open(struct vault *vault, const struct policy *policy, const struct options *options,
                 const char *sandbox, struct error *error);
 void vault_free(struct vault *vault);
@@ -48,6 +53,9 @@ bool vault_bequeath(struct vault *vault, bool inherits, struct error *error);
 
 /* Adds "inspection" to an open JSON object, if there is any. */
 void vault_describe(const struct vault *vault, const struct policy *policy, struct buffer *json);
+
+/* Adds "parent", without its credentials, and what follows from it; if there is one. */
+void vault_describe_parent(const struct vault *vault, struct buffer *json);
 
 /* Appends a clause for each part of a reloaded `policy` that a restart alone can bring about. */
 void vault_advise(const struct vault *vault, const struct policy *policy, bool has_command,

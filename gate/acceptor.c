@@ -1,13 +1,17 @@
 #include "gate/acceptor.h"
 
 #include <errno.h>
+#include <linux/filter.h>
+#include <netinet/tcp.h>
 
 #include "base/clock.h"
 #include "base/macros.h"
 
 enum {
     BATCH = 64,
-    REST_MS = 50
+    REST_MS = 50,
+    QUEUE_MAX = 65536,
+    TCP_FLAGS_OFFSET = 13,
 };
 
 static void on_rested(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
@@ -17,12 +21,11 @@ static void on_rested(UNUSED evutil_socket_t fd, UNUSED short events, void *cont
     event_add(&acceptor->readable, NULL);
 }
 
-static void on_readable(evutil_socket_t listener, UNUSED short events, void *context)
+static void accept_up_to(struct acceptor *acceptor, int listener, int count)
 {
-    struct acceptor *acceptor = context;
     struct timeval rest = clock_interval(REST_MS);
 
-    for (int i = 0; i < BATCH; i++) {
+    for (int i = 0; i < count; i++) {
         union socket_address peer;
         socklen_t size = sizeof(peer);
         struct endpoint client = {0};
@@ -41,6 +44,11 @@ static void on_readable(evutil_socket_t listener, UNUSED short events, void *con
     }
 }
 
+static void on_readable(evutil_socket_t listener, UNUSED short events, void *context)
+{
+    accept_up_to(context, listener, BATCH);
+}
+
 bool acceptor_start(struct acceptor *acceptor, struct event_base *base, int fd)
 {
     evtimer_assign(&acceptor->rested, base, on_rested, acceptor);
@@ -52,4 +60,29 @@ void acceptor_stop(struct acceptor *acceptor)
 {
     event_del(&acceptor->readable);
     event_del(&acceptor->rested);
+}
+
+/* A TCP socket's filter sees a packet from its TCP header on. */
+void acceptor_ignore_newcomers(struct acceptor *acceptor)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_B | BPF_ABS, TCP_FLAGS_OFFSET),
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, TH_SYN | TH_ACK),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, TH_SYN, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, 0),
+        BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
+    };
+    struct sock_fprog program = {ARRAY_SIZE(steps), steps};
+
+    setsockopt(event_get_fd(&acceptor->readable), SOL_SOCKET, SO_ATTACH_FILTER, &program,
+               sizeof(program));
+}
+
+void acceptor_close(struct acceptor *acceptor)
+{
+    int listener = event_get_fd(&acceptor->readable);
+
+    accept_up_to(acceptor, listener, QUEUE_MAX);
+    shutdown(listener, SHUT_RDWR);
+    acceptor_stop(acceptor);
 }

@@ -14,3 +14,12 @@ struct acceptor {
 
 bool acceptor_start(struct acceptor *acceptor, struct event_base *base, int fd);
 void acceptor_stop(struct acceptor *acceptor);
+
+/*
+ * Closing a listener resets what is queued on it, and what is in mid-handshake. So first have new
+ * SYNs dropped, if the kernel lets us: their retries will find another listener on the port.
+ */
+void acceptor_ignore_newcomers(struct acceptor *acceptor);
+
+/* Takes all that is queued, and ends the listening, for everyone who holds the socket. */
+void acceptor_close(struct acceptor *acceptor);

@@ -10,8 +10,8 @@
 
 enum {
     TICK_MS = 500,
-    /* Listeners, upstream DNS, pipes and DNS clients: all that is not a proxied connection. */
-    RESERVED_DESCRIPTORS = 64 + 2 * PIPES_MAX + DNS_TCP_CLIENTS_MAX,
+    /* Listeners, upstream DNS, pipes, DNS clients and scrapers: all but proxied connections. */
+    RESERVED_DESCRIPTORS = 64 + 2 * PIPES_MAX + DNS_TCP_CLIENTS_MAX + SCRAPERS_MAX,
     /* At the end, what clients sent goes on being delivered while it moves, up to a point. */
     DRAIN_POLL_MS = 10,
     DRAIN_STALL_MS = 5000,
@@ -108,6 +108,7 @@ static void shut_down(struct gate *gate)
 {
     services_stop(gate);
     dns_tcp_free(&gate->dns_tcp);
+    metrics_free(&gate->metrics);
     proxy_free(&gate->proxy);
     checkpoint_explain_meant(&gate->checkpoint, clock_now() + EXPANSION_HOLD_MS);
     fold_emit(&gate->checkpoint.fold, &gate->checkpoint.log);
@@ -148,6 +149,8 @@ static bool assemble(struct loop *loop, const struct gate_setup *setup, struct e
     gate->proxy.checkpoint = &gate->checkpoint;
     gate->proxy.descriptor_room = raise_descriptor_limit();
     dns_tcp_init(&gate->dns_tcp, gate->base, &gate->checkpoint);
+    TAILQ_INIT(&gate->metrics.scrapers);
+    gate->metrics.version = setup->version;
 
     loop->log_worked = true;
     event_assign(&loop->orders, gate->base, gate->channel, EV_READ | EV_PERSIST, on_orders, loop);

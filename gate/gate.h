@@ -27,6 +27,7 @@ enum gate_message {
     GATE_SEAL,   /* the data is a struct seal */
     GATE_PING,   /* answered with PONG */
     GATE_SERVE,  /* begin to accept; the data names the log; answered with DONE or FAILED */
+    GATE_LEAVE,  /* see gate/leaving.h; the data is how long to go on accepting, in uint64_t ms */
     GATE_STOP,   /* log what is open, and exit; a bool says to deliver what clients sent first */
 
     /* From the gate. */
@@ -37,6 +38,12 @@ enum gate_message {
     GATE_FAILED,  /* the data says why */
     GATE_NOTICE,  /* the data is a line for the user */
     GATE_DENIALS, /* the ledger lists new ones */
+    GATE_DRAINED, /* after LEAVE: it listens no more, and has no connection left */
+};
+
+/* How long a gate that leaves waits for TCP handshakes to finish. */
+enum {
+    GATE_HANDSHAKE_WAIT_MS = 250
 };
 
 enum gate_descriptor {
@@ -46,6 +53,7 @@ enum gate_descriptor {
     DESCRIPTOR_EXPLICIT,
     DESCRIPTOR_DROPS,   /* an NFLOG socket */
     DESCRIPTOR_DENIALS, /* the file that the workload reads */
+    DESCRIPTOR_METRICS, /* always in the network that the gate dials in */
 };
 
 #define GATE_SAME_UID ((uid_t)-1)
@@ -54,6 +62,7 @@ struct gate_setup {
     int channel;
     int log_fd;
     const char *sandbox;
+    const char *version;
     struct policy *policy;
     struct ledger *ledger; /* in shared memory */
     const char *allow_command;

@@ -173,6 +173,14 @@ static bool serve(struct gate *gate, const struct order *order, struct error *er
     return services_start(gate, error) && answer_done(gate, error);
 }
 
+static bool leave(struct gate *gate, const struct order *order, struct error *error)
+{
+    uint64_t delay;
+
+    memcpy(&delay, order->message->data, sizeof(delay));
+    return leaving_begin(gate, delay) || error_no_memory(error);
+}
+
 static bool stop(struct gate *gate, const struct order *order, UNUSED struct error *error)
 {
     gate->is_stopping = true;
@@ -197,6 +205,7 @@ static const struct {
     [GATE_SEAL] = {take_seal, false},
     [GATE_PING] = {answer_ping, false},
     [GATE_SERVE] = {serve, false},
+    [GATE_LEAVE] = {leave, false},
     [GATE_STOP] = {stop, false},
 };
 

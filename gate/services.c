@@ -20,6 +20,8 @@ static void take_connection(struct acceptor *acceptor, int fd, const struct addr
 
     if (service->kind == DESCRIPTOR_DNS_TCP)
         dns_tcp_accept(&service->gate->dns_tcp, fd, client);
+    else if (service->kind == DESCRIPTOR_METRICS)
+        metrics_accept(service->gate, fd);
     else
         proxy_accept(&service->gate->proxy, fd,
                      service->kind == DESCRIPTOR_EXPLICIT ? ENTRANCE_EXPLICIT
@@ -39,7 +41,8 @@ static bool start(struct gate *gate, struct service *service)
         gate->checkpoint.denials_fd = service->fd;
         return true;
     default:
-        if (gate->shares_network && gate->proxy.own_port_count < PROXY_OWN_PORTS_MAX)
+        if ((gate->shares_network || service->kind == DESCRIPTOR_METRICS) &&
+            gate->proxy.own_port_count < PROXY_OWN_PORTS_MAX)
             gate->proxy.own_ports[gate->proxy.own_port_count++] = socket_port(service->fd);
         service->acceptor.take = take_connection;
         return acceptor_start(&service->acceptor, gate->base, service->fd);

@@ -6,6 +6,8 @@
 #include "gate/acceptor.h"
 #include "gate/drops.h"
 #include "gate/gate.h"
+#include "gate/leaving.h"
+#include "gate/metrics.h"
 #include "proxy/proxy.h"
 
 /* A descriptor that the supervisor sent, and what serves it. */
@@ -29,6 +31,8 @@ struct gate {
     struct checkpoint checkpoint;
     struct proxy proxy;
     struct dns_tcp dns_tcp;
+    struct metrics metrics;
+    struct leaving leaving;
     struct service services[MESSAGE_FDS_MAX];
     size_t service_count;
     bool shares_network; /* its listeners are where it dials */
@@ -36,6 +40,14 @@ struct gate {
     bool is_stopping;
     bool should_drain;
 };
+
+/* Why new clients had better go to another replica, or NULL. */
+static inline const char *gate_obstacle(const struct gate *gate)
+{
+    if (gate->leaving.stage != LEAVING_NOT)
+        return "draining";
+    return audit_works(&gate->checkpoint.log) ? NULL : "the log cannot be written";
+}
 
 /* services.c */
 bool services_add(struct gate *gate, struct message *message, struct error *error);

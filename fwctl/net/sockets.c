@@ -80,6 +80,35 @@ bool sockets_listen_at(struct descriptors *descriptors, enum gate_descriptor kin
     return listen_on(descriptors, kind, interface, &bound, error);
 }
 
+/* With SO_REUSEPORT already set, the kernel could pick a port that another server has. */
+static bool bind_openly(int fd, const struct endpoint *endpoint, bool shares_port)
+{
+    union socket_address local;
+    socklen_t size = endpoint_to_socket(endpoint, &local);
+
+    return prepare(fd, local.any.sa_family, false) &&
+           (local.any.sa_family == AF_INET || set_option(fd, SOL_IPV6, IPV6_V6ONLY, 0)) &&
+           set_option(fd, SOL_SOCKET, SO_REUSEPORT, shares_port && endpoint->port) &&
+           bind(fd, &local.any, size) == 0 && set_option(fd, SOL_SOCKET, SO_REUSEPORT, shares_port);
+}
+
+bool sockets_listen_openly(struct descriptors *descriptors, enum gate_descriptor kind,
+                           struct endpoint *endpoint, bool shares_port, struct error *error)
+{
+    const int type = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
+    AUTO_CLOSE int fd = socket(address_family(&endpoint->address), type, 0);
+
+    if (fd < 0 && errno == EAFNOSUPPORT &&
+        address_equal(&endpoint->address, &(struct address){0})) {
+        endpoint->address = (struct address)ADDRESS_V4(0, 0, 0, 0);
+        fd = socket(AF_INET, type, 0);
+    }
+    if (fd < 0 || !bind_openly(fd, endpoint, shares_port) || listen(fd, BACKLOG) < 0)
+        return error_errno(error, "cannot listen on %s", endpoint_format(endpoint).text);
+    endpoint->port = socket_port(fd);
+    return descriptors_add(descriptors, kind, fd_steal(&fd), error);
+}
+
 bool sockets_listen(struct descriptors *descriptors, enum gate_descriptor kind,
                     const char *interface, uint16_t *port, struct error *error)
 {

@@ -19,6 +19,11 @@ void descriptors_close(struct descriptors *descriptors);
 bool sockets_listen_at(struct descriptors *descriptors, enum gate_descriptor kind,
                        const char *interface, const struct endpoint *endpoint, struct error *error);
 
+/* At one address, where [::] takes IPv4 too. Port 0 is filled in. With `shares_port`, other
+ * processes of this uid can listen there as well. */
+bool sockets_listen_openly(struct descriptors *descriptors, enum gate_descriptor kind,
+                           struct endpoint *endpoint, bool shares_port, struct error *error);
+
 /*
  * Listens on one port in both families, or in IPv4 alone where IPv6 is off: on loopback, or on
  * every address of `interface` unless that is empty. If `*port` is 0, it picks one.
