@@ -11,7 +11,7 @@ TEST_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspyth
     openssh-server openssh-client git curl bind9-dnsutils default-jdk-headless musl-tools
     chromium bubblewrap gdb strace vim python3-venv systemd
     nghttp2-client nghttp2-server python3-h2 python3-grpcio python3-websockets
-    squid haproxy socat python3-jwt python3-cryptography
+    squid haproxy socat prometheus python3-jwt python3-cryptography
     python3-yaml qemu-system-x86 busybox-static cpio"
 
 BENCH_PACKAGES="haproxy nginx libnginx-mod-stream sniproxy squid unbound bubblewrap nghttp2-client
