@@ -11,10 +11,10 @@
 
 struct buffer {
     uint8_t *storage;
-    size_t start; /* bytes before this were consumed */
-    size_t end;
-    size_t capacity;
-    size_t limit;
+    uint32_t start; /* bytes before this were consumed */
+    uint32_t end;
+    uint32_t capacity;
+    uint32_t limit;
     bool failed;
 };
 
@@ -22,7 +22,7 @@ struct buffer {
 
 static inline struct buffer buffer_make(size_t limit)
 {
-    return (struct buffer){.limit = limit};
+    return (struct buffer){.limit = (uint32_t)MIN(limit, INT32_MAX)};
 }
 
 static inline size_t buffer_length(const struct buffer *buffer)

@@ -24,11 +24,22 @@ struct udp_query {
     struct return_address from;
 };
 
+struct reply {
+    struct return_address to;
+    uint8_t bytes[DNS_UDP_MAX];
+    size_t length;
+};
+
 struct dns_udp {
     struct checkpoint *checkpoint;
     struct event *event;
     LIST_HEAD(, udp_query) queries;
     size_t in_flight;
+
+    /* The replies that one write of the log released, which leave in one call. */
+    struct waiter sender;
+    size_t reply_count;
+    struct reply replies[BATCH];
 };
 
 static struct msghdr header_for(struct return_address *from, struct iovec *bytes)
@@ -43,15 +54,48 @@ static struct msghdr header_for(struct return_address *from, struct iovec *bytes
     };
 }
 
+/* If one is lost, its client asks again. */
+static void send_replies(struct waiter *sender)
+{
+    struct dns_udp *server = CONTAINER_OF(sender, struct dns_udp, sender);
+    struct mmsghdr headers[BATCH];
+    struct iovec bytes[BATCH];
+
+    waiter_cancel(sender);
+    for (size_t i = 0; i < server->reply_count; i++) {
+        bytes[i] = (struct iovec){server->replies[i].bytes, server->replies[i].length};
+        headers[i].msg_hdr = header_for(&server->replies[i].to, &bytes[i]);
+    }
+    for (size_t done = 0; done < server->reply_count;) {
+        int count = sendmmsg(event_get_fd(server->event), headers + done,
+                             (unsigned)(server->reply_count - done), 0);
+
+        done += (size_t)MAX(count, 1);
+    }
+    server->reply_count = 0;
+}
+
+static void queue_reply(struct dns_udp *server, const struct return_address *to,
+                        struct cursor bytes)
+{
+    struct reply *reply = &server->replies[server->reply_count++];
+
+    reply->to = *to;
+    reply->length = bytes.length;
+    memcpy(reply->bytes, bytes.data, bytes.length);
+    if (server->reply_count == BATCH)
+        send_replies(&server->sender);
+    else if (!server->sender.queue)
+        audit_wait(&server->checkpoint->log, &server->sender);
+}
+
 static void finish(struct dns_query *finished, struct cursor reply)
 {
     struct udp_query *query = CONTAINER_OF(finished, struct udp_query, query);
     struct dns_udp *server = query->server;
-    struct iovec bytes = {(void *)reply.data, reply.length};
-    struct msghdr header = header_for(&query->from, &bytes);
 
-    if (!cursor_at_end(&reply))
-        sendmsg(event_get_fd(server->event), &header, 0); /* if it is lost, the client asks again */
+    if (reply.length > 0 && reply.length <= DNS_UDP_MAX)
+        queue_reply(server, &query->from, reply);
     LIST_REMOVE(query, link);
     free(query);
     if (server->in_flight-- == IN_FLIGHT_MAX)
@@ -107,6 +151,7 @@ struct dns_udp *dns_udp_new(struct event_base *base, struct checkpoint *checkpoi
     if (!server)
         return NULL;
     server->checkpoint = checkpoint;
+    server->sender.wake = send_replies;
     server->event = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, server);
     if (!server->event || event_add(server->event, NULL) < 0) {
         dns_udp_free(server);
@@ -126,6 +171,7 @@ void dns_udp_free(struct dns_udp *server)
         dns_query_abandon(&query->query);
         free(query);
     }
+    waiter_cancel(&server->sender);
     if (server->event)
         event_free(server->event);
     free(server);

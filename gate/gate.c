@@ -48,7 +48,7 @@ static void on_tick(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
     checkpoint_explain_meant(&gate->checkpoint, clock_now());
     if (approvals_expire(&gate->checkpoint.ledger->approvals, clock_now()))
         checkpoint_release(&gate->checkpoint);
-    pipes_trim(&gate->proxy.pipes);
+    proxy_tick(&gate->proxy);
 }
 
 /* The channel never blocks. A message that does not fit is sent again after the next turn. */
@@ -133,7 +133,8 @@ static bool assemble(struct loop *loop, const struct gate_setup *setup, struct e
     struct timeval tick = clock_interval(TICK_MS);
 
     gate->base = event_base_new();
-    if (!gate->base || !fd_set_nonblocking(setup->channel))
+    if (!gate->base || !poller_open(&gate->proxy.poller, gate->base) ||
+        !fd_set_nonblocking(setup->channel))
         return error_errno(error, "cannot make an event loop");
     gate->channel = setup->channel;
     gate->policy = setup->policy;

@@ -13,7 +13,6 @@ enum {
 
 struct door {
     struct acceptor acceptor;
-    struct event_base *base;
     uint16_t port;
 };
 
@@ -25,6 +24,7 @@ struct visit {
 };
 
 static struct pipes pipes;
+static struct poller poller;
 
 static void visit_free(struct visit *visit)
 {
@@ -48,7 +48,8 @@ static bool relay(struct visit *visit)
         stream_abort(visit->inside);
         return false;
     }
-    if ((inward == IO_ENDED && (outward == IO_ENDED || visit->outside.is_broken)) ||
+    if (stream_pass_ends(&visit->outside, inward, visit->inside, outward) ||
+        (inward == IO_ENDED && visit->outside.is_broken) ||
         (outward == IO_ENDED && visit->inside->is_broken))
         return false;
     if (inward == IO_MOVED || outward == IO_MOVED)
@@ -86,10 +87,10 @@ static void take_visit(struct acceptor *acceptor, int fd, const struct address *
 
     if (!visit)
         close(fd);
-    if (!visit || !stream_open(&visit->outside, door->base, fd, visit_run, visit))
+    if (!visit || !stream_open(&visit->outside, &poller, fd, visit_run, visit))
         return;
-    evtimer_assign(&visit->resume, door->base, on_resume, visit);
-    visit->dialer = dialer_new(door->base, loopbacks, ARRAY_SIZE(loopbacks),
+    evtimer_assign(&visit->resume, poller.base, on_resume, visit);
+    visit->dialer = dialer_new(&poller, loopbacks, ARRAY_SIZE(loopbacks),
                                &loopbacks[!address_is_v4(client)], door->port, visit_run, visit);
     if (visit->dialer)
         visit_run(STEAL(visit));
@@ -100,11 +101,10 @@ static void take_visit(struct acceptor *acceptor, int fd, const struct address *
 static bool open_doors(struct event_base *base, const int *listeners, size_t count,
                        struct error *error)
 {
-    struct door *doors = base ? calloc(count, sizeof(*doors)) : NULL;
+    struct door *doors = base && poller_open(&poller, base) ? calloc(count, sizeof(*doors)) : NULL;
 
     for (size_t i = 0; doors && i < count; i++) {
-        doors[i] = (struct door){
-            .acceptor.take = take_visit, .base = base, .port = socket_port(listeners[i])};
+        doors[i] = (struct door){.acceptor.take = take_visit, .port = socket_port(listeners[i])};
         if (!acceptor_start(&doors[i].acceptor, base, listeners[i]))
             return error_errno(error, "cannot watch a published port");
     }

@@ -1,6 +1,7 @@
 #include "proxy/dialer.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -17,12 +18,13 @@ struct attempt {
 };
 
 struct dialer {
-    struct event_base *base;
+    struct poller *poller;
     void (*wake)(void *);
     void *owner;
     struct event timer;
     bool is_due; /* the latest attempt has had its head start, or has failed */
     uint64_t deadline;
+    bool speaks_first;
     struct attempt attempts[ATTEMPTS_MAX];
     int error;
     struct address failed;
@@ -66,7 +68,7 @@ static void arrange(struct address *addresses, size_t count, const struct addres
     }
 }
 
-struct dialer *dialer_new(struct event_base *base, const struct address *addresses, size_t count,
+struct dialer *dialer_new(struct poller *poller, const struct address *addresses, size_t count,
                           const struct address *preferred, uint16_t port, void (*wake)(void *),
                           void *owner)
 {
@@ -74,7 +76,7 @@ struct dialer *dialer_new(struct event_base *base, const struct address *address
 
     if (!dialer)
         return NULL;
-    *dialer = (struct dialer){.base = base,
+    *dialer = (struct dialer){.poller = poller,
                               .wake = wake,
                               .owner = owner,
                               .is_due = true,
@@ -83,8 +85,13 @@ struct dialer *dialer_new(struct event_base *base, const struct address *address
                               .count = count};
     memcpy(dialer->addresses, addresses, count * sizeof(*addresses));
     arrange(dialer->addresses, count, preferred);
-    evtimer_assign(&dialer->timer, base, on_timer, dialer);
+    evtimer_assign(&dialer->timer, poller->base, on_timer, dialer);
     return dialer;
+}
+
+void dialer_speak_first(struct dialer *dialer)
+{
+    dialer->speaks_first = true;
 }
 
 static void end_attempt(struct attempt *attempt)
@@ -128,7 +135,9 @@ static bool begin_attempt(struct dialer *dialer, struct attempt *attempt)
 
     if (fd < 0)
         return false;
-    socket_tune(fd);
+    socket_disable_delay(fd);
+    if (dialer->speaks_first)
+        setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){1}, sizeof(int));
     if (connect(fd, &destination.any, length) < 0 && errno != EINPROGRESS) {
         int error = errno;
 
@@ -136,7 +145,7 @@ static bool begin_attempt(struct dialer *dialer, struct attempt *attempt)
         errno = error;
         return false;
     }
-    if (!stream_open(stream, dialer->base, fd, dialer->wake, dialer->owner))
+    if (!stream_open(stream, dialer->poller, fd, dialer->wake, dialer->owner))
         return false;
     attempt->stream = STEAL(stream);
     return true;

@@ -204,11 +204,6 @@ static int on_close(nghttp2_session *h2, int32_t id, uint32_t code, void *contex
     return 0;
 }
 
-static void on_has_frames(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
-{
-    session_run(context);
-}
-
 static bool make_server(struct h2_client *client)
 {
     nghttp2_session_callbacks *callbacks = NULL;
@@ -245,7 +240,7 @@ enum step h2_client_begin(struct session *session)
         return session_abort(session, "out of memory");
     session->h2 = client;
     client->strands = (struct strands){.parent = session, .has_frames = &client->has_frames};
-    evtimer_assign(&client->has_frames, session->proxy->base, on_has_frames, session);
+    evtimer_assign(&client->has_frames, session->proxy->base, session_on_event, session);
     for (size_t i = 0; i < PART_COUNT; i++)
         client->parts[i] = buffer_make(HTTP_HEAD_MAX);
     if (!make_server(client) ||

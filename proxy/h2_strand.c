@@ -19,7 +19,8 @@ struct strand {
     struct layer layer;
     struct strands *strands;
     LIST_ENTRY(strand) link;
-    int32_t id; /* 0 while it is idle */
+    struct event wake; /* runs its session, later in this turn of the loop */
+    int32_t id;        /* 0 while it is idle */
     struct buffer request;
     size_t unacknowledged; /* of the stream's window */
     struct h2_sender response;
@@ -158,6 +159,7 @@ static void strand_free(struct layer *layer)
     }
     LIST_REMOVE(strand, link);
     strand->strands->count--;
+    event_del(&strand->wake);
     buffer_free(&strand->request);
     h2_sender_free(&strand->response);
     free(strand);
@@ -175,6 +177,7 @@ static struct strand *strand_new(struct strands *strands)
     if (!session)
         return NULL;
     strand->strands = strands;
+    event_assign(&strand->wake, session->proxy->base, -1, 0, session_on_event, session);
     strand->request = buffer_make(REQUEST_MAX);
     strand->response = h2_sender_make();
     layer_push(&session->client, &strand->layer, &type);
@@ -211,7 +214,7 @@ struct strand *strand_begin(struct strands *strands, int32_t id, struct cursor h
     strand->is_repeatable = strand->is_head || cursor_skip_prefix(&head, "GET ");
     strand->has_whole_request = strand->has_answered = strand->response.has_head = false;
     nghttp2_session_set_stream_user_data(strands->h2, id, strand);
-    stream_wake(strand->layer.stream);
+    event_active(&strand->wake, 0, 0);
     return strand;
 }
 
@@ -222,7 +225,7 @@ void strand_add_data(struct strand *strand, struct cursor data)
     else
         buffer_append_cursor(&strand->request, data);
     strand->unacknowledged += data.length;
-    stream_wake(strand->layer.stream);
+    event_active(&strand->wake, 0, 0);
 }
 
 void strand_end_request(struct strand *strand)
@@ -230,13 +233,13 @@ void strand_end_request(struct strand *strand)
     if (strand->is_chunked)
         buffer_append_string(&strand->request, "0\r\n\r\n");
     strand->has_whole_request = true;
-    stream_wake(strand->layer.stream);
+    event_active(&strand->wake, 0, 0);
 }
 
 void strand_note_sent(struct strand *strand, const nghttp2_frame *frame)
 {
     if (h2_sender_take_room(&strand->response))
-        stream_wake(strand->layer.stream);
+        event_active(&strand->wake, 0, 0);
     strand->has_answered |= h2_ends_stream(frame);
 }
 

@@ -26,7 +26,11 @@ ssize_t layer_read(struct stream *stream, struct layer *layer, uint8_t *block, s
     if (!stream->is_readable)
         return layer_fail(EAGAIN);
     count = recv(stream->fd, block, size, 0);
-    stream->is_readable = count > 0 || (stream->layer && (count == 0 || errno != EAGAIN));
+    /* A short read has emptied the socket, and whatever comes next brings a new edge. */
+    if (count > 0)
+        stream->is_readable = (size_t)count == size || stream->has_news;
+    else
+        stream->is_readable = stream->layer && (count == 0 || errno != EAGAIN);
     return count;
 }
 

@@ -171,10 +171,13 @@ static enum step set_out(struct session *session, struct denial *verdict)
     if (answer.count == 0)
         return fail_to_reach(session, answer_failure(&answer));
     session->dialer =
-        dialer_new(session->proxy->base, answer.addresses, answer.count,
+        dialer_new(&session->proxy->poller, answer.addresses, answer.count,
                    &session->destination.address, port_to_dial(session), session_run, session);
-    return session->dialer ? session_enter_once_logged(session, SESSION_DIAL)
-                           : session_fail(session, "out of memory");
+    if (!session->dialer)
+        return session_fail(session, "out of memory");
+    if (session->route || buffer_length(&session->client.in) > 0)
+        dialer_speak_first(session->dialer);
+    return session_enter_once_logged(session, SESSION_DIAL);
 }
 
 static bool hold_for_approval(struct session *session, struct denial *verdict)
@@ -271,6 +274,8 @@ enum step passage_dial(struct session *session)
     if (result == DIAL_FAILED)
         return fail_to_reach(session, strerror(errno));
     dialer_free(STEAL(session->dialer));
+    if (session->has_lasted)
+        socket_keep_alive(session->origin->fd);
     histogram_add(&session->proxy->checkpoint->ledger->measures.dials,
                   clock_now() - session->opened_at);
     if (!passage_holds(session))

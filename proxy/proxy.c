@@ -47,6 +47,18 @@ void proxy_accept(struct proxy *proxy, int fd, enum entrance entrance, const str
         session_run(session);
 }
 
+/* Most connections are over before keep-alive could matter. The newest are at the front. */
+void proxy_tick(struct proxy *proxy)
+{
+    for (struct session *session = LIST_FIRST(&proxy->sessions); session && !session->has_lasted;
+         session = LIST_NEXT(session, link)) {
+        session->has_lasted = true;
+        if (session->origin)
+            socket_keep_alive(session->origin->fd);
+    }
+    pipes_trim(&proxy->pipes);
+}
+
 void proxy_recheck(struct proxy *proxy)
 {
     for (struct session *session = LIST_FIRST(&proxy->sessions), *next; session; session = next) {

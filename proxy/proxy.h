@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "dns/checkpoint.h"
 #include "proxy/pipes.h"
+#include "proxy/poller.h"
 #include "proxy/tls_keys.h"
 
 enum entrance {
@@ -25,6 +26,7 @@ struct identities {
 
 struct proxy {
     struct event_base *base;
+    struct poller poller;
     struct checkpoint *checkpoint;
     size_t descriptor_room; /* how many connections there are descriptors for */
 
@@ -48,6 +50,9 @@ bool proxy_set_keys(struct proxy *proxy, struct cursor items, struct error *erro
 
 /* If more connections are open than may be, the remedy for that; else NULL. */
 const char *proxy_excess(const struct proxy *proxy);
+
+/* Call it every second or so. */
+void proxy_tick(struct proxy *proxy);
 
 /* After the policy has changed, cuts the connections that it now denies. */
 void proxy_recheck(struct proxy *proxy);

@@ -10,18 +10,19 @@ enum step relay_step(struct session *session)
     struct stream *client = &session->client, *origin = session->origin;
     enum io outward = stream_pump(client, origin, &session->proxy->pipes, SESSION_TURN);
     enum io inward = stream_pump(origin, client, &session->proxy->pipes, SESSION_TURN);
+    bool is_over;
     const struct stream *survivor = NULL;
 
     if (outward == IO_FAILED || inward == IO_FAILED)
         return session_abort(session,
                              strerror(inward == IO_FAILED ? origin->error : client->error));
+    is_over = stream_pass_ends(client, outward, origin, inward);
     /* A peer that has closed altogether hears no more, but the other gets all that it sent. */
     if (outward == IO_ENDED && client->is_broken)
         survivor = origin;
     else if (inward == IO_ENDED && origin->is_broken)
         survivor = client;
-    if ((outward == IO_ENDED && inward == IO_ENDED) ||
-        (survivor && stream_backlog(survivor) == 0)) {
+    if (is_over || (survivor && stream_backlog(survivor) == 0)) {
         passage_close(session, NULL);
         return STEP_END;
     }

@@ -58,6 +58,11 @@ void session_run(void *context)
     carry_on(context, STEP_AGAIN);
 }
 
+void session_on_event(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    session_run(context);
+}
+
 static void on_timer(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
 {
     struct session *session = context;
@@ -102,7 +107,7 @@ static struct session *session_make(struct proxy *proxy, int fd, const struct ad
         fd_close(&fd);
         return NULL;
     }
-    if (!stream_open(&session->client, proxy->base, fd, session_run, session))
+    if (!stream_open(&session->client, &proxy->poller, fd, session_run, session))
         return NULL;
     session->client.is_readable = session->client.is_writable = true;
     session->proxy = proxy;

@@ -74,6 +74,7 @@ struct session {
     bool is_inspected;      /* the client's TLS ends here */
     bool origin_speaks_h2;
     bool is_stranger;
+    bool has_lasted;   /* long enough for its origins to need keep-alive */
     bool is_forwarded; /* its requests go to the parent proxy as they are, in no tunnel */
     bool has_expired;  /* the timer went off */
     bool is_resolving;
@@ -112,8 +113,9 @@ void session_free(struct session *session);
  * are too many. */
 struct session *session_spawn(const struct session *parent);
 
-/* Takes a struct session. It may free it. */
+/* These take a struct session, and may free it. */
 void session_run(void *context);
+void session_on_event(evutil_socket_t fd, short events, void *context);
 
 void session_set_timer(struct session *session, uint64_t milliseconds);
 void session_clear_timer(struct session *session);

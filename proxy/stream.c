@@ -18,44 +18,48 @@ enum {
     KEEPALIVE_PROBES = 4,
 };
 
-void socket_tune(int fd)
+static void set_option(int fd, int level, int name, int value)
 {
-    static const struct {
-        int level, name, value;
-    } options[] = {
-        {IPPROTO_TCP, TCP_NODELAY, 1},
-        {IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S},
-        {IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S},
-        {IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES},
-        {SOL_SOCKET, SO_KEEPALIVE, 1},
-    };
-
-    for (size_t i = 0; i < ARRAY_SIZE(options); i++)
-        setsockopt(fd, options[i].level, options[i].name, &options[i].value, sizeof(int));
+    setsockopt(fd, level, name, &value, sizeof(value));
 }
 
-static void on_edge(UNUSED evutil_socket_t fd, short events, void *context)
+void socket_disable_delay(int fd)
 {
-    struct stream *stream = context;
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+}
 
-    stream->is_readable |= (events & EV_READ) != 0;
-    stream->is_writable |= (events & EV_WRITE) != 0;
+void socket_keep_alive(int fd)
+{
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+static void on_edge(struct watch *watch, uint32_t events)
+{
+    struct stream *stream = CONTAINER_OF(watch, struct stream, watch);
+    bool has_news = events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP | EPOLLPRI);
+
+    stream->has_news |= has_news;
+    stream->is_readable |= has_news || events & EPOLLIN;
+    stream->is_writable |= (events & (EPOLLOUT | EPOLLERR | EPOLLHUP)) != 0;
     stream->wake(stream->owner);
 }
 
-bool stream_open(struct stream *stream, struct event_base *base, int fd, void (*wake)(void *),
+bool stream_open(struct stream *stream, struct poller *poller, int fd, void (*wake)(void *),
                  void *owner)
 {
     *stream = (struct stream){
         .fd = fd,
+        .watch = {on_edge},
+        .poller = poller,
         .wake = wake,
         .owner = owner,
         .in = buffer_make(BUFFER_MAX),
         .out = buffer_make(BUFFER_MAX),
     };
-    event_assign(&stream->event, base, fd, EV_READ | EV_WRITE | EV_ET | EV_PERSIST, on_edge,
-                 stream);
-    if (fd < 0 || event_add(&stream->event, NULL) == 0)
+    if (fd < 0 || poller_add(poller, fd, &stream->watch))
         return true;
     close(fd);
     return false;
@@ -76,16 +80,11 @@ void stream_close(struct stream *stream)
         stream->layer = top->lower;
         top->type->free(top);
     }
-    event_del(&stream->event);
+    poller_forget(stream->poller, &stream->watch);
     if (stream->fd >= 0)
         close(stream->fd);
     buffer_free(&stream->in);
     drop_output(stream);
-}
-
-void stream_wake(struct stream *stream)
-{
-    event_active(&stream->event, EV_READ, 0);
 }
 
 void stream_abort(struct stream *stream)
@@ -145,7 +144,7 @@ void stream_consume(struct stream *stream, size_t count)
 static void break_stream(struct stream *stream, int error)
 {
     stream->error = stream->error ?: error;
-    stream->is_broken = stream->is_readable = true;
+    stream->is_broken = stream->is_readable = stream->has_news = true;
 }
 
 /* Returns how many bytes are dealt with, which for a broken stream is all of them. */
@@ -296,9 +295,18 @@ enum io stream_pump(struct stream *from, struct stream *to, struct pipes *pipes,
 
     while (turns-- > 0 && result == IO_MOVED)
         result = stream_pass(from, to, pipes, &unlimited);
-    if (result == IO_ENDED)
-        stream_shut(to);
     return result;
+}
+
+bool stream_pass_ends(struct stream *a, enum io from_a, struct stream *b, enum io from_b)
+{
+    if (from_a == IO_ENDED && from_b == IO_ENDED && !a->layer && !b->layer)
+        return true;
+    if (from_a == IO_ENDED)
+        stream_shut(b);
+    if (from_b == IO_ENDED)
+        stream_shut(a);
+    return from_a == IO_ENDED && from_b == IO_ENDED && a->is_shut && b->is_shut;
 }
 
 bool stream_has_failed(struct stream *stream)
@@ -306,7 +314,7 @@ bool stream_has_failed(struct stream *stream)
     socklen_t size = sizeof(stream->error);
 
     /* Trouble comes as a readable edge, so without a new one there is nothing to ask the kernel. */
-    if (stream->is_readable && !stream->error && stream->fd >= 0) {
+    if (stream->has_news && stream->is_readable && !stream->error) {
         getsockopt(stream->fd, SOL_SOCKET, SO_ERROR, &stream->error, &size);
         stream->is_broken |= stream->error != 0;
         stream->is_readable = !stream->has_ended;

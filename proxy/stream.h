@@ -1,5 +1,5 @@
 /*
- * A TCP socket on the event loop. It has one edge-triggered event for life, and remembers whether
+ * A TCP socket on the event loop. It is watched for edges all its life, and remembers whether
  * it is worth reading or writing; its owner is woken on each edge, and works until it is blocked.
  *
  * Back-pressure comes from one rule: nothing is read for a stream that still has output waiting.
@@ -7,11 +7,9 @@
  */
 #pragma once
 
-#include <event2/event.h>
-#include <event2/event_struct.h>
-
 #include "proxy/layer.h"
 #include "proxy/pipes.h"
+#include "proxy/poller.h"
 
 /* A limit on what may be written, which streams can share. */
 struct meter {
@@ -23,7 +21,8 @@ struct meter {
 struct stream {
     int fd;    /* -1 if a layer is all that it has */
     int error; /* the first errno, or 0 */
-    struct event event;
+    struct watch watch;
+    struct poller *poller;
     void (*wake)(void *owner);
     void *owner;
     struct buffer in;    /* read, but not yet dealt with */
@@ -35,6 +34,7 @@ struct stream {
     uint64_t received;
     bool is_readable;
     bool is_writable;
+    bool has_news;  /* something other than data awaits a read: an end, an error, or urgent data */
     bool has_ended; /* the peer's FIN was read */
     bool is_shut;   /* ours was sent */
     bool is_broken; /* a write failed; further output is thrown away */
@@ -49,12 +49,9 @@ enum io {
 };
 
 /* Takes `fd`, which is non-blocking, even if it fails. */
-bool stream_open(struct stream *stream, struct event_base *base, int fd, void (*wake)(void *),
+bool stream_open(struct stream *stream, struct poller *poller, int fd, void (*wake)(void *),
                  void *owner);
 void stream_close(struct stream *stream);
-
-/* Wakes its owner later in this turn of the loop. */
-void stream_wake(struct stream *stream);
 
 /* Makes the close a reset, so that the peer does not take a cut stream for a whole one. */
 void stream_abort(struct stream *stream);
@@ -73,9 +70,14 @@ bool stream_shut(struct stream *stream);
  */
 enum io stream_pass(struct stream *from, struct stream *to, struct pipes *pipes, uint64_t *limit);
 
-/* Passes up to `turns` lots, and a FIN after the last byte. IO_MOVED means that there may be more.
- */
+/* Passes up to `turns` lots. IO_MOVED means that there may be more. */
 enum io stream_pump(struct stream *from, struct stream *to, struct pipes *pipes, int turns);
+
+/*
+ * After a pump each way, sends a FIN after the last byte of any that ended. True once both have;
+ * the last FIN is then left for the close to send.
+ */
+bool stream_pass_ends(struct stream *a, enum io from_a, struct stream *b, enum io from_b);
 
 /* Whether the peer has reset or timed out. For a stream that is not being read. */
 bool stream_has_failed(struct stream *stream);
@@ -86,5 +88,6 @@ size_t stream_backlog(const struct stream *stream);
 /* Whether the peer has sent something that is not yet dealt with. */
 bool stream_has_input(const struct stream *stream);
 
-/* No delay, and keep-alive to find dead peers. Accepted sockets inherit these from a listener. */
-void socket_tune(int fd);
+/* Accepted sockets inherit these from a listener. Keep-alive is what finds dead peers. */
+void socket_disable_delay(int fd);
+void socket_keep_alive(int fd);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/netfilter/nfnetlink_log.h>
+#include <netinet/tcp.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -45,7 +46,8 @@ static bool prepare(int fd, int family, bool is_udp)
     if (family == AF_INET6 && !set_option(fd, SOL_IPV6, IPV6_V6ONLY, 1))
         return false;
     if (!is_udp) {
-        socket_tune(fd);
+        socket_disable_delay(fd);
+        socket_keep_alive(fd);
         return set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     }
     return set_option(fd, SOL_SOCKET, SO_RCVBUF, DNS_BUFFER_SIZE) &&
@@ -63,6 +65,9 @@ static bool listen_on(struct descriptors *descriptors, enum gate_descriptor kind
     AUTO_CLOSE int fd =
         socket(family, (is_udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
+    /* Loopback has no congestion, and the host's algorithm may pace each packet with a timer. */
+    if (fd >= 0 && kind == DESCRIPTOR_TRANSPARENT && !interface[0])
+        setsockopt(fd, SOL_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     if (fd < 0 || !prepare(fd, family, is_udp) ||
         (interface[0] && setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface,
                                     (socklen_t)strlen(interface)) < 0) ||
