@@ -175,6 +175,36 @@ static void write_hosts(const struct page *page, const struct tally *tally)
              report_count(tally->unattributed).text);
 }
 
+static void write_client(const struct page *page, const struct tally_row *client)
+{
+    const struct report_words words[] = {
+        report_count(client->traffic.connections),
+        report_count(client->count),
+        report_size(client->traffic.bytes_out),
+        report_size(client->traffic.bytes_in),
+    };
+    struct cell cells[2 + ARRAY_SIZE(words)] = {LITERAL(client->key.host), LITERAL(client->detail)};
+
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+        cells[2 + i] = NUMBER(words[i].text);
+    page->format->row(page->out, cells, ARRAY_SIZE(cells));
+}
+
+static void write_clients(const struct page *page, const struct tally_rows *clients)
+{
+    const struct cell titles[] = {WORDS("Client"),  WORDS("Role"),  NUMBER("Connections"),
+                                  NUMBER("Denied"), NUMBER("Sent"), NUMBER("Received")};
+
+    if (clients->count == 0)
+        return;
+    page->format->heading(page->out, "Clients");
+    page->format->table_begin(page->out, titles, ARRAY_SIZE(titles));
+    for (size_t i = 0; i < MIN(clients->count, page->format->rows_max); i++)
+        write_client(page, clients->items[i]);
+    page->format->table_end(page->out);
+    write_unlisted(page, clients);
+}
+
 static void write_timeline(const struct page *page, const struct tally *tally)
 {
     const struct cell titles[] = {WORDS("After"), WORDS("Event"), WORDS("Detail")};
@@ -272,6 +302,7 @@ void report_write(const struct report *report, const struct report_format *forma
              report_count(report->tally->runs).text);
     write_timeline(&page, report->tally);
     write_hosts(&page, report->tally);
+    write_clients(&page, &report->tally->clients);
     write_denials(&page, report);
     if (latest) {
         write_in_force(&page, latest);

@@ -1,9 +1,9 @@
 /* A report as one page that runs nothing and fetches nothing. */
-#include <openssl/evp.h>
 #include <openssl/sha.h>
 
 #include "audit/report.h"
 #include "audit/report_format.h"
+#include "base/base64.h"
 
 enum {
     CHART_WIDTH = 960,
@@ -69,14 +69,13 @@ static void append_element(struct buffer *out, const char *tag, struct cell cell
 /* The style sheet is admitted by its hash, so no other could be, even if markup slipped in. */
 static void append_security_policy(struct buffer *out)
 {
-    uint8_t hash[SHA256_DIGEST_LENGTH] = {0}, base64[2 * SHA256_DIGEST_LENGTH];
+    uint8_t hash[SHA256_DIGEST_LENGTH] = {0};
 
     out->failed |= !SHA256((const uint8_t *)style, strlen(style), hash);
-    EVP_EncodeBlock(base64, hash, sizeof(hash));
-    buffer_printf(out,
-                  "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-                  "style-src 'sha256-%s'; base-uri 'none'; form-action 'none'\">\n",
-                  (const char *)base64);
+    buffer_append_string(out, "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src "
+                              "'none'; style-src 'sha256-");
+    base64_encode(cursor_make(hash, sizeof(hash)), BASE64_STANDARD, out);
+    buffer_append_string(out, "'; base-uri 'none'; form-action 'none'\">\n");
 }
 
 static void begin(struct buffer *out, struct cell name)

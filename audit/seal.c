@@ -12,6 +12,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "base/base64.h"
 #include "base/fd.h"
 #include "base/folders.h"
 
@@ -197,7 +198,6 @@ bool seal_make(const char *folder, const struct digest *prev, struct seal *seal,
     return true;
 }
 
-/* Base64 has spare bits, so the signature is encoded again: only one spelling of it is valid. */
 bool seal_is_valid(const struct public_key *key, const struct digest *prev, const char *signature)
 {
     CLEANUP(free_key)
@@ -205,16 +205,14 @@ bool seal_is_valid(const struct public_key *key, const struct digest *prev, cons
         EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, key->bytes, SEAL_KEY_SIZE);
     CLEANUP(free_context) EVP_MD_CTX *context = EVP_MD_CTX_new();
     struct sealed_text sealed = sealed_text(prev);
-    uint8_t bytes[SIGNATURE_SIZE + 2], again[SEAL_SIGNATURE_LENGTH + 1];
+    AUTO_BUFFER struct buffer bytes = buffer_make(SEAL_SIGNATURE_LENGTH);
 
-    return verifier && context && strlen(signature) == SEAL_SIGNATURE_LENGTH &&
-           EVP_DecodeBlock(bytes, (const uint8_t *)signature, SEAL_SIGNATURE_LENGTH) ==
-               sizeof(bytes) &&
-           EVP_EncodeBlock(again, bytes, SIGNATURE_SIZE) == SEAL_SIGNATURE_LENGTH &&
-           memcmp(again, signature, SEAL_SIGNATURE_LENGTH) == 0 &&
+    return verifier && context &&
+           base64_decode(cursor_from_string(signature), BASE64_STANDARD, &bytes) &&
+           buffer_length(&bytes) == SIGNATURE_SIZE &&
            EVP_DigestVerifyInit(context, NULL, NULL, NULL, verifier) == 1 &&
-           EVP_DigestVerify(context, bytes, SIGNATURE_SIZE, (const uint8_t *)sealed.text,
-                            strlen(sealed.text)) == 1;
+           EVP_DigestVerify(context, buffer_view(&bytes).data, SIGNATURE_SIZE,
+                            (const uint8_t *)sealed.text, strlen(sealed.text)) == 1;
 }
 
 bool seal_append(struct audit_log *log, const struct seal *seal)

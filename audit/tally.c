@@ -104,6 +104,26 @@ static bool find_row(struct tally_rows *rows, const struct tally_key *key, struc
     return true;
 }
 
+static bool add_to_client(struct tally *tally, const struct record *record,
+                          const struct tally_traffic *traffic, uint64_t denials)
+{
+    struct tally_key key = {0};
+    struct tally_row *client;
+
+    COPY(key.host, record_text(record, "client"));
+    if (!key.host[0])
+        return true;
+    if (!find_row(&tally->clients, &key, &client))
+        return false;
+    if (!client)
+        return true;
+    add_traffic(&client->traffic, traffic);
+    add(&client->count, denials);
+    if (*record_text(record, "role"))
+        COPY(client->detail, record_text(record, "role"));
+    return true;
+}
+
 static uint64_t hash_conn(uint64_t conn)
 {
     return hash_bytes(cursor_make(&conn, sizeof(conn)), 0);
@@ -139,20 +159,21 @@ static void release_open(struct table_entry *entry)
     free(CONTAINER_OF(entry, struct open_connection, entry));
 }
 
-static void add_close(struct tally *tally, const struct record *record)
+static bool add_close(struct tally *tally, const struct record *record)
 {
     struct open_connection *open = find_open(tally, record_number(record, "conn"));
     struct tally_traffic bytes = {.bytes_out = record_number(record, "bytes_out"),
                                   .bytes_in = record_number(record, "bytes_in")};
 
     add_traffic(&tally->traffic, &bytes);
-    if (!open) {
+    if (open) {
+        add_traffic(&open->host->traffic, &bytes);
+        table_remove(&tally->open, &open->entry);
+        free(open);
+    } else {
         tally->unattributed++;
-        return;
     }
-    add_traffic(&open->host->traffic, &bytes);
-    table_remove(&tally->open, &open->entry);
-    free(open);
+    return add_to_client(tally, record, &bytes, 0);
 }
 
 static bool add_passage(struct tally *tally, const struct record *record, struct cursor event)
@@ -165,7 +186,7 @@ static bool add_passage(struct tally *tally, const struct record *record, struct
 
     COPY(key.host, record_text(record, "host"));
     add_traffic(&tally->traffic, &one);
-    if (!find_row(&tally->hosts, &key, &host))
+    if (!add_to_client(tally, record, &one, 0) || !find_row(&tally->hosts, &key, &host))
         return false;
     if (!host)
         return true;
@@ -199,7 +220,7 @@ static bool add_denial(struct tally *tally, const struct record *record, struct 
     }
     if (row)
         add(&row->count, count);
-    return true;
+    return is_observed || add_to_client(tally, record, &(struct tally_traffic){0}, count);
 }
 
 static bool add_verdict(struct tally *tally, const struct record *record, struct cursor event)
@@ -249,7 +270,7 @@ bool tally_add(struct tally *tally, const struct record *record)
     if (is_one_of(event, "dns connect request drop"))
         return add_verdict(tally, record, event);
     if (cursor_equals(event, "close"))
-        add_close(tally, record);
+        return add_close(tally, record);
     if (is_one_of(event, "policy restore restart interface"))
         add_notice(tally, record);
     if (is_one_of(event, "start restart"))
@@ -285,6 +306,7 @@ void tally_sort(struct tally *tally)
 {
     sort_rows(&tally->hosts);
     sort_rows(&tally->denials);
+    sort_rows(&tally->clients);
 }
 
 static void free_rows(struct tally_rows *rows)
@@ -300,4 +322,5 @@ void tally_free(struct tally *tally)
     table_free(&tally->open, release_open);
     free_rows(&tally->hosts);
     free_rows(&tally->denials);
+    free_rows(&tally->clients);
 }

@@ -70,6 +70,7 @@ struct tally {
     struct tally_period verdicts;
     struct tally_rows hosts;
     struct tally_rows denials;
+    struct tally_rows clients; /* `host` is a name or an address, and `detail` its latest role */
 
     struct table open;     /* from a connection's number to its host */
     uint64_t unattributed; /* connections whose bytes are in the totals alone */
@@ -87,7 +88,7 @@ struct tally {
 /* Takes a record that is a JSON object. False if memory ran out. */
 bool tally_add(struct tally *tally, const struct record *record);
 
-/* Puts the busiest hosts and the most frequent denials first. */
+/* Puts the busiest hosts and clients and the most frequent denials first. */
 void tally_sort(struct tally *tally);
 
 void tally_free(struct tally *tally);

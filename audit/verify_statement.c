@@ -80,6 +80,17 @@ static bool add_hazards(struct statement *statement, const json_t *hazards)
     return count <= WARNINGS_MAX || warn(statement, "and %zu more hazards", count - WARNINGS_MAX);
 }
 
+static bool add_parent(struct statement *statement, const struct record *record)
+{
+    const char *parent = record_text(record, "parent");
+
+    if (!parent[0] || statement->has_had_parent)
+        return true;
+    statement->has_had_parent = true;
+    return warn(statement, "the parent proxy %s resolved names, so addresses were not vetted",
+                parent);
+}
+
 static bool add_start(struct statement *statement, const struct record *record)
 {
     const json_t *command = json_object_get(record->json, "command");
@@ -103,7 +114,8 @@ static bool add_start(struct statement *statement, const struct record *record)
             return false;
     }
     return (!command || describe(statement->command, sizeof(statement->command), command)) &&
-           add_hazards(statement, json_object_get(record->json, "hazards"));
+           add_hazards(statement, json_object_get(record->json, "hazards")) &&
+           add_parent(statement, record);
 }
 
 /* A refused reload has an `error`, and changed nothing. */
@@ -187,8 +199,10 @@ bool statement_add(struct statement *statement, const struct record *record)
     statement->restarts += strcmp(event, "restart") == 0;
     statement->interface_faults +=
         strcmp(event, "interface") == 0 && !json_is_true(json_object_get(record->json, "holds"));
-    if (strcmp(event, "policy") == 0)
+    if (strcmp(event, "policy") == 0) {
         add_policy(statement, record);
+        return add_parent(statement, record);
+    }
     if (strcmp(event, "start") == 0)
         return add_start(statement, record);
     return strcmp(event, "end") != 0 || add_end(statement, record);

@@ -33,7 +33,8 @@ struct statement {
     char started[64], ended[64]; /* "" without that record */
     char policy_hash[65];        /* at the start */
     char last_policy_hash[65];
-    int exit_code;  /* or -1 */
+    int exit_code; /* or -1 */
+    bool has_had_parent;
     bool has_key;   /* its `start` names one */
     bool is_sealed; /* it ended, and its last record is a seal */
     uint64_t policy_changes, restores, restarts, interface_faults, observed;

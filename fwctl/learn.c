@@ -127,9 +127,17 @@ static bool read_record(struct learner *learner, const struct record *record)
     return read_answers(learner, record, &seen) && learn_add(learner, &seen);
 }
 
-static bool visit(void *learner, const struct record *record, struct error *error)
+struct lesson {
+    struct learner *learner;
+    bool has_roles;
+};
+
+static bool visit(void *context, const struct record *record, struct error *error)
 {
-    return read_record(learner, record) || error_no_memory(error);
+    struct lesson *lesson = context;
+
+    lesson->has_roles |= record_text(record, "role")[0] != '\0';
+    return read_record(lesson->learner, record) || error_no_memory(error);
 }
 
 int command_learn(const struct options *options)
@@ -137,15 +145,19 @@ int command_learn(const struct options *options)
     CLEANUP(past_free) struct past past = {0};
     CLEANUP(learn_free) struct learner learner = {0};
     AUTO_BUFFER struct buffer yaml = buffer_make(16 << 20);
+    struct lesson lesson = {.learner = &learner};
     struct error error;
 
     if (!past_find(options->operands[0], &past, &error) ||
-        !past_read(&past, visit, &learner, &error) || !learn_format(&learner, &yaml, &error) ||
+        !past_read(&past, visit, &lesson, &error) || !learn_format(&learner, &yaml, &error) ||
         !(fd_write_all(STDOUT_FILENO, buffer_view(&yaml)) ||
           error_errno(&error, "cannot write the policy"))) {
         say("%s", error.message);
         return EXIT_FAILURE;
     }
+    if (lesson.has_roles)
+        say("some clients had roles, but this policy allows every client all that any asked for; "
+            "move a role's own hosts under `roles`");
     if (learner.unlisted)
         say("the policy is incomplete: past %d hosts and ports, %" PRIu64
             " queries and connections got no rule",

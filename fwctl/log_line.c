@@ -19,9 +19,11 @@ enum {
 
 /* The members that follow the subject, in this order. `--json` has the others. */
 static const char *const details[] = {
-    "name",   "placement", "mode",    "by",     "added",   "removed",     "rule",      "reason",
-    "detail", "count",     "answers", "client", "conn",    "duration_ms", "exit_code", "timed_out",
-    "limit",  "cause",     "holds",   "error",  "hazards", "appeared",    "command",
+    "name",    "placement",   "listen",    "anonymous", "mode",    "by",
+    "added",   "removed",     "rule",      "reason",    "detail",  "count",
+    "answers", "parent",      "inspected", "client",    "role",    "source",
+    "conn",    "duration_ms", "exit_code", "timed_out", "limit",   "cause",
+    "holds",   "error",       "hazards",   "appeared",  "command",
 };
 
 struct line {
@@ -114,6 +116,8 @@ static void add_details(struct buffer *words, const struct record *record)
             separate(words, " ");
         add_text(words, record, bare[i]);
     }
+    if (strcmp(record_text(record, "via"), "socks5") == 0)
+        buffer_append_string(words, " via socks5"); /* which `protocol` gives no hint of */
     if (record_is(record, "close")) {
         words_add_size(words, record_number(record, "bytes_out"));
         buffer_append_string(words, " out, ");

@@ -25,7 +25,8 @@ static bool recall(const struct tally_row *row, struct host *host, struct denial
     enum reason reason = find_reason(row->key.reason);
     struct address address;
 
-    if (row->key.is_drop || !host_parse(cursor_from_string(row->key.host), host))
+    if (row->key.is_drop || reason == REASON_UNAUTHENTICATED ||
+        !host_parse(cursor_from_string(row->key.host), host))
         return false;
     *denial = (struct denial){.decision.reason = reason, .host = host, .port = row->key.port};
     denial->private_would_pass = address_parse(cursor_from_string(row->address), &address) &&

@@ -1,4 +1,4 @@
-/* Every series is there from the start, so that their number is fixed and a first denial shows. */
+/* No label comes from a client, so the number of series is bounded. */
 #include <inttypes.h>
 
 #include "gate/state.h"
@@ -17,7 +17,7 @@ static void add_decision(struct buffer *text, const char *event, const char *ver
     buffer_printf(text, "} %" PRIu64 "\n", count);
 }
 
-/* Those for observe mode alone appear once they are counted. */
+/* Denials are listed from the start, at zero, so that the first one shows as a rise. */
 static void add_decisions(struct buffer *text, const struct measures *measures)
 {
     static const char *const events[MEASURED_COUNT] = {

@@ -1,9 +1,9 @@
 #include "launcher/roots.h"
 
 #include <fcntl.h>
-#include <openssl/evp.h>
 #include <unistd.h>
 
+#include "base/base64.h"
 #include "base/fd.h"
 #include "launcher/environment.h"
 
@@ -71,22 +71,18 @@ bool roots_read(const char *path, struct buffer *pem, struct error *error)
     return !pem->failed || error_no_memory(error);
 }
 
-static bool decode(struct cursor base64, struct buffer *der)
+static bool decode(struct cursor lines, struct buffer *der)
 {
-    EVP_ENCODE_CTX *context = EVP_ENCODE_CTX_new();
-    uint8_t *room = buffer_reserve(der, base64.length);
-    int length = 0, last = 0;
-    bool ok = context && room;
+    AUTO_BUFFER struct buffer text = buffer_make(ROOTS_MAX);
+    struct cursor word;
 
-    if (ok) {
-        EVP_DecodeInit(context);
-        ok = EVP_DecodeUpdate(context, room, &length, base64.data, (int)base64.length) >= 0 &&
-             EVP_DecodeFinal(context, room + length, &last) == 1 && length + last > 0;
-    }
-    if (ok)
-        buffer_commit(der, (size_t)length + (size_t)last);
-    EVP_ENCODE_CTX_free(context);
-    return ok;
+    while (cursor_take_word(&lines, &word))
+        buffer_append_cursor(&text, word);
+    if (!text.failed && base64_decode(buffer_view(&text), BASE64_STANDARD, der) &&
+        buffer_length(der) > 0)
+        return true;
+    buffer_truncate(der, 0);
+    return false;
 }
 
 bool roots_take_der(struct cursor *pem, struct buffer *der)
