@@ -52,7 +52,6 @@ struct supervisor {
     uint64_t gate_started_at;
     struct error gate_death;
     struct event *restart;
-    bool is_leaving;
 
     /* upkeep.c and reloading.c */
     struct event *upkeep;
@@ -62,6 +61,8 @@ struct supervisor {
     uint64_t inputs_seen;
     struct error reload_error; /* of the last reload; empty if it worked */
     bool policy_is_invalid;
+
+    bool is_leaving; /* see supervisor_leave */
 
     /* Each of these is set while that goes on failing, so that the user is told once. */
     bool restart_failed, seal_failed, rotation_failed, restore_failed;

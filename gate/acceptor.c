@@ -1,8 +1,6 @@
 #include "gate/acceptor.h"
 
 #include <errno.h>
-#include <linux/filter.h>
-#include <netinet/tcp.h>
 
 #include "base/clock.h"
 #include "base/macros.h"
@@ -11,7 +9,7 @@ enum {
     BATCH = 64,
     REST_MS = 50,
     QUEUE_MAX = 65536,
-    TCP_FLAGS_OFFSET = 13,
+    HOPS_MAX = 255,
 };
 
 static void on_rested(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
@@ -19,6 +17,13 @@ static void on_rested(UNUSED evutil_socket_t fd, UNUSED short events, void *cont
     struct acceptor *acceptor = context;
 
     event_add(&acceptor->readable, NULL);
+}
+
+/* A socket of IPv6 needs both, and one of IPv4 refuses the second. */
+static void demand_hops(int fd, int hops)
+{
+    setsockopt(fd, SOL_IP, IP_MINTTL, &hops, sizeof(hops));
+    setsockopt(fd, SOL_IPV6, IPV6_MINHOPCOUNT, &hops, sizeof(hops));
 }
 
 static void accept_up_to(struct acceptor *acceptor, int listener, int count)
@@ -39,6 +44,8 @@ static void accept_up_to(struct acceptor *acceptor, int listener, int count)
             }
             return;
         }
+        if (acceptor->ignores_newcomers)
+            demand_hops(fd, 0); /* it has inherited the listener's */
         endpoint_from_socket(&peer.any, &client);
         acceptor->take(acceptor, fd, &client.address);
     }
@@ -62,20 +69,14 @@ void acceptor_stop(struct acceptor *acceptor)
     event_del(&acceptor->rested);
 }
 
-/* A TCP socket's filter sees a packet from its TCP header on. */
+/*
+ * A listener drops a SYN that has fewer hops left than it demands (RFC 5082), yet completes the
+ * handshakes that it began. A socket filter would do too, but newer kernels want NET_ADMIN for one.
+ */
 void acceptor_ignore_newcomers(struct acceptor *acceptor)
 {
-    struct sock_filter steps[] = {
-        BPF_STMT(BPF_LD | BPF_B | BPF_ABS, TCP_FLAGS_OFFSET),
-        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, TH_SYN | TH_ACK),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, TH_SYN, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, 0),
-        BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
-    };
-    struct sock_fprog program = {ARRAY_SIZE(steps), steps};
-
-    setsockopt(event_get_fd(&acceptor->readable), SOL_SOCKET, SO_ATTACH_FILTER, &program,
-               sizeof(program));
+    acceptor->ignores_newcomers = true;
+    demand_hops(event_get_fd(&acceptor->readable), HOPS_MAX);
 }
 
 void acceptor_close(struct acceptor *acceptor)

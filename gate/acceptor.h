@@ -10,6 +10,7 @@ struct acceptor {
     void (*take)(struct acceptor *acceptor, int fd, const struct address *client);
     struct event readable;
     struct event rested;
+    bool ignores_newcomers;
 };
 
 bool acceptor_start(struct acceptor *acceptor, struct event_base *base, int fd);
@@ -17,7 +18,7 @@ void acceptor_stop(struct acceptor *acceptor);
 
 /*
  * Closing a listener resets what is queued on it, and what is in mid-handshake. So first have new
- * SYNs dropped, if the kernel lets us: their retries will find another listener on the port.
+ * SYNs dropped: their retries will find another listener on the port.
  */
 void acceptor_ignore_newcomers(struct acceptor *acceptor);
 

@@ -1,10 +1,12 @@
 """--metrics: what it counts, what its probes say, and how `serve` leaves."""
 
+import concurrent.futures
 import contextlib
 import json
 import re
 import signal
 import subprocess
+import threading
 
 import pytest
 
@@ -205,6 +207,25 @@ def test_a_connection_that_was_made_before_it_stopped_listening_is_served(proxie
             client, wire.request(target, method="CONNECT", target=target)).status == 200
         assert wire.echoes(client)
     serve.process.check()
+
+
+def test_replicas_that_share_a_port_lose_no_connection_as_they_come_and_go(proxies):
+    def knock(serve):
+        while not done.is_set():
+            assert by_connect(serve, "denied.example", None) == DENIED_BY_POLICY
+
+    done, old = threading.Event(), proxies.make(POLICY, "--quiet").start()
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        clients = [pool.submit(knock, old) for _ in range(8)]
+        try:
+            for _ in range(4):
+                new = proxies.make(POLICY, "--quiet").start()
+                old.stop().check()
+                old = new
+        finally:
+            done.set()
+    for client in clients:
+        client.result()
 
 
 def test_a_gate_that_dies_ends_the_drain(proxies, fwctl):
