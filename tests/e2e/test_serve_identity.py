@@ -225,7 +225,8 @@ def inspected_client(serve, authority, version, token, port=443):
     context.set_alpn_protocols([version])
     secured = context.wrap_socket(opened(serve, ALLOWED.name, port, token),
                                   server_hostname=ALLOWED.name)
-    return (https.Http2 if version == https.HTTP2 else https.Http1)(secured, f"{ALLOWED.name}:{port}")
+    kind = https.Http2 if version == https.HTTP2 else https.Http1
+    return kind(secured, f"{ALLOWED.name}:{port}")
 
 
 @pytest.mark.parametrize("version", https.VERSIONS)
