@@ -1,1 +1,1 @@
-folder_library(audit base PkgConfig::jansson)
+folder_library(audit base Library::jansson)

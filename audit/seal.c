@@ -108,6 +108,14 @@ bool seal_key_read(const char *path, struct public_key *key, struct error *error
     return true;
 }
 
+void seal_prepare_last(void)
+{
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT |
+                            OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ADD_ALL_DIGESTS |
+                            OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS,
+                        NULL);
+}
+
 /* Leaves the public half in `scratch->key`. */
 static EVP_PKEY *open_private(struct scratch *scratch, struct error *error)
 {

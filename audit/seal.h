@@ -46,3 +46,6 @@ bool seal_is_valid(const struct public_key *key, const struct digest *prev, cons
  * are v, seq, time, sandbox, event, key_id, sig and prev, in that order.
  */
 bool seal_append(struct audit_log *log, const struct seal *seal);
+
+/* Spares OpenSSL two thirds of its set-up. After it, no gate that this process forks can do TLS. */
+void seal_prepare_last(void);

@@ -1,1 +1,1 @@
-folder_library(base PkgConfig::crypto)
+folder_library(base Library::crypto)

@@ -31,9 +31,15 @@ static bool find_user(const char *name, uid_t uid, struct account *account)
     return false;
 }
 
+/* Setting up a sandbox asks about its user several times. */
 bool account_by_uid(uid_t uid, struct account *account)
 {
-    return find_user(NULL, uid, account);
+    static struct account last;
+
+    if ((!last.name[0] || last.uid != uid) && !find_user(NULL, uid, &last))
+        return false;
+    *account = last;
+    return true;
 }
 
 bool account_by_name(const char *name, struct account *account)

@@ -7,6 +7,13 @@ add_compile_options(
     -fno-strict-aliasing -fstack-clash-protection -fstack-protector-strong)
 add_link_options(-pie -Wl,--as-needed -Wl,-z,now -Wl,-z,relro -Wl,-z,noexecstack)
 
+# The fewer pages of relocations there are to read, the sooner it starts.
+include(CheckLinkerFlag)
+check_linker_flag(C "-Wl,--fatal-warnings,-z,pack-relative-relocs" CAN_PACK_RELOCATIONS)
+if(CAN_PACK_RELOCATIONS)
+    add_link_options(-Wl,-z,pack-relative-relocs)
+endif()
+
 if(FWCTL_WERROR)
     add_compile_options(-Werror)
 endif()

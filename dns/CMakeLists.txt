@@ -1,1 +1,1 @@
-folder_library(dns base policies audit PkgConfig::cares PkgConfig::event)
+folder_library(dns base policies audit Library::cares Library::event)

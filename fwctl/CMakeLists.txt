@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.c net/*.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(fwctl STATIC ${sources})
 target_compile_definitions(fwctl PUBLIC FWCTL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(fwctl PUBLIC gate launcher PkgConfig::jansson PkgConfig::mnl PkgConfig::nftnl)
+target_link_libraries(fwctl PUBLIC gate launcher Library::jansson Library::mnl Library::nftnl)
 include(${PROJECT_SOURCE_DIR}/cmake/Feature.cmake)
 
 add_executable(program main.c)

@@ -353,6 +353,7 @@ bool supervisor_record_end(struct supervisor *supervisor, struct cursor members,
 {
     AUTO_BUFFER struct buffer record = buffer_make(AUDIT_RECORD_MAX);
 
+    seal_prepare_last();
     records_add_end(supervisor, members, boundaries, &record);
     return record.failed ? error_no_memory(error)
                          : write_record(supervisor, "end", buffer_view(&record), error);

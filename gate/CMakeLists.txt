@@ -1,1 +1,1 @@
-folder_library(gate base policies audit dns proxy PkgConfig::event PkgConfig::mnl PkgConfig::seccomp)
+folder_library(gate base policies audit dns proxy Library::event Library::mnl Library::seccomp)

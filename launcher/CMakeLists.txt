@@ -7,11 +7,11 @@ const struct sock_fprog filter_programs[2][FILTER_LAYERS] = {0};
 ]])
 else()
     add_executable(filter_export filter_export.c filter_calls.c filter_rules.c)
-    target_link_libraries(filter_export base PkgConfig::seccomp)
+    target_link_libraries(filter_export base Library::seccomp)
     add_custom_command(OUTPUT ${programs} COMMAND filter_export ${programs} DEPENDS filter_export)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/filter_export\\.c$")
 add_library(launcher STATIC ${sources} ${programs})
-target_link_libraries(launcher PUBLIC base policies PkgConfig::event PkgConfig::seccomp)
+target_link_libraries(launcher PUBLIC base policies Library::event Library::seccomp)

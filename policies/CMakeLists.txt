@@ -1,4 +1,4 @@
-folder_library(policies base PkgConfig::seccomp PkgConfig::yaml)
+folder_library(policies base Library::seccomp Library::yaml)
 
 file(GLOB presets CONFIGURE_DEPENDS presets/*.yaml)
 set(table ${CMAKE_CURRENT_BINARY_DIR}/preset_table.c)

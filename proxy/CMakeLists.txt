@@ -1,1 +1,1 @@
-folder_library(proxy base policies audit dns PkgConfig::event PkgConfig::jansson PkgConfig::nghttp2 PkgConfig::ssl)
+folder_library(proxy base policies audit dns Library::event Library::jansson Library::nghttp2 Library::ssl)

@@ -1,10 +1,9 @@
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
-pkg_check_modules(ssl REQUIRED IMPORTED_TARGET libssl)
 
 # FOLDER/test_NAME.c is one program, which links the library FOLDER and everything in support/.
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 add_library(unit_support STATIC ${support})
-target_link_libraries(unit_support PUBLIC base PkgConfig::cmocka PkgConfig::ssl)
+target_link_libraries(unit_support PUBLIC base PkgConfig::cmocka Library::ssl)
 
 file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c)
 foreach(source ${tests})

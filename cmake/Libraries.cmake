@@ -1,0 +1,51 @@
+# The libraries, each as the target Library::NAME.
+#
+# Loading nine shared libraries is a fifth of the time that `run` takes to start. So those that have
+# an archive are linked into the program, unless FWCTL_SHARED_LIBRARIES is on, as it should be for a
+# distribution's package.
+
+find_package(PkgConfig REQUIRED)
+
+# find_archives(NAME RESULT): the archives that NAME needs, or nothing unless all are there. What is
+# part of the C library stays shared.
+function(find_archives name result)
+    set(found)
+    foreach(library ${${name}_STATIC_LIBRARIES})
+        if(library MATCHES "^(c|dl|m|pthread|rt)$")
+            list(APPEND found ${library})
+            continue()
+        endif()
+        find_library(${library}_ARCHIVE lib${library}.a HINTS ${${name}_STATIC_LIBRARY_DIRS})
+        if(NOT ${library}_ARCHIVE)
+            return()
+        endif()
+        list(APPEND found ${${library}_ARCHIVE})
+    endforeach()
+    set(${result} ${found} PARENT_SCOPE)
+endfunction()
+
+function(use_library name module)
+    pkg_check_modules(${name} REQUIRED ${module})
+    set(archives)
+    if(NOT FWCTL_SHARED_LIBRARIES)
+        find_archives(${name} archives)
+    endif()
+    add_library(Library::${name} INTERFACE IMPORTED)
+    target_include_directories(Library::${name} INTERFACE ${${name}_INCLUDE_DIRS})
+    if(archives)
+        target_link_libraries(Library::${name} INTERFACE ${archives})
+    else()
+        target_link_libraries(Library::${name} INTERFACE ${${name}_LINK_LIBRARIES})
+    endif()
+endfunction()
+
+use_library(cares libcares)
+use_library(crypto libcrypto>=3)
+use_library(event libevent_core>=2.1)
+use_library(jansson jansson)
+use_library(mnl libmnl)
+use_library(nftnl libnftnl)
+use_library(nghttp2 libnghttp2)
+use_library(seccomp libseccomp)
+use_library(ssl libssl>=3)
+use_library(yaml yaml-0.1)
