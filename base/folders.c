@@ -118,6 +118,6 @@ char *folder_runtime(struct error *error)
     else
         folder = make_private_in("/tmp", error);
     if (!folder)
-        error_advise(error, "set XDG_RUNTIME_DIR to a folder of yours");
+        error_advise(error, "set XDG_RUNTIME_DIR to a folder that uid %u owns", geteuid());
     return folder;
 }

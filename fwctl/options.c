@@ -78,7 +78,7 @@ static const struct option {
     {"metrics", "ADDR:PORT", OPTIONS_UP | OPTIONS_SERVE, TEXT(metrics),
      "serve /metrics, /healthz and /readyz here"},
     {"gate-uid", "UID", OPTIONS_UP | OPTIONS_SERVE, NUMBER(gate_uid),
-     "run the gate under this uid, not 64990"},
+     "run the gate under this uid, not 64990 (64991 for serve)"},
     {"ca-cert", "FILE", OPTIONS_AUTHORITY, TEXT(ca_cert),
      "inspect TLS with this authority, not a new one"},
     {"ca-key", "FILE", OPTIONS_AUTHORITY, TEXT(ca_key), "that authority's private key"},

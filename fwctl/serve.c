@@ -94,15 +94,20 @@ static bool is_mapped(const char *path, uint64_t id)
     return false;
 }
 
+/* Not that of `up`, whose rules would let this gate's clients out. */
+enum {
+    SERVE_GATE_UID = DEFAULT_GATE_UID + 1
+};
+
 /* A container's root may lack the capabilities, or any other uid. */
 static uid_t choose_gate_uid(const struct options *options)
 {
     if (options->gate_uid)
         return (uid_t)options->gate_uid;
     return geteuid() == 0 && privilege_has(CAP_SETUID) && privilege_has(CAP_SETGID) &&
-                   is_mapped("/proc/self/uid_map", DEFAULT_GATE_UID) &&
-                   is_mapped("/proc/self/gid_map", DEFAULT_GATE_UID)
-               ? DEFAULT_GATE_UID
+                   is_mapped("/proc/self/uid_map", SERVE_GATE_UID) &&
+                   is_mapped("/proc/self/gid_map", SERVE_GATE_UID)
+               ? SERVE_GATE_UID
                : GATE_SAME_UID;
 }
 

@@ -18,8 +18,8 @@ spec:
       terminationGracePeriodSeconds: 45
       securityContext:
         runAsNonRoot: true
-        runAsUser: 64990
-        runAsGroup: 64990
+        runAsUser: 64991
+        runAsGroup: 64991
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
