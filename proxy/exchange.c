@@ -70,6 +70,22 @@ static enum progress pass_chunks(struct stream *from, struct stream *to, struct 
     return PROGRESS_MOVED;
 }
 
+/* What came with a head leaves with it, in one packet. False if that is malformed. */
+static bool add_to_head(struct stream *from, struct stream *to, struct http_body *body,
+                        bool reframe)
+{
+    struct cursor input = buffer_view(&from->in), data;
+
+    if (cursor_at_end(&input) || body->state == BODY_DONE)
+        return true;
+    if (http_body_is_chunked(body))
+        return pass_chunks(from, to, body, reframe) != PROGRESS_INVALID;
+    http_body_take(body, &input, &data);
+    buffer_append_cursor(&to->out, data);
+    stream_consume(from, data.length);
+    return true;
+}
+
 static enum progress pass_body(struct session *session, struct stream *from, struct stream *to,
                                struct http_body *body)
 {
@@ -148,6 +164,9 @@ static enum progress pass_response_head(struct session *session)
     exchange->response_scanned = 0;
     exchange->was_continued |= exchange->response.status == 100;
     exchange->has_response = exchange->response.status >= 200 || exchange->response.status == 101;
+    if (exchange->has_response &&
+        !add_to_head(origin, &session->client, &exchange->response.body, false))
+        return PROGRESS_INVALID;
     return PROGRESS_MOVED;
 }
 
@@ -231,7 +250,7 @@ static enum step finish(struct session *session, enum progress request)
     return session_enter(session, SESSION_REQUEST);
 }
 
-static void begin(struct session *session)
+static bool begin(struct session *session)
 {
     AUTO_BUFFER struct buffer lines = buffer_make(HTTP_HEAD_MAX);
     struct exchange *exchange = session->exchange;
@@ -250,14 +269,15 @@ static void begin(struct session *session)
     exchange->received_before = session->origin->received;
     http_rebuild_request(&exchange->request, &rewrite, &session->origin->out);
     stream_consume(&session->client, exchange->head_length);
+    return add_to_head(&session->client, session->origin, &exchange->request.body, true);
 }
 
 enum step exchange_step(struct session *session)
 {
     enum progress request, response;
 
-    if (!session->exchange->is_under_way)
-        begin(session);
+    if (!session->exchange->is_under_way && !begin(session))
+        return end_on_bad_request(session, PROGRESS_INVALID);
     request = take_turn(session, pass_request);
     if (request == PROGRESS_CUT || request == PROGRESS_INVALID)
         return end_on_bad_request(session, request);
