@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <stdio.h>
 
+#include "base/hash.h"
+
 static bool matches(const struct fold_count *count, const struct fold_key *key)
 {
     return count->event == key->event && count->reason == key->reason && count->port == key->port &&
@@ -35,10 +37,31 @@ void fold_add(struct fold *fold, const struct fold_key *key, uint64_t amount)
     struct fold_key unnamed = {.event = key->event, .reason = key->reason};
     struct fold_count *count = find_or_add(fold, key, FOLD_NAMED);
 
+    unnamed.client = key->client;
+    if (!count && key->client)
+        count = find_or_add(fold, &unnamed, FOLD_NAMED + FOLD_CLIENTS);
+    unnamed.client = NULL;
     if (!count)
         count = find_or_add(fold, &unnamed, ARRAY_SIZE(fold->counts));
     assert(count);
     count->count += amount;
+}
+
+static bool has_allowance(struct fold *fold, const char *client)
+{
+    uint8_t *recorded;
+
+    if (fold->recorded < FOLD_RATE) {
+        fold->recorded++;
+        return true;
+    }
+    if (!client)
+        return false;
+    recorded = &fold->recorded_for[hash_bytes(cursor_from_string(client), 0) % FOLD_CLIENT_SETS];
+    if (*recorded == FOLD_CLIENT_RATE)
+        return false;
+    ++*recorded;
+    return true;
 }
 
 bool fold_take(struct fold *fold, const struct audit_log *log, const struct fold_key *key,
@@ -47,11 +70,10 @@ bool fold_take(struct fold *fold, const struct audit_log *log, const struct fold
     if (now - fold->window_start >= 1000) {
         fold->window_start = now;
         fold->recorded = 0;
+        memset(fold->recorded_for, 0, sizeof(fold->recorded_for));
     }
-    if (audit_works(log) && fold->recorded < FOLD_RATE) {
-        fold->recorded++;
+    if (audit_works(log) && has_allowance(fold, key->client))
         return false;
-    }
     fold_add(fold, key, 1);
     return true;
 }

@@ -9,7 +9,10 @@
 
 enum {
     FOLD_RATE = 1000,
+    FOLD_CLIENT_RATE = 16, /* more, for each client with a token, so that no other can silence it */
+    FOLD_CLIENT_SETS = 1024,
     FOLD_NAMED = 128,   /* this many distinct denials keep their host and port, each second */
+    FOLD_CLIENTS = 128, /* this many more keep their client */
     FOLD_UNNAMED = 128, /* the rest keep only event and reason: there are fewer such pairs */
 };
 
@@ -35,8 +38,9 @@ struct fold_count {
 struct fold {
     uint64_t window_start;
     unsigned recorded;
+    uint8_t recorded_for[FOLD_CLIENT_SETS];
     size_t used;
-    struct fold_count counts[FOLD_NAMED + FOLD_UNNAMED];
+    struct fold_count counts[FOLD_NAMED + FOLD_CLIENTS + FOLD_UNNAMED];
 };
 
 /* True if the denial was counted. If not, the caller records it. */

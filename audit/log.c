@@ -64,7 +64,9 @@ struct buffer *audit_begin_at_same_time(struct audit_log *log, const char *event
     json_open_object(record, NULL);
     json_add_number(record, "v", AUDIT_VERSION);
     json_add_number(record, "seq", log->next.seq);
-    json_add_string(record, "time", log->date);
+    buffer_append_string(record, ",\"time\":\"");
+    buffer_append(record, log->date, sizeof(log->date) - 1);
+    buffer_append_u8(record, '"');
     json_add_string(record, "sandbox", log->sandbox);
     json_add_string(record, "event", event);
     return record;
@@ -74,8 +76,9 @@ void audit_end(struct audit_log *log)
 {
     struct cursor line;
 
-    json_add_string(&log->pending, "prev", log->next.prev.text);
-    buffer_append_string(&log->pending, "}\n");
+    buffer_append_string(&log->pending, ",\"prev\":\"");
+    buffer_append(&log->pending, log->next.prev.text, DIGEST_LENGTH);
+    buffer_append_string(&log->pending, "\"}\n");
     line = buffer_view(&log->pending);
     cursor_skip(&line, log->record_start);
     if (log->pending.failed || line.length > AUDIT_RECORD_MAX) {

@@ -198,10 +198,12 @@ struct address_text prefix_format(const struct prefix *prefix)
 
 bool prefix_contains(const struct prefix *prefix, const struct address *address)
 {
-    struct prefix masked = prefix_make(address, prefix->length);
+    size_t whole = prefix->length / 8;
+    unsigned mask = 0xff00 >> prefix->length % 8 & 0xff;
 
-    return address_is_v4(address) == address_is_v4(&prefix->address) &&
-           address_equal(&masked.address, &prefix->address);
+    return (mask == 0 || (address->bytes[whole] & mask) == prefix->address.bytes[whole]) &&
+           address_is_v4(address) == address_is_v4(&prefix->address) &&
+           memcmp(address->bytes, prefix->address.bytes, whole) == 0;
 }
 
 uint16_t socket_port(int fd)

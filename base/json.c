@@ -81,7 +81,8 @@ static void append_character(struct buffer *out, struct cursor *text)
 
 void json_add_text(struct buffer *out, const char *key, struct cursor value)
 {
-    json_add_raw(out, key, cursor_from_string("\""));
+    begin_value(out, key);
+    buffer_append_u8(out, '"');
     for (;;) {
         buffer_append_cursor(out, cursor_take_while(&value, is_plain));
         if (cursor_at_end(&value))

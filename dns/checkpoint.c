@@ -119,9 +119,13 @@ void checkpoint_explain(struct checkpoint *checkpoint, const struct denial *deni
     AUTO_BUFFER struct buffer own_line = buffer_make(DENIAL_TEXT_MAX);
     struct denials *denials = &checkpoint->ledger->denials;
     bool was_complete = denials->unlisted == 0;
+    struct denial told = *denial;
 
     line = line ?: &own_line;
-    denial_explain(denial, checkpoint->allow_command, line);
+    /* Anybody could fill the list with hosts of their choice. */
+    if (denial->decision.reason == REASON_UNAUTHENTICATED)
+        told.host = NULL;
+    denial_explain(&told, checkpoint->allow_command, line);
     checkpoint->ledger->totals.denials += !denial->is_observed;
     if (denials_add(denials, buffer_view(line)))
         checkpoint_tell_workload(checkpoint, buffer_view(line));
@@ -168,6 +172,8 @@ struct buffer *checkpoint_begin_denial(struct checkpoint *checkpoint, const char
     struct fold_key key = {event, reason_name(denial->decision.reason), denial->host, denial->port,
                            client ? client->name : NULL};
 
+    if (denial->decision.reason == REASON_UNAUTHENTICATED)
+        key = (struct fold_key){key.event, key.reason, .client = key.client};
     if (fold_take(&checkpoint->fold, &checkpoint->log, &key, clock_now()))
         return NULL;
     return audit_begin(&checkpoint->log, event);

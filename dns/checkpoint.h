@@ -78,7 +78,7 @@ static inline const struct policy *checkpoint_policy(const struct checkpoint *ch
     return client ? policy_for_role(checkpoint->policy, client->role) : checkpoint->policy;
 }
 
-/* Port 0 asks whether no port of `host` is reached directly. */
+/* Port 0 asks whether any port of `host` is reached through it. */
 static inline bool checkpoint_uses_parent(const struct checkpoint *checkpoint,
                                           const struct host *host, uint16_t port)
 {

@@ -134,11 +134,26 @@ static void place(struct supervisor *supervisor)
     };
 }
 
+/* It binds and does not listen, so it can take no client. */
+static bool is_taken(struct endpoint endpoint)
+{
+    union socket_address local;
+    socklen_t size = endpoint_to_socket(&endpoint, &local);
+    AUTO_CLOSE int fd = socket(local.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    return fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+           bind(fd, &local.any, size) < 0 && errno == EADDRINUSE;
+}
+
 static bool open_listener(struct serve *serve, struct error *error)
 {
     struct supervisor *supervisor = &serve->supervisor;
     struct placement *placement = &supervisor->placement;
 
+    if (is_taken(serve->listen))
+        say("%s is in use; if that is another replica, clients are spread over both, so it must "
+            "have the same policy and keys",
+            endpoint_format(&serve->listen).text);
     if (!sockets_listen_openly(&supervisor->fence.descriptors, DESCRIPTOR_EXPLICIT, &serve->listen,
                                true, error))
         return error_advise(error, error->code == EADDRINUSE

@@ -114,7 +114,7 @@ static bool entry_covers(struct cursor entry, const struct host *host, uint16_t 
     struct cursor pattern;
     struct prefix range;
 
-    if (!host_port_split(entry, &pattern, &only_port) || (only_port && port && only_port != port))
+    if (!host_port_split(entry, &pattern, &only_port) || (only_port && only_port != port))
         return false;
     if (cursor_equals(pattern, "*"))
         return true;

@@ -22,6 +22,6 @@ void parent_append_credentials(const struct parent *parent, struct buffer *pair)
 /*
  * Whether a NO_PROXY list covers `host`. Entries are split by commas or blanks: "*"; a name, which
  * with or without a leading "." or "*." covers itself and all beneath it; an address or a range.
- * One with a port covers only that port, and any port if `port` is 0. Others are ignored.
+ * One with a port covers only that port; `port` 0 asks about every port. Others are ignored.
  */
 bool parent_is_bypassed(struct cursor list, const struct host *host, uint16_t port);

@@ -19,7 +19,7 @@ static bool pattern_holds(const char *pattern, const struct hostname *name)
     const char *parent;
 
     if (pattern[0] != '*')
-        return strcmp(pattern, name->text) == 0;
+        return pattern[0] == name->text[0] && strcmp(pattern, name->text) == 0;
     if (pattern[1] == '*')
         return hostname_is_under(name, pattern + strlen("**."));
     parent = strchr(name->text, '.');

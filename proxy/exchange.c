@@ -219,7 +219,7 @@ static enum step end_on_bad_response(struct session *session, enum progress prog
                                                      : "it closed the connection early";
 
     if (is_parents_challenge(session))
-        return parent_fail(session, exchange->response.status);
+        return parent_fail(session, &exchange->response);
     /* When a server drops a kept-alive connection, clients know to try again; a 502 they show. */
     if (!exchange->has_response &&
         !(exchange->is_reused && origin->received == exchange->received_before))

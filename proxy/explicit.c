@@ -39,6 +39,8 @@ enum step explicit_greet(struct session *session)
     }
     if (session->proxy->keys.has_listener && !session->client.layer)
         return begin_tls(session, first);
+    if (first == TLS_RECORD_HANDSHAKE)
+        return deny(session, "this proxy is not behind TLS, so its URL starts with http://");
     session->state = first == SOCKS_VERSION ? SESSION_SOCKS_GREETING : SESSION_REQUEST;
     if (first == SOCKS_VERSION) {
         session->via = VIA_SOCKS5;

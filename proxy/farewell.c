@@ -91,12 +91,24 @@ static enum step turn_away(struct session *session, enum reason reason, const ch
     return session_enter_once_logged(session, SESSION_FAREWELL);
 }
 
+/* A client with a token is not the one who edits the policy, but can check its role. */
+static void word_for_client(const struct client *who, struct denial denial, struct buffer *words)
+{
+    denial.remedy = denial.decision.reason == REASON_FOREIGN_CREDENTIAL ? NULL : "";
+    buffer_truncate(words, 0);
+    denial_explain(&denial, "", words);
+    buffer_printf(words, "; the client is %s, with %s%s", who->name,
+                  who->role[0] ? "the role " : "no role", who->role);
+}
+
 enum step session_deny(struct session *session, const struct denial *denial)
 {
     AUTO_BUFFER struct buffer words = buffer_make(DENIAL_TEXT_MAX);
 
     passage_record_denial(session, denial);
     checkpoint_explain(session->proxy->checkpoint, denial, &words);
+    if (session->who)
+        word_for_client(session->who, *denial, &words);
     return turn_away(session, denial->decision.reason, buffer_string(&words));
 }
 

@@ -8,18 +8,21 @@
 enum {
     STRANGERS_MAX = 4096,
     REMEMBERED_MAX = 4096,
+    LOOKUPS_MAX = 256, /* an eighth of what the resolver takes at once */
 };
 
 /* One name's connections. */
 struct holder {
     struct table_entry link;
     size_t connections;
+    size_t lookups;
 };
 
 struct identity {
     struct client client;
     struct token token;
-    struct holder *holder;
+    struct holder *holder; /* NULL if it only says whose a denial is */
+    bool is_looking_up;
 };
 
 /* A signature costs more to check than the rest of a connection does. */
@@ -85,15 +88,43 @@ static struct identity *identity_of(const struct session *session)
     return session->who ? CONTAINER_OF(session->who, struct identity, client) : NULL;
 }
 
-static void release(struct session *session)
+void identity_note_lookup(struct session *session, bool is_looking_up)
 {
     struct identity *identity = identity_of(session);
 
-    if (identity && --identity->holder->connections == 0) {
-        table_remove(&session->proxy->identities.holders, &identity->holder->link);
-        free(identity->holder);
+    if (!identity || !identity->holder || identity->is_looking_up == is_looking_up)
+        return;
+    identity->is_looking_up = is_looking_up;
+    if (is_looking_up)
+        identity->holder->lookups++;
+    else
+        identity->holder->lookups--;
+}
+
+bool identity_may_look_up(const struct session *session)
+{
+    const struct identity *identity = identity_of(session);
+
+    return !identity || identity->holder->lookups < LOOKUPS_MAX;
+}
+
+static void stop_counting(struct session *session)
+{
+    struct identity *identity = identity_of(session);
+    struct holder *holder;
+
+    identity_note_lookup(session, false);
+    holder = identity ? STEAL(identity->holder) : NULL;
+    if (holder && --holder->connections == 0) {
+        table_remove(&session->proxy->identities.holders, &holder->link);
+        free(holder);
     }
-    free(identity);
+}
+
+static void release(struct session *session)
+{
+    stop_counting(session);
+    free(identity_of(session));
     session->who = NULL;
 }
 
@@ -125,8 +156,8 @@ static bool adopt(struct session *session, const struct token *token)
         free(identity);
         return false;
     }
-    *identity =
-        (struct identity){{identity->token.name, identity->token.role, hash}, *token, holder};
+    *identity = (struct identity){
+        {identity->token.name, identity->token.role, hash}, *token, .holder = holder};
     holder->connections++;
     release(session);
     session->who = &identity->client;
@@ -161,7 +192,8 @@ bool identity_establish(struct session *session, struct cursor text, struct deni
     if (!session->proxy->identities.are_needed)
         return true;
     denial->why = cursor_at_end(&text) ? "it has no token" : verify(session->proxy, text, &token);
-    if (denial->why || !session->who || strcmp(session->who->name, token.name) != 0)
+    if (denial->why || !session->who || strcmp(session->who->name, token.name) != 0 ||
+        strcmp(session->who->role, token.role) != 0)
         passage_close(session, NULL);
     if (denial->why)
         release(session);
@@ -172,7 +204,9 @@ bool identity_establish(struct session *session, struct cursor text, struct deni
     denial->remedy = denial->why ? "" : "raise limits.connections";
     if (!denial->why && !has_room)
         denial->why = "this client has too many connections open";
-    if (!denial->why)
+    if (denial->why)
+        stop_counting(session);
+    else
         stop_awaiting(session);
     return !denial->why;
 }

@@ -18,6 +18,10 @@ bool identity_inherit(struct session *session, const struct session *parent);
 /* Why its token no longer counts, or NULL. Expiry stops what is `new`, and lets the rest finish. */
 const char *identity_fault(const struct session *session, bool is_new);
 
+/* The resolver takes only so many names at once, and each client may have only a part of them. */
+void identity_note_lookup(struct session *session, bool is_looking_up);
+bool identity_may_look_up(const struct session *session);
+
 /* A new connection is a stranger until it shows a token. Too many, and the oldest is closed. */
 void identity_await(struct session *session);
 

@@ -6,6 +6,10 @@
 #include "proxy/passage.h"
 #include "proxy/tls_layer.h"
 
+enum {
+    REASON_MAX = 300
+};
+
 uint64_t parent_route(const struct session *session, const struct decision *decision)
 {
     const struct parent *parent = &session->proxy->checkpoint->parent;
@@ -37,7 +41,7 @@ static enum step ask(struct session *session)
     struct buffer *out = &session->origin->out;
 
     session->is_forwarded = session->protocol == PROTOCOL_HTTP && session->exchange &&
-                            !session->exchange->request.wants_websocket;
+                            parent_can_forward(&session->exchange->request);
     if (session->is_forwarded)
         return passage_arrive(session);
     buffer_printf(out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", target.text, target.text);
@@ -77,14 +81,27 @@ enum step parent_greet(struct session *session)
     return result == IO_MOVED ? ask(session) : fail(session, &error);
 }
 
-enum step parent_fail(struct session *session, unsigned status)
+/* A parent that is fwctl says why. */
+static void append_reason(struct cursor lines, struct buffer *words)
 {
+    struct cursor name, value;
+
+    while (http_take_field(&lines, &name, &value))
+        if (cursor_equals_caseless(name, "fwctl-reason"))
+            buffer_append_printable(words, cursor_take_up_to(&value, REASON_MAX));
+}
+
+enum step parent_fail(struct session *session, const struct http_response *response)
+{
+    AUTO_BUFFER struct buffer reason = buffer_make(REASON_MAX);
     struct error error;
 
-    error_set(&error, "it answered %u%s", status,
-              status == 407   ? ", so it wants other credentials"
-              : status == 403 ? ", so its own rules deny this"
-                              : "");
+    append_reason(response->fields, &reason);
+    error_set(&error, "it answered %u%s%s%s", response->status,
+              response->status == 407   ? ", so it wants other credentials"
+              : response->status == 403 ? ", so its own rules deny this"
+                                        : "",
+              buffer_length(&reason) > 0 ? ": " : "", buffer_string(&reason));
     return fail(session, &error);
 }
 
@@ -108,7 +125,7 @@ enum step parent_read_reply(struct session *session)
         !http_parse_response(cursor_take_up_to(&input, session->head_scanned), true, &response))
         return session_fail(session, "the parent proxy: its answer is not HTTP");
     if (response.status / 100 != 2)
-        return parent_fail(session, response.status);
+        return parent_fail(session, &response);
     stream_consume(origin, session->head_scanned);
     session->head_scanned = 0;
     origin->sent = 0;

@@ -1,10 +1,17 @@
 /* The way to an origin through a parent proxy, once that has been dialled. */
 #pragma once
 
+#include "proxy/http_head.h"
 #include "proxy/session.h"
 
 /* What stands for the parent that the session's host is reached through now; 0 for none. */
 uint64_t parent_route(const struct session *session, const struct decision *decision);
+
+/* Whether a request can go by its whole URL. A parent would echo a TRACE, with our credentials. */
+static inline bool parent_can_forward(const struct http_request *request)
+{
+    return !request->wants_websocket && !cursor_equals_caseless(request->method, "TRACE");
+}
 
 enum step parent_begin(struct session *session);
 enum step parent_greet(struct session *session);
@@ -13,4 +20,4 @@ enum step parent_read_reply(struct session *session);
 /* Appends our Proxy-Authorization field, if we have credentials. */
 void parent_append_authorization(const struct session *session, struct buffer *head);
 
-enum step parent_fail(struct session *session, unsigned status);
+enum step parent_fail(struct session *session, const struct http_response *response);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "proxy/dialer.h"
+#include "proxy/identity.h"
 #include "proxy/parent.h"
 #include "proxy/records.h"
 #include "proxy/verdict.h"
@@ -113,6 +114,11 @@ static enum passage look_up(struct session *session, struct denial *verdict, str
         answer->count = 1;
         return PASSAGE_ALLOWED;
     }
+    if (!identity_may_look_up(session)) {
+        verdict->decision = (struct decision){.reason = REASON_LIMIT};
+        verdict->why = "this client has too many names being looked up";
+        return PASSAGE_DENIED;
+    }
     if (!session->route)
         return checkpoint_resolve(checkpoint, session->who, verdict, &session->waiter, answer);
     is_known = resolver_lookup(checkpoint->resolver, &host->name, !strchr(host->name.text, '.'),
@@ -130,8 +136,10 @@ static enum step fail_to_reach(struct session *session, const char *cause)
 
 static enum step wait_for_lookup(struct session *session, const struct host *host)
 {
-    if (waiter_is_first(&session->waiter))
+    if (waiter_is_first(&session->waiter)) {
         record_lookup(session, host);
+        identity_note_lookup(session, true);
+    }
     return STEP_WAIT;
 }
 
@@ -207,6 +215,7 @@ enum step passage_admit(struct session *session)
 
     session->is_resolving = false;
     session->waiter.wake = on_woken;
+    identity_note_lookup(session, false);
     if (hold_for_approval(session, &verdict))
         return STEP_WAIT;
     result = verdict_check_owner(session, &verdict, &session->waiter, &owner);
@@ -218,7 +227,7 @@ enum step passage_admit(struct session *session)
         return STEP_AGAIN;
     }
     if (!verdict.decision.reason && !needs_decryption)
-        verdict_check_budget(session, &verdict.decision);
+        verdict_check_budget(session, &verdict);
     if (verdict.decision.reason || !checkpoint_is_open(session->proxy->checkpoint, &verdict))
         return session_deny(session, &verdict);
     if (needs_decryption && !session_awaits_tunnel(session))

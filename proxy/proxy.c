@@ -59,12 +59,24 @@ void proxy_tick(struct proxy *proxy)
     pipes_trim(&proxy->pipes);
 }
 
+/* Through a timer, since one session's end may free others. */
+static void wind_down(struct session *session)
+{
+    if (session->h2)
+        h2_client_wind_down(session->h2);
+    else if (session->state == SESSION_REQUEST && (session->origin || session->is_inspected) &&
+             session->client.fd >= 0 && !stream_has_input(&session->client))
+        session_set_timer(session, 0);
+}
+
 void proxy_recheck(struct proxy *proxy)
 {
     for (struct session *session = LIST_FIRST(&proxy->sessions), *next; session; session = next) {
         next = LIST_NEXT(session, link);
         if (session->origin && !passage_holds(session))
             session_free(session);
+        else if (session->who && identity_fault(session, false))
+            wind_down(session);
     }
 }
 
@@ -88,18 +100,12 @@ bool proxy_set_keys(struct proxy *proxy, struct cursor items, struct error *erro
     return true;
 }
 
-/* Through their timers, since one session's end may free others. */
 void proxy_wind_down(struct proxy *proxy)
 {
     struct session *session;
 
-    LIST_FOREACH(session, &proxy->sessions, link) {
-        if (session->h2)
-            h2_client_wind_down(session->h2);
-        else if (session->state == SESSION_REQUEST && session->origin && session->client.fd >= 0 &&
-                 !stream_has_input(&session->client))
-            session_set_timer(session, 0);
-    }
+    LIST_FOREACH(session, &proxy->sessions, link)
+        wind_down(session);
 }
 
 /* A TLS client that never heard from its server has sent nothing but a hello. */

@@ -4,7 +4,8 @@
 #include "proxy/exchange.h"
 
 enum {
-    LOGGED_PATH_MAX = 4096
+    LOGGED_PATH_MAX = 4096,
+    STRANGERS_PATH_MAX = 64,
 };
 
 static void add_client(const struct session *session, struct buffer *record)
@@ -57,7 +58,9 @@ static void write_request(const struct session *session, uint64_t conn,
     json_add_number(record, "conn", conn);
     json_add_text(record, "method", request->method);
     add_target(record, verdict);
-    json_add_text(record, "path", cursor_take_up_to(&path, LOGGED_PATH_MAX));
+    json_add_text(
+        record, "path",
+        cursor_take_up_to(&path, session->is_stranger ? STRANGERS_PATH_MAX : LOGGED_PATH_MAX));
     if (!cursor_at_end(&path))
         json_add_bool(record, "truncated", true);
     add_client(session, record);

@@ -4,6 +4,7 @@
 #include "proxy/exchange.h"
 #include "proxy/h2_origin.h"
 #include "proxy/identity.h"
+#include "proxy/parent.h"
 #include "proxy/passage.h"
 
 static enum step deny(struct session *session, enum reason reason, const char *why)
@@ -86,7 +87,7 @@ static enum step take_request(struct session *session, const struct http_request
     if (!agrees(&request->host, session))
         return deny_mismatch(session, &request->host);
     if ((session->origin_speaks_h2 && !h2_origin_can_carry(request)) ||
-        (session->is_forwarded && request->wants_websocket))
+        (session->is_forwarded && !parent_can_forward(request)))
         passage_close(session, NULL);
     return session_enter(session, SESSION_ADMIT);
 }

@@ -48,8 +48,9 @@ struct meter verdict_meter(const struct session *session, const struct decision 
                           .most = spent ? decision->budget->upload : 0};
 }
 
-void verdict_check_budget(const struct session *session, struct decision *decision)
+void verdict_check_budget(const struct session *session, struct denial *verdict)
 {
+    struct decision *decision = &verdict->decision;
     struct meter meter = verdict_meter(session, decision);
     const struct exchange *exchange = session->exchange;
     uint64_t length =
@@ -57,6 +58,10 @@ void verdict_check_budget(const struct session *session, struct decision *decisi
 
     if (!meter.spent || *meter.spent + length < meter.most)
         return;
+    if (meter.most < decision->budget->upload) {
+        verdict->why = "there is no room to keep another client's upload budget";
+        verdict->remedy = "restart the proxy";
+    }
     if (session->proxy->checkpoint->policy->mode == MODE_OBSERVE)
         decision->excused = decision->excused ?: REASON_UPLOAD_BUDGET;
     else

@@ -13,7 +13,7 @@ bool verdict_needs_decryption(const struct session *session, const struct decisi
 struct meter verdict_meter(const struct session *session, const struct decision *decision);
 
 /* Refuses what plainly cannot fit in its upload budget, before any of it is sent. */
-void verdict_check_budget(const struct session *session, struct decision *decision);
+void verdict_check_budget(const struct session *session, struct denial *verdict);
 
 /*
  * PASSAGE_ALLOWED unless an address rule would lift the limits on a name, which goes in `owner`.

@@ -384,3 +384,16 @@ def test_a_reload_cuts_connections_through_a_former_parent(fences, internet, par
     assert wire.has_ended(client)
     assert wire.echoes(connect_by_name(fence, ALLOWED.name, ECHO_PORT))
     parent.wait_for("CONNECT", ALLOWED.name, ECHO_PORT)
+
+
+def test_a_trace_cannot_make_the_parent_echo_its_password(fwctl, internet):
+    def echo_head(client):
+        head = servers.read_head(client)
+        status = b"403 Forbidden" if head.startswith(b"CONNECT") else b"200 OK"
+        client.sendall(b"HTTP/1.1 %s\r\nContent-Length: %d\r\n\r\n%s" % (status, len(head), head))
+
+    parent = {"https_proxy": f"http://alice:pw@{OTHER.ipv4}:{internet.serve(echo_head).port}"}
+    for method, is_echoed in [("GET", True), ("TRACE", False)]:
+        process = fwctl.run("--allow", ALLOWED.name, "--", "curl", "-s", "-X", method,
+                            f"http://{ALLOWED.name}/", env=parent)
+        assert ("Proxy-Authorization" in process.stdout) == is_echoed

@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import hmac
 import json
+import socket
 import ssl
 import time
 
@@ -14,7 +15,7 @@ import pytest
 from lab import https, origin, servers, socks, wire
 from lab.fwctl import allowing
 from lab.origin import Origin
-from lab.plan import ALLOWED, DENIED, OTHER
+from lab.plan import ALLOWED, DENIED, INTRANET, OTHER
 from lab.serve import (DENIED_BY_POLICY, PASSED, UNAUTHENTICATED, WAYS, Issuer, as_password,
                        by_connect, opened, outcome, plain_request, tunnel)
 from lab.waiting import wait_until
@@ -335,3 +336,56 @@ def test_connections_with_no_token_cannot_crowd_out_those_with_one(proxies, echo
         assert wire.has_ended(silent[0])
         assert wire.echoes(early)
         assert wire.echoes(sockets.enter_context(opened(serve, *echo, token)))
+
+
+def test_a_flood_of_strangers_does_not_hide_a_clients_denials(proxies):
+    server = proxies.signed(allowing(ALLOWED.name))
+    token, names = proxies.issuer.token("agent"), [f"probe{n}.example" for n in range(8)]
+    for name in names:
+        strangers = [wire.connect(server, *server.proxy) for _ in range(300)]
+        for number, stranger in enumerate(strangers):
+            stranger.sendall(f"CONNECT n{number}.{name}:443 HTTP/1.1\r\n\r\n".encode())
+        for stranger in strangers:
+            with stranger:
+                assert stranger.recv(12) == b"HTTP/1.1 407"
+        by_connect(server, name, token)
+    assert [record["host"] for record in server.log.records(client="agent")] == names
+    wait_until(lambda: names[-1] in server.process.stderr, "the denial to be told")
+
+
+def test_a_kept_connection_does_not_keep_an_earlier_role(proxies, internet):
+    port = internet.serve(servers.capture_http).port
+    rule = {"host": INTRANET.name, "ports": [port], "protocol": "http"}
+    server = proxies.signed({"roles": {"wide": {"allow": [rule | {"private": True}]},
+                                       "narrow": {"allow": [rule]}}})
+    client = wire.connect(server, *server.proxy)
+    requests = [plain_request(f"{INTRANET.name}:{port}", proxies.issuer.token("agent", role=role))
+                for role in ("wide", "narrow")]
+    assert [wire.exchange(client, request).status for request in requests] == [200, 403]
+
+
+def test_an_expired_token_does_not_use_up_its_names_connections(proxies):
+    server = proxies.signed(allowing(ALLOWED.name, limits={"connections": 3}))
+    expired = proxies.issuer.token("agent", exp=5)
+    held = [tunnel(server, ALLOWED.name, 443, expired) for _ in range(3)]
+    assert [response.status for _, response in held] == [407] * 3
+    assert tunnel(server, ALLOWED.name, 443, proxies.issuer.token("agent"))[1].status == 200
+
+
+def test_one_client_cannot_take_every_lookup(proxies, host):
+    silent = host.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    silent.bind(("127.0.0.1", 53))
+    host.write("/etc/resolv.conf", "nameserver 127.0.0.1\n")
+    server = proxies.signed(allowing("**"))
+
+    def ask(name, token):
+        client = wire.connect(server, *server.proxy)
+        client.sendall(f"CONNECT {name}:443 HTTP/1.1\r\n"
+                       f"Proxy-Authorization: Bearer {token}\r\n\r\n".encode())
+        return client
+
+    greedy = proxies.issuer.token("greedy")
+    held = [ask(f"n{number}.example", greedy) for number in range(300)]
+    server.log.wait_for(client="greedy", verdict="deny", reason="limit")
+    held.append(ask(OTHER.name, proxies.issuer.token("modest")))
+    server.log.wait_for(event="lookup", client="modest")

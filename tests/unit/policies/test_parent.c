@@ -98,7 +98,7 @@ static void no_proxy_covers_whole_labels_and_ranges(UNUSED void **state)
         {"x.a.example", "a.example", 443, false},
         {"a.example:80", "a.example", 443, false},
         {"a.example:80", "a.example", 80, true},
-        {"a.example:80", "a.example", 0, true},
+        {"a.example:80", "a.example", 0, false},
         {"192.0.2.0/24", "192.0.2.9", 22, true},
         {"192.0.2.0/24", "203.0.113.9", 22, false},
         {"192.0.2.0/24", "a.example", 22, false},
