@@ -12,7 +12,8 @@ TEST_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspyth
     chromium bubblewrap gdb strace vim python3-venv systemd
     nghttp2-client nghttp2-server python3-h2 python3-grpcio python3-websockets
     squid haproxy socat prometheus python3-jwt python3-cryptography
-    python3-yaml qemu-system-x86 busybox-static cpio"
+    python3-yaml qemu-system-x86 busybox-static cpio
+    mmdebstrap qemu-user mandoc bash-completion zsh fish"
 
 BENCH_PACKAGES="haproxy nginx libnginx-mod-stream sniproxy squid unbound bubblewrap nghttp2-client
     socat ripgrep linux-perf python3-psutil iproute2 openssl curl"
