@@ -195,3 +195,16 @@ bool cursor_take_utf8(struct cursor *cursor, uint32_t *character)
     *cursor = rest;
     return true;
 }
+
+bool cursor_take_unescaped(struct cursor *cursor, uint8_t *byte)
+{
+    struct cursor rest = *cursor, digits;
+    uint64_t value;
+
+    if (!cursor_skip_prefix(&rest, "%") || !cursor_take(&rest, 2, &digits) ||
+        !cursor_to_number(digits, 16, UINT8_MAX, &value))
+        return cursor_take_u8(cursor, byte);
+    *byte = (uint8_t)value;
+    *cursor = rest;
+    return true;
+}

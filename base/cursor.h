@@ -129,6 +129,9 @@ bool cursor_to_number(struct cursor cursor, unsigned base, uint64_t maximum, uin
 /* Copies it as a C string; false if it does not fit or holds a NUL. */
 bool cursor_to_string(struct cursor cursor, char *string, size_t size);
 
+/* Takes a byte, or the one that "%XX" spells. A "%" that starts no escape stands for itself. */
+bool cursor_take_unescaped(struct cursor *cursor, uint8_t *byte);
+
 /* Takes one well-formed UTF-8 character: no overlong form, surrogate or value past U+10FFFF. */
 bool cursor_take_utf8(struct cursor *cursor, uint32_t *character);
 

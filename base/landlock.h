@@ -10,6 +10,7 @@ enum landlock_grant {
     LANDLOCK_READ = 1,
     LANDLOCK_WRITE = 2,
     LANDLOCK_EXECUTE = 4,
+    LANDLOCK_CONNECT = 8, /* to a Unix socket; from ABI 9 */
 };
 
 struct landlock {
@@ -26,8 +27,14 @@ int landlock_abi(void);
  */
 bool landlock_begin(struct landlock *ruleset, bool scoped, struct error *error);
 
+/* Starts one that denies only LANDLOCK_EXECUTE, or only LANDLOCK_CONNECT. */
+bool landlock_begin_only(struct landlock *ruleset, enum landlock_grant right, struct error *error);
+
 /* `fd` may be an O_PATH descriptor. `grants` is a mask of enum landlock_grant. */
 bool landlock_grant(struct landlock *ruleset, int fd, unsigned grants, struct error *error);
+
+bool landlock_grant_path(struct landlock *ruleset, const char *path, unsigned grants,
+                         struct error *error);
 
 /* Applies the ruleset to this process, which must have no_new_privs, and closes it. */
 bool landlock_enforce(struct landlock *ruleset, struct error *error);

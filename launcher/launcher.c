@@ -193,11 +193,6 @@ int launcher_denials_file(const struct launcher *launcher)
     return launcher->fds[INIT_FD_DENIALS];
 }
 
-pid_t launcher_pid(const struct launcher *launcher)
-{
-    return launcher->pid;
-}
-
 const char *launcher_workspace(const struct launcher *launcher)
 {
     return launcher->view.workspace;

@@ -58,9 +58,6 @@ struct launcher *launcher_create(const struct launch *launch, struct error *erro
 /* An append-only descriptor, owned by the launcher, for the file at LAUNCHER_DENIALS_PATH. */
 int launcher_denials_file(const struct launcher *launcher);
 
-/* The pid of the sandbox's init, as the caller sees it. */
-pid_t launcher_pid(const struct launcher *launcher);
-
 /* The workspace's absolute path; the command; and the file that it names, or NULL if there is none.
  */
 const char *launcher_workspace(const struct launcher *launcher);

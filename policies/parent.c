@@ -72,27 +72,13 @@ bool parent_parse(struct cursor url, struct parent *parent, struct error *error)
     return true;
 }
 
-/* As in curl, a "%" that starts no escape stands for itself. */
-static void append_decoded(struct cursor text, struct buffer *out)
-{
-    uint8_t byte;
-
-    while (cursor_take_u8(&text, &byte)) {
-        struct cursor rest = text, digits;
-        uint64_t value;
-
-        if (byte == '%' && cursor_take(&rest, 2, &digits) &&
-            cursor_to_number(digits, 16, UINT8_MAX, &value)) {
-            byte = (uint8_t)value;
-            text = rest;
-        }
-        buffer_append_u8(out, byte);
-    }
-}
-
 void parent_append_credentials(const struct parent *parent, struct buffer *pair)
 {
-    append_decoded(parent->userinfo, pair);
+    struct cursor text = parent->userinfo;
+    uint8_t byte;
+
+    while (cursor_take_unescaped(&text, &byte))
+        buffer_append_u8(pair, byte);
     if (parent->userinfo.length > 0 && !cursor_contains(parent->userinfo, ':'))
         buffer_append_u8(pair, ':');
 }

@@ -4,13 +4,6 @@ enum {
     METHOD_MAX = 32
 };
 
-/* RFC 9110 §5.6.2. */
-static bool is_token_byte(uint8_t byte)
-{
-    return byte_is_letter(byte) || byte_is_digit(byte) ||
-           (byte != '\0' && strchr("!#$%&'*+-.^_`|~", byte));
-}
-
 static bool is_method_byte(uint8_t byte)
 {
     return byte_is_letter(byte) || byte == '-' || byte == '_';
@@ -24,11 +17,6 @@ static bool is_target_byte(uint8_t byte)
 static bool is_authority_byte(uint8_t byte)
 {
     return byte != '/' && byte != '?';
-}
-
-static bool is_path_byte(uint8_t byte)
-{
-    return byte != '?' && byte != '#';
 }
 
 enum parse http_sniff(struct cursor input)
@@ -57,78 +45,6 @@ enum parse http_scan_head(struct cursor input, size_t *length)
     }
     *length = window.length;
     return window.length == HTTP_HEAD_MAX ? PARSE_INVALID : PARSE_MORE;
-}
-
-static bool take_line(struct cursor *head, struct cursor *line)
-{
-    return cursor_take_until(head, '\n', line) && cursor_skip_suffix(line, "\r");
-}
-
-/* No space before the colon, and no folded lines: both have been used to hide a field. */
-bool http_split_field(struct cursor line, struct cursor *name, struct cursor *value)
-{
-    *name = cursor_take_while(&line, is_token_byte);
-    if (cursor_at_end(name) || !cursor_skip_prefix(&line, ":") ||
-        !cursor_all(line, http_is_value_byte))
-        return false;
-    *value = cursor_trim(line);
-    return true;
-}
-
-bool http_take_field(struct cursor *fields, struct cursor *name, struct cursor *value)
-{
-    struct cursor line;
-
-    return take_line(fields, &line) && http_split_field(line, name, value);
-}
-
-void http_append_field(struct buffer *head, struct cursor name, struct cursor value)
-{
-    buffer_append_cursor(head, name);
-    buffer_append_string(head, ": ");
-    buffer_append_cursor(head, value);
-    buffer_append_string(head, "\r\n");
-}
-
-static uint8_t fold(uint8_t byte)
-{
-    return byte == '_' || byte == '.' ? '-' : byte_to_lower(byte);
-}
-
-bool http_name_is(struct cursor name, const char *wanted)
-{
-    uint8_t byte;
-
-    for (; cursor_take_u8(&name, &byte); wanted++)
-        if (*wanted == '\0' || fold(byte) != fold((uint8_t)*wanted))
-            return false;
-    return *wanted == '\0';
-}
-
-static bool take_list_item(struct cursor *list, struct cursor *item)
-{
-    while (cursor_take_field(list, ',', item)) {
-        *item = cursor_trim(*item);
-        if (!cursor_at_end(item))
-            return true;
-    }
-    return false;
-}
-
-static bool list_has(struct cursor list, const char *wanted)
-{
-    struct cursor item;
-
-    while (take_list_item(&list, &item))
-        if (cursor_equals_caseless(item, wanted))
-            return true;
-    return false;
-}
-
-static bool take_version(struct cursor *line, unsigned *minor)
-{
-    *minor = cursor_skip_prefix(line, "HTTP/1.1");
-    return *minor == 1 || cursor_skip_prefix(line, "HTTP/1.0");
 }
 
 static bool read_authority(struct cursor text, struct http_authority *authority)
@@ -173,7 +89,7 @@ static bool read_request_line(struct cursor line, struct http_request *request)
     if (cursor_at_end(&method) || method.length > METHOD_MAX || !cursor_skip_prefix(&line, " "))
         return false;
     target = cursor_take_while(&line, is_target_byte);
-    if (!cursor_skip_prefix(&line, " ") || !take_version(&line, &request->minor_version) ||
+    if (!cursor_skip_prefix(&line, " ") || !http_take_version(&line, &request->minor_version) ||
         !cursor_at_end(&line))
         return false;
     request->method = method;
@@ -217,7 +133,7 @@ static bool read_options(struct cursor value, struct http_request *request)
 {
     struct cursor option;
 
-    while (take_list_item(&value, &option)) {
+    while (http_take_list_item(&value, &option)) {
         if (request->option_count == HTTP_OPTIONS_MAX)
             return false;
         request->options[request->option_count++] = option;
@@ -227,13 +143,13 @@ static bool read_options(struct cursor value, struct http_request *request)
 
 static bool read_upgrade(struct cursor value, struct http_request *request)
 {
-    request->wants_websocket |= list_has(value, "websocket");
+    request->wants_websocket |= http_list_has(value, "websocket");
     return true;
 }
 
 static bool read_wishes(struct cursor value, struct http_request *request)
 {
-    request->takes_trailers |= list_has(value, "trailers");
+    request->takes_trailers |= http_list_has(value, "trailers");
     return true;
 }
 
@@ -245,7 +161,7 @@ static bool read_proxy_authorization(struct cursor value, struct http_request *r
 
 static bool read_expectation(struct cursor value, struct http_request *request)
 {
-    request->expects_continue |= list_has(value, "100-continue");
+    request->expects_continue |= http_list_has(value, "100-continue");
     return true;
 }
 
@@ -292,7 +208,7 @@ static bool read_fields(struct cursor fields, struct http_request *request)
 {
     struct cursor line, name, value;
 
-    for (size_t count = 0; take_line(&fields, &line); count++) {
+    for (size_t count = 0; http_take_line(&fields, &line); count++) {
         const struct known_field *known;
 
         if (cursor_at_end(&line))
@@ -313,7 +229,7 @@ bool http_parse_request(struct cursor head, struct http_request *request)
 
     *request = (struct http_request){0};
     cursor_skip_prefix(&head, "\r\n");
-    if (!take_line(&head, &line) || !read_request_line(line, request) ||
+    if (!http_take_line(&head, &line) || !read_request_line(line, request) ||
         !read_fields(head, request))
         return false;
     request->fields = head;
@@ -336,65 +252,6 @@ const struct http_authority *http_request_authority(const struct http_request *r
     if (request->target.is_given)
         return &request->target;
     return request->host.is_given ? &request->host : NULL;
-}
-
-struct cursor http_request_bare_path(const struct http_request *request)
-{
-    struct cursor path = request->path, bare = cursor_take_while(&path, is_path_byte);
-
-    return cursor_at_end(&bare) && request->form == FORM_ABSOLUTE ? cursor_from_string("/") : bare;
-}
-
-struct cursor http_request_query(const struct http_request *request)
-{
-    struct cursor rest = request->path;
-
-    cursor_take_while(&rest, is_path_byte);
-    return rest;
-}
-
-static bool is_parameter_byte(uint8_t byte)
-{
-    return byte != '&' && byte != ';' && byte != '?';
-}
-
-/* Decodes as much of a name as fits. What follows a bracket only makes its value a list. */
-static struct cursor decode_name(struct cursor text, uint8_t *name, size_t size)
-{
-    size_t length = 0;
-    uint8_t byte;
-
-    while (length < size && cursor_take_u8(&text, &byte)) {
-        struct cursor rest = text, digits;
-        uint64_t value;
-
-        if (byte == '%' && cursor_take(&rest, 2, &digits) &&
-            cursor_to_number(digits, 16, UINT8_MAX, &value)) {
-            byte = (uint8_t)value;
-            text = rest;
-        }
-        if (byte == '[')
-            break;
-        name[length++] = byte;
-    }
-    return cursor_make(name, length);
-}
-
-bool http_request_has_parameter(const struct http_request *request, const char *name)
-{
-    struct cursor query = request->path, key;
-    uint8_t decoded[64];
-
-    cursor_take_while(&query, is_parameter_byte);
-
-    while (cursor_skip(&query, 1)) {
-        struct cursor value = cursor_take_while(&query, is_parameter_byte);
-
-        if (cursor_take_until(&value, '=', &key) && !cursor_at_end(&value) &&
-            http_name_is(decode_name(key, decoded, sizeof(decoded)), name))
-            return true;
-    }
-    return false;
 }
 
 static void append_authority(struct buffer *head, const struct host *host, uint16_t port)
@@ -464,57 +321,4 @@ void http_rebuild_request(const struct http_request *request, const struct http_
     else if (request->minor_version == 0)
         buffer_append_string(head, "Connection: keep-alive\r\n");
     buffer_append_string(head, "\r\n");
-}
-
-static bool read_status_line(struct cursor line, struct http_response *response)
-{
-    struct cursor digits;
-    uint64_t status;
-    unsigned minor;
-
-    if (!take_version(&line, &minor) || !cursor_take_word(&line, &digits) ||
-        !cursor_to_number(digits, 10, 999, &status) || status < 100)
-        return false;
-    response->status = (unsigned)status;
-    response->keeps_alive = minor == 1;
-    return true;
-}
-
-/* Whatever is unclear about a response's length, the end of the connection settles. */
-bool http_parse_response(struct cursor head, bool answers_head, struct http_response *response)
-{
-    struct http_body body = {BODY_UNTIL_CLOSE, 0};
-    struct cursor line, name;
-    unsigned framings = 0;
-    bool closes = false;
-    uint64_t length;
-
-    cursor_take_while(&head, byte_is_blank);
-    if (!cursor_take_until(&head, '\n', &line) || !read_status_line(line, response))
-        return false;
-    response->fields = head;
-    while (cursor_take_until(&head, '\n', &line)) {
-        if (!cursor_take_until(&line, ':', &name))
-            continue;
-        line = cursor_trim(line);
-        if (cursor_equals_caseless(name, "connection")) {
-            closes |= list_has(line, "close");
-            response->keeps_alive |= list_has(line, "keep-alive");
-        } else if (cursor_equals_caseless(name, "transfer-encoding")) {
-            framings += cursor_equals_caseless(line, "chunked") ? 1 : 2;
-            body.state = BODY_CHUNK_SIZE;
-        } else if (cursor_equals_caseless(name, "content-length")) {
-            length = 0;
-            framings += cursor_to_number(line, 10, INT64_MAX, &length) ? 1 : 2;
-            body = http_body_counted(length);
-        }
-    }
-    if (answers_head || response->status < 200 || response->status == 204 ||
-        response->status == 304)
-        body = http_body_counted(0);
-    else if (framings != 1)
-        body.state = BODY_UNTIL_CLOSE;
-    response->body = body;
-    response->keeps_alive &= !closes && body.state != BODY_UNTIL_CLOSE;
-    return true;
 }

@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/host.h"
 #include "proxy/http_body.h"
+#include "proxy/http_field.h"
 
 enum {
     HTTP_HEAD_MAX = 64 * 1024,
@@ -99,15 +100,3 @@ struct cursor http_request_query(const struct http_request *request);
 
 /* Whether the URL gives a value to `name`, in any spelling that a server might decode to that. */
 bool http_request_has_parameter(const struct http_request *request, const char *name);
-
-/* Splits a line that has no line end. */
-bool http_split_field(struct cursor line, struct cursor *name, struct cursor *value);
-
-/* Takes the next of a parsed request's `fields`. */
-bool http_take_field(struct cursor *fields, struct cursor *name, struct cursor *value);
-
-void http_append_field(struct buffer *head, struct cursor name, struct cursor value);
-
-/* Compares as servers in the CGI tradition do: in any case, and with "_" and "." the same as "-".
- */
-bool http_name_is(struct cursor name, const char *wanted);
