@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c net/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(fwctl STATIC ${sources})
 target_compile_definitions(fwctl PUBLIC FWCTL_VERSION="${PROJECT_VERSION}")

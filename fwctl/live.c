@@ -12,8 +12,8 @@
 #include "base/fd.h"
 #include "base/folders.h"
 #include "base/list.h"
-#include "fwctl/placement.h"
 #include "fwctl/say.h"
+#include "fwctl/supervisor/placement.h"
 
 /* A supervisor that was stopped, with Ctrl-Z say, does not answer at all. */
 enum {

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "base/buffer.h"
-#include "fwctl/control.h"
+#include "fwctl/supervisor/control.h"
 
 struct live {
     char id[32];

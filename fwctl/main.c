@@ -1,7 +1,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "fwctl/commands.h"
+#include "fwctl/commands/commands.h"
 #include "fwctl/say.h"
 
 static const struct command {

@@ -32,13 +32,13 @@ enum gate_message {
 
     /* From the gate. */
     GATE_CONFINED, /* the data is the Landlock ABI that it applied, as an int; 0 for none */
-    GATE_DONE,
-    GATE_HEAD,    /* the data is the log's struct chain */
-    GATE_PONG,    /* the data is a bool: whether the log works, and so traffic may pass */
-    GATE_FAILED,  /* the data says why */
-    GATE_NOTICE,  /* the data is a line for the user */
-    GATE_DENIALS, /* the ledger lists new ones */
-    GATE_DRAINED, /* after LEAVE: it listens no more, and has no connection left */
+    GATE_DONE,     /* the data, if any, says why the order was declined */
+    GATE_HEAD,     /* the data is the log's struct chain */
+    GATE_PONG,     /* the data is a bool: whether the log works, and so traffic may pass */
+    GATE_FAILED,   /* the data says why */
+    GATE_NOTICE,   /* the data is a line for the user */
+    GATE_DENIALS,  /* the ledger lists new ones */
+    GATE_DRAINED,  /* after LEAVE: it listens no more, and has no connection left */
 };
 
 /* How long a gate that leaves waits for TCP handshakes to finish. */

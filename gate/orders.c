@@ -108,9 +108,9 @@ static bool take_answer(struct gate *gate, const struct order *order, struct err
         return error_set(error, "the answer is malformed");
     memcpy(&answer, bytes.data, sizeof(answer));
     if (!approvals_answer(&gate->checkpoint.ledger->approvals, &answer))
-        return channel_send_text(gate->channel, GATE_NOTICE,
-                                 "there is no room for more answers; use `fwctl allow`") &&
-               answer_done(gate, error);
+        return channel_send_text(gate->channel, GATE_DONE,
+                                 "there is no room for more answers; use `fwctl allow`") ||
+               error_errno(error, "cannot answer the supervisor");
     record(gate, "policy", members);
     proxy_recheck(&gate->proxy);
     checkpoint_release(&gate->checkpoint);

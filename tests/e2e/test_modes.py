@@ -137,3 +137,11 @@ def test_the_log_is_sealed_at_intervals(fwctl, clock):
     sandbox.stop()
     events = [record["event"] for record in sandbox.log.records() if record["event"] != "dns"]
     assert events == ["start", "seal", "seal", "end", "seal"]
+
+
+def test_an_answer_that_finds_no_room_is_not_reported_as_taken(fwctl):
+    fwctl.sandbox("--mode", "ask")
+    fwctl("approve", *(f"--no=host{number}.example" for number in range(1024))).check()
+    refused = fwctl("approve", "--yes", ALLOWED.name)
+    assert refused.status == 1
+    assert "no room for more answers" in refused.stderr

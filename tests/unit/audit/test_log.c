@@ -152,7 +152,7 @@ static void denials_past_the_rate_are_folded_until_the_next_second(UNUSED void *
     static struct fold fold;
     struct fixture fixture;
     struct host host;
-    struct fold_key key = {"connect", "port", &host, 22};
+    struct fold_key key = {"connect", "port", &host, 22, NULL};
 
     fixture_open(&fixture);
     assert_true(host_parse(BYTES("a.example"), &host));

@@ -11,7 +11,7 @@
 
 #include "base/channel.h"
 #include "base/fd.h"
-#include "fwctl/hazards_private.h"
+#include "fwctl/hazards/private.h"
 
 enum {
     NOBODY = 65534

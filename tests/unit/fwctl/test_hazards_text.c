@@ -3,7 +3,7 @@
 
 #include <sys/sysmacros.h>
 
-#include "fwctl/hazards_private.h"
+#include "fwctl/hazards/private.h"
 
 static void sudoers_lines_are_told_apart(UNUSED void **state)
 {

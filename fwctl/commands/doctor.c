@@ -1,0 +1,285 @@
+/* `fwctl doctor`: takes each real set-up step, and says what fails and how to mend it. */
+#include "fwctl/doctor/doctor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/folders.h"
+#include "base/landlock.h"
+#include "base/privilege.h"
+#include "dns/resolv_conf.h"
+#include "fwctl/commands/commands.h"
+#include "fwctl/hazards/private.h"
+#include "fwctl/layers.h"
+#include "fwctl/net/fence.h"
+#include "fwctl/net/netlink.h"
+#include "fwctl/net/readback.h"
+#include "fwctl/say.h"
+
+enum grade {
+    GRADE_OK,
+    GRADE_WARN,
+    GRADE_FAIL
+};
+
+static const char *const grade_names[] = {"ok", "warn", "FAIL"};
+
+static const char *const capture_claims[CAPTURE_TRIALS] = {
+    [CAPTURE_TCP_V4] = "TCP over IPv4 reaches the gate",
+    [CAPTURE_TCP_V6] = "TCP over IPv6 reaches the gate",
+    [CAPTURE_DNS] = "DNS reaches the gate",
+    [CAPTURE_REJECTION] = "other UDP is rejected, and reported through NFLOG",
+};
+
+static const struct {
+    int number;
+    const char *name;
+} up_capabilities[] = {
+    {CAP_NET_ADMIN, "NET_ADMIN"}, {CAP_SETUID, "SETUID"}, {CAP_SETGID, "SETGID"}};
+
+/* Docker's and systemd-resolved's, whose own upstream servers `up` finds and asks. */
+static const struct address known_forwarders[] = {ADDRESS_V4(127, 0, 0, 11),
+                                                  ADDRESS_V4(127, 0, 0, 53)};
+
+static const struct prefix loopbacks[] = {{ADDRESS_V4(127, 0, 0, 0), ADDRESS_V4_PREFIX_LENGTH + 8},
+                                          {ADDRESS_LOOPBACK_V6, 128}};
+
+struct doctor {
+    struct policy *policy; /* NULL if it does not load */
+    bool in_container;
+    struct trial capabilities, gate_uid, ruleset;
+    bool can_run;
+    bool has_failed;
+};
+
+static PRINTF(3, 4) void report(struct doctor *doctor, enum grade grade, const char *format, ...)
+{
+    char line[4096];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(line, sizeof(line), format, arguments);
+    va_end(arguments);
+    for (char *at = line; *at; at++)
+        if ((uint8_t)*at < ' ' || *at == '\x7f')
+            *at = '?';
+    printf("%-4s  %s\n", grade_names[grade], line);
+    fflush(stdout);
+    doctor->has_failed |= grade == GRADE_FAIL;
+}
+
+static void report_trial(struct doctor *doctor, const struct trial *trial, enum grade if_failed,
+                         const char *subject, const char *claim)
+{
+    if (trial->has_passed)
+        report(doctor, GRADE_OK, "%s: %s", subject, claim);
+    else
+        report(doctor, if_failed, "%s: tried whether %s: %s", subject, claim, trial->error.message);
+}
+
+static bool has_up_capabilities(struct error *error)
+{
+    char missing[64] = "";
+    size_t length = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(up_capabilities); i++)
+        if (!privilege_has(up_capabilities[i].number))
+            length += (size_t)snprintf(missing + length, sizeof(missing) - length, "%s%s",
+                                       length ? ", " : "", up_capabilities[i].name);
+    return length == 0 ||
+           error_set(error,
+                     "it lacks %s; run `fwctl up` as root, and in a container add what is "
+                     "lacking with --cap-add",
+                     missing);
+}
+
+static void try_up(struct doctor *doctor)
+{
+    doctor->capabilities.has_passed = has_up_capabilities(&doctor->capabilities.error);
+    if (!doctor->capabilities.has_passed)
+        return;
+    doctor->gate_uid.has_passed =
+        doctor_try_gate_uid(&doctor->gate_uid.error) ||
+        error_advise(&doctor->gate_uid.error, "give --gate-uid one that this user namespace maps");
+    doctor->ruleset.has_passed = fence_check_shared(&doctor->ruleset.error);
+}
+
+static bool can_up(const struct doctor *doctor)
+{
+    return doctor->ruleset.has_passed;
+}
+
+static void check_policy(struct doctor *doctor, const struct options *options)
+{
+    struct error error;
+    const struct policy *policy = doctor->policy = layers_load(options, &error);
+
+    if (policy)
+        report(doctor, GRADE_OK, "policy: it loads (files: %zu, allow rules: %zu, deny rules: %zu)",
+               policy->inputs.count, policy->network.allow_count, policy->network.deny_count);
+    else
+        report(doctor, GRADE_FAIL, "policy: %s", error.message);
+}
+
+static void check_folder(struct doctor *doctor, const char *role, char *(*find)(struct error *),
+                         enum grade if_failed)
+{
+    struct error error;
+    AUTO_FREE char *folder = find(&error);
+
+    if (folder && faccessat(AT_FDCWD, folder, W_OK, AT_EACCESS) == 0)
+        report(doctor, GRADE_OK, "%s folder: %s", role, folder);
+    else if (folder)
+        report(doctor, if_failed, "%s folder: cannot write %s: %s; make it writable", role, folder,
+               strerror(errno));
+    else
+        report(doctor, if_failed, "%s folder: %s", role, error.message);
+}
+
+/* A container that is meant for `up` has no need of `run`, and `up --log` none of a state folder.
+ */
+static enum grade grade_for_run(const struct doctor *doctor)
+{
+    return doctor->in_container && can_up(doctor) ? GRADE_WARN : GRADE_FAIL;
+}
+
+static void check_run(struct doctor *doctor)
+{
+    struct trial sandbox, captures[CAPTURE_TRIALS] = {0};
+
+    doctor->can_run = sandbox.has_passed = doctor_try_sandbox(captures, &sandbox.error);
+    report_trial(doctor, &sandbox, grade_for_run(doctor), "run", "a sandbox can be built");
+    for (size_t i = 0; sandbox.has_passed && i < CAPTURE_TRIALS; i++) {
+        if (!captures[i].has_passed)
+            error_advise(&captures[i].error, "fwctl needs a kernel with nf_conntrack, nft_redir, "
+                                             "nft_reject_inet and nft_log");
+        if (captures[i].is_skipped)
+            report(doctor, GRADE_OK, "run: IPv6 is off, so there is none to capture");
+        else
+            report_trial(doctor, &captures[i], GRADE_FAIL, "run", capture_claims[i]);
+        doctor->can_run &= captures[i].has_passed;
+    }
+}
+
+static void check_confinement(struct doctor *doctor)
+{
+    int abi = landlock_abi();
+    struct trial trial;
+    char claim[64];
+
+    if (abi == 0) {
+        report(doctor, GRADE_WARN,
+               "Landlock: not available, so the gate is confined without it; "
+               "use Linux 5.13 or later, with landlock in its lsm= list");
+    } else {
+        snprintf(claim, sizeof(claim), "ABI %d confines the gate", abi);
+        trial.has_passed = doctor_try_landlock(&trial.error) ||
+                           error_advise(&trial.error, "let fwctl make the landlock system calls");
+        report_trial(doctor, &trial, GRADE_FAIL, "Landlock", claim);
+    }
+    trial.has_passed = doctor_try_seccomp(&trial.error) ||
+                       error_advise(&trial.error, "use a kernel with CONFIG_SECCOMP_FILTER");
+    report_trial(doctor, &trial, GRADE_FAIL, "seccomp", "the gate's filter loads");
+}
+
+static bool is_unknown_forwarder(const struct address *server)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(known_forwarders); i++)
+        if (address_equal(server, &known_forwarders[i]))
+            return false;
+    return prefix_contains(&loopbacks[0], server) || prefix_contains(&loopbacks[1], server);
+}
+
+static void check_servers(struct doctor *doctor, const struct endpoint *servers, size_t count,
+                          const char *source)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (is_unknown_forwarder(&servers[i].address)) {
+            report(doctor, GRADE_WARN,
+                   "resolver: %s, from %s, is on loopback, so plain `up` would capture the queries "
+                   "that it forwards; name its upstream server with --resolver",
+                   endpoint_format(&servers[i]).text, source);
+            return;
+        }
+    }
+    report(doctor, GRADE_OK, "resolver: %s%s, from %s", endpoint_format(&servers[0]).text,
+           count > 1 ? " and more" : "", source);
+}
+
+static void check_resolver(struct doctor *doctor)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(RESOLV_CONF_SIZE_MAX);
+    const struct policy *policy = doctor->policy;
+    struct resolv_conf conf;
+    struct error error;
+
+    if (policy && policy->network.resolver_count > 0) {
+        check_servers(doctor, policy->network.resolvers, policy->network.resolver_count,
+                      "the policy");
+    } else if (file_read(AT_FDCWD, "/etc/resolv.conf", &text, &error)) {
+        resolv_conf_parse(buffer_view(&text), &conf);
+        check_servers(doctor, conf.servers, conf.server_count, "/etc/resolv.conf");
+    } else {
+        report(doctor, GRADE_WARN, "resolver: %s; name one with --resolver", error.message);
+    }
+}
+
+static void check_up(struct doctor *doctor)
+{
+    report_trial(doctor, &doctor->capabilities, doctor->can_run ? GRADE_WARN : GRADE_FAIL, "up",
+                 "this process has the capabilities");
+    if (!doctor->capabilities.has_passed)
+        return;
+    report_trial(doctor, &doctor->gate_uid, GRADE_WARN, "up", "the gate can take its own uid");
+    report_trial(doctor, &doctor->ruleset, GRADE_FAIL, "up", "the kernel accepts the rules");
+}
+
+static bool is_fenced(void)
+{
+    AUTO_CLOSE int netfilter = netlink_open(NETLINK_NETFILTER, 0);
+    struct table_summary table;
+    struct error ignored;
+
+    return netfilter >= 0 && readback_table(netfilter, RULESET_TABLE, &table, &ignored) &&
+           table.rule_count > 0;
+}
+
+/* Every ordinary machine has some, and they matter only where plain `up` is the fence. */
+static void check_hazards(struct doctor *doctor)
+{
+    CLEANUP(strings_free) struct strings lines = {0};
+    struct hazard_scope scope = {.gate_uid = DEFAULT_GATE_UID};
+    enum grade grade =
+        is_fenced() || (doctor->in_container && !doctor->can_run) ? GRADE_FAIL : GRADE_WARN;
+
+    if (grade == GRADE_WARN && !doctor->in_container && !doctor->capabilities.has_passed)
+        return;
+    hazards_recognise_fence(&scope);
+    if (!hazards_find(&scope, doctor->policy ? &doctor->policy->inputs : NULL, &lines))
+        report(doctor, GRADE_FAIL, "hazards: out of memory");
+    else if (lines.count == 0)
+        report(doctor, GRADE_OK, "hazards: nothing was found that undoes `up`");
+    for (size_t i = 0; i < lines.count; i++)
+        report(doctor, grade, "hazard to `up`: %s", lines.items[i]);
+}
+
+int command_doctor(const struct options *options)
+{
+    struct doctor doctor = {.in_container = hazards_in_container(0)};
+
+    try_up(&doctor);
+    check_policy(&doctor, options);
+    check_folder(&doctor, "state", folder_state, grade_for_run(&doctor));
+    check_folder(&doctor, "runtime", folder_runtime, GRADE_FAIL);
+    check_run(&doctor);
+    check_confinement(&doctor);
+    check_resolver(&doctor);
+    check_up(&doctor);
+    check_hazards(&doctor);
+    if (doctor.policy)
+        policy_free(doctor.policy);
+    return doctor.has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,146 @@
+/*
+ * `fwctl down`: ends a fence. The rules are removed here, with the caller's own privilege, and not
+ * by the supervisor: a workload that shares its uid could ask that too.
+ */
+#include <linux/capability.h>
+
+#include "base/fd.h"
+#include "base/privilege.h"
+#include "fwctl/commands/commands.h"
+#include "fwctl/live.h"
+#include "fwctl/net/fence.h"
+#include "fwctl/net/readback.h"
+#include "fwctl/say.h"
+#include "fwctl/up/target.h"
+
+static bool open_fence(struct fence *fence, UNUSED const void *context, struct error *error)
+{
+    return fence_open(fence, error);
+}
+
+/* `live` is NULL if its supervisor has gone. Reading the rules shows that we may remove them. */
+static bool take_down(const struct lives *lives, const struct live *live, int network,
+                      const char *interface, struct error *error)
+{
+    AUTO_BUFFER struct buffer reply = buffer_make(sizeof(error->message));
+    CLEANUP(fence_close) struct fence fence = fence_make();
+    struct table_summary table;
+
+    if (!fence_build_in(&fence, network, open_fence, NULL, error))
+        return false;
+    if (!readback_table(fence.netfilter, ruleset_table(interface).text, &table, error))
+        return error_advise(error, "`down` needs NET_ADMIN, so run it as root");
+    if (live && live_ask(lives, live, CONTROL_STOP, &reply) != CONTROL_DONE)
+        return error_set(error, "%s", buffer_string(&reply));
+    if (!live && table.rule_count == 0) {
+        say("there is no fence to take down%s%s; `fwctl status` lists those that are up",
+            interface[0] ? " on " : "", interface);
+        return true;
+    }
+    if (!fence_remove(&fence, interface, error))
+        return error_advise(error, "another user's or container's fwctl may be holding this fence");
+    say("%s is down; the network is open", live ? live->id : "the fence");
+    return true;
+}
+
+static bool stop_server(const struct lives *lives, const struct live *live, struct error *error)
+{
+    AUTO_BUFFER struct buffer reply = buffer_make(sizeof(error->message));
+
+    if (live_ask(lives, live, CONTROL_STOP, &reply) != CONTROL_DONE)
+        return error_set(error, "%s", buffer_string(&reply));
+    say("%s is down", live->id);
+    return true;
+}
+
+static bool take_down_live(const struct lives *lives, const struct live *live, struct error *error)
+{
+    if (live_is_server(live))
+        return stop_server(lives, live, error);
+    if (live->network < 0)
+        return error_set(error,
+                         live->facts ? "%s is a sandbox of `fwctl run`, which ends with its command"
+                                     : "%s does not answer: is it stopped?",
+                         live->id);
+    return take_down(lives, live, live->network, live_fact(live, "interface"), error);
+}
+
+/* With no target named and none live, the fence that was left here, if there is just one. */
+static bool take_down_remains(const struct lives *lives, int network, struct error *error)
+{
+    CLEANUP(strings_free) struct strings interfaces = {0};
+
+    if (!fence_list_remains(&interfaces, error))
+        return error_advise(error, "`down` needs NET_ADMIN, so run it as root");
+    if (interfaces.count > 1 && !strings_contain(&interfaces, ""))
+        return error_set(error, "%zu interfaces are fenced; name one, as in --interface %s",
+                         interfaces.count, interfaces.items[0]);
+    return take_down(lives, NULL, network, interfaces.count == 1 ? interfaces.items[0] : "", error);
+}
+
+/* Whether rules with no supervisor remain here, which the caller may have meant. */
+static bool has_remains(const struct lives *lives, int network)
+{
+    CLEANUP(strings_free) struct strings interfaces = {0};
+    struct error ignored;
+
+    fence_list_remains(&interfaces, &ignored);
+    for (size_t i = 0; i < interfaces.count; i++)
+        if (!lives_fencing(lives, network, interfaces.items[i]))
+            return true;
+    return false;
+}
+
+static bool choose_and_take_down(const struct options *options, const struct target *target,
+                                 struct error *error)
+{
+    CLEANUP(lives_free) struct lives lives = {0};
+    const char *which = options->operands[0];
+    const struct live *live, *fence = NULL;
+    size_t fences = 0, servers = 0;
+
+    if (!lives_list(&lives, which, error))
+        return false;
+    if (target->is_elsewhere || target->interface[0])
+        return take_down(&lives, lives_fencing(&lives, target->network, target->interface),
+                         target->network, target->interface, error);
+    for (live = lives.items; live < lives.items + lives.count; live++) {
+        fences += live->network >= 0;
+        servers += live_is_server(live);
+        fence = live->network >= 0 ? live : fence;
+    }
+    if (!which && fences == 1 && has_remains(&lives, target->network))
+        return error_set(error,
+                         "%s is up, and another fence's rules remain; name the one to take down, "
+                         "which `fwctl status` lists",
+                         fence->id);
+    if (!which && fences == 1 && servers == 0)
+        return take_down_live(&lives, fence, error);
+    if (!which && fences == 0 && (lives.count == 0 || privilege_has(CAP_NET_ADMIN)) &&
+        (servers == 0 || has_remains(&lives, target->network)))
+        return take_down_remains(&lives, target->network, error);
+    live = lives_only(&lives, which, error);
+    return live && take_down_live(&lives, live, error);
+}
+
+int command_down(const struct options *options)
+{
+    CLEANUP(target_close) struct target target = {.network = -1};
+    AUTO_CLOSE int lock = -1;
+    struct error error;
+
+    if (!target_check_options(options, &error)) {
+        say("%s", error.message);
+        return EXIT_USAGE;
+    }
+    if (options->operands[0] && (options->pid || options->netns || options->interface)) {
+        say("name a fence, or give --pid, --netns or --interface, but not both");
+        return EXIT_USAGE;
+    }
+    if (target_open(&target, options, &error))
+        lock = target_lock(&error);
+    if (lock >= 0 && choose_and_take_down(options, &target, &error))
+        return EXIT_SUCCESS;
+    say("%s", error.message);
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,297 @@
+/* fwctl explain: the gate's verdict on a host, with no query and no connection. */
+#include "fwctl/commands/commands.h"
+#include "fwctl/layers.h"
+#include "fwctl/say.h"
+#include "policies/address_class.h"
+#include "policies/denial.h"
+#include "policies/index.h"
+#include "policies/path.h"
+#include "policies/presets.h"
+#include "policies/rule.h"
+#include "policies/words.h"
+
+enum {
+    PORT_HTTPS = 443,
+    DENIAL_MAX = 8192,
+    TEXT_MAX = 1 << 20,
+};
+
+static const struct scheme {
+    const char *prefix;
+    uint16_t port;
+    enum protocol protocol;
+} schemes[] = {
+    {"https://", 443, PROTOCOL_TLS}, {"http://", 80, PROTOCOL_HTTP}, {"wss://", 443, PROTOCOL_TLS},
+    {"ws://", 80, PROTOCOL_HTTP},    {"ssh://", 22, PROTOCOL_TCP},   {"git://", 9418, PROTOCOL_TCP},
+};
+
+static const char ambiguous_path[] = "servers read this path in different ways";
+
+struct question {
+    struct host host;
+    uint16_t port;
+    const struct scheme *scheme; /* NULL unless it was a URL */
+    struct cursor path;          /* of a URL, with no query; perhaps empty */
+};
+
+static bool is_in_path(uint8_t byte)
+{
+    return byte != '?' && byte != '#';
+}
+
+static bool is_in_authority(uint8_t byte)
+{
+    return byte != '/' && byte != '?' && byte != '#';
+}
+
+/* RFC 3986 §3.2. Clients disagree on where a backslash ends the host, so one is left to fail. */
+static struct cursor take_host_and_port(struct cursor *url)
+{
+    struct cursor authority = cursor_take_while(url, is_in_authority), user;
+
+    while (!cursor_contains(authority, '\\') && cursor_take_until(&authority, '@', &user))
+        continue;
+    return authority;
+}
+
+static bool parse_question(struct cursor text, struct question *question)
+{
+    struct cursor host;
+
+    *question = (struct question){.port = PORT_HTTPS};
+    for (size_t i = 0; !question->scheme && i < ARRAY_SIZE(schemes); i++) {
+        if (cursor_skip_prefix_caseless(&text, schemes[i].prefix)) {
+            struct cursor rest = text;
+
+            question->scheme = &schemes[i];
+            question->port = schemes[i].port;
+            text = take_host_and_port(&rest);
+            question->path = cursor_take_while(&rest, is_in_path);
+        }
+    }
+    return host_port_split(text, &host, &question->port) && host_parse(host, &question->host);
+}
+
+static struct decision decide(const struct policy *policy, const struct question *question)
+{
+    struct decision decision = policy_decide(policy, &question->host, question->port);
+
+    if (!decision.reason && question->scheme && decision.protocol != PROTOCOL_TCP &&
+        decision.protocol != question->scheme->protocol)
+        decision.reason = REASON_PROTOCOL;
+    return decision;
+}
+
+static bool has_request(const struct question *question, const struct decision *decision)
+{
+    return question->path.length > 0 && (decision->has_methods || decision->has_paths);
+}
+
+/* A URL has no method, so it stands for a GET. Returns the words for a denial, or NULL. */
+static const char *decide_request(const struct question *question, struct decision *decision)
+{
+    AUTO_BUFFER struct buffer normal = buffer_make(TEXT_MAX);
+
+    if (decision->reason || !has_request(question, decision))
+        return NULL;
+    if (decision->has_paths && !path_normalise(question->path, &normal)) {
+        decision->reason = REASON_PATH;
+        return ambiguous_path;
+    }
+    *decision = policy_decide_request(decision, cursor_from_string("GET"), buffer_view(&normal));
+    if (decision->reason == REASON_METHOD)
+        return "no rule for this host takes GET";
+    return decision->reason ? "no rule for this host takes GET on this path" : NULL;
+}
+
+static void append_items(const struct strings *items, const char *none, struct buffer *line)
+{
+    buffer_append_string(line, items->count > 0 ? "" : none);
+    for (size_t i = 0; i < items->count; i++)
+        buffer_printf(line, "%s%s", i > 0 ? ", " : "", items->items[i]);
+}
+
+static void show_requests(const struct decision *decision)
+{
+    for (const struct index_tie *tie = decision->ties ? decision->ties->ties : NULL; tie;
+         tie = tie->next) {
+        AUTO_BUFFER struct buffer line = buffer_make(TEXT_MAX);
+
+        if (!rule_limits_requests(tie->rule))
+            continue;
+        append_items(&tie->rule->methods, "any method", &line);
+        buffer_append_string(&line, " on ");
+        append_items(&tie->rule->paths, "any path", &line);
+        show("  requests  %s", buffer_string(&line));
+    }
+}
+
+static void show_secrets(const struct secrets *secrets, const struct question *question,
+                         enum protocol protocol)
+{
+    for (size_t i = 0; i < secrets->count; i++) {
+        const struct secret *secret = &secrets->items[i];
+
+        if (!secret_is_for(secret, &question->host, question->port))
+            continue;
+        if (protocol == PROTOCOL_TLS)
+            show("  secret    %s, from %s, is sent in %s; other credentials are denied",
+                 secret->env, secret->file ?: "your variable", secret->header);
+        else
+            show("  secret    %s is not sent, since this is not TLS", secret->env);
+    }
+}
+
+static void show_restrictions(const struct policy *policy, const struct question *question,
+                              const struct decision *decision)
+{
+    show_requests(decision);
+    if (has_request(question, decision))
+        show("  path      judged for GET");
+    if (decision->budget)
+        show("  upload    at most %s, over all connections under %s",
+             size_format(decision->budget->upload).text, decision->budget->text);
+    show_secrets(&policy->secrets, question, decision->protocol);
+}
+
+static void show_rule(const struct rule *rule)
+{
+    show("  rule      %s", rule->text);
+    if (rule->line && !preset_from_source(rule->source))
+        show("  from      %s:%u", rule->source, rule->line);
+    else
+        show("  from      %s", rule->source);
+    if (rule->role)
+        show("  role      %s", rule->role);
+}
+
+static void show_allowed(const struct question *question, const struct decision *decision)
+{
+    static const char *const checked[] = {
+        [PROTOCOL_TCP] = "only the destination is checked",
+        [PROTOCOL_TLS] = "the name in the ClientHello is checked",
+        [PROTOCOL_HTTP] = "the host of each request is checked",
+    };
+    const struct preset *preset = preset_from_source(decision->rule->source);
+    const struct preset_host *entry =
+        preset ? preset_match(preset, &question->host, question->port) : NULL;
+
+    show("allowed %s", host_format(&question->host, question->port).text);
+    show_rule(decision->rule);
+    if (entry)
+        show("  for       %s%s", entry->reason, entry->takes_uploads ? "; it takes uploads" : "");
+    show("  protocol  %s (%s)", protocol_name(decision->protocol),
+         decision->inspects && decision->protocol == PROTOCOL_TLS
+             ? "inspected: it is decrypted, and each request is checked"
+             : checked[decision->protocol]);
+    if (rule_is_for_names(decision->rule))
+        show("  address   %s", decision->is_private ? "may be private" : "must be public");
+}
+
+static bool is_plain_in_shell(uint8_t byte)
+{
+    return byte_is_letter(byte) || byte_is_digit(byte) || strchr("/._-+", byte);
+}
+
+/* The remedy has to change the file that was asked about. */
+static void append_allow_command(const struct strings *files, struct buffer *command)
+{
+    const char *file = files->count > 0 ? files->items[files->count - 1] : NULL;
+
+    buffer_append_string(command, "fwctl allow");
+    if (file)
+        buffer_printf(command, " --policy %s",
+                      cursor_all(cursor_from_string(file), is_plain_in_shell) ? file : "FILE");
+}
+
+static void show_denied(const struct options *options, const struct question *question,
+                        const struct decision *decision, const char *why)
+{
+    const struct denial denial = {.decision = *decision,
+                                  .host = &question->host,
+                                  .port = question->port,
+                                  .why = why,
+                                  .remedy = why == ambiguous_path ? "" : NULL};
+    AUTO_BUFFER struct buffer command = buffer_make(DENIAL_MAX), line = buffer_make(DENIAL_MAX);
+
+    append_allow_command(&options->policy_files, &command);
+    denial_explain(&denial, buffer_string(&command), &line);
+    show("%s", buffer_string(&line));
+    show("  reason    %s", reason_name(decision->reason));
+    if (decision->rule)
+        show_rule(decision->rule);
+}
+
+/* The other modes change only a denial that an allow rule would lift, and never for loopback. */
+static bool mode_may_lift(enum mode mode, const struct host *host, enum reason reason)
+{
+    if (reason == REASON_METHOD || reason == REASON_PATH)
+        return mode == MODE_OBSERVE;
+    if (reason != REASON_NOT_ALLOWED && reason != REASON_PORT)
+        return false;
+    if (!host->is_address)
+        return !cursor_equals(hostname_view(&host->name), "localhost");
+    return address_classify(&host->address) == ADDRESS_PUBLIC;
+}
+
+static int explain(const struct options *options, const struct policy *policy,
+                   const struct question *question)
+{
+    struct decision decision = decide(policy, question);
+    const char *why = decide_request(question, &decision);
+
+    if (decision.reason == REASON_NONE) {
+        show_allowed(question, &decision);
+        show_restrictions(policy, question, &decision);
+        return EXIT_SUCCESS;
+    }
+    show_denied(options, question, &decision, why);
+    if (why)
+        show_requests(&decision);
+    if (policy->mode != MODE_ENFORCE &&
+        mode_may_lift(policy->mode, &question->host, decision.reason))
+        show("  mode      %s, so it would %s", mode_name(policy->mode),
+             policy->mode == MODE_ASK ? "wait for `fwctl approve`" : "be logged and let through");
+    return EXIT_FAILURE;
+}
+
+/* The proxy takes an unlisted role for none, but here it is more likely a slip. */
+static const struct policy *choose_role(const struct policy *policy, const char *role)
+{
+    const struct policy *chosen = policy_for_role(policy, role ?: "");
+
+    if (role && chosen == policy)
+        say("the policy has no role %s, so only the shared rules apply",
+            quote(cursor_from_string(role)).text);
+    return chosen;
+}
+
+int command_explain(const struct options *options)
+{
+    const char *operand = options->operands[0];
+    struct question question;
+    struct policy *policy;
+    struct error error;
+    bool is_trusted;
+    int status;
+
+    if (!operand) {
+        say("name a host, as in: fwctl explain example.com:443");
+        return EXIT_USAGE;
+    }
+    if (!parse_question(cursor_trim(cursor_from_string(operand)), &question)) {
+        say("%s is not one host; write example.com, example.com:22 or https://example.com/path",
+            quote(cursor_from_string(operand)).text);
+        return EXIT_USAGE;
+    }
+    policy = layers_load_any(options, &is_trusted, &error);
+    if (!policy) {
+        say("%s", error.message);
+        return EXIT_USAGE;
+    }
+    if (!is_trusted)
+        say("this project's policy is untrusted, so this holds only after: fwctl trust");
+    status = explain(options, choose_role(policy, options->role), &question);
+    policy_free(policy);
+    return status;
+}

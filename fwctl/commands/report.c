@@ -1,0 +1,105 @@
+/* `fwctl report`: verifies and tallies a log in one pass, and words its denials as the gate does.
+ */
+#include "audit/report.h"
+
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "fwctl/commands/commands.h"
+#include "fwctl/past/verify.h"
+#include "fwctl/say.h"
+#include "policies/address_class.h"
+#include "policies/denial.h"
+
+static enum reason find_reason(const char *name)
+{
+    for (enum reason reason = REASON_NOT_ALLOWED; reason < REASON_COUNT; reason++)
+        if (strcmp(name, reason_name(reason)) == 0)
+            return reason;
+    return REASON_NONE;
+}
+
+/* What the gate knew of the denial, as far as a remedy depends on it. False if it has none. */
+static bool recall(const struct tally_row *row, struct host *host, struct denial *denial)
+{
+    enum reason reason = find_reason(row->key.reason);
+    struct address address;
+
+    if (row->key.is_drop || reason == REASON_UNAUTHENTICATED ||
+        !host_parse(cursor_from_string(row->key.host), host))
+        return false;
+    *denial = (struct denial){.decision.reason = reason, .host = host, .port = row->key.port};
+    denial->private_would_pass = address_parse(cursor_from_string(row->address), &address) &&
+                                 (address_classify(&address) == ADDRESS_PRIVATE ||
+                                  address_classify(&address) == ADDRESS_PUBLIC);
+    if (host->is_address)
+        return true;
+    return reason != REASON_NO_NAME && !(reason == REASON_PROTOCOL && row->detail[0]) &&
+           !hostname_is_under(&host->name, "in-addr.arpa") &&
+           !hostname_is_under(&host->name, "ip6.arpa");
+}
+
+/* Only a host that parses gets a remedy, so no command holds a byte that a shell would act on. */
+static void append_remedy(const struct tally_row *row, struct buffer *remedy)
+{
+    static const char marker[] = "; to allow it: ";
+    AUTO_BUFFER struct buffer line = buffer_make(remedy->limit);
+    struct denial denial;
+    struct host host;
+    const char *found;
+
+    if (!recall(row, &host, &denial))
+        return;
+    denial.why = "";
+    denial_explain(&denial, "fwctl allow", &line);
+    found = strstr(buffer_string(&line), marker);
+    if (found)
+        buffer_append_string(remedy, found + strlen(marker));
+    remedy->failed |= line.failed;
+}
+
+static void explain(const struct tally_row *row, struct buffer *why, struct buffer *remedy)
+{
+    buffer_append_string(why, row->key.reason);
+    if (row->address[0])
+        buffer_printf(why, " (%s)", row->address);
+    if (row->detail[0])
+        buffer_printf(why, ": %s", row->detail);
+    append_remedy(row, remedy);
+}
+
+static bool visit(void *tally, const struct record *record, struct error *error)
+{
+    return tally_add(tally, record) || error_no_memory(error);
+}
+
+static bool print(const struct report *report, bool as_markdown, struct error *error)
+{
+    AUTO_BUFFER struct buffer page = buffer_make(16 << 20);
+
+    report_write(report, as_markdown ? &report_markdown : &report_html, &page);
+    if (page.failed)
+        return error_no_memory(error);
+    return fd_write_all(STDOUT_FILENO, buffer_view(&page)) ||
+           error_errno(error, "cannot write the report");
+}
+
+int command_report(const struct options *options)
+{
+    CLEANUP(past_free) struct past past = {0};
+    CLEANUP(past_check_free) struct past_check check = {0};
+    CLEANUP(tally_free) struct tally tally = {0};
+    struct error error;
+    bool is_read = past_find(options->operands[0], &past, &error) &&
+                   past_verify(&past, options->key, &check, visit, &tally, &error);
+
+    tally_sort(&tally);
+    if (!is_read ||
+        !print(&(struct report){&check.verifier, &tally, explain}, options->markdown, &error)) {
+        say("%s", error.message);
+        return EXIT_FAILURE;
+    }
+    if (check.verifier.outcome != VERIFY_WHOLE)
+        say("the log is not verified: %s", check.verifier.problem.message);
+    return EXIT_SUCCESS;
+}

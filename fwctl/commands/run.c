@@ -1,0 +1,228 @@
+/* `fwctl run`: a command in new namespaces, whose only way out is the gate. */
+#include <fcntl.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "fwctl/commands/commands.h"
+#include "fwctl/layers.h"
+#include "fwctl/say.h"
+#include "fwctl/supervisor/publish.h"
+#include "fwctl/supervisor/records.h"
+#include "launcher/launcher.h"
+
+struct run {
+    struct supervisor supervisor;
+    struct launcher *launcher;
+    const char *protect[2];
+    char *control_path;
+    struct buffer resolv_conf;
+    int wiring[2]; /* the channel by which the fence comes out */
+    struct event *hangup;
+    struct publication publication;
+};
+
+/* In the sandbox's namespaces, in another process. */
+static bool wire(void *context, struct strings *environment, struct error *error)
+{
+    struct run *run = context;
+    struct fence fence = fence_make();
+    char proxy[sizeof("FWCTL_PROXY=") + sizeof(run->supervisor.placement.proxy_url)];
+
+    snprintf(proxy, sizeof(proxy), "FWCTL_PROXY=%s", run->supervisor.placement.proxy_url);
+    return (strings_add(environment, proxy) || error_no_memory(error)) &&
+           fence_wire_sandbox(&fence, run->supervisor.policy, error) &&
+           fence_send(&fence, run->wiring[1], error);
+}
+
+static void on_notice(UNUSED void *context, const char *text)
+{
+    say("%s", text);
+}
+
+static void on_workload_exit(void *context)
+{
+    struct run *run = context;
+
+    event_base_loopbreak(run->supervisor.base);
+}
+
+static void on_hangup(evutil_socket_t number, UNUSED short events, void *context)
+{
+    struct run *run = context;
+
+    launcher_signal(run->launcher, number);
+}
+
+static bool can_write(const struct placement *placement, const char *path, struct error *how)
+{
+    const struct run *run = CONTAINER_OF(placement, struct run, supervisor.placement);
+
+    error_set(how, "it is in a writable folder, where replacing the file ends its protection");
+    return launcher_can_write(run->launcher, path);
+}
+
+static bool check_log(const struct audit_file *log, struct error *error)
+{
+    struct stat file, inherited;
+
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fstat(log->append_fd, &file) == 0 && fstat(fd, &inherited) == 0 &&
+            S_ISREG(file.st_mode) && file.st_dev == inherited.st_dev &&
+            file.st_ino == inherited.st_ino)
+            return error_set(error,
+                             "the log %s is also the command's descriptor %d, through which it "
+                             "could forge records; give the log a file of its own",
+                             log->path, fd);
+    return true;
+}
+
+static bool create_sandbox(struct run *run, struct error *error)
+{
+    struct supervisor *supervisor = &run->supervisor;
+    char **command = supervisor->options->operands;
+    struct launch launch = {
+        .policy = supervisor->policy,
+        .id = supervisor->id,
+        .command = command[0] ? command : NULL,
+        .protect = run->protect,
+        .authority = buffer_view(&supervisor->vault.certificates),
+        .wire = wire,
+        .notice = on_notice,
+        .on_exit = on_workload_exit,
+        .context = run,
+    };
+    int denials;
+
+    launch.leftover = run->control_path = control_path(supervisor->id, error);
+    if (!run->control_path)
+        return false;
+    run->protect[0] = supervisor->log.path;
+    resolv_conf_for_sandbox(buffer_view(&supervisor->host.facts[HOST_RESOLV_CONF].content),
+                            &run->resolv_conf);
+    launch.resolv_conf = buffer_view(&run->resolv_conf);
+    if (!channel_open(run->wiring))
+        return error_errno(error, "cannot make a socket pair");
+    run->launcher = launcher_create(&launch, error);
+    fd_close(&run->wiring[1]);
+    if (!run->launcher || !fence_receive(&supervisor->fence, run->wiring[0], error))
+        return false;
+    supervisor->placement.target = launcher_command(run->launcher)[0];
+    denials = fcntl(launcher_denials_file(run->launcher), F_DUPFD_CLOEXEC, 0);
+    return denials >= 0
+               ? descriptors_add(&supervisor->fence.descriptors, DESCRIPTOR_DENIALS, denials, error)
+               : error_errno(error, "cannot share the denials file");
+}
+
+static bool record_start(struct run *run, struct error *error)
+{
+    AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    AUTO_BUFFER struct buffer boundaries = buffer_make(AUDIT_RECORD_MAX);
+
+    records_add_command(&members, launcher_command(run->launcher),
+                        launcher_command_path(run->launcher));
+    json_add_string(&members, "workspace", launcher_workspace(run->launcher));
+    json_open_array(&members, "published");
+    for (size_t i = 0; i < run->publication.ports.count; i++)
+        json_add_number(&members, NULL, run->publication.ports.items[i]);
+    json_close_array(&members);
+    launcher_describe(run->launcher, &boundaries);
+    if (members.failed || boundaries.failed)
+        return error_no_memory(error);
+    return supervisor_serve(&run->supervisor, buffer_view(&members), buffer_view(&boundaries),
+                            error);
+}
+
+static bool tend_workload(struct run *run, struct error *error)
+{
+    struct event_base *base = run->supervisor.base;
+
+    run->hangup = evsignal_new(base, SIGHUP, on_hangup, run);
+    if (!run->hangup || event_add(run->hangup, NULL) < 0)
+        return error_errno(error, "cannot handle signals");
+    return launcher_start(run->launcher, base, error) &&
+           (event_base_dispatch(base) == 0 || error_errno(error, "the event loop failed"));
+}
+
+static int finish(struct run *run)
+{
+    AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    AUTO_BUFFER struct buffer boundaries = buffer_make(AUDIT_RECORD_MAX);
+    struct supervisor *supervisor = &run->supervisor;
+    struct launch_result result;
+    struct error error;
+    int status;
+
+    supervisor_stop(supervisor, true);
+    result = launcher_finish(run->launcher, &members);
+    if (supervisor->options->fail_on_deny && result.exit_code == 0 &&
+        supervisor->ledger->totals.denials > 0)
+        status = EXIT_DENIED;
+    else
+        status = result.exit_code;
+    json_add_number(&members, "exit_code", (uint64_t)result.exit_code);
+    json_add_bool(&members, "timed_out", result.timed_out);
+    launcher_describe(run->launcher, &boundaries);
+    if (!supervisor_record_end(supervisor, buffer_view(&members), buffer_view(&boundaries), &error))
+        say("%s", error.message);
+    denial_report_summary(&supervisor->report, supervisor->log.path);
+    return status;
+}
+
+static void run_free(struct run *run)
+{
+    publish_stop(&run->publication);
+    if (run->hangup)
+        event_free(run->hangup);
+    if (run->launcher)
+        launcher_free(run->launcher);
+    fd_close(&run->wiring[0]);
+    buffer_free(&run->resolv_conf);
+    free(run->control_path);
+    supervisor_free(&run->supervisor);
+}
+
+static int run_under(struct policy *policy, const struct options *options)
+{
+    CLEANUP(run_free)
+    struct run run = {
+        .supervisor.options = options,
+        .supervisor.placement = {.name = "run",
+                                 .interface = "",
+                                 .network = -1,
+                                 .signature = "",
+                                 .resolv_conf = "/etc/resolv.conf",
+                                 .gate_uid = GATE_SAME_UID,
+                                 .has_command = true,
+                                 .can_write = can_write},
+        .supervisor.vault.default_parent = "environment",
+        .resolv_conf = buffer_make(2 * RESOLV_CONF_SIZE_MAX),
+        .wiring = {-1, -1},
+    };
+    struct error error;
+
+    snprintf(run.supervisor.placement.proxy_url, sizeof(run.supervisor.placement.proxy_url),
+             "http://127.0.0.1:%u", FENCE_PROXY_PORT);
+    if (supervisor_open(&run.supervisor, policy, &error) &&
+        check_log(&run.supervisor.log, &error) && supervisor_fork_gate(&run.supervisor, &error)) {
+        run.supervisor.report.is_deferred = isatty(STDERR_FILENO);
+        if (create_sandbox(&run, &error) &&
+            publish_start(&run.publication, policy, &run.supervisor.fence, &error) &&
+            record_start(&run, &error) && tend_workload(&run, &error))
+            return finish(&run);
+    }
+    say("%s", error.message);
+    return EXIT_RUN_FAILED;
+}
+
+int command_run(const struct options *options)
+{
+    struct policy *policy;
+
+    if (options->log && strcmp(options->log, "-") == 0) {
+        say("--log -: standard output belongs to the command; name a file");
+        return EXIT_RUN_FAILED;
+    }
+    policy = layers_load_or_say(options);
+    return policy ? run_under(policy, options) : EXIT_RUN_FAILED;
+}

@@ -1,0 +1,129 @@
+/* `fwctl status`: what is in force, as each live supervisor reads it from the kernel. */
+#include <fcntl.h>
+
+#include "audit/chain.h"
+#include "base/fd.h"
+#include "base/privilege.h"
+#include "fwctl/commands/commands.h"
+#include "fwctl/live.h"
+#include "fwctl/net/fence.h"
+#include "fwctl/past/status.h"
+#include "fwctl/say.h"
+
+static const char *text(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+static long long number(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static void print_each(const json_t *strings, const char *label)
+{
+    for (size_t i = 0; i < json_array_size(strings); i++)
+        show("  %-8s %s", label, json_string_value(json_array_get(strings, i)));
+}
+
+static void print_status(const json_t *status, const json_t *network, bool is_server)
+{
+    const json_t *totals = json_object_get(status, "totals");
+    const char *name = text(status, "name");
+
+    show("%s%s%s%s: %s, %s %s", text(status, "id"), name[0] ? " (" : "", name, name[0] ? ")" : "",
+         text(status, "placement"), is_server ? "at" : "around", text(status, "target"));
+    if (text(status, "fault")[0])
+        show("  FAULT    the fence may not hold: %s", text(status, "fault"));
+    else if (json_is_true(json_object_get(status, "draining")))
+        show("  gate     draining, as process %lld", number(status, "gate_pid"));
+    else if (json_is_true(json_object_get(status, "serving")))
+        show("  gate     serving, as process %lld; explicit proxy at %s",
+             number(status, "gate_pid"), text(status, "proxy"));
+    else
+        show("  gate     not answering, or unable to write the log, so nothing new gets through");
+    if (is_server)
+        show("  rules    none in the kernel: it binds only the clients that use it");
+    else
+        show("  rules    %lld in the kernel", number(network, "rules"));
+    if (text(status, "parent")[0])
+        show("  parent   %s, which resolves names, so addresses are not vetted",
+             text(status, "parent"));
+    if (text(status, "no_proxy")[0])
+        show("  direct   %s", text(status, "no_proxy"));
+    if (text(status, "metrics")[0])
+        show("  metrics  %s", text(status, "metrics"));
+    show("  policy   %lld allow and %lld deny rules; hash %.12s", number(status, "allow_rules"),
+         number(status, "deny_rules"), text(status, "policy_hash"));
+    print_each(json_object_get(status, "policy_files"), "from");
+    show("  log      %s", text(status, "log"));
+    show("  so far   %lld queries and %lld connections allowed, %lld denials",
+         number(totals, "queries"), number(totals, "connections"), number(totals, "denials"));
+    if (text(status, "reload_error")[0])
+        show("  warning  the last reload failed: %s", text(status, "reload_error"));
+    print_each(json_object_get(status, "hazards"), "warning");
+}
+
+/* Returns whether it is in force. */
+static bool report(const struct lives *lives, const struct live *live, bool as_json)
+{
+    AUTO_BUFFER struct buffer reply = buffer_make(AUDIT_RECORD_MAX);
+    json_auto_t *status = NULL;
+    const json_t *network;
+
+    if (live_ask(lives, live, CONTROL_STATUS, &reply) != CONTROL_DONE) {
+        say("%s", buffer_string(&reply));
+        return false;
+    }
+    status = json_loads(buffer_string(&reply), 0, NULL);
+    network = json_object_get(json_object_get(status, "boundaries"), "network");
+    if (as_json)
+        puts(buffer_string(&reply));
+    else
+        print_status(status, network, live_is_server(live));
+    return json_is_true(json_object_get(status, "serving")) &&
+           (live_is_server(live) || number(network, "rules") > 0);
+}
+
+/* Returns whether there was any. */
+static bool report_past(const struct lives *lives, const char *which, bool as_json)
+{
+    struct error error;
+    size_t count;
+
+    if (!past_status_print(lives, which, as_json, &count, &error)) {
+        say("%s", error.message);
+        return false;
+    }
+    if (count == 0 && lives->count == 0 && which)
+        say("no sandbox of yours has the name or id \"%s\"", which);
+    else if (count == 0 && lives->count == 0)
+        say("no sandbox of yours is live, or has left a log");
+    return count > 0;
+}
+
+int command_status(const struct options *options)
+{
+    CLEANUP(strings_free) struct strings remains = {0};
+    CLEANUP(lives_free) struct lives lives = {0};
+    AUTO_CLOSE int network = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+    const char *which = options->operands[0];
+    bool is_in_force = false;
+    struct error error;
+
+    /* A health check that kept its capabilities would be reported as a hazard. */
+    fence_list_remains(&remains, &error);
+    if (!privilege_drop(&error) || !lives_list(&lives, which, &error) ||
+        (lives.count == 0 && !options->all && !lives_only(&lives, which, &error)))
+        say("%s", error.message);
+    for (size_t i = 0; !which && i < remains.count; i++)
+        if (!lives_fencing(&lives, network, remains.items[i]))
+            say("the rules of a fence remain%s%s, so that network is closed; `fwctl up` opens it "
+                "to the policy again, and `fwctl down` removes them",
+                remains.items[i][0] ? " on " : "", remains.items[i]);
+    for (size_t i = 0; i < lives.count; i++)
+        is_in_force |= report(&lives, &lives.items[i], options->json);
+    if (options->all && report_past(&lives, which, options->json))
+        return EXIT_SUCCESS;
+    return is_in_force ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,254 @@
+/* `fwctl up`: fences a network that already exists. Its rules outlive it, until `fwctl down`. */
+#include "fwctl/up/up.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "fwctl/commands/commands.h"
+#include "fwctl/layers.h"
+#include "fwctl/live.h"
+#include "fwctl/say.h"
+#include "fwctl/supervisor/handout.h"
+#include "fwctl/supervisor/listening.h"
+#include "fwctl/supervisor/records.h"
+#include "fwctl/supervisor/reloading.h"
+#include "fwctl/supervisor/tend.h"
+#include "fwctl/up/detach.h"
+
+static bool check_options(struct up *up, struct error *error)
+{
+    const struct options *options = up->supervisor.options;
+
+    if (!target_check_options(options, error) || !supervisor_check_name(options->name, error) ||
+        !handout_check_options(options, error) || !listening_check_metrics(options, error))
+        return false;
+    if (up->has_command && !options->user)
+        return error_set(error, "a COMMAND needs --user, since it must not keep root's privilege; "
+                                "to allow a host, write --allow HOST");
+    if (options->closed && options->policy_files.count + options->policy_flag_count > 0)
+        return error_set(error, "--closed loads no policy, so it cannot go with --policy or rules");
+    if (options->user && !up->has_command)
+        return error_set(error, "--user needs a COMMAND: fwctl up --user USER -- COMMAND");
+    if (up->has_command && (options->pid || options->netns || options->interface))
+        return error_set(error,
+                         "a COMMAND would run here, outside the fence that --pid, --netns or "
+                         "--interface makes");
+    if (options->listen && !endpoint_parse(cursor_from_string(options->listen), 0, &up->listen))
+        return error_set(error, "--listen \"%s\": give an address and a port, as in 127.0.0.1:3128",
+                         options->listen);
+    return true;
+}
+
+/* All that makes one fence differ from another on the same target. */
+static bool sign(struct up *up, const struct policy *policy, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(2 * (size_t)POLICY_TEXT_MAX);
+    const struct options *options = up->supervisor.options;
+
+    policy_format(policy, &text);
+    for (size_t i = 0; i < policy->inputs.count; i++)
+        buffer_printf(&text, "%s\n", policy->inputs.items[i]);
+    buffer_printf(&text, "%s\n%s\n%s\n%d %" PRIu64 " %" PRIu64 " %" PRIu64, options->log ?: "",
+                  options->name ?: "", options->listen ?: "", options->watch, options->gate_uid,
+                  options->log_max_size, options->log_keep);
+    buffer_printf(&text, "\n%s\n%s\n%s\n", options->ca_cert ?: "", options->ca_key ?: "",
+                  options->ca_export ?: "");
+    buffer_append_string(&text, options->metrics ?: "");
+    if (options->ca_cert)
+        buffer_append_cursor(&text, buffer_view(&up->supervisor.vault.certificates));
+    up->signature = digest_bytes(buffer_view(&text));
+    return !text.failed || error_no_memory(error);
+}
+
+static bool check_name_is_free(const struct lives *lives, const struct live *replaced,
+                               const char *name, struct error *error)
+{
+    for (const struct live *live = lives->items; name && live < lives->items + lives->count; live++)
+        if (live != replaced && strcmp(live_fact(live, "name"), name) == 0)
+            return error_set(error, "the live sandbox %s has the name %s already", live->id, name);
+    return true;
+}
+
+/* A fence that works is not stopped for one that plainly cannot start, or that the workload wrote.
+ */
+static bool check_successor(const struct up *up, const struct policy *policy, struct error *error)
+{
+    const char *log = up->supervisor.options->log;
+    AUTO_CLOSE int fd = -1;
+
+    if (!reload_check_writers(&up->supervisor.placement, policy, NULL, NULL, error))
+        return false;
+    if (!log || strcmp(log, "-") == 0 || access(log, W_OK) == 0)
+        return true;
+    fd = open(log, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    return fd >= 0 || error_errno(error, "cannot open the log %s", log);
+}
+
+/* While one supervisor hands over to the next, the rules stay, so the network is closed. */
+static bool make_way(struct up *up, const struct policy *policy, bool *is_up_already,
+                     struct error *error)
+{
+    AUTO_BUFFER struct buffer reply = buffer_make(sizeof(error->message));
+    CLEANUP(lives_free) struct lives lives = {0};
+    const struct live *live;
+    bool is_same;
+
+    if (!lives_list(&lives, NULL, error))
+        return false;
+    live = lives_fencing(&lives, up->target.network, up->target.interface);
+    if (!check_name_is_free(&lives, live, up->supervisor.options->name, error))
+        return false;
+    if (!live)
+        return true;
+    is_same = strcmp(live_fact(live, "signature"), up->signature.text) == 0;
+    *is_up_already = is_same && up->supervisor.placement.is_detached &&
+                     json_is_true(json_object_get(live->facts, "serving"));
+    if (*is_up_already) {
+        say("%s is already up, with this policy", live->id);
+        if (policy->secrets.count > 0)
+            say("its secrets stay as they were; `fwctl reload` reads their files again, and a "
+                "variable's new value needs `fwctl down` first");
+        return true;
+    }
+    if (!is_same && !check_successor(up, policy, error))
+        return error_advise(error, "%s stays up", live->id);
+    say("replacing %s", live->id);
+    return live_ask(&lives, live, CONTROL_STOP, &reply) == CONTROL_DONE ||
+           error_set(error, "%s", buffer_string(&reply));
+}
+
+static bool serve(struct up *up, struct error *error)
+{
+    AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    CLEANUP(strings_free) struct strings hazards = {0};
+    struct supervisor *supervisor = &up->supervisor;
+
+    json_add_string(&members, "target", up->target.description);
+    if (up->has_command) {
+        records_add_command(&members, up->entry.command.arguments.items,
+                            up->entry.command.real_path);
+        json_add_number(&members, "command_uid", up->entry.account.uid);
+        entry_read_back(&up->entry, supervisor->policy);
+    }
+    if (!records_add_hazards(supervisor, &hazards, &members) || members.failed)
+        return error_no_memory(error);
+    if (!handout_publish(supervisor, error) ||
+        !supervisor_serve(supervisor, buffer_view(&members), buffer_view(&up->entry.boundaries),
+                          error))
+        return false;
+    for (size_t i = 0; i < hazards.count; i++)
+        say("warning: %s", hazards.items[i]);
+    supervisor_say_scope(supervisor);
+    if (!supervisor->options->quiet)
+        say("%s is up: %s is fenced, and the log is %s", supervisor->id,
+            up->target.interface[0] ? up->target.interface : up->target.description,
+            supervisor->log.path ?: "on standard output");
+    return true;
+}
+
+static void finish(struct up *up)
+{
+    AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    struct supervisor *supervisor = &up->supervisor;
+    struct error error;
+
+    supervisor_stop(supervisor, up->has_command && !up->entry.pid);
+    if (up->entry.pid) {
+        say("%s, so its command is ended",
+            up->has_timed_out ? "limits.timeout has passed" : "the fence is going down");
+        entry_read_back(&up->entry, supervisor->policy);
+        entry_end(&up->entry);
+        up->status = up->has_timed_out ? EXIT_TIMED_OUT : EXIT_RUN_FAILED;
+    }
+    json_add_number(&members, "exit_code", (uint64_t)up->status);
+    json_add_bool(&members, "timed_out", up->has_timed_out);
+    if (!supervisor_record_end(supervisor, buffer_view(&members),
+                               buffer_view(&up->entry.boundaries), &error))
+        say("%s", error.message);
+    denial_report_summary(&supervisor->report, supervisor->log.path);
+}
+
+static void supervisor_release(struct supervisor **supervisor)
+{
+    supervisor_free(*supervisor);
+}
+
+/* Takes `policy`. `ready` is for detach_finish, or -1. */
+static bool supervise(struct up *up, struct policy *policy, int lock, int ready,
+                      struct error *error)
+{
+    CLEANUP(supervisor_release) struct supervisor *supervisor = &up->supervisor;
+
+    tend_block_signals();
+    if (!supervisor_open(supervisor, policy, error) || !up_build_fence(up, error))
+        return false;
+    supervisor->report.is_deferred = up->has_command && isatty(STDERR_FILENO);
+    if (!supervisor_fork_gate(supervisor, error) || !serve(up, error))
+        return error_advise(error, "the network stays closed until `fwctl up` or `fwctl down`");
+    flock(lock, LOCK_UN);
+    if (ready >= 0)
+        detach_finish(ready);
+    if (!up_tend(up, error))
+        return false;
+    finish(up);
+    return true;
+}
+
+static bool bring_up(struct up *up, struct policy **policy, struct error *error)
+{
+    const struct options *options = up->supervisor.options;
+    struct vault *vault = &up->supervisor.vault;
+    AUTO_CLOSE int lock = -1;
+    bool is_up_already = false;
+    int ready = -1;
+
+    if (!target_open(&up->target, options, error) ||
+        (!up->target.is_elsewhere && !up_check_privilege(error)))
+        return false;
+    sigprocmask(SIG_BLOCK, NULL, &up->original_mask);
+    signal(SIGCHLD, SIG_DFL);
+    if (!supervisor_begin(&up->supervisor, *policy, error) ||
+        (up->has_command &&
+         !entry_create(&up->entry, &up->supervisor, *policy, &up->original_mask, error)) ||
+        !up_place(up, error) || !sign(up, *policy, error) || (lock = target_lock(error)) < 0 ||
+        !make_way(up, *policy, &is_up_already, error))
+        return false;
+    if (is_up_already)
+        return true;
+    if (up->supervisor.placement.is_detached) {
+        if (!vault_bequeath(vault, true, error))
+            return false;
+        ready = detach_begin(&up->status);
+        if (ready < 0)
+            return true;
+    }
+    return vault_bequeath(vault, false, error) && supervise(up, STEAL(*policy), lock, ready, error);
+}
+
+int command_up(const struct options *options)
+{
+    struct up up = {
+        .supervisor.options = options, .target.network = -1, .has_command = options->operands[0]};
+    struct policy *policy = NULL;
+    struct error error;
+
+    if (!check_options(&up, &error) ||
+        (up.has_command && !entry_find_user(&up.entry, options->user, &error))) {
+        say("%s", error.message);
+        up.status = EXIT_USAGE;
+    } else if (!(policy = layers_load_or_say(options))) {
+        up.status = EXIT_USAGE;
+    } else if (!bring_up(&up, &policy, &error)) {
+        say("%s", error.message);
+        up.status = up.has_command ? EXIT_RUN_FAILED : EXIT_FAILURE;
+    }
+    policy_free(policy);
+    handout_withdraw(&up.supervisor);
+    vault_free(&up.supervisor.vault);
+    entry_free(&up.entry);
+    target_close(&up.target);
+    return up.status;
+}

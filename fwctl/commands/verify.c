@@ -1,0 +1,93 @@
+/* `fwctl verify`: whether a log can be relied on, and what it says was in force. */
+#include <inttypes.h>
+
+#include "fwctl/commands/commands.h"
+#include "fwctl/past/verify.h"
+#include "fwctl/say.h"
+
+static const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void print_boundary(const struct boundary *boundary)
+{
+    show("  %-13s %s%s%s", boundary->name, boundary_state_name(boundary->state),
+         boundary->in_force[0] ? ": " : "", boundary->in_force);
+    if (boundary->changes[0])
+        show("  %-13s at the end: %s", "", boundary->changes);
+}
+
+static void print_policy(const struct statement *statement)
+{
+    const char *mode = statement->mode[0] ? statement->mode : "not recorded";
+
+    if (statement->policy_changes == 0)
+        show("  %-13s hash %.12s throughout; mode %s", "policy", statement->policy_hash, mode);
+    else
+        show("  %-13s hash %.12s, and %.12s after %" PRIu64 " change%s; mode %s at the start",
+             "policy", statement->policy_hash, statement->last_policy_hash,
+             statement->policy_changes, plural(statement->policy_changes), mode);
+}
+
+static void print_statement(const struct statement *statement)
+{
+    const char *name = statement->name;
+
+    putchar('\n');
+    show("%s%s%s%s: %s%s%s", statement->id, name[0] ? " (" : "", name, name[0] ? ")" : "",
+         statement->started[0] ? statement->placement : "its start is not in the log",
+         statement->command[0] ? " " : "", statement->command);
+    if (statement->started[0])
+        show("  %-13s %s", "started", statement->started);
+    if (statement->exit_code >= 0)
+        show("  %-13s %s, with status %d", "ended", statement->ended, statement->exit_code);
+    else if (statement->ended[0])
+        show("  %-13s %s", "ended", statement->ended);
+    if (statement->started[0]) {
+        print_policy(statement);
+        for (size_t i = 0; i < BOUNDARY_KINDS; i++)
+            print_boundary(&statement->boundaries[i]);
+    }
+    for (size_t i = 0; i < statement->warnings.count; i++)
+        show("  %-13s %s", "warning", statement->warnings.items[i]);
+}
+
+static void print_result(const struct verifier *verifier)
+{
+    const char *outcome = verify_outcome_name(verifier->outcome);
+
+    if (verifier->outcome == VERIFY_WHOLE)
+        show("%s: %" PRIu64 " records in %" PRIu64 " file%s, with %" PRIu64 " seal%s by key %s",
+             outcome, verifier->records - verifier->unsealed, verifier->files,
+             plural(verifier->files), verifier->seals, plural(verifier->seals), verifier->key->id);
+    else
+        show("%s: %s", outcome, verifier->problem.message);
+    if (verifier->outcome >= VERIFY_UNTRUSTED || verifier->statement_count == 0)
+        return;
+    if (verifier->outcome != VERIFY_WHOLE)
+        show("What follows is the log's own word, and is not proven.");
+    else if (verifier->unsealed > 0)
+        show("No seal covers the log's last %" PRIu64 " records, which are another sandbox's.",
+             verifier->unsealed);
+    if (verifier->sandboxes > verifier->statement_count)
+        show("These are the latest %zu of its %" PRIu64 " sandboxes.", verifier->statement_count,
+             verifier->sandboxes);
+    for (size_t i = 0; i < verifier->statement_count; i++)
+        print_statement(verifier->statements[i]);
+}
+
+int command_verify(const struct options *options)
+{
+    CLEANUP(past_check_free) struct past_check check = {0};
+    CLEANUP(past_free) struct past past = {0};
+    struct error error;
+
+    if (!past_find(options->operands[0], &past, &error) ||
+        !past_verify(&past, options->key, &check, NULL, NULL, &error)) {
+        say("%s", error.message);
+        return EXIT_FAILURE;
+    }
+    print_result(&check.verifier);
+    return check.verifier.outcome == VERIFY_WHOLE ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,103 @@
+#include "fwctl/editing/edit_notes.h"
+
+#include <stdio.h>
+
+#include "fwctl/say.h"
+#include "policies/decide.h"
+#include "policies/editor.h"
+#include "policies/lint.h"
+
+/* A host that the rule matches, and that no narrower rule is likely to name. */
+static bool sample_host(const struct rule *rule, struct host *host)
+{
+    char name[2 * HOSTNAME_MAX];
+
+    if (rule->kind == RULE_ADDRESS) {
+        *host = host_from_address(&rule->prefix.address);
+        return true;
+    }
+    if (rule->kind == RULE_LOCALHOST)
+        return host_parse(cursor_from_string("localhost"), host);
+    snprintf(name, sizeof(name), "%s%s", rule->kind == RULE_EXACT ? "" : "_.",
+             rule->name ? rule->name : "invalid");
+    return host_parse(cursor_from_string(name), host);
+}
+
+/* True if there was something to say. */
+static bool note_port(const struct policy *policy, const char *item, const struct host *host,
+                      uint16_t port)
+{
+    struct decision decision = policy_decide(policy, host, port);
+    const struct rule *rule = decision.rule, *wildcard;
+
+    if (decision.reason == REASON_DENY_RULE) {
+        say("the deny rule %s (%s:%u) still beats %s", rule->text, rule->source, rule->line, item);
+        return true;
+    }
+    if (decision.ties) {
+        say("this does not lift the restrictions of the rule %s (%s:%u); `fwctl explain` shows "
+            "them",
+            rule->text, rule->source, rule->line);
+        return true;
+    }
+    wildcard = host->is_address ? NULL : lint_overridden(policy, &host->name, port);
+    if (wildcard)
+        say("%s is more specific than %s (%s:%u), whose restrictions no longer bind it", item,
+            wildcard->text, wildcard->source, wildcard->line);
+    return wildcard != NULL;
+}
+
+void edit_note_allowed(const struct policy *policy, const char *item)
+{
+    static const uint16_t usual_ports[] = {443, 80};
+    AUTO_RULE struct rule rule = {0};
+    struct error error;
+    struct host host;
+
+    if (!editor_read_rule(item, EDITOR_ALLOW, &rule, &error) || !sample_host(&rule, &host))
+        return;
+    for (size_t i = 0; i < (rule.ports ? rule.port_count : ARRAY_SIZE(usual_ports)); i++)
+        if (note_port(policy, item, &host, rule.ports ? rule.ports[i] : usual_ports[i]))
+            return;
+}
+
+static bool has_same_host(const struct rule *a, const struct rule *b)
+{
+    if (a->kind != b->kind)
+        return false;
+    if (a->kind == RULE_ADDRESS)
+        return a->prefix.length == b->prefix.length &&
+               address_equal(&a->prefix.address, &b->prefix.address);
+    return !a->name || strcmp(a->name, b->name) == 0;
+}
+
+static void note_left(const struct rule *rules, size_t count, const char *list,
+                      const struct rule *removed)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct rule *rule = &rules[i];
+
+        if (!has_same_host(rule, removed))
+            continue;
+        if (strncmp(rule->source, "preset ", strlen("preset ")) == 0)
+            say("the %s rule %s comes from %s; remove the preset, or use `fwctl deny`", list,
+                rule->text, rule->source);
+        else
+            say("the %s rule %s is still at %s:%u", list, rule->text, rule->source, rule->line);
+    }
+}
+
+void edit_note_removed(const struct policy *policy, const char *item)
+{
+    AUTO_RULE struct rule rule = {0};
+    struct error error;
+    char preset[80];
+
+    snprintf(preset, sizeof(preset), "preset %s", item);
+    if (strings_contain(&policy->sources, preset))
+        say("%s is still used, by another file or preset", preset);
+    if (!editor_read_rule(item, EDITOR_DENY, &rule, &error))
+        return;
+    note_left(policy->network.allow, policy->network.allow_count, "allow", &rule);
+    note_left(policy->network.deny, policy->network.deny_count, "deny", &rule);
+}

@@ -1,0 +1,209 @@
+#include "fwctl/editing/project.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "launcher/gitconfig.h"
+#include "policies/presets.h"
+
+/* A lockfile also links to home pages and sponsors, so only a URL after one of `keys` counts. */
+static const struct sign {
+    const char *file;
+    const char *preset;
+    const char *client;
+    const char *keys[3];
+} signs[] = {
+    {"package-lock.json", .client = "npm", .keys = {"\"resolved\""}},
+    {"npm-shrinkwrap.json", .client = "npm", .keys = {"\"resolved\""}},
+    {"yarn.lock", .client = "npm", .keys = {" resolved "}},
+    {"pnpm-lock.yaml", .client = "npm", .keys = {"tarball:"}},
+    {"package.json", .client = "npm"},
+    {"uv.lock", "pypi", .keys = {"registry =", "url ="}},
+    {"poetry.lock", "pypi", .keys = {"\nurl ="}},
+    {"Pipfile.lock", "pypi", .keys = {"\"url\""}},
+    {"requirements.txt", "pypi", .keys = {"\n--index-url", "\n--extra-index-url"}},
+    {"pyproject.toml", .preset = "pypi"},
+    {"setup.py", .preset = "pypi"},
+    {"conda-lock.yml", .client = "conda", .keys = {" url:"}},
+    {"pixi.lock", .keys = {"- conda:", "- pypi:"}},
+    {"environment.yml", .client = "conda"},
+    {"Cargo.lock", "rust", .keys = {"source ="}},
+    {"Cargo.toml", .preset = "rust"},
+    {"go.mod", .preset = "go"},
+    {"go.sum", .preset = "go"},
+    {"pom.xml", .preset = "maven"},
+    {"build.gradle", .preset = "maven"},
+    {"build.gradle", .preset = "gradle"},
+    {"build.gradle.kts", .preset = "maven"},
+    {"build.gradle.kts", .preset = "gradle"},
+    {"Gemfile.lock", "rubygems", .keys = {" remote:"}},
+    {"Gemfile", .preset = "rubygems"},
+    {"packages.lock.json", .preset = "nuget"},
+    {"global.json", .preset = "nuget"},
+};
+
+static const struct forge {
+    const char *rule;
+    const char *preset;
+} forges[] = {
+    {"github.com:443", "github"},
+    {"github.com:22", "github-ssh"},
+    {"gitlab.com:443", "gitlab"},
+    {"gitlab.com:22", "gitlab-ssh"},
+};
+
+static const struct project_agent agents[PROJECT_AGENTS_MAX] = {
+    {"claude", "claude-code"}, {"codex", "codex"}, {"gemini", "gemini"}, {"copilot", "copilot"}};
+
+static const char *const clients[] = {"npm", "pip", "conda", "apt"};
+
+static bool add_preset(struct project *project, const char *preset, const char *reason)
+{
+    return strings_contain(&project->presets, preset) ||
+           (strings_add(&project->presets, preset) && strings_add(&project->reasons, reason));
+}
+
+static bool is_before_url(uint8_t byte)
+{
+    return byte && strchr(" \t:=\"'", byte);
+}
+
+static bool is_in_url(uint8_t byte)
+{
+    return byte > ' ' && !strchr("\"',}", byte);
+}
+
+static void read_lockfile(struct project *project, const char *file, const char *key)
+{
+    AUTO_BUFFER struct buffer content = {0};
+    struct cursor text;
+
+    if (!registries_read_file(file, &content))
+        return;
+    text = buffer_view(&content);
+    /* A key that starts a line may start the file. */
+    for (bool is_at_key = key[0] == '\n' && cursor_skip_prefix(&text, key + 1); text.length > 0;
+         is_at_key = false) {
+        const uint8_t *found = is_at_key ? NULL : memmem(text.data, text.length, key, strlen(key));
+
+        if (!is_at_key && !found)
+            return;
+        if (found)
+            cursor_skip(&text, (size_t)(found - text.data) + strlen(key));
+        cursor_take_while(&text, is_before_url);
+        if (!cursor_skip_prefix(&text, "git+"))
+            cursor_skip_prefix(&text, "sparse+");
+        registries_add_url(&project->hosts, cursor_take_while(&text, is_in_url),
+                           (struct registries_source){file, true});
+    }
+}
+
+static bool read_client(struct project *project, const char *client)
+{
+    CLEANUP(registries_free) struct registries own = {0};
+    bool is_used = false;
+
+    for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
+        is_used |= signs[i].client && strcmp(signs[i].client, client) == 0 &&
+                   access(signs[i].file, F_OK) == 0;
+    return registries_read(registries_client(client), is_used, &project->hosts) &&
+           (!is_used || (registries_read(registries_client(client), true, &own) &&
+                         (own.count > 0 || strings_add(&project->unknown_clients, client))));
+}
+
+static bool read_signs(struct project *project)
+{
+    for (const struct sign *sign = signs; sign < signs + ARRAY_SIZE(signs); sign++) {
+        if (access(sign->file, F_OK) < 0)
+            continue;
+        if (sign->preset && !add_preset(project, sign->preset, sign->file))
+            return false;
+        for (const char *const *key = sign->keys; *key; key++)
+            read_lockfile(project, sign->file, *key);
+    }
+    return true;
+}
+
+/* In a linked worktree, .git is a file that names REPOSITORY/.git/worktrees/NAME. */
+static bool read_git_config(struct buffer *content)
+{
+    AUTO_BUFFER struct buffer link = {0};
+    char path[PATH_MAX] = ".git/config";
+
+    if (registries_read_file(".git", &link)) {
+        struct cursor folder = cursor_trim(buffer_view(&link));
+
+        if (cursor_skip_prefix(&folder, "gitdir: "))
+            snprintf(path, sizeof(path), "%.*s/../../config", CURSOR_PRINT(folder));
+    }
+    return registries_read_file(path, content);
+}
+
+static bool add_remote(struct project *project, const char *remote)
+{
+    static const struct registries_source source = {"a git remote", true};
+    CLEANUP(registries_free) struct registries found = {0};
+    size_t length = strcspn(remote, ":/");
+    char url[PATH_MAX];
+
+    /* git-clone(1): with a colon before any slash, it is [USER@]HOST:PATH. */
+    if (remote[length] == ':' && !strstr(remote, "://")) {
+        snprintf(url, sizeof(url), "ssh://%.*s", (int)length, remote);
+        remote = url;
+    }
+    if (!registries_add_url(&found, cursor_from_string(remote), source) || found.failed)
+        return !found.failed;
+    for (size_t i = 0; i < ARRAY_SIZE(forges); i++)
+        if (strcmp(found.items[0].rule, forges[i].rule) == 0)
+            return add_preset(project, forges[i].preset, source.name);
+    return registries_add_url(&project->hosts, cursor_from_string(remote), source);
+}
+
+static bool read_remotes(struct project *project)
+{
+    AUTO_BUFFER struct buffer content = {0};
+    struct gitconfig config;
+
+    if (!read_git_config(&content))
+        return true;
+    config = gitconfig_make(buffer_view(&content));
+    while (gitconfig_next(&config))
+        if (cursor_equals_caseless(config.section, "remote") &&
+            cursor_equals_caseless(config.key, "url") && !add_remote(project, config.value))
+            return false;
+    return true;
+}
+
+bool project_survey(struct project *project)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(agents); i++) {
+        AUTO_FREE char *program = registries_find_program(agents[i].program);
+
+        if (program)
+            project->agents[project->agent_count++] = agents[i];
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
+        if (!read_client(project, clients[i]))
+            return false;
+    return read_remotes(project) && read_signs(project) && !project->hosts.failed;
+}
+
+bool project_presets_cover(const struct project *project, const char *rule)
+{
+    const struct preset *preset = NULL;
+    struct cursor name;
+    struct host host;
+    uint16_t port = 0;
+
+    if (host_port_split(cursor_from_string(rule), &name, &port) && host_parse(name, &host))
+        preset = preset_for_host(&host, port);
+    return preset && strings_contain(&project->presets, preset->name);
+}
+
+void project_free(struct project *project)
+{
+    strings_free(&project->presets);
+    strings_free(&project->reasons);
+    strings_free(&project->unknown_clients);
+    registries_free(&project->hosts);
+}

@@ -1,0 +1,31 @@
+/* What the project in the working directory seems to need. It reads files, and runs nothing. */
+#pragma once
+
+#include "fwctl/editing/registries.h"
+
+enum {
+    PROJECT_AGENTS_MAX = 4
+};
+
+struct project_agent {
+    const char *program;
+    const char *preset;
+};
+
+/* Zeroed is empty. */
+struct project {
+    struct strings presets;
+    struct strings reasons; /* one for each preset */
+    struct registries hosts;
+    struct strings unknown_clients; /* the project uses them, but they name no registry */
+    struct project_agent agents[PROJECT_AGENTS_MAX]; /* those on PATH */
+    size_t agent_count;
+};
+
+/* False if there is no memory. */
+bool project_survey(struct project *project);
+
+/* Whether one of its presets has the host of that rule. */
+bool project_presets_cover(const struct project *project, const char *rule);
+
+void project_free(struct project *project);

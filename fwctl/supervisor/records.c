@@ -1,0 +1,148 @@
+#include "fwctl/supervisor/records.h"
+
+#include <fcntl.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/account.h"
+#include "base/fd.h"
+
+static void add_origin(struct buffer *record)
+{
+    struct account account;
+    struct utsname machine;
+
+    if (!account_by_uid(getuid(), &account))
+        snprintf(account.name, sizeof(account.name), "%u", getuid());
+    json_add_string(record, "user", account.name);
+    json_add_number(record, "uid", getuid());
+    if (uname(&machine) == 0) {
+        json_add_string(record, "machine", machine.nodename);
+        json_add_string(record, "kernel", machine.release);
+    }
+}
+
+static bool describe_fence(const struct supervisor *supervisor, struct buffer *json,
+                           struct error *error)
+{
+    return supervisor->placement.has_no_fence || fence_describe(&supervisor->fence, json, error);
+}
+
+bool records_build_start(const struct supervisor *supervisor, struct cursor members,
+                         struct cursor boundaries, struct buffer *record, struct error *error)
+{
+    json_add_string(record, "version", FWCTL_VERSION);
+    json_add_string(record, "placement", supervisor->placement.name);
+    if (supervisor->options->name)
+        json_add_string(record, "name", supervisor->options->name);
+    add_origin(record);
+    json_add_members(record, members);
+    json_add_string(record, "policy_hash", supervisor->policy_hash.text);
+    json_add_string(record, "mode", mode_name(supervisor->policy->mode));
+    json_add_string(record, "key_id", supervisor->key.id);
+    vault_describe(&supervisor->vault, supervisor->policy, record);
+    vault_describe_parent(&supervisor->vault, record);
+    json_open_object(record, "boundaries");
+    if (!describe_fence(supervisor, record, error))
+        return false;
+    json_add_members(record, boundaries);
+    json_close_object(record);
+    return gate_process_describe(&supervisor->gate, record, error);
+}
+
+void records_add_end(const struct supervisor *supervisor, struct cursor members,
+                     struct cursor boundaries, struct buffer *record)
+{
+    const struct totals *totals = &supervisor->ledger->totals;
+    struct error error;
+
+    json_add_members(record, members);
+    json_open_object(record, "totals");
+    json_add_number(record, "queries", totals->queries);
+    json_add_number(record, "connections", totals->connections);
+    json_add_number(record, "denials", totals->denials);
+    json_add_number(record, "bytes_out", totals->bytes_out);
+    json_add_number(record, "bytes_in", totals->bytes_in);
+    json_close_object(record);
+    json_open_object(record, "boundaries");
+    if (!describe_fence(supervisor, record, &error))
+        json_add_string(record, "error", error.message);
+    json_add_members(record, boundaries);
+    json_close_object(record);
+}
+
+bool records_add_hazards(const struct supervisor *supervisor, struct strings *hazards,
+                         struct buffer *json)
+{
+    struct hazard_scope scope = supervisor->placement.hazards;
+
+    scope.own[0] = getpid();
+    scope.own[1] = supervisor->gate.pid;
+    if (supervisor->placement.has_hazards &&
+        !hazards_find(&scope, &supervisor->policy->inputs, hazards))
+        return false;
+    json_add_strings(json, "hazards", hazards);
+    return true;
+}
+
+static void add_status(const struct supervisor *supervisor, struct buffer *json)
+{
+    CLEANUP(strings_free) struct strings hazards = {0};
+
+    json_add_string(json, "proxy", supervisor->placement.proxy_url);
+    if (supervisor->placement.metrics_url[0])
+        json_add_string(json, "metrics", supervisor->placement.metrics_url);
+    if (supervisor->is_leaving)
+        json_add_bool(json, "draining", true);
+    vault_describe_parent(&supervisor->vault, json);
+    json_add_string(json, "policy_hash", supervisor->policy_hash.text);
+    json_add_number(json, "allow_rules", supervisor->policy->network.allow_count);
+    json_add_number(json, "deny_rules", supervisor->policy->network.deny_count);
+    if (supervisor->reload_error.message[0])
+        json_add_string(json, "reload_error", supervisor->reload_error.message);
+    records_add_end(supervisor, cursor_make(NULL, 0), cursor_make(NULL, 0), json);
+    json->failed |= !records_add_hazards(supervisor, &hazards, json);
+}
+
+void records_describe_live(const struct supervisor *supervisor, bool in_full, struct buffer *json)
+{
+    const struct placement *placement = &supervisor->placement;
+
+    json_open_object(json, NULL);
+    json_add_string(json, "id", supervisor->id);
+    if (supervisor->options->name)
+        json_add_string(json, "name", supervisor->options->name);
+    json_add_string(json, "placement", placement->name);
+    json_add_string(json, "target", placement->target);
+    if (placement->interface[0])
+        json_add_string(json, "interface", placement->interface);
+    json_add_number(json, "pid", (uint64_t)getpid());
+    json_add_number(json, "gate_pid", (uint64_t)supervisor->gate.pid);
+    json_add_bool(json, "serving", supervisor->gate.is_serving && !supervisor->fault.message[0]);
+    if (supervisor->fault.message[0])
+        json_add_string(json, "fault", supervisor->fault.message);
+    json_add_string(json, "log", supervisor->log.path ?: "-");
+    json_add_string(json, "mode", mode_name(supervisor->policy->mode));
+    json_add_string(json, "editable_policy", supervisor->editable_policy ?: "");
+    json_add_strings(json, "policy_files", &supervisor->policy->inputs);
+    if (in_full)
+        add_status(supervisor, json);
+    else
+        json_add_string(json, "signature", placement->signature);
+    json_close_object(json);
+}
+
+void records_add_command(struct buffer *record, char *const *command, const char *path)
+{
+    AUTO_CLOSE int program = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
+    struct digest digest;
+    struct stat status;
+
+    json_open_array(record, "command");
+    for (; *command; command++)
+        json_add_string(record, NULL, *command);
+    json_close_array(record);
+    if (program >= 0 && fstat(program, &status) == 0 && S_ISREG(status.st_mode) &&
+        digest_file(program, &digest))
+        json_add_string(record, "command_hash", digest.text);
+}

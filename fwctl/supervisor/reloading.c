@@ -1,0 +1,293 @@
+#include "fwctl/supervisor/reloading.h"
+
+#include <sys/stat.h>
+
+#include "base/hash.h"
+#include "fwctl/layers.h"
+#include "fwctl/say.h"
+#include "fwctl/trusted.h"
+#include "policies/change.h"
+
+enum {
+    LISTED_CHANGES_MAX = 1000
+};
+
+struct reload {
+    struct policy *policy; /* the new one, and after the swap the old one */
+    const struct control_edit *edit;
+    struct buffer old_text;
+    struct buffer new_text;
+    struct buffer members;
+};
+
+static void reload_free(struct reload *reload)
+{
+    policy_free(reload->policy);
+    buffer_free(&reload->old_text);
+    buffer_free(&reload->new_text);
+    buffer_free(&reload->members);
+}
+
+/* By path, so that a rename over the file, or a swap of a link above it, is a change too. */
+static uint64_t mix_version(uint64_t version, const char *path)
+{
+    struct stat status = {0};
+
+    stat(path, &status);
+    return hash_bytes(
+        cursor_make((uint64_t[]){status.st_dev, status.st_ino, (uint64_t)status.st_size,
+                                 (uint64_t)status.st_ctim.tv_sec, (uint64_t)status.st_ctim.tv_nsec},
+                    5 * sizeof(uint64_t)),
+        version);
+}
+
+uint64_t reload_inputs_version(const struct supervisor *supervisor)
+{
+    const struct strings *inputs = &supervisor->policy->inputs;
+    const struct options *options = supervisor->options;
+    uint64_t version = mix_version(0, LAYERS_SYSTEM_POLICY);
+
+    version = mix_version(version, supervisor->editable_policy ?: "");
+    for (size_t i = 0; i < inputs->count; i++)
+        version = mix_version(version, inputs->items[i]);
+    for (size_t i = 0; i < options->token_keys.count; i++)
+        version = mix_version(version, options->token_keys.items[i]);
+    if (options->tls_cert)
+        version = mix_version(mix_version(version, options->tls_cert), options->tls_key);
+    return version;
+}
+
+static bool is_same_content(const struct digest *a, const struct digest *b)
+{
+    return memcmp(a->text, b->text, DIGEST_LENGTH) == 0;
+}
+
+static bool is_known(const struct policy_reading *reading, const struct policy *loaded,
+                     const struct control_edit *edit)
+{
+    for (size_t i = 0; loaded && i < loaded->reading_count; i++) {
+        const struct policy_reading *old = &loaded->readings[i];
+
+        if (strcmp(old->path, reading->path) == 0)
+            return is_same_content(&old->content, &reading->content) ||
+                   (edit && is_same_content(&old->content, &edit->before) &&
+                    is_same_content(&reading->content, &edit->after));
+    }
+    return false;
+}
+
+bool reload_check_writers(const struct placement *placement, const struct policy *policy,
+                          const struct policy *loaded, const struct control_edit *edit,
+                          struct error *error)
+{
+    for (size_t i = 0; i < policy->reading_count; i++) {
+        const struct policy_reading *reading = &policy->readings[i];
+
+        if (!is_known(reading, loaded, edit) &&
+            placement->can_write(placement, reading->path, error) &&
+            !trusted_holds(policy, reading->top)) {
+            error_wrap(error, "the workload could have written %s", reading->path);
+            return error_advise(error, "read it, and then run `fwctl trust %s`", reading->top);
+        }
+    }
+    return true;
+}
+
+/* A workload that removed a layer would take its deny rules away. */
+static bool check_removals(const struct placement *placement, const struct policy *old,
+                           const struct policy *policy, struct error *error)
+{
+    for (size_t i = 0; i < old->reading_count; i++) {
+        const char *top = old->readings[i].top;
+
+        if (!strings_contain(&policy->inputs, top) && placement->can_write(placement, top, error))
+            return error_set(error, "the workload could have removed %s; put it back", top);
+    }
+    return true;
+}
+
+static bool add_changes(struct buffer *members, const char *key, const struct buffer *text,
+                        const struct buffer *other)
+{
+    CLEANUP(strings_free) struct strings settings = {0};
+
+    if (!policy_text_subtract(buffer_view(text), buffer_view(other), &settings))
+        return false;
+    json_open_array(members, key);
+    for (size_t i = 0; i < MIN(settings.count, LISTED_CHANGES_MAX); i++)
+        json_add_string(members, NULL, settings.items[i]);
+    if (settings.count > LISTED_CHANGES_MAX)
+        json_add_string(members, NULL, "and more");
+    json_close_array(members);
+    return true;
+}
+
+static bool has_localhost_rules(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->network.allow_count; i++)
+        if (policy->network.allow[i].kind == RULE_LOCALHOST)
+            return true;
+    return false;
+}
+
+/* Of a policy, only its localhost rules show in the kernel's. */
+static bool prepare_change(struct supervisor *supervisor, struct reload *reload,
+                           struct error *error)
+{
+    struct error ignored;
+
+    json_add_string(&reload->members, "policy_hash",
+                    digest_bytes(buffer_view(&reload->new_text)).text);
+    if (!add_changes(&reload->members, "added", &reload->new_text, &reload->old_text) ||
+        !add_changes(&reload->members, "removed", &reload->old_text, &reload->new_text) ||
+        reload->members.failed)
+        return error_no_memory(error);
+    if (supervisor->placement.has_no_fence ||
+        (!has_localhost_rules(supervisor->policy) && !has_localhost_rules(reload->policy)))
+        return true;
+    if (!fence_load(&supervisor->fence, supervisor->policy, error))
+        return false;
+    json_open_object(&reload->members, "boundaries");
+    fence_describe(&supervisor->fence, &reload->members, &ignored);
+    json_close_object(&reload->members);
+    return true;
+}
+
+static bool are_same_strings(const struct strings *a, const struct strings *b)
+{
+    for (size_t i = 0; a->count == b->count && i < a->count; i++)
+        if (strcmp(a->items[i], b->items[i]) != 0)
+            return false;
+    return a->count == b->count;
+}
+
+/* A policy's text has neither the content of a ca_file, nor a parent's password. */
+static bool differ_beyond_text(const struct network_policy *a, const struct network_policy *b)
+{
+    return !are_same_strings(&a->roots, &b->roots) || strcmp(a->parent ?: "", b->parent ?: "") != 0;
+}
+
+/* All that can fail. */
+static bool prepare(struct supervisor *supervisor, struct reload *reload, bool is_same,
+                    struct error *error)
+{
+    const struct policy *policy = supervisor->policy, *old = reload->policy;
+
+    if (reload->old_text.failed || reload->new_text.failed)
+        return error_no_memory(error);
+    if ((!is_same || differ_beyond_text(&policy->network, &old->network)) &&
+        (!reload_check_writers(&supervisor->placement, policy, old, reload->edit, error) ||
+         !check_removals(&supervisor->placement, old, policy, error)))
+        return false;
+    return vault_draft(&supervisor->vault, policy, error) &&
+           (is_same || prepare_change(supervisor, reload, error));
+}
+
+/* A gate that does not take the policy is replaced by one that starts with it. */
+static void tell_gate(struct supervisor *supervisor, const struct reload *reload)
+{
+    AUTO_BUFFER struct buffer order = buffer_make(POLICY_TEXT_MAX + AUDIT_RECORD_MAX);
+    struct error error;
+
+    buffer_append_cursor(&order, buffer_view(&reload->members));
+    buffer_append_u8(&order, '\n');
+    buffer_append_cursor(&order, buffer_view(&reload->new_text));
+    if (!order.failed)
+        gate_process_send_file(&supervisor->gate, GATE_POLICY, "", buffer_view(&order));
+    if (order.failed || !gate_process_await(&supervisor->gate, GATE_DONE, &error)) {
+        supervisor_replace_gate(supervisor);
+        supervisor_record(supervisor, "policy", buffer_view(&reload->members));
+    }
+}
+
+static enum control_reply apply(struct supervisor *supervisor, struct reload *reload,
+                                struct buffer *outcome, struct error *error)
+{
+    bool has_more = policy_launcher_keys_differ(supervisor->policy, reload->policy);
+    bool is_same;
+
+    policy_format(supervisor->policy, &reload->old_text);
+    policy_swap_gate_keys(supervisor->policy, reload->policy);
+    policy_format(supervisor->policy, &reload->new_text);
+    is_same = strcmp(buffer_string(&reload->old_text), buffer_string(&reload->new_text)) == 0;
+    if (!prepare(supervisor, reload, is_same, error)) {
+        vault_discard(&supervisor->vault);
+        policy_swap_gate_keys(supervisor->policy, reload->policy);
+        return CONTROL_FAILED;
+    }
+    vault_commit(&supervisor->vault);
+    supervisor_send_keys(supervisor);
+    if (!is_same) {
+        supervisor->policy_hash = digest_bytes(buffer_view(&reload->new_text));
+        vault_describe_parent(&supervisor->vault, &reload->members);
+        tell_gate(supervisor, reload);
+    } else if (vault_is_used(&supervisor->vault)) {
+        gate_process_ping(&supervisor->gate); /* the keys are in use once it answers */
+    }
+    buffer_printf(outcome,
+                  is_same ? "the network policy of %s is unchanged" : "reloaded the policy of %s",
+                  supervisor->id);
+    if (is_same && supervisor->policy->secrets.count > 0)
+        buffer_append_string(outcome, "; its secrets were read again");
+    if (supervisor->options->token_keys.count > 0 || supervisor->options->tls_cert)
+        buffer_append_string(outcome, "; its keys were read again");
+    if (has_more)
+        buffer_append_string(outcome, "; keys other than network and limits.connections apply only "
+                                      "when a command starts");
+    vault_advise(&supervisor->vault, supervisor->policy, supervisor->placement.has_command,
+                 outcome);
+    return CONTROL_DONE;
+}
+
+static enum control_reply attempt(struct supervisor *supervisor, const char *by,
+                                  const struct control_edit *edit, struct buffer *outcome,
+                                  struct error *error)
+{
+    CLEANUP(reload_free)
+    struct reload reload = {
+        .edit = edit,
+        .old_text = buffer_make(POLICY_TEXT_MAX),
+        .new_text = buffer_make(POLICY_TEXT_MAX),
+        .members = buffer_make(AUDIT_RECORD_MAX),
+    };
+
+    if (supervisor->policy->has_pipe) {
+        error_set(error, "part of the policy came through a pipe, which cannot be read again");
+        return CONTROL_FAILED;
+    }
+    reload.policy = layers_load(supervisor->options, error);
+    json_add_string(&reload.members, "by", by);
+    return reload.policy ? apply(supervisor, &reload, outcome, error) : CONTROL_INVALID;
+}
+
+enum control_reply reload_policy(struct supervisor *supervisor, const char *by,
+                                 const struct control_edit *edit, struct buffer *outcome)
+{
+    AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    struct error *error = &supervisor->reload_error;
+    enum control_reply reply;
+
+    /* Taken first, so that a change during the load is seen as one more. */
+    supervisor->inputs_loaded = reload_inputs_version(supervisor);
+    reply = attempt(supervisor, by, edit, outcome, error);
+    supervisor->policy_is_invalid = reply == CONTROL_INVALID;
+    if (reply == CONTROL_DONE) {
+        *error = (struct error){0};
+        return reply;
+    }
+    buffer_printf(outcome, "%s; the old policy stays in force", error->message);
+    json_add_string(&members, "by", by);
+    json_add_string(&members, "policy_hash", supervisor->policy_hash.text);
+    json_add_string(&members, "error", error->message);
+    if (!members.failed)
+        supervisor_record(supervisor, "policy", buffer_view(&members));
+    return reply;
+}
+
+void reload_and_say(struct supervisor *supervisor, const char *by)
+{
+    AUTO_BUFFER struct buffer outcome = buffer_make(AUDIT_RECORD_MAX);
+
+    reload_policy(supervisor, by, NULL, &outcome);
+    say("%s", buffer_string(&outcome));
+}

@@ -1,0 +1,383 @@
+#include "fwctl/supervisor/supervisor.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/folders.h"
+#include "base/hash.h"
+#include "fwctl/layers.h"
+#include "fwctl/say.h"
+#include "fwctl/supervisor/handout.h"
+#include "fwctl/supervisor/records.h"
+#include "fwctl/supervisor/sealing.h"
+#include "policies/change.h"
+
+/* A gate that keeps dying is restarted this often, and no more. */
+enum {
+    RESTART_INTERVAL_MS = 250,
+    NAME_MAX_LENGTH = 63,
+    REMEDY_PATH_MAX = 200,
+};
+
+static bool make_id(char id[SANDBOX_ID_LENGTH + 1], struct error *error)
+{
+    static const char alphabet[32] = "23456789abcdefghijkmnpqrstuvwxyz";
+    uint8_t bytes[SANDBOX_ID_LENGTH];
+
+    if (getrandom(bytes, sizeof(bytes), 0) != sizeof(bytes))
+        return error_errno(error, "cannot get random bytes");
+    for (size_t i = 0; i < sizeof(bytes); i++)
+        id[i] = alphabet[bytes[i] % sizeof(alphabet)];
+    return true;
+}
+
+static bool is_name_byte(uint8_t byte)
+{
+    return byte_is_letter(byte) || byte_is_digit(byte) || byte == '-' || byte == '_' || byte == '.';
+}
+
+bool supervisor_check_name(const char *name, struct error *error)
+{
+    return !name ||
+           (strlen(name) <= NAME_MAX_LENGTH && name[0] != '.' && name[0] != '-' &&
+            cursor_all(cursor_from_string(name), is_name_byte)) ||
+           error_set(error,
+                     "--name \"%s\": a name is up to %d letters, digits, '-', '_' and '.', and "
+                     "does not start with '-' or '.'",
+                     name, NAME_MAX_LENGTH);
+}
+
+static bool hash_policy(struct supervisor *supervisor, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(POLICY_TEXT_MAX);
+
+    policy_format(supervisor->policy, &text);
+    supervisor->policy_hash = digest_bytes(buffer_view(&text));
+    return !text.failed || error_no_memory(error);
+}
+
+/* A log that is elsewhere gets a link from the state folder, by which it is found later, if that
+ * can be. */
+static bool open_log(struct supervisor *supervisor, struct error *error)
+{
+    AUTO_BUFFER struct buffer path = buffer_make(PATH_MAX);
+    const char *given = supervisor->options->log;
+    AUTO_FREE char *state = folder_state(error);
+    bool has_folder;
+
+    buffer_printf(&path, "%s/logs", state ?: "");
+    has_folder = state && file_make_folders(buffer_string(&path), 0700, error);
+    buffer_printf(&path, "/%s.jsonl", supervisor->id);
+    if ((!given && !has_folder) || !audit_file_open(&supervisor->log, given ?: buffer_string(&path),
+                                                    &supervisor->ledger->chain, error))
+        return false;
+    if (given && has_folder && supervisor->log.repair_fd >= 0 &&
+        symlink(supervisor->log.path, buffer_string(&path)) < 0)
+        say("cannot link %s to the log, so name the log itself to read it", buffer_string(&path));
+    return true;
+}
+
+static bool is_plain_in_shell(uint8_t byte)
+{
+    return is_name_byte(byte) || byte == '/';
+}
+
+/* A path that would need quotes is left for the user to fill in. */
+static bool word_remedy(struct supervisor *supervisor, struct error *error)
+{
+    struct buffer *command = &supervisor->allow_command;
+    const char *path = supervisor->editable_policy = layers_edit_target(supervisor->options);
+
+    *command = buffer_make(2 * PATH_MAX);
+    buffer_append_string(command, "fwctl allow");
+    if (path && supervisor->options->policy_files.count == 0 &&
+        supervisor->placement.network >= 0 && access(path, F_OK) < 0 &&
+        access(LAYERS_SYSTEM_POLICY, F_OK) == 0) {
+        free(supervisor->editable_policy);
+        path = supervisor->editable_policy = strdup(LAYERS_SYSTEM_POLICY);
+    } else if (supervisor->options->policy_files.count == 0) {
+        return !command->failed || error_no_memory(error);
+    }
+    if (!path || strlen(path) > REMEDY_PATH_MAX ||
+        !cursor_all(cursor_from_string(path), is_plain_in_shell))
+        path = "FILE";
+    buffer_printf(command, " --policy %s", path);
+    return !command->failed || error_no_memory(error);
+}
+
+static void send_fact(void *context, const struct host_fact *fact)
+{
+    struct supervisor *supervisor = context;
+
+    gate_process_send_file(&supervisor->gate, fact->message, "", buffer_view(&fact->content));
+}
+
+static void on_denials(void *context)
+{
+    struct supervisor *supervisor = context;
+
+    denial_report_news(&supervisor->report);
+}
+
+static void on_drained(void *context)
+{
+    struct supervisor *supervisor = context;
+
+    event_base_loopbreak(supervisor->base);
+}
+
+static void schedule_restart(struct supervisor *supervisor)
+{
+    uint64_t lived = clock_now() - supervisor->gate_started_at;
+    struct timeval delay = clock_interval(RESTART_INTERVAL_MS - MIN(lived, RESTART_INTERVAL_MS));
+
+    evtimer_add(supervisor->restart, &delay);
+}
+
+/* The listeners stay open here, so new connections wait for the next gate. */
+void supervisor_replace_gate(struct supervisor *supervisor)
+{
+    if (!supervisor->gate.pid)
+        return;
+    gate_process_reap(&supervisor->gate, &supervisor->gate_death);
+    say("the gate stopped (%s), which cut its connections%s", supervisor->gate_death.message,
+        supervisor->is_leaving ? "" : "; starting it again");
+    if (supervisor->is_leaving)
+        event_base_loopbreak(supervisor->base);
+    else
+        schedule_restart(supervisor);
+}
+
+static void on_gate_death(void *context)
+{
+    supervisor_replace_gate(context);
+}
+
+bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error)
+{
+    const struct placement *placement = &supervisor->placement;
+    struct gate_setup setup = {
+        .log_fd = supervisor->log.append_fd,
+        .sandbox = supervisor->id,
+        .version = FWCTL_VERSION,
+        .policy = supervisor->policy,
+        .ledger = supervisor->ledger,
+        .allow_command = buffer_string(&supervisor->allow_command),
+        .uid = placement->gate_uid,
+        .is_detached = placement->is_detached,
+        .names_clients = placement->interface[0] != '\0' || placement->has_no_fence,
+        .resolver = placement->resolver,
+    };
+
+    supervisor->gate_started_at = clock_now();
+    return gate_process_start(
+        &supervisor->gate, &setup, supervisor->base,
+        (struct gate_listener){on_denials, on_drained, on_gate_death, supervisor}, error);
+}
+
+void supervisor_send_keys(struct supervisor *supervisor)
+{
+    AUTO_CLOSE int file = -1;
+
+    if (!vault_is_used(&supervisor->vault))
+        return;
+    file = vault_make_keyring(&supervisor->vault, supervisor->policy);
+    gate_process_send(&supervisor->gate, GATE_KEYS, cursor_make(NULL, 0), &file, 1);
+}
+
+/* The gate writes `event` first, and serves only if it could. */
+static bool put_gate_to_work(struct supervisor *supervisor, const char *event,
+                             const struct buffer *members, struct error *error)
+{
+    const struct descriptors *descriptors = &supervisor->fence.descriptors;
+    struct gate_process *gate = &supervisor->gate;
+
+    if (members->failed)
+        return error_no_memory(error);
+    gate_process_send(gate, GATE_DESCRIPTORS, cursor_make(descriptors->kinds, descriptors->count),
+                      descriptors->fds, descriptors->count);
+    for (size_t i = 0; i < HOST_FACT_COUNT; i++)
+        send_fact(supervisor, &supervisor->host.facts[i]);
+    supervisor_send_keys(supervisor);
+    gate_process_send_file(gate, GATE_RECORD, event, buffer_view(members));
+    gate_process_send(gate, GATE_SERVE, cursor_from_string(supervisor->log.path ?: "-"), NULL, 0);
+    return gate_process_await(gate, GATE_DONE, error);
+}
+
+static void on_restart(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    struct supervisor *supervisor = context;
+    struct error error;
+
+    json_add_string(&members, "cause", supervisor->gate_death.message);
+    if (audit_file_recover(&supervisor->log, &supervisor->ledger->chain, &error) &&
+        supervisor_fork_gate(supervisor, &error) &&
+        gate_process_await(&supervisor->gate, GATE_CONFINED, &error) &&
+        gate_process_describe(&supervisor->gate, &members, &error) &&
+        put_gate_to_work(supervisor, "restart", &members, &error)) {
+        supervisor->restart_failed = false;
+        return;
+    }
+    if (!supervisor->restart_failed)
+        say("%s; the network stays closed until the gate can start", error.message);
+    supervisor->restart_failed = true;
+    gate_process_reap(&supervisor->gate, NULL);
+    supervisor->gate_started_at = clock_now();
+    schedule_restart(supervisor);
+}
+
+bool supervisor_begin(struct supervisor *supervisor, const struct policy *policy,
+                      struct error *error)
+{
+    return make_id(supervisor->id, error) &&
+           vault_open(&supervisor->vault, policy, supervisor->options, supervisor->id, error);
+}
+
+bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struct error *error)
+{
+    void *shared = mmap(NULL, sizeof(struct ledger), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    supervisor->policy = policy;
+    supervisor->fence = fence_make();
+    supervisor->log = (struct audit_file){.append_fd = -1, .repair_fd = -1};
+    if (shared == MAP_FAILED)
+        return error_no_memory(error);
+    supervisor->ledger = shared;
+    supervisor->report =
+        (struct denial_report){.ledger = shared, .is_quiet = supervisor->options->quiet};
+    supervisor->base = event_base_new();
+    supervisor->restart =
+        supervisor->base ? evtimer_new(supervisor->base, on_restart, supervisor) : NULL;
+    if (!supervisor->restart)
+        return error_errno(error, "cannot make an event loop");
+    hash_seed(); /* every gate must hash the ledger alike */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    return supervisor_check_name(supervisor->options->name, error) &&
+           (supervisor->id[0] || supervisor_begin(supervisor, policy, error)) &&
+           hash_policy(supervisor, error) && word_remedy(supervisor, error) &&
+           sealing_open(supervisor, error) && open_log(supervisor, error) &&
+           host_watch_start(&supervisor->host, supervisor->base, supervisor->placement.resolv_conf,
+                            send_fact, supervisor, error);
+}
+
+bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
+                      struct cursor boundaries, struct error *error)
+{
+    AUTO_BUFFER struct buffer record = buffer_make(AUDIT_RECORD_MAX);
+
+    if (!gate_process_await(&supervisor->gate, GATE_CONFINED, error))
+        return false;
+    if (supervisor->policy->mode == MODE_OBSERVE)
+        say("observe mode: unlisted hosts are logged, not denied; afterwards, `fwctl learn` gives "
+            "a policy");
+    if (supervisor->gate.landlock_abi == 0)
+        say("this kernel has no Landlock, so seccomp alone keeps the gate from files");
+    return records_build_start(supervisor, members, boundaries, &record, error) &&
+           control_open(supervisor, error) && upkeep_start(supervisor, error) &&
+           put_gate_to_work(supervisor, "start", &record, error);
+}
+
+void supervisor_say_scope(const struct supervisor *supervisor)
+{
+    const struct placement *placement = &supervisor->placement;
+    const struct policy *policy = supervisor->policy;
+
+    if (!placement->has_command && policy_has_launcher_keys(policy))
+        say("without a COMMAND, only the policy's network keys and limits.connections are "
+            "enforced");
+    if (policy->network.allow_count == 0 && !supervisor->options->closed &&
+        !(placement->has_no_fence && policy->role_count > 0))
+        say("the policy allows nothing; give one with --policy FILE, or rules with --allow");
+    if (placement->metrics_url[0] && (!supervisor->options->quiet || placement->has_no_fence))
+        say("metrics are at %s", placement->metrics_url);
+}
+
+void supervisor_leave(struct supervisor *supervisor, uint64_t delay_ms)
+{
+    supervisor->is_leaving = true;
+    gate_process_send(&supervisor->gate, GATE_LEAVE, cursor_make(&delay_ms, sizeof(delay_ms)), NULL,
+                      0);
+    if (!supervisor->gate.pid)
+        event_base_loopbreak(supervisor->base);
+}
+
+void supervisor_stop(struct supervisor *supervisor, bool drain)
+{
+    evtimer_del(supervisor->restart);
+    gate_process_stop(&supervisor->gate, drain);
+}
+
+/* Only while there is no gate. An `end` is sealed. What does not reach the file whole is taken out
+ * again. */
+static bool write_record(struct supervisor *supervisor, const char *event, struct cursor members,
+                         struct error *error)
+{
+    CLEANUP(audit_free) struct audit_log log = {0};
+    struct seal seal;
+    bool is_sealed;
+
+    if (!audit_file_recover(&supervisor->log, &supervisor->ledger->chain, error))
+        return false;
+    audit_init(&log, supervisor->log.append_fd, supervisor->id, &supervisor->ledger->chain);
+    json_add_members(audit_begin(&log, event), members);
+    audit_end(&log);
+    is_sealed = strcmp(event, "end") != 0 ||
+                (seal_make(supervisor->key_folder, &log.next.prev, &seal, error) &&
+                 seal_append(&log, &seal));
+    if (audit_flush(&log))
+        return is_sealed || error_wrap(error, "cannot seal the log");
+    audit_file_recover(&supervisor->log, &supervisor->ledger->chain, error);
+    return error_set(error, "cannot write the log's `%s` record: %s", event, audit_failure(&log));
+}
+
+void supervisor_record(struct supervisor *supervisor, const char *event, struct cursor members)
+{
+    struct error error;
+
+    if (supervisor->gate.pid)
+        gate_process_send_file(&supervisor->gate, GATE_RECORD, event, members);
+    else if (!write_record(supervisor, event, members, &error))
+        say("%s", error.message);
+}
+
+bool supervisor_record_end(struct supervisor *supervisor, struct cursor members,
+                           struct cursor boundaries, struct error *error)
+{
+    AUTO_BUFFER struct buffer record = buffer_make(AUDIT_RECORD_MAX);
+
+    seal_prepare_last();
+    records_add_end(supervisor, members, boundaries, &record);
+    return record.failed ? error_no_memory(error)
+                         : write_record(supervisor, "end", buffer_view(&record), error);
+}
+
+void supervisor_free(struct supervisor *supervisor)
+{
+    gate_process_reap(&supervisor->gate, NULL);
+    host_watch_free(&supervisor->host);
+    handout_withdraw(supervisor);
+    fence_close(&supervisor->fence);
+    audit_file_close(&supervisor->log);
+    control_close(&supervisor->control); /* last: it tells the next `up` that all else is free */
+    if (supervisor->upkeep)
+        event_free(supervisor->upkeep);
+    if (supervisor->restart)
+        event_free(supervisor->restart);
+    if (supervisor->base)
+        event_base_free(supervisor->base);
+    if (supervisor->ledger)
+        munmap(supervisor->ledger, sizeof(*supervisor->ledger));
+    vault_free(&supervisor->vault);
+    policy_free(supervisor->policy);
+    free(supervisor->key_folder);
+    free(supervisor->editable_policy);
+    buffer_free(&supervisor->allow_command);
+}

@@ -1,0 +1,114 @@
+/*
+ * The supervisor: what every placement has in common. It holds the policy, the log and the fence,
+ * keeps a gate running on them, and reads nothing that the workload sends.
+ *
+ *     supervisor_open → supervisor_fork_gate → supervisor_serve → (the loop runs)
+ *                     → supervisor_stop → supervisor_record_end → supervisor_free
+ *
+ * The command builds the fence between the first and the third.
+ */
+#pragma once
+
+#include "audit/file.h"
+#include "audit/seal.h"
+#include "fwctl/net/fence.h"
+#include "fwctl/options.h"
+#include "fwctl/supervisor/control.h"
+#include "fwctl/supervisor/denial_report.h"
+#include "fwctl/supervisor/gate_process.h"
+#include "fwctl/supervisor/host_watch.h"
+#include "fwctl/supervisor/placement.h"
+#include "fwctl/vault/vault.h"
+
+enum {
+    SANDBOX_ID_LENGTH = 6
+};
+
+struct supervisor {
+    const struct options *options;
+    struct placement placement;
+    char id[SANDBOX_ID_LENGTH + 1];
+    struct event_base *base;
+    struct policy *policy;
+    struct digest policy_hash;
+    struct vault vault;
+    struct strings handouts; /* the files that handout.c is to remove */
+    struct audit_file log;
+    struct ledger *ledger;
+    struct fence fence;
+    struct host_watch host;
+    struct denial_report report;
+    struct control control;
+    char *editable_policy;       /* see layers_edit_target */
+    struct buffer allow_command; /* see denial_explain */
+
+    /* sealing.c */
+    char *key_folder;
+    struct public_key key;
+    uint64_t sealed_at;
+    uint64_t sealed_seq;
+
+    struct gate_process gate;
+    uint64_t gate_started_at;
+    struct error gate_death;
+    struct event *restart;
+
+    /* upkeep.c and reloading.c */
+    struct event *upkeep;
+    struct error fault; /* why the fence may not hold; empty if it does */
+    unsigned turns;
+    uint64_t inputs_loaded; /* a hash of the policy files' versions */
+    uint64_t inputs_seen;
+    struct error reload_error; /* of the last reload; empty if it worked */
+    bool policy_is_invalid;
+
+    bool is_leaving; /* see supervisor_leave */
+
+    /* Each of these is set while that goes on failing, so that the user is told once. */
+    bool restart_failed, seal_failed, rotation_failed, restore_failed;
+};
+
+/* `name` may be NULL. */
+bool supervisor_check_name(const char *name, struct error *error);
+
+/* Picks the id and opens the vault. supervisor_open does it, unless the command must fork first. */
+bool supervisor_begin(struct supervisor *supervisor, const struct policy *policy,
+                      struct error *error);
+
+/* Takes `policy`. `options` and `placement` must be set, and the rest zeroed. */
+bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struct error *error);
+
+/* The gate confines itself meanwhile, so call it as soon as the placement is known in full. */
+bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error);
+
+/* Writes the `start` record, with these members added, and returns once the gate is serving. */
+bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
+                      struct cursor boundaries, struct error *error);
+
+/* For `up` and `serve`: points out a policy that does less than it may seem to. */
+void supervisor_say_scope(const struct supervisor *supervisor);
+
+/* Writes a record: through the gate if it runs, since the log has one writer at a time. */
+void supervisor_record(struct supervisor *supervisor, const char *event, struct cursor members);
+
+/* Sends GATE_KEYS, if there are any. */
+void supervisor_send_keys(struct supervisor *supervisor);
+
+/* Collects a gate that died, or that failed an order, and starts another soon. */
+void supervisor_replace_gate(struct supervisor *supervisor);
+
+/* Has the gate drain, after `delay_ms`. The loop ends once it has, or if there is no gate. */
+void supervisor_leave(struct supervisor *supervisor, uint64_t delay_ms);
+
+/* Stops the gate, which closes the network. `drain` lets out what a finished workload had sent. */
+void supervisor_stop(struct supervisor *supervisor, bool drain);
+
+bool supervisor_record_end(struct supervisor *supervisor, struct cursor members,
+                           struct cursor boundaries, struct error *error);
+
+/* Safe after a supervisor_open that failed. */
+void supervisor_free(struct supervisor *supervisor);
+
+/* upkeep.c: from now on, rotates the log, restores the rules, and follows the policy if asked to.
+ */
+bool upkeep_start(struct supervisor *supervisor, struct error *error);

@@ -1,0 +1,280 @@
+#include "fwctl/vault/vault.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/json.h"
+#include "fwctl/say.h"
+#include "fwctl/vault/private.h"
+#include "launcher/roots.h"
+#include "policies/decide.h"
+#include "proxy/authority.h"
+
+enum {
+    SECRET_MAX = 16 << 10
+};
+
+static bool map(struct vault *vault, struct error *error)
+{
+    return vault_is_used(vault) || shelves_map(vault->shelves, VAULT_SHELVES, error);
+}
+
+/* unsetenv alone would leave the value where /proc/PID/environ and every child have it. */
+bool vault_take_variable(struct vault *vault, const char *name, struct error *error)
+{
+    char *value = getenv(name);
+    size_t length = strlen(name);
+
+    if (!value)
+        return true;
+    if (!map(vault, error))
+        return false;
+    if (!shelf_add(&vault->shelves[VAULT_KEPT], KEY_SECRET, name, cursor_from_string(value)))
+        return error_errno(error, "cannot keep $%s", name);
+    for (char **variable = environ; *variable; variable++)
+        if (strncmp(*variable, name, length) == 0 && (*variable)[length] == '=')
+            explicit_bzero(*variable + length + 1, strlen(*variable + length + 1));
+    unsetenv(name);
+    return true;
+}
+
+static bool draft_variable(struct vault *vault, enum key_kind kind, const char *name,
+                           struct error *error)
+{
+    struct cursor value;
+
+    if (!vault_take_variable(vault, name, error))
+        return false;
+    if (!keyring_find(shelf_view(&vault->shelves[VAULT_KEPT]), KEY_SECRET, name, &value))
+        return error_set(error, "$%s was not set when fwctl started", name);
+    return shelf_add(&vault->shelves[VAULT_DRAFT], kind, name, value) ||
+           error_errno(error, "cannot keep $%s", name);
+}
+
+bool vault_draft_value(struct vault *vault, enum key_kind kind, struct cursor value,
+                       struct error *error)
+{
+    return map(vault, error) && (shelf_add(&vault->shelves[VAULT_DRAFT], kind, "", value) ||
+                                 error_errno(error, "cannot add to the keyring"));
+}
+
+/* A pipe could be read only once, and could keep a reload waiting for ever. */
+int vault_open_file(const char *path, struct error *error)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        error_errno(error, "cannot read %s", path);
+    else if (!S_ISREG(status.st_mode))
+        error_set(error, "%s is not a regular file", path);
+    else
+        return fd_steal(&fd);
+    return -1;
+}
+
+bool vault_draft_file(struct vault *vault, enum key_kind kind, const char *path, bool trims,
+                      struct error *error)
+{
+    AUTO_CLOSE int fd = vault_open_file(path, error);
+
+    return fd >= 0 && map(vault, error) &&
+           (shelf_read(&vault->shelves[VAULT_DRAFT], kind, path, fd, trims) ||
+            error_errno(error, "cannot read %s", path));
+}
+
+static bool is_printable(uint8_t byte)
+{
+    return byte >= ' ' && byte <= '~';
+}
+
+static const char *find_flaw(struct cursor value)
+{
+    if (value.length == 0)
+        return "is empty";
+    if (value.length > SECRET_MAX)
+        return "has more than 16 KiB";
+    if (!cursor_all(value, is_printable))
+        return "has a line break, or another byte that cannot go in a header";
+    return cursor_trim(value).length < value.length ? "starts or ends with a space" : NULL;
+}
+
+static bool draft_secret(struct vault *vault, const struct secret *secret, struct error *error)
+{
+    const char *name = keyring_secret_name(secret), *flaw;
+    struct cursor value = {0};
+
+    /* Beside a file, the variable is likely to hold the same key. */
+    if (!vault_take_variable(vault, secret->env, error))
+        return false;
+    if (secret->file && !vault_draft_file(vault, KEY_SECRET, name, true, error))
+        return error_advise(error, "put the key in a file there, or mend `file`");
+    if (!secret->file && !draft_variable(vault, KEY_SECRET, name, error))
+        return error_advise(error, "export it, or give the secret a `file`");
+    keyring_find(shelf_view(&vault->shelves[VAULT_DRAFT]), KEY_SECRET, name, &value);
+    flaw = find_flaw(value);
+    return !flaw || error_set(error, "%s%s %s; it must hold the key and nothing else",
+                              secret->file ? "" : "$", name, flaw);
+}
+
+static bool draft_secrets(struct vault *vault, const struct policy *policy, struct error *error)
+{
+    for (size_t i = 0; i < policy->secrets.count; i++)
+        if (!draft_secret(vault, &policy->secrets.items[i], error))
+            return error_wrap(error, "the secret %s", policy->secrets.items[i].env);
+    return true;
+}
+
+bool vault_draft(struct vault *vault, const struct policy *policy, struct error *error)
+{
+    if (draft_secrets(vault, policy, error) && vault_draft_parent(vault, policy, error) &&
+        vault_draft_listener(vault, error))
+        return true;
+    vault_discard(vault);
+    return false;
+}
+
+void vault_commit(struct vault *vault)
+{
+    struct shelf old = vault->shelves[VAULT_CURRENT];
+
+    vault->shelves[VAULT_CURRENT] = vault->shelves[VAULT_DRAFT];
+    vault->shelves[VAULT_DRAFT] = old;
+    vault_discard(vault);
+}
+
+void vault_discard(struct vault *vault)
+{
+    shelf_clear(&vault->shelves[VAULT_DRAFT]);
+}
+
+bool vault_read_roots(struct vault *vault, const struct policy *policy, struct error *error)
+{
+    const char *chosen = getenv("SSL_CERT_FILE");
+    const char *path = chosen && chosen[0] ? chosen : roots_find_system();
+
+    if (vault->has_read_roots)
+        return true;
+    if (path && !roots_read(path, &vault->system_roots, error))
+        return path == chosen ? error_advise(error, "mend SSL_CERT_FILE, or unset it") : false;
+    if (buffer_length(&vault->system_roots) == 0 && policy->network.roots.count == 0)
+        say("warning: there are no root certificates, so no inspected host or https parent can be "
+            "verified; install ca-certificates, or set network.ca_file");
+    vault->has_read_roots = true;
+    return true;
+}
+
+static bool note_first_secrets(struct vault *vault, const struct secrets *secrets)
+{
+    for (size_t i = 0; i < secrets->count; i++)
+        if (!strings_add(&vault->first_variables, secrets->items[i].env) ||
+            (secrets->items[i].file && !strings_add(&vault->first_files, secrets->items[i].file)))
+            return false;
+    return true;
+}
+
+bool vault_open(struct vault *vault, const struct policy *policy, const struct options *options,
+                const char *sandbox, struct error *error)
+{
+    vault->options = options;
+    vault->certificates = buffer_make(SHELF_SIZE);
+    vault->system_roots = buffer_make(ROOTS_MAX);
+    if (!vault_draft(vault, policy, error))
+        return false;
+    vault_commit(vault);
+    if (!note_first_secrets(vault, &policy->secrets))
+        return error_no_memory(error);
+    return (!policy_inspects(policy) && !options->ca_cert) ||
+           (map(vault, error) && vault_obtain_authority(vault, policy, options, sandbox, error) &&
+            vault_read_roots(vault, policy, error));
+}
+
+void vault_free(struct vault *vault)
+{
+    shelves_unmap(vault->shelves, VAULT_SHELVES);
+    buffer_free(&vault->certificates);
+    buffer_free(&vault->system_roots);
+    strings_free(&vault->first_variables);
+    strings_free(&vault->first_files);
+}
+
+bool vault_is_used(const struct vault *vault)
+{
+    return vault->shelves[VAULT_KEPT].bytes != NULL;
+}
+
+static bool write_item(int fd, enum key_kind kind, struct cursor value)
+{
+    AUTO_BUFFER struct buffer head = buffer_make(UINT8_MAX);
+
+    shelf_format_head(&head, kind, "", value.length);
+    return value.length == 0 ||
+           (!head.failed && fd_write_all(fd, buffer_view(&head)) && fd_write_all(fd, value));
+}
+
+int vault_make_keyring(const struct vault *vault, const struct policy *policy)
+{
+    AUTO_CLOSE int fd = fd_from_bytes("fwctl-keyring", shelf_view(&vault->shelves[VAULT_CURRENT]));
+    const struct strings *roots = &policy->network.roots;
+    struct cursor authority = {0};
+    bool ok;
+
+    keyring_find(shelf_view(&vault->shelves[VAULT_KEPT]), KEY_AUTHORITY, "", &authority);
+    ok = fd >= 0 && lseek(fd, 0, SEEK_END) >= 0 && write_item(fd, KEY_AUTHORITY, authority) &&
+         write_item(fd, KEY_ROOTS, buffer_view(&vault->system_roots));
+    for (size_t i = 0; ok && i < roots->count; i++)
+        ok = write_item(fd, KEY_ROOTS, cursor_from_string(roots->items[i]));
+    return ok && lseek(fd, 0, SEEK_SET) == 0 ? fd_steal(&fd) : -1;
+}
+
+bool vault_bequeath(struct vault *vault, bool inherits, struct error *error)
+{
+    return shelves_bequeath(vault->shelves, VAULT_SHELVES, inherits) ||
+           error_errno(error, "cannot hand the secrets to the background process");
+}
+
+void vault_describe(const struct vault *vault, const struct policy *policy, struct buffer *json)
+{
+    AUTO_BUFFER struct buffer der = buffer_make(SHELF_SIZE);
+    struct cursor certificates = buffer_view(&vault->certificates);
+
+    if (!roots_take_der(&certificates, &der))
+        return;
+    json_open_object(json, "inspection");
+    json_add_string(json, "authority", digest_bytes(buffer_view(&der)).text);
+    json_open_array(json, "secrets");
+    for (size_t i = 0; i < policy->secrets.count; i++)
+        json_add_string(json, NULL, policy->secrets.items[i].env);
+    json_close_array(json);
+    json_close_object(json);
+}
+
+void vault_advise(const struct vault *vault, const struct policy *policy, bool has_command,
+                  struct buffer *outcome)
+{
+    const struct rule *omitted =
+        policy_inspects(policy) ? authority_find_omitted(buffer_view(&vault->certificates), policy)
+                                : NULL;
+
+    if (omitted)
+        buffer_printf(outcome,
+                      "; inspecting %s needs a restart, with a certificate authority that covers "
+                      "it, and until then it is denied",
+                      omitted->text);
+    for (size_t i = 0; i < policy->secrets.count; i++) {
+        const struct secret *secret = &policy->secrets.items[i];
+        bool is_new = !strings_contain(&vault->first_variables, secret->env);
+
+        if (is_new && !has_command)
+            buffer_printf(outcome, "; clients are to set %s=%s", secret->env, secret->placeholder);
+        else if (is_new)
+            buffer_printf(
+                outcome, "; the secret %s needs a restart, since the command lacks its placeholder",
+                secret->env);
+        else if (has_command && secret->file && !strings_contain(&vault->first_files, secret->file))
+            buffer_printf(outcome, "; keeping %s from the command needs a restart", secret->file);
+    }
+}

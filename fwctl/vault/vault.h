@@ -1,0 +1,67 @@
+/*
+ * What the gate's keyring is made from. The sandbox's init and the gate are forks of the
+ * supervisor, so nothing private may lie in its heap, stack or environment: that is all on shelves.
+ *
+ *     vault_open;   at each reload, vault_draft and then vault_commit or vault_discard
+ */
+#pragma once
+
+#include "base/digest.h"
+#include "fwctl/options.h"
+#include "fwctl/vault/shelf.h"
+
+enum {
+    VAULT_KEPT, /* what cannot be had again: the authority, and variables taken from the caller */
+    VAULT_CURRENT,
+    VAULT_DRAFT,
+    VAULT_SHELVES
+};
+
+/* Zeroed is empty. */
+struct vault {
+    const char *default_parent; /* for a policy that names none; the command may set it first */
+    const struct options *options;
+    bool has_warned_of_parent;
+    bool has_read_roots;
+    struct shelf shelves[VAULT_SHELVES];
+    struct buffer certificates; /* PEM: the authority's, then those above it; empty without one */
+    struct buffer
+        system_roots; /* as they were at the start, since a workload may have changed them */
+    struct strings first_variables; /* those of the secrets at the start */
+    struct strings first_files;
+};
+
+/* Call it before any fork. It takes secrets, and proxy URLs with a password, out of the
+ * environment. */
+bool vault_open(struct vault *vault, const struct policy *policy, const struct options *options,
+                const char *sandbox, struct error *error);
+void vault_free(struct vault *vault);
+
+/* Reads all that `policy` needs. No error quotes a value. */
+bool vault_draft(struct vault *vault, const struct policy *policy, struct error *error);
+void vault_commit(struct vault *vault);
+void vault_discard(struct vault *vault);
+
+/* False if it has never held anything, so that the gate needs no keyring. */
+bool vault_is_used(const struct vault *vault);
+
+/* An anonymous file for GATE_KEYS, or -1. */
+int vault_make_keyring(const struct vault *vault, const struct policy *policy);
+
+/* Around a fork whose child is to be the supervisor: first with true, and then with false. */
+bool vault_bequeath(struct vault *vault, bool inherits, struct error *error);
+
+/* Adds "inspection" to an open JSON object, if there is any. */
+void vault_describe(const struct vault *vault, const struct policy *policy, struct buffer *json);
+
+/* Adds "parent", without its credentials, and what follows from it; if there is one. */
+void vault_describe_parent(const struct vault *vault, struct buffer *json);
+
+/* Appends a clause for each part of a reloaded `policy` that a restart alone can bring about. */
+void vault_advise(const struct vault *vault, const struct policy *policy, bool has_command,
+                  struct buffer *outcome);
+
+/* authority.c: makes one, or loads the user's, in a child that takes its traces with it. */
+bool vault_obtain_authority(struct vault *vault, const struct policy *policy,
+                            const struct options *options, const char *sandbox,
+                            struct error *error);
