@@ -255,7 +255,7 @@ static bool begin(struct session *session)
     AUTO_BUFFER struct buffer lines = buffer_make(HTTP_HEAD_MAX);
     struct exchange *exchange = session->exchange;
     struct credentials credentials = request_credentials(session);
-    struct http_rewrite rewrite = {.context = &credentials};
+    struct http_rewrite rewrite = {.context = &credentials, .keeps_te = session->is_inspected};
 
     if (exchange->has_secret && session->is_inspected)
         rewrite.write_value = credentials_write_value;

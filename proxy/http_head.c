@@ -308,7 +308,7 @@ void http_rebuild_request(const struct http_request *request, const struct http_
             buffer_append_cursor(head, value);
         buffer_append_string(head, "\r\n");
     }
-    if (request->takes_trailers)
+    if (request->takes_trailers && rewrite->keeps_te)
         buffer_append_string(head, "TE: trailers\r\n");
     if (request->has_length)
         buffer_printf(head, "Content-Length: %ju\r\n", (uintmax_t)request->body.remaining);

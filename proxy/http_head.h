@@ -77,6 +77,8 @@ struct http_rewrite {
                         struct buffer *head);
     const void *context;
 
+    bool keeps_te; /* "TE: trailers", which gRPC servers insist on */
+
     /* For a parent proxy: the request has a whole URL with this port, and these lines more. */
     uint16_t url_port;
     struct cursor lines;
