@@ -1,6 +1,7 @@
 #include "gate/acceptor.h"
 
 #include <errno.h>
+#include <poll.h>
 
 #include "base/clock.h"
 #include "base/macros.h"
@@ -26,11 +27,17 @@ static void demand_hops(int fd, int hops)
     setsockopt(fd, SOL_IPV6, IPV6_MINHOPCOUNT, &hops, sizeof(hops));
 }
 
+/* An accept that finds nothing still makes a socket and throws it away, which costs more. */
+static bool has_more(int listener)
+{
+    return poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, 0) > 0;
+}
+
 static void accept_up_to(struct acceptor *acceptor, int listener, int count)
 {
     struct timeval rest = clock_interval(REST_MS);
 
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count && (i == 0 || has_more(listener)); i++) {
         union socket_address peer;
         socklen_t size = sizeof(peer);
         struct endpoint client = {0};

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -132,6 +133,7 @@ static bool begin_attempt(struct dialer *dialer, struct attempt *attempt)
     int fd = stream
                  ? socket(destination.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)
                  : -1;
+    struct pollfd ready = {.fd = fd, .events = POLLOUT};
 
     if (fd < 0)
         return false;
@@ -147,6 +149,8 @@ static bool begin_attempt(struct dialer *dialer, struct attempt *attempt)
     }
     if (!stream_open(stream, dialer->poller, fd, dialer->wake, dialer->owner))
         return false;
+    /* An origin on this machine has answered already. */
+    stream->is_writable = poll(&ready, 1, 0) > 0 && ready.revents == POLLOUT;
     attempt->stream = STEAL(stream);
     return true;
 }
@@ -170,26 +174,35 @@ static bool has_connected(struct stream *stream)
     return stream->is_writable && (!stream_has_failed(stream) || stream->error == ECONNRESET);
 }
 
-enum dial dialer_step(struct dialer *dialer, struct stream **stream, struct address *address)
+/* Gives up the attempts that failed, and returns one that has connected, if any has. */
+static struct attempt *review(struct dialer *dialer)
 {
-    const struct attempt *pending = NULL;
-    uint64_t now = clock_now();
-    size_t begun = dialer->next;
-
     for (struct attempt *attempt = dialer->attempts; attempt < dialer->attempts + ATTEMPTS_MAX;
          attempt++) {
-        if (attempt->stream && has_connected(attempt->stream)) {
-            *stream = STEAL(attempt->stream);
-            *address = attempt->address;
-            return DIAL_CONNECTED;
-        }
+        if (attempt->stream && has_connected(attempt->stream))
+            return attempt;
         if (attempt->stream && attempt->stream->error) {
             note_failure(dialer, &attempt->address, attempt->stream->error);
             end_attempt(attempt);
         }
     }
-    while (dialer->is_due && dialer->next < dialer->count)
+    return NULL;
+}
+
+enum dial dialer_step(struct dialer *dialer, struct stream **stream, struct address *address)
+{
+    const struct attempt *pending = NULL;
+    uint64_t now = clock_now();
+    size_t begun = dialer->next;
+    struct attempt *winner;
+
+    while (!(winner = review(dialer)) && dialer->is_due && dialer->next < dialer->count)
         begin_next(dialer);
+    if (winner) {
+        *stream = STEAL(winner->stream);
+        *address = winner->address;
+        return DIAL_CONNECTED;
+    }
     for (size_t i = 0; i < ATTEMPTS_MAX && !pending; i++)
         pending = dialer->attempts[i].stream ? &dialer->attempts[i] : NULL;
     if (!pending || now >= dialer->deadline) {
