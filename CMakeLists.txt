@@ -2,8 +2,10 @@ cmake_minimum_required(VERSION 3.18)
 project(fwctl VERSION 0.1.0 LANGUAGES C)
 
 option(FWCTL_BENCH "Build the benchmark's load generators" OFF)
+option(FWCTL_FUZZ "Build the fuzzers (use scripts/fuzz)" OFF)
 option(FWCTL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(FWCTL_SHARED_LIBRARIES "Link shared libraries, even those that have an archive" OFF)
+option(FWCTL_STATIC "Link everything in, the C library too; see scripts/package" OFF)
 option(FWCTL_UNIT_TESTS "Build the unit tests (needs cmocka)" OFF)
 option(FWCTL_WERROR "Treat warnings as errors" OFF)
 
@@ -15,6 +17,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 include(cmake/Flags.cmake)
+include(cmake/Coverage.cmake)
 include(cmake/Libraries.cmake)
 
 # Each folder is one library, and links only the folders before it that it may use.
@@ -22,9 +25,18 @@ foreach(folder base policies audit dns proxy gate launcher fwctl)
     add_subdirectory(${folder})
 endforeach()
 
+include(cmake/Install.cmake)
+if(FWCTL_STATIC)
+    include(cmake/Static.cmake)
+endif()
+
 if(FWCTL_UNIT_TESTS)
     enable_testing()
     add_subdirectory(tests/unit)
+endif()
+
+if(FWCTL_FUZZ)
+    add_subdirectory(tests/fuzz)
 endif()
 
 if(FWCTL_BENCH)

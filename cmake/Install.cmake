@@ -1,0 +1,14 @@
+# What `cmake --install` puts beside the program.
+include(GNUInstallDirs)
+
+# Debian's zsh looks for a package's completions in vendor-completions instead.
+set(FWCTL_ZSH_FOLDER zsh/site-functions CACHE STRING "Where zsh's completions go, under share")
+
+set(share ${CMAKE_INSTALL_DATADIR})
+install(FILES man/fwctl.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES man/fwctl.yaml.5 DESTINATION ${CMAKE_INSTALL_MANDIR}/man5)
+install(FILES completions/fwctl.bash DESTINATION ${share}/bash-completion/completions RENAME fwctl)
+install(FILES completions/fwctl.fish DESTINATION ${share}/fish/vendor_completions.d)
+install(FILES completions/fwctl.zsh DESTINATION ${share}/${FWCTL_ZSH_FOLDER} RENAME _fwctl)
+install(FILES LICENSE cmake/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES /usr/share/common-licenses/GPL-3 DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)
