@@ -1,8 +1,9 @@
 #include "dns/resolv_conf.h"
 
+/* The C library reads no further than a NUL. */
 static bool is_not_comment(uint8_t byte)
 {
-    return byte != '#' && byte != ';';
+    return byte != '#' && byte != ';' && byte != '\0';
 }
 
 static bool take_setting(struct cursor *text, struct cursor *keyword, struct cursor *values)

@@ -58,11 +58,23 @@ static bool read_framing(struct http_body *body, struct cursor line)
     }
 }
 
+static enum parse take_framing(struct http_body *body, struct cursor *input)
+{
+    struct cursor rest = *input, line;
+    struct http_body next = *body;
+    enum parse result = take_line(&rest, &line);
+
+    if (result != PARSE_DONE)
+        return result;
+    if (!read_framing(&next, line))
+        return PARSE_INVALID;
+    *body = next;
+    *input = rest;
+    return PARSE_DONE;
+}
+
 enum parse http_body_take(struct http_body *body, struct cursor *input, struct cursor *data)
 {
-    struct cursor line;
-    enum parse result;
-
     *data = cursor_make(NULL, 0);
     if (cursor_at_end(input))
         return PARSE_MORE;
@@ -77,8 +89,7 @@ enum parse http_body_take(struct http_body *body, struct cursor *input, struct c
             body->state = body->state == BODY_COUNTED ? BODY_DONE : BODY_CHUNK_END;
         return PARSE_DONE;
     }
-    result = take_line(input, &line);
-    return result == PARSE_DONE && !read_framing(body, line) ? PARSE_INVALID : result;
+    return take_framing(body, input);
 }
 
 void http_append_chunk(struct buffer *out, struct cursor data)

@@ -31,7 +31,8 @@ static inline bool http_body_is_chunked(const struct http_body *body)
 
 /*
  * Takes the next piece of an unfinished body from `input`: some content, which goes in `data`, or
- * one line of framing, which leaves `data` empty. PARSE_MORE takes nothing.
+ * one line of framing, which leaves `data` empty. Only PARSE_DONE takes or changes anything, so a
+ * caller that tries again meets the same fault.
  */
 enum parse http_body_take(struct http_body *body, struct cursor *input, struct cursor *data);
 

@@ -51,6 +51,16 @@ static void the_sandbox_keeps_all_but_the_servers(UNUSED void **state)
     assert_text(buffer_view(&text), "nameserver 127.0.0.1\nsearch a b\noptions ndots:5\n");
 }
 
+static void a_nul_ends_a_line(UNUSED void **state)
+{
+    struct resolv_conf conf;
+
+    resolv_conf_parse(BYTES("search a\0b c d\noptions ndots:3"), &conf);
+    assert_int_equal(conf.search_count, 1);
+    assert_string_equal(conf.search[0].text, "a");
+    assert_int_equal(conf.ndots, 3);
+}
+
 static void the_longest_search_domain_is_stripped(UNUSED void **state)
 {
     static const char *const cases[][2] = {
@@ -78,6 +88,7 @@ int main(void)
         cmocka_unit_test(settings_are_read_and_the_unreadable_skipped),
         cmocka_unit_test(long_lists_are_cut_short),
         cmocka_unit_test(the_sandbox_keeps_all_but_the_servers),
+        cmocka_unit_test(a_nul_ends_a_line),
         cmocka_unit_test(the_longest_search_domain_is_stripped),
     };
 

@@ -165,6 +165,28 @@ static void generated_and_mutated_chunks_read_the_same_at_every_split(UNUSED voi
     }
 }
 
+/* The HTTP/2 sender first delivers what came before a fault, and then asks again. */
+static void a_fault_in_the_framing_is_never_passed_over(UNUSED void **state)
+{
+    static const struct {
+        enum http_body_state state;
+        const char *text;
+    } cases[] = {
+        {BODY_CHUNK_SIZE, "x\r\n0\r\n\r\n"},
+        {BODY_CHUNK_SIZE, "1\n0\r\n\r\n"},
+        {BODY_CHUNK_END, "x\r\n0\r\n\r\n"},
+        {BODY_TRAILER, "no colon\r\n\r\n"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct cursor input = cursor_from_string(cases[i].text), data;
+        struct http_body body = {cases[i].state, 1};
+
+        assert_int_equal(http_body_take(&body, &input, &data), PARSE_INVALID);
+        assert_int_equal(http_body_take(&body, &input, &data), PARSE_INVALID);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -173,6 +195,7 @@ int main(void)
         cmocka_unit_test(ambiguous_chunks_are_refused),
         cmocka_unit_test(framing_lines_and_trailers_are_bounded),
         cmocka_unit_test(generated_and_mutated_chunks_read_the_same_at_every_split),
+        cmocka_unit_test(a_fault_in_the_framing_is_never_passed_over),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
