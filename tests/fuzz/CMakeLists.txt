@@ -1,0 +1,16 @@
+# fuzz_NAME.c is one libFuzzer program. scripts/fuzz supplies clang and the flags that instrument.
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+add_library(fuzz_support STATIC ${support})
+target_link_libraries(fuzz_support PUBLIC gate)
+target_compile_definitions(fuzz_support PUBLIC SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples/")
+
+file(GLOB harnesses CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source ${harnesses})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} fuzz_support)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+endforeach()
+
+# One file of the supervisor's is cheaper to build than its library.
+target_sources(fuzz_control PRIVATE ${PROJECT_SOURCE_DIR}/fwctl/supervisor/asking.c)
