@@ -15,6 +15,8 @@ TEST_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspyth
     python3-yaml qemu-system-x86 busybox-static cpio
     mmdebstrap qemu-user mandoc bash-completion zsh fish"
 
+FUZZ_PACKAGES="clang libclang-rt-dev"
+
 BENCH_PACKAGES="haproxy nginx libnginx-mod-stream sniproxy squid unbound bubblewrap nghttp2-client
     socat ripgrep linux-perf python3-psutil iproute2 openssl curl"
 
