@@ -1,6 +1,7 @@
 #include "dns/upstream.h"
 
 #include <ares.h>
+#include <event2/event_struct.h>
 #include <stdio.h>
 #include <sys/queue.h>
 #include <sys/random.h>
@@ -20,15 +21,57 @@ enum {
 
 struct watched_socket {
     LIST_ENTRY(watched_socket) link;
-    struct event *event;
+    struct event event;
 };
 
 struct upstream {
     struct event_base *base;
     ares_channel channel;
     struct event *timer;
+    bool is_deaf; /* to a socket that could not be watched */
     LIST_HEAD(, watched_socket) sockets;
 };
+
+static void on_event(evutil_socket_t fd, short events, void *context);
+
+static void unwatch(struct upstream *upstream, ares_socket_t fd)
+{
+    struct watched_socket *watched;
+
+    LIST_FOREACH(watched, &upstream->sockets, link) {
+        if (event_get_fd(&watched->event) == fd) {
+            LIST_REMOVE(watched, link);
+            event_del(&watched->event);
+            free(watched);
+            return;
+        }
+    }
+}
+
+static bool watch(struct upstream *upstream, ares_socket_t fd, short events)
+{
+    AUTO_FREE struct watched_socket *watched = malloc(sizeof(*watched));
+
+    if (!watched)
+        return false;
+    event_assign(&watched->event, upstream->base, fd, (short)(events | EV_PERSIST), on_event,
+                 upstream);
+    if (event_add(&watched->event, NULL) < 0)
+        return false;
+    LIST_INSERT_HEAD(&upstream->sockets, watched, link);
+    watched = NULL;
+    return true;
+}
+
+static void on_socket_state(void *context, ares_socket_t fd, int readable, int writable)
+{
+    struct upstream *upstream = context;
+    short events = (short)((readable ? EV_READ : 0) | (writable ? EV_WRITE : 0));
+
+    unwatch(upstream, fd);
+    if (events && !watch(upstream, fd, events))
+        upstream->is_deaf = true;
+}
 
 static void arm_timer(struct upstream *upstream)
 {
@@ -40,46 +83,20 @@ static void arm_timer(struct upstream *upstream)
         evtimer_del(upstream->timer);
 }
 
+/* c-ares keeps a socket while any query is open, so under load one that is not watched would stay
+ * for good. Cancelling every query closes it. */
 static void on_event(evutil_socket_t fd, short events, void *context)
 {
     struct upstream *upstream = context;
 
-    ares_process_fd(upstream->channel, events & EV_READ ? fd : ARES_SOCKET_BAD,
-                    events & EV_WRITE ? fd : ARES_SOCKET_BAD);
-    arm_timer(upstream);
-}
-
-static void unwatch(struct upstream *upstream, ares_socket_t fd)
-{
-    struct watched_socket *watched;
-
-    LIST_FOREACH(watched, &upstream->sockets, link) {
-        if (event_get_fd(watched->event) == fd) {
-            LIST_REMOVE(watched, link);
-            event_free(watched->event);
-            free(watched);
-            return;
-        }
+    if (upstream->is_deaf) {
+        upstream->is_deaf = false;
+        ares_cancel(upstream->channel);
+    } else {
+        ares_process_fd(upstream->channel, events & EV_READ ? fd : ARES_SOCKET_BAD,
+                        events & EV_WRITE ? fd : ARES_SOCKET_BAD);
     }
-}
-
-/* If a socket cannot be watched, its queries time out. */
-static void on_socket_state(void *context, ares_socket_t fd, int readable, int writable)
-{
-    struct upstream *upstream = context;
-    short events = (short)(EV_PERSIST | (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0));
-    AUTO_FREE struct watched_socket *watched =
-        readable || writable ? malloc(sizeof(*watched)) : NULL;
-
-    unwatch(upstream, fd);
-    if (!watched)
-        return;
-    watched->event = event_new(upstream->base, fd, events, on_event, upstream);
-    if (!watched->event)
-        return;
-    event_add(watched->event, NULL);
-    LIST_INSERT_HEAD(&upstream->sockets, watched, link);
-    watched = NULL;
+    arm_timer(upstream);
 }
 
 /*

@@ -86,7 +86,8 @@ void say(const char *format, ...)
     format_line(&line, format, arguments);
     va_end(arguments);
     buffer_append_string(&line, line_end());
-    fd_write_all(STDERR_FILENO, buffer_view(&line));
+    fd_write_all(STDERR_FILENO,
+                 line.failed ? cursor_from_string("fwctl: out of memory\n") : buffer_view(&line));
 }
 
 void show(const char *format, ...)

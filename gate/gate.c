@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -186,10 +187,32 @@ static bool run(struct loop *loop, const struct gate_setup *setup)
     return !loop->has_failed;
 }
 
+static int last_words_channel;
+
+/* libevent allocates only when its tables grow. Without that memory it would drop a timer, and
+ * what waits on it would hang for good, so a new gate is the better end. */
+static void *reallocate_or_end(void *old, size_t size)
+{
+    void *memory = realloc(old, size);
+
+    if (!memory && size > 0) {
+        channel_send_text(last_words_channel, GATE_FAILED, "out of memory");
+        _exit(EXIT_FAILURE);
+    }
+    return memory;
+}
+
+static void *allocate_or_end(size_t size)
+{
+    return reallocate_or_end(NULL, size);
+}
+
 int gate_main(const struct gate_setup *setup)
 {
     static struct loop loop; /* zeroed, and its pages untouched until they are needed */
 
+    last_words_channel = setup->channel;
+    event_set_mem_functions(allocate_or_end, reallocate_or_end, free);
     if (run(&loop, setup))
         return EXIT_SUCCESS;
     channel_send_text(setup->channel, GATE_FAILED, loop.error.message);
