@@ -256,6 +256,14 @@ static enum lookup_status add_family(struct answer *answer, const struct family 
     return family->status;
 }
 
+/* A flood of names that get no answer must not stop those in use from being renewed. */
+static bool may_look_up(const struct entry *entry)
+{
+    bool was_found = entry->v4.count + entry->v6.count > 0;
+
+    return entry->resolver->lookups < (was_found ? 2 * LOOKUPS_MAX : LOOKUPS_MAX);
+}
+
 bool resolver_lookup(struct resolver *resolver, const struct hostname *name, bool search,
                      struct waiter *waiter, struct answer *answer)
 {
@@ -276,7 +284,7 @@ bool resolver_lookup(struct resolver *resolver, const struct hostname *name, boo
         answer->ttl = (uint32_t)((entry->expiry - now + 999) / 1000);
         return true;
     }
-    if (!entry || (!entry->is_looking && resolver->lookups >= LOOKUPS_MAX)) {
+    if (!entry || (!entry->is_looking && !may_look_up(entry))) {
         answer->v4 = answer->v6 = LOOKUP_FAILED;
         return true;
     }
