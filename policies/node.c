@@ -7,6 +7,7 @@ struct reader {
     yaml_parser_t parser;
     yaml_event_t event;
     struct cursor text;
+    size_t node_count;
     struct position *fault;
     struct error *error;
 };
@@ -78,6 +79,11 @@ static bool read_children(struct reader *reader, struct node *node, unsigned dep
 static bool read_node(struct reader *reader, struct node *node, unsigned depth)
 {
     node->position = position_from_mark(reader->event.start_mark);
+    if (++reader->node_count > NODE_COUNT_MAX)
+        return error_set(
+            reader->error,
+            "this passes the limit of %d million keys and values in a file; shorten it",
+            NODE_COUNT_MAX / 1000000);
     if (reader->event.type == YAML_ALIAS_EVENT)
         return syntax_error_alias(reader->text, node->position, reader->error);
     if (has_anchor_or_tag(&reader->event))

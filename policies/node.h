@@ -7,7 +7,8 @@
 #include "policies/source.h"
 
 enum {
-    NODE_DEPTH_MAX = 16
+    NODE_DEPTH_MAX = 16,
+    NODE_COUNT_MAX = 2000000, /* two bytes of text can make a node of seventy */
 };
 
 enum node_kind {
