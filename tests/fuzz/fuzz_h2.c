@@ -80,23 +80,25 @@ static void open_pair(struct pair *pair)
     settle(pair);
 }
 
-static bool submit_head(struct pair *pair)
+static enum parse submit_head(struct pair *pair)
 {
     nghttp2_data_provider provider = h2_sender_provider(&pair->sender);
     struct http_response response;
     struct h2_fields fields;
     struct cursor head;
+    enum parse found = h2_sender_find_head(&pair->sender, &head);
 
+    if (found != PARSE_DONE)
+        return found;
     fields.count = 0;
     h2_add_field(&fields, ":status", cursor_from_string("200"));
-    if (h2_sender_find_head(&pair->sender, &head) != PARSE_DONE ||
-        !http_parse_response(head, false, &response) ||
+    if (!http_parse_response(head, false, &response) ||
         !h2_add_lines(&fields, response.fields, false))
-        return false;
+        return PARSE_INVALID;
     assert(!nghttp2_submit_response(pair->server, STREAM, fields.items, fields.count, &provider));
     pair->sender.body = response.body;
     h2_sender_drop_head(&pair->sender);
-    return true;
+    return PARSE_DONE;
 }
 
 /* The client gets the body's content, and a clean end if and only if the body had one. */
@@ -118,19 +120,21 @@ static void check_delivery(const struct pair *pair, struct cursor input)
 void fuzz(struct cursor input)
 {
     struct pair pair = {.sender = h2_sender_make(), .content = buffer_make(HTTP_HEAD_MAX)};
+    enum parse head = PARSE_MORE;
     struct cursor rest = input;
 
     open_pair(&pair);
-    while (!cursor_at_end(&rest)) {
+    while (head != PARSE_INVALID && !cursor_at_end(&rest)) {
         struct cursor piece = cursor_take_up_to(&rest, piece_size());
 
         assert(h2_sender_write(&pair.sender, piece) == (ssize_t)piece.length);
-        pair.sender.has_head = pair.sender.has_head || submit_head(&pair);
+        if (head == PARSE_MORE)
+            head = submit_head(&pair);
         settle(&pair);
     }
     pair.sender.has_ended = true;
     settle(&pair);
-    if (pair.sender.has_head)
+    if (head == PARSE_DONE)
         check_delivery(&pair, input);
     nghttp2_session_del(pair.client);
     nghttp2_session_del(pair.server);
