@@ -13,6 +13,7 @@ if(FWCTL_COVERAGE)
     endif()
     add_compile_options(
         -fprofile-instr-generate=${FWCTL_COVERAGE}/%m%c.profraw -fcoverage-mapping
-        -fprofile-update=atomic "SHELL:-mllvm -runtime-counter-relocation")
+        -fprofile-update=atomic "SHELL:-mllvm -runtime-counter-relocation"
+        -Wno-unknown-warning-option)
     add_link_options(-fprofile-instr-generate)
 endif()
