@@ -68,35 +68,42 @@ void say_append_safely(struct buffer *out, struct cursor text)
     }
 }
 
-PRINTF(2, 0) static void format_line(struct buffer *line, const char *format, va_list arguments)
+/* For when there is no memory, which may be the very thing to say. */
+static void say_plainly(char *text)
 {
-    char text[TEXT_MAX];
-
-    vsnprintf(text, sizeof(text), format, arguments);
-    say_append_safely(line, cursor_from_string(text));
+    for (char *byte = text; *byte; byte++)
+        if (!is_plain((uint8_t)*byte))
+            *byte = '?';
+    fprintf(stderr, "fwctl: %s%s", text, line_end());
 }
 
 void say(const char *format, ...)
 {
     AUTO_BUFFER struct buffer line = buffer_make(LINE_MAX_BYTES);
+    char text[TEXT_MAX];
     va_list arguments;
 
-    buffer_append_string(&line, "fwctl: ");
     va_start(arguments, format);
-    format_line(&line, format, arguments);
+    vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
+    buffer_append_string(&line, "fwctl: ");
+    say_append_safely(&line, cursor_from_string(text));
     buffer_append_string(&line, line_end());
-    fd_write_all(STDERR_FILENO,
-                 line.failed ? cursor_from_string("fwctl: out of memory\n") : buffer_view(&line));
+    if (line.failed)
+        say_plainly(text);
+    else
+        fd_write_all(STDERR_FILENO, buffer_view(&line));
 }
 
 void show(const char *format, ...)
 {
     AUTO_BUFFER struct buffer line = buffer_make(LINE_MAX_BYTES);
+    char text[TEXT_MAX];
     va_list arguments;
 
     va_start(arguments, format);
-    format_line(&line, format, arguments);
+    vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
+    say_append_safely(&line, cursor_from_string(text));
     puts(buffer_string(&line));
 }
