@@ -3,6 +3,9 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 
+/* After <netinet/in.h>, whose definitions it would otherwise repeat. */
+#include <linux/netfilter_ipv4.h>
+
 enum {
     V4_OFFSET = ADDRESS_V4_PREFIX_LENGTH / 8,
     ALL_BITS = 128
@@ -215,4 +218,16 @@ uint16_t socket_port(int fd)
     return getsockname(fd, &local.any, &size) == 0 && endpoint_from_socket(&local.any, &endpoint)
                ? endpoint.port
                : 0;
+}
+
+/* IP6T_SO_ORIGINAL_DST has the same number. Without NAT, a socket's own address is the answer. */
+bool socket_destination(int fd, int family, struct endpoint *destination)
+{
+    union socket_address original;
+    socklen_t size = sizeof(original);
+
+    return (getsockopt(fd, family == AF_INET ? SOL_IP : SOL_IPV6, SO_ORIGINAL_DST, &original,
+                       &size) == 0 ||
+            getsockname(fd, &original.any, &size) == 0) &&
+           endpoint_from_socket(&original.any, destination);
 }

@@ -84,3 +84,6 @@ bool prefix_contains(const struct prefix *prefix, const struct address *address)
 
 /* The port that a socket is bound to, or 0. */
 uint16_t socket_port(int fd);
+
+/* Where the client of an accepted socket meant to connect. */
+bool socket_destination(int fd, int family, struct endpoint *destination);

@@ -1,6 +1,5 @@
 #include "proxy/session.h"
 
-#include <linux/netfilter_ipv4.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -11,11 +10,6 @@
 #include "proxy/parent.h"
 #include "proxy/passage.h"
 #include "proxy/socks.h"
-
-enum {
-    /* <linux/netfilter_ipv6/ip6_tables.h> clashes with the C library's headers. */
-    IP6T_SO_ORIGINAL_DST = 80,
-};
 
 static enum step (*const steps[])(struct session *) = {
     [SESSION_IDENTIFY] = transparent_identify,
@@ -85,19 +79,6 @@ void session_clear_timer(struct session *session)
     evtimer_del(&session->timer);
 }
 
-/* A connection that was not redirected has its own address as its destination. */
-static bool find_destination(int fd, const struct address *client, struct endpoint *destination)
-{
-    union socket_address original;
-    socklen_t size = sizeof(original);
-    int result = address_is_v4(client)
-                     ? getsockopt(fd, SOL_IP, SO_ORIGINAL_DST, &original, &size)
-                     : getsockopt(fd, SOL_IPV6, IP6T_SO_ORIGINAL_DST, &original, &size);
-
-    return (result == 0 || getsockname(fd, &original.any, &size) == 0) &&
-           endpoint_from_socket(&original.any, destination);
-}
-
 /* Takes `fd`, even if it fails. */
 static struct session *session_make(struct proxy *proxy, int fd, const struct address *client)
 {
@@ -125,7 +106,8 @@ struct session *session_new(struct proxy *proxy, int fd, enum entrance entrance,
 
     if (!session)
         return NULL;
-    if (entrance == ENTRANCE_TRANSPARENT && !find_destination(fd, client, &session->destination)) {
+    if (entrance == ENTRANCE_TRANSPARENT &&
+        !socket_destination(fd, address_family(client), &session->destination)) {
         session_free(session);
         return NULL;
     }

@@ -6,9 +6,6 @@
 #include "fwctl/doctor/doctor.h"
 #include "fwctl/net/fence.h"
 
-/* After <netinet/in.h>, whose definitions it would otherwise repeat. */
-#include <linux/netfilter_ipv4.h>
-
 enum {
     PATIENCE_MS = 2000,
     HTTPS_PORT = 443,
@@ -27,19 +24,15 @@ struct probe {
     enum gate_descriptor receiver;
 };
 
-/* IP6T_SO_ORIGINAL_DST has the same number. */
 static bool confirm_destination(const struct probe *probe, int listener, struct error *error)
 {
-    int level = address_is_v4(&probe->destination.address) ? SOL_IP : SOL_IPV6;
     AUTO_CLOSE int accepted = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    union socket_address original;
-    socklen_t size = sizeof(original);
     struct endpoint found;
 
-    if (accepted < 0 || getsockopt(accepted, level, SO_ORIGINAL_DST, &original, &size) < 0)
+    if (accepted < 0 ||
+        !socket_destination(accepted, address_family(&probe->destination.address), &found))
         return error_errno(error, "cannot learn where the connection was going");
-    return (endpoint_from_socket(&original.any, &found) &&
-            endpoint_equal(&found, &probe->destination)) ||
+    return endpoint_equal(&found, &probe->destination) ||
            error_set(error, "the kernel gives the wrong destination");
 }
 

@@ -56,11 +56,20 @@ bool fence_wire_sandbox(struct fence *fence, const struct policy *policy, struct
                                       .dns_tcp_port = FENCE_DNS_PORT,
                                       .transparent_port = FENCE_TRANSPARENT_PORT,
                                       .proxy_port = FENCE_PROXY_PORT};
-    return fence_open(fence, error) && links_wire_loopback(fence->route, error) &&
-           fence_listen(fence, error) &&
+    fence->is_new = true;
+    if (!fence_open(fence, error) || !links_raise_loopback(fence->route, error) ||
+        !fence_listen(fence, error))
+        return false;
+    fence->ruleset.diverts = sockets_take_any_address(&fence->descriptors);
+    if (!fence_load(fence, policy, error)) {
+        fence->ruleset.diverts = false;
+        if (!fence_load(fence, policy, error))
+            return false;
+    }
+    fence->is_new = false;
+    return links_wire_loopback(fence->route, fence->ruleset.diverts, error) &&
            sockets_listen(&fence->descriptors, DESCRIPTOR_EXPLICIT, "", &fence->ruleset.proxy_port,
-                          error) &&
-           fence_load(fence, policy, error);
+                          error);
 }
 
 static bool send_rules(const struct fence *fence, const struct policy *policy,
@@ -70,6 +79,8 @@ static bool send_rules(const struct fence *fence, const struct policy *policy,
     CLEANUP(nft_free) struct nft nft = {0};
 
     nft_begin(&nft, table.text);
+    if (!fence->is_new)
+        nft_remove_table(&nft);
     nft_add_table(&nft, fence->is_owned);
     ruleset_build(&nft, &fence->ruleset, policy);
     return send(&nft, fence->netfilter, error);
@@ -134,6 +145,7 @@ bool fence_remove(const struct fence *fence, const char *interface, struct error
     CLEANUP(nft_free) struct nft nft = {0};
 
     nft_begin(&nft, table.text);
+    nft_remove_table(&nft);
     if (!nft_commit(&nft, fence->netfilter, error))
         return false;
     if (!interface[0])

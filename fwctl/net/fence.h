@@ -16,6 +16,7 @@ struct fence {
     struct descriptors descriptors; /* for the gate */
     int netfilter;
     int route;
+    bool is_new;              /* the namespace has no table yet */
     bool wants_owner;         /* others could change the rules, so ask the kernel to stop them */
     bool is_owned;            /* and it does */
     struct digest rules_hash; /* as they were loaded, if they want an owner */

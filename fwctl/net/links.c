@@ -43,13 +43,14 @@ static bool change_address(int route, uint16_t type, const struct address *addre
     return netlink_request(route, request, NULL, NULL);
 }
 
-static bool change_default_route(int route, uint16_t type, int family)
+/* What IPv4 routes to lo comes back in. IPv6 throws it away, unless the route is local. */
+static bool change_default_route(int route, uint16_t type, int family, bool loops)
 {
     struct rtmsg fixed = {.rtm_family = (uint8_t)family,
                           .rtm_table = RT_TABLE_MAIN,
                           .rtm_protocol = RTPROT_STATIC,
                           .rtm_scope = RT_SCOPE_UNIVERSE,
-                          .rtm_type = RTN_UNICAST};
+                          .rtm_type = loops && family == AF_INET6 ? RTN_LOCAL : RTN_UNICAST};
     struct netlink_message message;
     struct nlmsghdr *request = netlink_begin(
         &message, type, type == RTM_NEWROUTE ? NLM_F_CREATE : 0, &fixed, sizeof(fixed));
@@ -58,7 +59,7 @@ static bool change_default_route(int route, uint16_t type, int family)
     return netlink_request(route, request, NULL, NULL) || errno == EEXIST;
 }
 
-bool links_wire_loopback(int route, struct error *error)
+bool links_wire_loopback(int route, bool loops, struct error *error)
 {
     if (!links_raise_loopback(route, error))
         return false;
@@ -66,7 +67,7 @@ bool links_wire_loopback(int route, struct error *error)
         const struct address *address = &sandbox_addresses[i];
 
         if (change_address(route, RTM_NEWADDR, address) &&
-            change_default_route(route, RTM_NEWROUTE, address_family(address)))
+            change_default_route(route, RTM_NEWROUTE, address_family(address), loops))
             continue;
         if (address_is_v4(address) || (errno != EACCES && errno != EOPNOTSUPP))
             return error_errno(error, "cannot give lo the address %s and a route",
@@ -79,7 +80,7 @@ void links_unwire_loopback(int route)
 {
     for (size_t i = 0; i < SANDBOX_ADDRESS_COUNT; i++)
         if (change_address(route, RTM_DELADDR, &sandbox_addresses[i]))
-            change_default_route(route, RTM_DELROUTE, address_family(&sandbox_addresses[i]));
+            change_default_route(route, RTM_DELROUTE, address_family(&sandbox_addresses[i]), false);
 }
 
 struct query {

@@ -33,9 +33,9 @@ bool links_raise_loopback(int route, struct error *error);
 /*
  * Makes a namespace whose only interface is lo look connected: it gets an address in each family
  * that is not a loopback one, which AI_ADDRCONFIG looks for, and default routes that end at lo.
- * IPv6 is skipped where the kernel has it off.
+ * With `loops`, what is sent there comes back in. IPv6 is skipped where the kernel has it off.
  */
-bool links_wire_loopback(int route, struct error *error);
+bool links_wire_loopback(int route, bool loops, struct error *error);
 
 /* Takes away whatever of that is there. */
 void links_unwire_loopback(int route);

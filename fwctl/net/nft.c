@@ -57,7 +57,11 @@ void nft_begin(struct nft *nft, const char *table)
 
     *nft = (struct nft){.table = table, .batch = buffer_make(BATCH_MAX)};
     end_message(nft, nftnl_batch_begin(message.bytes, 0), core);
-    /* Deleting a table that is not there would fail the batch, so first see that it is. */
+}
+
+/* Deleting a table that is not there would fail the batch, so first see that it is. */
+void nft_remove_table(struct nft *nft)
+{
     nft_add_table(nft, false);
     add_table_message(nft, NFT_MSG_DELTABLE, 0);
 }

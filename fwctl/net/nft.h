@@ -3,7 +3,8 @@
  * all. A rule is any number of nft_if_ calls, and then one nft_then_ call. Failures are sticky, and
  * nft_commit reports them.
  *
- * The expressions used are meta, payload, bitwise, cmp, immediate, ct, fib, redir, log and reject.
+ * The expressions used are meta, payload, bitwise, cmp, immediate, ct, fib, redir, tproxy, log and
+ * reject.
  */
 #pragma once
 
@@ -28,9 +29,12 @@ enum nft_chain_type {
     NFT_CHAIN_OPEN,   /* a filter that accepts it */
 };
 
-/* Starts a batch that removes `table`, if it exists. */
 void nft_begin(struct nft *nft, const char *table);
 void nft_free(struct nft *nft);
+
+/* If it exists. The kernel frees a table only after an RCU grace period, which a close waits for.
+ */
+void nft_remove_table(struct nft *nft);
 
 /*
  * An owned table can be changed only through the socket that loaded it, and stays when that closes.
@@ -68,6 +72,7 @@ void nft_then_accept(struct nft *nft);
 void nft_then_drop(struct nft *nft);
 void nft_then_mark(struct nft *nft, uint32_t mark); /* and go on to the next rule */
 void nft_then_redirect(struct nft *nft, uint16_t port);
+void nft_then_divert(struct nft *nft, const struct endpoint *listener); /* unchanged; and accept */
 void nft_then_log(struct nft *nft, uint16_t group); /* and go on to the next rule */
 void nft_then_reject(struct nft *nft);
 void nft_then_reset(struct nft *nft); /* after nft_if_protocol(IPPROTO_TCP) */

@@ -251,6 +251,23 @@ void nft_then_redirect(struct nft *nft, uint16_t port)
     nft_end_rule(nft, "the redirect expression (nft_redir, CONFIG_NFT_REDIR)");
 }
 
+void nft_then_divert(struct nft *nft, const struct endpoint *listener)
+{
+    uint8_t family = address_is_v4(&listener->address) ? NFPROTO_IPV4 : NFPROTO_IPV6;
+    struct cursor address = address_bytes(&listener->address);
+    struct cursor port = cursor_make(&(uint16_t){htons(listener->port)}, sizeof(uint16_t));
+
+    if_meta(nft, NFT_META_NFPROTO, cursor_make(&family, 1));
+    load_value(nft, port);
+    EXPRESS(nft, "immediate", NUMBER(NFTNL_EXPR_IMM_DREG, NFT_REG_2),
+            BYTES(NFTNL_EXPR_IMM_DATA, address));
+    EXPRESS(nft, "tproxy", NUMBER(NFTNL_EXPR_TPROXY_FAMILY, family),
+            NUMBER(NFTNL_EXPR_TPROXY_REG_PORT, NFT_REG_1),
+            NUMBER(NFTNL_EXPR_TPROXY_REG_ADDR, NFT_REG_2));
+    nft->feature = "the tproxy expression (nft_tproxy, CONFIG_NFT_TPROXY)";
+    nft_then_accept(nft);
+}
+
 void nft_then_log(struct nft *nft, uint16_t group)
 {
     EXPRESS(nft, "log", BYTES(NFTNL_EXPR_LOG_GROUP, cursor_make(&group, sizeof(group))));

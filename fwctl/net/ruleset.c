@@ -1,6 +1,8 @@
 /*
  * Each ruleset has a NAT chain that redirects DNS and TCP to the gate, and filter chains that
- * reject whatever was not redirected.
+ * reject whatever was not redirected. A sandbox of our own has tproxy in place of NAT, if the
+ * kernel has that: all its packets come back in by lo, and are handed to the gate's sockets as they
+ * are.
  *
  * Replies on connections that came in must pass, but connection tracking cannot be trusted to say
  * which those are. It takes up a connection older than itself from whichever packet it sees first;
@@ -124,20 +126,40 @@ static void settle_discovery(struct nft *nft, const struct ruleset *ruleset,
     then(nft);
 }
 
+/* A redirect finds the listener's address for itself, in either family. */
+static void then_capture(struct nft *nft, const struct ruleset *ruleset,
+                         const struct endpoint *listener)
+{
+    if (ruleset->diverts)
+        nft_then_divert(nft, listener);
+    else
+        nft_then_redirect(nft, listener->port);
+}
+
+/* Port 0 is every port. */
+static void capture(struct nft *nft, const struct ruleset *ruleset, uint8_t protocol, uint16_t port,
+                    uint16_t listener)
+{
+    for (size_t i = 0; i < (ruleset->diverts ? ARRAY_SIZE(localhosts) : 1); i++) {
+        if (port)
+            nft_if_port(workload(nft, ruleset), protocol, port);
+        else
+            nft_if_protocol(workload(nft, ruleset), protocol);
+        then_capture(nft, ruleset, &(struct endpoint){localhosts[i].address, listener});
+    }
+}
+
 static void capture_dns(struct nft *nft, const struct ruleset *ruleset)
 {
     if (ruleset->dns_udp_port == 0)
         return;
-    nft_if_port(workload(nft, ruleset), IPPROTO_UDP, DNS_PORT);
-    nft_then_redirect(nft, ruleset->dns_udp_port);
-    nft_if_port(workload(nft, ruleset), IPPROTO_TCP, DNS_PORT);
-    nft_then_redirect(nft, ruleset->dns_tcp_port);
+    capture(nft, ruleset, IPPROTO_UDP, DNS_PORT, ruleset->dns_udp_port);
+    capture(nft, ruleset, IPPROTO_TCP, DNS_PORT, ruleset->dns_tcp_port);
 }
 
 static void capture_tcp(struct nft *nft, const struct ruleset *ruleset)
 {
-    nft_if_protocol(workload(nft, ruleset), IPPROTO_TCP);
-    nft_then_redirect(nft, ruleset->transparent_port);
+    capture(nft, ruleset, IPPROTO_TCP, 0, ruleset->transparent_port);
 }
 
 /* A port that the policy opens on the host's loopback takes the place of the sandbox's own. */
@@ -150,7 +172,9 @@ static void capture_localhost(struct nft *nft, const struct ruleset *ruleset,
             for (size_t family = 0; family < ARRAY_SIZE(localhosts); family++) {
                 nft_if_to(nft, &localhosts[family]);
                 nft_if_port(nft, IPPROTO_TCP, rule->ports[i]);
-                nft_then_redirect(nft, ruleset->transparent_port);
+                then_capture(
+                    nft, ruleset,
+                    &(struct endpoint){localhosts[family].address, ruleset->transparent_port});
             }
         }
     }
@@ -201,7 +225,10 @@ static void if_tcp_dns(struct nft *nft, UNUSED const struct ruleset *ruleset)
 static void capture_output(struct nft *nft, const struct ruleset *ruleset,
                            const struct policy *policy)
 {
-    nft_add_chain(nft, "capture", NFT_CHAIN_NAT, NF_INET_LOCAL_OUT, CAPTURE_PRIORITY);
+    if (ruleset->diverts)
+        nft_add_chain(nft, "capture", NFT_CHAIN_OPEN, NF_INET_PRE_ROUTING, CAPTURE_PRIORITY);
+    else
+        nft_add_chain(nft, "capture", NFT_CHAIN_NAT, NF_INET_LOCAL_OUT, CAPTURE_PRIORITY);
     if (ruleset->kind == RULESET_SHARED) {
         nft_if_uid(nft, ruleset->gate_uid);
         nft_then_accept(nft);
@@ -216,6 +243,11 @@ static void capture_output(struct nft *nft, const struct ruleset *ruleset,
 static void fence_island(struct nft *nft, const struct ruleset *ruleset)
 {
     nft_add_chain(nft, "fence", NFT_CHAIN_CLOSED, NF_INET_LOCAL_OUT, FENCE_PRIORITY);
+    if (ruleset->diverts) {
+        nft_if_protocol(nft, IPPROTO_TCP);
+        nft_then_accept(nft);
+        accept_port(nft, IPPROTO_UDP, DNS_PORT);
+    }
     accept_local(nft, ruleset);
     log_and_reject(nft, ruleset, if_workload);
 }

@@ -147,6 +147,16 @@ bool sockets_listen_or_move(struct descriptors *descriptors, enum gate_descripto
     return error->code == EADDRINUSE && sockets_listen(descriptors, kind, interface, port, error);
 }
 
+/* The option of IPv4 sets the same flag on a socket of either family. */
+bool sockets_take_any_address(const struct descriptors *descriptors)
+{
+    for (size_t i = 0; i < descriptors->count; i++)
+        if (descriptors->kinds[i] != DESCRIPTOR_DROPS &&
+            !set_option(descriptors->fds[i], SOL_IP, IP_TRANSPARENT, 1))
+            return false;
+    return true;
+}
+
 /* With a threshold of one, a notice is sent at once, not up to a second later. */
 static bool bind_log_group(int fd, uint16_t group)
 {

@@ -35,5 +35,8 @@ bool sockets_listen(struct descriptors *descriptors, enum gate_descriptor kind,
 bool sockets_listen_or_move(struct descriptors *descriptors, enum gate_descriptor kind,
                             const char *interface, uint16_t *port, struct error *error);
 
+/* Lets the listeners take, and answer, what tproxy hands them for other addresses. */
+bool sockets_take_any_address(const struct descriptors *descriptors);
+
 /* Subscribes to an NFLOG group that is free, and says which. */
 bool sockets_watch_drops(struct descriptors *descriptors, uint16_t *group, struct error *error);

@@ -214,5 +214,5 @@ bool up_build_fence(struct up *up, struct error *error)
                          error,
                          "another fwctl may be holding this fence; `fwctl down` there ends it")
                    : false;
-    return fence->ruleset.kind != RULESET_ISLAND || links_wire_loopback(fence->route, error);
+    return fence->ruleset.kind != RULESET_ISLAND || links_wire_loopback(fence->route, false, error);
 }
