@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -27,8 +28,12 @@ static volatile struct {
 __attribute__((constructor)) static void map_orders(void)
 {
     const char *path = getenv("LAB_MISHAPS");
-    int file = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
+    int file;
 
+    /* The programs that start fwctl have the same environment. */
+    if (strcmp(program_invocation_short_name, "fwctl") != 0)
+        return;
+    file = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
     if (file < 0)
         abort();
     orders = mmap(NULL, sizeof(*orders), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);

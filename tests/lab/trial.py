@@ -199,9 +199,11 @@ class Trial:
         assert {(packet.address, packet.port) for packet in packets} <= {
             (address, record["port"]) for record in connects
             for address in record.get("answers", [])}
-        assert {request["host"] for request in requests} <= (
-            {record["host"] for record in select(allowed, event="request")}
-            | {record["host"] for record in select(connects, port=traffic.TLS_PORT)})
+        logged = {record["host"] for record in (*select(allowed, event="request"),
+                                                *select(connects, port=traffic.TLS_PORT))}
+        # nginx takes a TLS alert that comes in place of a hello for a request with no method.
+        assert [request for request in requests
+                if request["method"] and request["host"] not in logged] == []
         assert visits <= len(select(connects, port=self.echo.port))
 
     def verify(self):
