@@ -52,7 +52,7 @@ def guest(boot, image, program, fences):
     """Has fwctl, and a way to the internet that nothing outside it fences."""
     image.add_program(program)
     image.add_program("nft")
-    image.add_modules(*NFTABLES_MODULES)
+    image.add_modules(*NFTABLES_MODULES, "nft_tproxy")
     return boot(image, fences.lan("tap"))
 
 
@@ -70,7 +70,10 @@ def test_a_guest_behind_a_tap_reaches_allowed_hosts_and_nothing_else(fences, boo
     assert_open(guest, witness)
 
 
-def test_run_works_on_the_older_kernel(guest, witness):
+@pytest.mark.parametrize("has, lacks", [("nft_tproxy", "nft_redir"), ("nft_redir", "nft_tproxy")])
+def test_run_works_on_the_older_kernel_with_either_way_to_capture(guest, witness, has, lacks):
+    guest.shell(f"rm /lib/modules/*/{lacks}.ko")
+
     def run(*arguments):
         result = guest.run("fwctl", "run", *arguments, user=TESTER)
         assert not any(alarm in result.stderr for alarm in ALARMS), result
@@ -80,6 +83,8 @@ def test_run_works_on_the_older_kernel(guest, witness):
     assert run(*allow(*SITES), "--", "sh", "-c", script).check().stdout == "".join(map(page, SITES))
     assert witness.arrived() == NOTHING
     assert run(*allow(DENIED.name), "--", *fetch(DENIED.name)).stdout == page(DENIED.name)
+    modules = guest.shell("cat /proc/modules")
+    assert f"{has} " in modules and f"{lacks} " not in modules
 
 
 def test_up_works_on_the_older_kernel_and_outlasts_a_flush(guest, witness):

@@ -31,7 +31,7 @@ print(*sorted(int(name) for name in os.listdir("/proc") if name.isdigit()))
 
 def remains(host):
     """The host's processes, mounts and sockets, and the files in its scratch folders."""
-    return host.shell("""ps -e -o comm= | sort; cat /proc/self/mountinfo
+    return host.shell("""names=$(ps -e -o comm=); echo "$names" | sort; cat /proc/self/mountinfo
                          find /tmp /run /dev/shm "$1" -path /run/etc -prune -o -type s -print
                          find /tmp /dev/shm ! -type d""", host.home)
 

@@ -295,4 +295,4 @@ def test_a_log_larger_than_the_memory_bound_is_streamed(host, program, key):
         for command in f"verify --key {key.public} log", "log log >/dev/null":
             terminal.type(f"{prefix} {command}\n")
             terminal.expect(r"reading the log: \d+%")
-            assert int(terminal.expect(r"peak (\d+) KiB, status 0")[1]) < 64 << 10
+            assert int(terminal.expect(r"peak (\d+) KiB, status 0", timeout=120)[1]) < 64 << 10

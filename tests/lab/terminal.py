@@ -11,7 +11,7 @@ import psutil
 
 from .fwctl import ALARMS, SANITIZER_OPTIONS
 from .plan import TESTER
-from .waiting import wait_until
+from .waiting import TIMEOUT, wait_until
 
 PROMPT = "outer> "
 CTRL_C, CTRL_Z = "\x03", "\x1a"
@@ -47,12 +47,12 @@ class Terminal:
     def type(self, keys):
         os.write(self._master, keys.encode())
 
-    def expect(self, pattern):
+    def expect(self, pattern, timeout=TIMEOUT):
         """Waits for a match after the last one. What is typed is echoed, and so can match too."""
         def find():
             self._read()
             return re.compile(pattern).search(self.screen, self._seen)
-        match = wait_until(find, lambda: f"{pattern!r} in {self.screen[self._seen:]!r}")
+        match = wait_until(find, lambda: f"{pattern!r} in {self.screen[self._seen:]!r}", timeout)
         self._seen = match.end()
         return match
 
