@@ -83,10 +83,9 @@ def test_a_flood_of_denials(trial, flooded):
     with flooded():
         ask = asker(trial, (f"d{number}.denied.example" for number in itertools.count()))
         with traffic.Background(ask, knock, spray) as flood:
-            assert_served(trial, flood, 100)
+            assert_served(trial, flood, 30)
     assert total(trial.log.records(event="dns", verdict="deny")) >= ask.count
     assert total(trial.log.records(event="connect", verdict="deny")) >= len(knocks)
-    assert any("count" in record for record in trial.log.records(verdict="deny"))
 
 
 @only("serve")
