@@ -8,3 +8,6 @@ foreach(name dlopen getaddrinfo gethostbyname getprotobynumber getservbyname get
         getservbyport_r)
     target_link_options(program PRIVATE -Wl,--wrap=${name},--defsym=__wrap_${name}=abort)
 endforeach()
+
+target_sources(program PRIVATE ${CMAKE_CURRENT_LIST_DIR}/static.c)
+target_link_options(program PRIVATE -Wl,--wrap=OPENSSL_init_crypto)

@@ -1,31 +1,37 @@
 # From the root of the source tree: docker build -t fwctl -f deploy/docker/Dockerfile .
 
 ARG BASE=debian:12-slim
+ARG BUILDER=${BASE}
 
-FROM ${BASE} AS build
-# A binary to take in place of compiling one, such as build/bin/fwctl.
+FROM ${BUILDER} AS build
+# A program to take in place of compiling one, such as build/dist/fwctl-linux-amd64.
 ARG BINARY=
+USER root
 WORKDIR /source
 COPY . .
 RUN set -e; \
-    if [ -z "$BINARY" ]; then \
+    mkdir -p /out/bin /out/share/fwctl; \
+    if [ -n "$BINARY" ]; then \
+        cp "$BINARY" /out/bin/fwctl; \
+        chmod 755 /out/bin/fwctl; \
+    else \
         . scripts/packages.sh; \
-        install_missing $BUILD_PACKAGES; \
-        cmake -S . -B /build; \
-        cmake --build /build --parallel "$(nproc)"; \
-        strip /build/bin/fwctl; \
+        install_missing ca-certificates; \
+        scripts/package --output /dist static; \
+        tar -xzf /dist/*.tar.gz -C /out --strip-components=1 --wildcards '*/bin' '*/share/doc'; \
     fi; \
-    install -m 755 "${BINARY:-/build/bin/fwctl}" /fwctl
+    if [ -e /etc/ssl/certs/ca-certificates.crt ]; then \
+        cp /etc/ssl/certs/ca-certificates.crt /out/share/fwctl; \
+    fi
 
 FROM ${BASE}
-COPY --from=build /fwctl /usr/local/bin/fwctl
+COPY --from=build /out /usr/local
 RUN set -e; \
-    if ! fwctl --version 2>/dev/null; then \
-        apt-get update; \
-        apt-get install -y --no-install-recommends ca-certificates libc-ares2 \
-            libevent-core-2.1-7 libjansson4 libmnl0 libnftnl11 libseccomp2 libssl3 libyaml-0-2; \
-        rm -rf /var/lib/apt/lists/*; \
-        fwctl --version; \
+    fwctl --version; \
+    roots=/usr/local/share/fwctl/ca-certificates.crt; \
+    if [ -e $roots ] && [ ! -e /etc/ssl/certs/ca-certificates.crt ]; then \
+        mkdir -p /etc/ssl/certs; \
+        cp $roots /etc/ssl/certs; \
     fi
 ENTRYPOINT ["fwctl"]
 CMD ["up", "--foreground", "--watch", "--log", "-"]

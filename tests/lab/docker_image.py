@@ -1,4 +1,4 @@
-"""A base image made of this machine's own programs, since the lab can pull none."""
+"""Base images made of this machine's own programs, since the lab can pull none."""
 
 import pathlib
 import re
@@ -29,6 +29,24 @@ def _libraries(program):
     return re.findall(r"(/\S+) \(0x", listing)
 
 
+def make_busybox_root(root, certificate):
+    """Fills a folder with BusyBox, and no library."""
+    _copy(shutil.which("busybox", path=PATH), root / "bin/busybox")
+    _furnish(root, certificate)
+
+
+def add_curl(root):
+    """Adds a curl whose libraries only it can find. BusyBox's wget cannot check a certificate."""
+    program = shutil.which("curl", path=PATH)
+    folder = root / "opt/curl"
+    for file in (program, *_libraries(program)):
+        _copy(file, folder / pathlib.Path(file).name)
+    [loader] = folder.glob("ld-*")
+    (root / "bin/curl").write_text(
+        f'#!/bin/sh\nexec /opt/curl/{loader.name} --library-path /opt/curl /opt/curl/curl "$@"\n')
+    (root / "bin/curl").chmod(0o755)
+
+
 def make_root(root, fwctl, certificate):
     """Fills a folder. It gets the libraries that `fwctl` needs, but not that program."""
     programs = [pathlib.Path(shutil.which(name, path=PATH)) for name in PROGRAMS]
@@ -36,9 +54,12 @@ def make_root(root, fwctl, certificate):
         _copy(program, root / "bin" / program.name)
     for library in {path for program in [*programs, fwctl] for path in _libraries(program)}:
         _copy(library, root / library.lstrip("/"))
-    _copy(certificate, root / "etc/ssl/certs/ca-certificates.crt")
-
     (root / "bin/sh").symlink_to("dash")
+    _furnish(root, certificate)
+
+
+def _furnish(root, certificate):
+    _copy(certificate, root / "etc/ssl/certs/ca-certificates.crt")
     for applet in subprocess.check_output([root / "bin/busybox", "--list"], text=True).split():
         if not (root / "bin" / applet).exists():
             (root / "bin" / applet).symlink_to("busybox")

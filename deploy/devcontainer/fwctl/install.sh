@@ -4,8 +4,9 @@ set -euf
 cd "$(dirname "$0")"
 
 SHARE=/usr/local/share/fwctl
-LIBRARIES="ca-certificates libc-ares2 libevent-core-2.1-7 libjansson4 libmnl0 libnftnl11 libseccomp2
-    libssl3 libyaml-0-2"
+# The static program needs none of these. `fwctl init --devcontainer` may have copied another.
+LIBRARIES="ca-certificates libc-ares2 libevent-core-2.1-7 libjansson4 libmnl0 libnftnl11
+    libnghttp2-14 libseccomp2 libssl3 libyaml-0-2"
 
 fail() {
     echo "fwctl: $*" >&2
@@ -26,10 +27,20 @@ build_from_source() (
 )
 
 install_libraries() {
-    command -v apt-get >/dev/null || fail "install this system's equivalents of: $LIBRARIES"
+    command -v apt-get >/dev/null ||
+        fail "this fwctl does not run in the image; put the static one in the Feature's folder"
     apt-get update
     # shellcheck disable=SC2086
     DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $LIBRARIES
+}
+
+# put MODE FOLDER FILE...: BusyBox may have no `install`.
+put() {
+    mode=$1 folder=$2
+    shift 2
+    for file; do
+        cp -f "$file" "$folder" && chmod "$mode" "$folder/$file" || return
+    done
 }
 
 # flags NAME LIST: a line of --NAME=ITEM for each item.
@@ -47,16 +58,16 @@ esac
 
 mkdir -p /usr/local/bin "$SHARE" /etc/profile.d
 if [ -f fwctl ]; then
-    install -m 755 fwctl /usr/local/bin/fwctl
+    put 755 /usr/local/bin fwctl
 elif [ -f source.tar.gz ]; then
     build_from_source
 elif ! command -v fwctl >/dev/null; then
-    fail "put a binary named fwctl, or source.tar.gz, in the Feature's folder"
+    fail "put the static program, named fwctl, or source.tar.gz, in the Feature's folder"
 fi
 fwctl --version 2>/dev/null || { install_libraries && fwctl --version; }
 
-install -m 755 start.sh wait.sh "$SHARE"
-install -m 644 entry.sh outcome.sh "$SHARE"
+put 755 "$SHARE" start.sh wait.sh
+put 644 "$SHARE" entry.sh outcome.sh
 {
     flags use "${USE:-}"
     flags allow "${ALLOW:-}"

@@ -18,7 +18,8 @@ up() {
 
 up_with_policy() {
     cd "$POLICIES" || return
-    if [ -w . ]; then
+    # To BusyBox's `test -w`, root can write anything.
+    if touch -c . 2>/dev/null; then
         echo "fwctl: $POLICIES is writable; mount .devcontainer read-only"
         return 1
     fi
@@ -34,7 +35,7 @@ publish() {
     printf %s "$1" >"$OUTCOME.new" && chmod 644 "$OUTCOME.new" && mv "$OUTCOME.new" "$OUTCOME"
 }
 
-rm -rf "$OUTCOMES" && install -d -m 755 "$OUTCOMES" && mkdir -p "${LOG%/*}" || exit
+rm -rf "$OUTCOMES" && mkdir -m 755 "$OUTCOMES" && mkdir -p "${LOG%/*}" || exit
 
 if said=$(up_with_policy 2>&1); then
     printf '%s\n' "$said" >&2
