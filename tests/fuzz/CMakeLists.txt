@@ -9,7 +9,7 @@ foreach(source ${harnesses})
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name} ${source})
     target_link_libraries(${name} fuzz_support)
-    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer -Wl,--wrap=clock_gettime)
 endforeach()
 
 # One file of the supervisor's is cheaper to build than its library.

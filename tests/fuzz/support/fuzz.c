@@ -2,8 +2,10 @@
 
 #include <stdio.h>
 #include <sys/random.h>
+#include <time.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+int frozen_clock(clockid_t clock, struct timespec *time) __asm__("__wrap_clock_gettime");
 
 static uint32_t dice;
 
@@ -19,6 +21,13 @@ ssize_t getrandom(void *buffer, size_t length, UNUSED unsigned flags)
 {
     memset(buffer, 0x5a, length);
     return (ssize_t)length;
+}
+
+/* For the same reason, time stands still for fwctl and libevent, though not for libFuzzer. */
+int frozen_clock(UNUSED clockid_t clock, struct timespec *time)
+{
+    *time = (struct timespec){.tv_sec = 1000000};
+    return 0;
 }
 
 bool same(struct cursor a, struct cursor b)
