@@ -6,7 +6,7 @@
 #include "proxy/token.h"
 
 enum {
-    STRANGERS_MAX = 4096,
+
     REMEMBERED_MAX = 4096,
     LOOKUPS_MAX = 256, /* an eighth of what the resolver takes at once */
 };
@@ -57,32 +57,6 @@ static const char *verify(struct proxy *proxy, struct cursor text, struct token 
     return fault;
 }
 
-static void stop_awaiting(struct session *session)
-{
-    struct identities *identities = &session->proxy->identities;
-
-    if (!session->is_stranger)
-        return;
-    TAILQ_REMOVE(&identities->strangers, session, stranger_link);
-    identities->stranger_count--;
-    session->is_stranger = false;
-}
-
-void identity_await(struct session *session)
-{
-    struct proxy *proxy = session->proxy;
-    struct identities *identities = &proxy->identities;
-
-    if (!identities->are_needed)
-        return;
-    if (identities->stranger_count == 0)
-        TAILQ_INIT(&identities->strangers);
-    TAILQ_INSERT_TAIL(&identities->strangers, session, stranger_link);
-    session->is_stranger = true;
-    if (++identities->stranger_count > MIN(STRANGERS_MAX, proxy->descriptor_room / 4 + 1))
-        session_free(TAILQ_FIRST(&identities->strangers));
-}
-
 static struct identity *identity_of(const struct session *session)
 {
     return session->who ? CONTAINER_OF(session->who, struct identity, client) : NULL;
@@ -121,17 +95,11 @@ static void stop_counting(struct session *session)
     }
 }
 
-static void release(struct session *session)
+void identity_drop(struct session *session)
 {
     stop_counting(session);
     free(identity_of(session));
     session->who = NULL;
-}
-
-void identity_drop(struct session *session)
-{
-    stop_awaiting(session);
-    release(session);
 }
 
 static struct holder *need_holder(struct table *holders, uint64_t hash)
@@ -159,7 +127,7 @@ static bool adopt(struct session *session, const struct token *token)
     *identity = (struct identity){
         {identity->token.name, identity->token.role, hash}, *token, .holder = holder};
     holder->connections++;
-    release(session);
+    identity_drop(session);
     session->who = &identity->client;
     return holder->connections <= proxy->checkpoint->policy->limits.connections &&
            holder->connections + proxy->session_count <= proxy->descriptor_room + 1;
@@ -196,7 +164,7 @@ bool identity_establish(struct session *session, struct cursor text, struct deni
         strcmp(session->who->role, token.role) != 0)
         passage_close(session, NULL);
     if (denial->why)
-        release(session);
+        identity_drop(session);
     else
         has_room = adopt(session, &token);
     denial->why = denial->why ?: identity_fault(session, true);
@@ -207,7 +175,7 @@ bool identity_establish(struct session *session, struct cursor text, struct deni
     if (denial->why)
         stop_counting(session);
     else
-        stop_awaiting(session);
+        proxy_settle(session);
     return !denial->why;
 }
 

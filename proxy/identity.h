@@ -22,8 +22,5 @@ const char *identity_fault(const struct session *session, bool is_new);
 void identity_note_lookup(struct session *session, bool is_looking_up);
 bool identity_may_look_up(const struct session *session);
 
-/* A new connection is a stranger until it shows a token. Too many, and the oldest is closed. */
-void identity_await(struct session *session);
-
 void identity_drop(struct session *session);
 void identities_free(struct identities *identities);

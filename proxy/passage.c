@@ -213,6 +213,7 @@ enum step passage_admit(struct session *session)
     enum passage result;
     struct host owner;
 
+    proxy_settle(session);
     session->is_resolving = false;
     session->waiter.wake = on_woken;
     identity_note_lookup(session, false);

@@ -1,17 +1,24 @@
 #include "proxy/proxy.h"
 
+#include "base/clock.h"
+
 #include "proxy/h2_client.h"
 #include "proxy/identity.h"
 #include "proxy/passage.h"
 #include "proxy/session.h"
 
+enum {
+    STRANGERS_MAX = 4096,
+    STALLED_MS = 3000
+};
+
 /* Other denials wait for the log and linger. This one cannot: the descriptor is needed back. */
-static void refuse_excess(struct session *session, const char *remedy)
+static void refuse_excess(struct session *session, const char *why, const char *remedy)
 {
     struct host host = host_from_address(&session->destination.address);
     struct denial denial = {
         .decision.reason = REASON_LIMIT,
-        .why = "too many connections are open",
+        .why = why,
         .remedy = remedy,
     };
 
@@ -25,7 +32,8 @@ static void refuse_excess(struct session *session, const char *remedy)
     session_free(session);
 }
 
-const char *proxy_excess(const struct proxy *proxy)
+/* If more connections are open than may be, the remedy for that. */
+static const char *find_excess(const struct proxy *proxy)
 {
     /* With tokens, the limit is for each client. */
     if (!proxy->identities.are_needed &&
@@ -35,16 +43,53 @@ const char *proxy_excess(const struct proxy *proxy)
                                                          : NULL;
 }
 
+void proxy_settle(struct session *session)
+{
+    if (!session->is_newcomer)
+        return;
+    TAILQ_REMOVE(&session->proxy->newcomers, session, newcomer_link);
+    session->proxy->newcomer_count--;
+    session->is_newcomer = false;
+}
+
+/* Connections that say nothing must not keep out one that may. */
+static void evict_newcomer(struct proxy *proxy)
+{
+    struct session *oldest = TAILQ_FIRST(&proxy->newcomers);
+
+    if (!oldest)
+        return;
+    if (proxy->identities.are_needed &&
+        proxy->newcomer_count > MIN(STRANGERS_MAX - 1, proxy->descriptor_room / 4))
+        session_free(oldest);
+    else if (find_excess(proxy) && clock_now() - oldest->opened_at >= STALLED_MS &&
+             oldest->state != SESSION_FAREWELL)
+        refuse_excess(oldest, "its handshake had stalled, and too many connections are open",
+                      find_excess(proxy));
+}
+
+bool proxy_make_room(struct proxy *proxy)
+{
+    evict_newcomer(proxy);
+    return !find_excess(proxy);
+}
+
 void proxy_accept(struct proxy *proxy, int fd, enum entrance entrance, const struct address *client)
 {
     struct session *session = session_new(proxy, fd, entrance, client);
 
     if (!session)
         return;
-    if (proxy_excess(proxy))
-        refuse_excess(session, proxy_excess(proxy));
-    else
-        session_run(session);
+    session->opened_at = clock_now();
+    if (!proxy_make_room(proxy)) {
+        refuse_excess(session, "too many connections are open", find_excess(proxy));
+        return;
+    }
+    if (proxy->newcomer_count++ == 0)
+        TAILQ_INIT(&proxy->newcomers);
+    TAILQ_INSERT_TAIL(&proxy->newcomers, session, newcomer_link);
+    session->is_newcomer = true;
+    session_run(session);
 }
 
 /* Most connections are over before keep-alive could matter. The newest are at the front. */

@@ -20,8 +20,6 @@ struct identities {
     bool are_needed;
     struct table holders;
     struct remembered *remembered;
-    TAILQ_HEAD(, session) strangers;
-    size_t stranger_count;
 };
 
 struct proxy {
@@ -36,6 +34,8 @@ struct proxy {
 
     LIST_HEAD(, session) sessions;
     size_t session_count;
+    TAILQ_HEAD(, session) newcomers; /* those yet to show a token or name a host; oldest first */
+    size_t newcomer_count;
     struct pipes pipes;
     struct tls_keys keys;
     struct identities identities;
@@ -45,11 +45,14 @@ struct proxy {
 void proxy_accept(struct proxy *proxy, int fd, enum entrance entrance,
                   const struct address *client);
 
+/* The session is a newcomer no longer, and will not be closed to make room. */
+void proxy_settle(struct session *session);
+
 /* Takes a copy of a keyring, and cuts the connections that rested on what it no longer has. */
 bool proxy_set_keys(struct proxy *proxy, struct cursor items, struct error *error);
 
-/* If more connections are open than may be, the remedy for that; else NULL. */
-const char *proxy_excess(const struct proxy *proxy);
+/* For a session that was just made. False if more are open than may be. */
+bool proxy_make_room(struct proxy *proxy);
 
 /* Call it every second or so. */
 void proxy_tick(struct proxy *proxy);

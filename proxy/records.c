@@ -54,13 +54,13 @@ static void write_request(const struct session *session, uint64_t conn,
     struct buffer *record = audit_begin(log, "request");
     const struct http_request *request = &session->exchange->request;
     struct cursor path = http_request_bare_path(request);
+    bool is_stranger = session->proxy->identities.are_needed && !session->who;
 
     json_add_number(record, "conn", conn);
     json_add_text(record, "method", request->method);
     add_target(record, verdict);
-    json_add_text(
-        record, "path",
-        cursor_take_up_to(&path, session->is_stranger ? STRANGERS_PATH_MAX : LOGGED_PATH_MAX));
+    json_add_text(record, "path",
+                  cursor_take_up_to(&path, is_stranger ? STRANGERS_PATH_MAX : LOGGED_PATH_MAX));
     if (!cursor_at_end(&path))
         json_add_bool(record, "truncated", true);
     add_client(session, record);

@@ -117,7 +117,6 @@ struct session *session_new(struct proxy *proxy, int fd, enum entrance entrance,
         session->via = VIA_HTTP;
         session->protocol = PROTOCOL_HTTP;
         session_set_timer(session, SESSION_HEAD_TIMEOUT_MS);
-        identity_await(session);
     }
     return session;
 }
@@ -128,7 +127,7 @@ struct session *session_spawn(const struct session *parent)
 
     if (!session)
         return NULL;
-    if (proxy_excess(parent->proxy) || !identity_inherit(session, parent)) {
+    if (!proxy_make_room(parent->proxy) || !identity_inherit(session, parent)) {
         session_free(session);
         return NULL;
     }
@@ -152,6 +151,7 @@ void session_free(struct session *session)
     stream_close(&session->client);
     exchange_free(session->exchange);
     identity_drop(session);
+    proxy_settle(session);
     LIST_REMOVE(session, link);
     session->proxy->session_count--;
     free(session);

@@ -73,7 +73,7 @@ struct session {
     bool in_tunnel;         /* `host` and `port` are fixed, by a CONNECT or by inspection */
     bool is_inspected;      /* the client's TLS ends here */
     bool origin_speaks_h2;
-    bool is_stranger;
+    bool is_newcomer;
     bool has_lasted;   /* long enough for its origins to need keep-alive */
     bool is_forwarded; /* its requests go to the parent proxy as they are, in no tunnel */
     bool has_expired;  /* the timer went off */
@@ -85,7 +85,7 @@ struct session {
     struct endpoint destination; /* where a captured client meant to connect */
     struct address client_address;
     const struct client *who; /* NULL until it shows a token */
-    TAILQ_ENTRY(session) stranger_link;
+    TAILQ_ENTRY(session) newcomer_link;
 
     struct stream client;
     struct waiter waiter;
@@ -96,9 +96,9 @@ struct session {
     struct h2_client *h2;
 
     /* The passage: from an allowed `connect` record to its `close`. */
-    uint64_t conn; /* 0 if there is none */
-    uint64_t opened_at;
-    uint64_t route; /* see parent_route */
+    uint64_t conn;      /* 0 if there is none */
+    uint64_t opened_at; /* for a newcomer, when it was accepted */
+    uint64_t route;     /* see parent_route */
     struct dialer *dialer;
     struct stream *origin;
     struct address origin_address;

@@ -127,16 +127,17 @@ def test_a_flood_of_stalled_handshakes(trial, flooded):
 
 
 @only("run")
-def test_stalled_handshakes_that_fill_the_limit_hold_it_for_30_seconds(trial, flooded, clock):
+def test_stalled_handshakes_that_fill_the_limit_give_way(trial, flooded, clock):
     trial.policy["limits"] = {"connections": 100}
     with flooded(clock.env), contextlib.ExitStack() as stack:
         tunnel = stack.enter_context(serve.opened(trial, trial.new_name(), trial.echo.port, None))
         stack.enter_context(stalled(trial, 300))
         trial.log.wait_for(verdict="deny", reason="limit")
         assert wire.echoes(tunnel)
-        for seconds in 31, 31:  # the second is for the denials to be heard
+        for seconds in 4, 4:  # the second is for the denials to be heard
             clock.advance(trial, seconds)
         assert trial.passing() == set(trial.kinds)
+        assert wire.echoes(tunnel)
 
 
 @only("run")
