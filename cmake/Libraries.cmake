@@ -6,7 +6,7 @@
 
 find_package(PkgConfig REQUIRED)
 
-# find_archives(NAME RESULT): the archives that NAME needs, or nothing unless all are there. What is
+# find_archives(NAME RESULT): NAME's archive and what that needs, or nothing if it has none. What is
 # part of the C library stays shared.
 function(find_archives name result)
     set(found)
@@ -16,10 +16,13 @@ function(find_archives name result)
             continue()
         endif()
         find_library(${library}_ARCHIVE lib${library}.a HINTS ${${name}_STATIC_LIBRARY_DIRS})
-        if(NOT ${library}_ARCHIVE)
+        if(${library}_ARCHIVE)
+            list(APPEND found ${${library}_ARCHIVE})
+        elseif(found AND NOT FWCTL_STATIC)
+            list(APPEND found ${library})
+        else()
             return()
         endif()
-        list(APPEND found ${${library}_ARCHIVE})
     endforeach()
     set(${result} ${found} PARENT_SCOPE)
 endfunction()

@@ -109,8 +109,11 @@ static enum io read_result(struct stream *stream, ssize_t count)
     return stream->error && stream->error != EPIPE ? IO_FAILED : IO_ENDED;
 }
 
-static enum io read_into(struct stream *stream, uint8_t *block, size_t size, struct cursor *bytes)
+/* `bytes` are good until the next call. On the stack, each page of them would be probed each time.
+ */
+static enum io read_block(struct stream *stream, size_t size, struct cursor *bytes)
 {
+    static uint8_t block[COPY_SIZE];
     ssize_t count;
 
     if (stream->has_ended)
@@ -122,9 +125,8 @@ static enum io read_into(struct stream *stream, uint8_t *block, size_t size, str
 
 enum io stream_fill(struct stream *stream)
 {
-    uint8_t block[COPY_SIZE];
     struct cursor bytes;
-    enum io result = read_into(stream, block, sizeof(block), &bytes);
+    enum io result = read_block(stream, COPY_SIZE, &bytes);
 
     if (result != IO_MOVED)
         return result;
@@ -269,7 +271,6 @@ static size_t write_or_keep(struct stream *stream, struct cursor bytes)
 enum io stream_pass(struct stream *from, struct stream *to, struct pipes *pipes, uint64_t *limit)
 {
     struct cursor bytes = buffer_view(&from->in);
-    uint8_t block[COPY_SIZE];
     size_t count;
 
     if (!stream_flush(to))
@@ -278,7 +279,7 @@ enum io stream_pass(struct stream *from, struct stream *to, struct pipes *pipes,
         count = write_or_keep(to, cursor_take_up_to(&bytes, MIN(*limit, COPY_SIZE)));
         stream_consume(from, count);
     } else if ((count = splice_in(from, to, pipes, MIN(*limit, PIPE_SIZE))) == 0) {
-        enum io result = read_into(from, block, MIN(*limit, COPY_SIZE), &bytes);
+        enum io result = read_block(from, MIN(*limit, COPY_SIZE), &bytes);
 
         if (result != IO_MOVED)
             return result;
