@@ -9,8 +9,8 @@ LINT_PACKAGES="clang-format clang-tidy flake8 mypy shellcheck libcmocka-dev"
 TEST_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspython python3-psutil
     iproute2 nftables procps openssl ca-certificates unbound dnsmasq-base nginx fcgiwrap
     openssh-server openssh-client git curl bind9-dnsutils default-jdk-headless musl-tools
-    chromium bubblewrap gdb strace vim python3-venv systemd
-    nghttp2-client nghttp2-server python3-h2 python3-grpcio python3-websockets
+    chromium bubblewrap gdb strace time vim python3-venv systemd
+    nghttp2-client nghttp2-server python3-h2 python3-grpcio python3-websockets python3-requests
     squid haproxy socat prometheus python3-jwt python3-cryptography
     python3-yaml qemu-system-x86 busybox-static cpio
     mmdebstrap qemu-user mandoc bash-completion zsh fish"
