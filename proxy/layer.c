@@ -77,11 +77,12 @@ int layer_drain(struct layer *layer, struct buffer *bytes)
 
 ssize_t layer_give(struct buffer *bytes, uint8_t *block, size_t size)
 {
-    size_t count = MIN(size, buffer_length(bytes));
+    struct cursor front = buffer_view(bytes);
+    size_t count = MIN(size, front.length);
 
-    if (count == 0)
+    if (cursor_at_end(&front))
         return layer_fail(EAGAIN);
-    memcpy(block, buffer_view(bytes).data, count);
+    memcpy(block, front.data, count);
     buffer_consume(bytes, count);
     if (buffer_length(bytes) == 0 && !bytes->failed)
         buffer_free(bytes);

@@ -167,7 +167,7 @@ static enum step set_out(struct session *session, struct denial *verdict)
         verdict->why = session->route ? "the parent proxy is one of fwctl's own listeners"
                                       : "that is one of fwctl's own listeners";
     }
-    if (verdict->decision.reason)
+    if (result == PASSAGE_DENIED || verdict->decision.reason)
         return session_deny(session, verdict);
     if (answer.count > 0 && session_awaits_tunnel(session) && session->protocol != PROTOCOL_TCP)
         return open_tunnel(session,

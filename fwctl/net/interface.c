@@ -63,12 +63,13 @@ bool interface_examine(int route, struct ruleset *ruleset, struct error *error)
                          "%s carries this machine's default route; to fence this machine's own "
                          "traffic, leave --interface out",
                          link->name);
-    if (buffer_length(&addresses) == 0)
+    first = buffer_view(&addresses);
+    if (cursor_at_end(&first))
         return error_set(error,
                          "%s has no address; give it the one that guests use as their gateway",
                          link->name);
     ruleset->interface_index = link->index;
-    first = buffer_view(&addresses);
+
     first = cursor_take_up_to(&first, sizeof(ruleset->proxy_addresses));
     memcpy(ruleset->proxy_addresses, first.data, first.length);
     ruleset->proxy_address_count = first.length / sizeof(struct address);

@@ -2,21 +2,11 @@
 #include "policies/change.h"
 #include "policies/denial.h"
 #include "policies/uploads.h"
-#include "tests/unit/support/unit.h"
+#include "tests/unit/support/policy.h"
 
 #define ALLOW(rules)  "network: {allow: [" rules "]}\n"
 #define A(settings)   "{host: a.example, " settings "}"
 #define SECRET(hosts) "secrets: [{env: K, hosts: [" hosts "]}]\n"
-
-static struct policy *parse(const char *text)
-{
-    struct error error;
-    struct policy *policy = policy_parse(cursor_from_string(text), &error);
-
-    if (!policy)
-        fail_msg("%s", error.message);
-    return policy;
-}
 
 static struct host host_of(const char *text)
 {

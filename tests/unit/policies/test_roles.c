@@ -1,17 +1,7 @@
 /* Roles and revoked names: their verdicts, their limits, and what a reload makes of them. */
 #include "policies/change.h"
 #include "policies/decide.h"
-#include "tests/unit/support/unit.h"
-
-static struct policy *parse(const char *text)
-{
-    struct error error;
-    struct policy *policy = policy_parse(cursor_from_string(text), &error);
-
-    if (!policy)
-        fail_msg("%s", error.message);
-    return policy;
-}
+#include "tests/unit/support/policy.h"
 
 static void assert_refused(const char *text, const char *words)
 {

@@ -3,7 +3,7 @@
 #include <openssl/x509v3.h>
 
 #include "proxy/authority.h"
-#include "tests/unit/support/unit.h"
+#include "tests/unit/support/policy.h"
 
 #define LONG_LABEL "a123456789b123456789c123456789d123456789e123456789f123456789"
 
@@ -20,16 +20,6 @@ struct fixture {
     X509 *root;
     SSL_CTX *context;
 };
-
-static struct policy *parse(const char *text)
-{
-    struct error error;
-    struct policy *policy = policy_parse(cursor_from_string(text), &error);
-
-    if (!policy)
-        fail_msg("%s", error.message);
-    return policy;
-}
 
 static struct fixture make(const char *text)
 {
