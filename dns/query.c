@@ -298,14 +298,31 @@ void dns_query_start(struct dns_query *query, struct cursor message)
         reply_once_logged(query, parsed == DNS_PARSE_BAD_QUERY ? &fault : NULL);
 }
 
+/* Its name has gone upstream, so it gets a record. False if it was not waiting for that. */
+static bool stop_waiting(struct dns_query *query, const char *error)
+{
+    struct host host = host_from_name(&query->question.name);
+    struct decision decision;
+
+    if (!query->waiter.queue || query->waiter.wake != on_resolved)
+        return false;
+    decision = checkpoint_decide(query->checkpoint, NULL, &host, 0, false);
+    record_allowed(query, &decision, &empty, error);
+    waiter_cancel(&query->waiter);
+    return true;
+}
+
+bool dns_query_give_up(struct dns_query *query)
+{
+    if (!stop_waiting(query, "too many queries were waiting for upstream"))
+        return false;
+    reply_once_logged(query, &server_failure);
+    return true;
+}
+
 void dns_query_abandon(struct dns_query *query)
 {
-    if (query->waiter.queue && query->waiter.wake == on_resolved) {
-        struct host host = host_from_name(&query->question.name);
-        struct decision decision = checkpoint_decide(query->checkpoint, NULL, &host, 0, false);
-
-        record_allowed(query, &decision, &empty, "the client left before the answer came");
-    }
+    stop_waiting(query, "the client left before the answer came");
     waiter_cancel(&query->waiter);
     buffer_free(&query->reply);
 }

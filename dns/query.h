@@ -27,3 +27,6 @@ void dns_query_start(struct dns_query *query, struct cursor message);
 
 /* Ends a query that has not finished, without calling `finish`. It is still logged. */
 void dns_query_abandon(struct dns_query *query);
+
+/* Answers it with SERVFAIL, if it is waiting for upstream. */
+bool dns_query_give_up(struct dns_query *query);

@@ -5,7 +5,7 @@
 enum {
     BATCH = 32,
     QUERY_SIZE_MAX = 1500,
-    /* Beyond this many that await upstream, further datagrams wait in the socket, or are lost. */
+    /* Beyond this many that await upstream, the oldest is given up. */
     IN_FLIGHT_MAX = 8192,
 };
 
@@ -20,7 +20,7 @@ struct return_address {
 struct udp_query {
     struct dns_query query;
     struct dns_udp *server;
-    LIST_ENTRY(udp_query) link;
+    TAILQ_ENTRY(udp_query) link;
     struct return_address from;
 };
 
@@ -33,7 +33,7 @@ struct reply {
 struct dns_udp {
     struct checkpoint *checkpoint;
     struct event *event;
-    LIST_HEAD(, udp_query) queries;
+    TAILQ_HEAD(, udp_query) queries;
     size_t in_flight;
 
     /* The replies that one write of the log released, which leave in one call. */
@@ -96,10 +96,19 @@ static void finish(struct dns_query *finished, struct cursor reply)
 
     if (reply.length > 0 && reply.length <= DNS_UDP_MAX)
         queue_reply(server, &query->from, reply);
-    LIST_REMOVE(query, link);
+    TAILQ_REMOVE(&server->queries, query, link);
     free(query);
-    if (server->in_flight-- == IN_FLIGHT_MAX)
-        event_add(server->event, NULL);
+    server->in_flight--;
+}
+
+/* Those that are passed over only await this turn's write of the log. */
+static void give_up_oldest(struct dns_udp *server)
+{
+    struct udp_query *query;
+
+    TAILQ_FOREACH(query, &server->queries, link)
+        if (dns_query_give_up(&query->query))
+            return;
 }
 
 static void start(struct dns_udp *server, const struct return_address *from, struct cursor message)
@@ -116,9 +125,9 @@ static void start(struct dns_udp *server, const struct return_address *from, str
     query->query.finish = finish;
     query->server = server;
     query->from = *from;
-    LIST_INSERT_HEAD(&server->queries, query, link);
-    if (++server->in_flight == IN_FLIGHT_MAX)
-        event_del(server->event);
+    if (++server->in_flight > IN_FLIGHT_MAX)
+        give_up_oldest(server);
+    TAILQ_INSERT_TAIL(&server->queries, query, link);
     dns_query_start(&query->query, message);
 }
 
@@ -152,6 +161,7 @@ struct dns_udp *dns_udp_new(struct event_base *base, struct checkpoint *checkpoi
         return NULL;
     server->checkpoint = checkpoint;
     server->sender.wake = send_replies;
+    TAILQ_INIT(&server->queries);
     server->event = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, server);
     if (!server->event || event_add(server->event, NULL) < 0) {
         dns_udp_free(server);
@@ -166,8 +176,8 @@ void dns_udp_free(struct dns_udp *server)
 
     if (!server)
         return;
-    while ((query = LIST_FIRST(&server->queries))) {
-        LIST_REMOVE(query, link);
+    while ((query = TAILQ_FIRST(&server->queries))) {
+        TAILQ_REMOVE(&server->queries, query, link);
         dns_query_abandon(&query->query);
         free(query);
     }

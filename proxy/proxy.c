@@ -62,8 +62,9 @@ static void evict_newcomer(struct proxy *proxy)
     if (proxy->identities.are_needed &&
         proxy->newcomer_count > MIN(STRANGERS_MAX - 1, proxy->descriptor_room / 4))
         session_free(oldest);
-    else if (find_excess(proxy) && clock_now() - oldest->opened_at >= STALLED_MS &&
-             oldest->state != SESSION_FAREWELL)
+    else if (find_excess(proxy) && oldest->state == SESSION_FAREWELL)
+        session_free(oldest);
+    else if (find_excess(proxy) && clock_now() - oldest->opened_at >= STALLED_MS)
         refuse_excess(oldest, "its handshake had stalled, and too many connections are open",
                       find_excess(proxy));
 }

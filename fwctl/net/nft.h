@@ -3,8 +3,8 @@
  * all. A rule is any number of nft_if_ calls, and then one nft_then_ call. Failures are sticky, and
  * nft_commit reports them.
  *
- * The expressions used are meta, payload, bitwise, cmp, immediate, ct, fib, redir, tproxy, log and
- * reject.
+ * The expressions used are meta, payload, bitwise, cmp, immediate, ct, notrack, fib, redir, tproxy,
+ * log and reject.
  */
 #pragma once
 
@@ -50,6 +50,7 @@ void nft_if_protocol(struct nft *nft, uint8_t protocol);
 void nft_if_port(struct nft *nft, uint8_t protocol, uint16_t port);
 void nft_if_to(struct nft *nft, const struct prefix *destination);
 void nft_if_port_below(struct nft *nft, uint8_t protocol, uint16_t port);
+void nft_if_source_port_below(struct nft *nft, uint8_t protocol, uint16_t port);
 void nft_if_icmpv6_type(struct nft *nft, uint8_t first, uint8_t last);
 void nft_if_opens_tcp(struct nft *nft);
 void nft_if_not_in_by(struct nft *nft, const char *interface);
@@ -70,6 +71,7 @@ void nft_if_marked(struct nft *nft, uint32_t mark);
 
 void nft_then_accept(struct nft *nft);
 void nft_then_drop(struct nft *nft);
+void nft_then_untrack(struct nft *nft);             /* and accept */
 void nft_then_mark(struct nft *nft, uint32_t mark); /* and go on to the next rule */
 void nft_then_redirect(struct nft *nft, uint16_t port);
 void nft_then_divert(struct nft *nft, const struct endpoint *listener); /* unchanged; and accept */

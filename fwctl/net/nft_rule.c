@@ -14,6 +14,7 @@
 enum {
     V4_DESTINATION_OFFSET = 16,
     V6_DESTINATION_OFFSET = 24,
+    SOURCE_PORT_OFFSET = 0,
     DESTINATION_PORT_OFFSET = 2,
     TCP_FLAGS_OFFSET = 13,
     DIRECTION_REPLY = 1,
@@ -120,11 +121,21 @@ void nft_if_to(struct nft *nft, const struct prefix *destination)
     compare(nft, NFT_CMP_EQ, bytes);
 }
 
-void nft_if_port_below(struct nft *nft, uint8_t protocol, uint16_t port)
+static void if_port_below(struct nft *nft, uint8_t protocol, unsigned offset, uint16_t port)
 {
     nft_if_protocol(nft, protocol);
-    load_payload(nft, NFT_PAYLOAD_TRANSPORT_HEADER, DESTINATION_PORT_OFFSET, sizeof(port));
+    load_payload(nft, NFT_PAYLOAD_TRANSPORT_HEADER, offset, sizeof(port));
     compare(nft, NFT_CMP_LT, cursor_make(&(uint16_t){htons(port)}, sizeof(port)));
+}
+
+void nft_if_port_below(struct nft *nft, uint8_t protocol, uint16_t port)
+{
+    if_port_below(nft, protocol, DESTINATION_PORT_OFFSET, port);
+}
+
+void nft_if_source_port_below(struct nft *nft, uint8_t protocol, uint16_t port)
+{
+    if_port_below(nft, protocol, SOURCE_PORT_OFFSET, port);
 }
 
 void nft_if_icmpv6_type(struct nft *nft, uint8_t first, uint8_t last)
@@ -242,6 +253,13 @@ void nft_then_mark(struct nft *nft, uint32_t mark)
     EXPRESS(nft, "ct", NUMBER(NFTNL_EXPR_CT_KEY, NFT_CT_MARK),
             NUMBER(NFTNL_EXPR_CT_SREG, NFT_REG_1));
     nft_end_rule(nft, tracking);
+}
+
+void nft_then_untrack(struct nft *nft)
+{
+    express(nft, "notrack", &(struct setting){0});
+    nft->feature = tracking;
+    nft_then_accept(nft);
 }
 
 void nft_then_redirect(struct nft *nft, uint16_t port)

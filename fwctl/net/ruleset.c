@@ -1,8 +1,6 @@
 /*
  * Each ruleset has a NAT chain that redirects DNS and TCP to the gate, and filter chains that
- * reject whatever was not redirected. A sandbox of our own has tproxy in place of NAT, if the
- * kernel has that: all its packets come back in by lo, and are handed to the gate's sockets as they
- * are.
+ * reject whatever was not redirected.
  *
  * Replies on connections that came in must pass, but connection tracking cannot be trusted to say
  * which those are. It takes up a connection older than itself from whichever packet it sees first;
@@ -26,6 +24,7 @@ enum {
     FIRST_EPHEMERAL_PORT = 32768,
     MLDV2_LISTENER_REPORT = 143,
     FORGERY_PRIORITY = -450, /* before fragments are joined, at -400 */
+    UNTRACK_PRIORITY = -300, /* before connection tracking, at -200 */
     CAPTURE_PRIORITY = -110, /* before anybody's destination NAT, at -100 */
     FENCE_PRIORITY = 0,
     ONE_ADDRESS = 128,
@@ -127,44 +126,31 @@ static void settle_discovery(struct nft *nft, const struct ruleset *ruleset,
 }
 
 /* A redirect finds the listener's address for itself, in either family. */
-static void then_capture(struct nft *nft, const struct ruleset *ruleset,
-                         const struct endpoint *listener)
+static void then_redirect(struct nft *nft, const struct endpoint *listener)
 {
-    if (ruleset->diverts)
-        nft_then_divert(nft, listener);
-    else
-        nft_then_redirect(nft, listener->port);
-}
-
-/* Port 0 is every port. */
-static void capture(struct nft *nft, const struct ruleset *ruleset, uint8_t protocol, uint16_t port,
-                    uint16_t listener)
-{
-    for (size_t i = 0; i < (ruleset->diverts ? ARRAY_SIZE(localhosts) : 1); i++) {
-        if (port)
-            nft_if_port(workload(nft, ruleset), protocol, port);
-        else
-            nft_if_protocol(workload(nft, ruleset), protocol);
-        then_capture(nft, ruleset, &(struct endpoint){localhosts[i].address, listener});
-    }
+    nft_then_redirect(nft, listener->port);
 }
 
 static void capture_dns(struct nft *nft, const struct ruleset *ruleset)
 {
     if (ruleset->dns_udp_port == 0)
         return;
-    capture(nft, ruleset, IPPROTO_UDP, DNS_PORT, ruleset->dns_udp_port);
-    capture(nft, ruleset, IPPROTO_TCP, DNS_PORT, ruleset->dns_tcp_port);
+    nft_if_port(workload(nft, ruleset), IPPROTO_UDP, DNS_PORT);
+    nft_then_redirect(nft, ruleset->dns_udp_port);
+    nft_if_port(workload(nft, ruleset), IPPROTO_TCP, DNS_PORT);
+    nft_then_redirect(nft, ruleset->dns_tcp_port);
 }
 
 static void capture_tcp(struct nft *nft, const struct ruleset *ruleset)
 {
-    capture(nft, ruleset, IPPROTO_TCP, 0, ruleset->transparent_port);
+    nft_if_protocol(workload(nft, ruleset), IPPROTO_TCP);
+    nft_then_redirect(nft, ruleset->transparent_port);
 }
 
 /* A port that the policy opens on the host's loopback takes the place of the sandbox's own. */
 static void capture_localhost(struct nft *nft, const struct ruleset *ruleset,
-                              const struct network_policy *network)
+                              const struct network_policy *network,
+                              void (*then)(struct nft *, const struct endpoint *))
 {
     for (const struct rule *rule = network->allow; rule < network->allow + network->allow_count;
          rule++) {
@@ -172,9 +158,8 @@ static void capture_localhost(struct nft *nft, const struct ruleset *ruleset,
             for (size_t family = 0; family < ARRAY_SIZE(localhosts); family++) {
                 nft_if_to(nft, &localhosts[family]);
                 nft_if_port(nft, IPPROTO_TCP, rule->ports[i]);
-                then_capture(
-                    nft, ruleset,
-                    &(struct endpoint){localhosts[family].address, ruleset->transparent_port});
+                then(nft,
+                     &(struct endpoint){localhosts[family].address, ruleset->transparent_port});
             }
         }
     }
@@ -225,26 +210,61 @@ static void if_tcp_dns(struct nft *nft, UNUSED const struct ruleset *ruleset)
 static void capture_output(struct nft *nft, const struct ruleset *ruleset,
                            const struct policy *policy)
 {
-    if (ruleset->diverts)
-        nft_add_chain(nft, "capture", NFT_CHAIN_OPEN, NF_INET_PRE_ROUTING, CAPTURE_PRIORITY);
-    else
-        nft_add_chain(nft, "capture", NFT_CHAIN_NAT, NF_INET_LOCAL_OUT, CAPTURE_PRIORITY);
+    nft_add_chain(nft, "capture", NFT_CHAIN_NAT, NF_INET_LOCAL_OUT, CAPTURE_PRIORITY);
     if (ruleset->kind == RULESET_SHARED) {
         nft_if_uid(nft, ruleset->gate_uid);
         nft_then_accept(nft);
     }
     capture_dns(nft, ruleset);
     if (ruleset->kind != RULESET_SHARED && policy)
-        capture_localhost(nft, ruleset, &policy->network);
+        capture_localhost(nft, ruleset, &policy->network, then_redirect);
     accept_local(nft, ruleset);
     capture_tcp(nft, ruleset);
+}
+
+/*
+ * Spares the busy ports connection tracking and NAT: their packets come back in by lo, and tproxy
+ * hands them to the gate as they are. The gate's socket then holds that port in the sandbox, so
+ * this is only for ports that the workload could not listen on anyway.
+ */
+static void divert_low_ports(struct nft *nft, const struct ruleset *ruleset,
+                             const struct policy *policy)
+{
+    static const uint8_t protocols[] = {IPPROTO_TCP, IPPROTO_UDP};
+    uint16_t limit = ruleset->transparent_port;
+
+    nft_add_chain(nft, "untracked", NFT_CHAIN_OPEN, NF_INET_LOCAL_OUT, UNTRACK_PRIORITY);
+    for (size_t i = 0; i < ARRAY_SIZE(protocols); i++) {
+        nft_if_source_port_below(nft, protocols[i], limit);
+        nft_then_untrack(nft);
+        nft_if_port_below(nft, protocols[i], limit);
+        nft_then_untrack(nft);
+    }
+    nft_add_chain(nft, "divert", NFT_CHAIN_OPEN, NF_INET_PRE_ROUTING, CAPTURE_PRIORITY);
+    for (size_t i = 0; i < ARRAY_SIZE(protocols); i++) {
+        nft_if_source_port_below(nft, protocols[i], limit); /* the gate's replies */
+        nft_then_accept(nft);
+    }
+    for (size_t family = 0; family < ARRAY_SIZE(localhosts); family++) {
+        nft_if_port(nft, IPPROTO_UDP, DNS_PORT);
+        nft_then_divert(nft, &(struct endpoint){localhosts[family].address, ruleset->dns_udp_port});
+        nft_if_port(nft, IPPROTO_TCP, DNS_PORT);
+        nft_then_divert(nft, &(struct endpoint){localhosts[family].address, ruleset->dns_tcp_port});
+    }
+    capture_localhost(nft, ruleset, &policy->network, nft_then_divert);
+    accept_local(nft, ruleset);
+    for (size_t family = 0; family < ARRAY_SIZE(localhosts); family++) {
+        nft_if_port_below(nft, IPPROTO_TCP, limit);
+        nft_then_divert(nft,
+                        &(struct endpoint){localhosts[family].address, ruleset->transparent_port});
+    }
 }
 
 static void fence_island(struct nft *nft, const struct ruleset *ruleset)
 {
     nft_add_chain(nft, "fence", NFT_CHAIN_CLOSED, NF_INET_LOCAL_OUT, FENCE_PRIORITY);
     if (ruleset->diverts) {
-        nft_if_protocol(nft, IPPROTO_TCP);
+        nft_if_port_below(nft, IPPROTO_TCP, ruleset->transparent_port);
         nft_then_accept(nft);
         accept_port(nft, IPPROTO_UDP, DNS_PORT);
     }
@@ -344,6 +364,8 @@ void ruleset_build(struct nft *nft, const struct ruleset *ruleset, const struct 
         return;
     }
     capture_output(nft, ruleset, policy);
+    if (ruleset->diverts)
+        divert_low_ports(nft, ruleset, policy);
     if (ruleset->kind == RULESET_ISLAND)
         fence_island(nft, ruleset);
     else

@@ -22,7 +22,7 @@ enum {
 /* It holds no pointers, since it travels between processes. */
 struct ruleset {
     enum ruleset_kind kind;
-    bool diverts; /* RULESET_ISLAND: capture by tproxy, with no NAT or connection tracking */
+    bool diverts; /* RULESET_ISLAND: ports below `transparent_port` are captured by tproxy */
     char interface[IF_NAMESIZE]; /* empty but for RULESET_INTERFACE */
     unsigned interface_index;
     uid_t gate_uid;        /* RULESET_SHARED */

@@ -7,8 +7,9 @@ import socket
 import pytest
 
 from lab import hello, serve, traffic, wire
+from lab.fwctl import allowing
 from lab.harm import harming
-from lab.plan import DENIED, OTHER, RESOLVER, WILD
+from lab.plan import ALLOWED, DENIED, OTHER, RESOLVER, WILD
 from lab.trial import only
 from lab.waiting import wait_until
 
@@ -173,3 +174,29 @@ def test_names_that_upstream_never_answers_do_not_stop_a_name_in_use(trial, floo
         assert trial.passes("http", in_use)
         for _ in range(2):  # each try's timeout
             clock.advance(trial, 5)
+
+
+def test_queries_that_wait_for_upstream_do_not_hold_up_the_rest(fwctl, host):
+    silent = host.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    silent.bind(("127.0.0.1", 5300))
+    sandbox = fwctl.sandbox("--allow", WILD.name, "--resolver", "127.0.0.1:5300")
+    question = query(WILD.name)
+
+    def is_given_up():
+        for _ in range(30):
+            for _ in range(100):
+                client.send(question)
+            wire.ask(sandbox, "localhost")
+        return sandbox.log.records(error="too many queries were waiting for upstream")
+
+    with wire.connect(sandbox, RESOLVER, 53, socket.SOCK_DGRAM) as client:
+        wait_until(is_given_up, "the oldest query to be given up", timeout=60, interval=0)
+
+
+def test_a_connection_that_lingers_after_its_denial_gives_way(fwctl):
+    sandbox = fwctl.sandbox(policy=allowing(ALLOWED.name, limits={"connections": 1}))
+    denied = wire.connect(sandbox, ALLOWED.ipv4, 80)
+    denied.sendall(b"GET / HTTP/9\r\n\r\n")
+    assert denied.recv(12) == b"HTTP/1.1 403"
+    assert wire.exchange(wire.connect(sandbox, ALLOWED.ipv4, 80),
+                         wire.request(ALLOWED.name)).status == 200

@@ -70,9 +70,10 @@ def test_a_guest_behind_a_tap_reaches_allowed_hosts_and_nothing_else(fences, boo
     assert_open(guest, witness)
 
 
-@pytest.mark.parametrize("has, lacks", [("nft_tproxy", "nft_redir"), ("nft_redir", "nft_tproxy")])
-def test_run_works_on_the_older_kernel_with_either_way_to_capture(guest, witness, has, lacks):
-    guest.shell(f"rm /lib/modules/*/{lacks}.ko")
+@pytest.mark.parametrize("has_tproxy", [True, False])
+def test_run_works_on_the_older_kernel(guest, witness, has_tproxy):
+    if not has_tproxy:
+        guest.shell("rm /lib/modules/*/nft_tproxy.ko")
 
     def run(*arguments):
         result = guest.run("fwctl", "run", *arguments, user=TESTER)
@@ -83,8 +84,7 @@ def test_run_works_on_the_older_kernel_with_either_way_to_capture(guest, witness
     assert run(*allow(*SITES), "--", "sh", "-c", script).check().stdout == "".join(map(page, SITES))
     assert witness.arrived() == NOTHING
     assert run(*allow(DENIED.name), "--", *fetch(DENIED.name)).stdout == page(DENIED.name)
-    modules = guest.shell("cat /proc/modules")
-    assert f"{has} " in modules and f"{lacks} " not in modules
+    assert ("nft_tproxy " in guest.shell("cat /proc/modules")) == has_tproxy
 
 
 def test_up_works_on_the_older_kernel_and_outlasts_a_flush(guest, witness):

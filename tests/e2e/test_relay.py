@@ -12,7 +12,7 @@ import pytest
 
 from lab import hello, servers, wire
 from lab.fwctl import allow
-from lab.plan import ALLOWED, IPV4_ONLY, IPV6_ONLY, OTHER
+from lab.plan import ALLOWED, IPV4_ONLY, IPV6_ONLY, OTHER, endpoint
 from lab.waiting import TIMEOUT, wait_until
 
 PAYLOAD = random.Random(1).randbytes(8 << 20)
@@ -224,3 +224,13 @@ def test_a_name_keeps_working_after_all_its_addresses_change(fwctl, internet, cl
     response = wire.exchange(wire.connect(sandbox, expired, 80), wire.request(ALLOWED.name))
     assert response.headers["X-Address"] == OTHER.ipv4
     assert wire.resolve(sandbox, ALLOWED.name) == [OTHER.ipv4]
+
+
+@pytest.mark.parametrize("address", [ALLOWED.ipv4, ALLOWED.ipv6])
+def test_a_connection_out_leaves_its_port_free_to_listen_on(fwctl, internet, address):
+    server = internet.serve(servers.echo)
+    sandbox = fwctl.sandbox(*allow(endpoint(address, server.port)))
+    client = wire.connect(sandbox, address, server.port)
+    assert wire.echoes(client)
+    with sandbox.socket(client.family) as listener:
+        listener.bind(("", server.port))
