@@ -134,7 +134,8 @@ struct session *session_spawn(const struct session *parent)
     session->state = SESSION_REQUEST;
     session->via = parent->via;
     session->protocol = parent->protocol;
-    session->in_tunnel = session->is_inspected = true;
+    session->in_tunnel = true;
+    session->is_inspected = parent->is_inspected;
     session->is_approved = parent->is_approved;
     session->host = parent->host;
     session->port = parent->port;

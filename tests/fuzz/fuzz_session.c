@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "proxy/h2_client.h"
 #include "proxy/hello.h"
 #include "proxy/http_head.h"
 #include "tests/fuzz/support/fuzz.h"
@@ -14,7 +15,8 @@
 
 enum {
     ORIGINS_MAX = 64,
-    TURNS = 3 /* enough to read, to log and dial, and to write */
+    TURNS = 6, /* enough to read, to log and dial, and to write, with HTTP/2 on the way */
+    WAY_H2 = 0x80,
 };
 
 static const char policy[] = "network:\n"
@@ -155,7 +157,19 @@ static size_t count_records(struct cursor log, const char *event)
     return count;
 }
 
-/* The first byte is the way in: an odd one is the explicit proxy, an even one a captured port. */
+/* As after an inspected handshake, but with no TLS on either side. */
+static void switch_to_h2(struct session *session)
+{
+    assert(host_parse(cursor_from_string("a.example"), &session->host));
+    session->port = 80;
+    session->via = VIA_CONNECT;
+    session->protocol = PROTOCOL_HTTP;
+    session->in_tunnel = true;
+    assert(h2_client_begin(session) == STEP_AGAIN);
+}
+
+/* The first byte is the way in: an odd one is the explicit proxy, an even one a captured port. With
+ * WAY_H2, the client then speaks HTTP/2. */
 void fuzz(struct cursor input)
 {
     static const uint16_t ports[] = {80, 443, 22, 81};
@@ -165,12 +179,15 @@ void fuzz(struct cursor input)
 
     signal(SIGPIPE, SIG_IGN);
     cursor_take_u8(&input, &way);
+    way = way & WAY_H2 ? WAY_H2 | 1 : way;
     captured = (struct endpoint){ADDRESS_V4(203, 0, 113, 1 + (way >> 3 & 3)), ports[way >> 1 & 3]};
     rig = rig_open(policy);
     assert(rig_order(rig, GATE_HOSTS, cursor_from_string(hosts)));
     assert(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     proxy_accept(&rig->gate.proxy, ends[0], way & 1 ? ENTRANCE_EXPLICIT : ENTRANCE_TRANSPARENT,
                  &(struct address)ADDRESS_LOOPBACK_V4);
+    if (way & WAY_H2)
+        switch_to_h2(LIST_FIRST(&rig->gate.proxy.sessions));
     converse(ends[1], input);
     rig_close(rig, &log);
     close(ends[1]);
