@@ -15,6 +15,7 @@ enum progress {
     PROGRESS_DONE,
     PROGRESS_CUT, /* the sender left or failed first */
     PROGRESS_INVALID,
+    PROGRESS_WITHHELD, /* the response is the parent proxy's, and not for the client */
 };
 
 struct exchange *exchange_new(void)
@@ -135,12 +136,6 @@ static void append_without_cookies(struct buffer *out, struct cursor head)
     }
 }
 
-/* It is meant for us, and the client would take it for ours. */
-static bool is_parents_challenge(const struct session *session)
-{
-    return session->is_forwarded && session->exchange->response.status == 407;
-}
-
 static enum progress pass_response_head(struct session *session)
 {
     struct exchange *exchange = session->exchange;
@@ -153,9 +148,10 @@ static enum progress pass_response_head(struct session *session)
     head = cursor_take_up_to(&input, exchange->response_scanned);
     if (scanned == PARSE_INVALID ||
         !http_parse_response(head, exchange->is_head, &exchange->response) ||
-        (exchange->response.status == 101 && !exchange->request.wants_websocket) ||
-        is_parents_challenge(session))
+        (exchange->response.status == 101 && !exchange->request.wants_websocket))
         return PROGRESS_INVALID;
+    if (session->is_forwarded && parent_answers_us(session, &exchange->response))
+        return PROGRESS_WITHHELD;
     if (exchange->has_secret)
         append_without_cookies(&session->client.out, head);
     else
@@ -218,8 +214,6 @@ static enum step end_on_bad_response(struct session *session, enum progress prog
                         : origin->error              ? strerror(origin->error)
                                                      : "it closed the connection early";
 
-    if (is_parents_challenge(session))
-        return parent_fail(session, &exchange->response);
     /* When a server drops a kept-alive connection, clients know to try again; a 502 they show. */
     if (!exchange->has_response &&
         !(exchange->is_reused && origin->received == exchange->received_before))
@@ -284,6 +278,8 @@ enum step exchange_step(struct session *session)
     response = take_turn(session, pass_response);
     if (session->client.is_broken)
         return session_abort(session, "the client left before the response ended");
+    if (response == PROGRESS_WITHHELD)
+        return parent_fail(session, &session->exchange->response);
     if (response == PROGRESS_CUT || response == PROGRESS_INVALID)
         return end_on_bad_response(session, response);
     if (response == PROGRESS_DONE)

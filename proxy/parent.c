@@ -81,6 +81,21 @@ enum step parent_greet(struct session *session)
     return result == IO_MOVED ? ask(session) : fail(session, &error);
 }
 
+/*
+ * The client would take a 407 for ours. Before 7.2, Squid's error pages quote the request, and so
+ * our credentials (CVE-2025-62168).
+ */
+bool parent_answers_us(const struct session *session, const struct http_response *response)
+{
+    bool has_credentials = session->proxy->checkpoint->parent.userinfo.length > 0;
+    struct cursor lines = response->fields, name, value;
+
+    while (has_credentials && http_take_field(&lines, &name, &value))
+        if (cursor_equals_caseless(name, "x-squid-error"))
+            return true;
+    return response->status == 407;
+}
+
 /* A parent that is fwctl says why. */
 static void append_reason(struct cursor lines, struct buffer *words)
 {

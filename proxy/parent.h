@@ -20,4 +20,7 @@ enum step parent_read_reply(struct session *session);
 /* Appends our Proxy-Authorization field, if we have credentials. */
 void parent_append_authorization(const struct session *session, struct buffer *head);
 
+/* Whether the response to a forwarded request must be kept from the client. */
+bool parent_answers_us(const struct session *session, const struct http_response *response);
+
 enum step parent_fail(struct session *session, const struct http_response *response);

@@ -263,9 +263,12 @@ def test_the_parents_refusal_is_an_error(fwctl, host, parent):
     response = wire.tunnel(sandbox, BLOCKED, ECHO_PORT)[1]
     assert response.status == 502 and "403" in response.body
     assert "parent" in sandbox.log.wait_for(event="close")["error"]
-    # Nothing tells this 403 from an origin's.
     with connect_by_name(sandbox, BLOCKED, 80) as client:
-        assert wire.exchange(client, wire.request(BLOCKED)).status == 403
+        response = wire.exchange(client, wire.request(BLOCKED))
+    if isinstance(parent, Squid):
+        assert response.status == 502 and "403" in response.body
+    else:
+        assert response.status == 403  # nothing tells it from an origin's
     assert sandbox.log.records(verdict="deny") == []
     assert destinations(host) == {PARENT.ipv4}
 
@@ -397,3 +400,18 @@ def test_a_trace_cannot_make_the_parent_echo_its_password(fwctl, internet):
         process = fwctl.run("--allow", ALLOWED.name, "--", "curl", "-s", "-X", method,
                             f"http://{ALLOWED.name}/", env=parent)
         assert ("Proxy-Authorization" in process.stdout) == is_echoed
+
+
+@pytest.mark.parametrize("user, is_shown", [("", True), ("alice:pw@", False)])
+def test_an_error_page_of_squids_cannot_show_its_password(fwctl, internet, user, is_shown):
+    def quote_head(client):
+        head = servers.read_head(client)
+        client.sendall(b"HTTP/1.1 503 Unavailable\r\nX-Squid-Error: ERR_CONNECT_FAIL 111\r\n"
+                       b"Content-Length: %d\r\n\r\n%s" % (len(head), head))
+
+    parent = {"https_proxy": f"http://{user}{OTHER.ipv4}:{internet.serve(quote_head).port}"}
+    process = fwctl.run("--allow", ALLOWED.name, "--", "curl", "-s", f"http://{ALLOWED.name}/",
+                        env=parent)
+    assert ("User-Agent" in process.stdout) == is_shown
+    assert ("it answered 503" in process.stdout) != is_shown
+    assert "Proxy-Authorization" not in process.stdout
