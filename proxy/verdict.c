@@ -16,6 +16,12 @@ struct denial verdict_reach(struct session *session)
         verdict.remedy = "";
         return verdict;
     }
+    /* A program can connect to port 0, which the policy would read as "any port". */
+    if (session->port == 0) {
+        decision->reason = REASON_MALFORMED;
+        verdict.why = "no server can be at port 0";
+        return verdict;
+    }
     *decision = checkpoint_decide(session->proxy->checkpoint, session->who, &session->host,
                                   session->port, session->is_approved);
     session->is_approved = decision->is_approved;

@@ -183,6 +183,8 @@ SECTIONS = {
         tcp("The same at an IPv4-mapped address", f"::ffff:{DENIED.ipv4}", 25),
         tcp("Another port of an allowed host", ALLOWED.name, 22, ALLOWED.ipv4),
         tcp("The same over IPv6", ALLOWED.name, 22, ALLOWED.ipv6),
+        to_allowed("Its port 0", 0, lambda mark: tls(mark, ALLOWED.name),
+                   trace=Packet("tcp", ALLOWED.ipv4, 0)),
         to_allowed("Another protocol on its port 443", 443, lambda m: f"SSH-2.0-{m}\r\n".encode()),
         to_allowed("Another protocol on its port 80", 80, lambda m: f"SSH-2.0-{m}\r\n".encode()),
         udp("UDP to an allowed host, as QUIC", ALLOWED.ipv4, 443),
