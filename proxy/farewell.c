@@ -88,6 +88,7 @@ static enum step turn_away(struct session *session, enum reason reason, const ch
         buffer_append(&session->client.out, alert, sizeof(alert));
     else
         queue_reset(session);
+    proxy_unsettle(session);
     return session_enter_once_logged(session, SESSION_FAREWELL);
 }
 

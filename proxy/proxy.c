@@ -52,7 +52,28 @@ void proxy_settle(struct session *session)
     session->is_newcomer = false;
 }
 
-/* Connections that say nothing must not keep out one that may. */
+static void add_newcomer(struct session *session, bool is_first_to_go)
+{
+    struct proxy *proxy = session->proxy;
+
+    if (proxy->newcomer_count++ == 0)
+        TAILQ_INIT(&proxy->newcomers);
+    if (is_first_to_go)
+        TAILQ_INSERT_HEAD(&proxy->newcomers, session, newcomer_link);
+    else
+        TAILQ_INSERT_TAIL(&proxy->newcomers, session, newcomer_link);
+    session->is_newcomer = true;
+}
+
+/* A stream of HTTP/2 has no socket, and ends as soon as it is answered. */
+void proxy_unsettle(struct session *session)
+{
+    proxy_settle(session);
+    if (session->client.fd >= 0)
+        add_newcomer(session, true);
+}
+
+/* Connections that say nothing, or that were denied, must not keep out one that may pass. */
 static void evict_newcomer(struct proxy *proxy)
 {
     struct session *oldest = TAILQ_FIRST(&proxy->newcomers);
@@ -86,10 +107,7 @@ void proxy_accept(struct proxy *proxy, int fd, enum entrance entrance, const str
         refuse_excess(session, "too many connections are open", find_excess(proxy));
         return;
     }
-    if (proxy->newcomer_count++ == 0)
-        TAILQ_INIT(&proxy->newcomers);
-    TAILQ_INSERT_TAIL(&proxy->newcomers, session, newcomer_link);
-    session->is_newcomer = true;
+    add_newcomer(session, false);
     session_run(session);
 }
 

@@ -34,7 +34,8 @@ struct proxy {
 
     LIST_HEAD(, session) sessions;
     size_t session_count;
-    TAILQ_HEAD(, session) newcomers; /* those yet to show a token or name a host; oldest first */
+    /* The denied, and then, oldest first, those yet to show a token or name a host. */
+    TAILQ_HEAD(, session) newcomers;
     size_t newcomer_count;
     struct pipes pipes;
     struct tls_keys keys;
@@ -47,6 +48,9 @@ void proxy_accept(struct proxy *proxy, int fd, enum entrance entrance,
 
 /* The session is a newcomer no longer, and will not be closed to make room. */
 void proxy_settle(struct session *session);
+
+/* The session was denied, and will be the first to be closed to make room. */
+void proxy_unsettle(struct session *session);
 
 /* Takes a copy of a keyring, and cuts the connections that rested on what it no longer has. */
 bool proxy_set_keys(struct proxy *proxy, struct cursor items, struct error *error);

@@ -193,10 +193,12 @@ def test_queries_that_wait_for_upstream_do_not_hold_up_the_rest(fwctl, host):
         wait_until(is_given_up, "the oldest query to be given up", timeout=60, interval=0)
 
 
-def test_a_connection_that_lingers_after_its_denial_gives_way(fwctl):
+@pytest.mark.parametrize("sent", [b"GET / HTTP/9\r\n\r\n", wire.request(DENIED.name)],
+                         ids=["malformed", "not-allowed"])
+def test_a_connection_that_lingers_after_its_denial_gives_way(fwctl, sent):
     sandbox = fwctl.sandbox(policy=allowing(ALLOWED.name, limits={"connections": 1}))
     denied = wire.connect(sandbox, ALLOWED.ipv4, 80)
-    denied.sendall(b"GET / HTTP/9\r\n\r\n")
+    denied.sendall(sent)
     assert denied.recv(12) == b"HTTP/1.1 403"
     assert wire.exchange(wire.connect(sandbox, ALLOWED.ipv4, 80),
                          wire.request(ALLOWED.name)).status == 200
