@@ -23,6 +23,24 @@ static bool sample_host(const struct rule *rule, struct host *host)
     return host_parse(cursor_from_string(name), host);
 }
 
+static bool note_other_ports(const struct policy *policy, const struct hostname *name,
+                             uint16_t port)
+{
+    const struct network_policy *network = &policy->network;
+
+    for (size_t i = 0; i < network->allow_count; i++) {
+        const struct rule *rule = &network->allow[i];
+
+        if (rule_limits_requests(rule) && rule_holds_name(rule, name)) {
+            say("the methods and paths of the rule %s (%s:%u) do not bind port %u; to have them "
+                "do so, add it to that rule's ports",
+                rule->text, rule->source, rule->line, port);
+            return true;
+        }
+    }
+    return false;
+}
+
 /* True if there was something to say. */
 static bool note_port(const struct policy *policy, const char *item, const struct host *host,
                       uint16_t port)
@@ -40,11 +58,13 @@ static bool note_port(const struct policy *policy, const char *item, const struc
             rule->text, rule->source, rule->line);
         return true;
     }
-    wildcard = host->is_address ? NULL : lint_overridden(policy, &host->name, port);
+    if (host->is_address)
+        return false;
+    wildcard = lint_overridden(policy, &host->name, port);
     if (wildcard)
         say("%s is more specific than %s (%s:%u), whose restrictions no longer bind it", item,
             wildcard->text, wildcard->source, wildcard->line);
-    return wildcard != NULL;
+    return wildcard || note_other_ports(policy, &host->name, port);
 }
 
 void edit_note_allowed(const struct policy *policy, const char *item)

@@ -220,6 +220,8 @@ def test_allow_says_what_becomes_of_a_restriction(fwctl, policy, host):
     assert policy.read_text() == RESTRICTED
     assert "no longer bind" in fwctl("allow", "b.a.test").check().stderr
     assert policy.read_text() == RESTRICTED + "    - b.a.test\n"
+    assert "do not bind port 8443" in fwctl("allow", "c.a.test:8443").check().stderr
+    assert "bind" not in fwctl("allow", "c.b.test:8443").check().stderr
 
 
 def test_remove_keeps_a_restricted_rule(fwctl, policy, host):
