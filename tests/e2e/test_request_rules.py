@@ -85,6 +85,8 @@ def test_a_client_that_is_still_sending_hears_why(fwctl, flag, size):
         result = sandbox.run("curl", "-sS", flag, "--header", "Expect:", "--data-binary", "@-",
                              f"https://{ALLOWED.name}/", input="x" * size)
         assert "fwctl: denied" in result.stdout, result
+    sandbox.stop()
+    assert {record["reason"] for record in sandbox.log.records(verdict="deny")} == {"method"}
 
 
 def test_a_denied_stream_leaves_the_others_alone(fwctl):
