@@ -97,8 +97,8 @@ static const struct secret *next_secret(const struct credentials *credentials, s
     return NULL;
 }
 
-static const char *find_foreign_field(const struct credentials *credentials, struct cursor name,
-                                      struct cursor value)
+static const char *check_field(const struct credentials *credentials, struct cursor name,
+                               struct cursor value)
 {
     AUTO_BUFFER struct buffer decoded = buffer_make(BASIC_MAX);
     const char *place = NULL;
@@ -121,17 +121,23 @@ static const char *find_foreign_field(const struct credentials *credentials, str
     return place;
 }
 
-const char *credentials_find_foreign(const struct credentials *credentials,
-                                     const struct http_request *request)
+const char *credentials_find_foreign_field(const struct credentials *credentials,
+                                           const struct http_request *request)
 {
     struct cursor fields = request->fields, name, value;
     const char *place = NULL;
 
     while (!place && http_take_field(&fields, &name, &value))
-        place = find_foreign_field(credentials, name, value);
-    for (size_t i = 0; i < ARRAY_SIZE(usual_parameters) && !place; i++)
-        place = http_request_has_parameter(request, usual_parameters[i]) ? "its URL" : NULL;
+        place = check_field(credentials, name, value);
     return place;
+}
+
+const char *credentials_find_parameter(const struct http_request *request)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(usual_parameters); i++)
+        if (http_request_has_parameter(request, usual_parameters[i]))
+            return usual_parameters[i];
+    return NULL;
 }
 
 static void append_filled(const struct form *form, struct cursor value, struct buffer *head)

@@ -14,9 +14,10 @@ struct credentials {
     struct cursor keyring;
 };
 
-/* Where the request has a credential that is no placeholder, in words of our own; or NULL. */
-const char *credentials_find_foreign(const struct credentials *credentials,
-                                     const struct http_request *request);
+/* These name, in our own spelling, where a credential that is no placeholder is; or give NULL. */
+const char *credentials_find_foreign_field(const struct credentials *credentials,
+                                           const struct http_request *request);
+const char *credentials_find_parameter(const struct http_request *request);
 
 /* A write_value for struct http_rewrite. It takes a struct credentials, and puts each secret in its
  * own header. */

@@ -11,7 +11,7 @@ enum {
 static const char *const method_overrides[] = {"x-http-method", "x-http-method-override",
                                                "x-method-override", NULL};
 static const char *const path_overrides[] = {"x-original-url", "x-rewrite-url", NULL};
-static const char *const host_overrides[] = {"x-forwarded-host", "x-host", NULL};
+static const char *const host_overrides[] = {"forwarded", "x-forwarded-host", "x-host", NULL};
 
 struct credentials request_credentials(const struct session *session)
 {
@@ -19,15 +19,15 @@ struct credentials request_credentials(const struct session *session)
                                 session->port, buffer_view(&session->proxy->keys.items)};
 }
 
-static bool has_field(const struct http_request *request, const char *const *wanted)
+static const char *find_field(const struct http_request *request, const char *const *wanted)
 {
     struct cursor fields = request->fields, name, value;
 
     while (http_take_field(&fields, &name, &value))
         for (size_t i = 0; wanted[i]; i++)
             if (http_name_is(name, wanted[i]))
-                return true;
-    return false;
+                return wanted[i];
+    return NULL;
 }
 
 static bool normalise(struct exchange *exchange)
@@ -48,17 +48,17 @@ static bool normalise(struct exchange *exchange)
     return true;
 }
 
-/* Returns what to say of the request, if it is refused. */
-static const char *check_rules(struct exchange *exchange, struct decision *decision)
+/* Returns what to say of a request that no rule with methods or paths could take. */
+static const char *check_form(struct exchange *exchange, struct decision *decision)
 {
     const struct http_request *request = &exchange->request;
 
-    if (decision->has_paths && (has_field(request, path_overrides) || !normalise(exchange))) {
+    if (decision->has_paths && (find_field(request, path_overrides) || !normalise(exchange))) {
         decision->reason = REASON_PATH;
         return "has a path that servers could read in different ways";
     }
     if (decision->has_methods &&
-        (has_field(request, method_overrides) || http_request_has_parameter(request, "_method"))) {
+        (find_field(request, method_overrides) || http_request_has_parameter(request, "_method"))) {
         decision->reason = REASON_METHOD;
         return "asks to be taken for another method";
     }
@@ -66,6 +66,20 @@ static const char *check_rules(struct exchange *exchange, struct decision *decis
         (cursor_equals(request->method, "GET") || cursor_equals(request->method, "HEAD"))) {
         decision->reason = REASON_METHOD;
         return "has a body, which makes it an upload";
+    }
+    return NULL;
+}
+
+/* Returns what to say of the request, if it is refused. */
+static const char *check_rules(struct exchange *exchange, struct decision *decision,
+                               const char **remedy)
+{
+    const struct http_request *request = &exchange->request;
+    const char *fault = check_form(exchange, decision);
+
+    if (fault) {
+        *remedy = "";
+        return fault;
     }
     *decision = policy_decide_request(decision, request->method, http_request_bare_path(request));
     if (decision->reason == REASON_METHOD)
@@ -88,15 +102,18 @@ static void check_credentials(struct session *session, struct denial *verdict)
 {
     struct credentials credentials = request_credentials(session);
     struct exchange *exchange = session->exchange;
-    const char *place = credentials_find_foreign(&credentials, &exchange->request);
+    const char *field = credentials_find_foreign_field(&credentials, &exchange->request);
+    const char *parameter = credentials_find_parameter(&exchange->request);
+    const char *override = find_field(&exchange->request, host_overrides);
 
-    if (place) {
+    if (field || parameter) {
         verdict->decision.reason = REASON_FOREIGN_CREDENTIAL;
-        buffer_printf(begin_why(exchange), "has a credential in %s", place);
-    } else if (has_field(&exchange->request, host_overrides)) {
+        buffer_printf(begin_why(exchange), "has a credential in %s%s",
+                      field ? "" : "its URL, in the parameter ", field ?: parameter);
+    } else if (override) {
         verdict->decision.reason = REASON_NAME_MISMATCH;
-        buffer_append_string(begin_why(exchange),
-                             "has a field that could send a secret on to another host");
+        buffer_printf(begin_why(exchange),
+                      "has the field %s, which could send a secret on to another host", override);
     } else if (cursor_equals_caseless(exchange->request.method, "TRACE") ||
                cursor_equals_caseless(exchange->request.method, "TRACK")) {
         verdict->decision.reason = REASON_METHOD;
@@ -110,11 +127,12 @@ void request_check(struct session *session, struct denial *verdict)
     const struct policy *policy = session->proxy->checkpoint->policy;
     struct exchange *exchange = session->exchange;
     struct decision narrowed = verdict->decision;
-    const char *fault;
+    const char *fault = NULL;
 
     if (!narrowed.inspects)
         return;
-    fault = narrowed.has_methods || narrowed.has_paths ? check_rules(exchange, &narrowed) : NULL;
+    if (narrowed.has_methods || narrowed.has_paths)
+        fault = check_rules(exchange, &narrowed, &verdict->remedy);
     if (fault)
         buffer_append_string(begin_why(exchange), fault);
     if (fault && policy->mode == MODE_OBSERVE)

@@ -116,14 +116,14 @@ def test_an_http2_head_has_a_size_limit(fwctl, internet, kibibytes, status):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-@pytest.mark.parametrize("field", ["x-forwarded-host", "x-host"])
+@pytest.mark.parametrize("field", ["forwarded", "x-forwarded-host", "x-host"])
 def test_a_secret_does_not_go_with_a_field_that_names_another_host(fwctl, internet, version, field):
     server = Origin(internet)
     policy = allowing(INSPECTED["host"], secrets=[{"env": "KEY", "hosts": [ALLOWED.name]}])
     sandbox = fwctl.sandbox(policy=policy, env={"KEY": "lab-value-4f1c9a7e52d8"})
     bearer = f"authorization: Bearer {sandbox.environment['KEY']}"
     assert fetch(sandbox, version, bearer, f"{field}: {OTHER.name}") == 403
-    assert_denied(sandbox, "name-mismatch", "could send a secret on to another host")
+    assert_denied(sandbox, "name-mismatch", f"{field}, which could send a secret on to another")
     assert server.server.visits == []
     assert fetch(sandbox, version, bearer) == 200
 

@@ -126,7 +126,8 @@ static void check_secrets(const struct http_request *request)
 {
     struct http_rewrite rewrite = {.write_value = credentials_write_value,
                                    .context = credentials()};
-    bool is_clean = !credentials_find_foreign(credentials(), request);
+    bool is_clean = !credentials_find_foreign_field(credentials(), request) &&
+                    !credentials_find_parameter(request);
     struct cursor before, after, line, filled;
     SCRATCH(plain);
     SCRATCH(head);

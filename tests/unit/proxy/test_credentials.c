@@ -72,13 +72,15 @@ static const char *find_foreign(const struct fixture *fixture, const char *targe
                                 const struct field *field)
 {
     struct http_request request;
+    const char *place;
     SCRATCH(head);
 
     buffer_printf(&head, "GET %s HTTP/1.1\r\nHost: a.example\r\n%s: ", target, field->name);
     append_value(field->value, field->pair, &head);
     buffer_append_string(&head, "\r\n\r\n");
     assert_true(http_parse_request(buffer_view(&head), &request));
-    return credentials_find_foreign(&fixture->credentials, &request) ?: "";
+    place = credentials_find_foreign_field(&fixture->credentials, &request);
+    return (place ?: credentials_find_parameter(&request)) ?: "";
 }
 
 static void a_placeholder_is_replaced_in_its_own_header_for_its_own_host(void **state)
@@ -147,8 +149,8 @@ static void any_credential_in_the_query_is_foreign(void **state)
     static const struct field field = {"authorization", TOKEN, NULL};
 
     assert_string_equal(find_foreign(*state, "/key?monkey=1&q=key", &field), "");
-    assert_string_equal(find_foreign(*state, "/?key=1", &field), "its URL");
-    assert_string_equal(find_foreign(*state, "/?page=2&access%5Ftoken=1", &field), "its URL");
+    assert_string_equal(find_foreign(*state, "/?key=1", &field), "key");
+    assert_string_equal(find_foreign(*state, "/?page=2&access%5Ftoken=1", &field), "access_token");
 }
 
 int main(void)
