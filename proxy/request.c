@@ -23,6 +23,16 @@ static enum step deny(struct session *session, enum reason reason, const char *w
     return session_deny(session, &denial);
 }
 
+/* Nobody can tell whose this is, and it need not be the client of the request before it. */
+static enum step deny_unparsed(struct session *session, enum reason reason, const char *why)
+{
+    if (session->via == VIA_HTTP) {
+        passage_close(session, NULL);
+        identity_drop(session);
+    }
+    return deny(session, reason, why);
+}
+
 static enum step deny_mismatch(struct session *session, const struct http_authority *other)
 {
     char why[sizeof(struct host_text) + 64];
@@ -130,8 +140,8 @@ static enum step take_head(struct session *session, struct cursor head)
         aim_at(session, &exchange->request.target.host, exchange->request.target.port ?: 80);
     /* RFC 9113 §3.4: HTTP/2 without TLS, whose requests we cannot check. */
     if (cursor_skip_prefix(&head, "PRI * HTTP/2.0"))
-        return deny(session, REASON_PROTOCOL, NULL);
-    return deny(session, REASON_MALFORMED, "its HTTP request is malformed or ambiguous");
+        return deny_unparsed(session, REASON_PROTOCOL, NULL);
+    return deny_unparsed(session, REASON_MALFORMED, "its HTTP request is malformed or ambiguous");
 }
 
 /* Between requests the client may take as long as it likes, and the origin may hang up. */
@@ -159,18 +169,19 @@ enum step request_read(struct session *session)
         if (scanned == PARSE_DONE)
             return take_head(session, cursor_take_up_to(&input, session->head_scanned));
         if (scanned == PARSE_INVALID)
-            return deny(session, REASON_MALFORMED, "its HTTP request head is over 64 KiB");
+            return deny_unparsed(session, REASON_MALFORMED, "its HTTP request head is over 64 KiB");
         cursor_skip_prefix(&rest, "\r\n");
         if (!cursor_equals(rest, "\r") && http_sniff(rest) == PARSE_INVALID)
-            return deny(session, session->via == VIA_HTTP ? REASON_MALFORMED : REASON_PROTOCOL,
-                        session->via == VIA_HTTP ? "it is not an HTTP request" : NULL);
+            return deny_unparsed(session,
+                                 session->via == VIA_HTTP ? REASON_MALFORMED : REASON_PROTOCOL,
+                                 session->via == VIA_HTTP ? "it is not an HTTP request" : NULL);
         result = stream_fill(&session->client);
         if (result == IO_MOVED)
             continue;
         if (cursor_at_end(&rest))
             return wait_idle(session, result);
         if (result != IO_BLOCKED || session->has_expired)
-            return deny(session, REASON_MALFORMED, "its HTTP request was never finished");
+            return deny_unparsed(session, REASON_MALFORMED, "its HTTP request was never finished");
         if (!evtimer_pending(&session->timer, NULL))
             session_set_timer(session, SESSION_HEAD_TIMEOUT_MS);
         return STEP_WAIT;
