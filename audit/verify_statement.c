@@ -197,6 +197,7 @@ bool statement_add(struct statement *statement, const struct record *record)
         statement->observed += MAX(record_number(record, "count"), 1);
     statement->restores += strcmp(event, "restore") == 0;
     statement->restarts += strcmp(event, "restart") == 0;
+    statement->lost_gate |= record_text(record, "gate_death")[0] != '\0';
     statement->interface_faults +=
         strcmp(event, "interface") == 0 && !json_is_true(json_object_get(record->json, "holds"));
     if (strcmp(event, "policy") == 0) {
@@ -233,6 +234,9 @@ bool statement_finish(struct statement *statement)
                    "traffic may have passed unlogged") &&
            warn_of(statement, statement->interface_faults, "the interface could not be held",
                    "traffic may have passed unlogged") &&
+           (!statement->lost_gate ||
+            warn(statement,
+                 "the gate had died by the end: connections that were open have no `close`")) &&
            warn_of(statement, statement->restarts, "the gate was restarted",
                    "connections that were open have no `close`");
 }

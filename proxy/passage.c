@@ -259,7 +259,8 @@ static const char *find_change(struct session *session, struct denial *verdict)
     if (!verdict->decision.reason)
         return NULL;
     checkpoint_explain(checkpoint, verdict, NULL);
-    return "the policy no longer allows it";
+    return verdict->decision.reason == REASON_UNAUTHENTICATED ? verdict->why
+                                                              : "the policy no longer allows it";
 }
 
 bool passage_holds(struct session *session)

@@ -64,9 +64,10 @@ const char *token_read_claims(struct cursor header_text, struct cursor claims_te
         return "its token has no valid name in sub";
     if (role && !json_is_null(role) && !is_text(role, "") && !read_name(role, token->role))
         return "its token's role is not a valid name";
-    if (!read_time(json_object_get(claims, "exp"), &token->expires) ||
-        (start && !read_time(start, &token->not_before)))
+    if (!read_time(json_object_get(claims, "exp"), &token->expires))
         return "its token has no valid expiry";
+    if (start && !read_time(start, &token->not_before))
+        return "its token's nbf is not a time";
     return is_for_us(json_object_get(claims, "aud")) ? NULL : "its token is for another audience";
 }
 
@@ -96,9 +97,11 @@ const char *token_verify(struct cursor text, struct cursor keyring, struct token
     struct key_item key;
     const char *fault;
 
-    if (text.length > TOKEN_MAX || !cursor_take_until(&rest, '.', &first) ||
-        !cursor_take_until(&rest, '.', &second) || !base64_decode(first, BASE64_URL, &header) ||
-        !base64_decode(second, BASE64_URL, &claims) || !base64_decode(rest, BASE64_URL, &signature))
+    if (text.length > TOKEN_MAX)
+        return "its token is over 8 KiB";
+    if (!cursor_take_until(&rest, '.', &first) || !cursor_take_until(&rest, '.', &second) ||
+        !base64_decode(first, BASE64_URL, &header) || !base64_decode(second, BASE64_URL, &claims) ||
+        !base64_decode(rest, BASE64_URL, &signature))
         return "its token is not a JWT";
     if (buffer_length(&signature) != TOKEN_SIGNATURE_SIZE)
         return "its token has no Ed25519 signature";

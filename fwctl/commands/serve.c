@@ -57,11 +57,16 @@ static bool check_access(const struct serve *serve, struct error *error)
 static bool check_options(struct serve *serve, struct error *error)
 {
     const struct options *options = serve->supervisor.options;
+    struct cursor listen = cursor_from_string(options->listen ?: "");
 
     if (!options->listen)
         return error_set(error, "say where to listen, as in --listen 127.0.0.1:%d", USUAL_PORT);
     if (!options->tls_cert != !options->tls_key)
         return error_set(error, "--tls-cert and --tls-key go together; give both, or neither");
+    if (options->metrics && strcmp(options->metrics, options->listen) == 0 &&
+        !cursor_skip_suffix(&listen, ":0"))
+        return error_set(error, "--listen and --metrics are both %s; give each a port of its own",
+                         options->listen);
     serve->drain_delay = options->metrics ? DRAIN_DELAY_MS : 0;
     serve->drain_timeout = DRAIN_TIMEOUT_MS;
     return listening_parse("--listen", options->listen, USUAL_PORT, &serve->listen, error) &&
@@ -182,6 +187,8 @@ static bool start(struct supervisor *supervisor, struct error *error)
     supervisor_say_scope(supervisor);
     if (!needs_tokens && supervisor->policy->role_count > 0)
         say("without --token-key no client has a role, so the policy's roles allow nothing");
+    if (!needs_tokens && supervisor->policy->revoked.count > 0)
+        say("without --token-key no client has a name, so `revoked` refuses nobody");
     say("%s is listening on %s, for %s; the log is %s", supervisor->id,
         supervisor->placement.proxy_url, needs_tokens ? "clients with a token" : "any client",
         supervisor->log.path ?: "on standard output");
@@ -216,10 +223,14 @@ static void on_signal(void *context, const struct signalfd_siginfo *info)
 
 static bool finish(struct supervisor *supervisor, struct error *error)
 {
+    bool has_failed = supervisor->is_leaving && supervisor->gate_death.message[0];
+    const char *members = has_failed ? "\"exit_code\":1" : "\"exit_code\":0";
+
     supervisor_stop(supervisor, false);
     denial_report_summary(&supervisor->report, supervisor->log.path);
-    return supervisor_record_end(supervisor, cursor_from_string("\"exit_code\":0"),
-                                 cursor_make(NULL, 0), error);
+    return supervisor_record_end(supervisor, cursor_from_string(members), cursor_make(NULL, 0),
+                                 error) &&
+           (!has_failed || error_set(error, "the gate died before it had drained"));
 }
 
 /* Takes `policy`. */

@@ -120,4 +120,6 @@ void edit_note_removed(const struct policy *policy, const char *item)
         return;
     note_left(policy->network.allow, policy->network.allow_count, "allow", &rule);
     note_left(policy->network.deny, policy->network.deny_count, "deny", &rule);
+    if (policy->role_count > 0)
+        say("the rules of roles were left as they are; edit those by hand");
 }

@@ -42,6 +42,7 @@ bool records_build_start(const struct supervisor *supervisor, struct cursor memb
     json_add_string(record, "key_id", supervisor->key.id);
     vault_describe(&supervisor->vault, supervisor->policy, record);
     vault_describe_parent(&supervisor->vault, record);
+    vault_describe_token_keys(&supervisor->vault, record);
     json_open_object(record, "boundaries");
     if (!describe_fence(supervisor, record, error))
         return false;

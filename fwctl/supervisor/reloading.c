@@ -136,8 +136,6 @@ static bool prepare_change(struct supervisor *supervisor, struct reload *reload,
 {
     struct error ignored;
 
-    json_add_string(&reload->members, "policy_hash",
-                    digest_bytes(buffer_view(&reload->new_text)).text);
     if (!add_changes(&reload->members, "added", &reload->new_text, &reload->old_text) ||
         !add_changes(&reload->members, "removed", &reload->old_text, &reload->new_text) ||
         reload->members.failed)
@@ -200,6 +198,29 @@ static void tell_gate(struct supervisor *supervisor, const struct reload *reload
     }
 }
 
+/* Once it is prepared, a reload cannot fail. */
+static void commit(struct supervisor *supervisor, struct reload *reload, bool is_same)
+{
+    struct vault *vault = &supervisor->vault;
+    bool has_new_keys = vault_draft_differs(vault);
+
+    vault_commit(vault);
+    supervisor_send_keys(supervisor);
+    supervisor->policy_hash = digest_bytes(buffer_view(&reload->new_text));
+    json_add_string(&reload->members, "policy_hash", supervisor->policy_hash.text);
+    if (has_new_keys)
+        json_add_bool(&reload->members, "keys_changed", true);
+    vault_describe_parent(vault, &reload->members);
+    vault_describe_token_keys(vault, &reload->members);
+    if (!is_same) {
+        tell_gate(supervisor, reload);
+    } else if (vault_is_used(vault)) {
+        if (has_new_keys && !reload->members.failed)
+            supervisor_record(supervisor, "policy", buffer_view(&reload->members));
+        gate_process_ping(&supervisor->gate); /* the keys are in use once it answers */
+    }
+}
+
 static enum control_reply apply(struct supervisor *supervisor, struct reload *reload,
                                 struct buffer *outcome, struct error *error)
 {
@@ -215,15 +236,7 @@ static enum control_reply apply(struct supervisor *supervisor, struct reload *re
         policy_swap_gate_keys(supervisor->policy, reload->policy);
         return CONTROL_FAILED;
     }
-    vault_commit(&supervisor->vault);
-    supervisor_send_keys(supervisor);
-    if (!is_same) {
-        supervisor->policy_hash = digest_bytes(buffer_view(&reload->new_text));
-        vault_describe_parent(&supervisor->vault, &reload->members);
-        tell_gate(supervisor, reload);
-    } else if (vault_is_used(&supervisor->vault)) {
-        gate_process_ping(&supervisor->gate); /* the keys are in use once it answers */
-    }
+    commit(supervisor, reload, is_same);
     buffer_printf(outcome,
                   is_same ? "the network policy of %s is unchanged" : "reloaded the policy of %s",
                   supervisor->id);

@@ -222,6 +222,7 @@ static void on_restart(UNUSED evutil_socket_t fd, UNUSED short events, void *con
         gate_process_describe(&supervisor->gate, &members, &error) &&
         put_gate_to_work(supervisor, "restart", &members, &error)) {
         supervisor->restart_failed = false;
+        supervisor->gate_death = (struct error){0};
         return;
     }
     if (!supervisor->restart_failed)
@@ -355,6 +356,8 @@ bool supervisor_record_end(struct supervisor *supervisor, struct cursor members,
 
     seal_prepare_last();
     records_add_end(supervisor, members, boundaries, &record);
+    if (supervisor->gate_death.message[0])
+        json_add_string(&record, "gate_death", supervisor->gate_death.message);
     return record.failed ? error_no_memory(error)
                          : write_record(supervisor, "end", buffer_view(&record), error);
 }

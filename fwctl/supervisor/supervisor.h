@@ -50,7 +50,7 @@ struct supervisor {
 
     struct gate_process gate;
     uint64_t gate_started_at;
-    struct error gate_death;
+    struct error gate_death; /* its cause, until a `restart` record has told of it */
     struct event *restart;
 
     /* upkeep.c and reloading.c */

@@ -3,7 +3,9 @@
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
 
+#include "audit/seal.h"
 #include "base/fd.h"
+#include "base/json.h"
 #include "fwctl/vault/private.h"
 #include "proxy/tls_keys.h"
 #include "proxy/token.h"
@@ -102,4 +104,17 @@ bool vault_draft_listener(struct vault *vault, struct error *error)
     if (!vault_draft_file(vault, KEY_LISTENER_KEY, options->tls_key, false, error))
         return error_wrap(error, "--tls-key");
     return try_certificate(vault, error);
+}
+
+void vault_describe_token_keys(const struct vault *vault, struct buffer *json)
+{
+    struct cursor items = shelf_view(&vault->shelves[VAULT_CURRENT]);
+    struct key_item key;
+
+    if (vault->options->token_keys.count == 0)
+        return;
+    json_open_array(json, "token_keys");
+    while (keyring_take(&items, KEY_TOKEN, &key))
+        json_add_text(json, NULL, cursor_make(digest_bytes(key.value).text, SEAL_KEY_ID_LENGTH));
+    json_close_array(json);
 }

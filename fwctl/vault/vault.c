@@ -137,6 +137,15 @@ bool vault_draft(struct vault *vault, const struct policy *policy, struct error 
     return false;
 }
 
+bool vault_draft_differs(const struct vault *vault)
+{
+    struct cursor draft = shelf_view(&vault->shelves[VAULT_DRAFT]);
+    struct cursor current = shelf_view(&vault->shelves[VAULT_CURRENT]);
+
+    return draft.length != current.length ||
+           (draft.length > 0 && memcmp(draft.data, current.data, draft.length) != 0);
+}
+
 void vault_commit(struct vault *vault)
 {
     struct shelf old = vault->shelves[VAULT_CURRENT];

@@ -39,6 +39,7 @@ void vault_free(struct vault *vault);
 
 /* Reads all that `policy` needs. No error quotes a value. */
 bool vault_draft(struct vault *vault, const struct policy *policy, struct error *error);
+bool vault_draft_differs(const struct vault *vault);
 void vault_commit(struct vault *vault);
 void vault_discard(struct vault *vault);
 
@@ -56,6 +57,9 @@ void vault_describe(const struct vault *vault, const struct policy *policy, stru
 
 /* Adds "parent", without its credentials, and what follows from it; if there is one. */
 void vault_describe_parent(const struct vault *vault, struct buffer *json);
+
+/* Adds "token_keys", the ids of the keys that may sign tokens; if there are any. */
+void vault_describe_token_keys(const struct vault *vault, struct buffer *json);
 
 /* Appends a clause for each part of a reloaded `policy` that a restart alone can bring about. */
 void vault_advise(const struct vault *vault, const struct policy *policy, bool has_command,

@@ -190,6 +190,11 @@ def test_a_file_that_is_no_public_key_is_refused(proxies, host):
         assert process.status != 0 and str(path) in process.stderr, process
 
 
+def test_metrics_need_a_port_of_their_own(proxies):
+    refused = proxies.make(allowing(), "--metrics", f"127.0.0.1:{PORT}").spawn().wait()
+    assert refused.status == 2 and "a port of its own" in refused.stderr
+
+
 def test_a_certificate_needs_its_own_key(proxies, internet):
     first, second = (proxies.tls_flags(internet.authority, name)
                      for name in (PROXY_NAME, OTHER.name))
@@ -234,6 +239,19 @@ def test_sigterm_lets_open_connections_finish(proxies, fwctl, host, internet):
     assert [record["event"] for record in serve.log.records()[-2:]] == ["end", "seal"]
     assert "error" not in serve.log.wait_for(event="close")
     fwctl("verify", serve.log.path).check()
+
+
+def test_a_gate_that_dies_in_a_drain_is_no_clean_end(proxies, fwctl, host, internet):
+    fwctl.tolerate(GATE_STOPPED)
+    server = internet.serve(servers.echo)
+    serve = proxies.signed(allowing(f"{ALLOWED.name}:{server.port}"), "--drain-timeout", "1h")
+    with opened(serve, ALLOWED.name, server.port, proxies.issuer.token()):
+        serve.process.popen.send_signal(signal.SIGTERM)
+        wait_until(lambda: not host.accepts(*serve.proxy), "the listener to close")
+        serve.process.descendant(GATE).kill()
+        assert serve.process.wait().status == 1
+    serve.log.wait_for(event="end", exit_code=1, gate_death="signal 9")
+    assert "the gate had died" in fwctl("verify", serve.log.path).stdout
 
 
 def test_a_drain_has_an_end(proxies, internet):

@@ -204,6 +204,23 @@ def test_keys_are_rotated_with_no_restart(proxies, host, echo):
     with opened(serve, *echo, tokens[0]) as cut, opened(serve, *echo, tokens[1]) as spared:
         assert outcomes(new) == [UNAUTHENTICATED, PASSED]
         assert wire.has_ended(cut) and wire.echoes(spared)
+    serve.log.wait_for(event="close", error="its token is not signed by a key that this proxy has")
+    [old_id] = serve.log.wait_for(event="start")["token_keys"]
+    added, removed = serve.log.wait_for_many(2, event="policy", keys_changed=True)
+    assert added["token_keys"] == [old_id, *removed["token_keys"]]
+    assert len(serve.log.records(event="policy")) == 2
+
+
+@pytest.mark.parametrize("sent", [b"\0\0\0\0", wire.request(
+    DENIED.name, "Content-Length: 1", "Content-Length: 2", target=f"http://{DENIED.name}/")])
+def test_a_malformed_request_is_not_put_down_to_the_client_before_it(proxies, sent):
+    serve = proxies.signed(allowing(ALLOWED.name))
+    with wire.connect(serve, *serve.proxy) as client:
+        assert wire.exchange(client, plain_request(ALLOWED.name, proxies.issuer.token())
+                             ).status == 200
+        assert wire.exchange(client, sent).status == 403
+    assert serve.log.wait_for(reason="malformed")["client"] == "127.0.0.1"
+    assert serve.log.wait_for(event="close")["client"] == "agent-1"
 
 
 def test_each_key_flag_adds_a_key(proxies, host):

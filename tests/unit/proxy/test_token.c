@@ -113,7 +113,7 @@ static void a_good_signature_does_not_excuse_the_rest(UNUSED void **state)
         {HEADER, WITH("\"role\":\"c i\""), "role"},
         {HEADER, "{\"sub\":\"a\"}", "expiry"},
         {HEADER, "{\"sub\":\"a\",\"exp\":\"1\"}", "expiry"},
-        {HEADER, WITH("\"nbf\":true"), "expiry"},
+        {HEADER, WITH("\"nbf\":true"), "nbf"},
         {HEADER, WITH("\"aud\":\"x\""), "audience"},
         {HEADER, WITH("\"aud\":[]"), "audience"},
     };
