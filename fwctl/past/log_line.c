@@ -19,11 +19,11 @@ enum {
 
 /* The members that follow the subject, in this order. `--json` has the others. */
 static const char *const details[] = {
-    "name",    "placement",   "listen",    "anonymous", "mode",    "by",
-    "added",   "removed",     "rule",      "reason",    "detail",  "count",
-    "answers", "parent",      "inspected", "client",    "role",    "source",
-    "conn",    "duration_ms", "exit_code", "timed_out", "limit",   "cause",
-    "holds",   "error",       "hazards",   "appeared",  "command",
+    "name",      "placement",    "listen",     "anonymous", "mode",  "by",          "added",
+    "removed",   "rule",         "reason",     "detail",    "count", "answers",     "parent",
+    "inspected", "client",       "role",       "source",    "conn",  "duration_ms", "exit_code",
+    "timed_out", "limit",        "cause",      "holds",     "error", "hazards",     "appeared",
+    "command",   "keys_changed", "gate_death",
 };
 
 struct line {
