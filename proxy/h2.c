@@ -37,9 +37,14 @@ bool h2_add_lines(struct h2_fields *fields, struct cursor lines, bool keeps_leng
     struct cursor line, name, value;
 
     while (cursor_take_until(&lines, '\n', &line)) {
-        if (!http_split_field(cursor_trim(line), &name, &value) || is_forbidden(name) ||
-            (!keeps_length && cursor_equals_caseless(name, "content-length")))
+        cursor_skip_suffix(&line, "\r");
+        if (!http_split_field(line, &name, &value) || is_forbidden(name))
             continue;
+        if (cursor_equals_caseless(name, "content-length")) {
+            if (!keeps_length)
+                continue;
+            keeps_length = false;
+        }
         if (fields->count == ARRAY_SIZE(fields->items))
             return false;
         add(fields, name, value);

@@ -17,7 +17,10 @@ struct h2_fields {
 
 void h2_add_field(struct h2_fields *fields, const char *name, struct cursor value);
 
-/* Adds HTTP/1.1 field lines, less those that HTTP/2 forbids. False if there are too many. */
+/*
+ * Adds HTTP/1.1 field lines, less those that HTTP/2 forbids, folded ones and a repeated length.
+ * False if there are too many.
+ */
 bool h2_add_lines(struct h2_fields *fields, struct cursor lines, bool keeps_length);
 
 /* A message that comes as HTTP/1.1 text, and leaves as fast as flow control lets it. */

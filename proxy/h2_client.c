@@ -172,16 +172,16 @@ static int on_data(nghttp2_session *h2, UNUSED uint8_t flags, int32_t id, const 
 }
 
 /*
- * Whatever nghttp2 refuses, it answers with one of these. A request that has its whole response is
- * past denying: curl then ends its body short of the Content-Length.
+ * Whatever nghttp2 refuses, it answers with one of these. A request that is being answered is
+ * past denying: on an error status, curl ends its body short of the Content-Length.
  */
-static bool is_refusal(nghttp2_session *h2, const nghttp2_frame *frame)
+static bool is_refusal(const nghttp2_frame *frame, const struct strand *strand)
 {
     if (frame->hd.type == NGHTTP2_GOAWAY)
         return frame->goaway.error_code != NGHTTP2_NO_ERROR;
     return frame->hd.type == NGHTTP2_RST_STREAM &&
            frame->rst_stream.error_code == NGHTTP2_PROTOCOL_ERROR &&
-           nghttp2_session_get_stream_local_close(h2, frame->hd.stream_id) != 1;
+           !(strand && strand_has_response(strand));
 }
 
 static int on_sent(nghttp2_session *h2, const nghttp2_frame *frame, void *context)
@@ -191,7 +191,7 @@ static int on_sent(nghttp2_session *h2, const nghttp2_frame *frame, void *contex
 
     if (strand)
         strand_note_sent(strand, frame);
-    if (is_refusal(h2, frame) && !client->is_leaving)
+    if (is_refusal(frame, strand) && !client->is_leaving)
         record_denial(client, REASON_MALFORMED, "its HTTP/2 is malformed or ambiguous");
     return 0;
 }

@@ -139,12 +139,15 @@ static int on_data(UNUSED nghttp2_session *h2, UNUSED uint8_t flags, UNUSED int3
     return 0;
 }
 
-static int on_close(UNUSED nghttp2_session *h2, UNUSED int32_t id, UNUSED uint32_t code,
-                    void *context)
+/* A stream that was refused is like a request to a server that has just hung up: it can be retried.
+ */
+static int on_close(UNUSED nghttp2_session *h2, UNUSED int32_t id, uint32_t code, void *context)
 {
     struct h2_origin *origin = context;
 
-    if (!origin->answer.is_complete)
+    if (code == NGHTTP2_REFUSED_STREAM && !origin->answer.has_head)
+        origin->has_ended = true;
+    else if (!origin->answer.is_complete)
         origin->error = ECONNRESET;
     origin->has_ended |= origin->is_last || origin->request.body.state != BODY_DONE;
     origin->request.has_head = false;

@@ -67,6 +67,7 @@ static ssize_t strand_read(struct layer *layer, uint8_t *block, size_t size)
     return layer_give(&strand->request, block, size);
 }
 
+/* The head's framing fields are dropped, so what they leave unclear the client could not judge. */
 static bool submit_head(struct strand *strand, struct cursor head)
 {
     nghttp2_data_provider provider = h2_sender_provider(&strand->response);
@@ -75,13 +76,15 @@ static bool submit_head(struct strand *strand, struct cursor head)
     struct h2_fields fields;
     char status[8];
 
-    if (!http_parse_response(head, strand->is_head, &response))
+    if (!http_parse_response(head, strand->is_head, &response) || response.is_unclear)
         return false;
     snprintf(status, sizeof(status), "%u", response.status);
     fields.count = 0;
     h2_add_field(&fields, ":status", cursor_from_string(status));
-    if (!h2_add_lines(&fields, response.fields,
-                      response.body.state == BODY_COUNTED || response.body.state == BODY_DONE))
+    if (!h2_add_lines(
+            &fields, response.fields,
+            response.status >= 200 && response.status != 204 &&
+                (response.body.state == BODY_COUNTED || response.body.state == BODY_DONE)))
         return false;
     if (response.status < 200)
         return nghttp2_submit_headers(h2, 0, strand->id, NULL, fields.items, fields.count, NULL) ==
@@ -143,8 +146,8 @@ static size_t strand_backlog(const struct layer *layer)
 
 /*
  * A reset goes ahead of any data, so nghttp2 will not ask the freed sender for more. After a whole
- * response there is none, since curl would report it instead; the rest of the request is thrown
- * away.
+ * response it says "stop sending" (RFC 9113 §8.1), and comes only once the session has lingered:
+ * sooner, curl would report it in place of the response.
  */
 static void strand_free(struct layer *layer)
 {
@@ -153,9 +156,7 @@ static void strand_free(struct layer *layer)
     if (strand->id) {
         nghttp2_session_set_stream_user_data(strand->strands->h2, strand->id, NULL);
         nghttp2_session_consume_stream(strand->strands->h2, strand->id, strand->unacknowledged);
-        if (!strand->has_answered)
-            reset(strand, NGHTTP2_INTERNAL_ERROR);
-        wake_parent(strand);
+        reset(strand, strand->has_answered ? NGHTTP2_NO_ERROR : NGHTTP2_INTERNAL_ERROR);
     }
     LIST_REMOVE(strand, link);
     strand->strands->count--;
@@ -241,6 +242,11 @@ void strand_note_sent(struct strand *strand, const nghttp2_frame *frame)
     if (h2_sender_take_room(&strand->response))
         event_active(&strand->wake, 0, 0);
     strand->has_answered |= h2_ends_stream(frame);
+}
+
+bool strand_has_response(const struct strand *strand)
+{
+    return strand->response.has_head;
 }
 
 static void end_session(struct strand *strand, const char *error)

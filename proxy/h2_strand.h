@@ -26,6 +26,9 @@ void strand_add_data(struct strand *strand, struct cursor data);
 void strand_end_request(struct strand *strand);
 void strand_note_sent(struct strand *strand, const nghttp2_frame *frame);
 
+/* Whether the response has begun, or is through. */
+bool strand_has_response(const struct strand *strand);
+
 /* Its stream has closed. Returns whether the whole response had gone out. It may free the strand.
  */
 bool strand_finish(struct strand *strand);

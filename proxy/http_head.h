@@ -54,6 +54,7 @@ struct http_response {
     struct cursor fields;
     struct http_body body;
     bool keeps_alive;
+    bool is_unclear; /* its framing fields disagree, or name a coding that we do not know */
 };
 
 /* Whether `input` begins as a request does: with a method and a space. */

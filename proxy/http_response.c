@@ -15,14 +15,43 @@ static bool read_status_line(struct cursor line, struct http_response *response)
     return true;
 }
 
+/* What a response's fields say of its end. */
+struct framing {
+    bool is_chunked;
+    bool has_length;
+    uint64_t length;
+};
+
+/* RFC 9112 §6.3: a length may be repeated, if it is the same. False for what has no one meaning. */
+static bool read_field(struct cursor name, struct cursor value, struct framing *framing)
+{
+    struct framing before = *framing;
+
+    if (cursor_equals_caseless(name, "transfer-encoding")) {
+        framing->is_chunked = cursor_equals_caseless(value, "chunked");
+        return framing->is_chunked || cursor_equals_caseless(value, "identity");
+    }
+    if (cursor_equals_caseless(name, "content-length")) {
+        framing->has_length = cursor_to_number(value, 10, INT64_MAX, &framing->length);
+        return framing->has_length && (!before.has_length || before.length == framing->length);
+    }
+    return true;
+}
+
+static struct http_body body_of(const struct framing *framing)
+{
+    if (framing->is_chunked)
+        return (struct http_body){BODY_CHUNK_SIZE, 0};
+    return framing->has_length ? http_body_counted(framing->length)
+                               : (struct http_body){BODY_UNTIL_CLOSE, 0};
+}
+
 /* Whatever is unclear about a response's length, the end of the connection settles. */
 bool http_parse_response(struct cursor head, bool answers_head, struct http_response *response)
 {
-    struct http_body body = {BODY_UNTIL_CLOSE, 0};
+    struct framing framing = {0};
     struct cursor line, name;
-    unsigned framings = 0;
-    bool closes = false;
-    uint64_t length;
+    bool is_clear = true, closes = false;
 
     cursor_take_while(&head, byte_is_blank);
     if (!cursor_take_until(&head, '\n', &line) || !read_status_line(line, response))
@@ -32,24 +61,19 @@ bool http_parse_response(struct cursor head, bool answers_head, struct http_resp
         if (!cursor_take_until(&line, ':', &name))
             continue;
         line = cursor_trim(line);
+        is_clear &= read_field(name, line, &framing);
         if (cursor_equals_caseless(name, "connection")) {
             closes |= http_list_has(line, "close");
             response->keeps_alive |= http_list_has(line, "keep-alive");
-        } else if (cursor_equals_caseless(name, "transfer-encoding")) {
-            framings += cursor_equals_caseless(line, "chunked") ? 1 : 2;
-            body.state = BODY_CHUNK_SIZE;
-        } else if (cursor_equals_caseless(name, "content-length")) {
-            length = 0;
-            framings += cursor_to_number(line, 10, INT64_MAX, &length) ? 1 : 2;
-            body = http_body_counted(length);
         }
     }
+    response->is_unclear = !is_clear;
     if (answers_head || response->status < 200 || response->status == 204 ||
         response->status == 304)
-        body = http_body_counted(0);
-    else if (framings != 1)
-        body.state = BODY_UNTIL_CLOSE;
-    response->body = body;
-    response->keeps_alive &= !closes && body.state != BODY_UNTIL_CLOSE;
+        response->body = http_body_counted(0);
+    else
+        response->body = body_of(is_clear ? &framing : &(struct framing){0});
+    response->keeps_alive &= !closes && response->body.state != BODY_UNTIL_CLOSE &&
+                             !(framing.is_chunked && framing.has_length);
     return true;
 }

@@ -81,8 +81,7 @@ static int tls_flush(struct layer *layer)
     return layer_drain(layer, &tls_of(layer)->records);
 }
 
-/* Many peers close with no close_notify. HTTP's own framing tells a whole message from a cut one.
- */
+/* Many peers close with no close_notify, so it is left to HTTP's framing to show a cut. */
 static void note_outcome(struct tls_layer *tls)
 {
     if (SSL_get_shutdown(tls->ssl) & SSL_RECEIVED_SHUTDOWN &&

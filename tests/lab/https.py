@@ -103,7 +103,8 @@ class Http1(Client):
 class Http2(Client):
     """Keeps to no limit of the peer's, so bodies must fit the first window.
 
-    `resets` has the error code of each stream that the peer reset, and `goaway` its GOAWAY frame.
+    `resets` has the error code of each stream that the peer reset, `bodies` what has come on each,
+    and `goaway` the peer's GOAWAY frame.
     """
 
     def __init__(self, client, host):
@@ -113,7 +114,7 @@ class Http2(Client):
         self._encoder, self._decoder = hpack.Encoder(), hpack.Decoder()
         self._numbers = itertools.count(1, 2)
         self._headers = collections.defaultdict(dict)
-        self._bodies = collections.defaultdict(bytes)
+        self.bodies = collections.defaultdict(bytes)
         self._ended = set()
         self.offer(PREFACE)
         self._send(frame.SettingsFrame(0, {frame.SettingsFrame.INITIAL_WINDOW_SIZE: 1 << 30}))
@@ -158,7 +159,7 @@ class Http2(Client):
         if stream not in self._ended:
             return Response(None)
         headers = self._headers[stream]
-        return Response(int(headers[":status"]), headers, self._bodies[stream].decode())
+        return Response(int(headers[":status"]), headers, self.bodies[stream].decode())
 
     def read_until(self, condition):
         """Reads frames until the condition holds, or the connection ends."""
@@ -176,7 +177,7 @@ class Http2(Client):
             case frame.HeadersFrame():
                 self._headers[received.stream_id].update(self._decoder.decode(received.data))
             case frame.DataFrame():
-                self._bodies[received.stream_id] += received.data
+                self.bodies[received.stream_id] += received.data
             case frame.RstStreamFrame():
                 self.resets[received.stream_id] = received.error_code
             case frame.GoAwayFrame():

@@ -44,7 +44,8 @@ class Origin:
     """Speaks one version of HTTP, on PORT of every address.
 
     `answer(request)` gives a response's fields, the pieces of its body, and its status unless that
-    is 200; or None, to leave the request unanswered. A piece is sent before the next is asked for.
+    is 200; or None, to leave the request unanswered; or, in HTTP/1.1, bytes to send as they are;
+    or, in HTTP/2, a code to reset the stream with. A piece is sent before the next is asked for.
     """
 
     def __init__(self, internet, version=HTTP1, answer=greet, identity=None):
@@ -76,7 +77,10 @@ class Origin:
                 request = Request(HTTP1, method, target, _read_fields(stream))
                 self.requests.append(request)
                 _read_body(stream, request)
-                if answer := self._answer(request):
+                answer = self._answer(request)
+                if isinstance(answer, bytes):
+                    connection.sendall(answer)
+                elif answer:
                     _send_chunked(connection, *answer)
 
     def _speak_http2(self, connection):
@@ -102,7 +106,10 @@ class Origin:
                 streams[stream].trailers = list(event.headers)
             case h2.events.StreamEnded(stream_id=stream):
                 streams[stream].is_whole = True
-                if answer := self._answer(streams[stream]):
+                answer = self._answer(streams[stream])
+                if isinstance(answer, int):
+                    session.reset_stream(stream, answer)
+                elif answer:
                     with contextlib.suppress(h2.exceptions.ProtocolError):
                         _send_frames(connection, session, stream, *answer)
 

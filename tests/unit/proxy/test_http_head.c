@@ -231,7 +231,9 @@ static void a_response_of_unclear_length_ends_with_the_connection(UNUSED void **
         {OK "\r\n", BODY_UNTIL_CLOSE, false},
         {OK "Content-Length: x\r\n\r\n", BODY_UNTIL_CLOSE, false},
         {OK "Content-Length: 5\r\nContent-Length: 6\r\n\r\n", BODY_UNTIL_CLOSE, false},
-        {OK "Content-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n", BODY_UNTIL_CLOSE, false},
+        {OK "Content-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n", BODY_CHUNK_SIZE, false},
+        {OK "Content-Length: 5\r\nContent-Length: 5\r\n\r\n", BODY_COUNTED, true},
+        {OK "Content-Length: 5\r\nTransfer-Encoding: identity\r\n\r\n", BODY_COUNTED, true},
         {OK "Transfer-Encoding: gzip\r\n\r\n", BODY_UNTIL_CLOSE, false},
     };
     struct http_response response;
