@@ -76,18 +76,19 @@ void proxy_unsettle(struct session *session)
 /* Connections that say nothing, or that were denied, must not keep out one that may pass. */
 static void evict_newcomer(struct proxy *proxy)
 {
-    struct session *oldest = TAILQ_FIRST(&proxy->newcomers);
+    struct session *first = TAILQ_FIRST(&proxy->newcomers);
+    const char *excess = find_excess(proxy);
+    bool has_too_many_strangers =
+        proxy->identities.are_needed &&
+        proxy->newcomer_count > MIN(STRANGERS_MAX - 1, proxy->descriptor_room / 4);
 
-    if (!oldest)
+    if (!first)
         return;
-    if (proxy->identities.are_needed &&
-        proxy->newcomer_count > MIN(STRANGERS_MAX - 1, proxy->descriptor_room / 4))
-        session_free(oldest);
-    else if (find_excess(proxy) && oldest->state == SESSION_FAREWELL)
-        session_free(oldest);
-    else if (find_excess(proxy) && clock_now() - oldest->opened_at >= STALLED_MS)
-        refuse_excess(oldest, "its handshake had stalled, and too many connections are open",
-                      find_excess(proxy));
+    if (has_too_many_strangers || (excess && first->state == SESSION_FAREWELL))
+        session_free(first);
+    else if (excess && clock_now() - first->opened_at >= STALLED_MS)
+        refuse_excess(first, "its handshake had stalled, and too many connections are open",
+                      excess);
 }
 
 bool proxy_make_room(struct proxy *proxy)

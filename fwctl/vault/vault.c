@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <openssl/crypto.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -137,13 +138,14 @@ bool vault_draft(struct vault *vault, const struct policy *policy, struct error 
     return false;
 }
 
+/* Not memcmp, which would leave a value in vector registers. */
 bool vault_draft_differs(const struct vault *vault)
 {
     struct cursor draft = shelf_view(&vault->shelves[VAULT_DRAFT]);
     struct cursor current = shelf_view(&vault->shelves[VAULT_CURRENT]);
 
     return draft.length != current.length ||
-           (draft.length > 0 && memcmp(draft.data, current.data, draft.length) != 0);
+           CRYPTO_memcmp(draft.data, current.data, draft.length) != 0;
 }
 
 void vault_commit(struct vault *vault)

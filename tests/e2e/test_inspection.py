@@ -15,6 +15,7 @@ from lab.fwctl import GATE, allowing
 from lab.https import HTTP1, HTTP2, VERSIONS
 from lab.origin import Origin
 from lab.plan import ALLOWED, NEIGHBOUR, OTHER
+from lab.trial import is_sanitized
 from lab.waiting import TIMEOUT, wait_until
 from lab.web import HTTP1_PORT, page
 
@@ -227,7 +228,7 @@ def test_a_websocket_works(sandbox, host):
 
 @each_pairing
 def test_a_large_transfer_each_way_takes_no_memory(sandbox, program, host, internet, near, far):
-    size = GIB if near == far and b"__asan_init" not in program.read_bytes() else 64 * MIB
+    size = GIB if near == far and not is_sanitized(program) else 64 * MIB
     original = host.put("large", "")
     with original.open("wb") as file:
         for place in range(0, size, MIB):

@@ -14,6 +14,7 @@ from lab.certificates import NEW_CERTIFICATE
 from lab.fwctl import GATE, GATE_STOPPED, INIT, allowing
 from lab.origin import BODY, Origin
 from lab.plan import ALLOWED, OTHER, TESTER
+from lab.trial import is_sanitized
 from lab.web import page
 
 VALUE, PLACEHOLDER = "lab-value-7b3e90c1d54a", "fwctl-placeholder-API_KEY"
@@ -135,9 +136,13 @@ def test_the_placeholder_wins_and_the_start_record_has_only_names(fwctl):
 
 
 @pytest.mark.parametrize("source", ["variable", "file"])
-def test_only_the_gate_and_undumped_memory_hold_a_key(fwctl, host, source):
+def test_only_the_gate_and_undumped_memory_hold_a_key(fwctl, program, host, source):
+    env = {} if is_sanitized(program) else {"API_KEY": VALUE}
+    if source == "variable" and not env:
+        pytest.skip("AddressSanitizer keeps a copy of the environment")
     keys = {"file": str(host.put(host.home / "key", VALUE))} if source == "file" else {}
-    sandbox = fwctl.sandbox(policy=with_secret(**keys), env={"API_KEY": VALUE})
+    sandbox = fwctl.sandbox(policy=with_secret(**keys), env=env)
+    fwctl("reload").check()
     init = sandbox.process.descendant(INIT)
     for text in (VALUE.encode(), PRIVATE_KEY):
         held = regions_holding(init.ppid(), text)

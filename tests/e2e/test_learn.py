@@ -8,6 +8,7 @@ import pytest
 from lab import servers
 from lab.fwctl import allow
 from lab.plan import ALLOWED, DENIED, INTRANET, NEIGHBOUR, OTHER
+from lab.trial import is_sanitized
 from lab.web import page
 
 OBSERVE = ["--mode", "observe"]
@@ -149,7 +150,7 @@ def test_a_known_way_out_is_marked(learn_from):
 @pytest.mark.parametrize("command", ["learn", "report"])
 def test_memory_is_bounded_and_an_overflow_is_told(program, tmp_path, command):
     """Unbounded, either table of these names would pass 64 MiB."""
-    if b"__asan_init" in program.read_bytes():
+    if is_sanitized(program):
         pytest.skip("AddressSanitizer cannot start in so little address space")
     log = tmp_path / "large.jsonl"
     with log.open("w") as file:

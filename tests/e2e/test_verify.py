@@ -13,6 +13,7 @@ import pytest
 from lab import wire
 from lab.plan import ALLOWED
 from lab.terminal import Terminal
+from lab.trial import is_sanitized
 
 SAMPLES = pathlib.Path(__file__).parents[1] / "samples/audit-log-v1"
 STATE = ".local/state/fwctl"
@@ -284,7 +285,7 @@ def test_text_stays_text(verify, key):
 
 
 def test_a_log_larger_than_the_memory_bound_is_streamed(host, program, key):
-    if b"__asan_init" in program.read_bytes():
+    if is_sanitized(program):
         pytest.skip("AddressSanitizer keeps what was freed")
     log = Writer(key).start()
     for number in range(160_000):
