@@ -1,10 +1,13 @@
 #include "base/address.h"
 
 #include <arpa/inet.h>
+#include <endian.h>
 #include <stdio.h>
 
 /* After <netinet/in.h>, whose definitions it would otherwise repeat. */
 #include <linux/netfilter_ipv4.h>
+
+#include "base/macros.h"
 
 enum {
     V4_OFFSET = ADDRESS_V4_PREFIX_LENGTH / 8,
@@ -199,14 +202,22 @@ struct address_text prefix_format(const struct prefix *prefix)
     return result;
 }
 
+static unsigned count_common_bits(const struct address *a, const struct address *b)
+{
+    uint64_t x[2], y[2];
+
+    memcpy(x, a->bytes, sizeof(x));
+    memcpy(y, b->bytes, sizeof(y));
+    for (unsigned i = 0; i < ARRAY_SIZE(x); i++)
+        if (x[i] != y[i])
+            return 64 * i + (unsigned)__builtin_clzll(be64toh(x[i] ^ y[i]));
+    return ALL_BITS;
+}
+
 bool prefix_contains(const struct prefix *prefix, const struct address *address)
 {
-    size_t whole = prefix->length / 8;
-    unsigned mask = 0xff00 >> prefix->length % 8 & 0xff;
-
-    return (mask == 0 || (address->bytes[whole] & mask) == prefix->address.bytes[whole]) &&
-           address_is_v4(address) == address_is_v4(&prefix->address) &&
-           memcmp(address->bytes, prefix->address.bytes, whole) == 0;
+    return count_common_bits(&prefix->address, address) >= prefix->length &&
+           address_is_v4(address) == address_is_v4(&prefix->address);
 }
 
 uint16_t socket_port(int fd)
