@@ -27,7 +27,7 @@ static bool make_room(struct buffer *buffer, size_t count)
     }
     while (capacity <= length + count)
         capacity *= 2;
-    capacity = MIN(capacity, buffer->limit + 1);
+    capacity = MIN(capacity, (size_t)buffer->limit + 1);
     if (capacity == buffer->capacity)
         return true;
     storage = realloc(buffer->storage, capacity);

@@ -14,8 +14,8 @@ struct buffer {
     uint32_t start; /* bytes before this were consumed */
     uint32_t end;
     uint32_t capacity;
-    uint32_t limit;
-    bool failed;
+    uint32_t limit : 31; /* packed, since each connection has four buffers */
+    bool failed : 1;
 };
 
 #define AUTO_BUFFER CLEANUP(buffer_free)

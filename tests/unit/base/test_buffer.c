@@ -48,7 +48,7 @@ static void bytes_leave_in_the_order_that_they_came(UNUSED void **state)
         expected = buffer_view(&all);
         cursor_skip(&expected, consumed);
         assert_bytes(buffer_view(&queue), expected);
-        assert_true(queue.capacity <= queue.limit + 1);
+        assert_true(queue.capacity <= queue.limit + 1U);
         count = random_below(&random, buffer_length(&queue) + 1);
         buffer_consume(&queue, count);
         consumed += count;
