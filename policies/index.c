@@ -18,6 +18,10 @@ struct restricted {
     const struct rule *rule;
 };
 
+enum {
+    LABELS_MAX = (HOSTNAME_MAX + 1) / 2
+};
+
 struct rule_index {
     struct table table;
     struct index_entry *entries; /* room for as many as the rules can need */
@@ -27,8 +31,9 @@ struct rule_index {
     struct restricted *restricted;
     size_t restricted_count;
     bool inspects;
-    bool has_length[2][PREFIX_SINGLE + 1];       /* the prefix lengths in use, by address_is_v4 */
-    uint8_t name_ports[(UINT16_MAX + 1) / NBBY]; /* a bit for each port with tls or http */
+    bool has_length[2][PREFIX_SINGLE + 1]; /* the prefix lengths in use, by address_is_v4 */
+    bool has_depth[RULE_ANY_HOST + 1][LABELS_MAX + 1]; /* the numbers of labels in use, by kind */
+    uint8_t name_ports[(UINT16_MAX + 1) / NBBY];       /* a bit for each port with tls or http */
 };
 
 static const uint16_t web_ports[] = {443, 80};
@@ -43,6 +48,16 @@ static struct cursor pattern_bytes(const struct rule *rule)
     if (rule->kind == RULE_ADDRESS)
         return prefix_bytes(&rule->prefix);
     return cursor_from_string(rule->name ? rule->name : "");
+}
+
+static size_t count_labels(struct cursor name)
+{
+    struct cursor label;
+    size_t count = name.length > 0;
+
+    while (cursor_take_until(&name, '.', &label))
+        count++;
+    return count;
 }
 
 static struct index_entry *find_pattern(const struct rule_index *index, enum rule_kind kind,
@@ -105,6 +120,8 @@ static struct index_entry *need_pattern(struct rule_index *index, const struct r
         return entry;
     if (rule->kind == RULE_ADDRESS)
         index->has_length[address_is_v4(&rule->prefix.address)][rule->prefix.length] = true;
+    else if (rule_is_for_names(rule))
+        index->has_depth[rule->kind][count_labels(pattern_bytes(rule))] = true;
     entry = add_entry(index, rule, 0);
     return table_insert(&index->table, &entry->link, hash) ? entry : NULL;
 }
@@ -326,20 +343,29 @@ static void probe(const struct rule_index *index, enum rule_kind kind, struct cu
         matches->items[matches->count++] = entry;
 }
 
+static void probe_name(const struct rule_index *index, enum rule_kind kind, struct cursor name,
+                       size_t labels, struct matches *matches)
+{
+    if (index->has_depth[kind][labels])
+        probe(index, kind, name, matches);
+}
+
 void index_match_name(const struct rule_index *index, const struct hostname *name,
                       struct matches *matches)
 {
     struct cursor suffix = hostname_view(name), label;
+    size_t labels = count_labels(suffix);
 
-    probe(index, RULE_EXACT, suffix, matches);
+    probe_name(index, RULE_EXACT, suffix, labels, matches);
     for (bool first = true; cursor_take_until(&suffix, '.', &label); first = false) {
+        labels--;
         if (first)
-            probe(index, RULE_ONE_LABEL, suffix, matches);
-        probe(index, RULE_ANY_LABELS, suffix, matches);
+            probe_name(index, RULE_ONE_LABEL, suffix, labels, matches);
+        probe_name(index, RULE_ANY_LABELS, suffix, labels, matches);
     }
     /* RFC 6761 §6.3: every name that ends in this label means the machine itself. */
     if (!cursor_equals(suffix, "localhost"))
-        probe(index, RULE_ANY_HOST, cursor_from_string(""), matches);
+        probe_name(index, RULE_ANY_HOST, cursor_from_string(""), 0, matches);
 }
 
 void index_match_address(const struct rule_index *index, const struct address *address,
