@@ -237,7 +237,7 @@ def test_a_gate_that_dies_ends_the_drain(proxies, fwctl):
     assert not is_dead(gate)
 
     gate.kill()
-    serve.process.check()
+    assert serve.process.wait().status == 1
     fwctl("verify", serve.log.path).check()
 
 
