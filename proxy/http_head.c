@@ -170,6 +170,7 @@ static const struct known_field {
     bool (*read)(struct cursor value, struct http_request *request);
     bool is_forwarded;
 } known_fields[] = {
+    {"close", NULL, false}, /* RFC 9112 §9.6: reserved, since Connection may name it */
     {"connection", read_options, false},
     {"content-length", read_length, false},
     {"content_length", NULL, false}, /* servers in the CGI tradition read _ as - */

@@ -122,6 +122,7 @@ static void the_origin_gets_a_head_of_our_own_making(UNUSED void **state)
          GET "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"},
         {GET "Connection: Upgrade\r\nUpgrade: h2c\r\nHTTP2-Settings: x\r\n\r\n", GET "\r\n"},
         {GET "Upgrade: websocket\r\n\r\n", GET "\r\n"},
+        {GET "Close: a\r\n\r\n", GET "\r\n"},
         {POST "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n", POST "\r\n"},
         {GET "Content-Length: 1\r\n\r\n", GET "Content-Length: 1\r\nConnection: close\r\n\r\n"},
         {"get http://a.example/ HTTP/1.1\r\nContent-Length: 1\r\n\r\n",
