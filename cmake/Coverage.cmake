@@ -14,7 +14,6 @@ if(FWCTL_COVERAGE)
     add_compile_options(
         -fprofile-instr-generate=${FWCTL_COVERAGE}/%m%c.profraw -fcoverage-mapping
         -fprofile-update=atomic "SHELL:-mllvm -runtime-counter-relocation"
-        -Wno-unknown-warning-option
         -grecord-command-line) # as GCC does unasked; a test reads the flags
     add_link_options(-fprofile-instr-generate)
 endif()

@@ -2,7 +2,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(
     -Wall -Wextra -Wformat=2 -Wimplicit-fallthrough -Wmissing-prototypes -Wshadow
-    -Wstrict-prototypes -Wundef -Wvla -Wwrite-strings -Wno-format-truncation
+    -Wstrict-prototypes -Wundef -Wvla -Wwrite-strings $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>
     -UNDEBUG # an assertion that fails ends the gate, which closes the network
     -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=
     -fno-delete-null-pointer-checks -fno-strict-aliasing

@@ -6,16 +6,15 @@
 
 #include <errno.h>
 #include <event2/event.h>
-#include <sys/pidfd.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/channel.h"
 #include "base/fd.h"
 #include "base/json.h"
+#include "base/syscalls.h"
 #include "launcher/environment.h"
 #include "launcher/init.h"
 #include "launcher/janitor.h"
@@ -241,8 +240,8 @@ static void reap(struct launcher *launcher)
     launcher_signal(launcher, SIGKILL);
     launcher->ended = true;
     /* The C library's waitid has no place for the usage. */
-    if (TEMP_FAILURE_RETRY(syscall(SYS_waitid, P_PIDFD, launcher->pidfd, &info, WEXITED | __WALL,
-                                   &launcher->usage)) < 0)
+    if (TEMP_FAILURE_RETRY(
+            sys_pidfd_wait(launcher->pidfd, &info, WEXITED | __WALL, &launcher->usage)) < 0)
         return;
     /* An init that was killed did not collect its children's usage. */
     launcher->has_usage = info.si_code == CLD_EXITED;
@@ -312,7 +311,7 @@ bool launcher_start(struct launcher *launcher, struct event_base *base, struct e
 
 void launcher_signal(struct launcher *launcher, int signal_number)
 {
-    pidfd_send_signal(launcher->pidfd, signal_number, NULL, 0);
+    sys_pidfd_send_signal(launcher->pidfd, signal_number, NULL, 0);
 }
 
 struct launch_result launcher_finish(struct launcher *launcher, struct buffer *json)

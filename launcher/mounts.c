@@ -13,12 +13,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/syscalls.h"
 #include "launcher/path.h"
 #include "launcher/points.h"
 #include "launcher/scratch.h"
@@ -50,7 +50,8 @@ static bool add_flags(int tree, unsigned flags, unsigned recursive)
 {
     struct mount_attr attributes = {.attr_set = flags};
 
-    return mount_setattr(tree, "", AT_EMPTY_PATH | recursive, &attributes, sizeof(attributes)) == 0;
+    return sys_mount_setattr(tree, "", AT_EMPTY_PATH | recursive, &attributes,
+                             sizeof(attributes)) == 0;
 }
 
 static int copy_tree(int directory, const char *path, unsigned flags)
@@ -60,33 +61,33 @@ static int copy_tree(int directory, const char *path, unsigned flags)
 
     if (source < 0)
         return -1;
-    tree =
-        open_tree(source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+    tree = sys_open_tree(source, "",
+                         OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
     return tree >= 0 && add_flags(tree, flags, AT_RECURSIVE) ? fd_steal(&tree) : -1;
 }
 
 /* `options` is a name, its value or NULL, and so on, up to a NULL name. */
 static int new_filesystem(const char *type, const char *const *options, unsigned flags)
 {
-    AUTO_CLOSE int context = fsopen(type, FSOPEN_CLOEXEC);
+    AUTO_CLOSE int context = sys_fsopen(type, FSOPEN_CLOEXEC);
 
-    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", type, 0) < 0)
+    if (context < 0 || sys_fsconfig(context, FSCONFIG_SET_STRING, "source", type, 0) < 0)
         return -1;
     for (; options && options[0]; options += 2)
-        if (fsconfig(context, options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, options[0],
-                     options[1], 0) < 0)
+        if (sys_fsconfig(context, options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, options[0],
+                         options[1], 0) < 0)
             return -1;
-    if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+    if (sys_fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return -1;
-    return fsmount(context, FSMOUNT_CLOEXEC, flags);
+    return sys_fsmount(context, FSMOUNT_CLOEXEC, flags);
 }
 
 static bool attach(int tree, int directory, const char *path)
 {
     AUTO_CLOSE int point = path_open(directory, path);
 
-    return point >= 0 &&
-           move_mount(tree, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
+    return point >= 0 && sys_move_mount(tree, "", point, "",
+                                        MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
 }
 
 static bool put_on_stage(const struct stage *stage, int tree, const char *name)

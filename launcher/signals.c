@@ -1,8 +1,9 @@
 #include "launcher/signals.h"
 
 #include <event2/event.h>
-#include <sys/pidfd.h>
 #include <unistd.h>
+
+#include "base/syscalls.h"
 
 /* SIGTSTP is first. */
 static const int relayed[SIGNALS_RELAYED] = {
@@ -14,13 +15,13 @@ void signals_suspend(struct signal_relay *relay)
 {
     bool is_whole_job = relay->terminal->is_raw && tcgetpgrp(STDIN_FILENO) == getpgrp();
 
-    pidfd_send_signal(relay->pidfd, SIGTSTP, NULL, 0);
+    sys_pidfd_send_signal(relay->pidfd, SIGTSTP, NULL, 0);
     terminal_release(relay->terminal);
     event_del(relay->events[0]);
     kill(is_whole_job ? 0 : getpid(), SIGTSTP);
     event_add(relay->events[0], NULL);
     terminal_acquire(relay->terminal);
-    pidfd_send_signal(relay->pidfd, SIGCONT, NULL, 0);
+    sys_pidfd_send_signal(relay->pidfd, SIGCONT, NULL, 0);
 }
 
 static void on_signal(evutil_socket_t number, UNUSED short what, void *context)
@@ -32,7 +33,7 @@ static void on_signal(evutil_socket_t number, UNUSED short what, void *context)
     else if (number == SIGWINCH && relay->terminal->output)
         terminal_resize(relay->terminal); /* the kernel then signals its foreground job */
     else
-        pidfd_send_signal(relay->pidfd, number, NULL, 0);
+        sys_pidfd_send_signal(relay->pidfd, number, NULL, 0);
 }
 
 bool signals_start_relay(struct signal_relay *relay, struct event_base *base, int pidfd,

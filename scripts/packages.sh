@@ -4,7 +4,7 @@
 BUILD_PACKAGES="build-essential cmake pkg-config libevent-dev libc-ares-dev libssl-dev libnftnl-dev
     libmnl-dev libyaml-dev libseccomp-dev libjansson-dev libnghttp2-dev"
 
-LINT_PACKAGES="clang-format clang-tidy flake8 mypy shellcheck libcmocka-dev"
+LINT_PACKAGES="clang clang-format clang-tidy flake8 mypy shellcheck libcmocka-dev"
 
 TEST_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspython python3-psutil
     iproute2 nftables procps openssl ca-certificates unbound dnsmasq-base nginx fcgiwrap
@@ -13,7 +13,7 @@ TEST_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspyth
     nghttp2-client nghttp2-server python3-h2 python3-grpcio python3-websockets python3-requests
     squid haproxy socat prometheus python3-jwt python3-cryptography
     python3-yaml qemu-system-x86 busybox-static cpio
-    mmdebstrap qemu-user mandoc bash-completion zsh fish"
+    mmdebstrap qemu-user mandoc bash-completion zsh fish golang-go"
 
 FUZZ_PACKAGES="clang libclang-rt-dev"
 
