@@ -53,6 +53,10 @@ static const struct range {
     {V6(128, 0xfd, 0x00, 0x0e, 0xc2, [14] = 0x00, 0x23), ADDRESS_GUARDED}, /* AWS, for pods */
     {V6(128, 0xfd, 0x00, 0x0e, 0xc2, [14] = 0x02, 0x54), ADDRESS_GUARDED}, /* AWS */
     {V6(128, 0xfd, 0x20, 0x00, 0xce, [14] = 0x02, 0x54), ADDRESS_GUARDED}, /* Google Cloud */
+
+    {V6(128, 0xfd, 0x00, 0x00, 0xc1, [12] = 0xa9, 0xfe, 0xa9, 0xfe), ADDRESS_GUARDED}, /* Oracle */
+    {V6(128, 0xfd, 0x00, 0xa9, 0xfe, 0xa9, 0xfe, [15] = 1), ADDRESS_GUARDED},          /* Akamai */
+    {V6(128, 0xfd, 0x00, 0x00, 0x42, [15] = 0x42), ADDRESS_GUARDED}, /* Scaleway */
 };
 
 bool address_embedded(const struct address *address, struct address *embedded)
@@ -81,10 +85,35 @@ enum address_class prefix_classify(const struct prefix *prefix)
     return best ? best->class : ADDRESS_PUBLIC;
 }
 
+/*
+ * RFC 8215 leaves it to each site where in its translation prefix the IPv4 address lies, so every
+ * place of RFC 6052 §2.2 is tried. Those skip byte 8.
+ */
+static bool may_translate_to_guarded(const struct address *address)
+{
+    static const struct prefix local_use = V6(48, 0x00, 0x64, 0xff, 0x9b, 0x00, 0x01);
+    static const uint8_t places[][4] = {
+        {6, 7, 9, 10}, {7, 9, 10, 11}, {9, 10, 11, 12}, {12, 13, 14, 15}};
+    const uint8_t *bytes = address->bytes;
+
+    if (!prefix_contains(&local_use, address))
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+        const uint8_t *at = places[i];
+        struct prefix inner = V4(bytes[at[0]], bytes[at[1]], bytes[at[2]], bytes[at[3]], 32);
+
+        if (prefix_classify(&inner) == ADDRESS_GUARDED)
+            return true;
+    }
+    return false;
+}
+
 enum address_class address_classify(const struct address *address)
 {
     struct prefix single = {*address, PREFIX_SINGLE};
 
+    if (may_translate_to_guarded(address))
+        return ADDRESS_GUARDED;
     address_embedded(address, &single.address);
     return prefix_classify(&single);
 }

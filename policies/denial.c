@@ -1,7 +1,15 @@
 #include "policies/denial.h"
 
+#include "policies/address_class.h"
 #include "policies/presets.h"
 #include "policies/words.h"
+
+/* It may hand out this machine's credentials, so no advice leads there. */
+static bool is_guarded(const struct denial *denial)
+{
+    return denial->host && denial->host->is_address &&
+           address_classify(&denial->host->address) == ADDRESS_GUARDED;
+}
 
 static void append_why(const struct denial *denial, struct buffer *line)
 {
@@ -45,7 +53,8 @@ static void append_why(const struct denial *denial, struct buffer *line)
         buffer_append_string(line, "the request carries a credential that is not the policy's");
         break;
     default:
-        buffer_append_string(line, "not in the allowlist");
+        buffer_append_string(line, is_guarded(denial) ? "a link-local or cloud metadata address"
+                                                      : "not in the allowlist");
     }
 }
 
@@ -142,6 +151,8 @@ void denial_explain(const struct denial *denial, const char *allow_command, stru
         append_why(denial, line);
     buffer_append_string(line, ")");
 
+    if (is_guarded(denial))
+        return;
     without_remedy = buffer_length(line);
     buffer_append_string(line, "; to allow it: ");
     before_remedy = buffer_length(line);

@@ -59,6 +59,9 @@ static void normalize(struct sighting *seen)
         strip_service(&seen->host.name);
     if (!seen->refusal && !some_rule_admits(seen))
         seen->refusal = "no rule can admit it";
+    if (seen->outcome == OUTCOME_DENIED && seen->host.is_address &&
+        address_classify(&seen->host.address) == ADDRESS_GUARDED)
+        seen->refusal = "a link-local or cloud metadata address";
 }
 
 /* Only `tcp` admits two protocols on one port. */

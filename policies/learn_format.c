@@ -1,7 +1,6 @@
 /* Writes a learned policy. All that the workload chose in it is hosts, which have been parsed. */
 #include <inttypes.h>
 
-#include "policies/address_class.h"
 #include "policies/learn_need.h"
 #include "policies/lint.h"
 
@@ -60,9 +59,7 @@ static void remark_on_host(struct line *line, const struct need *need)
         buffer_append_string(remark(line), "CHECK: takes uploads");
     if (need->seen.is_private)
         buffer_append_string(remark(line), "CHECK: has a private address");
-    if (host->is_address && address_classify(&host->address) == ADDRESS_GUARDED)
-        buffer_append_string(remark(line), "CHECK: link-local, or a cloud's metadata service");
-    else if (host->is_address)
+    if (host->is_address)
         buffer_append_string(remark(line), "CHECK: an address, so no name is checked");
     else if (learn_is_localhost(host))
         buffer_append_string(remark(line), "CHECK: a service outside the sandbox");

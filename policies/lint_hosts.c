@@ -17,6 +17,8 @@ static const struct lint_risk doh = {"doh", "a DNS-over-HTTPS resolver",
                                      "names looked up there pass no rule and no budget"};
 static const struct lint_risk shared_hosting = {"shared-hosting", "shared hosting",
                                                 "anybody can rent a place there"};
+static const struct lint_risk metadata = {"metadata", "a link-local or cloud metadata address",
+                                          "the workload may get this machine's credentials there"};
 static const struct lint_risk any_host = {"any-host", "every public host",
                                           "the workload can send anything anywhere"};
 
@@ -145,6 +147,8 @@ static const struct lint_risk *risk_of_range(const struct prefix *range)
 
     if (range->length == (address_is_v4(&range->address) ? ADDRESS_V4_PREFIX_LENGTH : 0))
         return &any_host;
+    if (range->length == PREFIX_SINGLE && address_classify(&range->address) == ADDRESS_GUARDED)
+        return &metadata;
     for (size_t i = 0; i < ARRAY_SIZE(resolver_addresses); i++)
         if (address_parse(cursor_from_string(resolver_addresses[i]), &address) &&
             prefix_contains(range, &address))

@@ -118,6 +118,12 @@ def test_what_no_rule_should_mend_gets_a_comment_at_most(learn_from):
     assert "# Left out: barred.example" in text and "**" not in text
 
 
+def test_a_denied_metadata_address_gets_no_rule(learn_from):
+    text = learn_from(denied("169.254.169.254", "not-allowed", port=80)).stdout
+    assert rules(text) == []
+    assert "cloud metadata address" in text
+
+
 def test_a_preset_is_chosen_only_if_most_of_it_was_used(learn_from):
     most = [connect(name) for name in ["github.com", "api.github.com", "codeload.github.com",
                                        "raw.githubusercontent.com"]]

@@ -46,6 +46,10 @@ static void a_denial_says_what_why_and_what_would_allow_it(UNUSED void **state)
         {"a.example", 443, REASON_PROTOCOL,
          "denied a.example:443 (only TLS is allowed on this port)" TO_ALLOW
          "add {host: \"a.example\", ports: [443], protocol: tcp} to network.allow"},
+        {"169.254.169.254", 80, REASON_NOT_ALLOWED,
+         "denied 169.254.169.254:80 (a link-local or cloud metadata address)"},
+        {"fd00:42::42", 443, REASON_NO_NAME,
+         "denied [fd00:42::42]:443 (the connection names no host)"},
     };
     const struct rule rule = {.text = (char[]){"*.example"}};
 

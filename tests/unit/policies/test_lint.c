@@ -55,6 +55,8 @@ static void ways_out_are_named(UNUSED void **state)
         {ALLOW("storage.googleapis.com, '**.com'"), "shared-hosting shared-hosting"},
         {ALLOW("acme.github.io, '*.acme.workers.dev', '**.internal'"), ""},
         {ALLOW("'**', 0.0.0.0/0, '::/0'"), "any-host any-host any-host"},
+        {ALLOW("169.254.169.254:80, '[fd00:42::42]:80'"), "metadata metadata"},
+        {ALLOW("'[64:ff9b:1::a9fe:a9fe]:80', '[fd00:42::43]:80'"), "metadata"},
         {ALLOW("localhost:2375, localhost:5432"), "runtime-socket"},
     };
 
