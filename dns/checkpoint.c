@@ -127,6 +127,7 @@ void checkpoint_explain(struct checkpoint *checkpoint, const struct denial *deni
         told.host = NULL;
     denial_explain(&told, checkpoint->allow_command, line);
     checkpoint->ledger->totals.denials += !denial->is_observed;
+    checkpoint->ledger->totals.observed += denial->is_observed;
     if (denials_add(denials, buffer_view(line)))
         checkpoint_tell_workload(checkpoint, buffer_view(line));
     else if (was_complete && denials->unlisted > 0)
@@ -149,7 +150,8 @@ void checkpoint_explain_meant(struct checkpoint *checkpoint, uint64_t now)
     struct host meant = {0};
 
     while (expansions_take_meant(&checkpoint->expansions, now, &meant.name)) {
-        struct denial denial = {policy_decide(checkpoint->policy, &meant, 0), .host = &meant};
+        struct denial denial = {policy_decide(checkpoint->policy, &meant, 0), .host = &meant,
+                                .is_observed = checkpoint->policy->mode == MODE_OBSERVE};
 
         if (denial.decision.reason == REASON_NOT_ALLOWED)
             checkpoint_explain(checkpoint, &denial, NULL);

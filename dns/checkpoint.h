@@ -21,6 +21,7 @@ struct totals {
     uint64_t queries;     /* allowed */
     uint64_t connections; /* allowed */
     uint64_t denials;
+    uint64_t observed; /* passed in observe mode, and would have been denied */
     uint64_t bytes_out;
     uint64_t bytes_in;
 };

@@ -84,13 +84,6 @@ static void record_allowed(struct dns_query *query, const struct decision *decis
     query->is_allowed = true;
 }
 
-static void allow(struct dns_query *query, const struct decision *decision,
-                  const struct dns_reply *reply, const char *error)
-{
-    record_allowed(query, decision, reply, error);
-    reply_once_logged(query, reply);
-}
-
 /* Nobody wants to allow the spellings that a client's resolver tries under its search domains. */
 static bool may_be_expansion(struct checkpoint *checkpoint, const struct hostname *name)
 {
@@ -111,14 +104,31 @@ static bool may_be_expansion(struct checkpoint *checkpoint, const struct hostnam
     return true;
 }
 
-/* Programs make reverse lookups by the way, so those are logged but not explained. */
+/* Programs make these by the way, so they are logged but not explained. */
+static bool is_reverse(const struct hostname *name)
+{
+    return hostname_is_under(name, "in-addr.arpa") || hostname_is_under(name, "ip6.arpa");
+}
+
+static void allow(struct dns_query *query, const struct decision *decision,
+                  const struct dns_reply *reply, const char *error)
+{
+    struct host host = host_from_name(&query->question.name);
+
+    if (decision->excused && !is_reverse(&host.name) &&
+        (reply->address_count > 0 || !may_be_expansion(query->checkpoint, &host.name)))
+        checkpoint_explain_excused(query->checkpoint, &(struct denial){*decision, .host = &host});
+    record_allowed(query, decision, reply, error);
+    reply_once_logged(query, reply);
+}
+
 static void deny(struct dns_query *query, struct denial *denial)
 {
     const struct hostname *name = &query->question.name;
 
     if (may_be_expansion(query->checkpoint, name) && denial->decision.reason == REASON_NOT_ALLOWED)
         denial->decision.reason = REASON_SEARCH_SUFFIX;
-    else if (!hostname_is_under(name, "in-addr.arpa") && !hostname_is_under(name, "ip6.arpa"))
+    else if (!is_reverse(name))
         checkpoint_explain(query->checkpoint, denial, NULL);
     record_denial(query, denial);
     reply_once_logged(query, &blocked);
@@ -159,8 +169,6 @@ static void answer_with(struct dns_query *query, const struct decision *decision
     }
     if (reply.code == DNS_SERVFAIL && wants_v4)
         checkpoint_explain_failure(checkpoint, &host, 0, answer_failure(answer), NULL);
-    if (answer->count > 0)
-        checkpoint_explain_excused(checkpoint, &(struct denial){*decision, .host = &host});
     allow(query, decision, &reply, reply.code ? answer_failure(answer) : NULL);
 }
 

@@ -51,6 +51,8 @@ static const struct option {
     {"env", "NAME[=VALUE]", OPTIONS_RUN, POLICY_FLAG, "pass a variable in, or set it"},
     {"fail-on-deny", NULL, OPTIONS_RUN, SWITCH(fail_on_deny),
      "exit 123 if it succeeds after a denial"},
+    {"fail-on-observe", NULL, OPTIONS_RUN, SWITCH(fail_on_observe),
+     "the same, and also if observe mode would have denied something"},
     {"pid", "PID", OPTIONS_TARGET, NUMBER(pid), "the network namespace of this process"},
     {"netns", "PATH", OPTIONS_TARGET, TEXT(netns), "the network namespace at PATH"},
     {"interface", "NAME", OPTIONS_TARGET, TEXT(interface), "the guests behind this tap or bridge"},

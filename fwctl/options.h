@@ -83,6 +83,7 @@ struct options {
     const char *older_than;
     bool dry_run;
     bool fail_on_deny;
+    bool fail_on_observe;
     bool quiet;
     bool help;
     char **operands; /* NULL-terminated */

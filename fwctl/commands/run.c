@@ -144,6 +144,12 @@ static bool tend_workload(struct run *run, struct error *error)
            (event_base_dispatch(base) == 0 || error_errno(error, "the event loop failed"));
 }
 
+static bool fails_on_denials(const struct options *options, const struct totals *totals)
+{
+    return options->fail_on_observe ? totals->denials + totals->observed > 0
+                                    : options->fail_on_deny && totals->denials > 0;
+}
+
 static int finish(struct run *run)
 {
     AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
@@ -155,8 +161,7 @@ static int finish(struct run *run)
 
     supervisor_stop(supervisor, true);
     result = launcher_finish(run->launcher, &members);
-    if (supervisor->options->fail_on_deny && result.exit_code == 0 &&
-        supervisor->ledger->totals.denials > 0)
+    if (result.exit_code == 0 && fails_on_denials(supervisor->options, &supervisor->ledger->totals))
         status = EXIT_DENIED;
     else
         status = result.exit_code;
@@ -224,5 +229,9 @@ int command_run(const struct options *options)
         return EXIT_RUN_FAILED;
     }
     policy = layers_load_or_say(options);
+    if (policy && policy->mode == MODE_OBSERVE && options->fail_on_deny &&
+        !options->fail_on_observe)
+        say("--fail-on-deny does not count what observe mode lets through; to fail on that too, "
+            "use --fail-on-observe");
     return policy ? run_under(policy, options) : EXIT_RUN_FAILED;
 }

@@ -22,6 +22,33 @@ def test_observe_passes_an_unlisted_host_at_every_entrance_and_logs_why(fwctl):
         ("observe", "not-allowed")}
     assert f"would deny {OTHER.name}" in sandbox.stop().stderr
     assert sandbox.process.status == 0
+    assert "use --fail-on-observe" in sandbox.process.stderr
+
+
+@pytest.mark.parametrize("flags, script, status", [
+    (OBSERVE, f"curl -sS https://{ALLOWED.name}/", 0),
+    (OBSERVE, f"curl -sS https://{OTHER.name}/", 123),
+    (OBSERVE, f"curl -sS http://{OTHER.ipv4}/", 123),
+    (OBSERVE, f"getent hosts {OTHER.name}", 123),
+    (OBSERVE, "! getent hosts absent.example", 123),
+    (OBSERVE, f"dig TXT {OTHER.name}", 123),
+    (OBSERVE, f"dig -x {OTHER.ipv4}", 0),
+    (OBSERVE, f"dig +search +domain=corp.example +ndots=5 {ALLOWED.name}", 0),
+    (OBSERVE, f"curl -sS https://{OTHER.name}/; exit 7", 7),
+    ([*OBSERVE, "--quiet", "--deny", OTHER.name], f"! curl -sS https://{OTHER.name}/", 123),
+    ([], f"! curl -sS https://{OTHER.name}/", 123),
+])
+def test_fail_on_observe_counts_what_would_have_been_denied(fwctl, host, flags, script, status):
+    host.shell("echo search corp.example >>/etc/resolv.conf")
+    run = fwctl.run(*flags, *allow(ALLOWED.name), "--fail-on-observe", "--", "sh", "-c", script)
+    assert run.status == status, run
+
+
+def test_fail_on_observe_counts_a_request_that_a_rule_would_refuse(fwctl):
+    policy = {"mode": "observe", "network": {"allow": [{"host": ALLOWED.name, "methods": ["GET"]}]}}
+    curl = ["--fail-on-observe", "--", "curl", "-sS", f"https://{ALLOWED.name}/"]
+    assert fwctl.run(*curl, policy=policy).status == 0
+    assert fwctl.run(*curl, "--data", "x", policy=policy).status == 123
 
 
 @pytest.mark.parametrize("by", ["name", "address"])
