@@ -1,6 +1,10 @@
 /*
- * Keeps a flood of denials from filling the disk. Past a rate, and while the log cannot be written,
- * denials are counted instead of recorded one by one, and the counts become records a second later.
+ * Keeps what needs no rule from filling the disk: denials, and queries for localhost. Their records
+ * have budgets in bytes, which refill by the hour. Past a budget or a rate, and while the log
+ * cannot take them, they are counted instead. The counts become records in turn, from a budget of
+ * their own, so a long flood has them written less and less often.
+ *
+ * It holds no pointers, so it outlives a process. Zeroed is empty and unspent.
  */
 #pragma once
 
@@ -8,46 +12,55 @@
 #include "base/host.h"
 
 enum {
-    FOLD_RATE = 1000,
-    FOLD_CLIENT_RATE = 16, /* more, for each client with a token, so that no other can silence it */
-    FOLD_CLIENT_SETS = 1024,
-    FOLD_NAMED = 128,   /* this many distinct denials keep their host and port, each second */
+    FOLD_RATE = 1000,   /* records a second, from the budget that all clients share */
+    FOLD_NAMED = 128,   /* this many distinct counts keep their host and port */
     FOLD_CLIENTS = 128, /* this many more keep their client */
     FOLD_UNNAMED = 128, /* the rest keep only event and reason: there are fewer such pairs */
+    /* So that no other can silence it, a client has a budget too. Addresses are easier to come by
+     * than tokens, so they get fewer. */
+    FOLD_TOKEN_BUDGETS = 16384,
+    FOLD_ADDRESS_BUDGETS = 64,
 };
 
 struct fold_key {
-    const char *event; /* string constants, compared by address */
-    const char *reason;
+    const char *event;
+    const char *reason;      /* NULL unless it is a denial */
     const struct host *host; /* or NULL */
     uint16_t port;
-    const char *client; /* or NULL */
+    const char *client;           /* its token's name, or NULL */
+    const struct address *source; /* where clients are told apart by address; else NULL */
 };
 
 struct fold_count {
-    const char *event;
-    const char *reason;
+    uint64_t hash; /* of all but the count */
+    uint64_t count;
+    char event[16];
+    char reason[32];
+    char client[64];
     struct host host;
     bool has_host;
     uint16_t port;
-    char client[64];
-    uint64_t count;
 };
 
-/* Zeroed is empty. */
+/* A budget is the bytes that were spent, on a scale along which time moves at its hourly rate. */
 struct fold {
     uint64_t window_start;
     unsigned recorded;
-    uint8_t recorded_for[FOLD_CLIENT_SETS];
+    uint64_t shared_budget, localhost_budget, counts_budget;
+    uint64_t address_budgets[FOLD_ADDRESS_BUDGETS];
+    uint64_t token_budgets[FOLD_TOKEN_BUDGETS];
     size_t used;
     struct fold_count counts[FOLD_NAMED + FOLD_CLIENTS + FOLD_UNNAMED];
 };
 
-/* True if the denial was counted. If not, the caller records it. */
-bool fold_take(struct fold *fold, const struct audit_log *log, const struct fold_key *key,
-               uint64_t now);
+/* NULL if it was counted. If not, the caller records it, and adds the size to this budget. */
+uint64_t *fold_admit(struct fold *fold, const struct audit_log *log, const struct fold_key *key,
+                     uint64_t now);
 
 void fold_add(struct fold *fold, const struct fold_key *key, uint64_t amount);
 
-/* Turns the counts into records, if the log works. */
-void fold_emit(struct fold *fold, struct audit_log *log);
+/* Turns counts into records, as far as their budget and the log allow. */
+void fold_emit(struct fold *fold, struct audit_log *log, uint64_t now);
+
+/* At the end, turns them all into records: with no host or client, if there is no room for that. */
+void fold_finish(struct fold *fold, struct audit_log *log);

@@ -72,7 +72,43 @@ struct buffer *audit_begin_at_same_time(struct audit_log *log, const char *event
     return record;
 }
 
-void audit_end(struct audit_log *log)
+uint64_t audit_room(const struct audit_log *log, enum audit_class class)
+{
+    const struct audit_quota *quota = log->quota;
+    uint64_t taken;
+
+    if (!quota || quota->limit == 0)
+        return UINT64_MAX;
+    taken = quota->written + buffer_length(&log->pending) + log->owed * AUDIT_OWED_MAX +
+            quota->start_size + class;
+    return quota->limit - MIN(taken, quota->limit);
+}
+
+static void check_quota(struct audit_log *log)
+{
+    if (audit_room(log, AUDIT_TRAFFIC) == 0)
+        log->quota->is_spent = true;
+}
+
+void audit_set_limit(struct audit_log *log, uint64_t limit)
+{
+    log->quota->is_spent &= limit == log->quota->limit;
+    log->quota->limit = limit;
+    check_quota(log);
+}
+
+void audit_owe(struct audit_log *log)
+{
+    log->owed++;
+    check_quota(log);
+}
+
+void audit_repay(struct audit_log *log)
+{
+    log->owed--;
+}
+
+size_t audit_end(struct audit_log *log)
 {
     struct cursor line;
 
@@ -82,12 +118,14 @@ void audit_end(struct audit_log *log)
     line = buffer_view(&log->pending);
     cursor_skip(&line, log->record_start);
     if (log->pending.failed || line.length > AUDIT_RECORD_MAX) {
+        log->error = log->loss = log->pending.failed ? ENOMEM : EMSGSIZE;
         buffer_truncate(&log->pending, log->record_start);
-        log->lost = true;
-        return;
+        return 0;
     }
     cursor_skip_suffix(&line, "\n");
     chain_advance(&log->next, line);
+    check_quota(log);
+    return line.length + 1;
 }
 
 void audit_wait(struct audit_log *log, struct waiter *waiter)
@@ -113,6 +151,8 @@ static void forget_written(struct audit_log *log, size_t count)
 {
     size_t whole = whole_lines(cursor_make(buffer_view(&log->pending).data, log->torn + count));
 
+    if (log->quota)
+        log->quota->written += count;
     log->torn += count - whole;
     buffer_consume(&log->pending, whole);
 }
@@ -158,8 +198,7 @@ bool audit_flush(struct audit_log *log)
     bool woke;
 
     do {
-        log->error = write_pending(log) ?: log->lost ? ENOMEM : 0;
-        log->lost = false;
+        log->error = write_pending(log) ?: log->loss;
         woke = !TAILQ_EMPTY(&log->waiters);
         waiters_wake(&log->waiters);
     } while (woke);
@@ -168,5 +207,7 @@ bool audit_flush(struct audit_log *log)
 
 const char *audit_failure(const struct audit_log *log)
 {
+    if (log->loss)
+        return log->loss == ENOMEM ? "out of memory" : "a record is over 16 MiB";
     return log->error == EAGAIN ? "its reader has stopped reading" : strerror(log->error);
 }

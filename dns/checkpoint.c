@@ -9,10 +9,14 @@ enum {
 
 bool checkpoint_is_open(const struct checkpoint *checkpoint, struct denial *denial)
 {
-    if (audit_works(&checkpoint->log))
+    if (audit_is_open(&checkpoint->log))
         return true;
     denial->decision = (struct decision){.reason = REASON_LIMIT};
     denial->why = "the log cannot be written";
+    if (audit_is_full(&checkpoint->log)) {
+        denial->why = "the log is full";
+        denial->remedy = "raise limits.log";
+    }
     return false;
 }
 
@@ -169,16 +173,25 @@ void checkpoint_explain_failure(struct checkpoint *checkpoint, const struct host
 }
 
 struct buffer *checkpoint_begin_denial(struct checkpoint *checkpoint, const char *event,
-                                       const struct client *client, const struct denial *denial)
+                                       const struct client *client, const struct address *source,
+                                       const struct denial *denial)
 {
-    struct fold_key key = {event, reason_name(denial->decision.reason), denial->host, denial->port,
-                           client ? client->name : NULL};
+    struct fold_key key = {.event = event,
+                           .reason = reason_name(denial->decision.reason),
+                           .client = client ? client->name : NULL,
+                           .source = source};
 
-    if (denial->decision.reason == REASON_UNAUTHENTICATED)
-        key = (struct fold_key){key.event, key.reason, .client = key.client};
-    if (fold_take(&checkpoint->fold, &checkpoint->log, &key, clock_now()))
-        return NULL;
-    return audit_begin(&checkpoint->log, event);
+    if (denial->decision.reason != REASON_UNAUTHENTICATED) {
+        key.host = denial->host;
+        key.port = denial->port;
+    }
+    checkpoint->budget = fold_admit(&checkpoint->ledger->fold, &checkpoint->log, &key, clock_now());
+    return checkpoint->budget ? audit_begin(&checkpoint->log, event) : NULL;
+}
+
+void checkpoint_end_denial(struct checkpoint *checkpoint)
+{
+    *checkpoint->budget += audit_end(&checkpoint->log);
 }
 
 void checkpoint_add_client(const struct checkpoint *checkpoint, struct buffer *record,

@@ -29,6 +29,7 @@ struct totals {
 /* What must survive a reload and a restart of the gate. It holds no pointers. Zeroed is new. */
 struct ledger {
     struct chain chain;
+    struct audit_quota quota;
     struct totals totals;
     struct measures measures;
     struct denials denials;
@@ -37,6 +38,7 @@ struct ledger {
     struct budgets budgets;
     struct uploads uploads;
     struct book book;
+    struct fold fold;
 };
 
 /* A client that has shown a token. Wherever one is asked for, NULL is one that has not. */
@@ -59,7 +61,7 @@ struct checkpoint {
     struct resolver *resolver;
     struct ledger *ledger;
     struct audit_log log;
-    struct fold fold;
+    uint64_t *budget; /* of the fold, which pays for the denial that is being recorded */
     struct expansions expansions;
     struct waiters held;       /* connections that await approval */
     const char *allow_command; /* see denial_explain */
@@ -114,7 +116,7 @@ enum passage checkpoint_resolve(struct checkpoint *checkpoint, const struct clie
                                 struct denial *denial, struct waiter *waiter,
                                 struct answer *answer);
 
-/* While the log cannot be written, turns `denial` into the one for that, and returns false. */
+/* While the log takes no new traffic, turns `denial` into the one for that, and returns false. */
 bool checkpoint_is_open(const struct checkpoint *checkpoint, struct denial *denial);
 
 /*
@@ -150,9 +152,14 @@ void checkpoint_explain_meant(struct checkpoint *checkpoint, uint64_t now);
 void checkpoint_explain_failure(struct checkpoint *checkpoint, const struct host *host,
                                 uint16_t port, const char *error, struct buffer *line);
 
-/* Starts a denial's record, or returns NULL if it was folded into a count. */
+/*
+ * Starts a denial's record, or returns NULL if it was folded into a count. `source` is as in a
+ * struct fold_key. The second call ends that record, and any other of the same denial.
+ */
 struct buffer *checkpoint_begin_denial(struct checkpoint *checkpoint, const char *event,
-                                       const struct client *client, const struct denial *denial);
+                                       const struct client *client, const struct address *source,
+                                       const struct denial *denial);
+void checkpoint_end_denial(struct checkpoint *checkpoint);
 
 /* Members that several kinds of record share. */
 void checkpoint_add_client(const struct checkpoint *checkpoint, struct buffer *record,

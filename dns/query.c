@@ -52,9 +52,9 @@ static void add_question(const struct dns_query *query, struct buffer *record)
 static void record_denial(struct dns_query *query, const struct denial *denial)
 {
     /* A name that went upstream is never folded away. */
-    struct buffer *record = query->went_upstream && audit_works(&query->checkpoint->log)
-                                ? audit_begin(&query->checkpoint->log, "dns")
-                                : checkpoint_begin_denial(query->checkpoint, "dns", NULL, denial);
+    struct buffer *record = query->went_upstream ? audit_begin(&query->checkpoint->log, "dns")
+                                                 : checkpoint_begin_denial(query->checkpoint, "dns",
+                                                                           NULL, NULL, denial);
 
     measures_count(&query->checkpoint->ledger->measures, MEASURED_DNS, &denial->decision);
     if (!record)
@@ -65,11 +65,14 @@ static void record_denial(struct dns_query *query, const struct denial *denial)
         json_add_bool(record, "stand_in", true);
     if (denial->address)
         json_add_string(record, "address", address_format(denial->address).text);
-    audit_end(&query->checkpoint->log);
+    if (query->went_upstream)
+        audit_end(&query->checkpoint->log);
+    else
+        checkpoint_end_denial(query->checkpoint);
 }
 
-static void record_allowed(struct dns_query *query, const struct decision *decision,
-                           const struct dns_reply *reply, const char *error)
+static size_t write_allowed(const struct dns_query *query, const struct decision *decision,
+                            const struct dns_reply *reply, const char *error)
 {
     struct buffer *record = audit_begin(&query->checkpoint->log, "dns");
 
@@ -78,7 +81,11 @@ static void record_allowed(struct dns_query *query, const struct decision *decis
     record_add_answers(record, reply->addresses, reply->address_count);
     if (error)
         json_add_string(record, "error", error);
-    audit_end(&query->checkpoint->log);
+    return audit_end(&query->checkpoint->log);
+}
+
+static void count_allowed(struct dns_query *query, const struct decision *decision)
+{
     query->checkpoint->ledger->totals.queries++;
     measures_count(&query->checkpoint->ledger->measures, MEASURED_DNS, decision);
     query->is_allowed = true;
@@ -108,6 +115,13 @@ static bool may_be_expansion(struct checkpoint *checkpoint, const struct hostnam
 static bool is_reverse(const struct hostname *name)
 {
     return hostname_is_under(name, "in-addr.arpa") || hostname_is_under(name, "ip6.arpa");
+}
+
+static void record_allowed(struct dns_query *query, const struct decision *decision,
+                           const struct dns_reply *reply, const char *error)
+{
+    write_allowed(query, decision, reply, error);
+    count_allowed(query, decision);
 }
 
 static void allow(struct dns_query *query, const struct decision *decision,
@@ -182,11 +196,20 @@ static bool answer_localhost(struct dns_query *query)
         .address_count = question->type == DNS_TYPE_A || question->type == DNS_TYPE_AAAA,
     };
     char text[] = "localhost";
+    struct decision decision = {.rule = &(struct rule){.text = text}};
+    struct host host = {0};
+    uint64_t *budget;
 
     if (!cursor_equals(hostname_view(&question->name), text) &&
         !hostname_is_under(&question->name, text))
         return false;
-    allow(query, &(struct decision){.rule = &(struct rule){.text = text}}, &reply, NULL);
+    hostname_parse(cursor_from_string(text), &host.name);
+    budget = fold_admit(&query->checkpoint->ledger->fold, &query->checkpoint->log,
+                        &(struct fold_key){.event = "dns", .host = &host}, clock_now());
+    if (budget)
+        *budget += write_allowed(query, &decision, &reply, NULL);
+    count_allowed(query, &decision);
+    reply_once_logged(query, &reply);
     return true;
 }
 
@@ -238,6 +261,8 @@ static void resolve(struct dns_query *query, struct denial *denial)
         deny(query, denial);
     else if (passage == PASSAGE_ALLOWED)
         answer_with(query, &denial->decision, &answer);
+    else
+        audit_owe(&checkpoint->log);
 }
 
 static void decide(struct dns_query *query)
@@ -260,6 +285,7 @@ static void decide(struct dns_query *query)
     } else if (denial.decision.reason) {
         deny(query, &denial);
     } else if (!checkpoint_is_open(checkpoint, &denial)) {
+        checkpoint_explain(checkpoint, &denial, NULL);
         record_denial(query, &denial);
         reply_once_logged(query, &server_failure);
     } else if (!wants_address) {
@@ -273,6 +299,7 @@ static void on_resolved(struct waiter *waiter)
 {
     struct dns_query *query = CONTAINER_OF(waiter, struct dns_query, waiter);
 
+    audit_repay(&query->checkpoint->log);
     query->went_upstream = true;
     decide(query);
 }
@@ -315,6 +342,7 @@ static bool stop_waiting(struct dns_query *query, const char *error)
     if (!query->waiter.queue || query->waiter.wake != on_resolved)
         return false;
     decision = checkpoint_decide(query->checkpoint, NULL, &host, 0, false);
+    audit_repay(&query->checkpoint->log);
     record_allowed(query, &decision, &empty, error);
     waiter_cancel(&query->waiter);
     return true;

@@ -32,7 +32,7 @@ static void record_packet(struct checkpoint *checkpoint, const struct packet *pa
     checkpoint_explain(checkpoint, &denial, NULL);
 
     denial.host = &address;
-    record = checkpoint_begin_denial(checkpoint, "drop", NULL, &denial);
+    record = checkpoint_begin_denial(checkpoint, "drop", NULL, NULL, &denial);
     if (!record)
         return;
     json_add_string(record, "protocol", protocol.text);
@@ -41,7 +41,7 @@ static void record_packet(struct checkpoint *checkpoint, const struct packet *pa
         json_add_number(record, "port", denial.port);
     checkpoint_add_client(checkpoint, record, &packet->source);
     record_add_verdict(record, &denial.decision);
-    audit_end(&checkpoint->log);
+    checkpoint_end_denial(checkpoint);
 }
 
 static int on_attribute(const struct nlattr *attribute, void *context)
@@ -76,7 +76,7 @@ static void record_lost(struct drops *drops, uint32_t lost)
     struct fold_key key = {.event = "drop", .reason = reason_name(REASON_PROTOCOL)};
 
     if (lost != drops->lost) {
-        fold_add(&checkpoint->fold, &key, lost - drops->lost);
+        fold_add(&checkpoint->ledger->fold, &key, lost - drops->lost);
         checkpoint->ledger->totals.denials += lost - drops->lost;
         drops->lost = lost;
     }

@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "gate/confine.h"
 #include "gate/state.h"
+#include "policies/words.h"
 
 enum {
     TICK_MS = 500,
@@ -24,6 +25,7 @@ struct loop {
     struct event orders;
     struct event tick;
     bool log_worked;
+    uint64_t limit_announced; /* the one that the log was said to have reached, or 0 */
     size_t denials_announced;
     bool has_failed;
     struct error error;
@@ -45,30 +47,56 @@ static void on_tick(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
 {
     struct gate *gate = context;
 
-    fold_emit(&gate->checkpoint.fold, &gate->checkpoint.log);
+    fold_emit(&gate->checkpoint.ledger->fold, &gate->checkpoint.log, clock_now());
     checkpoint_explain_meant(&gate->checkpoint, clock_now());
     if (approvals_expire(&gate->checkpoint.ledger->approvals, clock_now()))
         checkpoint_release(&gate->checkpoint);
     proxy_tick(&gate->proxy);
 }
 
-/* The channel never blocks. A message that does not fit is sent again after the next turn. */
+static void announce_log(struct loop *loop)
+{
+    const struct audit_log *log = &loop->gate.checkpoint.log;
+    uint64_t reached = audit_is_full(log) ? log->quota->limit : 0;
+    struct error notice;
+
+    if (audit_works(log) == loop->log_worked && reached == loop->limit_announced)
+        return;
+    if (!audit_works(log))
+        error_set(&notice,
+                  "cannot write the log: %s; new traffic is refused until it can be written",
+                  audit_failure(log));
+    else if (reached)
+        error_set(&notice,
+                  "the log has reached limits.log (%s), so new traffic is refused; raise "
+                  "limits.log in the policy, and run: fwctl reload %s",
+                  size_format(reached).text, log->sandbox);
+    else
+        error_set(&notice, "the log can be written again; new traffic may pass");
+    if (channel_send_text(loop->gate.channel, GATE_NOTICE, notice.message)) {
+        loop->log_worked = audit_works(log);
+        loop->limit_announced = reached;
+    }
+}
+
+/*
+ * A lost record ends the gate, and with it whatever the record covered; the next gate's `restart`
+ * shows the gap. The channel never blocks: a message that does not fit is sent after the next turn.
+ */
 static void end_turn(struct loop *loop)
 {
     struct checkpoint *checkpoint = &loop->gate.checkpoint;
-    bool works = audit_flush(&checkpoint->log);
-    size_t denials =
-        denials_count(&checkpoint->ledger->denials) + denials_count(&checkpoint->ledger->failures);
-    char notice[256] = "the log can be written again; new traffic may pass";
+    size_t denials;
 
-    if (works != loop->log_worked && loop->gate.is_serving) {
-        if (!works)
-            snprintf(notice, sizeof(notice),
-                     "cannot write the log: %s; new traffic is refused until it can be written",
-                     audit_failure(&checkpoint->log));
-        if (channel_send_text(loop->gate.channel, GATE_NOTICE, notice))
-            loop->log_worked = works;
+    audit_flush(&checkpoint->log);
+    if (checkpoint->log.loss) {
+        loop->has_failed = !error_set(&loop->error, "%s", audit_failure(&checkpoint->log));
+        return;
     }
+    if (loop->gate.is_serving)
+        announce_log(loop);
+    denials =
+        denials_count(&checkpoint->ledger->denials) + denials_count(&checkpoint->ledger->failures);
     if (denials != loop->denials_announced &&
         channel_send_text(loop->gate.channel, GATE_DENIALS, ""))
         loop->denials_announced = denials;
@@ -105,15 +133,21 @@ static void drain(struct loop *loop)
     }
 }
 
-static void shut_down(struct gate *gate)
+static void shut_down(struct loop *loop)
 {
+    struct gate *gate = &loop->gate;
+    struct audit_log *log = &gate->checkpoint.log;
+
     services_stop(gate);
     dns_tcp_free(&gate->dns_tcp);
     metrics_free(&gate->metrics);
     proxy_free(&gate->proxy);
     checkpoint_explain_meant(&gate->checkpoint, clock_now() + EXPANSION_HOLD_MS);
-    fold_emit(&gate->checkpoint.fold, &gate->checkpoint.log);
-    audit_flush(&gate->checkpoint.log);
+    if (!loop->has_failed) /* else the next gate has the counts */
+        fold_finish(&gate->checkpoint.ledger->fold, log);
+    if (!audit_flush(log) && !loop->has_failed)
+        loop->has_failed =
+            !error_set(&loop->error, "cannot write the log's last records: %s", audit_failure(log));
 }
 
 /* Each connection takes two descriptors. */
@@ -138,8 +172,7 @@ static bool assemble(struct loop *loop, const struct gate_setup *setup, struct e
         !fd_set_nonblocking(setup->channel))
         return error_errno(error, "cannot make an event loop");
     gate->channel = setup->channel;
-    gate->policy = setup->policy;
-    gate->checkpoint.policy = setup->policy;
+    gate->default_log_limit = setup->default_log_limit;
     gate->checkpoint.ledger = setup->ledger;
     gate->checkpoint.allow_command = setup->allow_command;
     gate->checkpoint.denials_fd = -1;
@@ -147,6 +180,8 @@ static bool assemble(struct loop *loop, const struct gate_setup *setup, struct e
     gate->checkpoint.names_clients = setup->names_clients;
     gate->shares_network = setup->resolver.shares_network;
     audit_init(&gate->checkpoint.log, setup->log_fd, setup->sandbox, &setup->ledger->chain);
+    gate->checkpoint.log.quota = &setup->ledger->quota;
+    gate_set_policy(gate, setup->policy);
     gate->proxy.base = gate->base;
     gate->proxy.checkpoint = &gate->checkpoint;
     gate->proxy.descriptor_room = raise_descriptor_limit();
@@ -183,7 +218,7 @@ static bool run(struct loop *loop, const struct gate_setup *setup)
         turn(loop, EVLOOP_ONCE | EVLOOP_NONBLOCK); /* for what is queued on the listeners */
     if (loop->gate.should_drain)
         drain(loop);
-    shut_down(&loop->gate);
+    shut_down(loop);
     return !loop->has_failed;
 }
 

@@ -34,7 +34,7 @@ enum gate_message {
     GATE_CONFINED, /* the data is the Landlock ABI that it applied, as an int; 0 for none */
     GATE_DONE,     /* the data, if any, says why the order was declined */
     GATE_HEAD,     /* the data is the log's struct chain */
-    GATE_PONG,     /* the data is a bool: whether the log works, and so traffic may pass */
+    GATE_PONG,     /* the data is a bool: whether the log lets new traffic pass */
     GATE_FAILED,   /* the data says why */
     GATE_NOTICE,   /* the data is a line for the user */
     GATE_DENIALS,  /* the ledger lists new ones */
@@ -56,7 +56,8 @@ enum gate_descriptor {
     DESCRIPTOR_METRICS, /* always in the network that the gate dials in */
 };
 
-#define GATE_SAME_UID ((uid_t)-1)
+#define GATE_DEFAULT_LOG_LIMIT (UINT64_C(10) << 30)
+#define GATE_SAME_UID          ((uid_t)-1)
 
 struct gate_setup {
     int channel;
@@ -66,8 +67,9 @@ struct gate_setup {
     struct policy *policy;
     struct ledger *ledger; /* in shared memory */
     const char *allow_command;
-    uid_t uid;        /* to become, as its user and group; GATE_SAME_UID for none */
-    bool is_detached; /* it must not hold standard error open */
+    uint64_t default_log_limit; /* for a policy with no limits.log; 0 for none */
+    uid_t uid;                  /* to become, as its user and group; GATE_SAME_UID for none */
+    bool is_detached;           /* it must not hold standard error open */
     bool names_clients;
     struct resolver_setup resolver;
 };

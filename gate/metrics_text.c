@@ -72,8 +72,8 @@ static void add_numbers(struct buffer *text, const struct gate *gate)
         {"open_connections", "gauge", gate->proxy.session_count, "Connections that are open."},
         {"max_connections", "gauge", gate->proxy.descriptor_room,
          "Connections that the limit on open files leaves room for."},
-        {"log_writable", "gauge", audit_works(&gate->checkpoint.log),
-         "0 while the log cannot be written, and so new traffic is refused."},
+        {"log_writable", "gauge", audit_is_open(&gate->checkpoint.log),
+         "0 while the log is full or cannot be written, and so new traffic is refused."},
         {"ready", "gauge", !gate_obstacle(gate), "1 while /readyz answers 200."},
     };
 

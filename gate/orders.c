@@ -59,16 +59,37 @@ static bool take_keys(struct gate *gate, const struct order *order, struct error
     return proxy_set_keys(&gate->proxy, order->file, error);
 }
 
-static void record(struct gate *gate, const char *event, struct cursor members)
+static bool record(struct gate *gate, const char *event, struct cursor members, struct error *error)
 {
-    json_add_members(audit_begin(&gate->checkpoint.log, event), members);
-    audit_end(&gate->checkpoint.log);
+    struct audit_log *log = &gate->checkpoint.log;
+
+    json_add_members(audit_begin(log, event), members);
+    audit_end(log);
+    return !log->loss ||
+           error_set(error, "cannot write the log's `%s` record: %s", event, audit_failure(log));
 }
 
-static bool take_record(struct gate *gate, const struct order *order, UNUSED struct error *error)
+/* For records that a workload may be able to cause again and again. */
+static bool record_or_count(struct gate *gate, const char *event, struct cursor members,
+                            struct error *error)
 {
-    record(gate, (const char *)order->message->data, order->file);
+    if (audit_room(&gate->checkpoint.log, AUDIT_SUPERVISOR) > members.length)
+        return record(gate, event, members, error);
+    fold_add(&gate->checkpoint.ledger->fold, &(struct fold_key){.event = event}, 1);
     return true;
+}
+
+static bool take_record(struct gate *gate, const struct order *order, struct error *error)
+{
+    const char *event = (const char *)order->message->data;
+    struct audit_log *log = &gate->checkpoint.log;
+
+    if (strcmp(event, "start") != 0)
+        return record_or_count(gate, event, order->file, error);
+    log->quota->start_size = order->file.length;
+    if (audit_room(log, AUDIT_TRAFFIC) <= order->file.length)
+        return error_set(error, "limits.log leaves no room after the `start` record; raise it");
+    return record(gate, event, order->file, error);
 }
 
 static bool answer_done(struct gate *gate, struct error *error)
@@ -88,9 +109,12 @@ static bool take_policy(struct gate *gate, const struct order *order, struct err
     policy = policy_parse(text, error);
     if (!policy)
         return false;
-    record(gate, "policy", members);
+    if (!record(gate, "policy", members, error)) {
+        policy_free(policy);
+        return false;
+    }
     policy_free(gate->policy);
-    gate->checkpoint.policy = gate->policy = policy;
+    gate_set_policy(gate, policy);
     proxy_recheck(&gate->proxy);
     if (!configure_resolver(gate, error))
         return false;
@@ -102,16 +126,21 @@ static bool take_policy(struct gate *gate, const struct order *order, struct err
 static bool take_answer(struct gate *gate, const struct order *order, struct error *error)
 {
     struct cursor members = order->file, bytes;
+    struct approvals *approvals = &gate->checkpoint.ledger->approvals;
     struct approval answer;
 
     if (!cursor_take(&members, sizeof(answer), &bytes))
         return error_set(error, "the answer is malformed");
     memcpy(&answer, bytes.data, sizeof(answer));
-    if (!approvals_answer(&gate->checkpoint.ledger->approvals, &answer))
+    if (!approvals_have_room(approvals, &answer))
         return channel_send_text(gate->channel, GATE_DONE,
                                  "there is no room for more answers; use `fwctl allow`") ||
                error_errno(error, "cannot answer the supervisor");
-    record(gate, "policy", members);
+    /* The record comes first, since the answer would outlive a gate that lost it. */
+    if (!record(gate, "policy", members, error))
+        return false;
+    audit_flush(&gate->checkpoint.log);
+    approvals_answer(approvals, &answer);
     proxy_recheck(&gate->proxy);
     checkpoint_release(&gate->checkpoint);
     return answer_done(gate, error);
@@ -122,7 +151,8 @@ static bool take_seal(struct gate *gate, const struct order *order, UNUSED struc
     struct seal seal;
 
     memcpy(&seal, order->message->data, sizeof(seal));
-    seal_append(&gate->checkpoint.log, &seal);
+    if (audit_room(&gate->checkpoint.log, AUDIT_SUPERVISOR) > 0) /* else the last one will do */
+        seal_append(&gate->checkpoint.log, &seal);
     return true;
 }
 
@@ -151,14 +181,13 @@ static bool take_log(struct gate *gate, const struct order *order, struct error 
     audit_flush(log);
     audit_switch(log, fd_steal(&order->message->fds[0]));
     fd_close(&old);
-    record(gate, "rotate", cursor_make(NULL, 0));
-    return answer_done(gate, error);
+    return record_or_count(gate, "rotate", cursor_make(NULL, 0), error) && answer_done(gate, error);
 }
 
 static bool answer_ping(struct gate *gate, UNUSED const struct order *order,
                         UNUSED struct error *error)
 {
-    bool is_open = audit_works(&gate->checkpoint.log);
+    bool is_open = audit_is_open(&gate->checkpoint.log);
 
     channel_send(gate->channel, GATE_PONG, cursor_make(&is_open, sizeof(is_open)), NULL, 0);
     return true;

@@ -27,6 +27,7 @@ struct gate {
     struct event_base *base;
     int channel;
     struct policy *policy;
+    uint64_t default_log_limit;
     struct resolv_conf resolv_conf;
     struct checkpoint checkpoint;
     struct proxy proxy;
@@ -46,7 +47,15 @@ static inline const char *gate_obstacle(const struct gate *gate)
 {
     if (gate->leaving.stage != LEAVING_NOT)
         return "draining";
+    if (audit_is_full(&gate->checkpoint.log))
+        return "the log is full";
     return audit_works(&gate->checkpoint.log) ? NULL : "the log cannot be written";
+}
+
+static inline void gate_set_policy(struct gate *gate, struct policy *policy)
+{
+    gate->checkpoint.policy = gate->policy = policy;
+    audit_set_limit(&gate->checkpoint.log, policy->limits.log ?: gate->default_log_limit);
 }
 
 /* services.c */

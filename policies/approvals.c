@@ -37,7 +37,16 @@ bool approvals_ask(struct approvals *approvals, const struct host *host, uint16_
            add(approvals, &(struct approval){APPROVAL_ASKED, *host, port, now});
 }
 
-bool approvals_answer(struct approvals *approvals, const struct approval *answer)
+bool approvals_have_room(const struct approvals *approvals, const struct approval *answer)
+{
+    for (size_t i = 0; i < approvals->count; i++)
+        if (approvals->items[i].port == answer->port &&
+            host_equal(&approvals->items[i].host, &answer->host))
+            return true;
+    return approvals->count < APPROVALS_MAX;
+}
+
+void approvals_answer(struct approvals *approvals, const struct approval *answer)
 {
     bool is_recorded = false;
 
@@ -51,7 +60,8 @@ bool approvals_answer(struct approvals *approvals, const struct approval *answer
             item->state = answer->state;
         is_recorded |= item->port == answer->port;
     }
-    return is_recorded || add(approvals, answer);
+    if (!is_recorded)
+        add(approvals, answer);
 }
 
 bool approvals_expire(struct approvals *approvals, uint64_t now)

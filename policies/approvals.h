@@ -42,8 +42,10 @@ enum approval_state approvals_find(const struct approvals *approvals, const stru
 bool approvals_ask(struct approvals *approvals, const struct host *host, uint16_t port,
                    uint64_t now);
 
-/* For port 0 it also answers each question about the host. False if there is no room. */
-bool approvals_answer(struct approvals *approvals, const struct approval *answer);
+bool approvals_have_room(const struct approvals *approvals, const struct approval *answer);
+
+/* There must be room. For port 0 it also answers each question about the host. */
+void approvals_answer(struct approvals *approvals, const struct approval *answer);
 
 /* Marks the questions that have waited too long; true if there were any. */
 bool approvals_expire(struct approvals *approvals, uint64_t now);

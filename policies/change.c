@@ -22,7 +22,7 @@ static void format_launcher_keys(const struct policy *policy, struct buffer *tex
     rest.secrets = (struct secrets){0};
     rest.role_count = 0;
     rest.revoked = (struct strings){0};
-    rest.limits.connections = 0;
+    rest.limits.connections = rest.limits.log = 0;
     rest.mode = MODE_ENFORCE;
     policy_format(&rest, text);
 }
@@ -56,6 +56,7 @@ void policy_swap_gate_keys(struct policy *a, struct policy *b)
     SWAP(a->role_count, b->role_count);
     SWAP(a->revoked, b->revoked);
     SWAP(a->limits.connections, b->limits.connections);
+    SWAP(a->limits.log, b->limits.log);
     SWAP(a->index, b->index);
     SWAP(a->inputs, b->inputs);
     SWAP(a->sources, b->sources);

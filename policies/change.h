@@ -1,7 +1,7 @@
 /*
  * What a reload needs to know of two policies. The gate enforces `mode`, `network`, `secrets`,
- * `roles`, `revoked` and `limits.connections`, which can change while it runs. The other keys are
- * the launcher's, and apply when a command starts.
+ * `roles`, `revoked`, `limits.connections` and `limits.log`, which can change while it runs. The
+ * other keys are the launcher's, and apply when a command starts.
  */
 #pragma once
 

@@ -121,6 +121,7 @@ struct limits_policy {
     uint64_t cpu_time_ms;
     uint64_t timeout_ms;
     uint64_t connections; /* has a default */
+    uint64_t log;
 };
 
 enum {

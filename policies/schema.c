@@ -103,6 +103,7 @@ static const struct key limits[] = {
     {"timeout", &type_duration, AT(limits.timeout_ms), .example = "8h", .flag = "--timeout"},
     {"connections", &type_number, AT(limits.connections), .example = "16384", .initial = 16384,
      .least = 1, .most = 1 << 24},
+    {"log", &type_size, AT(limits.log), .example = "10GiB", .least = 1 << 16, .most = INT64_MAX},
     {0},
 };
 

@@ -138,6 +138,15 @@ bool identity_inherit(struct session *session, const struct session *parent)
     return !parent->who || adopt(session, &identity_of(parent)->token);
 }
 
+const struct address *identity_source(const struct session *session)
+{
+    const struct proxy *proxy = session->proxy;
+
+    return proxy->checkpoint->names_clients && !proxy->identities.are_needed
+               ? &session->client_address
+               : NULL;
+}
+
 const char *identity_fault(const struct session *session, bool is_new)
 {
     const struct identity *identity = identity_of(session);

@@ -15,6 +15,9 @@ bool identity_establish_http(struct session *session, const struct http_request 
 /* Gives `session` the identity of `parent`. False if that client has too many connections. */
 bool identity_inherit(struct session *session, const struct session *parent);
 
+/* Its address, if clients are told apart by that and not by tokens; else NULL. */
+const struct address *identity_source(const struct session *session);
+
 /* Why its token no longer counts, or NULL. Expiry stops what is `new`, and lets the rest finish. */
 const char *identity_fault(const struct session *session, bool is_new);
 

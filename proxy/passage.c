@@ -36,6 +36,10 @@ enum step passage_overdraw(struct session *session)
 
     verdict.why = NULL;
     if (session->proxy->checkpoint->policy->mode == MODE_OBSERVE) {
+        if (!checkpoint_is_open(session->proxy->checkpoint, &verdict)) {
+            stream_abort(session->origin);
+            return session_deny(session, &verdict);
+        }
         verdict.decision.excused = REASON_UPLOAD_BUDGET;
         record_second_thought(session, &verdict);
         session->origin->meter.most = UINT64_MAX;
@@ -60,7 +64,8 @@ void passage_abandon(struct session *session)
         passage_record_denial(session, &verdict);
         checkpoint_explain(session->proxy->checkpoint, &verdict, NULL);
     }
-    if (session->is_resolving) {
+    /* In a full log, the `lookup` record has to do. */
+    if (session->is_resolving && !audit_is_full(&session->proxy->checkpoint->log)) {
         struct denial verdict = verdict_reach(session);
 
         record_opening(session, &verdict, &(struct answer){0});
@@ -219,6 +224,8 @@ enum step passage_admit(struct session *session)
     identity_note_lookup(session, false);
     if (hold_for_approval(session, &verdict))
         return STEP_WAIT;
+    if (verdict.decision.reason || !checkpoint_is_open(session->proxy->checkpoint, &verdict))
+        return session_deny(session, &verdict);
     result = verdict_check_owner(session, &verdict, &session->waiter, &owner);
     if (result == PASSAGE_PENDING)
         return wait_for_lookup(session, &owner);
@@ -229,7 +236,7 @@ enum step passage_admit(struct session *session)
     }
     if (!verdict.decision.reason && !needs_decryption)
         verdict_check_budget(session, &verdict);
-    if (verdict.decision.reason || !checkpoint_is_open(session->proxy->checkpoint, &verdict))
+    if (verdict.decision.reason)
         return session_deny(session, &verdict);
     if (needs_decryption && !session_awaits_tunnel(session))
         return inspect_begin(session);

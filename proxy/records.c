@@ -2,10 +2,12 @@
 
 #include "base/clock.h"
 #include "proxy/exchange.h"
+#include "proxy/identity.h"
 
 enum {
     LOGGED_PATH_MAX = 4096,
-    STRANGERS_PATH_MAX = 64,
+    SHORT_TEXT_MAX = 64,
+    ESCAPED_BYTE_MAX = 6,
 };
 
 static void add_client(const struct session *session, struct buffer *record)
@@ -47,10 +49,12 @@ static void add_connect(const struct session *session, struct buffer *record, ui
     record_add_verdict(record, &verdict->decision);
 }
 
-static void write_request(const struct session *session, uint64_t conn,
+/* A path is cut short for a client with no token, and as the log nears its limit. */
+static void begin_request(const struct session *session, uint64_t conn,
                           const struct denial *verdict)
 {
     struct audit_log *log = &session->proxy->checkpoint->log;
+    uint64_t room = MIN(audit_room(log, AUDIT_TRAFFIC) / ESCAPED_BYTE_MAX, LOGGED_PATH_MAX);
     struct buffer *record = audit_begin(log, "request");
     const struct http_request *request = &session->exchange->request;
     struct cursor path = http_request_bare_path(request);
@@ -59,13 +63,13 @@ static void write_request(const struct session *session, uint64_t conn,
     json_add_number(record, "conn", conn);
     json_add_text(record, "method", request->method);
     add_target(record, verdict);
-    json_add_text(record, "path",
-                  cursor_take_up_to(&path, is_stranger ? STRANGERS_PATH_MAX : LOGGED_PATH_MAX));
+    json_add_text(
+        record, "path",
+        cursor_take_up_to(&path, is_stranger ? SHORT_TEXT_MAX : MAX(room, SHORT_TEXT_MAX)));
     if (!cursor_at_end(&path))
         json_add_bool(record, "truncated", true);
     add_client(session, record);
     record_add_verdict(record, &verdict->decision);
-    audit_end(log);
 }
 
 static struct measures *measures_of(const struct session *session)
@@ -78,13 +82,15 @@ void record_request(struct session *session, const struct denial *verdict)
     if (!session->exchange)
         return;
     measures_count(measures_of(session), MEASURED_REQUEST, &verdict->decision);
-    write_request(session, session->conn, verdict);
+    begin_request(session, session->conn, verdict);
+    audit_end(&session->proxy->checkpoint->log);
 }
 
 void record_refusal(struct session *session, const struct denial *denial)
 {
     struct checkpoint *checkpoint = session->proxy->checkpoint;
-    struct buffer *record = checkpoint_begin_denial(checkpoint, "connect", session->who, denial);
+    struct buffer *record = checkpoint_begin_denial(checkpoint, "connect", session->who,
+                                                    identity_source(session), denial);
     bool has_request = session->exchange && !session->exchange->is_under_way;
     uint64_t conn;
 
@@ -99,9 +105,11 @@ void record_refusal(struct session *session, const struct denial *denial)
         json_add_string(record, "address", address_format(denial->address).text);
     if (denial->why)
         json_add_string(record, "detail", denial->why);
-    audit_end(&checkpoint->log);
-    if (has_request)
-        write_request(session, conn, denial);
+    checkpoint_end_denial(checkpoint);
+    if (has_request) {
+        begin_request(session, conn, denial);
+        checkpoint_end_denial(checkpoint);
+    }
 }
 
 void record_lookup(struct session *session, const struct host *host)
@@ -133,6 +141,7 @@ void record_opening(struct session *session, const struct denial *verdict,
     if (answer->count == 0 && !session->is_resolving)
         json_add_string(record, "error", answer_failure(answer));
     audit_end(&checkpoint->log);
+    audit_owe(&checkpoint->log);
     record_request(session, verdict);
     checkpoint_explain_excused(checkpoint, verdict);
 }
@@ -153,7 +162,11 @@ void record_closing(struct session *session, const char *error)
     const struct stream *origin = session->origin;
     uint64_t sent = origin ? origin->sent : 0, received = origin ? origin->received : 0;
     uint64_t duration = clock_now() - session->opened_at;
+    struct cursor words = cursor_from_string(error ?: "");
 
+    audit_repay(&checkpoint->log);
+    if (audit_is_full(&checkpoint->log))
+        words = cursor_take_up_to(&words, SHORT_TEXT_MAX); /* to fit in AUDIT_OWED_MAX */
     json_add_number(record, "conn", session->conn);
     add_client(session, record);
     if (session->has_origin_address)
@@ -162,7 +175,7 @@ void record_closing(struct session *session, const char *error)
     json_add_number(record, "bytes_in", received);
     json_add_number(record, "duration_ms", duration);
     if (error)
-        json_add_string(record, "error", error);
+        json_add_text(record, "error", words);
     audit_end(&checkpoint->log);
     checkpoint->ledger->totals.bytes_out += sent;
     checkpoint->ledger->totals.bytes_in += received;

@@ -21,7 +21,6 @@ struct rig *rig_open(const char *policy)
     assert(channel_open(ends) && fd_set_nonblocking(ends[0]) && fd_set_nonblocking(ends[1]));
     gate->channel = ends[0];
     rig.supervisor = ends[1];
-    checkpoint->policy = gate->policy = must_parse_policy(policy);
     checkpoint->ledger = mmap(NULL, sizeof(struct ledger), PROT_READ | PROT_WRITE,
                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert(checkpoint->ledger != MAP_FAILED);
@@ -30,6 +29,8 @@ struct rig *rig_open(const char *policy)
     checkpoint->denials_fd = -1;
     TAILQ_INIT(&checkpoint->held);
     audit_init(&checkpoint->log, memfd_create("log", 0), "fuzzed", &checkpoint->ledger->chain);
+    checkpoint->log.quota = &checkpoint->ledger->quota;
+    gate_set_policy(gate, must_parse_policy(policy));
     checkpoint->resolver = resolver_new(gate->base, &(struct resolver_setup){0}, &error);
     assert(checkpoint->resolver);
     gate->proxy.checkpoint = checkpoint;
@@ -83,8 +84,8 @@ void rig_close(struct rig *rig, struct buffer *log)
     struct checkpoint *checkpoint = &gate->checkpoint;
 
     proxy_free(&gate->proxy);
-    fold_emit(&checkpoint->fold, &checkpoint->log);
-    assert(audit_flush(&checkpoint->log));
+    fold_finish(&checkpoint->ledger->fold, &checkpoint->log);
+    assert(audit_flush(&checkpoint->log) && checkpoint->log.owed == 0);
     assert(lseek(checkpoint->log.fd, 0, SEEK_SET) == 0 && fd_read_all(checkpoint->log.fd, log));
     check_chain(buffer_view(log));
 

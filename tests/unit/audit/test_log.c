@@ -125,7 +125,7 @@ static void a_disk_that_fills_at_any_byte_stops_waiters_and_tears_nothing(UNUSED
     }
 }
 
-static void a_record_that_is_too_large_stops_its_waiter_and_leaves_no_gap(UNUSED void **state)
+static void a_record_that_is_too_large_stops_the_log_for_good(UNUSED void **state)
 {
     struct fixture fixture;
     SCRATCH(host);
@@ -142,8 +142,8 @@ static void a_record_that_is_too_large_stops_its_waiter_and_leaves_no_gap(UNUSED
     audit_flush(&fixture.log);
     assert_true(fixture.wakings == 1 && !fixture.worked);
     record_and_wait(&fixture, BYTES("a"));
-    assert_true(audit_flush(&fixture.log));
-    assert_int_equal(fixture.lines_at_waking, 2);
+    assert_false(audit_flush(&fixture.log));
+    assert_int_equal(audit_lines_check(fixture.log.fd), 2);
     fixture_close(&fixture);
 }
 
@@ -152,16 +152,16 @@ static void denials_past_the_rate_are_folded_until_the_next_second(UNUSED void *
     static struct fold fold;
     struct fixture fixture;
     struct host host;
-    struct fold_key key = {"connect", "port", &host, 22, NULL};
+    struct fold_key key = {"connect", "port", &host, 22, NULL, NULL};
 
     fixture_open(&fixture);
     assert_true(host_parse(BYTES("a.example"), &host));
     for (int i = 0; i < FOLD_RATE + 4; i++)
-        assert_int_equal(fold_take(&fold, &fixture.log, &key, 5000), i >= FOLD_RATE);
-    assert_true(fold_take(&fold, &fixture.log, &key, 5999));
-    assert_false(fold_take(&fold, &fixture.log, &key, 6000));
-    fold_emit(&fold, &fixture.log);
-    fold_emit(&fold, &fixture.log);
+        assert_int_equal(!fold_admit(&fold, &fixture.log, &key, 5000), i >= FOLD_RATE);
+    assert_null(fold_admit(&fold, &fixture.log, &key, 5999));
+    assert_non_null(fold_admit(&fold, &fixture.log, &key, 6000));
+    fold_emit(&fold, &fixture.log, 6000);
+    fold_emit(&fold, &fixture.log, 6000);
     assert_true(audit_flush(&fixture.log));
     assert_int_equal(audit_lines_check(fixture.log.fd), 1);
     assert_true(audit_lines_contain(fixture.log.fd,
@@ -180,15 +180,46 @@ static void denials_are_all_counted_while_the_log_is_broken(UNUSED void **state)
     record_and_wait(&fixture, BYTES("a"));
     assert_false(flush_within(&fixture.log, 0));
     for (key.port = 1; key.port <= FOLD_NAMED + 500; key.port++)
-        assert_true(fold_take(&fold, &fixture.log, &key, 5000));
-    fold_emit(&fold, &fixture.log);
+        assert_null(fold_admit(&fold, &fixture.log, &key, 5000));
+    fold_emit(&fold, &fixture.log, 6000);
     assert_true(audit_flush(&fixture.log));
     assert_int_equal(audit_lines_check(fixture.log.fd), 1);
-    fold_emit(&fold, &fixture.log);
+    fold_emit(&fold, &fixture.log, 6000);
     assert_true(audit_flush(&fixture.log));
     assert_int_equal(audit_lines_check(fixture.log.fd), 1 + FOLD_NAMED + 1);
     assert_true(audit_lines_contain(
         fixture.log.fd, "\"drop\",\"verdict\":\"deny\",\"reason\":\"protocol\",\"count\":500,"));
+    fixture_close(&fixture);
+}
+
+static void a_flood_for_days_keeps_to_its_budgets(UNUSED void **state)
+{
+    enum {
+        HOURS = 48,
+        EACH_MINUTE = 200,
+        SIZE = 1000
+    };
+    static struct fold fold;
+    struct fold_key key = {.event = "drop", .reason = "protocol"};
+    uint64_t listed = 0;
+    struct fixture fixture;
+    off_t size;
+
+    fixture_open(&fixture);
+    for (uint64_t minute = 0; minute < HOURS * UINT64_C(60); minute++) {
+        for (key.port = 1; key.port <= EACH_MINUTE; key.port++) {
+            uint64_t *budget = fold_admit(&fold, &fixture.log, &key, minute * 60000);
+
+            if (budget)
+                *budget += SIZE;
+            listed += budget ? SIZE : 0;
+        }
+        fold_emit(&fold, &fixture.log, minute * 60000);
+        assert_true(audit_flush(&fixture.log));
+    }
+    size = lseek(fixture.log.fd, 0, SEEK_END);
+    assert_in_range(listed, (3 + HOURS) << 20, (4 + HOURS) << 20);
+    assert_in_range(size, (3 + HOURS) << 18, (5 + HOURS) << 18);
     fixture_close(&fixture);
 }
 
@@ -198,9 +229,10 @@ int main(void)
         cmocka_unit_test(a_record_is_in_the_file_before_its_waiter_wakes),
         cmocka_unit_test(a_flush_serves_new_waiters_and_skips_cancelled_ones),
         cmocka_unit_test(a_disk_that_fills_at_any_byte_stops_waiters_and_tears_nothing),
-        cmocka_unit_test(a_record_that_is_too_large_stops_its_waiter_and_leaves_no_gap),
+        cmocka_unit_test(a_record_that_is_too_large_stops_the_log_for_good),
         cmocka_unit_test(denials_past_the_rate_are_folded_until_the_next_second),
         cmocka_unit_test(denials_are_all_counted_while_the_log_is_broken),
+        cmocka_unit_test(a_flood_for_days_keeps_to_its_budgets),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
