@@ -28,6 +28,28 @@ static bool read_at(int fd, void *bytes, size_t count, off_t offset)
     return pread(fd, bytes, count, offset) == (ssize_t)count;
 }
 
+struct cursor chain_trim_nuls(struct cursor bytes)
+{
+    while (bytes.length > 0 && bytes.data[bytes.length - 1] == '\0')
+        bytes.length--;
+    return bytes;
+}
+
+/* Moves `*end` back past the NUL bytes before it. */
+static bool skip_nuls(int fd, off_t *end)
+{
+    for (size_t text = 0; *end > 0 && text == 0;) {
+        char block[16384];
+        size_t count = (size_t)MIN(*end, (off_t)sizeof(block));
+
+        if (!read_at(fd, block, count, *end - (off_t)count))
+            return false;
+        text = chain_trim_nuls(cursor_make(block, count)).length;
+        *end -= (off_t)(count - text);
+    }
+    return true;
+}
+
 /* Reads from just after the last newline before `end`, up to `end`. */
 static bool read_line_before(int fd, off_t end, struct buffer *line)
 {
@@ -94,11 +116,14 @@ bool chain_recover(int fd, struct chain *chain, struct error *error)
     AUTO_BUFFER struct buffer fragment = buffer_make(AUDIT_RECORD_MAX);
     AUTO_BUFFER struct buffer line = buffer_make(AUDIT_RECORD_MAX);
     struct stat status;
-    off_t whole;
+    off_t end, whole;
 
-    if (fstat(fd, &status) < 0 || !read_line_before(fd, status.st_size, &fragment))
+    if (fstat(fd, &status) < 0)
         return error_errno(error, "cannot read its last line");
-    whole = status.st_size - (off_t)buffer_length(&fragment);
+    end = status.st_size;
+    if (!skip_nuls(fd, &end) || !read_line_before(fd, end, &fragment))
+        return error_errno(error, "cannot read its last line");
+    whole = end - (off_t)buffer_length(&fragment);
     if (whole > 0 && !read_line_before(fd, whole - 1, &line))
         return error_errno(error, "cannot read its last line");
     if (whole > 0 && !continue_after(buffer_view(&line), chain, error))
@@ -107,10 +132,9 @@ bool chain_recover(int fd, struct chain *chain, struct error *error)
         return true;
     if (!begins_next_record(buffer_view(&fragment), chain))
         return error_set(error, "its last line is not a record of fwctl's");
-    if (ends_next_record(buffer_view(&fragment), chain) &&
-        pwrite(fd, "\n", 1, status.st_size) == 1) {
+    if (ends_next_record(buffer_view(&fragment), chain) && pwrite(fd, "\n", 1, end) == 1) {
         chain_advance(chain, buffer_view(&fragment));
-        return true;
+        whole = end + 1;
     }
     return ftruncate(fd, whole) == 0 || error_errno(error, "cannot remove a half-written record");
 }

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "audit/rotation.h"
 #include "base/fd.h"
 #include "base/folders.h"
 
@@ -26,10 +27,18 @@ static bool open_for_repair(struct audit_file *file, struct error *error)
     if (file->repair_fd < 0)
         return error_errno(error, "cannot read the log %s", file->path);
     /* On the descriptor that the gate shares, so that the lock lasts as long as any writer. */
-    if (flock(file->append_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+    if (flock(file->append_fd, LOCK_EX | LOCK_NB) == 0)
+        return true;
+    if (errno == EWOULDBLOCK)
         return error_set(error, "another sandbox is writing the log %s; give each its own",
                          file->path);
-    return true;
+    return audit_file_lacks_locks(errno) ||
+           error_errno(error, "cannot lock the log %s", file->path);
+}
+
+bool audit_file_lacks_locks(int code)
+{
+    return code == ENOLCK || code == EOPNOTSUPP || code == ENOSYS;
 }
 
 static bool open_path(struct audit_file *file, const char *path, int flags, struct stat *status,
@@ -48,15 +57,36 @@ static bool open_path(struct audit_file *file, const char *path, int flags, stru
     return !S_ISREG(status->st_mode) || open_for_repair(file, error);
 }
 
+/* A file that a crash left with no whole record stands where the last rotated one ends. */
+static bool continue_rotated(const char *path, struct chain *chain, struct error *error)
+{
+    CLEANUP(rotation_list_free) struct rotated_files all = {0};
+    struct rotated_path last;
+    AUTO_CLOSE int fd = -1;
+
+    if (!rotation_list(path, &all, error))
+        return false;
+    if (rotation_latest(&all, path) == 0)
+        return true;
+    last = rotation_path(path, rotation_latest(&all, path));
+    fd = open(last.text, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0)
+        return error_errno(error, "cannot continue the log %s", last.text);
+    return chain_recover(fd, chain, error) ||
+           error_wrap(error, "cannot continue the log %s", last.text);
+}
+
 bool audit_file_open(struct audit_file *file, const char *path, struct chain *chain,
                      struct error *error)
 {
-    struct stat status;
+    struct stat status = {0};
 
     *file = (struct audit_file){.append_fd = -1, .repair_fd = -1};
     *chain = chain_first();
     if (strcmp(path, "-") != 0)
-        return open_path(file, path, 0, &status, error) && audit_file_recover(file, chain, error);
+        return open_path(file, path, 0, &status, error) && audit_file_recover(file, chain, error) &&
+               (status.st_size == 0 || chain->seq > 0 || !file->can_rotate ||
+                continue_rotated(file->path, chain, error));
     file->append_fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     return file->append_fd >= 0 || error_errno(error, "cannot log to standard output");
 }

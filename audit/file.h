@@ -20,4 +20,7 @@ bool audit_file_open_fresh(struct audit_file *file, const char *path, struct err
 /* Brings `chain` into line with the file, after a writer that may have died in mid-write. */
 bool audit_file_recover(struct audit_file *file, struct chain *chain, struct error *error);
 
+/* Whether flock failed with `code` because the file system has no locks. */
+bool audit_file_lacks_locks(int code);
+
 void audit_file_close(struct audit_file *file);

@@ -3,8 +3,13 @@
 
 #include <jansson.h>
 
-#include "base/cursor.h"
-#include "base/error.h"
+#include "audit/rotation.h"
+
+/* Where a line starts. Zeroed is the start of the file that is not rotated. */
+struct log_position {
+    uint64_t number; /* of the rotated file */
+    off_t offset;
+};
 
 /* Valid until the next call on the reader. */
 struct record {
@@ -12,6 +17,7 @@ struct record {
     uint64_t line_number;
     struct cursor line; /* without its newline */
     const json_t *json; /* NULL if the line is not a JSON object, is too long, or was cut short */
+    struct log_position position;
 };
 
 enum reading {
@@ -21,11 +27,24 @@ enum reading {
 };
 
 struct reader *reader_open(const char *path, struct error *error);
+
+/*
+ * For a caller that reads many logs of one folder, and has listed it once: `path` is no link, and
+ * `rotated` outlives the reader. It starts at `from`, unless that is NULL; lines are numbered from
+ * there.
+ */
+struct reader *reader_open_listed(const char *path, const struct rotated_files *rotated,
+                                  const struct log_position *from, struct error *error);
+
 enum reading reader_next(struct reader *reader, struct record *record, struct error *error);
 
 /* The same, but it passes over the lines that lack `text` without the cost of parsing them. */
 enum reading reader_find(struct reader *reader, const char *text, struct record *record,
                          struct error *error);
+
+/* The two halves of reader_next. The first leaves `json` NULL. */
+enum reading reader_next_line(struct reader *reader, struct record *record, struct error *error);
+bool reader_parse(struct reader *reader, struct record *record, struct error *error);
 
 /* After READING_END: true if the log stops in the middle of a line, which `record` then gives. */
 bool reader_fragment(const struct reader *reader, struct record *record);

@@ -1,5 +1,7 @@
 #include "base/folders.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,6 +14,29 @@ char *folder_join(const char *folder, const char *name)
     char *path;
 
     return asprintf(&path, "%s/%s", strcmp(folder, "/") == 0 ? "" : folder, name) < 0 ? NULL : path;
+}
+
+bool folder_lacks(int code)
+{
+    return code == ENOENT || code == ENOTDIR;
+}
+
+bool folder_list(const char *folder, struct strings *names, struct error *error)
+{
+    DIR *listing = opendir(folder);
+    const struct dirent *entry;
+    bool is_whole;
+
+    if (!listing)
+        return errno == ENOENT || error_errno(error, "cannot list %s", folder);
+    do {
+        errno = 0;
+        entry = readdir(listing);
+    } while (entry && (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
+                       strings_add(names, entry->d_name)));
+    is_whole = (!entry && errno == 0) || error_errno(error, "cannot list %s", folder);
+    closedir(listing);
+    return is_whole;
 }
 
 /* The specification says to ignore a relative path. */
@@ -55,8 +80,11 @@ static char *make_private(char *path, struct error *error)
     }
     if (!file_make_folders(folder, 0700, error))
         return NULL;
-    if (stat(folder, &status) < 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
-        status.st_mode & S_IWOTH) {
+    if (stat(folder, &status) < 0) {
+        error_errno(error, "cannot look at %s", folder);
+        return NULL;
+    }
+    if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || status.st_mode & S_IWOTH) {
         error_set(error, "%s is not a folder that only uid %u can change", folder, geteuid());
         return NULL;
     }
@@ -79,11 +107,14 @@ static char *make_private_in(const char *shared, struct error *error)
     return make_private(path, error);
 }
 
+/* A failure that says nothing of whose it is counts as yes, so that no other folder is chosen. */
 static bool is_ours(const char *path)
 {
     struct stat status;
 
-    return stat(path, &status) == 0 && status.st_uid == geteuid() && access(path, W_OK) == 0;
+    if (stat(path, &status) == 0 && access(path, W_OK) == 0)
+        return status.st_uid == geteuid();
+    return !folder_lacks(errno) && errno != EACCES && errno != EPERM && errno != EROFS;
 }
 
 char *folder_state(struct error *error)

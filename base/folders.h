@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/list.h"
 
 /* The caller's home folder: $HOME, else the passwd file's, else NULL. */
 char *folder_home(void);
@@ -18,3 +19,9 @@ char *folder_runtime(struct error *error);
 
 /* "FOLDER/NAME". */
 char *folder_join(const char *folder, const char *name);
+
+/* Whether a call on a path failed with `code` because nothing is there, and for no other reason. */
+bool folder_lacks(int code);
+
+/* Adds the names in it, but for "." and "..". A folder that is not there has none. */
+bool folder_list(const char *folder, struct strings *names, struct error *error);

@@ -17,6 +17,7 @@
 #include "fwctl/net/fence.h"
 #include "fwctl/net/netlink.h"
 #include "fwctl/net/readback.h"
+#include "fwctl/past/space.h"
 #include "fwctl/say.h"
 
 enum grade {
@@ -146,6 +147,16 @@ static enum grade grade_for_run(const struct doctor *doctor)
     return doctor->in_container && can_up(doctor) ? GRADE_WARN : GRADE_FAIL;
 }
 
+static void check_space(struct doctor *doctor)
+{
+    AUTO_BUFFER struct buffer advice = buffer_make(SPACE_ADVICE_MAX);
+    enum space space = space_check(&advice);
+
+    if (space != SPACE_ENOUGH)
+        report(doctor, space == SPACE_FULL ? grade_for_run(doctor) : GRADE_WARN, "state folder: %s",
+               buffer_string(&advice));
+}
+
 static void check_run(struct doctor *doctor)
 {
     struct trial sandbox, captures[CAPTURE_TRIALS] = {0};
@@ -273,6 +284,7 @@ int command_doctor(const struct options *options)
     try_up(&doctor);
     check_policy(&doctor, options);
     check_folder(&doctor, "state", folder_state, grade_for_run(&doctor));
+    check_space(&doctor);
     check_folder(&doctor, "runtime", folder_runtime, GRADE_FAIL);
     check_run(&doctor);
     check_confinement(&doctor);

@@ -112,7 +112,8 @@ static bool follow(struct listing *listing, struct error *error)
         struct pollfd output = {.fd = STDOUT_FILENO};
 
         if (clock_now() >= due) {
-            is_live = past_is_live(&listing->past) || past_is_locked(listing->past.path);
+            if (!past_is_live(&listing->past, &is_live, error))
+                return false;
             due = clock_now() + LIVENESS_INTERVAL_MS;
         }
         /* With no events asked for, only the reader's leaving ends the wait. */

@@ -7,6 +7,7 @@
 #include "fwctl/commands/commands.h"
 #include "fwctl/live.h"
 #include "fwctl/net/fence.h"
+#include "fwctl/past/space.h"
 #include "fwctl/past/status.h"
 #include "fwctl/say.h"
 
@@ -85,21 +86,19 @@ static bool report(const struct lives *lives, const struct live *live, bool as_j
            (live_is_server(live) || number(network, "rules") > 0);
 }
 
-/* Returns whether there was any. */
-static bool report_past(const struct lives *lives, const char *which, bool as_json)
+static bool report_past(const struct lives *lives, const char *which, bool as_json, size_t *count)
 {
     struct error error;
-    size_t count;
 
-    if (!past_status_print(lives, which, as_json, &count, &error)) {
+    if (!past_status_print(lives, which, as_json, count, &error)) {
         say("%s", error.message);
         return false;
     }
-    if (count == 0 && lives->count == 0 && which)
+    if (*count == 0 && lives->count == 0 && which)
         say("no sandbox of yours has the name or id \"%s\"", which);
-    else if (count == 0 && lives->count == 0)
+    else if (*count == 0 && lives->count == 0)
         say("no sandbox of yours is live, or has left a log");
-    return count > 0;
+    return true;
 }
 
 int command_status(const struct options *options)
@@ -108,13 +107,15 @@ int command_status(const struct options *options)
     CLEANUP(lives_free) struct lives lives = {0};
     AUTO_CLOSE int network = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
     const char *which = options->operands[0];
-    bool is_in_force = false;
+    AUTO_BUFFER struct buffer advice = buffer_make(SPACE_ADVICE_MAX);
+    bool is_in_force = false, is_whole;
+    size_t past = 0;
     struct error error;
 
     /* A health check that kept its capabilities would be reported as a hazard. */
     fence_list_remains(&remains, &error);
-    if (!privilege_drop(&error) || !lives_list(&lives, which, &error) ||
-        (lives.count == 0 && !options->all && !lives_only(&lives, which, &error)))
+    is_whole = privilege_drop(&error) && lives_list(&lives, which, &error);
+    if (!is_whole || (lives.count == 0 && !options->all && !lives_only(&lives, which, &error)))
         say("%s", error.message);
     for (size_t i = 0; !which && i < remains.count; i++)
         if (!lives_fencing(&lives, network, remains.items[i]))
@@ -123,7 +124,9 @@ int command_status(const struct options *options)
                 remains.items[i][0] ? " on " : "", remains.items[i]);
     for (size_t i = 0; i < lives.count; i++)
         is_in_force |= report(&lives, &lives.items[i], options->json);
-    if (options->all && report_past(&lives, which, options->json))
-        return EXIT_SUCCESS;
-    return is_in_force ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (options->all)
+        is_whole &= report_past(&lives, which, options->json, &past);
+    if (space_check(&advice) != SPACE_ENOUGH)
+        say("%s", buffer_string(&advice));
+    return is_whole && (is_in_force || past > 0) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -7,41 +7,49 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/folders.h"
 #include "fwctl/live.h"
-#include "fwctl/past/list.h"
 #include "fwctl/past/progress.h"
+#include "fwctl/past/summary.h"
 
 static bool choose(struct past *past, const char *path, const char *id, struct error *error)
 {
-    struct stat status;
-
-    if (id[0] && stat(path, &status) < 0)
-        return error_errno(error, "cannot read the log of %s, %s", id, path);
-    if (id[0] && !S_ISREG(status.st_mode))
-        return error_set(error, "the log of %s went to a pipe or a device; name a copy of it", id);
     snprintf(past->id, sizeof(past->id), "%s", id);
     past->path = strdup(path);
     return past->path || error_no_memory(error);
 }
 
-static bool has_name(const struct past_entry *entry, const char *name)
+static bool choose_sandbox(struct past *past, const char *path, const char *id, struct error *error)
 {
-    json_auto_t *start = past_entry_record(entry, "start");
-    const char *own = json_string_value(json_object_get(start, "name"));
+    struct stat status;
 
-    return own && strcmp(own, name) == 0;
+    if (stat(path, &status) < 0)
+        return error_errno(error, "cannot read the log of %s, %s", id, path);
+    if (!S_ISREG(status.st_mode))
+        return error_set(error, "the log of %s went to a pipe or a device; name a copy of it", id);
+    return choose(past, path, id, error);
 }
 
-/* The one with that id, else the latest with that name. */
-static const struct past_entry *search(const struct past_list *list, const char *which)
+/* The one with that id, else the latest with that name. A log that cannot be read may be it. */
+static bool search(struct past_list *list, const char *which, const struct past_entry **found,
+                   struct error *error)
 {
-    for (size_t i = list->count; i-- > 0;)
-        if (which ? strcmp(list->items[i].id, which) == 0 : past_entry_is_sandbox(&list->items[i]))
-            return &list->items[i];
-    for (size_t i = list->count; which && i-- > 0;)
-        if (has_name(&list->items[i], which))
-            return &list->items[i];
-    return NULL;
+    *found = which ? past_list_find(list, which) : NULL;
+    for (size_t i = list->count; !*found && i-- > 0;) {
+        CLEANUP(summary_free) struct summary summary = {0};
+
+        if (!summary_read(list, list->by_age[i], which ? SUMMARY_START : 0, &summary, error))
+            return error_advise(error, "that may be the sandbox meant, so give an id or a ./FILE");
+        if (which ? which[0] && strcmp(summary.name, which) == 0 : summary.is_sandbox)
+            *found = list->by_age[i];
+    }
+    return true;
+}
+
+/* If it cannot be told, opening the file says why. */
+static bool may_exist(const char *path)
+{
+    return access(path, F_OK) == 0 || !folder_lacks(errno);
 }
 
 static bool choose_file(const char *path, struct past *past, struct error *error)
@@ -56,12 +64,14 @@ static bool choose_file(const char *path, struct past *past, struct error *error
 static bool choose_ended(const char *which, struct past *past, struct error *error)
 {
     CLEANUP(past_list_free) struct past_list list = {0};
-    bool is_listed = past_list_load(&list, error);
-    const struct past_entry *entry = is_listed ? search(&list, which) : NULL;
+    const struct past_entry *entry = NULL;
+    bool is_listed = past_list_load(&list, error) && search(&list, which, &entry, error);
 
     if (entry)
-        return choose(past, entry->path, entry->id, error);
-    if (which && access(which, F_OK) == 0)
+        return (entry->is_only_rotated ? choose : choose_sandbox)(past, entry->path, entry->id,
+                                                                  error);
+    /* With no state folder there is no sandbox that a file could be mistaken for. */
+    if (which && (is_listed || !list.folder) && may_exist(which))
         return choose_file(which, past, error);
     if (!is_listed)
         return false;
@@ -81,7 +91,7 @@ static bool choose_live(const struct live *live, struct past *past, struct error
     if (strcmp(live_fact(live, "log"), "-") == 0)
         return error_set(error, "the log of %s goes to its standard output; name a copy of it",
                          live->id);
-    return choose(past, live_fact(live, "log"), live->id, error);
+    return choose_sandbox(past, live_fact(live, "log"), live->id, error);
 }
 
 static bool is_called(const struct live *live, const char *which)
@@ -96,7 +106,7 @@ bool past_find(const char *which, struct past *past, struct error *error)
     const struct live *live;
 
     *past = (struct past){0};
-    if (which && strchr(which, '/') && access(which, F_OK) == 0)
+    if (which && strchr(which, '/') && may_exist(which))
         return choose_file(which, past, error);
     if (!lives_list(&lives, which, error) && !which)
         return false;
@@ -111,22 +121,29 @@ void past_free(struct past *past)
     free(STEAL(past->path));
 }
 
-bool past_is_live(const struct past *past)
+bool past_is_live(const struct past *past, bool *is_live, struct error *error)
 {
     CLEANUP(lives_free) struct lives lives = {0};
-    struct error ignored;
+    struct error ignored; /* the lock tells too */
 
-    return lives_list(&lives, past->id[0] ? past->id : past->path, &ignored) && lives.count > 0;
+    *is_live = lives_list(&lives, past->id[0] ? past->id : past->path, &ignored) && lives.count > 0;
+    return *is_live || past_is_locked(past->path, is_live, error);
 }
 
-bool past_is_locked(const char *path)
+bool past_is_locked(const char *path, bool *is_locked, struct error *error)
 {
     AUTO_CLOSE int fd = -1;
     struct stat status;
 
-    if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
-        fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+    *is_locked = false;
+    if (stat(path, &status) == 0 &&
+        (!S_ISREG(status.st_mode) ||
+         ((fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)) >= 0 &&
+          flock(fd, LOCK_SH | LOCK_NB) == 0)))
+        return true;
+    *is_locked = errno == EWOULDBLOCK;
+    return *is_locked || (fd < 0 ? folder_lacks(errno) : audit_file_lacks_locks(errno)) ||
+           error_errno(error, "cannot tell whether a sandbox is writing %s", path);
 }
 
 bool past_owns(const struct past *past, const struct record *record)

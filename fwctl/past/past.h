@@ -18,10 +18,10 @@ bool past_find(const char *which, struct past *past, struct error *error);
 void past_free(struct past *past);
 
 /* Asks again: `is_live` is as of past_find. */
-bool past_is_live(const struct past *past);
+bool past_is_live(const struct past *past, bool *is_live, struct error *error);
 
 /* Whether a sandbox, perhaps of another user, holds the log at `path` open for writing. */
-bool past_is_locked(const char *path);
+bool past_is_locked(const char *path, bool *is_locked, struct error *error);
 
 /* Whether the record is a JSON object, and one of those that count. */
 bool past_owns(const struct past *past, const struct record *record);

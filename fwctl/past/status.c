@@ -6,7 +6,7 @@
 #include "audit/chain.h"
 #include "audit/verify_words.h"
 #include "base/json.h"
-#include "fwctl/past/list.h"
+#include "fwctl/past/summary.h"
 #include "fwctl/say.h"
 
 #define ROW "%-8s %-14s %-20s %-9s %7s  %s"
@@ -19,6 +19,7 @@ enum {
 /* Either record may have no `json`. */
 struct row {
     const struct past_entry *entry;
+    const char *name;
     struct record start, end;
 };
 
@@ -36,14 +37,14 @@ static bool copy_member(struct buffer *json, const char *name, const struct reco
 static bool print_json(const struct row *row)
 {
     AUTO_BUFFER struct buffer json = buffer_make(TEXT_MAX), safe = buffer_make(TEXT_MAX);
-    AUTO_FREE char *target = row->entry->is_link ? realpath(row->entry->path, NULL) : NULL;
 
     json_open_object(&json, NULL);
     json_add_string(&json, "id", row->entry->id);
     json_add_bool(&json, "live", false);
-    json_add_string(&json, "log", target ?: row->entry->path);
-    if (!copy_member(&json, "name", &row->start, "name") ||
-        !copy_member(&json, "placement", &row->start, "placement") ||
+    json_add_string(&json, "log", row->entry->target ?: row->entry->path);
+    if (row->name[0])
+        json_add_string(&json, "name", row->name);
+    if (!copy_member(&json, "placement", &row->start, "placement") ||
         !copy_member(&json, "command", &row->start, "command") ||
         !copy_member(&json, "workspace", &row->start, "workspace") ||
         !copy_member(&json, "started", &row->start, "time") ||
@@ -69,7 +70,8 @@ static bool print_row(const struct row *row)
     if (row->start.json)
         snprintf(started, sizeof(started), "%.19sZ", record_text(&row->start, "time"));
     if (!row->end.json)
-        snprintf(ending, sizeof(ending), "%s", row->start.json ? "no end" : "no log");
+        snprintf(ending, sizeof(ending), "%s",
+                 row->start.json || row->name[0] ? "no end" : "no log");
     else if (json_object_get(row->end.json, "exit_code"))
         snprintf(ending, sizeof(ending), "exit %" PRIu64, record_number(&row->end, "exit_code"));
     if (totals.json)
@@ -79,39 +81,49 @@ static bool print_row(const struct row *row)
     else if (row->start.json)
         buffer_printf(&words, "(around %s)", record_text(&row->start, "target"));
     words_copy(command, sizeof(command), buffer_view(&words));
-    show(ROW, row->entry->id,
-         record_text(&row->start, "name")[0] ? record_text(&row->start, "name") : "-", started,
-         ending, denials, command[0] ? command : "-");
+    show(ROW, row->entry->id, row->name[0] ? row->name : "-", started, ending, denials,
+         command[0] ? command : "-");
     return !words.failed;
 }
 
-static bool print_entry(const struct past_entry *entry, const char *which, bool as_json,
-                        size_t *count)
+static bool print_entry(struct past_list *list, struct past_entry *entry, const char *which,
+                        bool as_json, size_t *count, struct error *error)
 {
-    json_auto_t *start = past_entry_record(entry, "start"), *end = NULL;
-    struct row row = {.entry = entry, .start.json = start};
+    CLEANUP(summary_free) struct summary start = {0}, summary = {0};
+    struct row row;
 
-    if (which && strcmp(which, entry->id) != 0 &&
-        strcmp(which, record_text(&row.start, "name")) != 0)
+    if (which && strcmp(which, entry->id) != 0) {
+        if (!summary_read(list, entry, SUMMARY_START, &start, error))
+            return false;
+        if (strcmp(which, start.name) != 0)
+            return true;
+    }
+    if (!summary_read(list, entry, SUMMARY_START | SUMMARY_END, &summary, error))
+        return false;
+    if (!summary.is_sandbox)
         return true;
-    end = past_entry_record(entry, "end");
-    row.end.json = end;
+    row = (struct row){entry, summary.name, {.json = summary.start}, {.json = summary.end}};
     if ((*count)++ == 0 && !as_json)
         show(ROW, "PAST", "NAME", "STARTED", "END", "DENIALS", "COMMAND");
-    return as_json ? print_json(&row) : print_row(&row);
+    return (as_json ? print_json(&row) : print_row(&row)) || error_no_memory(error);
 }
 
 bool past_status_print(const struct lives *lives, const char *which, bool as_json, size_t *count,
                        struct error *error)
 {
     CLEANUP(past_list_free) struct past_list list = {0};
+    size_t failures = 0;
 
     *count = 0;
     if (!past_list_load(&list, error))
         return false;
-    for (size_t i = 0; i < list.count; i++)
-        if (!past_entry_is_live(&list.items[i], lives) && past_entry_is_sandbox(&list.items[i]) &&
-            !print_entry(&list.items[i], which, as_json, count))
-            return error_no_memory(error);
-    return true;
+    for (size_t i = 0; i < list.count; i++) {
+        if (past_entry_is_live(list.by_age[i], lives) ||
+            print_entry(&list, list.by_age[i], which, as_json, count, error))
+            continue;
+        say("%s", error->message);
+        failures++;
+    }
+    return failures == 0 || error_set(error, "the list lacks %zu log%s that could not be read",
+                                      failures, failures == 1 ? "" : "s");
 }

@@ -41,7 +41,8 @@ static enum verify_outcome read_log(struct cursor log, const struct public_key *
     assert(reader);
     verifier_init(&verifier, key, "");
     while (reader_next(reader, &record, &error) == READING_RECORD) {
-        assert(cursor_take_field(&log, '\n', &line) && same(line, record.line));
+        assert(cursor_take_field(&log, '\n', &line));
+        assert(same(line, record.line) || same(chain_trim_nuls(line), record.line));
         assert(verifier_add(&verifier, &record, &error));
         assert(!record.json || tally_add(&tally, &record));
     }
