@@ -6,8 +6,8 @@
 
 find_package(PkgConfig REQUIRED)
 
-# find_archives(NAME RESULT): NAME's archive and what that needs, or nothing if it has none. What is
-# part of the C library stays shared.
+# find_archives(NAME RESULT): NAME's archive and what that needs, or nothing if it has none or a need
+# is not installed. What is part of the C library stays shared.
 function(find_archives name result)
     set(found)
     foreach(library ${${name}_STATIC_LIBRARIES})
@@ -16,10 +16,11 @@ function(find_archives name result)
             continue()
         endif()
         find_library(${library}_ARCHIVE lib${library}.a HINTS ${${name}_STATIC_LIBRARY_DIRS})
+        find_library(${library}_SHARED lib${library}.so HINTS ${${name}_STATIC_LIBRARY_DIRS})
         if(${library}_ARCHIVE)
             list(APPEND found ${${library}_ARCHIVE})
-        elseif(found AND NOT FWCTL_STATIC)
-            list(APPEND found ${library})
+        elseif(found AND ${library}_SHARED AND NOT FWCTL_STATIC)
+            list(APPEND found ${${library}_SHARED})
         else()
             return()
         endif()
@@ -38,7 +39,8 @@ function(use_library name module)
     if(archives)
         target_link_libraries(Library::${name} INTERFACE ${archives})
     elseif(FWCTL_STATIC)
-        message(FATAL_ERROR "FWCTL_STATIC needs an archive of ${module}; scripts/package gets one")
+        message(FATAL_ERROR "FWCTL_STATIC needs archives of ${${name}_STATIC_LIBRARIES}; "
+            "scripts/package gets them")
     else()
         target_link_libraries(Library::${name} INTERFACE ${${name}_LINK_LIBRARIES})
     endif()
