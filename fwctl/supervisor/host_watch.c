@@ -33,15 +33,14 @@ static bool has_changed(struct host_fact *fact)
     return !is_same_version(&before, &fact->seen);
 }
 
-/* A file that is absent, or that this user may not read, is empty, as it is to the C library. */
+/* A file that is absent is empty, as it is to the C library. */
 static bool read_fact(struct host_fact *fact, struct error *error)
 {
     AUTO_BUFFER struct buffer content = buffer_make(fact->content.limit);
     AUTO_CLOSE int route = fact->path ? -1 : netlink_open(NETLINK_ROUTE, 0);
 
     if (fact->path) {
-        if (!file_read(AT_FDCWD, fact->path, &content, error) && error->code != ENOENT &&
-            error->code != EACCES)
+        if (!file_read(AT_FDCWD, fact->path, &content, error) && error->code != ENOENT)
             return false;
     } else if (route < 0) {
         return error_errno(error, "cannot list this machine's addresses");
@@ -56,12 +55,14 @@ static bool read_fact(struct host_fact *fact, struct error *error)
 
 static void refresh(struct host_watch *watch, struct host_fact *fact)
 {
+    bool was_stale = fact->is_stale;
     struct error error;
 
-    if (read_fact(fact, &error))
+    fact->is_stale = !read_fact(fact, &error);
+    if (!fact->is_stale)
         watch->on_change(watch->context, fact);
-    else
-        say("%s; keeping what was read before", error.message);
+    else if (!was_stale)
+        say("%s; keeping what was read before, and trying again", error.message);
 }
 
 static void on_poll(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
@@ -69,7 +70,7 @@ static void on_poll(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
     struct host_watch *watch = context;
 
     for (struct host_fact *fact = watch->facts; fact < watch->facts + HOST_FACT_COUNT; fact++)
-        if (fact->path && has_changed(fact))
+        if ((fact->path && has_changed(fact)) || fact->is_stale)
             refresh(watch, fact);
 }
 
@@ -103,8 +104,13 @@ bool host_watch_start(struct host_watch *watch, struct event_base *base, const c
     for (struct host_fact *fact = watch->facts; fact < watch->facts + HOST_FACT_COUNT; fact++) {
         if (fact->path)
             has_changed(fact);
-        if (!read_fact(fact, error))
+        fact->is_stale = !read_fact(fact, error);
+        if (!fact->is_stale)
+            continue;
+        /* This user's other programs do without such a file too. */
+        if (!fact->path || error->code != EACCES)
             return false;
+        say("%s; going on without it, and trying again", error->message);
     }
     watch->poll = event_new(base, -1, EV_PERSIST, on_poll, watch);
     watch->address_changes =

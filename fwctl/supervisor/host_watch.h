@@ -14,6 +14,7 @@ struct host_fact {
     const char *path; /* NULL for the addresses */
     struct stat seen;
     struct buffer content;
+    bool is_stale; /* the last read failed, so each poll tries again */
 };
 
 enum {

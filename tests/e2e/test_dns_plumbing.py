@@ -1,5 +1,6 @@
 """The gate follows the host's name service, however that is set up."""
 
+import functools
 import itertools
 import pathlib
 import socket
@@ -194,3 +195,33 @@ def test_a_change_of_the_hosts_file_is_followed(fwctl, host):
     host.write("/etc/hosts", f"{HOSTS}{INTRANET.ipv4} db.internal\n")
     wait_until(lambda: wire.resolve(sandbox, "db.internal") == [INTRANET.ipv4], "the new entry",
                interval=0.1)
+
+
+def test_a_failed_read_of_the_hosts_file_is_tried_again(fwctl, host):
+    sandbox = fwctl.sandbox(*allow("db.internal"))
+    supervisor = sandbox.process.popen.pid
+    # Only its own user may set a process's limits without CAP_SYS_RESOURCE.
+    limit_files = functools.partial(subprocess.run, user=TESTER.uid, group=TESTER.uid, check=True)
+    limit_files(["prlimit", f"--pid={supervisor}", "--nofile=3:"])
+    host.write("/etc/hosts", f"{HOSTS}{INTRANET.ipv4} db.internal\n")
+    sandbox.process.wait_for_stderr("cannot read /etc/hosts: Too many open files")
+    limit_files(["prlimit", f"--pid={supervisor}", "--nofile=1024:"])
+    wait_until(lambda: wire.resolve(sandbox, "db.internal") == [INTRANET.ipv4], "the new entry",
+               interval=0.1)
+
+
+@pytest.mark.parametrize("path", ["/etc/hosts", "/etc/resolv.conf"])
+def test_a_host_file_that_becomes_unreadable_is_not_taken_for_empty(fwctl, host, path):
+    host.write("/etc/hosts", f"{HOSTS}{OTHER.ipv4} {ALLOWED.name}\n")
+    sandbox = fwctl.sandbox(*allow(ALLOWED.name, DENIED.name))
+    host.shell('chmod 600 "$1"', path)
+    sandbox.process.wait_for_stderr(f"cannot read {path}: Permission denied; keeping")
+    assert wire.resolve(sandbox, ALLOWED.name) == [OTHER.ipv4]
+    assert wire.resolve(sandbox, DENIED.name) == [DENIED.ipv4]
+
+
+def test_a_hosts_file_that_is_unreadable_from_the_start_is_named(fwctl, host):
+    host.shell("chmod 600 /etc/hosts")
+    assert "cannot read /etc/hosts: Permission denied" in fwctl.run("--", "true").check().stderr
+    host.shell("rm /etc/hosts")
+    assert fwctl.run("--", "true").check().stderr == ""
