@@ -4,8 +4,10 @@ import contextlib
 import os
 import pathlib
 import platform
+import re
 import resource
 import shutil
+import signal
 import subprocess
 import tempfile
 
@@ -24,11 +26,42 @@ from lab.prober import Witness  # noqa: E402
 
 REPOSITORY = pathlib.Path(__file__).resolve().parents[2]
 
+# In CI, a test may be skipped for what the machine or the build is, and never for a missing tool.
+FAIR_SKIPS = re.compile("AddressSanitizer|this kernel|this machine has no|x86|the lab lacks SYS_"
+                        "|root lacks here|two cores|FWCTL_DIST|not a git repository")
+
+
+def reset_signals():
+    """Children inherit ignored and blocked signals, as from `nohup pytest &`, but no handlers."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:  # Popen resets those
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+
+
+def fail_unfair_skip(report):
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if not FAIR_SKIPS.search(reason):
+            report.outcome, report.longrepr = "failed", f"{reason}; in CI that is a failure"
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    fail_unfair_skip((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    fail_unfair_skip((yield).get_result())
+
 
 def pytest_configure():
     if os.geteuid() != 0:
         raise pytest.UsageError("the lab makes network namespaces, so it must run as root")
     os.umask(0o022)
+    reset_signals()
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
 
