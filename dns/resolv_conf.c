@@ -25,10 +25,13 @@ static bool is_search(struct cursor keyword)
 
 static void read_server(struct cursor values, struct resolv_conf *conf)
 {
-    struct cursor word;
+    size_t next = conf->server_count;
+    struct cursor word, address;
 
-    if (conf->server_count < RESOLV_SERVERS_MAX && cursor_take_word(&values, &word) &&
-        endpoint_parse(word, 53, &conf->servers[conf->server_count]))
+    if (next < RESOLV_SERVERS_MAX && cursor_take_word(&values, &word) &&
+        cursor_take_field(&word, '%', &address) &&
+        endpoint_parse(address, 53, &conf->servers[next]) &&
+        cursor_to_string(word, conf->zones[next], sizeof(conf->zones[next])))
         conf->server_count++;
 }
 
@@ -43,22 +46,35 @@ static void read_search(struct cursor values, struct resolv_conf *conf)
             conf->search_count++;
 }
 
+/* As in the C library, a number out of range counts as the nearest one within it. */
+static void read_number(struct cursor word, const char *name, unsigned minimum, unsigned maximum,
+                        unsigned *option)
+{
+    uint64_t value;
+
+    if (cursor_skip_prefix(&word, name) && cursor_to_number(word, 10, UINT32_MAX, &value))
+        *option = (unsigned)MAX(minimum, MIN(value, maximum));
+}
+
 static void read_options(struct cursor values, struct resolv_conf *conf)
 {
     struct cursor word;
-    uint64_t ndots;
 
-    while (cursor_take_word(&values, &word))
-        if (cursor_skip_prefix(&word, "ndots:") && cursor_to_number(word, 10, 255, &ndots))
-            conf->ndots = (unsigned)ndots;
+    while (cursor_take_word(&values, &word)) {
+        read_number(word, "ndots:", 0, 15, &conf->ndots);
+        read_number(word, "timeout:", 1, 30, &conf->timeout);
+        read_number(word, "attempts:", 1, 5, &conf->attempts);
+        conf->use_vc |= cursor_equals(word, "use-vc");
+        conf->no_aaaa |= cursor_equals(word, "no-aaaa");
+    }
 }
 
 void resolv_conf_parse(struct cursor text, struct resolv_conf *conf)
 {
     struct cursor keyword, values;
 
-    conf->server_count = conf->search_count = 0;
-    conf->ndots = 1;
+    *conf =
+        (struct resolv_conf){.ndots = 1, .timeout = RESOLV_TIMEOUT, .attempts = RESOLV_ATTEMPTS};
     while (take_setting(&text, &keyword, &values)) {
         if (cursor_equals(keyword, "nameserver"))
             read_server(values, conf);
@@ -72,13 +88,22 @@ void resolv_conf_parse(struct cursor text, struct resolv_conf *conf)
         conf->servers[conf->server_count++] = (struct endpoint){ADDRESS_LOOPBACK_V4, 53};
 }
 
+void resolv_conf_set_servers(struct resolv_conf *conf, const struct endpoint *servers, size_t count)
+{
+    conf->server_count = MIN(count, RESOLV_SERVERS_MAX);
+    memcpy(conf->servers, servers, conf->server_count * sizeof(*servers));
+    memset(conf->zones, 0, sizeof(conf->zones));
+}
+
 bool resolv_conf_equal(const struct resolv_conf *a, const struct resolv_conf *b)
 {
     if (a->server_count != b->server_count || a->search_count != b->search_count ||
-        a->ndots != b->ndots)
+        a->ndots != b->ndots || a->timeout != b->timeout || a->attempts != b->attempts ||
+        a->use_vc != b->use_vc || a->no_aaaa != b->no_aaaa)
         return false;
     for (size_t i = 0; i < a->server_count; i++)
-        if (!endpoint_equal(&a->servers[i], &b->servers[i]))
+        if (!endpoint_equal(&a->servers[i], &b->servers[i]) ||
+            strcmp(a->zones[i], b->zones[i]) != 0)
             return false;
     for (size_t i = 0; i < a->search_count; i++)
         if (!hostname_equal(&a->search[i], &b->search[i]))

@@ -1,230 +1,477 @@
+/*
+ * A request goes to each server in turn, for two rounds or more, and any server that was asked may
+ * answer it until the deadline. Requests share one UDP socket and one TCP connection to a server,
+ * which are closed when none is left.
+ *
+ * c-ares writes the queries and reads the answers, but does not send them: from 1.32 it shortens
+ * any timeout that it is given, and drops a late answer once it has moved to the next server.
+ */
 #include "dns/upstream.h"
 
+#define CARES_NO_DEPRECATED /* their successors came with 1.22 */
 #include <ares.h>
+#include <arpa/nameser.h>
+#include <errno.h>
 #include <event2/event_struct.h>
-#include <stdio.h>
+#include <netinet/tcp.h>
 #include <sys/queue.h>
 #include <sys/random.h>
 
-#include "base/buffer.h"
-
-/* A silent server fails after 1.5 s + 3 s, just before a client's usual 5 s are up. */
-enum {
-    FIRST_TIMEOUT_MS = 1500,
-    TRIES = 2
-};
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/table.h"
 
 enum {
+    RETRY_MS = 1500,
+    ROUNDS_MIN = 2,
+    /* Silence is a failure just before a client's usual 5 s are up. */
+    DEADLINE_MS = 4500,
     FIRST_HIGH_PORT = 61000,
-    BIND_TRIES = 8
+    BIND_TRIES = 8,
+    READ_SIZE = 4096,
+    READS_MAX = 64, /* before other events get a turn */
+    QUEUE_MAX = 4 << 20,
 };
 
-struct watched_socket {
-    LIST_ENTRY(watched_socket) link;
-    struct event event;
+enum {
+    FLAG_REPLY = 0x8000,
+    FLAG_TRUNCATED = 0x0200,
+    CODE_MASK = 0x000f,
+};
+
+struct connection {
+    struct upstream *upstream;
+    size_t server;
+    bool is_tcp;
+    int fd;
+    bool has_failed;
+    bool has_answered;
+    struct event readable, writable;
+    struct buffer input, output;
+};
+
+struct request {
+    struct table_entry by_id;
+    LIST_ENTRY(request) link;
+    struct upstream *upstream;
+    struct upstream_query *query;
+    uint8_t *message;
+    size_t length;
+    size_t question_end; /* what follows is the EDNS record */
+    bool needs_tcp;
+    size_t tries;
+    uint32_t awaited; /* a bit for each connection that may yet answer */
+    uint64_t deadline;
+    struct event timer;
 };
 
 struct upstream {
     struct event_base *base;
-    ares_channel channel;
-    struct event *timer;
-    bool is_deaf; /* to a socket that could not be watched */
-    LIST_HEAD(, watched_socket) sockets;
+    uint16_t udp_size;
+    bool shares_network;
+    struct resolv_conf conf;
+    struct connection connections[2 * RESOLV_SERVERS_MAX]; /* each server's UDP, then its TCP */
+    struct table by_id;
+    LIST_HEAD(, request) requests;
 };
 
-static void on_event(evutil_socket_t fd, short events, void *context);
-
-static void unwatch(struct upstream *upstream, ares_socket_t fd)
+static uint32_t bit_of(const struct connection *connection)
 {
-    struct watched_socket *watched;
-
-    LIST_FOREACH(watched, &upstream->sockets, link) {
-        if (event_get_fd(&watched->event) == fd) {
-            LIST_REMOVE(watched, link);
-            event_del(&watched->event);
-            free(watched);
-            return;
-        }
-    }
+    return 1U << (connection - connection->upstream->connections);
 }
 
-static bool watch(struct upstream *upstream, ares_socket_t fd, short events)
+/* resolv.conf's timeout and attempts say how long a client waits, if they are there. */
+static unsigned deadline_ms(const struct resolv_conf *conf)
 {
-    AUTO_FREE struct watched_socket *watched = malloc(sizeof(*watched));
-
-    if (!watched)
-        return false;
-    event_assign(&watched->event, upstream->base, fd, (short)(events | EV_PERSIST), on_event,
-                 upstream);
-    if (event_add(&watched->event, NULL) < 0)
-        return false;
-    LIST_INSERT_HEAD(&upstream->sockets, watched, link);
-    watched = NULL;
-    return true;
+    if (conf->timeout == RESOLV_TIMEOUT && conf->attempts == RESOLV_ATTEMPTS)
+        return DEADLINE_MS;
+    return MAX(DEADLINE_MS, 1000 * conf->timeout * conf->attempts);
 }
 
-static void on_socket_state(void *context, ares_socket_t fd, int readable, int writable)
+/* Every server gets its turn within a client's first timeout. */
+static unsigned retry_ms(const struct resolv_conf *conf)
 {
-    struct upstream *upstream = context;
-    short events = (short)((readable ? EV_READ : 0) | (writable ? EV_WRITE : 0));
-
-    unwatch(upstream, fd);
-    if (events && !watch(upstream, fd, events))
-        upstream->is_deaf = true;
-}
-
-static void arm_timer(struct upstream *upstream)
-{
-    struct timeval interval;
-
-    if (ares_timeout(upstream->channel, NULL, &interval))
-        evtimer_add(upstream->timer, &interval);
-    else
-        evtimer_del(upstream->timer);
-}
-
-/* c-ares keeps a socket while any query is open, so under load one that is not watched would stay
- * for good. Cancelling every query closes it. */
-static void on_event(evutil_socket_t fd, short events, void *context)
-{
-    struct upstream *upstream = context;
-
-    if (upstream->is_deaf) {
-        upstream->is_deaf = false;
-        ares_cancel(upstream->channel);
-    } else {
-        ares_process_fd(upstream->channel, events & EV_READ ? fd : ARES_SOCKET_BAD,
-                        events & EV_WRITE ? fd : ARES_SOCKET_BAD);
-    }
-    arm_timer(upstream);
+    return MIN(RETRY_MS, 1000 * conf->timeout / ((unsigned)conf->server_count + 1));
 }
 
 /*
  * Connection tracking remembers that a workload's query from some port was redirected, and would do
  * the same to ours from that port. So ours come from above the ports that the kernel hands out.
  */
-static int bind_high_port(ares_socket_t fd, int type, UNUSED void *context)
+static void bind_high_port(int fd, sa_family_t family, socklen_t size)
 {
-    union socket_address local = {0};
-    socklen_t size = sizeof(local);
+    union socket_address local = {.v6.sin6_family = family};
     uint16_t ports[BIND_TRIES];
 
-    if (type != SOCK_DGRAM || getsockname(fd, &local.any, &size) < 0 ||
-        getrandom(ports, sizeof(ports), 0) != sizeof(ports))
-        return ARES_SUCCESS;
+    if (getrandom(ports, sizeof(ports), 0) != sizeof(ports))
+        return;
     for (size_t i = 0; i < ARRAY_SIZE(ports); i++) {
         local.v4.sin_port = htons(FIRST_HIGH_PORT + ports[i] % (UINT16_MAX - FIRST_HIGH_PORT));
         if (bind(fd, &local.any, size) == 0) /* the port is in the same place for both families */
-            break;
+            return;
     }
-    return ARES_SUCCESS;
+}
+
+/* A zone is an interface's name, or else its index. With neither, connect() fails. */
+static void set_zone(int fd, const char *zone, struct sockaddr_in6 *remote)
+{
+    uint64_t index;
+
+    if (setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, zone, (socklen_t)strlen(zone)) < 0 &&
+        cursor_to_number(cursor_from_string(zone), 10, UINT32_MAX, &index))
+        remote->sin6_scope_id = (uint32_t)index;
+}
+
+static void on_connection(evutil_socket_t fd, short events, void *context);
+
+static bool connection_open(struct connection *connection)
+{
+    const struct upstream *upstream = connection->upstream;
+    union socket_address remote;
+    socklen_t size = endpoint_to_socket(&upstream->conf.servers[connection->server], &remote);
+    int type = (connection->is_tcp ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK | SOCK_CLOEXEC;
+    AUTO_CLOSE int fd = socket(remote.any.sa_family, type, 0);
+
+    if (fd < 0)
+        return false;
+    if (remote.any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&remote.v6.sin6_addr))
+        set_zone(fd, upstream->conf.zones[connection->server], &remote.v6);
+    if (connection->is_tcp) {
+        /* Under steady load it is never idle, so only this ends one whose path is gone. */
+        setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(unsigned){deadline_ms(&upstream->conf)},
+                   sizeof(unsigned));
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    } else if (upstream->shares_network) {
+        bind_high_port(fd, remote.any.sa_family, size);
+    }
+    if (connect(fd, &remote.any, size) < 0 && errno != EINPROGRESS)
+        return false;
+    event_assign(&connection->readable, upstream->base, fd, EV_READ | EV_PERSIST, on_connection,
+                 connection);
+    event_assign(&connection->writable, upstream->base, fd, EV_WRITE, on_connection, connection);
+    if (event_add(&connection->readable, NULL) < 0)
+        return false;
+    connection->fd = fd_steal(&fd);
+    return true;
+}
+
+static void connection_close(struct connection *connection)
+{
+    if (connection->fd < 0)
+        return;
+    event_del(&connection->readable);
+    event_del(&connection->writable);
+    fd_close(&connection->fd);
+    buffer_free(&connection->input);
+    buffer_free(&connection->output);
+    connection->has_failed = connection->has_answered = false;
+}
+
+static void close_if_idle(struct upstream *upstream)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(upstream->connections) && upstream->by_id.count == 0; i++)
+        connection_close(&upstream->connections[i]);
+}
+
+/* A failure of an open connection concerns all its requests, so it is left to on_connection. */
+static bool send_to(struct request *request, size_t server)
+{
+    struct connection *connection =
+        &request->upstream->connections[2 * server + request->needs_tcp];
+
+    if (connection->fd < 0 && !connection_open(connection))
+        return false;
+    if (connection->is_tcp) {
+        buffer_append_u16(&connection->output, (uint16_t)request->length);
+        buffer_append(&connection->output, request->message, request->length);
+        connection->has_failed |=
+            connection->output.failed || event_add(&connection->writable, NULL) < 0;
+    } else if (send(connection->fd, request->message, request->length, 0) < 0) {
+        connection->has_failed |= errno != EAGAIN && errno != ENOBUFS;
+    }
+    if (connection->has_failed)
+        event_active(&connection->readable, EV_READ, 0);
+    request->awaited |= bit_of(connection);
+    return true;
+}
+
+static void finish(struct request *request, const struct upstream_result *result)
+{
+    struct upstream_query *query = request->query;
+
+    table_remove(&request->upstream->by_id, &request->by_id);
+    LIST_REMOVE(request, link);
+    event_del(&request->timer);
+    ares_free_string(request->message);
+    free(request);
+    query->done(query, result);
+}
+
+/* Asks the next server. After the last round it only waits, if there is anyone to wait for. */
+static void try_next(struct request *request)
+{
+    const struct resolv_conf *conf = &request->upstream->conf;
+    size_t tries_max = conf->server_count * MAX(ROUNDS_MIN, conf->attempts);
+    uint64_t now = clock_now();
+    struct timeval wait;
+    bool has_sent = false;
+
+    while (now < request->deadline && !has_sent && request->tries < tries_max)
+        has_sent = send_to(request, request->tries++ % conf->server_count);
+    wait = clock_interval(MIN(request->deadline - now, has_sent ? retry_ms(conf) : UINT_MAX));
+    if (now >= request->deadline || !request->awaited || evtimer_add(&request->timer, &wait) < 0)
+        finish(request, &(struct upstream_result){.status = LOOKUP_FAILED});
+}
+
+static void on_timer(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    struct request *request = context;
+    struct upstream *upstream = request->upstream;
+
+    try_next(request);
+    close_if_idle(upstream);
+}
+
+/* A record's TTL is already cut to that of the aliases before it. */
+static bool read_addresses(struct cursor reply, int family, struct upstream_result *result)
+{
+    struct ares_addrttl v4[UPSTREAM_ADDRESSES_MAX];
+    struct ares_addr6ttl v6[UPSTREAM_ADDRESSES_MAX];
+    int count = UPSTREAM_ADDRESSES_MAX, length = (int)reply.length;
+    int status = family == AF_INET ? ares_parse_a_reply(reply.data, length, NULL, v4, &count)
+                                   : ares_parse_aaaa_reply(reply.data, length, NULL, v6, &count);
+
+    for (int i = 0; status == ARES_SUCCESS && i < count; i++) {
+        int ttl = family == AF_INET ? v4[i].ttl : v6[i].ttl;
+
+        result->count +=
+            address_from_bytes(family == AF_INET ? cursor_make(&v4[i].ipaddr, NS_INADDRSZ)
+                                                 : cursor_make(&v6[i].ip6addr, NS_IN6ADDRSZ),
+                               &result->addresses[result->count]);
+        result->ttl = MIN(result->ttl, (uint32_t)MAX(ttl, 0));
+    }
+    return status == ARES_SUCCESS || status == ARES_ENODATA;
+}
+
+static void take_reply(struct request *request, struct connection *connection, uint16_t flags,
+                       struct cursor reply)
+{
+    struct upstream_result result = {.status = LOOKUP_FOUND, .ttl = UINT32_MAX};
+    int code = flags & CODE_MASK;
+    bool asks_again = false;
+
+    request->awaited &= ~bit_of(connection);
+    if (flags & FLAG_TRUNCATED && !connection->is_tcp) {
+        asks_again = request->needs_tcp = true;
+    } else if ((code == ns_r_formerr || code == ns_r_notimpl) &&
+               request->length > request->question_end) {
+        /* RFC 6891 §7: the server may not know EDNS. The header ends with the count of records. */
+        request->length = request->question_end;
+        request->message[NS_HFIXEDSZ - 1] = 0;
+        asks_again = true;
+    } else if (code == ns_r_nxdomain) {
+        finish(request, &(struct upstream_result){.status = LOOKUP_NO_NAME});
+        return;
+    } else if (code == ns_r_noerror && read_addresses(reply, request->query->family, &result)) {
+        finish(request, &result);
+        return;
+    }
+    if (!asks_again || !send_to(request, connection->server))
+        try_next(request);
+}
+
+static bool repeats_question(const struct request *request, struct cursor body)
+{
+    uint8_t byte;
+
+    for (size_t i = NS_HFIXEDSZ; i < request->question_end; i++)
+        if (!cursor_take_u8(&body, &byte) ||
+            byte_to_lower(byte) != byte_to_lower(request->message[i]))
+            return false;
+    return true;
+}
+
+/* RFC 5452 §9.1. A server that could not read the question need not repeat it. */
+static void match_reply(struct connection *connection, struct cursor reply)
+{
+    struct cursor body = reply;
+    uint16_t id, flags, questions;
+
+    if (!cursor_take_u16(&body, &id) || !cursor_take_u16(&body, &flags) ||
+        !cursor_take_u16(&body, &questions) || !cursor_skip(&body, 3 * sizeof(uint16_t)) ||
+        !(flags & FLAG_REPLY))
+        return;
+    for (struct table_entry *entry = table_first(&connection->upstream->by_id, id); entry;
+         entry = table_next(entry)) {
+        struct request *request = CONTAINER_OF(entry, struct request, by_id);
+        int code = flags & CODE_MASK;
+
+        if (request->awaited & bit_of(connection) &&
+            (questions == 1 ? repeats_question(request, body)
+                            : code != ns_r_noerror && code != ns_r_nxdomain)) {
+            connection->has_answered = true;
+            take_reply(request, connection, flags, reply);
+            return;
+        }
+    }
+}
+
+static bool receive(struct connection *connection)
+{
+    struct buffer *input = &connection->input;
+
+    for (int i = 0; i < READS_MAX; i++) {
+        uint8_t *room = buffer_reserve(input, READ_SIZE);
+        ssize_t count = room ? recv(connection->fd, room, READ_SIZE, 0) : -1;
+        struct cursor reply;
+
+        if (count < 0 || (count == 0 && connection->is_tcp))
+            return room && count < 0 && errno == EAGAIN;
+        if (!connection->is_tcp) {
+            match_reply(connection, cursor_make(room, (size_t)count));
+            continue;
+        }
+        buffer_commit(input, (size_t)count);
+        for (struct cursor rest = buffer_view(input); cursor_take_u16_prefixed(&rest, &reply);
+             rest = buffer_view(input)) {
+            match_reply(connection, reply);
+            buffer_consume(input, buffer_length(input) - rest.length);
+        }
+    }
+    return true;
+}
+
+static bool flush(struct connection *connection)
+{
+    struct cursor bytes = buffer_view(&connection->output);
+    ssize_t count = send(connection->fd, bytes.data, bytes.length, MSG_NOSIGNAL);
+
+    if (count < 0 && errno != EAGAIN)
+        return false;
+    buffer_consume(&connection->output, (size_t)MAX(count, 0));
+    return buffer_length(&connection->output) == 0 || event_add(&connection->writable, NULL) == 0;
+}
+
+/* RFC 7766 §6.2.4: a server may close after any answer, and the rest are then asked again. */
+static void abandon(struct connection *connection)
+{
+    bool asks_again = connection->is_tcp && connection->has_answered;
+    struct request *request, *next;
+
+    connection_close(connection);
+    for (request = LIST_FIRST(&connection->upstream->requests); request; request = next) {
+        next = LIST_NEXT(request, link);
+        if (request->awaited & bit_of(connection)) {
+            request->awaited &= ~bit_of(connection);
+            if (!asks_again || !send_to(request, connection->server))
+                try_next(request);
+        }
+    }
+}
+
+static void on_connection(UNUSED evutil_socket_t fd, short events, void *context)
+{
+    struct connection *connection = context;
+
+    if (events & EV_WRITE && !flush(connection))
+        connection->has_failed = true;
+    if (!receive(connection) || connection->has_failed)
+        abandon(connection);
+    close_if_idle(connection->upstream);
+}
+
+void upstream_ask(struct upstream *upstream, const struct hostname *name,
+                  struct upstream_query *query)
+{
+    AUTO_FREE struct request *request = calloc(1, sizeof(*request));
+    int type = query->family == AF_INET ? ns_t_a : ns_t_aaaa, length, status = ARES_ENOMEM;
+    uint16_t id;
+
+    if (type == ns_t_aaaa && upstream->conf.no_aaaa) {
+        query->done(query, &(struct upstream_result){.status = LOOKUP_FOUND});
+        return;
+    }
+    if (request && getrandom(&id, sizeof(id), 0) == sizeof(id))
+        status = ares_create_query(name->text, ns_c_in, type, id, true, &request->message, &length,
+                                   upstream->udp_size);
+    if (status == ARES_SUCCESS && !table_insert(&upstream->by_id, &request->by_id, id)) {
+        ares_free_string(request->message);
+        status = ARES_ENOMEM;
+    }
+    if (status != ARES_SUCCESS) {
+        /* RFC 7686: a name under .onion is not sent, and does not exist. */
+        query->done(query,
+                    &(struct upstream_result){.status = status == ARES_ENOTFOUND ? LOOKUP_NO_NAME
+                                                                                 : LOOKUP_FAILED});
+        return;
+    }
+    request->upstream = upstream;
+    request->query = query;
+    request->length = (size_t)length;
+    request->question_end = NS_HFIXEDSZ + name->length + 2U + NS_QFIXEDSZ;
+    request->needs_tcp = upstream->conf.use_vc;
+    request->deadline = clock_now() + deadline_ms(&upstream->conf);
+    evtimer_assign(&request->timer, upstream->base, on_timer, request);
+    LIST_INSERT_HEAD(&upstream->requests, request, link);
+    try_next(STEAL(request));
+}
+
+static void cancel_all(struct upstream *upstream)
+{
+    struct request *request, *next;
+
+    for (request = LIST_FIRST(&upstream->requests); request; request = next) {
+        next = LIST_NEXT(request, link);
+        finish(request, &(struct upstream_result){.status = LOOKUP_CANCELLED});
+    }
+    close_if_idle(upstream);
+}
+
+void upstream_configure(struct upstream *upstream, const struct resolv_conf *conf)
+{
+    cancel_all(upstream);
+    upstream->conf = *conf;
+}
+
+bool upstream_set_servers(struct upstream *upstream, const struct endpoint *servers, size_t count)
+{
+    struct resolv_conf conf;
+
+    resolv_conf_parse(cursor_from_string(""), &conf);
+    resolv_conf_set_servers(&conf, servers, count);
+    upstream_configure(upstream, &conf);
+    return true;
 }
 
 struct upstream *upstream_new(struct event_base *base, uint16_t udp_size, bool shares_network,
                               struct error *error)
 {
-    AUTO_FREE struct upstream *upstream = calloc(1, sizeof(*upstream));
-    char only_dns[] = "b", no_file[] = "/dev/null";
-    struct ares_options options = {
-        .flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES | ARES_FLAG_EDNS,
-        .timeout = FIRST_TIMEOUT_MS,
-        .tries = TRIES,
-        .lookups = only_dns,
-        .resolvconf_path = no_file,
-        .ednspsz = udp_size,
-        .sock_state_cb = on_socket_state,
-        .sock_state_cb_data = upstream,
-    };
-    int chosen = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS |
-                 ARES_OPT_RESOLVCONF | ARES_OPT_EDNSPSZ | ARES_OPT_SOCK_STATE_CB | ARES_OPT_DOMAINS;
-    int status = upstream ? ares_init_options(&upstream->channel, &options, chosen) : ARES_ENOMEM;
+    struct upstream *upstream = calloc(1, sizeof(*upstream));
 
-    if (status != ARES_SUCCESS) {
-        error_set(error, "cannot start the DNS client: %s", ares_strerror(status));
-        return NULL;
-    }
-    if (shares_network)
-        ares_set_socket_configure_callback(upstream->channel, bind_high_port, NULL);
-    upstream->base = base;
-    upstream->timer = evtimer_new(base, on_event, upstream);
-    if (!upstream->timer) {
-        ares_destroy(upstream->channel);
+    if (!upstream) {
         error_no_memory(error);
         return NULL;
     }
-    return STEAL(upstream);
+    upstream->base = base;
+    upstream->udp_size = udp_size;
+    upstream->shares_network = shares_network;
+    for (size_t i = 0; i < ARRAY_SIZE(upstream->connections); i++)
+        upstream->connections[i] = (struct connection){
+            .upstream = upstream,
+            .server = i / 2,
+            .is_tcp = i % 2,
+            .fd = -1,
+            .input = buffer_make(QUEUE_MAX),
+            .output = buffer_make(QUEUE_MAX),
+        };
+    return upstream;
 }
 
 void upstream_free(struct upstream *upstream)
 {
     if (!upstream)
         return;
-    ares_destroy(upstream->channel);
-    event_free(upstream->timer);
+    cancel_all(upstream);
+    table_free(&upstream->by_id, NULL);
     free(upstream);
-}
-
-bool upstream_set_servers(struct upstream *upstream, const struct endpoint *servers, size_t count)
-{
-    AUTO_BUFFER struct buffer list = buffer_make(count * sizeof(struct address_text));
-
-    for (size_t i = 0; i < count; i++)
-        buffer_printf(&list, "%s%s", i > 0 ? "," : "", endpoint_format(&servers[i]).text);
-    ares_cancel(upstream->channel); /* 1.18 changes its servers only when idle */
-    return !list.failed &&
-           ares_set_servers_ports_csv(upstream->channel, buffer_string(&list)) == ARES_SUCCESS;
-}
-
-static enum lookup_status translate(int status)
-{
-    switch (status) {
-    case ARES_SUCCESS:
-    case ARES_ENODATA:
-        return LOOKUP_FOUND;
-    case ARES_ENOTFOUND:
-        return LOOKUP_NO_NAME;
-    case ARES_ECANCELLED:
-    case ARES_EDESTRUCTION:
-        return LOOKUP_CANCELLED;
-    default:
-        return LOOKUP_FAILED;
-    }
-}
-
-static void lower_ttl(struct upstream_result *result, int ttl)
-{
-    result->ttl = MIN(result->ttl, (uint32_t)MAX(ttl, 0));
-}
-
-static void on_result(void *context, int status, UNUSED int timeouts, struct ares_addrinfo *info)
-{
-    struct upstream_result result = {.status = translate(status), .ttl = UINT32_MAX};
-    struct upstream_query *query = context;
-    struct endpoint endpoint;
-
-    for (const struct ares_addrinfo_node *node = info ? info->nodes : NULL;
-         node && result.count < UPSTREAM_ADDRESSES_MAX; node = node->ai_next) {
-        if (endpoint_from_socket(node->ai_addr, &endpoint) && node->ai_family == query->family) {
-            result.addresses[result.count++] = endpoint.address;
-            lower_ttl(&result, node->ai_ttl);
-        }
-    }
-    for (const struct ares_addrinfo_cname *alias = info ? info->cnames : NULL; alias;
-         alias = alias->next)
-        lower_ttl(&result, alias->ttl);
-    if (info)
-        ares_freeaddrinfo(info);
-    query->done(query, &result);
-}
-
-void upstream_ask(struct upstream *upstream, const struct hostname *name,
-                  struct upstream_query *query)
-{
-    /* Sorting would open probe sockets; without the dot, 1.18 would try its search domains. */
-    struct ares_addrinfo_hints hints = {.ai_flags = ARES_AI_NOSORT, .ai_family = query->family};
-    char absolute[sizeof(name->text) + 1];
-
-    snprintf(absolute, sizeof(absolute), "%s.", name->text);
-    ares_getaddrinfo(upstream->channel, absolute, NULL, &hints, on_result, query);
-    arm_timer(upstream);
 }

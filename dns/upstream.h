@@ -1,14 +1,13 @@
 /*
- * Asks the real DNS servers, through c-ares. It is handed a name and a family, never a client's
- * packet, so nothing else that a client chose can leave.
+ * Asks the real DNS servers. It is handed a name and a family, never a client's packet, so nothing
+ * else that a client chose can leave.
  */
 #pragma once
 
 #include <event2/event.h>
 
-#include "base/address.h"
 #include "base/error.h"
-#include "base/hostname.h"
+#include "dns/resolv_conf.h"
 
 enum {
     UPSTREAM_ADDRESSES_MAX = 32
@@ -28,21 +27,25 @@ struct upstream_result {
     uint32_t ttl;
 };
 
-/* Must stay in place until `done` is called: once, and perhaps before upstream_ask returns. */
+/*
+ * Must stay in place until `done` is called: once, and perhaps before upstream_ask returns. `done`
+ * may call nothing in this file.
+ */
 struct upstream_query {
     int family;
     void (*done)(struct upstream_query *query, const struct upstream_result *result);
 };
 
 /*
- * Call it before confinement: c-ares opens /dev/urandom for its query ids. `udp_size` is what its
- * queries offer in EDNS. `shares_network` is whether the workload has sockets beside ours.
+ * `udp_size` is what its queries offer in EDNS. `shares_network` is whether the workload has
+ * sockets beside ours.
  */
 struct upstream *upstream_new(struct event_base *base, uint16_t udp_size, bool shares_network,
                               struct error *error);
 
-/* These two cancel every query. */
+/* These three cancel every query. upstream_set_servers sets the default options. */
 void upstream_free(struct upstream *upstream);
+void upstream_configure(struct upstream *upstream, const struct resolv_conf *conf);
 bool upstream_set_servers(struct upstream *upstream, const struct endpoint *servers, size_t count);
 
 void upstream_ask(struct upstream *upstream, const struct hostname *name,

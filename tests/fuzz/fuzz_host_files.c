@@ -45,8 +45,7 @@ static void check_resolv_conf(struct cursor text)
     assert(host.server_count > 0 && host.server_count <= RESOLV_SERVERS_MAX);
     resolv_conf_for_sandbox(text, &written);
     resolv_conf_parse(buffer_view(&written), &sandbox);
-    host.servers[0] = (struct endpoint){ADDRESS_LOOPBACK_V4, 53};
-    host.server_count = 1;
+    resolv_conf_set_servers(&host, &(struct endpoint){ADDRESS_LOOPBACK_V4, 53}, 1);
     assert(resolv_conf_equal(&host, &sandbox));
     for (size_t i = 0; i < host.search_count; i++) {
         struct hostname stem;

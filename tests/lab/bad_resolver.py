@@ -1,4 +1,4 @@
-"""A DNS server on the internet that answers for wild.example as a test tells it to.
+"""A DNS server that answers for wild.example as a test tells it to.
 
 A manner takes a query, and returns the packets to send back.
 """
@@ -12,7 +12,7 @@ import dns.rcode
 import dns.rdatatype
 import dns.rrset
 
-from .plan import DENIED, INTRANET, WILD
+from .plan import DENIED, INTRANET, WILD, family_of
 
 ADDRESS = "198.51.100.55"
 
@@ -92,10 +92,10 @@ def garbage_first(query):
 class BadResolver:
     """`manner` and `delay`, in seconds, may be changed at any time. `names` were asked for."""
 
-    def __init__(self, internet):
+    def __init__(self, machine, address=ADDRESS, zone=None):
         self.manner, self.delay, self.names = honest, 0, set()
-        self._socket = internet.socket(socket.AF_INET, socket.SOCK_DGRAM)
-        self._socket.bind((ADDRESS, 53))
+        self._socket = machine.socket(family_of(address), socket.SOCK_DGRAM)
+        self._socket.bind((address, 53, 0, zone) if zone else (address, 53))
         self._socket.settimeout(0.05)
         self._is_closing = False
         self._timers = []

@@ -27,6 +27,30 @@ static void settings_are_read_and_the_unreadable_skipped(UNUSED void **state)
     }
 }
 
+static void zones_and_options_are_read(UNUSED void **state)
+{
+    static const char *const cases[][2] = {
+        {"", "127.0.0.1:53% 5 2 0 0"},
+        {"nameserver fe80::1%eth0.7\noptions use-vc", "[fe80::1]:53%eth0.7 5 2 1 0"},
+        {"nameserver fe80::1%sixteen-letters-\nnameserver %1\nnameserver fe80::2%3",
+         "[fe80::2]:53%3 5 2 0 0"},
+        {"options timeout:0 attempts:99 no-aaaa\noptions use-vcs", "127.0.0.1:53% 1 5 0 1"},
+        {"options timeout:99 attempts:0 attempts:x", "127.0.0.1:53% 30 1 0 0"},
+    };
+    struct resolv_conf conf, last = {0};
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        SCRATCH(seen);
+
+        resolv_conf_parse(cursor_from_string(cases[i][0]), &conf);
+        buffer_printf(&seen, "%s%%%s %u %u %d %d", endpoint_format(&conf.servers[0]).text,
+                      conf.zones[0], conf.timeout, conf.attempts, conf.use_vc, conf.no_aaaa);
+        assert_text(buffer_view(&seen), cases[i][1]);
+        assert_false(resolv_conf_equal(&conf, &last));
+        last = conf;
+    }
+}
+
 static void long_lists_are_cut_short(UNUSED void **state)
 {
     struct resolv_conf conf;
@@ -86,6 +110,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(settings_are_read_and_the_unreadable_skipped),
+        cmocka_unit_test(zones_and_options_are_read),
         cmocka_unit_test(long_lists_are_cut_short),
         cmocka_unit_test(the_sandbox_keeps_all_but_the_servers),
         cmocka_unit_test(a_nul_ends_a_line),
