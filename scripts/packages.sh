@@ -6,14 +6,17 @@ BUILD_PACKAGES="build-essential cmake pkg-config libevent-dev libc-ares-dev libs
 
 LINT_PACKAGES="clang clang-format clang-tidy flake8 mypy shellcheck libcmocka-dev"
 
-TEST_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspython python3-psutil
-    iproute2 nftables procps openssl ca-certificates unbound dnsmasq-base nginx fcgiwrap
-    openssh-server openssh-client git curl bind9-dnsutils default-jdk-headless musl-tools
-    chromium bubblewrap gdb strace time vim python3-venv systemd
-    nghttp2-client nghttp2-server python3-h2 python3-grpcio python3-websockets python3-requests
+# What the lab and the tests of the resolver and of inspection need, which also run on Debian 13.
+LAB_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspython python3-psutil
+    mount iproute2 nftables procps openssl ca-certificates unbound dnsmasq-base nginx fcgiwrap
+    openssh-server openssh-client git curl bind9-dnsutils musl-tools golang-go
+    nghttp2-client nghttp2-server python3-h2 python3-grpcio python3-websockets python3-requests"
+
+TEST_PACKAGES="$LAB_PACKAGES
+    default-jdk-headless chromium bubblewrap gdb strace time vim python3-venv systemd
     squid haproxy socat prometheus python3-jwt python3-cryptography
     python3-yaml qemu-system-x86 busybox-static cpio
-    mmdebstrap qemu-user mandoc bash-completion zsh fish golang-go"
+    mmdebstrap qemu-user mandoc bash-completion zsh fish"
 
 FUZZ_PACKAGES="clang libclang-rt-dev"
 
@@ -34,6 +37,14 @@ as_root() {
 installed_packages() {
     dpkg-query --show --showformat '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p'
 }
+
+# The first of this machine's apt sources for its own release.
+debian_mirror() (
+    release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    # shellcheck disable=SC2016
+    apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $release" |
+        sed -n 1p
+)
 
 # Debian starts a server when it is installed, unless policy-rc.d exits with 101.
 install_without_starting() (
@@ -108,6 +119,13 @@ fetch_kubernetes() {
     micromamba create --quiet --yes --prefix "$1/env" --override-channels --channel conda-forge \
         'kubernetes-server>=1.30' kubernetes-client etcd &&
         find "$1/env/bin" -type f ! -name etcd ! -name kube-apiserver ! -name kubectl -delete
+}
+
+# The oldest C library that fwctl builds against.
+fetch_glibc() {
+    command -v micromamba >/dev/null || { echo "glibc 2.34 needs micromamba on PATH"; return 1; }
+    micromamba create --quiet --yes --prefix "$1/env" --override-channels --channel conda-forge \
+        "sysroot_linux-$(uname -m | sed s/x86_64/64/)=2.34"
 }
 
 fetch_devcontainer() {
