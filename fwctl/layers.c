@@ -13,21 +13,64 @@ enum {
     SHOWN_GRANTS_MAX = 40
 };
 
-char *layers_find_project(void)
+/* Whether the nearest folder above `path` that can be seen is another user's. */
+static bool is_behind_foreign_folder(const char *path)
 {
-    AUTO_FREE char *folder = getcwd(NULL, 0);
+    char folder[PATH_MAX];
     struct stat status;
 
-    for (char *slash = folder; slash;) {
+    snprintf(folder, sizeof(folder), "%s", path);
+    for (char *slash; (slash = strrchr(folder, '/'));) {
+        *slash = '\0';
+        if (stat(folder, &status) == 0)
+            return status.st_uid != geteuid();
+    }
+    return false;
+}
+
+/*
+ * A file that may be there but cannot be seen counts as present, so that loading it is an error.
+ * With `may_be_foreign`, one in another user's closed folder does not: su and sudo leave us those.
+ */
+static bool may_be_present(const char *path, bool may_be_foreign)
+{
+    struct stat status;
+
+    if (lstat(path, &status) == 0)
+        return true;
+    return errno != ENOENT && errno != ENOTDIR &&
+           !(errno == EACCES && may_be_foreign && is_behind_foreign_folder(path));
+}
+
+/* `*found` is NULL if there is none. A working directory that was removed has none. */
+static bool find_project(char **found, struct error *error)
+{
+    AUTO_FREE char *folder = getcwd(NULL, 0);
+
+    *found = NULL;
+    if (!folder && errno != ENOENT)
+        return error_errno(error, "cannot look for the project's policy");
+    for (char *slash = folder; slash && !*found;) {
         AUTO_FREE char *path = folder_join(folder, LAYERS_PROJECT_FILE);
 
-        if (!path || lstat(path, &status) == 0)
-            return STEAL(path);
+        if (!path)
+            return error_no_memory(error);
+        if (may_be_present(path, true) || (errno == EACCES && trusted_is_recorded(path)))
+            *found = STEAL(path);
         slash = strrchr(folder, '/');
         if (slash)
             *slash = '\0';
     }
-    return NULL;
+    return true;
+}
+
+char *layers_find_project(void)
+{
+    struct error ignored;
+    char *found;
+
+    find_project(&found, &ignored);
+    return found;
 }
 
 char *layers_edit_target(const struct options *options)
@@ -44,25 +87,30 @@ char *layers_edit_target(const struct options *options)
     return here ? folder_join(here, named ?: LAYERS_PROJECT_FILE) : NULL;
 }
 
-/*
- * A file that may be there but cannot be read goes in too, so that it is an error. The exception is
- * a home that is not this user's own, as sudo and su can leave in $HOME.
- */
 static bool add_if_present(struct strings *files, const char *path, bool may_be_foreign)
 {
-    struct stat status;
-
-    if (lstat(path, &status) < 0 && (errno == ENOENT || errno == ENOTDIR || may_be_foreign))
-        return true;
-    return strings_add(files, path);
+    return !may_be_present(path, may_be_foreign) || strings_add(files, path);
 }
 
-static bool list_usual(struct strings *files)
+static bool is_home_foreign(void)
 {
-    AUTO_FREE char *config = folder_config();
-    AUTO_FREE char *own = config ? folder_join(config, LAYERS_PROJECT_FILE) : NULL;
+    AUTO_FREE char *home = folder_home();
+    struct stat status;
 
-    return !config || (own && add_if_present(files, own, access(config, F_OK) < 0));
+    return !home || stat(home, &status) < 0 || status.st_uid != geteuid();
+}
+
+static bool add_users_own(struct strings *files)
+{
+    AUTO_FREE char *config = NULL;
+    AUTO_FREE char *own = NULL;
+
+    errno = 0;
+    config = folder_config();
+    if (!config)
+        return errno != ENOMEM; /* else this user has no home */
+    own = folder_join(config, LAYERS_PROJECT_FILE);
+    return own && add_if_present(files, own, access(config, F_OK) < 0 && is_home_foreign());
 }
 
 /* `*project` becomes the file that needs trust, if there is one. */
@@ -75,10 +123,11 @@ static struct policy *load(const struct options *options, char **project, struct
     if (options->closed)
         return policy_load(NULL, NULL, 0, error);
     is_listed = add_if_present(&files, LAYERS_SYSTEM_POLICY, false) &&
-                (given->count > 0 || list_usual(&files));
+                (given->count > 0 || add_users_own(&files));
     for (size_t i = 0; is_listed && i < given->count; i++)
         is_listed = strings_add(&files, given->items[i]);
-    *project = given->count > 0 ? NULL : layers_find_project();
+    if (given->count == 0 && !find_project(project, error))
+        return NULL;
     if (*project && strings_contain(&files, *project))
         free(STEAL(*project)); /* the working directory is that of another layer */
     if (!is_listed || (*project && !strings_add(&files, *project))) {

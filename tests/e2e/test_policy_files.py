@@ -1,9 +1,11 @@
 """Policy files as people save them."""
 
 import json
+import os
 
 import pytest
 
+from lab.plan import TESTER
 from lab.web import page
 
 PLAIN = "network:\n  allow:\n    - allowed.example\n    - git.example:22\n"
@@ -82,3 +84,37 @@ def test_a_secret_may_be_passed_but_not_set(fwctl):
     result = fwctl.run("--use", "codex-key", "--env", "CODEX_API_KEY=made-up", "true")
     assert result.status == 125 and "is a secret" in result.stderr
     assert "made-up" not in result.stderr
+
+
+@pytest.mark.parametrize("owner", [TESTER.uid, 0], ids=["own", "root's"])
+@pytest.mark.parametrize("closed", [".config", ".config/fwctl", ".config/fwctl/fwctl.yaml"])
+def test_a_users_policy_that_cannot_be_read_stops_the_start(fwctl, host, closed, owner):
+    policy = host.put(host.home / ".config/fwctl/fwctl.yaml", "network: {deny: [a.example]}")
+    os.chown(host.home / closed, owner, owner)
+    os.chmod(host.home / closed, 0)
+    run = fwctl.run("--", "echo", "ran", env={"HOME": host.home})
+    assert (run.status, run.stdout) == (125, "")
+    assert f'{policy}": Permission denied' in run.stderr
+
+
+def test_a_users_policy_behind_a_loop_of_links_stops_the_start(fwctl, host):
+    (host.home / ".config").symlink_to(".config")
+    run = fwctl.run("--", "true", env={"HOME": host.home})
+    assert run.status == 125 and "symbolic links" in run.stderr
+
+
+def test_a_projects_policy_in_a_closed_folder_is_not_taken_for_absent(fwctl, host):
+    policy = host.put("top/fwctl.yaml", "network: {deny: [a.example]}")
+    below = host.put("top/below/file", "").parent
+    script = f'chmod 0 .. && exec {fwctl.program} explain a.example'
+    result = host.run("sh", "-c", script, user=TESTER, cwd=below)
+    assert result.status == 2 and "Permission denied" in result.stderr
+    assert str(policy.parent) in result.stderr
+
+
+def test_another_users_closed_home_holds_no_policy_of_ours(fwctl, host):
+    foreign = host.scratch / "foreign"
+    (foreign / "below").mkdir(parents=True)
+    foreign.chmod(0o700)
+    script = f"cd {foreign}/below && exec setpriv --reuid={TESTER.uid} {fwctl.program} check"
+    host.run("sh", "-c", script, env={"HOME": foreign, "PATH": "/usr/bin"}).check()
