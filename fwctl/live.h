@@ -8,8 +8,9 @@
 
 struct live {
     char id[32];
-    json_t *facts; /* its answer to CONTROL_IDENTIFY; NULL if it gave none */
-    int network;   /* its namespace, or -1 */
+    int silence;   /* the errno for which it did not answer CONTROL_IDENTIFY; 0 if it did */
+    json_t *facts; /* that answer, or else its file of facts; NULL if it has none */
+    int network;   /* its namespace, if it is a fence of `up` that answered; or -1 */
 };
 
 /* Zeroed is empty. */
@@ -19,7 +20,7 @@ struct lives {
     int folder;
 };
 
-/* With `which`, only those with that id, name or log. It removes the sockets that dead ones left.
+/* With `which`, only those with that id, name or log. It removes the files that dead ones left.
  */
 bool lives_list(struct lives *lives, const char *which, struct error *error);
 void lives_free(struct lives *lives);
@@ -34,6 +35,8 @@ const struct live *lives_fencing(const struct lives *lives, int network, const c
 const char *live_fact(const struct live *live, const char *key);
 
 bool live_is_server(const struct live *live);
+bool live_is_fence(const struct live *live);
+bool live_has_ended(const struct lives *lives, const struct live *live);
 
 /* Makes a request. `text` gets the reply, or why there was none. */
 enum control_reply live_ask(const struct lives *lives, const struct live *live,
@@ -42,6 +45,6 @@ enum control_reply live_tell(const struct lives *lives, const struct live *live,
                              enum control_request request, struct cursor data, struct buffer *text);
 
 /* Reloads each live sandbox that uses the policy file `path`, or now would, and says how that went.
- * `edit` may be NULL.
+ * False unless each is known to have taken it. `edit` may be NULL.
  */
 bool lives_reload_users_of(const char *path, const struct control_edit *edit);

@@ -1,5 +1,8 @@
 #include "fwctl/say.h"
 
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <termios.h>
 #include <unistd.h>
@@ -9,7 +12,11 @@
 enum {
     TEXT_MAX = 8192,
     LINE_MAX_BYTES = 8 * TEXT_MAX, /* an escape is six bytes */
+    BACKLOG_MAX = 1 << 20,
 };
+
+static struct buffer backlog; /* in use while it has a limit */
+static size_t lines_lost;
 
 /* A terminal in raw mode moves down at a newline, but not back. */
 static const char *line_end(void)
@@ -77,6 +84,54 @@ static void say_plainly(char *text)
     fprintf(stderr, "fwctl: %s%s", text, line_end());
 }
 
+/* The descriptor is shared, so it stays blocking. But a pipe with any room takes PIPE_BUF bytes. */
+static void write_backlog(int patience_ms)
+{
+    while (buffer_length(&backlog) > 0 &&
+           TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1,
+                                   patience_ms)) > 0) {
+        struct cursor rest = buffer_view(&backlog), line = rest;
+        ssize_t count;
+
+        line.length -= cursor_take_until(&rest, '\n', &(struct cursor){0}) ? rest.length : 0;
+        count = write(STDERR_FILENO, line.data, MIN(line.length, PIPE_BUF));
+        if (count >= 0 || (errno != EAGAIN && errno != EINTR))
+            buffer_consume(&backlog, count > 0 ? (size_t)count : line.length);
+    }
+}
+
+static void add_to_backlog(struct cursor line)
+{
+    buffer_append_cursor(&backlog, line);
+    lines_lost += backlog.failed;
+    buffer_truncate(&backlog, buffer_length(&backlog));
+    write_backlog(0);
+}
+
+void say_never_block(void)
+{
+    backlog = buffer_make(BACKLOG_MAX);
+}
+
+void say_retry(void)
+{
+    size_t lost = lines_lost;
+
+    write_backlog(0);
+    if (lost > 0 && buffer_length(&backlog) == 0) {
+        lines_lost = 0;
+        say("%zu messages were lost, since standard error was not being read", lost);
+    }
+}
+
+void say_finish(int patience_ms)
+{
+    write_backlog(patience_ms);
+    say_retry();
+    buffer_free(&backlog);
+    backlog = (struct buffer){0};
+}
+
 void say(const char *format, ...)
 {
     AUTO_BUFFER struct buffer line = buffer_make(LINE_MAX_BYTES);
@@ -91,6 +146,8 @@ void say(const char *format, ...)
     buffer_append_string(&line, line_end());
     if (line.failed)
         say_plainly(text);
+    else if (backlog.limit)
+        add_to_backlog(buffer_view(&line));
     else
         fd_write_all(STDERR_FILENO, buffer_view(&line));
 }

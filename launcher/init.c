@@ -153,11 +153,26 @@ static void time_out(const struct init *init, struct watch *watch)
     watch->deadline = clock_now() + GRACE_MS;
 }
 
-/* Reaps and passes signals on until the workload ends; returns its wait status. */
-static int tend(const struct init *init, pid_t workload)
+/* Init can be stopped from outside too. From the deadline on, the kernel keeps waking it. */
+static bool set_wake_up(const struct init *init, struct error *error)
 {
     uint64_t timeout = init->launch->policy->limits.timeout_ms;
-    struct watch watch = {.deadline = timeout ? clock_now() + timeout : 0};
+    struct timeval first = clock_interval(timeout);
+    struct itimerspec times = {{GRACE_MS / 1000, 0}, {first.tv_sec, first.tv_usec * 1000}};
+    struct sigevent wake = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+    timer_t timer;
+
+    return !timeout ||
+           (timer_create(CLOCK_MONOTONIC, &wake, &timer) == 0 &&
+            timer_settime(timer, 0, &times, NULL) == 0) ||
+           error_errno(error, "cannot set a timer for limits.timeout");
+}
+
+/* Reaps and passes signals on until the workload ends; returns its wait status. */
+static int tend(const struct init *init, pid_t workload, uint64_t started_at)
+{
+    uint64_t timeout = init->launch->policy->limits.timeout_ms;
+    struct watch watch = {.deadline = timeout ? started_at + timeout : 0};
 
     for (;;) {
         siginfo_t info;
@@ -196,6 +211,7 @@ void init_main(const struct init *init)
     bool children_ignored = signal(SIGCHLD, SIG_DFL) == SIG_IGN;
     struct error error = {0};
     struct message message;
+    uint64_t started_at;
     pid_t workload;
     int status;
 
@@ -203,6 +219,9 @@ void init_main(const struct init *init)
         fail(init, &error, EXIT_LAUNCHER_FAILED);
     if (!channel_receive(init->channel, &message) || message.type != INIT_START)
         _exit(EXIT_LAUNCHER_FAILED);
+    started_at = clock_now();
+    if (!set_wake_up(init, &error))
+        fail(init, &error, EXIT_LAUNCHER_FAILED);
     workload = fork();
     if (workload == 0)
         run_workload(init, children_ignored);
@@ -213,7 +232,7 @@ void init_main(const struct init *init)
     /* So that a pipe ends when the workload and the supervisor have closed it. */
     if (!init->has_terminal)
         close_range(STDIN_FILENO, STDERR_FILENO, 0);
-    status = tend(init, workload);
+    status = tend(init, workload, started_at);
     reap_the_rest();
     _exit(WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status));
 }

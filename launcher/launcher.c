@@ -92,8 +92,10 @@ static bool prepare_limits(struct launcher *launcher, struct error *error)
 {
     CLEANUP(strings_free) struct strings leftovers = {0};
 
-    if (launcher->launch.leftover && !strings_add(&leftovers, launcher->launch.leftover))
-        return error_no_memory(error);
+    for (size_t i = 0; i < ARRAY_SIZE(launcher->launch.leftovers); i++)
+        if (launcher->launch.leftovers[i] &&
+            !strings_add(&leftovers, launcher->launch.leftovers[i]))
+            return error_no_memory(error);
     launcher->limits = limits_create(&launcher->launch, &leftovers, error);
     return launcher->limits &&
            (leftovers.count == 0 || janitor_start(&launcher->janitor, &leftovers, error));
@@ -301,8 +303,9 @@ bool launcher_start(struct launcher *launcher, struct event_base *base, struct e
         !fd_set_nonblocking(launcher->channel) || event_add(launcher->exit_event, NULL) < 0 ||
         event_add(launcher->channel_event, NULL) < 0)
         return error_set(error, "cannot watch the sandbox's init");
-    return signals_start_relay(&launcher->relay, base, launcher->pidfd, &launcher->terminal,
-                               error) &&
+    launcher->relay = (struct signal_relay){
+        .pidfd = launcher->pidfd, .terminal = &launcher->terminal, .launch = &launcher->launch};
+    return signals_start_relay(&launcher->relay, base, error) &&
            (launcher->master < 0 ||
             terminal_start(&launcher->terminal, base, fd_steal(&launcher->master), error)) &&
            (channel_send_text(launcher->channel, INIT_START, "") ||
@@ -312,6 +315,11 @@ bool launcher_start(struct launcher *launcher, struct event_base *base, struct e
 void launcher_signal(struct launcher *launcher, int signal_number)
 {
     sys_pidfd_send_signal(launcher->pidfd, signal_number, NULL, 0);
+}
+
+bool launcher_has_timed_out(const struct launcher *launcher)
+{
+    return launcher->result.timed_out;
 }
 
 struct launch_result launcher_finish(struct launcher *launcher, struct buffer *json)

@@ -27,7 +27,7 @@ struct launch {
     const char *id;             /* the sandbox's, for naming what is made for it */
     char *const *command;       /* NULL for the user's shell */
     const char *const *protect; /* absolute paths to keep read-only, besides the policy's inputs */
-    const char *leftover;       /* a file of the caller's, to remove should the caller be killed */
+    const char *leftovers[2];   /* files of the caller's, to remove should the caller be killed */
     struct cursor resolv_conf;  /* the content of /etc/resolv.conf inside */
     struct cursor authority;    /* PEM: a certificate for the workload to trust; or empty */
 
@@ -41,6 +41,9 @@ struct launch {
 
     /* Something that the user should hear, as one line. Called in the caller's process. */
     void (*notice)(void *context, const char *text);
+
+    /* The caller goes on after Ctrl-Z, and the workload will when this returns. */
+    void (*on_resume)(void *context);
 
     /* The workload and all its descendants are gone. */
     void (*on_exit)(void *context);
@@ -81,6 +84,9 @@ bool launcher_start(struct launcher *launcher, struct event_base *base, struct e
 
 /* Passes a signal to the workload; SIGKILL ends the whole sandbox. */
 void launcher_signal(struct launcher *launcher, int signal_number);
+
+/* After on_exit: whether limits.timeout ended it. */
+bool launcher_has_timed_out(const struct launcher *launcher);
 
 /* Adds what the run used and changed to an open JSON object, for the `end` record. */
 struct launch_result launcher_finish(struct launcher *launcher, struct buffer *json);

@@ -20,6 +20,8 @@ void signals_suspend(struct signal_relay *relay)
     event_del(relay->events[0]);
     kill(is_whole_job ? 0 : getpid(), SIGTSTP);
     event_add(relay->events[0], NULL);
+    if (relay->launch->on_resume)
+        relay->launch->on_resume(relay->launch->context);
     terminal_acquire(relay->terminal);
     sys_pidfd_send_signal(relay->pidfd, SIGCONT, NULL, 0);
 }
@@ -36,11 +38,8 @@ static void on_signal(evutil_socket_t number, UNUSED short what, void *context)
         sys_pidfd_send_signal(relay->pidfd, number, NULL, 0);
 }
 
-bool signals_start_relay(struct signal_relay *relay, struct event_base *base, int pidfd,
-                         struct terminal *terminal, struct error *error)
+bool signals_start_relay(struct signal_relay *relay, struct event_base *base, struct error *error)
 {
-    relay->pidfd = pidfd;
-    relay->terminal = terminal;
     for (size_t i = 0; i < SIGNALS_RELAYED; i++) {
         relay->events[i] = evsignal_new(base, relayed[i], on_signal, relay);
         if (!relay->events[i] || event_add(relay->events[i], NULL) < 0)

@@ -7,6 +7,7 @@
 
 #include <signal.h>
 
+#include "launcher/launcher.h"
 #include "launcher/terminal.h"
 
 enum {
@@ -17,11 +18,11 @@ enum {
 struct signal_relay {
     int pidfd;
     struct terminal *terminal;
+    const struct launch *launch;
     struct event *events[SIGNALS_RELAYED];
 };
 
-bool signals_start_relay(struct signal_relay *relay, struct event_base *base, int pidfd,
-                         struct terminal *terminal, struct error *error);
+bool signals_start_relay(struct signal_relay *relay, struct event_base *base, struct error *error);
 void signals_stop_relay(struct signal_relay *relay);
 
 /* Stops the sandbox and this process, and returns when that is continued. */

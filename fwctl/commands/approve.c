@@ -1,4 +1,5 @@
 /* `fwctl approve`: answers a sandbox in ask mode, from outside the workload's terminal. */
+#include <termios.h>
 #include <unistd.h>
 
 #include "audit/chain.h"
@@ -68,46 +69,59 @@ static const struct choice *find_choice(const char *line)
     return NULL;
 }
 
-/* False at the end of the input. */
-static bool prompt(const struct conversation *conversation, const struct approval *question)
+/*
+ * NULL at the end of the input. Keys that were typed before the question was shown cannot have been
+ * meant for it, since the workload picks the host. A script's answers, from a pipe, are all kept.
+ */
+static const struct choice *prompt(const struct approval *question)
 {
     const struct choice *choice = NULL;
     AUTO_FREE char *line = NULL;
     size_t size = 0;
 
     while (!choice) {
+        tcflush(STDIN_FILENO, TCIFLUSH);
         printf("allow %s? [o]nce, this [r]un, [a]lways, [n]o: ",
                host_format(&question->host, question->port).text);
         fflush(stdout);
         if (getline(&line, &size, stdin) < 0)
-            return false;
+            return NULL;
         choice = find_choice(line);
     }
-    if (choice->is_lasting)
-        answer_always(conversation, question);
-    else
-        send_answer(conversation, *question, choice->state);
-    return true;
+    return choice;
 }
 
-static int converse(const struct conversation *conversation)
+/* False if an answer was not taken, or the sandbox stopped answering. */
+static bool converse(const struct conversation *conversation)
 {
+    bool is_done = true;
+
+    setvbuf(stdin, NULL, _IONBF, 0); /* or keys could wait there, out of tcflush's reach */
     say("waiting for questions from %s; Ctrl-C leaves them unanswered", conversation->live->id);
     for (;;) {
         AUTO_BUFFER struct buffer questions = buffer_make(AUDIT_RECORD_MAX);
+        const struct choice *choice;
         struct approval question;
         struct cursor rest, first;
 
         if (live_ask(&conversation->lives, conversation->live, CONTROL_QUESTIONS, &questions) !=
             CONTROL_DONE) {
+            if (!live_has_ended(&conversation->lives, conversation->live)) {
+                say("%s", buffer_string(&questions));
+                return false;
+            }
             say("%s has ended", conversation->live->id);
-            return EXIT_SUCCESS;
+            return is_done;
         }
         rest = buffer_view(&questions);
         if (!cursor_take_until(&rest, '\n', &first) || !parse_subject(first, &question))
             usleep(POLL_MICROSECONDS);
-        else if (!prompt(conversation, &question))
-            return EXIT_SUCCESS;
+        else if (!(choice = prompt(&question)))
+            return is_done;
+        else if (choice->is_lasting)
+            is_done &= answer_always(conversation, &question);
+        else
+            is_done &= send_answer(conversation, question, choice->state);
     }
 }
 
@@ -156,7 +170,7 @@ int command_approve(const struct options *options)
         return EXIT_FAILURE;
     }
     if (options->yes.count + options->no.count == 0)
-        return converse(&conversation);
+        return converse(&conversation) ? EXIT_SUCCESS : EXIT_FAILURE;
     return answer_each(&conversation, &options->yes, APPROVAL_YES) &&
                    answer_each(&conversation, &options->no, APPROVAL_NO)
                ? EXIT_SUCCESS

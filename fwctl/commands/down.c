@@ -59,8 +59,9 @@ static bool take_down_live(const struct lives *lives, const struct live *live, s
         return stop_server(lives, live, error);
     if (live->network < 0)
         return error_set(error,
-                         live->facts ? "%s is a sandbox of `fwctl run`, which ends with its command"
-                                     : "%s does not answer: is it stopped?",
+                         live->silence
+                             ? "%s does not answer: is it stopped?"
+                             : "%s is a sandbox of `fwctl run`, which ends with its command",
                          live->id);
     return take_down(lives, live, live->network, live_fact(live, "interface"), error);
 }
@@ -105,9 +106,11 @@ static bool choose_and_take_down(const struct options *options, const struct tar
         return take_down(&lives, lives_fencing(&lives, target->network, target->interface),
                          target->network, target->interface, error);
     for (live = lives.items; live < lives.items + lives.count; live++) {
-        fences += live->network >= 0;
         servers += live_is_server(live);
-        fence = live->network >= 0 ? live : fence;
+        if (live_is_fence(live)) {
+            fences++;
+            fence = live;
+        }
     }
     if (!which && fences == 1 && has_remains(&lives, target->network))
         return error_set(error,

@@ -15,7 +15,6 @@ struct run {
     struct supervisor supervisor;
     struct launcher *launcher;
     const char *protect[2];
-    char *control_path;
     struct buffer resolv_conf;
     int wiring[2]; /* the channel by which the fence comes out */
     struct event *hangup;
@@ -38,6 +37,14 @@ static bool wire(void *context, struct strings *environment, struct error *error
 static void on_notice(UNUSED void *context, const char *text)
 {
     say("%s", text);
+}
+
+/* A policy that was edited meanwhile binds before the workload goes on. */
+static void on_resume(void *context)
+{
+    struct run *run = context;
+
+    control_catch_up(&run->supervisor);
 }
 
 static void on_workload_exit(void *context)
@@ -89,14 +96,16 @@ static bool create_sandbox(struct run *run, struct error *error)
         .authority = buffer_view(&supervisor->vault.certificates),
         .wire = wire,
         .notice = on_notice,
+        .on_resume = on_resume,
         .on_exit = on_workload_exit,
         .context = run,
     };
     int denials;
 
-    launch.leftover = run->control_path = control_path(supervisor->id, error);
-    if (!run->control_path)
+    if (!control_name(&supervisor->control, supervisor->id, error))
         return false;
+    launch.leftovers[0] = supervisor->control.path;
+    launch.leftovers[1] = supervisor->control.facts_path;
     run->protect[0] = supervisor->log.path;
     resolv_conf_for_sandbox(buffer_view(&supervisor->host.facts[HOST_RESOLV_CONF].content),
                             &run->resolv_conf);
@@ -140,8 +149,7 @@ static bool tend_workload(struct run *run, struct error *error)
     run->hangup = evsignal_new(base, SIGHUP, on_hangup, run);
     if (!run->hangup || event_add(run->hangup, NULL) < 0)
         return error_errno(error, "cannot handle signals");
-    return launcher_start(run->launcher, base, error) &&
-           (event_base_dispatch(base) == 0 || error_errno(error, "the event loop failed"));
+    return launcher_start(run->launcher, base, error) && supervisor_loop(&run->supervisor, error);
 }
 
 static bool fails_on_denials(const struct options *options, const struct totals *totals)
@@ -159,6 +167,7 @@ static int finish(struct run *run)
     struct error error;
     int status;
 
+    supervisor->has_timed_out = launcher_has_timed_out(run->launcher);
     supervisor_stop(supervisor, true);
     result = launcher_finish(run->launcher, &members);
     if (result.exit_code == 0 && fails_on_denials(supervisor->options, &supervisor->ledger->totals))
@@ -168,8 +177,11 @@ static int finish(struct run *run)
     json_add_number(&members, "exit_code", (uint64_t)result.exit_code);
     json_add_bool(&members, "timed_out", result.timed_out);
     launcher_describe(run->launcher, &boundaries);
-    if (!supervisor_record_end(supervisor, buffer_view(&members), buffer_view(&boundaries), &error))
+    if (!supervisor_record_end(supervisor, buffer_view(&members), buffer_view(&boundaries),
+                               &error)) {
         say("%s", error.message);
+        status = status ?: EXIT_RUN_FAILED;
+    }
     denial_report_summary(&supervisor->report, supervisor->log.path);
     return status;
 }
@@ -183,7 +195,6 @@ static void run_free(struct run *run)
         launcher_free(run->launcher);
     fd_close(&run->wiring[0]);
     buffer_free(&run->resolv_conf);
-    free(run->control_path);
     supervisor_free(&run->supervisor);
 }
 

@@ -104,7 +104,7 @@ static bool make_way(struct up *up, const struct policy *policy, bool *is_up_alr
     if (!live)
         return true;
     is_same = strcmp(live_fact(live, "signature"), up->signature.text) == 0;
-    *is_up_already = is_same && up->supervisor.placement.is_detached &&
+    *is_up_already = is_same && up->supervisor.placement.is_detached && !live->silence &&
                      json_is_true(json_object_get(live->facts, "serving"));
     if (*is_up_already) {
         say("%s is already up, with this policy", live->id);
@@ -158,16 +158,18 @@ static void finish(struct up *up)
     supervisor_stop(supervisor, up->has_command && !up->entry.pid);
     if (up->entry.pid) {
         say("%s, so its command is ended",
-            up->has_timed_out ? "limits.timeout has passed" : "the fence is going down");
+            supervisor->has_timed_out ? "limits.timeout has passed" : "the fence is going down");
         entry_read_back(&up->entry, supervisor->policy);
         entry_end(&up->entry);
-        up->status = up->has_timed_out ? EXIT_TIMED_OUT : EXIT_RUN_FAILED;
+        up->status = supervisor->has_timed_out ? EXIT_TIMED_OUT : EXIT_RUN_FAILED;
     }
     json_add_number(&members, "exit_code", (uint64_t)up->status);
-    json_add_bool(&members, "timed_out", up->has_timed_out);
+    json_add_bool(&members, "timed_out", supervisor->has_timed_out);
     if (!supervisor_record_end(supervisor, buffer_view(&members),
-                               buffer_view(&up->entry.boundaries), &error))
+                               buffer_view(&up->entry.boundaries), &error)) {
         say("%s", error.message);
+        up->status = up->status ?: up->has_command ? EXIT_RUN_FAILED : EXIT_FAILURE;
+    }
     denial_report_summary(&supervisor->report, supervisor->log.path);
 }
 

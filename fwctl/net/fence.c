@@ -72,7 +72,7 @@ bool fence_wire_sandbox(struct fence *fence, const struct policy *policy, struct
                           error);
 }
 
-static bool send_rules(const struct fence *fence, const struct policy *policy,
+static bool send_rules(const struct fence *fence, const struct policy *policy, bool is_owned,
                        bool (*send)(struct nft *, int, struct error *), struct error *error)
 {
     struct table_name table = ruleset_table(fence->ruleset.interface);
@@ -81,7 +81,7 @@ static bool send_rules(const struct fence *fence, const struct policy *policy,
     nft_begin(&nft, table.text);
     if (!fence->is_new)
         nft_remove_table(&nft);
-    nft_add_table(&nft, fence->is_owned);
+    nft_add_table(&nft, is_owned);
     ruleset_build(&nft, &fence->ruleset, policy);
     return send(&nft, fence->netfilter, error);
 }
@@ -112,19 +112,22 @@ static bool check_localhost_rules(const struct ruleset *ruleset, const struct po
 
 bool fence_load(struct fence *fence, const struct policy *policy, struct error *error)
 {
+    bool is_owned = fence->wants_owner;
     struct table_summary loaded;
 
     if (!check_localhost_rules(&fence->ruleset, policy, error))
         return false;
-    fence->is_owned = fence->wants_owner;
-    if (!send_rules(fence, policy, nft_commit, error)) {
-        if (!fence->is_owned || error->code != EOPNOTSUPP)
+    if (!send_rules(fence, policy, is_owned, nft_commit, error)) {
+        if (!is_owned || error->code != EOPNOTSUPP)
             return false;
-        fence->is_owned = false;
-        if (!send_rules(fence, policy, nft_commit, error))
+        is_owned = false;
+        if (!send_rules(fence, policy, is_owned, nft_commit, error))
             return false;
     }
-    if (fence->wants_owner && read_rules(fence, &loaded, error))
+    fence->is_owned = is_owned;
+    /* No table has an empty hash, so rules that cannot be read back are loaded again. */
+    fence->rules_hash = (struct digest){0};
+    if (fence->wants_owner && read_rules(fence, &loaded, error) && loaded.rule_count > 0)
         fence->rules_hash = loaded.digest;
     return true;
 }
@@ -181,7 +184,7 @@ bool fence_check_shared(struct error *error)
                                      .dns_udp_port = 1,
                                      .dns_tcp_port = 1,
                                      .transparent_port = 1};
-    return fence_open(&fence, error) && send_rules(&fence, NULL, nft_check, error);
+    return fence_open(&fence, error) && send_rules(&fence, NULL, false, nft_check, error);
 }
 
 bool fence_describe(const struct fence *fence, struct buffer *json, struct error *error)

@@ -1,5 +1,6 @@
 #include "fwctl/supervisor/control.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/un.h>
@@ -8,6 +9,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/folders.h"
+#include "fwctl/say.h"
 #include "fwctl/supervisor/asking.h"
 #include "fwctl/supervisor/records.h"
 #include "fwctl/supervisor/reloading.h"
@@ -88,7 +90,7 @@ static enum control_reply answer(const struct control_client *client, const stru
     }
 }
 
-static void on_request(evutil_socket_t fd, UNUSED short events, void *context)
+static void on_request(evutil_socket_t fd, short events, void *context)
 {
     AUTO_BUFFER struct buffer text = buffer_make(AUDIT_RECORD_MAX);
     CLEANUP(message_close) struct message message = {0};
@@ -97,48 +99,76 @@ static void on_request(evutil_socket_t fd, UNUSED short events, void *context)
     enum control_reply reply;
 
     if (!channel_receive(fd, &message)) {
-        client_free(client);
+        if (events || errno != EAGAIN)
+            client_free(client);
         return;
     }
     reply = answer(client, &message, &text);
     fds[0] = fd_from_bytes("fwctl-reply", buffer_view(&text));
-    channel_send(fd, reply, cursor_make(NULL, 0), fds, fds[1] >= 0 ? 2 : 1);
+    if (!channel_send(fd, reply, cursor_make(NULL, 0), fds, fds[1] >= 0 ? 2 : 1) &&
+        message.type == CONTROL_RELOAD)
+        say("%s", buffer_string(&text)); /* whoever asked has not waited to hear it */
     fd_close(&fds[0]);
     if (message.type != CONTROL_STOP || reply != CONTROL_DONE)
         client_free(client);
 }
 
-static void on_connection(evutil_socket_t listener, UNUSED short events, void *context)
+/* False if nobody was waiting. */
+static bool accept_client(struct supervisor *supervisor)
 {
-    AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    AUTO_CLOSE int fd = accept4(event_get_fd(supervisor->control.listener), NULL, NULL,
+                                SOCK_NONBLOCK | SOCK_CLOEXEC);
     AUTO_FREE struct control_client *client = calloc(1, sizeof(*client));
     struct timeval timeout = clock_interval(REQUEST_TIMEOUT_MS);
-    struct supervisor *supervisor = context;
     socklen_t size = sizeof(client->peer);
 
     if (fd < 0 || !client || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &client->peer, &size) < 0 ||
         client->peer.uid != geteuid())
-        return;
+        return fd >= 0;
     client->supervisor = supervisor;
     client->request = event_new(supervisor->base, fd, EV_READ, on_request, client);
     if (!client->request)
-        return;
+        return true;
     event_add(client->request, &timeout);
     LIST_INSERT_HEAD(&supervisor->control.clients, client, link);
-    fd_steal(&fd);
-    client = NULL;
+    on_request(fd_steal(&fd), 0, STEAL(client)); /* it may be here already */
+    return true;
 }
 
-char *control_path(const char *id, struct error *error)
+static void on_connection(UNUSED evutil_socket_t listener, UNUSED short events, void *context)
+{
+    accept_client(context);
+}
+
+void control_catch_up(struct supervisor *supervisor)
+{
+    for (int i = 0; i <= BACKLOG && accept_client(supervisor); i++)
+        continue;
+}
+
+bool control_name(struct control *control, const char *id, struct error *error)
 {
     AUTO_FREE char *folder = folder_runtime(error);
-    char *path = NULL;
+    char name[SANDBOX_ID_LENGTH + sizeof(CONTROL_FACTS_SUFFIX)];
 
-    if (folder && asprintf(&path, "%s/%s" CONTROL_SUFFIX, folder, id) < 0) {
-        error_no_memory(error);
-        return NULL;
-    }
-    return path;
+    if (!folder)
+        return false;
+    snprintf(name, sizeof(name), "%s" CONTROL_SUFFIX, id);
+    control->path = folder_join(folder, name);
+    snprintf(name, sizeof(name), "%s" CONTROL_FACTS_SUFFIX, id);
+    control->facts_path = folder_join(folder, name);
+    return (control->path && control->facts_path) || error_no_memory(error);
+}
+
+void control_keep_facts(const struct supervisor *supervisor)
+{
+    AUTO_BUFFER struct buffer facts = buffer_make(AUDIT_RECORD_MAX);
+    const char *path = supervisor->control.facts_path;
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+
+    records_describe_live(supervisor, false, &facts);
+    if (fd < 0 || facts.failed || !fd_write_all(fd, buffer_view(&facts)))
+        unlink(path);
 }
 
 /* It gets its name only once it listens, since a socket that refuses connections is swept away. */
@@ -150,26 +180,28 @@ bool control_open(struct supervisor *supervisor, struct error *error)
     struct control *control = &supervisor->control;
     char name[sizeof(supervisor->id) + sizeof(CONTROL_SUFFIX)];
 
-    if (!path)
+    if (!path || (!control->path && !control_name(control, supervisor->id, error)))
         return false;
     snprintf(name, sizeof(name), "%s" CONTROL_SUFFIX, supervisor->id);
     if (fd < 0 || folder < 0 || !control_address(fd, folder, supervisor->id, bind) ||
         fchmodat(folder, supervisor->id, 0600, 0) < 0 || listen(fd, BACKLOG) < 0 ||
         renameat(folder, supervisor->id, folder, name) < 0)
         return error_errno(error, "cannot make a control socket in %s", path);
-    control->path = control_path(supervisor->id, error);
+    control_keep_facts(supervisor);
     control->listener =
         event_new(supervisor->base, fd, EV_READ | EV_PERSIST, on_connection, supervisor);
     if (control->listener)
         fd_steal(&fd);
-    return (control->path && control->listener && event_add(control->listener, NULL) == 0) ||
-           error_no_memory(error);
+    return (control->listener && event_add(control->listener, NULL) == 0) || error_no_memory(error);
 }
 
 void control_close(struct control *control)
 {
+    if (control->facts_path)
+        unlink(control->facts_path);
     if (control->path)
         unlink(control->path);
+    free(STEAL(control->facts_path));
     free(STEAL(control->path));
     if (control->listener)
         free_with_descriptor(STEAL(control->listener));

@@ -2,6 +2,9 @@
  * A live sandbox's control socket, $XDG_RUNTIME_DIR/fwctl/ID.sock, which answers only its own user.
  * A connection carries one request, which is a type and perhaps data, and one reply, whose text is
  * in a file.
+ *
+ * A supervisor that is stopped cannot answer, so its answer to CONTROL_IDENTIFY is also kept in
+ * ID-facts.json. Every other file of a sandbox in that folder is named ID-SOMETHING too.
  */
 #pragma once
 
@@ -12,7 +15,8 @@
 #include "base/digest.h"
 #include "base/error.h"
 
-#define CONTROL_SUFFIX ".sock"
+#define CONTROL_SUFFIX       ".sock"
+#define CONTROL_FACTS_SUFFIX "-facts.json"
 
 enum control_request {
     CONTROL_IDENTIFY,  /* a JSON object; and for a fence of `up`'s, its namespace as a second
@@ -42,14 +46,22 @@ struct supervisor;
 /* Zeroed is closed. */
 struct control {
     char *path;
+    char *facts_path;
     struct event *listener;
     LIST_HEAD(, control_client) clients;
 };
 
-/* Where the socket of the sandbox `id` is, or will be; malloc'd. */
-char *control_path(const char *id, struct error *error);
+/* Fills in the two paths. control_open does it, unless the command needs them sooner. */
+bool control_name(struct control *control, const char *id, struct error *error);
 
 bool control_open(struct supervisor *supervisor, struct error *error);
+
+/* Writes the facts again. If that fails there are none, and commands assume the worst. */
+void control_keep_facts(const struct supervisor *supervisor);
+
+/* Deals now with the requests that came while this process was stopped. */
+void control_catch_up(struct supervisor *supervisor);
+
 void control_close(struct control *control);
 
 /* Binds or connects to the socket `name` in `folder`, however long the folder's path is. */

@@ -139,9 +139,16 @@ static bool hear_until(struct gate_process *gate, int type, uint64_t timeout)
     return false;
 }
 
+/* For an answer that we cannot do without. A gate that somebody stopped is woken to give it. */
+static bool insist_on(struct gate_process *gate, int type)
+{
+    privilege_kill(gate->pid, gate->uid, SIGCONT);
+    return hear_until(gate, type, ANSWER_TIMEOUT_MS);
+}
+
 bool gate_process_await(struct gate_process *gate, enum gate_message type, struct error *error)
 {
-    if (gate->pid > 0 && hear_until(gate, (int)type, ANSWER_TIMEOUT_MS))
+    if (gate->pid > 0 && insist_on(gate, (int)type))
         return true;
     if (gate->pid > 0)
         privilege_kill(gate->pid, gate->uid, SIGKILL);
@@ -159,6 +166,16 @@ void gate_process_ping(struct gate_process *gate)
     }
     if (gate->pid <= 0 || !hear_until(gate, GATE_PONG, PING_TIMEOUT_MS))
         gate->is_serving = false;
+}
+
+void gate_process_sync(struct gate_process *gate)
+{
+    struct error ignored;
+
+    if (gate->owes_pong) /* to an older ping */
+        gate_process_await(gate, GATE_PONG, &ignored);
+    gate_process_send(gate, GATE_PING, cursor_make(NULL, 0), NULL, 0);
+    gate_process_await(gate, GATE_PONG, &ignored);
 }
 
 bool gate_process_pause(struct gate_process *gate)
@@ -198,21 +215,24 @@ bool gate_process_describe(const struct gate_process *gate, struct buffer *json,
     return true;
 }
 
-void gate_process_stop(struct gate_process *gate, bool drain)
+void gate_process_stop(struct gate_process *gate, bool drain, struct error *death)
 {
+    struct error cause;
+
     if (gate->pid <= 0)
         return;
     gate_process_send(gate, GATE_STOP, cursor_make(&drain, sizeof(drain)), NULL, 0);
-    hear_until(gate, -1, ANSWER_TIMEOUT_MS);
-    gate_process_reap(gate, NULL);
+    insist_on(gate, -1);
+    if (!gate_process_reap(gate, &cause))
+        *death = cause;
 }
 
-void gate_process_reap(struct gate_process *gate, struct error *cause)
+bool gate_process_reap(struct gate_process *gate, struct error *cause)
 {
     int status = 0;
 
     if (gate->pid <= 0)
-        return;
+        return true;
     privilege_kill(gate->pid, gate->uid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(gate->pid, &status, 0));
     if (cause && gate->last_words.message[0])
@@ -225,4 +245,5 @@ void gate_process_reap(struct gate_process *gate, struct error *cause)
         event_free(gate->readable);
     close(gate->channel);
     *gate = (struct gate_process){0};
+    return status == 0;
 }

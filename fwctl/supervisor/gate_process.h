@@ -46,6 +46,9 @@ bool gate_process_await(struct gate_process *gate, enum gate_message type, struc
 /* Finds out whether it answers, and can write the log. */
 void gate_process_ping(struct gate_process *gate);
 
+/* Returns once it has dealt with every message so far, or has been killed for not doing so. */
+void gate_process_sync(struct gate_process *gate);
+
 /* Has it wait for a GATE_SEAL, and learns `head`. False if it is slow to answer. */
 bool gate_process_pause(struct gate_process *gate);
 
@@ -53,8 +56,10 @@ bool gate_process_pause(struct gate_process *gate);
 bool gate_process_describe(const struct gate_process *gate, struct buffer *json,
                            struct error *error);
 
-/* Asks it to finish, and waits until it has. `drain` is for a workload that has gone. */
-void gate_process_stop(struct gate_process *gate, bool drain);
+/* Asks it to finish, and waits until it has. `drain` is for a workload that has gone. If it
+ * does not end cleanly, `death` says how it did. */
+void gate_process_stop(struct gate_process *gate, bool drain, struct error *death);
 
-/* Kills it if it still runs, and collects it. `cause`, unless NULL, says how it ended. */
-void gate_process_reap(struct gate_process *gate, struct error *cause);
+/* Kills it if it still runs, and collects it. `cause`, unless NULL, says how it ended. True if
+ * it exited with 0. */
+bool gate_process_reap(struct gate_process *gate, struct error *cause);

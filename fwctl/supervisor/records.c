@@ -108,6 +108,9 @@ static void add_status(const struct supervisor *supervisor, struct buffer *json)
 void records_describe_live(const struct supervisor *supervisor, bool in_full, struct buffer *json)
 {
     const struct placement *placement = &supervisor->placement;
+    const char *fault = supervisor->rules_fault.message[0] ? supervisor->rules_fault.message
+                                                           : supervisor->interface_fault.message;
+    struct stat network;
 
     json_open_object(json, NULL);
     json_add_string(json, "id", supervisor->id);
@@ -119,17 +122,20 @@ void records_describe_live(const struct supervisor *supervisor, bool in_full, st
         json_add_string(json, "interface", placement->interface);
     json_add_number(json, "pid", (uint64_t)getpid());
     json_add_number(json, "gate_pid", (uint64_t)supervisor->gate.pid);
-    json_add_bool(json, "serving", supervisor->gate.is_serving && !supervisor->fault.message[0]);
-    if (supervisor->fault.message[0])
-        json_add_string(json, "fault", supervisor->fault.message);
+    json_add_bool(json, "serving", supervisor->gate.is_serving && !fault[0]);
+    if (fault[0])
+        json_add_string(json, "fault", fault);
     json_add_string(json, "log", supervisor->log.path ?: "-");
     json_add_string(json, "mode", mode_name(supervisor->policy->mode));
     json_add_string(json, "editable_policy", supervisor->editable_policy ?: "");
     json_add_strings(json, "policy_files", &supervisor->policy->inputs);
-    if (in_full)
+    if (in_full) {
         add_status(supervisor, json);
-    else
+    } else {
         json_add_string(json, "signature", placement->signature);
+        if (fstat(placement->network, &network) == 0)
+            json_add_number(json, "network_inode", network.st_ino);
+    }
     json_close_object(json);
 }
 

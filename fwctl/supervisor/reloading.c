@@ -217,7 +217,7 @@ static void commit(struct supervisor *supervisor, struct reload *reload, bool is
     } else if (vault_is_used(vault)) {
         if (has_new_keys && !reload->members.failed)
             supervisor_record(supervisor, "policy", buffer_view(&reload->members));
-        gate_process_ping(&supervisor->gate); /* the keys are in use once it answers */
+        gate_process_sync(&supervisor->gate); /* the keys are in use once it answers */
     }
 }
 
@@ -286,6 +286,7 @@ enum control_reply reload_policy(struct supervisor *supervisor, const char *by,
     supervisor->policy_is_invalid = reply == CONTROL_INVALID;
     if (reply == CONTROL_DONE) {
         *error = (struct error){0};
+        control_keep_facts(supervisor);
         return reply;
     }
     buffer_printf(outcome, "%s; the old policy stays in force", error->message);

@@ -20,6 +20,7 @@
 /* A gate that keeps dying is restarted this often, and no more. */
 enum {
     RESTART_INTERVAL_MS = 250,
+    READER_PATIENCE_MS = 1000,
     NAME_MAX_LENGTH = 63,
     REMEDY_PATH_MAX = 200,
 };
@@ -286,6 +287,13 @@ bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
            put_gate_to_work(supervisor, "start", &record, error);
 }
 
+bool supervisor_loop(struct supervisor *supervisor, struct error *error)
+{
+    say_never_block();
+    return event_base_dispatch(supervisor->base) == 0 ||
+           error_errno(error, "the event loop failed");
+}
+
 void supervisor_say_scope(const struct supervisor *supervisor)
 {
     const struct placement *placement = &supervisor->placement;
@@ -313,7 +321,8 @@ void supervisor_leave(struct supervisor *supervisor, uint64_t delay_ms)
 void supervisor_stop(struct supervisor *supervisor, bool drain)
 {
     evtimer_del(supervisor->restart);
-    gate_process_stop(&supervisor->gate, drain);
+    gate_process_stop(&supervisor->gate, drain && !supervisor->has_timed_out,
+                      &supervisor->gate_death);
 }
 
 /* Only while there is no gate. An `end` is sealed. What does not reach the file whole is taken out
@@ -383,4 +392,5 @@ void supervisor_free(struct supervisor *supervisor)
     free(supervisor->key_folder);
     free(supervisor->editable_policy);
     buffer_free(&supervisor->allow_command);
+    say_finish(supervisor->has_timed_out ? READER_PATIENCE_MS : -1);
 }

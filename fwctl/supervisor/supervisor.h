@@ -2,7 +2,7 @@
  * The supervisor: what every placement has in common. It holds the policy, the log and the fence,
  * keeps a gate running on them, and reads nothing that the workload sends.
  *
- *     supervisor_open → supervisor_fork_gate → supervisor_serve → (the loop runs)
+ *     supervisor_open → supervisor_fork_gate → supervisor_serve → supervisor_loop
  *                     → supervisor_stop → supervisor_record_end → supervisor_free
  *
  * The command builds the fence between the first and the third.
@@ -55,17 +55,18 @@ struct supervisor {
 
     /* upkeep.c and reloading.c */
     struct event *upkeep;
-    struct error fault; /* why the fence may not hold; empty if it does */
+    struct error rules_fault, interface_fault; /* why the fence may not hold; empty if it does */
     unsigned turns;
     uint64_t inputs_loaded; /* a hash of the policy files' versions */
     uint64_t inputs_seen;
     struct error reload_error; /* of the last reload; empty if it worked */
     bool policy_is_invalid;
 
-    bool is_leaving; /* see supervisor_leave */
+    bool is_leaving;    /* see supervisor_leave */
+    bool has_timed_out; /* so the end waits neither for servers nor for a reader of our messages */
 
     /* Each of these is set while that goes on failing, so that the user is told once. */
-    bool restart_failed, seal_failed, rotation_failed, restore_failed;
+    bool restart_failed, seal_failed, rotation_failed;
 };
 
 /* `name` may be NULL. */
@@ -84,6 +85,9 @@ bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error);
 /* Writes the `start` record, with these members added, and returns once the gate is serving. */
 bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
                       struct cursor boundaries, struct error *error);
+
+/* Runs the event loop until it is broken. From here on, messages wait in memory if they must. */
+bool supervisor_loop(struct supervisor *supervisor, struct error *error);
 
 /* For `up` and `serve`: points out a policy that does less than it may seem to. */
 void supervisor_say_scope(const struct supervisor *supervisor);

@@ -75,6 +75,5 @@ bool tend_loop(struct supervisor *supervisor, struct tender tender, struct error
 
     if (fd < 0 || !signals || event_add(signals, NULL) < 0)
         return error_errno(error, "cannot handle signals");
-    return event_base_dispatch(supervisor->base) == 0 ||
-           error_errno(error, "the event loop failed");
+    return supervisor_loop(supervisor, error);
 }

@@ -64,25 +64,41 @@ static void rotate(struct supervisor *supervisor)
     complain_once(&supervisor->rotation_failed, switch_log(supervisor, &error), &error);
 }
 
+/* Keeps `now` in `*fault`. If that is news, begins the members of a record and returns true. */
+static bool note_fault(struct error *fault, const struct error *now, struct buffer *members)
+{
+    if (strcmp(fault->message, now->message) == 0)
+        return false;
+    *fault = *now;
+    json_add_bool(members, "holds", !now->message[0]);
+    if (now->message[0]) {
+        say("the fence may no longer hold: %s", now->message);
+        json_add_string(members, "error", now->message);
+    }
+    return true;
+}
+
+/* After a failure, the rules count as changed until a load of ours has worked. */
 static void restore_rules(struct supervisor *supervisor)
 {
     AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
     struct error error;
-    bool is_restored;
 
-    if (fence_is_intact(&supervisor->fence))
+    if (!supervisor->rules_fault.message[0] && fence_is_intact(&supervisor->fence))
         return;
-    is_restored =
-        fence_load(&supervisor->fence, supervisor->policy, &error) ||
-        error_wrap(&error, "somebody changed the fence's rules, and they cannot be restored");
-    complain_once(&supervisor->restore_failed, is_restored, &error);
-    if (!is_restored)
-        return;
-    say("somebody changed the fence's rules; they are restored, but traffic may have passed "
-        "meanwhile");
-    json_open_object(&members, "boundaries");
-    fence_describe(&supervisor->fence, &members, &error);
-    json_close_object(&members);
+    if (fence_load(&supervisor->fence, supervisor->policy, &error)) {
+        say("somebody changed the fence's rules; they are restored, but traffic may have passed "
+            "meanwhile");
+        supervisor->rules_fault = (struct error){0};
+        json_add_bool(&members, "holds", true);
+        json_open_object(&members, "boundaries");
+        fence_describe(&supervisor->fence, &members, &error);
+        json_close_object(&members);
+    } else {
+        error_wrap(&error, "somebody changed its rules, and they cannot be restored");
+        if (!note_fault(&supervisor->rules_fault, &error, &members))
+            return;
+    }
     supervisor_record(supervisor, "restore",
                       members.failed ? cursor_make(NULL, 0) : buffer_view(&members));
 }
@@ -90,19 +106,12 @@ static void restore_rules(struct supervisor *supervisor)
 static void check_interface(struct supervisor *supervisor)
 {
     AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
-    struct error fault;
+    struct error error;
 
-    if (interface_follow(&supervisor->fence, &fault))
-        fault = (struct error){0};
-    if (strcmp(fault.message, supervisor->fault.message) == 0)
-        return;
-    supervisor->fault = fault;
-    json_add_bool(&members, "holds", !fault.message[0]);
-    if (fault.message[0]) {
-        say("the fence may no longer hold: %s", fault.message);
-        json_add_string(&members, "error", fault.message);
-    }
-    supervisor_record(supervisor, "interface", buffer_view(&members));
+    if (interface_follow(&supervisor->fence, &error))
+        error = (struct error){0};
+    if (note_fault(&supervisor->interface_fault, &error, &members))
+        supervisor_record(supervisor, "interface", buffer_view(&members));
 }
 
 /* The fault may be in a file that was included for the first time, and that we do not watch. */
@@ -135,6 +144,7 @@ static void on_turn(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
     bool is_slow_turn = ++supervisor->turns % TURNS_BETWEEN_SLOW_CHECKS == 0;
     struct error error;
 
+    say_retry();
     restore_rules(supervisor);
     if (supervisor->placement.interface[0] && is_slow_turn)
         check_interface(supervisor);

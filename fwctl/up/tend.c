@@ -53,7 +53,7 @@ static void on_timeout(UNUSED evutil_socket_t fd, UNUSED short events, void *con
 {
     struct up *up = context;
 
-    up->has_timed_out = true;
+    up->supervisor.has_timed_out = true;
     event_base_loopbreak(up->supervisor.base);
 }
 

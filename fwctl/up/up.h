@@ -14,7 +14,6 @@ struct up {
     struct entry entry;
     sigset_t original_mask;
     int status;
-    bool has_timed_out;
 };
 
 /* fence.c: fills in the placement, before the supervisor opens; and builds the fence, after. */

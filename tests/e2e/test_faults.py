@@ -132,11 +132,12 @@ def test_a_sandbox_that_ends_on_a_full_disk_says_so(host, trial):
     disk = Disk(host, trial)
     trial.start()
     disk.fill()
-    stderr = trial.stop().stderr
+    process = trial.stop()
     trial.check_far_end()
     # The room of a torn record may be enough for the end.
     if not trial.log.records(event="end"):
-        assert "cannot write the log's `end` record: No space left on device" in stderr
+        assert "cannot write the log's `end` record: No space left on device" in process.stderr
+        assert process.status != 0
         assert trial.verify().startswith("incomplete: ")
     disk.clear()
     trial.start().conclude()

@@ -107,6 +107,25 @@ def test_up_works_on_the_older_kernel_and_outlasts_a_flush(guest, witness):
     assert_open(guest, witness)
 
 
+def test_a_restore_that_fails_is_logged_fails_status_and_is_tried_again(guest, witness):
+    guest.run(*UP).check()
+    if "owner" in guest.shell("nft list table inet fwctl"):
+        pytest.skip("this kernel lets nobody else change the rules")
+    # A table with an owner is closed to others for as long as that nft runs.
+    guest.shell("""mkfifo /run/orders; nft -i 0<>/run/orders >/dev/null 2>&1 & echo $! >/run/nft
+        echo 'flush ruleset; table inet fwctl { flags owner; chain c { accept; }; }' >/run/orders
+        """)
+    wait_until(lambda: records(guest, event="restore", holds=False), "a record of the failure")
+    status = guest.run("fwctl", "status")
+    assert status.status == 1 and "cannot be restored" in status.stdout
+
+    guest.shell("kill $(cat /run/nft)")
+    wait_until(lambda: records(guest, event="restore", holds=True), "a restore record")
+    guest.run("fwctl", "status").check()
+    assert_fenced(guest, witness)
+    assert len(records(guest, event="restore")) == 2
+
+
 def test_a_missing_feature_is_named_and_leaves_no_rules(guest):
     for module, feature in [("nft_redir", "redir"), ("nft_reject_inet", "reject"),
                             ("nft_chain_nat", "nat"), ("nft_ct", "ct")]:

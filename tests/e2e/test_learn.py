@@ -119,8 +119,8 @@ def test_what_no_rule_should_mend_gets_a_comment_at_most(learn_from):
 
 
 def test_a_denied_metadata_address_gets_no_rule(learn_from):
-    text = learn_from(denied("169.254.169.254", "not-allowed", port=80)).stdout
-    assert rules(text) == []
+    text = learn_from(denied("169.254.169.254", "not-allowed", port=80))
+    assert rules(text) == {}
     assert "cloud metadata address" in text
 
 
