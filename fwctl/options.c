@@ -121,6 +121,8 @@ static const struct option {
     {"markdown", NULL, OPTIONS_REPORT, SWITCH(markdown), "print Markdown, for a CI summary"},
     {"older-than", "TIME", OPTIONS_PRUNE, TEXT(older_than),
      "those that ended this long ago, not 30d"},
+    {"trust", NULL, OPTIONS_PRUNE, SWITCH(trust), "also trust records whose folder is gone"},
+    {"home", "NAME", OPTIONS_PRUNE, LIST(homes), "remove this kept home, and no log"},
     {"dry-run", NULL, OPTIONS_PRUNE, SWITCH(dry_run), "only list them"},
     {"json", NULL, OPTIONS_JSON, SWITCH(json), "print a JSON object on each line"},
     {"help", NULL, EVERY_GROUP, SWITCH(help), "show this"},

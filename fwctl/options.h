@@ -81,6 +81,8 @@ struct options {
     const char *key;
     bool markdown;
     const char *older_than;
+    struct strings homes;
+    bool trust;
     bool dry_run;
     bool fail_on_deny;
     bool fail_on_observe;

@@ -21,7 +21,7 @@ enum gate_message {
     GATE_RECORD,        /* the data is an event's name; its members are in a file */
     GATE_POLICY, /* in a file: a line of members for its record, then its text; answered with DONE
                   */
-    GATE_LOG,    /* the log's next file is the descriptor; answered with DONE */
+    GATE_LOG,    /* the log's next file, and members for its first record; answered with DONE */
     GATE_ANSWER, /* in a file: a struct approval, then members for its record; answered with DONE */
     GATE_PAUSE,  /* answered with HEAD; the gate then stands still for a moment, or until a SEAL */
     GATE_SEAL,   /* the data is a struct seal */

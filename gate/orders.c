@@ -181,7 +181,9 @@ static bool take_log(struct gate *gate, const struct order *order, struct error 
     audit_flush(log);
     audit_switch(log, fd_steal(&order->message->fds[0]));
     fd_close(&old);
-    return record_or_count(gate, "rotate", cursor_make(NULL, 0), error) && answer_done(gate, error);
+    return record_or_count(gate, "rotate",
+                           cursor_make(order->message->data, order->message->length), error) &&
+           answer_done(gate, error);
 }
 
 static bool answer_ping(struct gate *gate, UNUSED const struct order *order,

@@ -20,6 +20,7 @@ enum {
     INODES_MIN = 1024,
     CHANGES_MAX = 1000,
     CHANGE_BYTES_MAX = 256 << 10,
+    SPARE_BYTES = 512, /* of the record, for the members that follow the list */
     DEPTH_MAX = 64,
 };
 
@@ -93,6 +94,11 @@ static bool is_full(const struct changes *changes)
 
 static void add_change(struct changes *changes, const char *path, const char *change)
 {
+    /* An escape is six bytes. */
+    if (6 * strlen(path) + SPARE_BYTES > changes->json->limit - buffer_length(changes->json)) {
+        changes->truncated = true;
+        return;
+    }
     json_open_object(changes->json, NULL);
     json_add_string(changes->json, "path", path);
     json_add_string(changes->json, "change", change);

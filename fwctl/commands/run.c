@@ -160,7 +160,7 @@ static bool fails_on_denials(const struct options *options, const struct totals 
 
 static int finish(struct run *run)
 {
-    AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    AUTO_BUFFER struct buffer members = {0};
     AUTO_BUFFER struct buffer boundaries = buffer_make(AUDIT_RECORD_MAX);
     struct supervisor *supervisor = &run->supervisor;
     struct launch_result result;
@@ -169,6 +169,7 @@ static int finish(struct run *run)
 
     supervisor->has_timed_out = launcher_has_timed_out(run->launcher);
     supervisor_stop(supervisor, true);
+    members = buffer_make(supervisor_room_for_end(supervisor));
     result = launcher_finish(run->launcher, &members);
     if (result.exit_code == 0 && fails_on_denials(supervisor->options, &supervisor->ledger->totals))
         status = EXIT_DENIED;
@@ -179,7 +180,7 @@ static int finish(struct run *run)
     launcher_describe(run->launcher, &boundaries);
     if (!supervisor_record_end(supervisor, buffer_view(&members), buffer_view(&boundaries),
                                &error)) {
-        say("%s", error.message);
+        supervisor_say_failure(&error);
         status = status ?: EXIT_RUN_FAILED;
     }
     denial_report_summary(&supervisor->report, supervisor->log.path);
@@ -227,7 +228,7 @@ static int run_under(struct policy *policy, const struct options *options)
             record_start(&run, &error) && tend_workload(&run, &error))
             return finish(&run);
     }
-    say("%s", error.message);
+    supervisor_say_failure(&error);
     return EXIT_RUN_FAILED;
 }
 

@@ -269,7 +269,7 @@ int command_serve(const struct options *options)
         return EXIT_USAGE;
     ok = supervise(&serve, policy, &error);
     if (!ok)
-        say("%s", error.message);
+        supervisor_say_failure(&error);
     tend_free_event(&serve.deadline);
     supervisor_free(&serve.supervisor);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;

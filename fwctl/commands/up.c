@@ -167,7 +167,7 @@ static void finish(struct up *up)
     json_add_bool(&members, "timed_out", supervisor->has_timed_out);
     if (!supervisor_record_end(supervisor, buffer_view(&members),
                                buffer_view(&up->entry.boundaries), &error)) {
-        say("%s", error.message);
+        supervisor_say_failure(&error);
         up->status = up->status ?: up->has_command ? EXIT_RUN_FAILED : EXIT_FAILURE;
     }
     denial_report_summary(&supervisor->report, supervisor->log.path);
@@ -244,7 +244,7 @@ int command_up(const struct options *options)
     } else if (!(policy = layers_load_or_say(options))) {
         up.status = EXIT_USAGE;
     } else if (!bring_up(&up, &policy, &error)) {
-        say("%s", error.message);
+        supervisor_say_failure(&error);
         up.status = up.has_command ? EXIT_RUN_FAILED : EXIT_FAILURE;
     }
     policy_free(policy);

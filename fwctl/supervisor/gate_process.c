@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/privilege.h"
+#include "fwctl/past/space.h"
 #include "fwctl/say.h"
 #include "launcher/readback.h"
 
@@ -48,6 +49,7 @@ static int hear(struct gate_process *gate)
         break;
     case GATE_NOTICE:
         say("%s", (const char *)message.data);
+        space_warn_if_full();
         break;
     case GATE_DENIALS:
         gate->listener.on_denials(gate->listener.context);

@@ -127,6 +127,7 @@ void records_describe_live(const struct supervisor *supervisor, bool in_full, st
         json_add_string(json, "fault", fault);
     json_add_string(json, "log", supervisor->log.path ?: "-");
     json_add_string(json, "mode", mode_name(supervisor->policy->mode));
+    json_add_string(json, "home", supervisor->policy->filesystem.home ?: "");
     json_add_string(json, "editable_policy", supervisor->editable_policy ?: "");
     json_add_strings(json, "policy_files", &supervisor->policy->inputs);
     if (in_full) {

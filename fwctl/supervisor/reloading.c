@@ -245,8 +245,9 @@ static enum control_reply apply(struct supervisor *supervisor, struct reload *re
     if (supervisor->options->token_keys.count > 0 || supervisor->options->tls_cert)
         buffer_append_string(outcome, "; its keys were read again");
     if (has_more)
-        buffer_append_string(outcome, "; keys other than network and limits.connections apply only "
-                                      "when a command starts");
+        buffer_append_string(outcome,
+                             "; keys other than network, limits.connections and limits.log "
+                             "apply only when a command starts");
     vault_advise(&supervisor->vault, supervisor->policy, supervisor->placement.has_command,
                  outcome);
     return CONTROL_DONE;

@@ -11,6 +11,7 @@
 #include "base/folders.h"
 #include "base/hash.h"
 #include "fwctl/layers.h"
+#include "fwctl/past/space.h"
 #include "fwctl/say.h"
 #include "fwctl/supervisor/handout.h"
 #include "fwctl/supervisor/records.h"
@@ -21,6 +22,7 @@
 enum {
     RESTART_INTERVAL_MS = 250,
     READER_PATIENCE_MS = 1000,
+    END_MEMBERS_MIN = 1024, /* even if a reload set limits.log below what was written */
     NAME_MAX_LENGTH = 63,
     REMEDY_PATH_MAX = 200,
 };
@@ -162,6 +164,8 @@ static void on_gate_death(void *context)
 bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error)
 {
     const struct placement *placement = &supervisor->placement;
+    bool is_log_kept_whole = !placement->has_no_fence && !supervisor->options->log_keep &&
+                             supervisor->log.repair_fd >= 0;
     struct gate_setup setup = {
         .log_fd = supervisor->log.append_fd,
         .sandbox = supervisor->id,
@@ -169,6 +173,7 @@ bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error)
         .policy = supervisor->policy,
         .ledger = supervisor->ledger,
         .allow_command = buffer_string(&supervisor->allow_command),
+        .default_log_limit = is_log_kept_whole ? GATE_DEFAULT_LOG_LIMIT : 0,
         .uid = placement->gate_uid,
         .is_detached = placement->is_detached,
         .names_clients = placement->interface[0] != '\0' || placement->has_no_fence,
@@ -217,6 +222,7 @@ static void on_restart(UNUSED evutil_socket_t fd, UNUSED short events, void *con
     struct error error;
 
     json_add_string(&members, "cause", supervisor->gate_death.message);
+    json_add_string(&members, "policy_hash", supervisor->policy_hash.text);
     if (audit_file_recover(&supervisor->log, &supervisor->ledger->chain, &error) &&
         supervisor_fork_gate(supervisor, &error) &&
         gate_process_await(&supervisor->gate, GATE_CONFINED, &error) &&
@@ -262,6 +268,8 @@ bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struc
     hash_seed(); /* every gate must hash the ledger alike */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    if (!supervisor->options->quiet)
+        space_warn();
     return supervisor_check_name(supervisor->options->name, error) &&
            (supervisor->id[0] || supervisor_begin(supervisor, policy, error)) &&
            hash_policy(supervisor, error) && word_remedy(supervisor, error) &&
@@ -300,8 +308,8 @@ void supervisor_say_scope(const struct supervisor *supervisor)
     const struct policy *policy = supervisor->policy;
 
     if (!placement->has_command && policy_has_launcher_keys(policy))
-        say("without a COMMAND, only the policy's network keys and limits.connections are "
-            "enforced");
+        say("without a COMMAND, only the policy's network keys, limits.connections and limits.log "
+            "are enforced");
     if (policy->network.allow_count == 0 && !supervisor->options->closed &&
         !(placement->has_no_fence && policy->role_count > 0))
         say("the policy allows nothing; give one with --policy FILE, or rules with --allow");
@@ -337,6 +345,7 @@ static bool write_record(struct supervisor *supervisor, const char *event, struc
     if (!audit_file_recover(&supervisor->log, &supervisor->ledger->chain, error))
         return false;
     audit_init(&log, supervisor->log.append_fd, supervisor->id, &supervisor->ledger->chain);
+    log.quota = &supervisor->ledger->quota;
     json_add_members(audit_begin(&log, event), members);
     audit_end(&log);
     is_sealed = strcmp(event, "end") != 0 ||
@@ -356,6 +365,19 @@ void supervisor_record(struct supervisor *supervisor, const char *event, struct 
         gate_process_send_file(&supervisor->gate, GATE_RECORD, event, members);
     else if (!write_record(supervisor, event, members, &error))
         say("%s", error.message);
+}
+
+size_t supervisor_room_for_end(const struct supervisor *supervisor)
+{
+    uint64_t room = audit_room(&(struct audit_log){.quota = &supervisor->ledger->quota}, AUDIT_END);
+
+    return MIN(MAX(room, END_MEMBERS_MIN), AUDIT_RECORD_MAX / 2);
+}
+
+void supervisor_say_failure(const struct error *error)
+{
+    say("%s", error->message);
+    space_warn_if_full();
 }
 
 bool supervisor_record_end(struct supervisor *supervisor, struct cursor members,

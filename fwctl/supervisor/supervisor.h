@@ -107,6 +107,12 @@ void supervisor_leave(struct supervisor *supervisor, uint64_t delay_ms);
 /* Stops the gate, which closes the network. `drain` lets out what a finished workload had sent. */
 void supervisor_stop(struct supervisor *supervisor, bool drain);
 
+/* The most bytes of `members` that limits.log leaves for that record, once the gate has stopped. */
+size_t supervisor_room_for_end(const struct supervisor *supervisor);
+
+/* Says why a start or a write of the log failed, and how to make room if the disk is full. */
+void supervisor_say_failure(const struct error *error);
+
 bool supervisor_record_end(struct supervisor *supervisor, struct cursor members,
                            struct cursor boundaries, struct error *error);
 

@@ -17,7 +17,7 @@ static const uint64_t default_log_max_size = 1ULL << 30;
 static void complain_once(bool *has_failed, bool has_worked, const struct error *error)
 {
     if (!has_worked && !*has_failed)
-        say("%s", error->message);
+        supervisor_say_failure(error);
     *has_failed = !has_worked;
 }
 
@@ -26,6 +26,7 @@ static void complain_once(bool *has_failed, bool has_worked, const struct error 
 static bool switch_log(struct supervisor *supervisor, struct error *error)
 {
     CLEANUP(audit_file_close) struct audit_file old = supervisor->log;
+    AUTO_BUFFER struct buffer members = buffer_make(MESSAGE_DATA_MAX);
     struct chain ignored = chain_first();
 
     if (!rotation_begin(&old, supervisor->options->log_keep, &supervisor->log, error)) {
@@ -35,8 +36,10 @@ static bool switch_log(struct supervisor *supervisor, struct error *error)
         old = failed;
         return false;
     }
-    gate_process_send(&supervisor->gate, GATE_LOG, cursor_make(NULL, 0), &supervisor->log.append_fd,
-                      1);
+    if (supervisor->options->name) /* the file with the `start` record may be removed */
+        json_add_string(&members, "name", supervisor->options->name);
+    gate_process_send(&supervisor->gate, GATE_LOG, buffer_view(&members),
+                      &supervisor->log.append_fd, 1);
     if (gate_process_await(&supervisor->gate, GATE_DONE, error))
         return audit_file_recover(&old, &ignored, error);
     supervisor_replace_gate(supervisor);
