@@ -2,9 +2,10 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/hash.h"
 
 enum {
-    HOSTS_NAMES_MAX = 64
+    CLIENT_LOOKUPS_MAX = 256 /* an eighth of what the resolver takes at once */
 };
 
 bool checkpoint_is_open(const struct checkpoint *checkpoint, struct denial *denial)
@@ -63,14 +64,22 @@ bool checkpoint_charge(struct checkpoint *checkpoint, const struct client *clien
 }
 
 enum passage checkpoint_resolve(struct checkpoint *checkpoint, const struct client *client,
-                                struct denial *denial, struct waiter *waiter, struct answer *answer)
+                                const struct address *source, struct denial *denial,
+                                struct waiter *waiter, struct answer *answer)
 {
     const struct hostname *name = &denial->host->name;
     /* A rule for "db" means whatever "db" means on the host. The workload chose none of it. */
     bool search =
         denial->decision.rule->kind == RULE_EXACT && !cursor_contains(hostname_view(name), '.');
+    uint64_t asker = source ? hash_bytes(address_bytes(source), 0) : client_hash(client);
 
-    if (!resolver_lookup(checkpoint->resolver, name, search, waiter, answer))
+    if (client && resolver_count_lookups(checkpoint->resolver, asker) >= CLIENT_LOOKUPS_MAX &&
+        resolver_is_new(checkpoint->resolver, name, search)) {
+        denial->decision = (struct decision){.reason = REASON_LIMIT};
+        denial->why = "this client has too many names being looked up";
+        return PASSAGE_DENIED;
+    }
+    if (!resolver_lookup(checkpoint->resolver, name, search, asker, waiter, answer))
         return PASSAGE_PENDING;
     vet(checkpoint, checkpoint_policy(checkpoint, client), denial, answer);
     return denial->decision.reason ? PASSAGE_DENIED : PASSAGE_ALLOWED;
@@ -85,15 +94,22 @@ static int fitness(struct decision decision)
     return decision.reason == REASON_NOT_ALLOWED ? 0 : 1;
 }
 
+size_t checkpoint_names(struct checkpoint *checkpoint, const struct address *address,
+                        struct hostname names[CHECKPOINT_NAMES_MAX])
+{
+    size_t count = book_names(&checkpoint->ledger->book, address, names);
+
+    return count + hosts_names(resolver_hosts(checkpoint->resolver), address, names + count,
+                               CHECKPOINT_NAMES_MAX - count);
+}
+
 bool checkpoint_name_address(struct checkpoint *checkpoint, const struct endpoint *destination,
                              struct host *host)
 {
-    struct hostname names[BOOK_WAYS + HOSTS_NAMES_MAX];
-    size_t count = book_names(&checkpoint->ledger->book, &destination->address, names);
+    struct hostname names[CHECKPOINT_NAMES_MAX];
+    size_t count = checkpoint_names(checkpoint, &destination->address, names);
     int best = 0;
 
-    count += hosts_names(resolver_hosts(checkpoint->resolver), &destination->address, names + count,
-                         HOSTS_NAMES_MAX);
     for (size_t i = 0; i < count; i++) {
         struct host candidate = host_from_name(&names[i]);
         int score =

@@ -16,6 +16,10 @@
 #include "policies/parent.h"
 #include "policies/uploads.h"
 
+enum {
+    CHECKPOINT_NAMES_MAX = BOOK_WAYS + 64
+};
+
 struct totals {
     uint64_t last_conn;
     uint64_t queries;     /* allowed */
@@ -45,7 +49,8 @@ struct ledger {
 struct client {
     const char *name;
     const char *role;
-    uint64_t hash; /* of its name, which its budgets go by */
+    uint64_t hash;   /* of its name, which its budgets go by */
+    int64_t expires; /* its token */
 };
 
 static inline uint64_t client_hash(const struct client *client)
@@ -111,13 +116,18 @@ bool checkpoint_charge(struct checkpoint *checkpoint, const struct client *clien
 /*
  * Takes a name that has been paid for through the resolver and address vetting. `answer` keeps only
  * the addresses that passed. If it is denied, `denial` says why, and may point into `answer`.
+ * `source` is as in a struct fold_key.
  */
 enum passage checkpoint_resolve(struct checkpoint *checkpoint, const struct client *client,
-                                struct denial *denial, struct waiter *waiter,
-                                struct answer *answer);
+                                const struct address *source, struct denial *denial,
+                                struct waiter *waiter, struct answer *answer);
 
 /* While the log takes no new traffic, turns `denial` into the one for that, and returns false. */
 bool checkpoint_is_open(const struct checkpoint *checkpoint, struct denial *denial);
+
+/* The names of `address`, from the address book and then the hosts file; returns how many. */
+size_t checkpoint_names(struct checkpoint *checkpoint, const struct address *address,
+                        struct hostname names[CHECKPOINT_NAMES_MAX]);
 
 /*
  * The name that a connection to `address` and `port` stands for: the latest one with a tcp rule for
@@ -128,12 +138,12 @@ bool checkpoint_name_address(struct checkpoint *checkpoint, const struct endpoin
 
 /*
  * PASSAGE_DENIED if `destination` belongs to a name that inspection or a budget binds, which goes
- * in `host`. PASSAGE_PENDING while `host` is looked up; with no `waiter`, only the address book is
- * asked.
+ * in `host`; or, not `is_certain`, if such a name's lookup failed. PASSAGE_PENDING while `host` is
+ * looked up; with no `waiter`, nothing is asked upstream.
  */
 enum passage checkpoint_find_restricted(struct checkpoint *checkpoint, const struct client *client,
                                         const struct endpoint *destination, struct waiter *waiter,
-                                        struct host *host);
+                                        struct host *host, bool *is_certain);
 
 /* Counts a denial, and tells the user and the workload of it. `line`, unless NULL, gets the words.
  */

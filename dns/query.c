@@ -255,7 +255,7 @@ static void resolve(struct dns_query *query, struct denial *denial)
             answer_with_stand_in(query, denial);
             return;
         }
-        passage = checkpoint_resolve(checkpoint, NULL, denial, &query->waiter, &answer);
+        passage = checkpoint_resolve(checkpoint, NULL, NULL, denial, &query->waiter, &answer);
     }
     if (passage == PASSAGE_DENIED)
         deny(query, denial);

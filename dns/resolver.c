@@ -19,6 +19,8 @@
 enum {
     ENTRIES_MAX = 8192,
     LOOKUPS_MAX = 2048,
+    FEW_LOOKUPS = 32,
+    ASKER_SETS = 1 << 16,
     /* Even failures are kept this long: each upstream query is a signal that the workload can time.
      */
     TTL_MIN = 10,
@@ -33,6 +35,7 @@ struct family {
     struct upstream_query query;
     struct entry *entry;
     bool is_pending;
+    bool has_failed; /* for some spelling of the name, or by outstaying its grace */
     enum lookup_status status;
     struct address *addresses;
     size_t count;
@@ -48,6 +51,7 @@ struct entry {
     size_t candidate; /* which spelling under the search list is being tried */
     bool is_looking;
     bool is_asking_docker;
+    uint16_t *asker_lookups; /* while it is looking: the count that it is part of */
     uint64_t expiry;
     struct family v4, v6;
     struct waiters waiters;
@@ -65,6 +69,7 @@ struct resolver {
     struct table entries;
     TAILQ_HEAD(, entry) by_use; /* least recent first */
     size_t lookups;
+    uint16_t lookups_by_asker[ASKER_SETS];
 };
 
 static void on_result(struct upstream_query *query, const struct upstream_result *result)
@@ -83,6 +88,8 @@ static void on_result(struct upstream_query *query, const struct upstream_result
     family->addresses = size > 0 ? malloc(size) : NULL;
     family->count = family->addresses ? result->count : 0;
     family->status = family->count == result->count ? result->status : LOOKUP_FAILED;
+    family->has_failed =
+        family->status == LOOKUP_FAILED || (family->has_failed && entry->is_looking);
     family->ttl = result->ttl;
     family->is_pending = false;
     if (family->addresses)
@@ -157,6 +164,7 @@ static void on_settle(UNUSED evutil_socket_t fd, UNUSED short events, void *cont
     if (entry->v6.is_pending) {
         entry->v6.status = LOOKUP_FOUND;
         entry->v6.count = 0;
+        entry->v6.has_failed = true;
     }
     if (!cancelled && entry->v4.count + entry->v6.count == 0) {
         entry->candidate += !entry->is_asking_docker;
@@ -167,6 +175,7 @@ static void on_settle(UNUSED evutil_socket_t fd, UNUSED short events, void *cont
     entry->expiry = cancelled ? 0 : clock_now() + entry_ttl(entry) * 1000ULL;
     entry->is_looking = entry->is_asking_docker = false;
     entry->resolver->lookups--;
+    --*entry->asker_lookups;
     waiters_wake(&entry->waiters);
 }
 
@@ -226,17 +235,6 @@ static struct entry *entry_find(const struct resolver *resolver, const struct ho
     return NULL;
 }
 
-static struct entry *entry_for(struct resolver *resolver, const struct hostname *name, bool search)
-{
-    struct entry *entry = entry_find(resolver, name, search);
-
-    if (!entry)
-        return entry_new(resolver, name, search);
-    TAILQ_REMOVE(&resolver->by_use, entry, by_use);
-    TAILQ_INSERT_TAIL(&resolver->by_use, entry, by_use);
-    return entry;
-}
-
 bool resolver_is_echo(const struct resolver *resolver, const struct hostname *name,
                       uint16_t udp_size)
 {
@@ -256,44 +254,85 @@ static enum lookup_status add_family(struct answer *answer, const struct family 
     return family->status;
 }
 
-/* A flood of names that get no answer must not stop those in use from being renewed. */
-static bool may_look_up(const struct entry *entry)
+static bool was_found(const struct entry *entry)
 {
-    bool was_found = entry->v4.count + entry->v6.count > 0;
+    return entry && entry->v4.count + entry->v6.count > 0;
+}
 
-    return entry->resolver->lookups < (was_found ? 2 * LOOKUPS_MAX : LOOKUPS_MAX);
+size_t resolver_count_lookups(const struct resolver *resolver, uint64_t asker)
+{
+    return resolver->lookups_by_asker[asker % ASKER_SETS];
+}
+
+bool resolver_is_new(const struct resolver *resolver, const struct hostname *name, bool search)
+{
+    const struct entry *entry = entry_find(resolver, name, search);
+
+    return !was_found(entry) && !(entry && (entry->is_looking || clock_now() < entry->expiry)) &&
+           hosts_addresses(&resolver->hosts, name, &(struct address){0}, 1) == 0;
+}
+
+/* Names that get no answer must stop neither those in use from being renewed, nor other askers. */
+static bool may_look_up(const struct resolver *resolver, const struct entry *entry, uint64_t asker)
+{
+    size_t shares = resolver_count_lookups(resolver, asker) < FEW_LOOKUPS ? 3
+                    : was_found(entry)                                    ? 2
+                                                                          : 1;
+
+    return resolver->lookups < shares * LOOKUPS_MAX;
+}
+
+static void begin_lookup(struct entry *entry, uint64_t asker)
+{
+    struct resolver *resolver = entry->resolver;
+
+    entry->is_looking = true;
+    entry->is_asking_docker = resolver->asks_docker;
+    entry->candidate = 0;
+    entry->v4.has_failed = entry->v6.has_failed = false;
+    entry->asker_lookups = &resolver->lookups_by_asker[asker % ASKER_SETS];
+    ++*entry->asker_lookups;
+    resolver->lookups++;
+    ask_candidate(entry);
 }
 
 bool resolver_lookup(struct resolver *resolver, const struct hostname *name, bool search,
-                     struct waiter *waiter, struct answer *answer)
+                     uint64_t asker, struct waiter *waiter, struct answer *answer)
 {
     uint64_t now = clock_now();
     struct entry *entry;
 
     answer->v4 = answer->v6 = LOOKUP_FOUND;
+    answer->may_lack_v4 = answer->may_lack_v6 = false;
     answer->ttl = TTL_MIN;
     answer->count =
         hosts_addresses(&resolver->hosts, name, answer->addresses, ANSWER_ADDRESSES_MAX);
     if (answer->count > 0)
         return true;
 
-    entry = entry_for(resolver, name, search);
+    entry = entry_find(resolver, name, search);
+    if (entry) {
+        TAILQ_REMOVE(&resolver->by_use, entry, by_use);
+        TAILQ_INSERT_TAIL(&resolver->by_use, entry, by_use);
+    }
     if (entry && now < entry->expiry) {
         answer->v4 = add_family(answer, &entry->v4);
         answer->v6 = add_family(answer, &entry->v6);
+        answer->may_lack_v4 = entry->v4.has_failed && entry->v4.count == 0;
+        answer->may_lack_v6 = entry->v6.has_failed && entry->v6.count == 0;
         answer->ttl = (uint32_t)((entry->expiry - now + 999) / 1000);
         return true;
     }
-    if (!entry || (!entry->is_looking && !may_look_up(entry))) {
-        answer->v4 = answer->v6 = LOOKUP_FAILED;
-        return true;
+    /* A name that is turned away gets no entry, which would push out one that is in use. */
+    if (!(entry && entry->is_looking) && may_look_up(resolver, entry, asker)) {
+        entry = entry ?: entry_new(resolver, name, search);
+        if (entry)
+            begin_lookup(entry, asker);
     }
-    if (!entry->is_looking) {
-        entry->is_looking = true;
-        entry->is_asking_docker = resolver->asks_docker;
-        entry->candidate = 0;
-        resolver->lookups++;
-        ask_candidate(entry);
+    if (!entry || !entry->is_looking) {
+        answer->v4 = answer->v6 = LOOKUP_FAILED;
+        answer->may_lack_v4 = answer->may_lack_v6 = true;
+        return true;
     }
     waiter_enqueue(waiter, &entry->waiters);
     return false;

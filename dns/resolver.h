@@ -19,6 +19,8 @@ struct answer {
     struct address addresses[ANSWER_ADDRESSES_MAX];
     size_t count;
     uint32_t ttl;
+    /* It has no address of that family, and some server failed or was too slow to say so. */
+    bool may_lack_v4, may_lack_v6;
 };
 
 /*
@@ -54,10 +56,16 @@ struct hosts *resolver_hosts(struct resolver *resolver);
 /*
  * Fills in `answer` and returns true if it is known. If not, `waiter` is woken when it is worth
  * asking again. With `search`, the name is tried under the search domains too, as the C library
- * would.
+ * would. `asker` is a hash of who wants it, or 0.
  */
 bool resolver_lookup(struct resolver *resolver, const struct hostname *name, bool search,
-                     struct waiter *waiter, struct answer *answer);
+                     uint64_t asker, struct waiter *waiter, struct answer *answer);
+
+/* The lookups that `asker` began and that are under way, whether or not it still waits for them. */
+size_t resolver_count_lookups(const struct resolver *resolver, uint64_t asker);
+
+/* False if the name is cached, is being looked up, or had an address when it last was. */
+bool resolver_is_new(const struct resolver *resolver, const struct hostname *name, bool search);
 
 /* Why an answer has no address, for the log. */
 const char *answer_failure(const struct answer *answer);

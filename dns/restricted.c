@@ -23,17 +23,18 @@ static bool is_among(const struct address *address, const struct answer *answer)
 /* A workload need not ask us for a name's address, so exact names are looked up here. */
 enum passage checkpoint_find_restricted(struct checkpoint *checkpoint, const struct client *client,
                                         const struct endpoint *destination, struct waiter *waiter,
-                                        struct host *host)
+                                        struct host *host, bool *is_certain)
 {
     const struct policy *policy = checkpoint_policy(checkpoint, client);
-    struct hostname names[BOOK_WAYS], name;
+    struct hostname names[CHECKPOINT_NAMES_MAX], name;
     size_t count, place = 0;
     const struct rule *rule;
     struct answer answer;
 
+    *is_certain = true;
     if (!policy_next_restricted(policy, destination->port, &(size_t){0}))
         return PASSAGE_ALLOWED;
-    count = book_names(&checkpoint->ledger->book, &destination->address, names);
+    count = checkpoint_names(checkpoint, &destination->address, names);
     for (size_t i = 0; i < count; i++)
         if (is_restricted(policy, &names[i], destination->port, host))
             return PASSAGE_DENIED;
@@ -42,10 +43,15 @@ enum passage checkpoint_find_restricted(struct checkpoint *checkpoint, const str
             !is_restricted(policy, &name, destination->port, host) ||
             checkpoint_uses_parent(checkpoint, host, destination->port))
             continue;
-        if (!resolver_lookup(checkpoint->resolver, &name, !strchr(name.text, '.'), waiter, &answer))
+        if (!resolver_lookup(checkpoint->resolver, &name, !strchr(name.text, '.'), 0, waiter,
+                             &answer))
             return PASSAGE_PENDING;
         if (is_among(&destination->address, &answer))
             return PASSAGE_DENIED;
+        if (address_is_v4(&destination->address) ? answer.may_lack_v4 : answer.may_lack_v6) {
+            *is_certain = false;
+            return PASSAGE_DENIED;
+        }
     }
     return PASSAGE_ALLOWED;
 }

@@ -47,6 +47,8 @@ static inline const char *gate_obstacle(const struct gate *gate)
 {
     if (gate->leaving.stage != LEAVING_NOT)
         return "draining";
+    if (uploads_are_full(&gate->checkpoint.ledger->uploads))
+        return "there is no room for another upload budget";
     if (audit_is_full(&gate->checkpoint.log))
         return "the log is full";
     return audit_works(&gate->checkpoint.log) ? NULL : "the log cannot be written";

@@ -1,6 +1,8 @@
 /* A policy's life: defaults, then files, then flags, then the canonical order and the index. */
 #include "policies/policy.h"
 
+#include <malloc.h>
+
 #include "policies/index.h"
 #include "policies/keys.h"
 #include "policies/roles.h"
@@ -53,6 +55,8 @@ void policy_free(struct policy *policy)
     strings_free(&policy->inputs);
     strings_free(&policy->sources);
     free(policy);
+    /* By itself, glibc gives back only the top of the heap, and a policy's successor lies there. */
+    malloc_trim(0);
 }
 
 static const struct key *find_flag(const struct key *section, const char *name)

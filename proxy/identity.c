@@ -6,23 +6,19 @@
 #include "proxy/token.h"
 
 enum {
-
-    REMEMBERED_MAX = 4096,
-    LOOKUPS_MAX = 256, /* an eighth of what the resolver takes at once */
+    REMEMBERED_MAX = 4096
 };
 
 /* One name's connections. */
 struct holder {
     struct table_entry link;
     size_t connections;
-    size_t lookups;
 };
 
 struct identity {
     struct client client;
     struct token token;
     struct holder *holder; /* NULL if it only says whose a denial is */
-    bool is_looking_up;
 };
 
 /* A signature costs more to check than the rest of a connection does. */
@@ -62,33 +58,11 @@ static struct identity *identity_of(const struct session *session)
     return session->who ? CONTAINER_OF(session->who, struct identity, client) : NULL;
 }
 
-void identity_note_lookup(struct session *session, bool is_looking_up)
-{
-    struct identity *identity = identity_of(session);
-
-    if (!identity || !identity->holder || identity->is_looking_up == is_looking_up)
-        return;
-    identity->is_looking_up = is_looking_up;
-    if (is_looking_up)
-        identity->holder->lookups++;
-    else
-        identity->holder->lookups--;
-}
-
-bool identity_may_look_up(const struct session *session)
-{
-    const struct identity *identity = identity_of(session);
-
-    return !identity || identity->holder->lookups < LOOKUPS_MAX;
-}
-
 static void stop_counting(struct session *session)
 {
     struct identity *identity = identity_of(session);
-    struct holder *holder;
+    struct holder *holder = identity ? STEAL(identity->holder) : NULL;
 
-    identity_note_lookup(session, false);
-    holder = identity ? STEAL(identity->holder) : NULL;
     if (holder && --holder->connections == 0) {
         table_remove(&session->proxy->identities.holders, &holder->link);
         free(holder);
@@ -124,8 +98,10 @@ static bool adopt(struct session *session, const struct token *token)
         free(identity);
         return false;
     }
-    *identity = (struct identity){
-        {identity->token.name, identity->token.role, hash}, *token, .holder = holder};
+    *identity =
+        (struct identity){{identity->token.name, identity->token.role, hash, token->expires},
+                          *token,
+                          .holder = holder};
     holder->connections++;
     identity_drop(session);
     session->who = &identity->client;

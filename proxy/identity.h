@@ -21,9 +21,5 @@ const struct address *identity_source(const struct session *session);
 /* Why its token no longer counts, or NULL. Expiry stops what is `new`, and lets the rest finish. */
 const char *identity_fault(const struct session *session, bool is_new);
 
-/* The resolver takes only so many names at once, and each client may have only a part of them. */
-void identity_note_lookup(struct session *session, bool is_looking_up);
-bool identity_may_look_up(const struct session *session);
-
 void identity_drop(struct session *session);
 void identities_free(struct identities *identities);

@@ -119,14 +119,10 @@ static enum passage look_up(struct session *session, struct denial *verdict, str
         answer->count = 1;
         return PASSAGE_ALLOWED;
     }
-    if (!identity_may_look_up(session)) {
-        verdict->decision = (struct decision){.reason = REASON_LIMIT};
-        verdict->why = "this client has too many names being looked up";
-        return PASSAGE_DENIED;
-    }
     if (!session->route)
-        return checkpoint_resolve(checkpoint, session->who, verdict, &session->waiter, answer);
-    is_known = resolver_lookup(checkpoint->resolver, &host->name, !strchr(host->name.text, '.'),
+        return checkpoint_resolve(checkpoint, session->who, identity_source(session), verdict,
+                                  &session->waiter, answer);
+    is_known = resolver_lookup(checkpoint->resolver, &host->name, !strchr(host->name.text, '.'), 0,
                                &session->waiter, answer);
     return is_known ? PASSAGE_ALLOWED : PASSAGE_PENDING;
 }
@@ -141,10 +137,8 @@ static enum step fail_to_reach(struct session *session, const char *cause)
 
 static enum step wait_for_lookup(struct session *session, const struct host *host)
 {
-    if (waiter_is_first(&session->waiter)) {
+    if (waiter_is_first(&session->waiter))
         record_lookup(session, host);
-        identity_note_lookup(session, true);
-    }
     return STEP_WAIT;
 }
 
@@ -216,22 +210,22 @@ enum step passage_admit(struct session *session)
     struct denial verdict = verdict_reach(session);
     bool needs_decryption = verdict_needs_decryption(session, &verdict.decision);
     enum passage result;
-    struct host owner;
+    struct owner owner;
 
     proxy_settle(session);
     session->is_resolving = false;
     session->waiter.wake = on_woken;
-    identity_note_lookup(session, false);
     if (hold_for_approval(session, &verdict))
         return STEP_WAIT;
     if (verdict.decision.reason || !checkpoint_is_open(session->proxy->checkpoint, &verdict))
         return session_deny(session, &verdict);
     result = verdict_check_owner(session, &verdict, &session->waiter, &owner);
     if (result == PASSAGE_PENDING)
-        return wait_for_lookup(session, &owner);
-    if (result == PASSAGE_DENIED &&
-        policy_decide(session_policy(session), &owner, session->port).protocol == PROTOCOL_TCP) {
-        session->host = owner; /* raw TCP has no way to give the name itself */
+        return wait_for_lookup(session, &owner.host);
+    if (result == PASSAGE_DENIED && owner.is_certain &&
+        policy_decide(session_policy(session), &owner.host, session->port).protocol ==
+            PROTOCOL_TCP) {
+        session->host = owner.host; /* raw TCP has no way to give the name itself */
         return STEP_AGAIN;
     }
     if (!verdict.decision.reason && !needs_decryption)
@@ -250,7 +244,7 @@ enum step passage_admit(struct session *session)
 static const char *find_change(struct session *session, struct denial *verdict)
 {
     struct checkpoint *checkpoint = session->proxy->checkpoint;
-    struct host owner;
+    struct owner owner;
 
     if (!verdict->decision.reason && verdict_needs_decryption(session, &verdict->decision))
         return "the policy now has it inspected";

@@ -112,6 +112,23 @@ void proxy_accept(struct proxy *proxy, int fd, enum entrance entrance, const str
     session_run(session);
 }
 
+/* An open connection outlives its token, and so must the account that it draws on. */
+static void expire_uploads(struct proxy *proxy)
+{
+    int64_t now = time(NULL);
+    struct session *session;
+
+    LIST_FOREACH(session, &proxy->sessions, link) {
+        if (session->origin && session->origin->meter.spent) {
+            struct upload_account *account =
+                CONTAINER_OF(session->origin->meter.spent, struct upload_account, spent);
+
+            account->expires = MAX(account->expires, now);
+        }
+    }
+    uploads_expire(&proxy->checkpoint->ledger->uploads, now);
+}
+
 /* Most connections are over before keep-alive could matter. The newest are at the front. */
 void proxy_tick(struct proxy *proxy)
 {
@@ -122,6 +139,8 @@ void proxy_tick(struct proxy *proxy)
             socket_keep_alive(session->origin->fd);
     }
     pipes_trim(&proxy->pipes);
+    if (uploads_need_room(&proxy->checkpoint->ledger->uploads))
+        expire_uploads(proxy);
 }
 
 /* Through a timer, since one session's end may free others. */

@@ -1,5 +1,7 @@
 #include "proxy/verdict.h"
 
+#include <stdio.h>
+
 #include "proxy/exchange.h"
 #include "proxy/identity.h"
 #include "proxy/request_check.h"
@@ -43,15 +45,16 @@ bool verdict_needs_decryption(const struct session *session, const struct decisi
 /* With no room to keep its account, a budget is as good as spent. */
 struct meter verdict_meter(const struct session *session, const struct decision *decision)
 {
-    static uint64_t overflow;
-    uint64_t *spent;
+    static struct upload_account overflow;
+    struct upload_account *account;
 
     if (!decision->budget)
         return (struct meter){0};
-    spent = uploads_account(&session->proxy->checkpoint->ledger->uploads, decision->budget,
-                            client_hash(session->who));
-    return (struct meter){.spent = spent ?: &overflow,
-                          .most = spent ? decision->budget->upload : 0};
+    account = uploads_account(&session->proxy->checkpoint->ledger->uploads, decision->budget,
+                              client_hash(session->who),
+                              session->who ? session->who->expires : INT64_MAX);
+    return (struct meter){.spent = &(account ?: &overflow)->spent,
+                          .most = account ? decision->budget->upload : 0};
 }
 
 void verdict_check_budget(const struct session *session, struct denial *verdict)
@@ -66,7 +69,7 @@ void verdict_check_budget(const struct session *session, struct denial *verdict)
         return;
     if (meter.most < decision->budget->upload) {
         verdict->why = "there is no room to keep another client's upload budget";
-        verdict->remedy = "restart the proxy";
+        verdict->remedy = "try another replica, or wait for other tokens to expire";
     }
     if (session->proxy->checkpoint->policy->mode == MODE_OBSERVE)
         decision->excused = decision->excused ?: REASON_UPLOAD_BUDGET;
@@ -75,7 +78,7 @@ void verdict_check_budget(const struct session *session, struct denial *verdict)
 }
 
 enum passage verdict_check_owner(struct session *session, struct denial *verdict,
-                                 struct waiter *waiter, struct host *owner)
+                                 struct waiter *waiter, struct owner *owner)
 {
     enum passage result;
 
@@ -83,11 +86,18 @@ enum passage verdict_check_owner(struct session *session, struct denial *verdict
         return PASSAGE_ALLOWED;
     result = checkpoint_find_restricted(session->proxy->checkpoint, session->who,
                                         &(struct endpoint){session->host.address, session->port},
-                                        waiter, owner);
-    if (result == PASSAGE_DENIED) {
-        verdict->decision.reason = REASON_NO_NAME;
-        verdict->why = "that address belongs to a host whose rules are stricter";
-        verdict->remedy = "connect by that host's name";
+                                        waiter, &owner->host, &owner->is_certain);
+    if (result != PASSAGE_DENIED)
+        return result;
+    verdict->decision.reason = REASON_NO_NAME;
+    verdict->why = "that address belongs to a host whose rules are stricter";
+    verdict->remedy = "connect by that host's name";
+    if (!owner->is_certain) {
+        snprintf(owner->words, sizeof(owner->words),
+                 "that address may belong to %s, whose rules are stricter, and whose lookup failed",
+                 owner->host.name.text);
+        verdict->why = owner->words;
+        verdict->remedy = "connect by a name, or try again once that host resolves";
     }
     return result;
 }

@@ -15,9 +15,15 @@ struct meter verdict_meter(const struct session *session, const struct decision 
 /* Refuses what plainly cannot fit in its upload budget, before any of it is sent. */
 void verdict_check_budget(const struct session *session, struct denial *verdict);
 
+struct owner {
+    struct host host;
+    bool is_certain;
+    char words[sizeof(struct hostname) + 128]; /* the verdict may point here */
+};
+
 /*
- * PASSAGE_ALLOWED unless an address rule would lift the limits on a name, which goes in `owner`.
+ * PASSAGE_ALLOWED unless an address rule could lift the limits on a name, which goes in `owner`.
  * `waiter` is as for checkpoint_find_restricted.
  */
 enum passage verdict_check_owner(struct session *session, struct denial *verdict,
-                                 struct waiter *waiter, struct host *owner);
+                                 struct waiter *waiter, struct owner *owner);

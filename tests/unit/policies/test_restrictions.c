@@ -163,14 +163,20 @@ static void accounts_follow_pattern_ports_and_client(UNUSED void **state)
     struct policy *policy =
         parse(ALLOW(A("upload: 1") "," A("upload: 2") "," A("ports: [1, 2], upload: 1")));
     const struct rule *rules = policy->network.allow;
-    uint64_t *first = uploads_account(&uploads, &rules[0], 0);
+    struct upload_account *first = uploads_account(&uploads, &rules[0], 0, 20);
 
-    assert_ptr_equal(uploads_account(&uploads, &rules[1], 0), first);
-    assert_ptr_not_equal(uploads_account(&uploads, &rules[2], 0), first);
+    assert_ptr_equal(uploads_account(&uploads, &rules[1], 0, 10), first);
+    assert_ptr_not_equal(uploads_account(&uploads, &rules[2], 0, 10), first);
     for (uint64_t client = 1; client <= UPLOAD_ACCOUNTS_MAX - 2; client++)
-        assert_non_null(uploads_account(&uploads, &rules[0], client));
-    assert_null(uploads_account(&uploads, &rules[2], 1));
-    assert_ptr_equal(uploads_account(&uploads, &rules[0], 0), first);
+        uploads_account(&uploads, &rules[0], client, client % 2 ? 20 : 10)->spent = client;
+    assert_null(uploads_account(&uploads, &rules[2], 1, 10));
+    assert_ptr_equal(uploads_account(&uploads, &rules[0], 0, 10), first);
+
+    uploads_expire(&uploads, 15);
+    assert_int_equal(uploads.count, UPLOAD_ACCOUNTS_MAX / 2);
+    for (uint64_t client = 1; client <= UPLOAD_ACCOUNTS_MAX - 2; client++)
+        assert_int_equal(uploads_account(&uploads, &rules[0], client, 30)->spent,
+                         client % 2 ? client : 0);
     policy_free(policy);
 }
 
