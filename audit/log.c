@@ -151,8 +151,6 @@ static void forget_written(struct audit_log *log, size_t count)
 {
     size_t whole = whole_lines(cursor_make(buffer_view(&log->pending).data, log->torn + count));
 
-    if (log->quota)
-        log->quota->written += count;
     log->torn += count - whole;
     buffer_consume(&log->pending, whole);
 }
@@ -171,6 +169,19 @@ static bool wait_for_reader(const struct audit_log *log, struct cursor *bytes)
     return poll(&stream, 1, audit_works(log) ? READER_PATIENCE_MS : 0) != 0;
 }
 
+/* Counted beforehand, so that a gate that is killed meanwhile errs on the safe side. */
+static ssize_t write_counted(const struct audit_log *log, struct cursor bytes)
+{
+    ssize_t count;
+
+    if (log->quota)
+        log->quota->written += bytes.length;
+    count = write(log->fd, bytes.data, bytes.length);
+    if (log->quota)
+        log->quota->written -= bytes.length - (size_t)MAX(count, 0);
+    return count;
+}
+
 /* Returns an errno, or 0. */
 static int write_pending(struct audit_log *log)
 {
@@ -181,7 +192,7 @@ static int write_pending(struct audit_log *log)
         cursor_skip(&bytes, log->torn);
         if (log->is_stream && !wait_for_reader(log, &bytes))
             return EAGAIN;
-        count = write(log->fd, bytes.data, bytes.length);
+        count = write_counted(log, bytes);
         if (count >= 0)
             forget_written(log, (size_t)count);
         else if (errno != EINTR)

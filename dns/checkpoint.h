@@ -35,6 +35,7 @@ struct ledger {
     struct chain chain;
     struct audit_quota quota;
     struct totals totals;
+    uint32_t lost_notices; /* of dropped packets: the kernel's count, when it was last read */
     struct measures measures;
     struct denials denials;
     struct denials failures; /* of hosts that could not be reached, or await approval */

@@ -44,15 +44,26 @@ static void record_packet(struct checkpoint *checkpoint, const struct packet *pa
     checkpoint_end_denial(checkpoint);
 }
 
+static void count_unknown(struct checkpoint *checkpoint, uint32_t count)
+{
+    struct fold_key key = {.event = "drop", .reason = reason_name(REASON_PROTOCOL)};
+
+    fold_add(&checkpoint->ledger->fold, &key, count);
+    checkpoint->ledger->totals.denials += count;
+}
+
 static int on_attribute(const struct nlattr *attribute, void *context)
 {
+    struct cursor payload =
+        cursor_make(mnl_attr_get_payload(attribute), mnl_attr_get_payload_len(attribute));
     struct packet packet;
 
-    if (mnl_attr_get_type(attribute) == NFULA_PAYLOAD &&
-        packet_parse(
-            cursor_make(mnl_attr_get_payload(attribute), mnl_attr_get_payload_len(attribute)),
-            &packet))
+    if (mnl_attr_get_type(attribute) != NFULA_PAYLOAD)
+        return MNL_CB_OK;
+    if (packet_parse(payload, &packet))
         record_packet(context, &packet);
+    else
+        count_unknown(context, 1);
     return MNL_CB_OK;
 }
 
@@ -61,24 +72,16 @@ static int on_notice(const struct nlmsghdr *header, void *context)
     return mnl_attr_parse(header, sizeof(struct nfgenmsg), on_attribute, context);
 }
 
-static uint32_t count_lost(int fd)
+/* The socket outlives a gate, so this includes what was lost while there was none. */
+static void count_lost(struct checkpoint *checkpoint, int fd)
 {
-    uint32_t memory[SK_MEMINFO_VARS] = {0};
+    uint32_t memory[SK_MEMINFO_VARS] = {0}, *counted = &checkpoint->ledger->lost_notices;
     socklen_t size = sizeof(memory);
 
-    getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &size);
-    return memory[SK_MEMINFO_DROPS];
-}
-
-static void record_lost(struct drops *drops, uint32_t lost)
-{
-    struct checkpoint *checkpoint = drops->checkpoint;
-    struct fold_key key = {.event = "drop", .reason = reason_name(REASON_PROTOCOL)};
-
-    if (lost != drops->lost) {
-        fold_add(&checkpoint->ledger->fold, &key, lost - drops->lost);
-        checkpoint->ledger->totals.denials += lost - drops->lost;
-        drops->lost = lost;
+    if (getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &size) == 0 &&
+        memory[SK_MEMINFO_DROPS] != *counted) {
+        count_unknown(checkpoint, memory[SK_MEMINFO_DROPS] - *counted);
+        *counted = memory[SK_MEMINFO_DROPS];
     }
 }
 
@@ -90,7 +93,7 @@ static void read_notices(struct drops *drops, int limit)
 
     while (limit-- > 0 && (count = recv(fd, block, sizeof(block), MSG_DONTWAIT)) > 0)
         mnl_cb_run(block, (size_t)count, 0, 0, on_notice, drops->checkpoint);
-    record_lost(drops, count_lost(fd));
+    count_lost(drops->checkpoint, fd);
 }
 
 static void on_readable(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
@@ -102,7 +105,6 @@ bool drops_start(struct drops *drops, struct event_base *base, struct checkpoint
                  int fd)
 {
     drops->checkpoint = checkpoint;
-    drops->lost = count_lost(fd);
     event_assign(&drops->readable, base, fd, EV_READ | EV_PERSIST, on_readable, drops);
     return event_add(&drops->readable, NULL) == 0;
 }

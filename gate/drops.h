@@ -8,7 +8,6 @@
 struct drops {
     struct checkpoint *checkpoint;
     struct event readable;
-    uint32_t lost; /* notices that found the socket full, as last logged */
 };
 
 bool drops_start(struct drops *drops, struct event_base *base, struct checkpoint *checkpoint,

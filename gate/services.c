@@ -29,6 +29,16 @@ static void take_connection(struct acceptor *acceptor, int fd, const struct addr
                      client);
 }
 
+/* A listener whose port is unknown could be dialled by the proxy itself. */
+static bool note_own_port(struct proxy *proxy, int fd)
+{
+    uint16_t port = socket_port(fd);
+
+    _Static_assert((int)PROXY_OWN_PORTS_MAX >= (int)MESSAGE_FDS_MAX, "a port for each service");
+    proxy->own_ports[proxy->own_port_count++] = port;
+    return port != 0;
+}
+
 static bool start(struct gate *gate, struct service *service)
 {
     switch (service->kind) {
@@ -42,8 +52,8 @@ static bool start(struct gate *gate, struct service *service)
         return true;
     default:
         if ((gate->shares_network || service->kind == DESCRIPTOR_METRICS) &&
-            gate->proxy.own_port_count < PROXY_OWN_PORTS_MAX)
-            gate->proxy.own_ports[gate->proxy.own_port_count++] = socket_port(service->fd);
+            !note_own_port(&gate->proxy, service->fd))
+            return false;
         service->acceptor.take = take_connection;
         return acceptor_start(&service->acceptor, gate->base, service->fd);
     }

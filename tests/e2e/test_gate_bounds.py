@@ -68,7 +68,7 @@ def test_a_wildcards_limit_binds_a_name_in_the_hosts_file(fwctl, host, internet)
 
 
 def silent_for_slow_names(query):
-    return [] if query.question[0].name.labels[0].startswith(b"slow") else bad_resolver.honest(query)
+    return [] if str(query.question[0].name).startswith("slow") else bad_resolver.honest(query)
 
 
 def begin_tunnel(server, name, token, source="127.0.0.1"):

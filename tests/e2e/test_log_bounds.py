@@ -89,6 +89,21 @@ def test_counts_of_distinct_names_have_a_budget_too(fwctl, clock):
     assert total(sandbox.log.records(event="dns", verdict="deny")) == 60 * (130 + 4)
 
 
+def test_dropped_packets_are_all_counted_though_the_gate_dies(fwctl):
+    fwctl.tolerate(GATE_STOPPED)
+    sandbox = fwctl.sandbox("--quiet")
+    be_denied(sandbox, 200)
+    sandbox.process.descendant(GATE).suspend()
+    client = sandbox.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    for number in range(20_000):  # more than the kernel keeps notices of
+        with contextlib.suppress(OSError):
+            client.sendto(b"probe", (DENIED.ipv4, 1000 + number))
+    restart_gate(sandbox)
+    sandbox.stop()
+    assert total(sandbox.log.records(event="drop")) == 20_000
+    assert size(sandbox.log) < 5.4 * MIB
+
+
 def test_queries_for_localhost_have_a_budget_and_spend_no_other(fwctl):
     sandbox = fwctl.sandbox()
     ask_all(sandbox, long_names("localhost", 5000))
@@ -143,6 +158,20 @@ def test_traffic_stops_at_the_limit_and_the_log_is_sealed_within_it(fwctl, host,
     assert total(sandbox.log.records(event="dns")) == 1001
     assert limit / 4 < size(sandbox.log) <= limit
     fwctl("verify", host.scratch / sandbox.log.path.name).check()
+
+
+def test_queries_that_wait_for_upstream_have_room_for_their_records(fwctl, host):
+    silent = host.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    silent.bind(("127.0.0.1", 5300))
+    sandbox = fwctl.sandbox("--resolver", "127.0.0.1:5300",
+                            policy=allowing("**", limits={"log": "128KiB"}))
+    with wire.connect(sandbox, RESOLVER, 53, socket.SOCK_DGRAM) as client:
+        for name in long_names(WILD.name, 400):
+            client.send(query(name))
+            wire.ask(sandbox, "localhost")
+    assert FULL in sandbox.stop().stderr
+    assert total(sandbox.log.records(event="dns")) == 800
+    assert size(sandbox.log) <= 128 * KIB
 
 
 def test_the_limit_holds_across_files_restarts_and_refused_reloads(fwctl, host):
