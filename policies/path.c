@@ -31,6 +31,11 @@ static bool take_byte(struct cursor *segment, uint8_t *byte, bool *was_encoded)
     return true;
 }
 
+static bool skip_encoded_slash(struct cursor *text)
+{
+    return cursor_skip_prefix_caseless(text, "%2f");
+}
+
 /* After an encoded percent sign, these would be an escape to a server that decodes twice. */
 static bool starts_with_hex_pair(struct cursor rest)
 {
@@ -41,12 +46,18 @@ static bool starts_with_hex_pair(struct cursor rest)
            take_byte(&rest, &second, &was_encoded) && byte_is_hex(second);
 }
 
+/* An encoded slash keeps its spelling, which some registries compare. */
 static bool append_segment(struct cursor segment, struct buffer *normal)
 {
     while (!cursor_at_end(&segment)) {
+        struct cursor before = segment;
         bool was_encoded;
         uint8_t byte;
 
+        if (skip_encoded_slash(&segment)) {
+            buffer_append_cursor(normal, cursor_take_up_to(&before, strlen("%2F")));
+            continue;
+        }
         if (!take_byte(&segment, &byte, &was_encoded) || is_ambiguous(byte) ||
             (byte == '%' && starts_with_hex_pair(segment)))
             return false;
@@ -58,12 +69,23 @@ static bool append_segment(struct cursor segment, struct buffer *normal)
     return !normal->failed;
 }
 
-/* Windows drops dots and spaces from the end of a name, so ".. " may be a parent there. */
-static bool is_dots_and_spaces(struct cursor segment)
+/*
+ * Whether a segment, or a part that encoded slashes set off, is only dots and spaces. Windows drops
+ * those from the end of a name, so ".. " may be a parent there.
+ */
+static bool has_dots_and_spaces(struct cursor segment)
 {
-    while (cursor_skip_prefix(&segment, ".") || cursor_skip_prefix(&segment, "%20"))
-        continue;
-    return cursor_at_end(&segment);
+    while (!cursor_at_end(&segment)) {
+        bool has_dots = false;
+
+        while (cursor_skip_prefix(&segment, ".") || cursor_skip_prefix(&segment, "%20"))
+            has_dots = true;
+        if (has_dots && (cursor_at_end(&segment) || skip_encoded_slash(&segment)))
+            return true;
+        while (!skip_encoded_slash(&segment) && cursor_skip(&segment, 1))
+            continue;
+    }
+    return false;
 }
 
 static struct cursor view_from(const struct buffer *buffer, size_t start)
@@ -101,7 +123,7 @@ static bool add_segment(struct cursor written, bool is_last, struct buffer *norm
         buffer_truncate(normal, start);
         return !is_parent || go_up(normal, root);
     }
-    if (is_dots_and_spaces(segment))
+    if (has_dots_and_spaces(segment))
         return false;
     if (!is_last)
         buffer_append_u8(normal, '/');
@@ -124,7 +146,7 @@ bool path_normalise(struct cursor path, struct buffer *normal)
 
 /* Every place in a pattern that the bytes so far can lead to. Nothing is ever tried twice. */
 struct walk {
-    const char *pattern;
+    char pattern[PATH_PATTERN_MAX + 1];
     size_t first, last; /* no place outside these is reached */
     bool reached[PATH_PATTERN_MAX + 1];
 };
@@ -158,15 +180,59 @@ static void step(struct walk *walk, uint8_t byte)
     }
 }
 
-bool path_matches(const char *pattern, struct cursor path)
-{
-    struct walk walk = {.pattern = pattern, .reached = {true}};
-    size_t length = strlen(pattern);
-    uint8_t byte;
+/* What a server may take an encoded slash for. */
+enum reading {
+    READ_AS_DATA,
+    READ_AS_SLASH,
+    READ_AS_MERGED_SLASH, /* and two slashes together for one */
+    READINGS,
+};
 
-    if (length > PATH_PATTERN_MAX)
+/* `*byte` is the one taken before, or 0. */
+static bool take_as_read(struct cursor *text, enum reading reading, uint8_t *byte)
+{
+    static const uint8_t slash_as_data = 1; /* no normal form has this byte */
+    bool merges = reading == READ_AS_MERGED_SLASH && *byte == '/';
+
+    do {
+        if (!cursor_take_u8(text, byte))
+            return false;
+        if (*byte == '%' && cursor_skip_prefix_caseless(text, "2f"))
+            *byte = reading == READ_AS_DATA ? slash_as_data : '/';
+    } while (merges && *byte == '/');
+    return true;
+}
+
+static bool matches_as_read(struct cursor pattern, struct cursor path, enum reading reading)
+{
+    struct walk walk = {.reached = {true}};
+    size_t length = 0;
+
+    if (pattern.length > PATH_PATTERN_MAX)
         return false;
-    while (settle(&walk) && cursor_take_u8(&path, &byte))
+    for (uint8_t byte = 0; take_as_read(&pattern, reading, &byte);)
+        walk.pattern[length++] = (char)byte;
+    for (uint8_t byte = 0; settle(&walk) && take_as_read(&path, reading, &byte);)
         step(&walk, byte);
     return walk.reached[length];
+}
+
+bool path_matches_any(const char *const *patterns, size_t count, struct cursor path)
+{
+    enum reading last = cursor_contains(path, '%') ? READINGS - 1 : READ_AS_DATA;
+
+    for (enum reading reading = READ_AS_DATA; reading <= last; reading++) {
+        size_t i = 0;
+
+        while (i < count && !matches_as_read(cursor_from_string(patterns[i]), path, reading))
+            i++;
+        if (i == count)
+            return false;
+    }
+    return true;
+}
+
+bool path_matches(const char *pattern, struct cursor path)
+{
+    return path_matches_any(&pattern, 1, path);
 }

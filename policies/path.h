@@ -11,9 +11,13 @@ enum {
  * Appends the normal form of `path`, which has no query (RFC 3986 §6.2.2): unreserved characters
  * decoded, other escapes in upper case, dot segments resolved and repeated slashes merged. False if
  * even that form could mean different things to different servers, or if `normal` fails. Bytes past
- * ASCII are encoded.
+ * ASCII are encoded, and an encoded slash stays as it is.
  */
 bool path_normalise(struct cursor path, struct buffer *normal);
 
-/* "*" stands for any run of bytes within a segment, and "**" for any run at all. */
+/*
+ * Whether a normal path matches one of the patterns, however a server reads its encoded slashes.
+ * "*" stands for any run of bytes within a segment, and "**" for any run at all.
+ */
+bool path_matches_any(const char *const *patterns, size_t count, struct cursor path);
 bool path_matches(const char *pattern, struct cursor path);

@@ -50,11 +50,11 @@ static bool read_pattern(struct loader *loader, const struct node *node, struct 
     if (normal.failed)
         return loader_fail(loader, node, "%s passes the limit of %d bytes; shorten it with a star",
                            quote(text).text, PATH_PATTERN_MAX);
-    return loader_fail(loader, node,
-                       "%s is a path that servers read in different ways, so no request may have "
-                       "it; write a space as %%20, and leave out \\, #, semicolons, stray dots and "
-                       "encoded separators",
-                       quote(text).text);
+    return loader_fail(
+        loader, node,
+        "%s is a path that servers read in different ways, so no request may have "
+        "it; write a space as %%20, and leave out \\, #, %%3F, semicolons and stray dots",
+        quote(text).text);
 }
 
 /* An empty list would mean any, which is the opposite of what it says. */

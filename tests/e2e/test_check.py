@@ -132,7 +132,7 @@ secrets:
     ("https://api.example/repos/a?b=../..", 0, ["judged for GET"]),
     ("http://api.example/repos/a", 0, ["KEY is not sent"]),
     ("https://api.example/repos/../user", 1, ["reason    path", "GET on /repos/**"]),
-    ("https://api.example/repos/a%2fb", 1, ["different ways"]),
+    ("https://api.example/repos/..%2fb", 1, ["different ways"]),
     ("https://in.example/", 1, ["reason    method", "POST on any path"]),
 ], ids=["host", "path", "plain-http", "other-path", "ambiguous-path", "method"])
 def test_explain_shows_restrictions_and_judges_a_path(fwctl, host, question, status, words):

@@ -23,6 +23,8 @@ INSIDE = {
     "/repos/other/../acme/./a": "/repos/acme/a",
     "/repos//acme/b": "/repos/acme/b",
     "/repos/%61cme/%c3%a9": "/repos/acme/%C3%A9",
+    "/repos/acme/@acme%2ftool": "/repos/acme/@acme%2ftool",
+    "/repos/acme/a%2F%2F.b%2f": "/repos/acme/a%2F%2F.b%2f",
 }
 
 OUTSIDE = [
@@ -31,6 +33,8 @@ OUTSIDE = [
     "/repos/acme/../other", "/repos/acme/%2e%2E/other", "/repos/acme/.%2e/other",
     "/repos/acme/a/../..", "/repos/acme//../other", "/users/../keys",
     "/repos/acme/..%2Fother", "/repos/acme/..%2fother", "/users/a%2Fb/keys",
+    "/repos/acme%2fa", "/repos/acme/a%2f..%2f..%2fother", "/repos/acme/a%2f%2e%2e%2F%2e%2e",
+    "/repos/acme/%2f..", "/repos/acme/a%252fb", "/users/%2f/keys",
     "/repos/acme/..\\other", "/repos/acme/..%5Cother", "/repos/acme/..;/other",
     "/repos/acme/%252e%252e/other", "/repos/acme/%%32%65%%32%65/other", "/repos/acme/..%00/other",
 ]

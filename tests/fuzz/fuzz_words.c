@@ -33,13 +33,15 @@ static bool matches_slowly(const char *pattern, struct cursor path)
 
 static void check_path(struct cursor path, struct cursor pattern_text)
 {
-    static const char *const forbidden[] = {"//",  "/./", "/../", "\\",  ";",  "?",
-                                            "%2F", "%2E", "%5C",  "%00", "%2f"};
+    static const char *const forbidden[] = {"//",  "/./", "/../", "\\",     ";",      "?",
+                                            "%2E", "%5C", "%00",  "/..%2f", "%2f../", "%2F..%2F"};
     char pattern[PATTERN_MAX];
     SCRATCH(normal);
     SCRATCH(again);
 
-    if (path.length <= PATTERN_MAX && cursor_to_string(pattern_text, pattern, sizeof(pattern)))
+    if (path.length <= PATTERN_MAX && !cursor_contains(path, '%') &&
+        !cursor_contains(pattern_text, '%') &&
+        cursor_to_string(pattern_text, pattern, sizeof(pattern)))
         assert(path_matches(pattern, path) == matches_slowly(pattern, path));
     if (!path_normalise(path, &normal))
         return;

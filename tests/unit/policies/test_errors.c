@@ -244,7 +244,7 @@ static void bad_restrictions_and_secrets_say_why(UNUSED void **state)
         {RULE "{host: a, methods: ['*']}", "is not a method"},
         {RULE "{host: a, paths: [b]}", "does not start with a slash"},
         {RULE "{host: a, paths: ['/b?c']}", "has a query"},
-        {RULE "{host: a, paths: [/b%2fc]}", "read in different ways"},
+        {RULE "{host: a, paths: [/b%5cc]}", "read in different ways"},
         {RULE "{host: a, paths: [/], inspect: false}", "without inspection"},
         {RULE "{host: a, inspect: true, protocol: tcp}", "tcp has no requests"},
         {RULE "{host: 192.0.2.1, methods: [GET]}", "remove methods, or name the host"},

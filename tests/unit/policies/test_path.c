@@ -16,6 +16,7 @@ static void paths_have_one_normal_form(UNUSED void **state)
         {"/a%3a:%2a*", "/a%3A:%2A*"},
         {"/caf\xc3\xa9", "/caf%C3%A9"},
         {"/50%25", "/50%25"},
+        {"/@%61%2fb%2F.c%2f%2f", "/@a%2fb%2F.c%2f%2f"},
         {"/%25a/b", "/%25a/b"},
         {"/..a/a../.b%20", "/..a/a../.b%20"},
     };
@@ -33,10 +34,41 @@ static void paths_have_one_normal_form(UNUSED void **state)
 static void ambiguous_paths_are_refused(UNUSED void **state)
 {
     static const char *const rows[] = {
-        "",           "*",      "a/b",      "/%",   "/%4",        "/%4g",    "/%+4",      "/a\\b",
-        "/a%5cb",     "/a%2fb", "/a%3F",    "/a?",  "/a%23",      "/a#",     "/a;b",      "/a%3b",
-        "/%00",       "/%0a",   "/%7f",     "/a b", "/a\tb",      "/%c0%ae", "/\xc1\x9c", "/%252e",
-        "/%25%32%65", "/..",    "/a/../..", "/...", "/a/..%20/b", "/%20",    "/a;/../b",
+        "",
+        "*",
+        "a/b",
+        "/%",
+        "/%4",
+        "/%4g",
+        "/%+4",
+        "/a\\b",
+        "/a%5cb",
+        "/..%2fb",
+        "/a%2F.",
+        "/a%2f%2e%2e%2fb",
+        "/a%2f.%20%2fb",
+        "/a%252fb",
+        "/a%3F",
+        "/a?",
+        "/a%23",
+        "/a#",
+        "/a;b",
+        "/a%3b",
+        "/%00",
+        "/%0a",
+        "/%7f",
+        "/a b",
+        "/a\tb",
+        "/%c0%ae",
+        "/\xc1\x9c",
+        "/%252e",
+        "/%25%32%65",
+        "/..",
+        "/a/../..",
+        "/...",
+        "/a/..%20/b",
+        "/%20",
+        "/a;/../b",
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
@@ -90,6 +122,25 @@ static void stars_match_as_defined(UNUSED void **state)
     }
 }
 
+static void every_reading_of_an_encoded_slash_must_match(UNUSED void **state)
+{
+    static const struct {
+        const char *patterns[2], *path;
+        bool matches;
+    } rows[] = {
+        {{"/npm/**"}, "/npm/@a%2fb", true},     {{"/npm/*"}, "/npm/@a%2fb", false},
+        {{"/npm/@a/*"}, "/npm/@a%2fb", false},  {{"/npm/*", "/npm/*/*"}, "/npm/@a%2fb", true},
+        {{"/npm/@a%2F*"}, "/npm/@a%2fb", true}, {{"/npm/@a%2F*"}, "/npm/@a%2fb%2fc", false},
+        {{"/npm/@a%2F*"}, "/npm/@ab", false},   {{"/a/**/b"}, "/a/%2f/b", false},
+        {{"/a/*F*"}, "/a/%2F", false},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+        if (path_matches_any(rows[i].patterns, rows[i].patterns[1] ? 2 : 1,
+                             cursor_from_string(rows[i].path)) != rows[i].matches)
+            fail_msg("%s and %s", rows[i].patterns[0], rows[i].path);
+}
+
 /* A matcher that backtracks would never finish this. */
 static void many_stars_meet_a_long_path(UNUSED void **state)
 {
@@ -106,6 +157,7 @@ int main(void)
         cmocka_unit_test(ambiguous_paths_are_refused),
         cmocka_unit_test(what_the_buffer_held_is_not_part_of_the_path),
         cmocka_unit_test(stars_match_as_defined),
+        cmocka_unit_test(every_reading_of_an_encoded_slash_must_match),
         cmocka_unit_test(many_stars_meet_a_long_path),
     };
 
