@@ -1,12 +1,14 @@
 /*
- * Leaves share one key, since making a key costs more than signing for it. They are kept in a table
- * with one place for each hash of a name, so a workload that asks for many names costs only time.
+ * Leaves of a kind share one key, made when it is first needed, since making a key costs more than
+ * signing for it. They are kept in a table with one place for each hash of a name, so a workload
+ * that asks for many names costs only time.
  */
 #include "proxy/authority.h"
 
 #include <limits.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <openssl/rsa.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
@@ -20,6 +22,8 @@ enum {
     LEAF_REUSE_SECONDS = 24 * 60 * 60,
     LEAVES_MAX = 512,
     SERIAL_BITS = 127,
+    RSA_BITS = 2048,
+    RSA_PRIMES = 3, /* the gate waits for them, and three are found sooner than two */
 };
 
 struct leaf {
@@ -32,8 +36,8 @@ struct authority {
     EVP_PKEY *key;
     STACK_OF(X509) * chain; /* the key's own certificate first */
     STACK_OF(X509) * sent;  /* those of them that are not roots; borrowed */
-    EVP_PKEY *leaf_key;
-    struct leaf leaves[LEAVES_MAX];
+    EVP_PKEY *leaf_keys[LEAF_KINDS];
+    struct leaf leaves[LEAF_KINDS][LEAVES_MAX];
 };
 
 struct extension {
@@ -185,8 +189,10 @@ static STACK_OF(X509) * read_chain(struct cursor pem, const EVP_PKEY *key)
         X509 *certificate = PEM_read_bio_X509(bio, NULL, refuse_password, NULL);
         int flags = X509_ADD_FLAG_UP_REF | X509_ADD_FLAG_NO_DUP;
 
+        /* One that is damaged may have had constraints, and is not the end of the chain. */
         if (!certificate)
-            return STEAL(chain);
+            return ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE ? STEAL(chain)
+                                                                                : NULL;
         if (key && X509_check_private_key(certificate, key))
             flags |= X509_ADD_FLAG_PREPEND;
         if (!X509_add_cert(chain, certificate, flags))
@@ -210,6 +216,8 @@ static bool read_authority(struct authority *authority, struct cursor pem, struc
     if (!EVP_PKEY_is_a(authority->key, "RSA") && !EVP_PKEY_is_a(authority->key, "EC"))
         return error_set(error, "the key is of a kind that many clients refuse; use RSA or EC");
     authority->chain = read_chain(pem, authority->key);
+    if (!authority->chain)
+        return fail(error, "cannot read a certificate");
     if (!own_certificate(authority))
         return error_set(error, "there is no certificate; give one in PEM");
     if (!X509_check_private_key(own_certificate(authority), authority->key))
@@ -237,9 +245,11 @@ void authority_free(struct authority *authority)
 {
     if (!authority)
         return;
-    for (size_t i = 0; i < LEAVES_MAX; i++)
-        X509_free(authority->leaves[i].certificate);
-    EVP_PKEY_free(authority->leaf_key);
+    for (size_t kind = 0; kind < LEAF_KINDS; kind++) {
+        for (size_t i = 0; i < LEAVES_MAX; i++)
+            X509_free(authority->leaves[kind][i].certificate);
+        EVP_PKEY_free(authority->leaf_keys[kind]);
+    }
     sk_X509_free(authority->sent);
     release_chain(&authority->chain);
     EVP_PKEY_free(authority->key);
@@ -275,13 +285,28 @@ const struct rule *authority_find_omitted(struct cursor certificates, const stru
     return omitted;
 }
 
-static X509 *mint(struct authority *authority, const struct hostname *name)
+static EVP_PKEY *make_rsa_key(void)
 {
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_name(NULL, "RSA", NULL);
+    EVP_PKEY *key = NULL;
+
+    if (context && EVP_PKEY_keygen_init(context) > 0 &&
+        EVP_PKEY_CTX_set_rsa_keygen_bits(context, RSA_BITS) > 0 &&
+        EVP_PKEY_CTX_set_rsa_keygen_primes(context, RSA_PRIMES) > 0)
+        EVP_PKEY_generate(context, &key);
+    EVP_PKEY_CTX_free(context);
+    return key;
+}
+
+static X509 *mint(struct authority *authority, const struct hostname *name, enum leaf_kind kind)
+{
+    EVP_PKEY **key = &authority->leaf_keys[kind];
     CLEANUP(release_certificate) X509 *certificate = NULL;
     char alternative[sizeof("DNS:") + HOSTNAME_MAX];
     const struct extension extensions[] = {
         {NID_basic_constraints, "critical,CA:FALSE"},
-        {NID_key_usage, "critical,digitalSignature"},
+        {NID_key_usage, kind == LEAF_RSA ? "critical,digitalSignature,keyEncipherment"
+                                         : "critical,digitalSignature"},
         {NID_ext_key_usage, "serverAuth"},
         {NID_subject_alt_name, alternative},
         {NID_subject_key_identifier, "hash"},
@@ -290,10 +315,9 @@ static X509 *mint(struct authority *authority, const struct hostname *name)
     };
 
     snprintf(alternative, sizeof(alternative), "DNS:%s", name->text);
-    if (!authority->leaf_key && !(authority->leaf_key = EVP_EC_gen("P-256")))
+    if (!*key && !(*key = kind == LEAF_RSA ? make_rsa_key() : EVP_EC_gen("P-256")))
         return NULL;
-    certificate =
-        draft(name->text, authority->leaf_key, own_certificate(authority), LEAF_DAYS, extensions);
+    certificate = draft(name->text, *key, own_certificate(authority), LEAF_DAYS, extensions);
     return certificate && X509_sign(certificate, authority->key, EVP_sha256()) ? STEAL(certificate)
                                                                                : NULL;
 }
@@ -305,10 +329,10 @@ static bool is_fresh(const struct leaf *leaf, const struct hostname *name, time_
            now - leaf->minted_at < LEAF_REUSE_SECONDS;
 }
 
-bool authority_vouch(struct authority *authority, const struct hostname *name, SSL *ssl,
-                     struct error *error)
+bool authority_vouch(struct authority *authority, const struct hostname *name, enum leaf_kind kind,
+                     SSL *ssl, struct error *error)
 {
-    struct leaf *leaf = &authority->leaves[hash_bytes(hostname_view(name), 0) % LEAVES_MAX];
+    struct leaf *leaf = &authority->leaves[kind][hash_bytes(hostname_view(name), 0) % LEAVES_MAX];
     time_t now = time(NULL);
 
     if (!is_fresh(leaf, name, now)) {
@@ -318,9 +342,10 @@ bool authority_vouch(struct authority *authority, const struct hostname *name, S
                              "sandbox with one that may",
                              name->text);
         X509_free(leaf->certificate);
-        *leaf = (struct leaf){*name, mint(authority, name), now};
+        *leaf = (struct leaf){*name, mint(authority, name, kind), now};
     }
-    return (leaf->certificate && SSL_use_cert_and_key(ssl, leaf->certificate, authority->leaf_key,
-                                                      authority->sent, true) == 1) ||
+    return (leaf->certificate &&
+            SSL_use_cert_and_key(ssl, leaf->certificate, authority->leaf_keys[kind],
+                                 authority->sent, true) == 1) ||
            fail(error, "cannot make a certificate");
 }

@@ -25,6 +25,12 @@ bool authority_export(const struct authority *authority, struct buffer *pem);
 /* The first pattern that `policy` inspects and that `certificates` (PEM) leave out, or NULL. */
 const struct rule *authority_find_omitted(struct cursor certificates, const struct policy *policy);
 
+enum leaf_kind {
+    LEAF_ECDSA,
+    LEAF_RSA,
+    LEAF_KINDS,
+};
+
 /* Has `ssl` present a certificate for `name`. Fails for a name that the constraints leave out. */
-bool authority_vouch(struct authority *authority, const struct hostname *name, SSL *ssl,
-                     struct error *error);
+bool authority_vouch(struct authority *authority, const struct hostname *name, enum leaf_kind kind,
+                     SSL *ssl, struct error *error);

@@ -46,8 +46,7 @@ enum step inspect_greet_client(struct session *session)
         return STEP_WAIT;
     if (result == IO_FAILED) {
         error_wrap(&error, "it is inspected, and with the client");
-        return deny(session, error.message,
-                    "have the client trust fwctl's authority, whose certificates are ECDSA");
+        return deny(session, error.message, "have the client trust fwctl's authority");
     }
     session->is_inspected = true;
     if (tls_layer_chose_h2(&session->client))

@@ -94,15 +94,59 @@ static bool load_authority(struct tls_keys *keys, struct error *error)
     return keys->authority != NULL;
 }
 
+static bool vouch(struct tls_keys *keys, const struct hostname *name, enum leaf_kind kind, SSL *ssl,
+                  struct error *error)
+{
+    return (keys->authority || load_authority(keys, error)) &&
+           authority_vouch(keys->authority, name, kind, ssl, error);
+}
+
+/* Before TLS 1.3, the curves and the cipher suites that a client lists bear on it too. */
+static bool takes_ecdsa(SSL *ssl)
+{
+    const STACK_OF(SSL_CIPHER) *ciphers = SSL_get_client_ciphers(ssl);
+    int fit = SSL_check_chain(ssl, SSL_get_certificate(ssl), SSL_get_privatekey(ssl), NULL);
+    bool has_suite = false;
+
+    for (int i = 0; i < sk_SSL_CIPHER_num(ciphers); i++)
+        has_suite |= SSL_CIPHER_get_auth_nid(sk_SSL_CIPHER_value(ciphers, i)) == NID_auth_ecdsa;
+    return fit & CERT_PKEY_EXPLICIT_SIGN &&
+           (SSL_version(ssl) >= TLS1_3_VERSION || (has_suite && fit & CERT_PKEY_EE_PARAM));
+}
+
+/*
+ * A client that lists no signatures, such as BusyBox's, takes only SHA-1 (RFC 5246 §7.4.1.4.1).
+ * With RSA key transport nothing is signed, though OpenSSL's security level still objects.
+ */
+static bool avoid_signing(SSL *ssl)
+{
+    SSL_set_security_level(ssl, 0);
+    return SSL_set_cipher_list(ssl, "AES128-GCM-SHA256:AES256-GCM-SHA384") == 1;
+}
+
+/* Called once the hello is read. Only a client that needs RSA makes us pay for it. */
+static int add_rsa_leaf(SSL *ssl, void *name)
+{
+    struct error error;
+
+    if (SSL_get_sigalgs(ssl, -1, NULL, NULL, NULL, NULL, NULL) == 0 && !avoid_signing(ssl))
+        return false;
+    return takes_ecdsa(ssl) ||
+           vouch(SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl)), name, LEAF_RSA, ssl, &error);
+}
+
 SSL *tls_keys_impersonate(struct tls_keys *keys, const struct hostname *name, struct error *error)
 {
     SSL *ssl;
 
-    if (!keys->server && (keys->server = context_new(TLS_server_method())))
+    if (!keys->server && (keys->server = context_new(TLS_server_method()))) {
         SSL_CTX_set_alpn_select_cb(keys->server, choose_protocol, NULL);
+        if (!SSL_CTX_set_app_data(keys->server, keys))
+            SSL_CTX_free(STEAL(keys->server));
+    }
     ssl = end_new(keys->server, error);
-    if (ssl && (keys->authority || load_authority(keys, error)) &&
-        authority_vouch(keys->authority, name, ssl, error)) {
+    if (ssl && vouch(keys, name, LEAF_ECDSA, ssl, error)) {
+        SSL_set_cert_cb(ssl, add_rsa_leaf, (void *)name);
         SSL_set_accept_state(ssl);
         return ssl;
     }

@@ -19,7 +19,7 @@ struct tls_keys {
 bool tls_keys_replace(struct tls_keys *keys, struct cursor items);
 void tls_keys_free(struct tls_keys *keys);
 
-/* The server's end, with a certificate for `name` from our authority. */
+/* The server's end, with a certificate for `name` from our authority. It borrows `name`. */
 SSL *tls_keys_impersonate(struct tls_keys *keys, const struct hostname *name, struct error *error);
 
 /* The server's end, as the explicit proxy itself. */

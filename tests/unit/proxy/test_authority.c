@@ -58,7 +58,7 @@ static X509 *leaf_for(const struct fixture *fixture, const char *text)
     X509 *leaf = NULL;
 
     assert_true(hostname_parse(cursor_from_string(text), &name));
-    if (authority_vouch(fixture->authority, &name, ssl, &error))
+    if (authority_vouch(fixture->authority, &name, LEAF_ECDSA, ssl, &error))
         leaf = X509_dup(SSL_get_certificate(ssl));
     SSL_free(ssl);
     return leaf;
@@ -170,6 +170,19 @@ static void a_later_policy_is_held_against_the_constraints(UNUSED void **state)
     }
 }
 
+static void a_damaged_certificate_is_not_the_end_of_the_chain(UNUSED void **state)
+{
+    AUTO_BUFFER struct buffer pem = buffer_make(1 << 16);
+    struct policy *policy = parse(rules);
+    struct error error;
+
+    assert_true(authority_create(policy, "k3f9x2", &pem, &error));
+    policy_free(policy);
+    buffer_append_string(&pem, "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n");
+    assert_null(authority_load(buffer_view(&pem), &error));
+    assert_non_null(strstr(error.message, "cannot read a certificate"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -177,6 +190,7 @@ int main(void)
         cmocka_unit_test(any_host_leaves_names_free_and_addresses_excluded),
         cmocka_unit_test(a_leaf_is_reused_and_never_for_another_name),
         cmocka_unit_test(a_later_policy_is_held_against_the_constraints),
+        cmocka_unit_test(a_damaged_certificate_is_not_the_end_of_the_chain),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
