@@ -88,10 +88,11 @@ enum step parent_greet(struct session *session)
 bool parent_answers_us(const struct session *session, const struct http_response *response)
 {
     bool has_credentials = session->proxy->checkpoint->parent.userinfo.length > 0;
-    struct cursor lines = response->fields, name, value;
+    struct cursor lines = response->fields, line;
 
-    while (has_credentials && http_take_field(&lines, &name, &value))
-        if (cursor_equals_caseless(name, "x-squid-error"))
+    /* A line that is no field must not hide those after it. */
+    while (has_credentials && cursor_take_until(&lines, '\n', &line))
+        if (cursor_skip_prefix_caseless(&line, "x-squid-error:"))
             return true;
     return response->status == 407;
 }

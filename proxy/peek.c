@@ -64,7 +64,10 @@ enum step peek_step(struct session *session)
 
         if (result == IO_BLOCKED)
             return session->has_expired ? session_deny_silence(session) : STEP_WAIT;
-        if (result != IO_MOVED)
+        /* The name may have been in the bytes that were lost. */
+        if (result == IO_FAILED)
+            return session_deny_silence(session);
+        if (result == IO_ENDED)
             break;
     }
     session->hello = (struct hello_reader){0};

@@ -403,11 +403,12 @@ def test_a_trace_cannot_make_the_parent_echo_its_password(fwctl, internet):
 
 
 @pytest.mark.parametrize("user, is_shown", [("", True), ("alice:pw@", False)])
-def test_an_error_page_of_squids_cannot_show_its_password(fwctl, internet, user, is_shown):
+@pytest.mark.parametrize("before", [b"", b"Via: a\r\n b\r\n"], ids=["plain", "after-a-folded-line"])
+def test_an_error_page_of_squids_cannot_show_its_password(fwctl, internet, user, is_shown, before):
     def quote_head(client):
         head = servers.read_head(client)
-        client.sendall(b"HTTP/1.1 503 Unavailable\r\nX-Squid-Error: ERR_CONNECT_FAIL 111\r\n"
-                       b"Content-Length: %d\r\n\r\n%s" % (len(head), head))
+        client.sendall(b"HTTP/1.1 503 Unavailable\r\n%sX-Squid-Error: ERR_CONNECT_FAIL 111\r\n"
+                       b"Content-Length: %d\r\n\r\n%s" % (before, len(head), head))
 
     parent = {"https_proxy": f"http://{user}{OTHER.ipv4}:{internet.serve(quote_head).port}"}
     process = fwctl.run("--allow", ALLOWED.name, "--", "curl", "-s", f"http://{ALLOWED.name}/",
