@@ -5,9 +5,17 @@
  */
 #include "proxy/exchange.h"
 
+#include "proxy/h2_origin.h"
 #include "proxy/parent.h"
 #include "proxy/passage.h"
+#include "proxy/records.h"
 #include "proxy/request_check.h"
+#include "proxy/verdict.h"
+
+enum {
+    COPY_MAX = 128 * 1024,
+    REPLAYS_MAX = 3,
+};
 
 enum progress {
     PROGRESS_MOVED,
@@ -15,6 +23,7 @@ enum progress {
     PROGRESS_DONE,
     PROGRESS_CUT, /* the sender left or failed first */
     PROGRESS_INVALID,
+    PROGRESS_DENIED,   /* for its trailers */
     PROGRESS_WITHHELD, /* the response is the parent proxy's, and not for the client */
 };
 
@@ -22,8 +31,11 @@ struct exchange *exchange_new(void)
 {
     struct exchange *exchange = calloc(1, sizeof(*exchange));
 
-    if (exchange)
-        exchange->why = buffer_make(DENIAL_TEXT_MAX);
+    if (!exchange)
+        return NULL;
+    exchange->why = buffer_make(DENIAL_TEXT_MAX);
+    exchange->trailers = buffer_make(HTTP_HEAD_MAX);
+    exchange->copy = buffer_make(COPY_MAX);
     return exchange;
 }
 
@@ -33,6 +45,8 @@ void exchange_free(struct exchange *exchange)
         return;
     buffer_free(&exchange->target);
     buffer_free(&exchange->why);
+    buffer_free(&exchange->trailers);
+    buffer_free(&exchange->copy);
     free(exchange);
 }
 
@@ -43,53 +57,116 @@ static enum progress from_io(enum io result)
     return result == IO_BLOCKED ? PROGRESS_BLOCKED : PROGRESS_CUT;
 }
 
-/* Chunk extensions and trailers are dropped. */
-static void append_reframed(struct buffer *out, struct cursor data, const struct http_body *body)
+static void consume_request(struct session *session, size_t count)
 {
-    http_append_chunk(out, data);
-    if (body->state == BODY_DONE)
-        buffer_append_string(out, "0\r\n\r\n");
+    struct exchange *exchange = session->exchange;
+    struct cursor input = buffer_view(&session->client.in);
+
+    if (exchange->may_replay)
+        buffer_append_cursor(&exchange->copy, cursor_take_up_to(&input, count));
+    if (exchange->copy.failed) {
+        exchange->may_replay = false;
+        buffer_free(&exchange->copy);
+    }
+    stream_consume(&session->client, count);
 }
 
-static enum progress pass_chunks(struct stream *from, struct stream *to, struct http_body *body,
-                                 bool reframe)
+static struct denial judge_trailers(struct session *session)
 {
-    struct cursor whole = buffer_view(&from->in), rest = whole, data;
-    enum parse result = PARSE_MORE;
+    struct denial verdict = verdict_reach(session);
 
-    while (body->state != BODY_DONE && (result = http_body_take(body, &rest, &data)) == PARSE_DONE)
-        if (reframe)
-            append_reframed(&to->out, data, body);
-    if (result == PARSE_INVALID)
+    verdict.decision.excused = REASON_NONE; /* the head's record has that */
+    if (!verdict.decision.reason)
+        request_check_trailers(session, &verdict);
+    return verdict;
+}
+
+/* The last chunk waits for the trailers, so a request that is denied for them is never whole. */
+static enum progress end_request(struct session *session)
+{
+    AUTO_BUFFER struct buffer fields = buffer_make(2 * (size_t)HTTP_HEAD_MAX);
+    struct exchange *exchange = session->exchange;
+    struct buffer *out = &session->origin->out;
+
+    if (!exchange->is_chunked && !session->origin_speaks_h2)
+        return PROGRESS_MOVED;
+    if (exchange->trailers.failed ||
+        !http_rebuild_trailers(buffer_view(&exchange->trailers), &fields))
         return PROGRESS_INVALID;
-    if (rest.length == whole.length)
-        return from_io(stream_fill(from));
-    whole.length -= rest.length;
-    if (!reframe)
-        buffer_append_cursor(&to->out, whole);
-    stream_consume(from, whole.length);
+    if (buffer_length(&exchange->trailers) > 0) {
+        struct denial verdict = judge_trailers(session);
+
+        if (verdict.decision.reason)
+            return PROGRESS_DENIED;
+        if (verdict.decision.excused)
+            record_second_thought(session, &verdict);
+    }
+    if (exchange->is_chunked)
+        buffer_append_string(out, "0\r\n");
+    buffer_append_cursor(out, buffer_view(&fields));
+    buffer_append_string(out, "\r\n");
+    out->failed |= fields.failed;
     return PROGRESS_MOVED;
 }
 
-/* What came with a head leaves with it, in one packet. False if that is malformed. */
-static bool add_to_head(struct stream *from, struct stream *to, struct http_body *body,
-                        bool reframe)
+/* Queues what has come of the request's body, in framing of our own. Chunk extensions are dropped.
+ */
+static enum progress queue_request(struct session *session)
 {
-    struct cursor input = buffer_view(&from->in), data;
+    struct exchange *exchange = session->exchange;
+    struct http_body *body = &exchange->request.body;
+    struct cursor whole = buffer_view(&session->client.in), rest = whole, data;
+    bool is_in_trailers = false;
 
-    if (cursor_at_end(&input) || body->state == BODY_DONE)
-        return true;
-    if (http_body_is_chunked(body))
-        return pass_chunks(from, to, body, reframe) != PROGRESS_INVALID;
-    http_body_take(body, &input, &data);
-    buffer_append_cursor(&to->out, data);
-    stream_consume(from, data.length);
-    return true;
+    while (body->state != BODY_DONE) {
+        struct cursor piece = rest;
+        enum parse result;
+
+        is_in_trailers = body->state == BODY_TRAILER;
+        result = http_body_take(body, &rest, &data);
+        if (result == PARSE_INVALID)
+            return PROGRESS_INVALID;
+        if (result == PARSE_MORE)
+            break;
+        if (is_in_trailers && body->state != BODY_DONE)
+            buffer_append_cursor(&exchange->trailers,
+                                 cursor_take_up_to(&piece, piece.length - rest.length));
+        if (exchange->is_chunked)
+            http_append_chunk(&session->origin->out, data);
+        else
+            buffer_append_cursor(&session->origin->out, data);
+    }
+    if (rest.length == whole.length)
+        return PROGRESS_BLOCKED;
+    consume_request(session, whole.length - rest.length);
+    return is_in_trailers && body->state == BODY_DONE ? end_request(session) : PROGRESS_MOVED;
 }
 
+/* Queues what has come of the response's body, as it is. */
+static enum progress queue_response(struct session *session)
+{
+    struct http_body *body = &session->exchange->response.body;
+    struct cursor whole = buffer_view(&session->origin->in), rest = whole, data;
+    enum parse result = PARSE_DONE;
+
+    while (body->state != BODY_DONE && result == PARSE_DONE)
+        result = http_body_take(body, &rest, &data);
+    if (result == PARSE_INVALID)
+        return PROGRESS_INVALID;
+    if (rest.length == whole.length)
+        return PROGRESS_BLOCKED;
+    whole.length -= rest.length;
+    buffer_append_cursor(&session->client.out, whole);
+    stream_consume(session->origin, whole.length);
+    return PROGRESS_MOVED;
+}
+
+/* Content that needs no reading, framing or copying goes straight across. */
 static enum progress pass_body(struct session *session, struct stream *from, struct stream *to,
                                struct http_body *body)
 {
+    const struct exchange *exchange = session->exchange;
+    bool is_request = to == session->origin;
     uint64_t unlimited = UINT64_MAX;
     enum io result;
 
@@ -97,12 +174,16 @@ static enum progress pass_body(struct session *session, struct stream *from, str
         return PROGRESS_BLOCKED;
     if (body->state == BODY_DONE)
         return PROGRESS_DONE;
-    if (http_body_is_chunked(body))
-        return pass_chunks(from, to, body, to == session->origin);
+    if (http_body_is_chunked(body) ||
+        (is_request && (exchange->is_chunked || exchange->may_replay))) {
+        enum progress progress = is_request ? queue_request(session) : queue_response(session);
+
+        return progress == PROGRESS_BLOCKED ? from_io(stream_fill(from)) : progress;
+    }
     result = stream_pass(from, to, &session->proxy->pipes,
                          body->state == BODY_COUNTED ? &body->remaining : &unlimited);
     if (body->state == BODY_COUNTED ? body->remaining == 0 : result == IO_ENDED) {
-        body->state = BODY_DONE;
+        http_body_end_count(body);
         return PROGRESS_MOVED;
     }
     return from_io(result);
@@ -160,8 +241,10 @@ static enum progress pass_response_head(struct session *session)
     exchange->response_scanned = 0;
     exchange->was_continued |= exchange->response.status == 100;
     exchange->has_response = exchange->response.status >= 200 || exchange->response.status == 101;
-    if (exchange->has_response &&
-        !add_to_head(origin, &session->client, &exchange->response.body, false))
+    exchange->may_replay = false;
+    session->replays = 0;
+    /* What came with a head leaves with it, in one packet. */
+    if (exchange->has_response && queue_response(session) == PROGRESS_INVALID)
         return PROGRESS_INVALID;
     return PROGRESS_MOVED;
 }
@@ -196,27 +279,53 @@ static enum step end_on_bad_request(struct session *session, enum progress progr
         .decision.reason = REASON_MALFORMED,
         .host = &session->host,
         .port = session->port,
-        .why = "the chunks of its HTTP request are malformed",
+        .why = "the chunks or trailers of its HTTP request are malformed",
     };
 
     if (progress == PROGRESS_CUT)
         return session_abort(session, "the client left in mid-request");
+    if (progress == PROGRESS_DENIED)
+        denial = judge_trailers(session);
     stream_abort(session->origin);
-
     return session_deny(session, &denial);
+}
+
+/* The request goes back in front of the client's input, to be checked, logged and sent anew. */
+static enum step replay(struct session *session, const char *error)
+{
+    AUTO_BUFFER struct buffer later = session->client.in;
+    struct buffer *input = &session->client.in;
+
+    *input = buffer_make(later.limit);
+    buffer_append_cursor(input, buffer_view(&session->exchange->copy));
+    buffer_append_cursor(input, buffer_view(&later));
+    if (input->failed)
+        return session_fail(session, "out of memory");
+    session->replays++;
+    passage_close(session, error);
+    exchange_free(STEAL(session->exchange));
+    return session_enter(session, SESSION_REQUEST);
 }
 
 static enum step end_on_bad_response(struct session *session, enum progress progress)
 {
-    const struct exchange *exchange = session->exchange;
+    struct exchange *exchange = session->exchange;
     const struct stream *origin = session->origin;
+    bool is_silent = origin->received == exchange->received_before;
     const char *error = progress == PROGRESS_INVALID ? "its response is malformed"
                         : origin->error              ? strerror(origin->error)
                                                      : "it closed the connection early";
 
+    exchange->was_refused = is_silent && session->origin_speaks_h2 && h2_origin_has_refused(origin);
+    if (exchange->was_refused) {
+        error = "it refused the request, and did not process it";
+        if (exchange->may_replay)
+            return replay(session, error);
+        if (!session_hides_h2(session))
+            return hang_up(session, error);
+    }
     /* When a server drops a kept-alive connection, clients know to try again; a 502 they show. */
-    if (!exchange->has_response &&
-        !(exchange->is_reused && origin->received == exchange->received_before))
+    if (!exchange->has_response && !(exchange->is_reused && is_silent))
         return session_fail(session, error);
     return origin->error || progress == PROGRESS_INVALID ? session_abort(session, error)
                                                          : hang_up(session, error);
@@ -236,7 +345,7 @@ static enum step finish(struct session *session, enum progress request)
     }
     if (!exchange->request.keeps_alive || !exchange->response.keeps_alive || is_unclear ||
         session->origin->is_broken || session->origin->is_shut ||
-        buffer_length(&session->origin->in) > 0 || stream_fill(session->origin) != IO_BLOCKED)
+        (!session_hides_h2(session) && !stream_is_quiet(session->origin)))
         return hang_up(session, NULL);
     if (request != PROGRESS_DONE)
         return request == PROGRESS_MOVED ? STEP_YIELD : STEP_WAIT;
@@ -244,7 +353,16 @@ static enum step finish(struct session *session, enum progress request)
     return session_enter(session, SESSION_REQUEST);
 }
 
-static bool begin(struct session *session)
+/* HTTP/1.1 has a place for trailers only after chunks, so an origin's head must foresee them. */
+static bool needs_chunks(const struct session *session)
+{
+    const struct http_request *request = &session->exchange->request;
+
+    return http_body_is_chunked(&request->body) ||
+           (session->expects_trailers && request->announces_trailers && !session->origin_speaks_h2);
+}
+
+static enum progress begin(struct session *session)
 {
     AUTO_BUFFER struct buffer lines = buffer_make(HTTP_HEAD_MAX);
     struct exchange *exchange = session->exchange;
@@ -259,21 +377,29 @@ static bool begin(struct session *session)
         rewrite.lines = buffer_view(&lines);
     }
     exchange->is_under_way = true;
+    exchange->is_chunked = rewrite.is_chunked = needs_chunks(session);
+    exchange->may_replay = session_hides_h2(session) && session->replays < REPLAYS_MAX;
     exchange->is_reused = session->origin->sent > 0;
     exchange->received_before = session->origin->received;
     http_rebuild_request(&exchange->request, &rewrite, &session->origin->out);
-    stream_consume(&session->client, exchange->head_length);
-    return add_to_head(&session->client, session->origin, &exchange->request.body, true);
+    session->origin->out.failed |= lines.failed;
+    if (session->expects_trailers) {
+        http_body_expect_trailers(&exchange->request.body);
+        if (session->origin_speaks_h2)
+            h2_origin_expect_trailers(session->origin);
+    }
+    consume_request(session, exchange->head_length);
+    return queue_request(session);
 }
 
 enum step exchange_step(struct session *session)
 {
-    enum progress request, response;
+    enum progress request = session->exchange->is_under_way ? PROGRESS_MOVED : begin(session);
+    enum progress response;
 
-    if (!session->exchange->is_under_way && !begin(session))
-        return end_on_bad_request(session, PROGRESS_INVALID);
-    request = take_turn(session, pass_request);
-    if (request == PROGRESS_CUT || request == PROGRESS_INVALID)
+    if (request == PROGRESS_MOVED || request == PROGRESS_BLOCKED)
+        request = take_turn(session, pass_request);
+    if (request == PROGRESS_CUT || request == PROGRESS_INVALID || request == PROGRESS_DENIED)
         return end_on_bad_request(session, request);
     response = take_turn(session, pass_response);
     if (session->client.is_broken)

@@ -8,8 +8,13 @@ struct exchange {
     /* Its cursors point into the client's input, and are good until the exchange is under way. */
     struct http_request request;
     size_t head_length;
-    struct buffer target; /* holds the request's path, if that was rewritten */
-    struct buffer why;    /* holds the words for its denial */
+    struct buffer target;   /* holds the request's path, if that was rewritten */
+    struct buffer why;      /* holds the words for its denial */
+    struct buffer trailers; /* are held until all have come, and have been checked */
+    struct buffer copy;     /* of what the client has sent, while `may_replay` */
+    bool may_replay;
+    bool is_chunked;  /* on its way to the origin */
+    bool was_refused; /* by an origin that did not process it */
     bool has_secret;
     bool is_head;
     bool is_under_way;

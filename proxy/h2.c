@@ -104,6 +104,16 @@ void h2_sender_drop_head(struct h2_sender *sender)
     sender->scanned = 0;
 }
 
+bool h2_sender_skip_no_chunks(struct h2_sender *sender)
+{
+    struct cursor text = buffer_view(&sender->text);
+
+    if (!cursor_skip(&text, sender->scanned) || !cursor_equals(text, HTTP_NO_CHUNKS))
+        return false;
+    sender->scanned += text.length;
+    return true;
+}
+
 /* Takes the next piece of the body, with at most `room` bytes of content. */
 static enum parse take_piece(struct h2_sender *sender, struct cursor *text, size_t room,
                              struct cursor *data)
@@ -163,6 +173,21 @@ static ssize_t provide(nghttp2_session *h2, int32_t id, uint8_t *block, size_t s
 nghttp2_data_provider h2_sender_provider(struct h2_sender *sender)
 {
     return (nghttp2_data_provider){.source.ptr = sender, .read_callback = provide};
+}
+
+nghttp2_option *h2_options_new(void)
+{
+    nghttp2_option *options;
+
+    if (nghttp2_option_new(&options) != 0)
+        return NULL;
+    /* nghttp2 holds its estimate of a block to this, which is more than the head's length. */
+    nghttp2_option_set_max_send_header_block_length(options, 2 * (size_t)HTTP_HEAD_MAX);
+#if NGHTTP2_VERSION_NUM >= 0x013200
+    /* Most peers take blanks around a value, as nghttp2 did before. We trim them. */
+    nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, 1);
+#endif
+    return options;
 }
 
 bool h2_make_frames(nghttp2_session *h2, struct buffer *out)

@@ -47,7 +47,13 @@ bool h2_sender_take_room(struct h2_sender *sender);
 enum parse h2_sender_find_head(struct h2_sender *sender, struct cursor *head);
 void h2_sender_drop_head(struct h2_sender *sender);
 
+/* If the head that was found is followed by HTTP_NO_CHUNKS, has that dropped with it. */
+bool h2_sender_skip_no_chunks(struct h2_sender *sender);
+
 nghttp2_data_provider h2_sender_provider(struct h2_sender *sender);
+
+/* The options that both edges use. NULL if there is no memory. */
+nghttp2_option *h2_options_new(void);
 
 /* Appends the frames that are ready, up to a good size for one write. False on a fatal error. */
 bool h2_make_frames(nghttp2_session *h2, struct buffer *out);

@@ -1,11 +1,15 @@
 #include "proxy/h2_client.h"
 
+#include "base/clock.h"
+#include "proxy/h2_history.h"
 #include "proxy/h2_strand.h"
 #include "proxy/passage.h"
 
 enum {
     /* Resets cost a client nothing, so it may have only so many more of them than responses. */
     RESETS_MAX = 1000,
+    RESETS_SAVED_MAX = 10 * RESETS_MAX,
+    RESET_FORGIVEN_MS = 1000,
     /* Frames that wait for a client which sends, and does not read. */
     QUEUED_MAX = 2 * RESETS_MAX,
 };
@@ -26,7 +30,10 @@ struct h2_client {
     struct event has_frames;
     struct buffer parts[PART_COUNT];
     bool has_length;
-    unsigned resets;
+    struct h2_history history;
+    size_t unread; /* of the preface or frame that is arriving */
+    uint64_t resets_left;
+    uint64_t forgiven_at;
     bool is_leaving;
     bool is_winding_down;
 };
@@ -66,7 +73,6 @@ static int on_head_start(UNUSED nghttp2_session *h2, UNUSED const nghttp2_frame 
     return 0;
 }
 
-/* Trailers of a request are dropped, as they are in HTTP/1.1. */
 static int on_field(UNUSED nghttp2_session *h2, const nghttp2_frame *frame,
                     const uint8_t *name_bytes, size_t name_length, const uint8_t *value_bytes,
                     size_t value_length, UNUSED uint8_t flags, void *context)
@@ -75,10 +81,8 @@ static int on_field(UNUSED nghttp2_session *h2, const nghttp2_frame *frame,
     struct h2_client *client = context;
     struct cursor name = cursor_make(name_bytes, name_length);
     struct cursor value = cursor_make(value_bytes, value_length);
-    enum part part = PART_METHOD;
+    enum part part = is_request(frame) ? PART_METHOD : PART_FIELDS;
 
-    if (!is_request(frame))
-        return 0;
     while (part < PART_FIELDS && !cursor_equals(name, names[part]))
         part++;
     /* RFC 9113 §8.2.3. */
@@ -99,35 +103,41 @@ static bool write_head(struct h2_client *client, bool is_chunked, struct buffer 
 {
     const struct buffer *parts = client->parts;
     struct cursor path = buffer_view(&parts[PART_PATH]);
+    bool has_authority = buffer_length(&parts[PART_AUTHORITY]) > 0;
+    bool is_asterisk =
+        cursor_equals(path, "*") && cursor_equals(buffer_view(&parts[PART_METHOD]), "OPTIONS");
 
     for (size_t i = 0; i < PART_COUNT; i++)
         if (parts[i].failed)
             return false;
     buffer_append_cursor(head, buffer_view(&parts[PART_METHOD]));
     buffer_append_u8(head, ' ');
-    if (buffer_length(&parts[PART_AUTHORITY]) > 0) {
+    if (has_authority) {
         buffer_append_cursor(head, buffer_view(&parts[PART_SCHEME]));
         buffer_append_string(head, "://");
         buffer_append_cursor(head, buffer_view(&parts[PART_AUTHORITY]));
     }
-    buffer_append_cursor(head, path);
+    if (!has_authority || !is_asterisk)
+        buffer_append_cursor(head, path);
     buffer_append_string(head, " HTTP/1.1\r\n");
     buffer_append_cursor(head, buffer_view(&parts[PART_FIELDS]));
     if (buffer_length(&parts[PART_COOKIE]) > 0)
         http_append_field(head, cursor_from_string("cookie"), buffer_view(&parts[PART_COOKIE]));
     buffer_append_string(head, is_chunked ? "transfer-encoding: chunked\r\n\r\n" : "\r\n");
-    return !head->failed && cursor_skip_prefix(&path, "/");
+    return !head->failed && (is_asterisk || cursor_skip_prefix(&path, "/"));
 }
 
 static void take_request(struct h2_client *client, const nghttp2_frame *frame)
 {
     AUTO_BUFFER struct buffer head = buffer_make(HTTP_HEAD_MAX);
-    bool is_chunked = !client->has_length && !h2_ends_stream(frame);
+    enum strand_body body = h2_ends_stream(frame) ? STRAND_NO_BODY
+                            : client->has_length  ? STRAND_COUNTED
+                                                  : STRAND_CHUNKED;
     int32_t id = frame->hd.stream_id;
 
-    if (!write_head(client, is_chunked, &head)) {
+    if (!write_head(client, body == STRAND_CHUNKED, &head)) {
         nghttp2_submit_rst_stream(client->strands.h2, 0, id, NGHTTP2_PROTOCOL_ERROR);
-    } else if (!strand_begin(&client->strands, id, buffer_view(&head), is_chunked)) {
+    } else if (!strand_begin(&client->strands, id, buffer_view(&head), body)) {
         record_denial(client, REASON_LIMIT, "too many connections and HTTP/2 streams are open");
         nghttp2_submit_rst_stream(client->strands.h2, 0, id, NGHTTP2_REFUSED_STREAM);
     }
@@ -148,13 +158,20 @@ static int on_frame_start(UNUSED nghttp2_session *h2, const nghttp2_frame_hd *he
 static int on_frame(nghttp2_session *h2, const nghttp2_frame *frame, void *context)
 {
     struct h2_client *client = context;
+    const struct buffer *trailers = &client->parts[PART_FIELDS];
     struct strand *strand;
 
     if (is_request(frame) && !client->is_leaving)
         take_request(client, frame);
     strand = nghttp2_session_get_stream_user_data(h2, frame->hd.stream_id);
-    if (strand && h2_ends_stream(frame))
-        strand_end_request(strand);
+    if (!strand || !h2_ends_stream(frame))
+        return 0;
+    if (frame->hd.type == NGHTTP2_DATA || is_request(frame))
+        strand_end_request(strand, cursor_make(NULL, 0));
+    else if (trailers->failed)
+        nghttp2_submit_rst_stream(h2, 0, frame->hd.stream_id, NGHTTP2_PROTOCOL_ERROR);
+    else
+        strand_end_request(strand, buffer_view(trailers));
     return 0;
 }
 
@@ -196,23 +213,37 @@ static int on_sent(nghttp2_session *h2, const nghttp2_frame *frame, void *contex
     return 0;
 }
 
+/* False if the client has none left. */
+static bool spend_reset(struct h2_client *client)
+{
+    uint64_t forgiven = (clock_now() - client->forgiven_at) / RESET_FORGIVEN_MS;
+
+    client->forgiven_at += forgiven * RESET_FORGIVEN_MS;
+    client->resets_left = MIN(client->resets_left + forgiven, RESETS_SAVED_MAX);
+    client->resets_left -= client->resets_left > 0;
+    return client->resets_left > 0;
+}
+
+/* A client that waited for a response to begin has not flooded, even if it cancels the rest. */
 static int on_close(nghttp2_session *h2, int32_t id, uint32_t code, void *context)
 {
     struct strand *strand = nghttp2_session_get_stream_user_data(h2, id);
     struct h2_client *client = context;
 
-    if (strand && strand_finish(strand))
-        client->resets -= client->resets > 0;
-    else if ((strand || code != NGHTTP2_NO_ERROR) && ++client->resets >= RESETS_MAX)
+    if (strand && strand_has_response(strand))
+        client->resets_left++;
+    else if ((strand || code != NGHTTP2_NO_ERROR) && !spend_reset(client))
         dismiss(client, REASON_LIMIT, "it resets too many HTTP/2 streams");
+    if (strand)
+        strand_finish(strand);
     return 0;
 }
 
 static bool make_server(struct h2_client *client)
 {
     nghttp2_session_callbacks *callbacks = NULL;
-    nghttp2_option *options = NULL;
-    bool ok = nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0;
+    nghttp2_option *options = h2_options_new();
+    bool ok = options && nghttp2_session_callbacks_new(&callbacks) == 0;
 
     if (ok) {
         nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_frame_start);
@@ -224,6 +255,8 @@ static bool make_server(struct h2_client *client)
         nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
         nghttp2_option_set_no_auto_window_update(options, 1);
         nghttp2_option_set_no_closed_streams(options, 1);
+        /* nghttp2's own limit gives no credit for responses, so spend_reset takes its place. */
+        nghttp2_option_set_stream_reset_rate_limit(options, UINT32_MAX, UINT32_MAX);
         ok = nghttp2_session_server_new2(&client->strands.h2, callbacks, client, options) == 0;
     }
     nghttp2_option_del(options);
@@ -244,6 +277,9 @@ enum step h2_client_begin(struct session *session)
         return session_abort(session, "out of memory");
     session->h2 = client;
     client->strands = (struct strands){.parent = session, .has_frames = &client->has_frames};
+    client->unread = NGHTTP2_CLIENT_MAGIC_LEN;
+    client->resets_left = RESETS_MAX;
+    client->forgiven_at = clock_now();
     evtimer_assign(&client->has_frames, session->proxy->base, session_on_event, session);
     for (size_t i = 0; i < PART_COUNT; i++)
         client->parts[i] = buffer_make(HTTP_HEAD_MAX);
@@ -255,6 +291,24 @@ enum step h2_client_begin(struct session *session)
     return STEP_AGAIN;
 }
 
+/* A DATA frame changes no state that streams share, so the connection can go on after one. */
+static bool begin_frame(struct h2_client *client, struct cursor input)
+{
+    nghttp2_session *h2 = client->strands.h2;
+    nghttp2_frame_hd header;
+    uint32_t code;
+
+    if (!h2_take_frame_header(&input, &header))
+        return false;
+    client->unread = H2_FRAME_HEADER_SIZE + header.length;
+    code = h2_history_add(&client->history, &header);
+    if (code != NGHTTP2_NO_ERROR && header.type == NGHTTP2_HEADERS)
+        nghttp2_session_terminate_session(h2, code);
+    else if (code != NGHTTP2_NO_ERROR && !nghttp2_session_find_stream(h2, header.stream_id))
+        nghttp2_submit_rst_stream(h2, 0, header.stream_id, code);
+    return true;
+}
+
 static enum io receive(struct h2_client *client, struct stream *stream)
 {
     enum io result = stream_fill(stream);
@@ -262,11 +316,16 @@ static enum io receive(struct h2_client *client, struct stream *stream)
 
     if (result != IO_MOVED)
         return result;
-    if (nghttp2_session_mem_recv(client->strands.h2, input.data, input.length) < 0) {
-        record_denial(client, REASON_MALFORMED, "its HTTP/2 is malformed or ambiguous");
-        return IO_FAILED;
+    while (!cursor_at_end(&input) && (client->unread > 0 || begin_frame(client, input))) {
+        struct cursor piece = cursor_take_up_to(&input, client->unread);
+
+        client->unread -= piece.length;
+        if (nghttp2_session_mem_recv(client->strands.h2, piece.data, piece.length) < 0) {
+            record_denial(client, REASON_MALFORMED, "its HTTP/2 is malformed or ambiguous");
+            return IO_FAILED;
+        }
     }
-    stream_consume(stream, input.length);
+    stream_consume(stream, buffer_length(&stream->in) - input.length);
     if (nghttp2_session_get_outbound_queue_size(client->strands.h2) <= QUEUED_MAX)
         return IO_MOVED;
     dismiss(client, REASON_LIMIT, "it asks for HTTP/2 frames faster than it reads them");
@@ -277,7 +336,8 @@ static enum io send_frames(struct h2_client *client, struct stream *stream)
 {
     if (!stream_flush(stream))
         return IO_BLOCKED;
-    if (stream->is_broken || !h2_make_frames(client->strands.h2, &stream->out))
+    if (stream->is_broken || client->strands.has_failed ||
+        !h2_make_frames(client->strands.h2, &stream->out))
         return IO_FAILED;
     return buffer_length(&stream->out) > 0 && stream_flush(stream) ? IO_MOVED : IO_BLOCKED;
 }

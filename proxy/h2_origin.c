@@ -37,7 +37,9 @@ struct h2_origin {
     struct answer_state answer;
     struct buffer fields; /* of the block that is arriving */
     struct buffer response;
-    bool is_last; /* the origin will take no further request */
+    bool expects_trailers;
+    bool owes_answer; /* it was sent a request, and has neither answered nor refused it */
+    bool is_last;     /* the origin will take no further request */
     bool has_ended;
     int error;
 };
@@ -88,10 +90,10 @@ static void append_framing(struct h2_origin *origin, bool ends_stream)
 
     answer->has_head = true;
     answer->is_chunked =
-        !is_bodiless && !ends_stream && (!answer->has_length || answer->may_have_trailers);
+        !is_bodiless && (!answer->has_length || (answer->may_have_trailers && !ends_stream));
     if (answer->is_chunked)
         buffer_append_string(&origin->response, "transfer-encoding: chunked\r\n");
-    else if (answer->has_length || !is_bodiless)
+    else if (answer->has_length)
         buffer_printf(&origin->response, "content-length: %ju\r\n", (uintmax_t)answer->length);
     if (origin->is_last)
         buffer_append_string(&origin->response, "connection: close\r\n");
@@ -124,6 +126,7 @@ static int on_frame(UNUSED nghttp2_session *h2, const nghttp2_frame *frame, void
     }
     buffer_free(&origin->fields);
     origin->answer.is_complete = true;
+    origin->owes_answer = false;
     return 0;
 }
 
@@ -139,16 +142,17 @@ static int on_data(UNUSED nghttp2_session *h2, UNUSED uint8_t flags, UNUSED int3
     return 0;
 }
 
-/* A stream that was refused is like a request to a server that has just hung up: it can be retried.
- */
+/* nghttp2 gives REFUSED_STREAM also for a stream past the last one that a GOAWAY names. */
 static int on_close(UNUSED nghttp2_session *h2, UNUSED int32_t id, uint32_t code, void *context)
 {
     struct h2_origin *origin = context;
 
-    if (code == NGHTTP2_REFUSED_STREAM && !origin->answer.has_head)
+    if (code == NGHTTP2_REFUSED_STREAM && !origin->answer.has_head) {
+        origin->owes_answer = false;
         origin->has_ended = true;
-    else if (!origin->answer.is_complete)
+    } else if (!origin->answer.is_complete) {
         origin->error = ECONNRESET;
+    }
     origin->has_ended |= origin->is_last || origin->request.body.state != BODY_DONE;
     origin->request.has_head = false;
     origin->id = 0;
@@ -173,6 +177,10 @@ static bool submit(struct h2_origin *origin, struct cursor head)
         return false;
     origin->answer = (struct answer_state){.is_to_head = cursor_equals(request.method, "HEAD"),
                                            .may_have_trailers = request.takes_trailers};
+    if (origin->expects_trailers)
+        http_body_expect_trailers(&request.body);
+    origin->expects_trailers = false;
+    origin->owes_answer = true;
     origin->request.body = request.body;
     origin->request.has_head = true;
     origin->id = nghttp2_submit_request(origin->h2, NULL, fields.items, fields.count,
@@ -292,6 +300,7 @@ static bool start(struct h2_origin *origin)
         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, WINDOW},
     };
     nghttp2_session_callbacks *callbacks;
+    nghttp2_option *options;
     int result;
 
     if (nghttp2_session_callbacks_new(&callbacks) != 0)
@@ -300,7 +309,10 @@ static bool start(struct h2_origin *origin)
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
-    result = nghttp2_session_client_new(&origin->h2, callbacks, origin);
+    options = h2_options_new();
+    result = options ? nghttp2_session_client_new2(&origin->h2, callbacks, origin, options)
+                     : NGHTTP2_ERR_NOMEM;
+    nghttp2_option_del(options);
     nghttp2_session_callbacks_del(callbacks);
     return result == 0 &&
            nghttp2_submit_settings(origin->h2, 0, settings, ARRAY_SIZE(settings)) == 0 &&
@@ -321,4 +333,17 @@ bool h2_origin_push(struct stream *stream, struct event_base *base)
     evtimer_assign(&origin->nudge, base, on_nudge, stream);
     layer_push(stream, &origin->layer, &type);
     return start(origin);
+}
+
+void h2_origin_expect_trailers(struct stream *stream)
+{
+    origin_of(stream->layer)->expects_trailers = true;
+}
+
+/* After EPROTO, a response may have been lost here. */
+bool h2_origin_has_refused(const struct stream *stream)
+{
+    const struct h2_origin *origin = origin_of(stream->layer);
+
+    return !origin->owes_answer && origin->error != EPROTO;
 }

@@ -12,3 +12,12 @@ static inline bool h2_origin_can_carry(const struct http_request *request)
 
 /* False if there is no memory. */
 bool h2_origin_push(struct stream *stream, struct event_base *base);
+
+/* The next request's body is as http_body_expect_trailers says. */
+void h2_origin_expect_trailers(struct stream *stream);
+
+/*
+ * For a request that got no byte of a response: whether the origin is known not to have processed
+ * it (RFC 9113 §8.7), since it said so or was never sent it.
+ */
+bool h2_origin_has_refused(const struct stream *stream);

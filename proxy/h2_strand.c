@@ -7,11 +7,12 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "proxy/exchange.h"
 #include "proxy/passage.h"
 
 enum {
-    /* A window's worth of one-byte frames, each made into a chunk. */
-    REQUEST_MAX = HTTP_HEAD_MAX + 8 * H2_STREAM_WINDOW,
+    /* A window's worth of one-byte frames, each made into a chunk, between head and trailers. */
+    REQUEST_MAX = 2 * HTTP_HEAD_MAX + 8 * H2_STREAM_WINDOW,
     SPARE_MS = 2000,
 };
 
@@ -24,7 +25,7 @@ struct strand {
     struct buffer request;
     size_t unacknowledged; /* of the stream's window */
     struct h2_sender response;
-    bool is_chunked;
+    enum strand_body body;
     bool is_head;
     bool is_repeatable;
     bool has_whole_request;
@@ -49,7 +50,8 @@ static void wake_parent(const struct strand *strand)
 
 static void reset(const struct strand *strand, uint32_t code)
 {
-    nghttp2_submit_rst_stream(strand->strands->h2, 0, strand->id, code);
+    if (nghttp2_submit_rst_stream(strand->strands->h2, 0, strand->id, code) != 0)
+        strand->strands->has_failed = true;
     wake_parent(strand);
 }
 
@@ -89,6 +91,9 @@ static bool submit_head(struct strand *strand, struct cursor head)
     if (response.status < 200)
         return nghttp2_submit_headers(h2, 0, strand->id, NULL, fields.items, fields.count, NULL) ==
                0;
+    /* gRPC takes a status from the head only if that ends the stream. */
+    if (http_body_is_chunked(&response.body) && h2_sender_skip_no_chunks(&strand->response))
+        response.body = http_body_counted(0);
     strand->response.has_head = true;
     strand->response.body = response.body;
     return nghttp2_submit_response(h2, strand->id, fields.items, fields.count,
@@ -121,16 +126,21 @@ static int strand_flush(UNUSED struct layer *layer)
     return 0;
 }
 
-/* With no response at all, a kept-alive origin has hung up, and the client may ask again. */
+/*
+ * With no response at all, the origin has refused the request, or a kept-alive one has hung up and
+ * may have acted on it. Then only a GET or HEAD is safe for the client to send again.
+ */
 static int strand_shut(struct layer *layer)
 {
     struct strand *strand = strand_of(layer);
+    const struct exchange *exchange = session_of(strand)->exchange;
+    bool may_retry = strand->is_repeatable || (exchange && exchange->was_refused);
 
     strand->response.has_ended = true;
     if (!strand->id)
         return EPIPE;
     if (!strand->response.has_head)
-        reset(strand, strand->is_repeatable ? NGHTTP2_REFUSED_STREAM : NGHTTP2_INTERNAL_ERROR);
+        reset(strand, may_retry ? NGHTTP2_REFUSED_STREAM : NGHTTP2_INTERNAL_ERROR);
     nghttp2_session_resume_data(strand->strands->h2, strand->id);
 
     wake_parent(strand);
@@ -195,7 +205,7 @@ static bool is_ready(const struct strand *strand)
 }
 
 struct strand *strand_begin(struct strands *strands, int32_t id, struct cursor head,
-                            bool is_chunked)
+                            enum strand_body body)
 {
     struct strand *strand = LIST_FIRST(&strands->idle);
 
@@ -210,7 +220,8 @@ struct strand *strand_begin(struct strands *strands, int32_t id, struct cursor h
     buffer_append_cursor(&strand->request, head);
     strand->id = id;
     strand->unacknowledged = 0;
-    strand->is_chunked = is_chunked;
+    strand->body = body;
+    session_of(strand)->expects_trailers = body == STRAND_COUNTED;
     strand->is_head = cursor_skip_prefix_caseless(&head, "HEAD ");
     strand->is_repeatable = strand->is_head || cursor_skip_prefix(&head, "GET ");
     strand->has_whole_request = strand->has_answered = strand->response.has_head = false;
@@ -221,7 +232,7 @@ struct strand *strand_begin(struct strands *strands, int32_t id, struct cursor h
 
 void strand_add_data(struct strand *strand, struct cursor data)
 {
-    if (strand->is_chunked)
+    if (strand->body == STRAND_CHUNKED)
         http_append_chunk(&strand->request, data);
     else
         buffer_append_cursor(&strand->request, data);
@@ -229,10 +240,14 @@ void strand_add_data(struct strand *strand, struct cursor data)
     event_active(&strand->wake, 0, 0);
 }
 
-void strand_end_request(struct strand *strand)
+void strand_end_request(struct strand *strand, struct cursor trailers)
 {
-    if (strand->is_chunked)
-        buffer_append_string(&strand->request, "0\r\n\r\n");
+    if (strand->body == STRAND_CHUNKED)
+        buffer_append_string(&strand->request, "0\r\n");
+    if (strand->body != STRAND_NO_BODY) {
+        buffer_append_cursor(&strand->request, trailers);
+        buffer_append_string(&strand->request, "\r\n");
+    }
     strand->has_whole_request = true;
     event_active(&strand->wake, 0, 0);
 }
@@ -260,9 +275,8 @@ static void end_session(struct strand *strand, const char *error)
     session_free(session);
 }
 
-bool strand_finish(struct strand *strand)
+void strand_finish(struct strand *strand)
 {
-    bool has_answered = strand->has_answered;
     struct strand *spare = LIST_FIRST(&strand->strands->idle);
 
     /* One origin is kept for as long as it stays. The rest of a burst's would only use up the
@@ -272,11 +286,10 @@ bool strand_finish(struct strand *strand)
     strand->id = 0;
     LIST_REMOVE(strand, link);
     LIST_INSERT_HEAD(&strand->strands->idle, strand, link);
-    if (!has_answered)
+    if (!strand->has_answered)
         end_session(strand, "its HTTP/2 stream was reset");
     else if (!strand->has_whole_request || strand->response.has_ended)
         end_session(strand, NULL);
-    return has_answered;
 }
 
 void strands_free(struct strands *strands)

@@ -7,9 +7,24 @@ enum {
     CHUNK_DIGITS_MAX = 16
 };
 
+static const struct http_body trailer_section = {.state = BODY_TRAILER,
+                                                 .remaining = TRAILER_FIELDS_MAX};
+
 struct http_body http_body_counted(uint64_t length)
 {
-    return (struct http_body){length > 0 ? BODY_COUNTED : BODY_DONE, length};
+    return (struct http_body){.state = length > 0 ? BODY_COUNTED : BODY_DONE, .remaining = length};
+}
+
+void http_body_expect_trailers(struct http_body *body)
+{
+    body->has_trailers = true;
+    if (body->state == BODY_DONE)
+        http_body_end_count(body);
+}
+
+void http_body_end_count(struct http_body *body)
+{
+    *body = body->has_trailers ? trailer_section : http_body_counted(0);
 }
 
 static enum parse take_line(struct cursor *input, struct cursor *line)
@@ -35,7 +50,7 @@ static bool read_chunk_size(struct http_body *body, struct cursor line)
     if (body->remaining > 0)
         body->state = BODY_CHUNK_DATA;
     else
-        *body = (struct http_body){BODY_TRAILER, TRAILER_FIELDS_MAX};
+        *body = trailer_section;
     return true;
 }
 
@@ -85,8 +100,10 @@ enum parse http_body_take(struct http_body *body, struct cursor *input, struct c
     if (body->state == BODY_COUNTED || body->state == BODY_CHUNK_DATA) {
         *data = cursor_take_up_to(input, MIN(body->remaining, input->length));
         body->remaining -= data->length;
-        if (body->remaining == 0)
-            body->state = body->state == BODY_COUNTED ? BODY_DONE : BODY_CHUNK_END;
+        if (body->remaining == 0 && body->state == BODY_COUNTED)
+            http_body_end_count(body);
+        else if (body->remaining == 0)
+            body->state = BODY_CHUNK_END;
         return PARSE_DONE;
     }
     return take_framing(body, input);

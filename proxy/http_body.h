@@ -7,6 +7,9 @@ enum {
     HTTP_CHUNK_LINE_MAX = 8192
 };
 
+/* A chunked body with no content and no trailers. */
+#define HTTP_NO_CHUNKS "0\r\n\r\n"
+
 enum http_body_state {
     BODY_DONE,
     BODY_COUNTED, /* `remaining` bytes are left */
@@ -20,9 +23,19 @@ enum http_body_state {
 struct http_body {
     enum http_body_state state;
     uint64_t remaining;
+    bool has_trailers; /* though it is counted; see http_body_expect_trailers */
 };
 
 struct http_body http_body_counted(uint64_t length);
+
+/*
+ * HTTP/2 allows trailers after a body of known length. In the text that stands for such a message
+ * inside the gate, a trailer section, which may be just its empty line, follows the counted body.
+ */
+void http_body_expect_trailers(struct http_body *body);
+
+/* Moves on from a counted body, once `remaining` is 0. */
+void http_body_end_count(struct http_body *body);
 
 static inline bool http_body_is_chunked(const struct http_body *body)
 {

@@ -78,7 +78,10 @@ static bool read_target(struct cursor target, struct http_request *request)
     if (cursor_at_end(&request->scheme) || !cursor_skip_prefix(&rest, "://") ||
         !read_authority(cursor_take_while(&rest, is_authority_byte), &request->target))
         return false;
-    request->path = rest;
+    /* RFC 9112 §3.2.4: this is how a whole URL spells "*". */
+    request->path = cursor_at_end(&rest) && cursor_equals(request->method, "OPTIONS")
+                        ? cursor_from_string("*")
+                        : rest;
     return true;
 }
 
@@ -153,6 +156,12 @@ static bool read_wishes(struct cursor value, struct http_request *request)
     return true;
 }
 
+static bool read_announcement(UNUSED struct cursor value, struct http_request *request)
+{
+    request->announces_trailers = true;
+    return true;
+}
+
 static bool read_proxy_authorization(struct cursor value, struct http_request *request)
 {
     request->proxy_authorization = value;
@@ -181,7 +190,7 @@ static const struct known_field {
     {"proxy-authorization", read_proxy_authorization, false},
     {"proxy-connection", read_options, false},
     {"te", read_wishes, false},
-    {"trailer", NULL, false},
+    {"trailer", read_announcement, true},
     {"transfer-encoding", read_coding, false},
     {"transfer_encoding", NULL, false},
     {"upgrade", read_upgrade, false},
@@ -223,10 +232,30 @@ static bool read_fields(struct cursor fields, struct http_request *request)
     return false;
 }
 
+bool http_request_is_fetch(const struct http_request *request)
+{
+    return cursor_equals_caseless(request->method, "GET") ||
+           cursor_equals_caseless(request->method, "HEAD");
+}
+
+/* A server that ignores the body of a GET would read it as a next request, which we never saw. */
+static bool keeps_alive(const struct http_request *request)
+{
+    return !has_option(request, cursor_from_string("close")) &&
+           !(http_request_is_fetch(request) && request->body.state != BODY_DONE) &&
+           (request->minor_version == 1 || has_option(request, cursor_from_string("keep-alive")));
+}
+
+void http_request_drop_body(struct http_request *request)
+{
+    request->body = http_body_counted(0);
+    request->keeps_alive = keeps_alive(request);
+}
+
 bool http_parse_request(struct cursor head, struct http_request *request)
 {
     struct cursor line;
-    bool has_body, is_fetch;
+    bool has_body;
 
     *request = (struct http_request){0};
     cursor_skip_prefix(&head, "\r\n");
@@ -235,16 +264,10 @@ bool http_parse_request(struct cursor head, struct http_request *request)
         return false;
     request->fields = head;
     has_body = request->body.state != BODY_DONE;
-    is_fetch = cursor_equals_caseless(request->method, "GET") ||
-               cursor_equals_caseless(request->method, "HEAD");
     request->wants_websocket &= has_option(request, cursor_from_string("upgrade")) && !has_body &&
                                 cursor_equals(request->method, "GET") &&
                                 request->minor_version == 1;
-    /* A server that ignores the body of a GET would read it as a next request, which we never saw.
-     */
-    request->keeps_alive =
-        !has_option(request, cursor_from_string("close")) && !(is_fetch && has_body) &&
-        (request->minor_version == 1 || has_option(request, cursor_from_string("keep-alive")));
+    request->keeps_alive = keeps_alive(request);
     return request->form != FORM_AUTHORITY || !has_body;
 }
 
@@ -270,7 +293,8 @@ static void append_start(const struct http_request *request, uint16_t url_port, 
     const struct http_authority *authority = http_request_authority(request);
 
     struct cursor path = request->path;
-    bool needs_slash = request->form == FORM_ABSOLUTE && !cursor_skip_prefix(&path, "/");
+    bool needs_slash = request->form == FORM_ABSOLUTE && !cursor_equals(path, "*") &&
+                       !cursor_skip_prefix(&path, "/");
 
     buffer_append_cursor(head, request->method);
     buffer_append_u8(head, ' ');
@@ -311,10 +335,10 @@ void http_rebuild_request(const struct http_request *request, const struct http_
     }
     if (request->takes_trailers && rewrite->keeps_te)
         buffer_append_string(head, "TE: trailers\r\n");
-    if (request->has_length)
-        buffer_printf(head, "Content-Length: %ju\r\n", (uintmax_t)request->body.remaining);
-    else if (http_body_is_chunked(&request->body))
+    if (rewrite->is_chunked || http_body_is_chunked(&request->body))
         buffer_append_string(head, "Transfer-Encoding: chunked\r\n");
+    else if (request->has_length)
+        buffer_printf(head, "Content-Length: %ju\r\n", (uintmax_t)request->body.remaining);
     if (request->wants_websocket)
         buffer_append_string(head, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
     else if (!request->keeps_alive)
@@ -322,4 +346,19 @@ void http_rebuild_request(const struct http_request *request, const struct http_
     else if (request->minor_version == 0)
         buffer_append_string(head, "Connection: keep-alive\r\n");
     buffer_append_string(head, "\r\n");
+}
+
+/* RFC 9110 §6.5.1: what frames, routes or authenticates a request cannot come after its content. */
+bool http_rebuild_trailers(struct cursor fields, struct buffer *out)
+{
+    struct cursor name, value;
+
+    while (!cursor_at_end(&fields)) {
+        if (!http_take_field(&fields, &name, &value))
+            return false;
+        if (!find_known(name) && !http_name_is(name, "authorization") &&
+            !http_name_is(name, "cookie"))
+            http_append_field(out, name, value);
+    }
+    return true;
 }

@@ -47,6 +47,7 @@ struct http_request {
     bool expects_continue;
     bool wants_websocket;
     bool takes_trailers;
+    bool announces_trailers;
 };
 
 struct http_response {
@@ -80,6 +81,8 @@ struct http_rewrite {
 
     bool keeps_te; /* "TE: trailers", which gRPC servers insist on */
 
+    bool is_chunked; /* though the request has a length */
+
     /* For a parent proxy: the request has a whole URL with this port, and these lines more. */
     uint16_t url_port;
     struct cursor lines;
@@ -91,6 +94,15 @@ struct http_rewrite {
  */
 void http_rebuild_request(const struct http_request *request, const struct http_rewrite *rewrite,
                           struct buffer *head);
+
+/* Appends the trailer fields that the origin gets. False if one is malformed. */
+bool http_rebuild_trailers(struct cursor fields, struct buffer *out);
+
+/* For a request whose chunks turned out to be none. */
+void http_request_drop_body(struct http_request *request);
+
+/* Whether it is a GET or a HEAD, in any case. */
+bool http_request_is_fetch(const struct http_request *request);
 
 /* The authority that a request is for, or NULL if it names none. */
 const struct http_authority *http_request_authority(const struct http_request *request);

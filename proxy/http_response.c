@@ -41,9 +41,9 @@ static bool read_field(struct cursor name, struct cursor value, struct framing *
 static struct http_body body_of(const struct framing *framing)
 {
     if (framing->is_chunked)
-        return (struct http_body){BODY_CHUNK_SIZE, 0};
+        return (struct http_body){.state = BODY_CHUNK_SIZE};
     return framing->has_length ? http_body_counted(framing->length)
-                               : (struct http_body){BODY_UNTIL_CLOSE, 0};
+                               : (struct http_body){.state = BODY_UNTIL_CLOSE};
 }
 
 /* Whatever is unclear about a response's length, the end of the connection settles. */

@@ -7,6 +7,10 @@
 #include "proxy/parent.h"
 #include "proxy/passage.h"
 
+enum {
+    EMPTY_BODY_MS = 3000
+};
+
 static enum step deny(struct session *session, enum reason reason, const char *why)
 {
     /* A client of the explicit proxy may not have said yet where it is going. */
@@ -97,7 +101,8 @@ static enum step take_request(struct session *session, const struct http_request
     if (!agrees(&request->host, session))
         return deny_mismatch(session, &request->host);
     if ((session->origin_speaks_h2 && !h2_origin_can_carry(request)) ||
-        (session->is_forwarded && !parent_can_forward(request)))
+        (session->is_forwarded && !parent_can_forward(request)) ||
+        (session->is_inspected && session->origin && !stream_is_quiet(session->origin)))
         passage_close(session, NULL);
     return session_enter(session, SESSION_ADMIT);
 }
@@ -122,6 +127,44 @@ static enum step take_credentials(struct session *session, const struct http_req
     return session_deny(session, &denial);
 }
 
+/*
+ * Some clients end a GET with an empty DATA frame, or an empty run of chunks, and that is no body.
+ * False if it is too soon to tell.
+ */
+static bool skip_empty_body(struct session *session)
+{
+    struct exchange *exchange = session->exchange;
+    struct http_request *request = &exchange->request;
+    struct cursor input = buffer_view(&session->client.in);
+    struct cursor empty = cursor_from_string(HTTP_NO_CHUNKS);
+    uint8_t got, wanted;
+
+    if (!http_request_is_fetch(request) || !http_body_is_chunked(&request->body) ||
+        request->expects_continue)
+        return true;
+    cursor_skip(&input, exchange->head_length);
+    while (cursor_take_u8(&empty, &wanted)) {
+        if (!cursor_take_u8(&input, &got))
+            return session->has_expired || session->client.has_ended;
+        if (got != wanted)
+            return true;
+    }
+    exchange->head_length += strlen(HTTP_NO_CHUNKS);
+    http_request_drop_body(request);
+    return true;
+}
+
+/* More input would move the head, so that is parsed anew. */
+static enum step wait_for_body(struct session *session)
+{
+    exchange_free(STEAL(session->exchange));
+    if (stream_fill(&session->client) != IO_BLOCKED)
+        return STEP_AGAIN;
+    if (!evtimer_pending(&session->timer, NULL))
+        session_set_timer(session, EMPTY_BODY_MS);
+    return STEP_WAIT;
+}
+
 static enum step take_head(struct session *session, struct cursor head)
 {
     struct exchange *exchange = exchange_new();
@@ -135,7 +178,8 @@ static enum step take_head(struct session *session, struct cursor head)
     is_valid = http_parse_request(head, &exchange->request);
     exchange->is_head = cursor_equals_caseless(exchange->request.method, "HEAD");
     if (is_valid)
-        return take_credentials(session, &exchange->request);
+        return skip_empty_body(session) ? take_credentials(session, &exchange->request)
+                                        : wait_for_body(session);
     if (session->via == VIA_HTTP && exchange->request.target.is_given)
         aim_at(session, &exchange->request.target.host, exchange->request.target.port ?: 80);
     /* RFC 9113 §3.4: HTTP/2 without TLS, whose requests we cannot check. */
@@ -147,9 +191,10 @@ static enum step take_head(struct session *session, struct cursor head)
 /* Between requests the client may take as long as it likes, and the origin may hang up. */
 static enum step wait_idle(struct session *session, enum io result)
 {
+    if (session_hides_h2(session) && !stream_is_quiet(session->origin))
+        passage_close(session, NULL);
     if (result == IO_BLOCKED && !session->has_expired &&
-        (!session->origin ||
-         (buffer_length(&session->origin->in) == 0 && stream_fill(session->origin) == IO_BLOCKED)))
+        (!session->origin || stream_is_quiet(session->origin)))
         return STEP_WAIT;
     if (session->in_tunnel && !session->origin && !session->is_inspected)
         return session_deny_silence(session);

@@ -36,6 +36,8 @@ static bool normalise(struct exchange *exchange)
     struct cursor query = http_request_query(&exchange->request);
     struct buffer old = exchange->target;
 
+    if (cursor_equals(exchange->request.path, "*"))
+        return true;
     if (cursor_contains(exchange->request.path, '#') ||
         !path_normalise(http_request_bare_path(&exchange->request), &target))
         return false;
@@ -144,4 +146,30 @@ void request_check(struct session *session, struct denial *verdict)
         check_credentials(session, verdict);
     if (fault || verdict->decision.reason)
         verdict->why = buffer_string(&exchange->why);
+}
+
+void request_check_trailers(struct session *session, struct denial *verdict)
+{
+    struct credentials credentials = request_credentials(session);
+    struct exchange *exchange = session->exchange;
+    struct http_request trailers = {.fields = buffer_view(&exchange->trailers)};
+    struct decision *decision = &verdict->decision;
+    bool observes = session->proxy->checkpoint->policy->mode == MODE_OBSERVE;
+    enum reason *by_rules = observes ? &decision->excused : &decision->reason;
+    const char *field;
+
+    if (exchange->has_secret && (field = credentials_find_foreign_field(&credentials, &trailers)))
+        decision->reason = REASON_FOREIGN_CREDENTIAL;
+    else if (exchange->has_secret && (field = find_field(&trailers, host_overrides)))
+        decision->reason = REASON_NAME_MISMATCH;
+    else if (decision->has_paths && (field = find_field(&trailers, path_overrides)))
+        *by_rules = REASON_PATH;
+    else if (decision->has_methods && (field = find_field(&trailers, method_overrides)))
+        *by_rules = REASON_METHOD;
+    else
+        return;
+    buffer_truncate(&exchange->why, 0);
+    buffer_printf(&exchange->why, "its request has %s among its trailers", field);
+    verdict->why = buffer_string(&exchange->why);
+    verdict->remedy = "";
 }

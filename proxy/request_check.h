@@ -10,4 +10,8 @@
  */
 void request_check(struct session *session, struct denial *verdict);
 
+/* The same for the trailers of a request that is under way. Some servers merge them into the head.
+ */
+void request_check_trailers(struct session *session, struct denial *verdict);
+
 struct credentials request_credentials(const struct session *session);

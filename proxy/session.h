@@ -73,6 +73,8 @@ struct session {
     bool in_tunnel;         /* `host` and `port` are fixed, by a CONNECT or by inspection */
     bool is_inspected;      /* the client's TLS ends here */
     bool origin_speaks_h2;
+    bool expects_trailers; /* after the counted body of its HTTP/2 stream */
+    uint8_t replays;       /* of the request in hand */
     bool is_newcomer;
     bool has_lasted;   /* long enough for its origins to need keep-alive */
     bool is_forwarded; /* its requests go to the parent proxy as they are, in no tunnel */
@@ -139,6 +141,12 @@ static inline const struct policy *session_policy(const struct session *session)
 static inline bool session_awaits_tunnel(const struct session *session)
 {
     return (session->via == VIA_CONNECT || session->via == VIA_SOCKS5) && !session->in_tunnel;
+}
+
+/* Whether its client speaks HTTP/1.1, and so cannot be told of its origin's GOAWAY or refusal. */
+static inline bool session_hides_h2(const struct session *session)
+{
+    return session->origin_speaks_h2 && session->client.fd >= 0;
 }
 
 void session_grant_tunnel(struct session *session);

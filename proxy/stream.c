@@ -131,9 +131,12 @@ enum io stream_fill(struct stream *stream)
     if (result != IO_MOVED)
         return result;
     buffer_append_cursor(&stream->in, bytes);
-    if (stream->in.failed)
-        stream->error = ENOMEM;
-    return stream->in.failed ? IO_FAILED : IO_MOVED;
+    if (!stream->in.failed)
+        return IO_MOVED;
+    /* What follows the bytes that were lost must never be read. */
+    stream->error = ENOMEM;
+    stream->has_ended = true;
+    return IO_FAILED;
 }
 
 void stream_consume(struct stream *stream, size_t count)
@@ -335,6 +338,11 @@ size_t stream_backlog(const struct stream *stream)
     ioctl(stream->fd, SIOCOUTQ, &queued);
     queued -= stream->is_shut; /* a FIN counts as one */
     return (size_t)MAX(queued, 0) + held;
+}
+
+bool stream_is_quiet(struct stream *stream)
+{
+    return buffer_length(&stream->in) == 0 && stream_fill(stream) == IO_BLOCKED;
 }
 
 bool stream_has_input(const struct stream *stream)

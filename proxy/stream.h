@@ -85,6 +85,9 @@ bool stream_has_failed(struct stream *stream);
 /* How much of what the peer was sent it has yet to acknowledge. */
 size_t stream_backlog(const struct stream *stream);
 
+/* Whether the peer has neither sent anything more nor left. It may read. */
+bool stream_is_quiet(struct stream *stream);
+
 /* Whether the peer has sent something that is not yet dealt with. */
 bool stream_has_input(const struct stream *stream);
 

@@ -96,6 +96,8 @@ static enum parse submit_head(struct pair *pair)
         !h2_add_lines(&fields, response.fields, false))
         return PARSE_INVALID;
     assert(!nghttp2_submit_response(pair->server, STREAM, fields.items, fields.count, &provider));
+    if (http_body_is_chunked(&response.body) && h2_sender_skip_no_chunks(&pair->sender))
+        response.body = http_body_counted(0);
     pair->sender.body = response.body;
     h2_sender_drop_head(&pair->sender);
     return PARSE_DONE;

@@ -41,8 +41,25 @@ static void check_body(struct http_body start, struct cursor input)
     buffer_append_string(&chunks, "0\r\n\r\n");
     buffer_truncate(&again, 0);
     rest = buffer_view(&chunks);
-    assert(take_body(&(struct http_body){BODY_CHUNK_SIZE, 0}, &rest, &again) == PARSE_DONE);
+    assert(take_body(&(struct http_body){.state = BODY_CHUNK_SIZE}, &rest, &again) == PARSE_DONE);
     assert(cursor_at_end(&rest) && same(buffer_view(&content), buffer_view(&again)));
+}
+
+/* Trailers that pass are fields, and none of them frames or routes a request. */
+static void check_trailers(struct cursor input)
+{
+    struct cursor rest, name, value;
+    SCRATCH(fields);
+
+    if (!http_rebuild_trailers(input, &fields))
+        return;
+    for (rest = buffer_view(&fields); !cursor_at_end(&rest);) {
+        assert(http_take_field(&rest, &name, &value));
+        assert(!cursor_equals_caseless(name, "content-length") &&
+               !cursor_equals_caseless(name, "host") &&
+               !cursor_equals_caseless(name, "transfer-encoding") &&
+               !http_name_is(name, "authorization"));
+    }
 }
 
 /* What we add may take a head past our own limits, which are not the origin's. */
@@ -161,6 +178,7 @@ void fuzz(struct cursor input)
     struct cursor head;
     size_t length = 0;
 
+    check_trailers(input);
     if (scan_head(input, &length) != PARSE_DONE)
         return;
     head = cursor_take_up_to(&input, length);
@@ -174,6 +192,12 @@ void fuzz(struct cursor input)
     cursor_skip_prefix(&head, "\r\n");
     assert(http_sniff(head) == PARSE_DONE);
     check_body(request.body, input);
+    if (request.has_length) {
+        struct http_body body = request.body;
+
+        http_body_expect_trailers(&body);
+        check_body(body, input);
+    }
     if (request.form != FORM_AUTHORITY && http_request_authority(&request)) {
         check_rebuilt(&request, 0);
         check_rebuilt(&request, 8080);

@@ -90,6 +90,12 @@ class Http1(Client):
         self.offer(wire.request(host or self.host, *fields, method=method, target=target) + body)
         return self.response(method)
 
+    def post_with_trailers(self, body, trailers, *fields):
+        self.offer(wire.request(self.host, "transfer-encoding: chunked", *fields, method="POST")
+                   + b"%x\r\n%s\r\n" % (len(body), body)
+                   + "\r\n".join(["0", *trailers, "", ""]).encode())
+        return self.response()
+
     def response(self, method="GET"):
         try:
             with http.client.HTTPResponse(self.socket, method=method) as response:
@@ -104,7 +110,7 @@ class Http2(Client):
     """Keeps to no limit of the peer's, so bodies must fit the first window.
 
     `resets` has the error code of each stream that the peer reset, `bodies` what has come on each,
-    and `goaway` the peer's GOAWAY frame.
+    `frames` the types of its frames, and `goaway` the peer's GOAWAY frame.
     """
 
     def __init__(self, client, host):
@@ -115,10 +121,11 @@ class Http2(Client):
         self._numbers = itertools.count(1, 2)
         self._headers = collections.defaultdict(dict)
         self.bodies = collections.defaultdict(bytes)
+        self.frames = collections.defaultdict(list)
         self._ended = set()
         self.offer(PREFACE)
-        self._send(frame.SettingsFrame(0, {frame.SettingsFrame.INITIAL_WINDOW_SIZE: 1 << 30}))
-        self._send(frame.WindowUpdateFrame(0, LARGEST_WINDOW - FIRST_WINDOW))
+        self.send(frame.SettingsFrame(0, {frame.SettingsFrame.INITIAL_WINDOW_SIZE: 1 << 30}))
+        self.send(frame.WindowUpdateFrame(0, LARGEST_WINDOW - FIRST_WINDOW))
 
     def head(self, method="GET", target="/", *fields, host=None):
         return [f":method: {method}", ":scheme: https", f":authority: {host or self.host}",
@@ -136,22 +143,28 @@ class Http2(Client):
     def send_fields(self, stream, fields, end=True):
         pairs = [field.encode("latin-1").split(b": ", 1) for field in fields]
         flags = ["END_HEADERS", "END_STREAM"] if end else ["END_HEADERS"]
-        self._send(frame.HeadersFrame(stream, self._encoder.encode(map(tuple, pairs)), flags=flags))
+        self.send(frame.HeadersFrame(stream, self._encoder.encode(map(tuple, pairs)), flags=flags))
 
     def send_body(self, stream, body, end=True):
         for place in range(0, len(body), LARGEST_FRAME):
             last = end and place + LARGEST_FRAME >= len(body)
-            self._send(frame.DataFrame(stream, body[place:place + LARGEST_FRAME],
-                                       flags=["END_STREAM"] if last else []))
+            self.send(frame.DataFrame(stream, body[place:place + LARGEST_FRAME],
+                                      flags=["END_STREAM"] if last else []))
 
     def reset(self, stream):
-        self._send(frame.RstStreamFrame(stream, CANCEL))
+        self.send(frame.RstStreamFrame(stream, CANCEL))
 
     def fetch(self, method="GET", target="/", *fields, host=None, body=b""):
         if body:
             fields += (f"content-length: {len(body)}",)
         stream = self.start(self.head(method, target, *fields, host=host), end=not body)
         self.send_body(stream, body)
+        return self.response(stream)
+
+    def post_with_trailers(self, body, trailers, *fields):
+        stream = self.start(self.head("POST", "/", *fields), end=False)
+        self.send_body(stream, body, end=False)
+        self.send_fields(stream, trailers)
         return self.response(stream)
 
     def response(self, stream):
@@ -170,10 +183,11 @@ class Http2(Client):
                 self._take(received)
 
     def _take(self, received):
+        self.frames[received.stream_id].append(type(received))
         match received:
             case frame.SettingsFrame() if "ACK" not in received.flags:
                 self.settings |= received.settings
-                self._send(frame.SettingsFrame(0, flags=["ACK"]))
+                self.send(frame.SettingsFrame(0, flags=["ACK"]))
             case frame.HeadersFrame():
                 self._headers[received.stream_id].update(self._decoder.decode(received.data))
             case frame.DataFrame():
@@ -185,5 +199,5 @@ class Http2(Client):
         if "END_STREAM" in received.flags:
             self._ended.add(received.stream_id)
 
-    def _send(self, sent):
+    def send(self, sent):
         self.offer(sent.serialize())

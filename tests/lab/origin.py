@@ -31,6 +31,7 @@ class Request:
     body: bytes = b""
     trailers: list = dataclasses.field(default_factory=list)
     is_whole: bool = False
+    stream: int = 0
 
     def values(self, name):
         return [value for key, value in self.fields if key == name]
@@ -44,7 +45,7 @@ class Origin:
     """Speaks one version of HTTP, on PORT of every address.
 
     `answer(request)` gives a response's fields, the pieces of its body, and its status unless that
-    is 200; or None, to leave the request unanswered; or, in HTTP/1.1, bytes to send as they are;
+    is 200; or None, to leave the request unanswered; or bytes to send as they are;
     or, in HTTP/2, a code to reset the stream with. A piece is sent before the next is asked for.
     """
 
@@ -97,7 +98,8 @@ class Origin:
         match event:
             case h2.events.RequestReceived(stream_id=stream, headers=fields):
                 named = dict(fields)
-                streams[stream] = Request(HTTP2, named[":method"], named[":path"], list(fields))
+                streams[stream] = Request(HTTP2, named[":method"], named[":path"], list(fields),
+                                          stream=stream)
                 self.requests.append(streams[stream])
             case h2.events.DataReceived(stream_id=stream):
                 streams[stream].body += event.data
@@ -109,6 +111,8 @@ class Origin:
                 answer = self._answer(streams[stream])
                 if isinstance(answer, int):
                     session.reset_stream(stream, answer)
+                elif isinstance(answer, bytes):
+                    connection.sendall(session.data_to_send() + answer)
                 elif answer:
                     with contextlib.suppress(h2.exceptions.ProtocolError):
                         _send_frames(connection, session, stream, *answer)

@@ -2,7 +2,7 @@
 
 #include "tests/unit/support/bytes.h"
 
-static const struct http_body chunked = {BODY_CHUNK_SIZE, 0};
+static const struct http_body chunked = {.state = BODY_CHUNK_SIZE};
 
 struct outcome {
     enum parse result;
@@ -53,10 +53,14 @@ static void a_body_ends_where_its_framing_says(UNUSED void **state)
         struct http_body body;
         const char *wire, *content;
     } cases[] = {
-        {{BODY_COUNTED, 5}, "hello", "hello"},
-        {{BODY_CHUNK_SIZE, 0}, "0\r\n\r\n", ""},
-        {{BODY_CHUNK_SIZE, 0}, "2\r\nhe\r\n003 ;a=\"b\"\r\nllo\r\n0;c\r\nD: e\r\n\r\n", "hello"},
-        {{BODY_CHUNK_SIZE, 0}, "A\r\n0\r\n\r\n0\r\n\r\n\r\n0\r\n\r\n", "0\r\n\r\n0\r\n\r\n"},
+        {{.state = BODY_COUNTED, .remaining = 5}, "hello", "hello"},
+        {{BODY_COUNTED, 5, true}, "hello\r\n", "hello"},
+        {{BODY_COUNTED, 5, true}, "helloA: b\r\n\r\n", "hello"},
+        {{.state = BODY_CHUNK_SIZE}, "0\r\n\r\n", ""},
+        {{.state = BODY_CHUNK_SIZE},
+         "2\r\nhe\r\n003 ;a=\"b\"\r\nllo\r\n0;c\r\nD: e\r\n\r\n",
+         "hello"},
+        {{.state = BODY_CHUNK_SIZE}, "A\r\n0\r\n\r\n0\r\n\r\n\r\n0\r\n\r\n", "0\r\n\r\n0\r\n\r\n"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -74,7 +78,7 @@ static void a_body_ends_where_its_framing_says(UNUSED void **state)
 
 static void a_body_with_no_framing_takes_everything(UNUSED void **state)
 {
-    struct http_body body = {BODY_UNTIL_CLOSE, 0};
+    struct http_body body = {.state = BODY_UNTIL_CLOSE};
     SCRATCH(content);
 
     assert_int_equal(follow_every_split(body, BYTES("0\r\n\r\nx"), &content).result, PARSE_MORE);
@@ -180,7 +184,7 @@ static void a_fault_in_the_framing_is_never_passed_over(UNUSED void **state)
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         struct cursor input = cursor_from_string(cases[i].text), data;
-        struct http_body body = {cases[i].state, 1};
+        struct http_body body = {.state = cases[i].state, .remaining = 1};
 
         assert_int_equal(http_body_take(&body, &input, &data), PARSE_INVALID);
         assert_int_equal(http_body_take(&body, &input, &data), PARSE_INVALID);
