@@ -8,7 +8,7 @@
  */
 #include "dns/upstream.h"
 
-#define CARES_NO_DEPRECATED /* their successors came with 1.22 */
+#define CARES_NO_DEPRECATED /* the successor of ares_create_query came with 1.22 */
 #include <ares.h>
 #include <arpa/nameser.h>
 #include <errno.h>
@@ -20,6 +20,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/table.h"
+#include "dns/response.h"
 
 enum {
     RETRY_MS = 1500,
@@ -31,12 +32,6 @@ enum {
     READ_SIZE = 4096,
     READS_MAX = 64, /* before other events get a turn */
     QUEUE_MAX = 4 << 20,
-};
-
-enum {
-    FLAG_REPLY = 0x8000,
-    FLAG_TRUNCATED = 0x0200,
-    CODE_MASK = 0x000f,
 };
 
 struct connection {
@@ -232,87 +227,48 @@ static void on_timer(UNUSED evutil_socket_t fd, UNUSED short events, void *conte
     close_if_idle(upstream);
 }
 
-/* A record's TTL is already cut to that of the aliases before it. */
-static bool read_addresses(struct cursor reply, int family, struct upstream_result *result)
+/* False if it is no response to this request. */
+static bool take_response(struct request *request, struct connection *connection,
+                          struct cursor message)
 {
-    struct ares_addrttl v4[UPSTREAM_ADDRESSES_MAX];
-    struct ares_addr6ttl v6[UPSTREAM_ADDRESSES_MAX];
-    int count = UPSTREAM_ADDRESSES_MAX, length = (int)reply.length;
-    int status = family == AF_INET ? ares_parse_a_reply(reply.data, length, NULL, v4, &count)
-                                   : ares_parse_aaaa_reply(reply.data, length, NULL, v6, &count);
-
-    for (int i = 0; status == ARES_SUCCESS && i < count; i++) {
-        int ttl = family == AF_INET ? v4[i].ttl : v6[i].ttl;
-
-        result->count +=
-            address_from_bytes(family == AF_INET ? cursor_make(&v4[i].ipaddr, NS_INADDRSZ)
-                                                 : cursor_make(&v6[i].ip6addr, NS_IN6ADDRSZ),
-                               &result->addresses[result->count]);
-        result->ttl = MIN(result->ttl, (uint32_t)MAX(ttl, 0));
-    }
-    return status == ARES_SUCCESS || status == ARES_ENODATA;
-}
-
-static void take_reply(struct request *request, struct connection *connection, uint16_t flags,
-                       struct cursor reply)
-{
-    struct upstream_result result = {.status = LOOKUP_FOUND, .ttl = UINT32_MAX};
-    int code = flags & CODE_MASK;
+    struct cursor question =
+        cursor_make(request->message + NS_HFIXEDSZ, request->question_end - NS_HFIXEDSZ);
+    struct upstream_result result;
+    enum dns_response kind = dns_read_response(message, question, request->query->family, &result);
     bool asks_again = false;
 
+    if (kind == DNS_RESPONSE_UNRELATED)
+        return false;
+    connection->has_answered = true;
     request->awaited &= ~bit_of(connection);
-    if (flags & FLAG_TRUNCATED && !connection->is_tcp) {
+    if (kind == DNS_RESPONSE_TRUNCATED && !connection->is_tcp) {
         asks_again = request->needs_tcp = true;
-    } else if ((code == ns_r_formerr || code == ns_r_notimpl) &&
-               request->length > request->question_end) {
-        /* RFC 6891 §7: the server may not know EDNS. The header ends with the count of records. */
+    } else if (kind == DNS_RESPONSE_NOT_UNDERSTOOD && request->length > request->question_end) {
         request->length = request->question_end;
-        request->message[NS_HFIXEDSZ - 1] = 0;
+        request->message[NS_HFIXEDSZ - 1] = 0; /* the count of additional records */
         asks_again = true;
-    } else if (code == ns_r_nxdomain) {
-        finish(request, &(struct upstream_result){.status = LOOKUP_NO_NAME});
-        return;
-    } else if (code == ns_r_noerror && read_addresses(reply, request->query->family, &result)) {
-        finish(request, &result);
-        return;
     }
-    if (!asks_again || !send_to(request, connection->server))
+    if (kind == DNS_RESPONSE_FINAL)
+        finish(request, &result);
+    else if (!asks_again || !send_to(request, connection->server))
         try_next(request);
-}
-
-static bool repeats_question(const struct request *request, struct cursor body)
-{
-    uint8_t byte;
-
-    for (size_t i = NS_HFIXEDSZ; i < request->question_end; i++)
-        if (!cursor_take_u8(&body, &byte) ||
-            byte_to_lower(byte) != byte_to_lower(request->message[i]))
-            return false;
     return true;
 }
 
-/* RFC 5452 §9.1. A server that could not read the question need not repeat it. */
-static void match_reply(struct connection *connection, struct cursor reply)
+/* Requests may share an id, since the question must match too. */
+static void match_response(struct connection *connection, struct cursor message)
 {
-    struct cursor body = reply;
-    uint16_t id, flags, questions;
+    struct cursor header = message;
+    uint16_t id;
 
-    if (!cursor_take_u16(&body, &id) || !cursor_take_u16(&body, &flags) ||
-        !cursor_take_u16(&body, &questions) || !cursor_skip(&body, 3 * sizeof(uint16_t)) ||
-        !(flags & FLAG_REPLY))
+    if (!cursor_take_u16(&header, &id))
         return;
     for (struct table_entry *entry = table_first(&connection->upstream->by_id, id); entry;
          entry = table_next(entry)) {
         struct request *request = CONTAINER_OF(entry, struct request, by_id);
-        int code = flags & CODE_MASK;
 
-        if (request->awaited & bit_of(connection) &&
-            (questions == 1 ? repeats_question(request, body)
-                            : code != ns_r_noerror && code != ns_r_nxdomain)) {
-            connection->has_answered = true;
-            take_reply(request, connection, flags, reply);
+        if (request->awaited & bit_of(connection) && take_response(request, connection, message))
             return;
-        }
     }
 }
 
@@ -323,18 +279,18 @@ static bool receive(struct connection *connection)
     for (int i = 0; i < READS_MAX; i++) {
         uint8_t *room = buffer_reserve(input, READ_SIZE);
         ssize_t count = room ? recv(connection->fd, room, READ_SIZE, 0) : -1;
-        struct cursor reply;
+        struct cursor message;
 
         if (count < 0 || (count == 0 && connection->is_tcp))
             return room && count < 0 && errno == EAGAIN;
         if (!connection->is_tcp) {
-            match_reply(connection, cursor_make(room, (size_t)count));
+            match_response(connection, cursor_make(room, (size_t)count));
             continue;
         }
         buffer_commit(input, (size_t)count);
-        for (struct cursor rest = buffer_view(input); cursor_take_u16_prefixed(&rest, &reply);
+        for (struct cursor rest = buffer_view(input); cursor_take_u16_prefixed(&rest, &message);
              rest = buffer_view(input)) {
-            match_reply(connection, reply);
+            match_response(connection, message);
             buffer_consume(input, buffer_length(input) - rest.length);
         }
     }
