@@ -134,7 +134,8 @@ static bool grant_unhidden(struct landlock *ruleset, const struct plan *plan, co
     while ((entry = path_next_entry(folder)))
         if (path_join(path, entry->d_name, child) && !grant_unhidden(ruleset, plan, child, error))
             return false;
-    return true;
+    return errno == 0 || errno == EACCES || path_is_absent(errno) ||
+           error_errno(error, "cannot list %s", path);
 }
 
 static bool grant_by_route(struct landlock *ruleset, const char *path, unsigned grants,

@@ -150,13 +150,14 @@ bool cgroup_access(const struct cgroup_folder *folder, const char *file, int mod
 struct cursor cgroup_read(const struct cgroup_folder *folder, const char *file, struct buffer *text)
 {
     char path[FILE_PATH_MAX];
-    struct error ignored;
+    struct error error;
 
     buffer_free(text);
     *text = buffer_make(TEXT_MAX);
-    return file_read(AT_FDCWD, join(folder, file, path), text, &ignored)
-               ? cursor_trim(buffer_view(text))
-               : cursor_make(NULL, 0);
+    if (file_read(AT_FDCWD, join(folder, file, path), text, &error))
+        return cursor_trim(buffer_view(text));
+    text->failed = error.code != ENOENT;
+    return cursor_make(NULL, 0);
 }
 
 bool cgroup_read_number(const struct cgroup_folder *folder, const char *file, const char *key,

@@ -44,7 +44,10 @@ bool cgroup_ascend(struct cgroup_folder *folder);
 /* access(2) on a file of the cgroup. */
 bool cgroup_access(const struct cgroup_folder *folder, const char *file, int mode);
 
-/* Replaces `text` with a file's content and returns that, trimmed; empty if it cannot be read. */
+/*
+ * Replaces `text` with a file's content and returns that, trimmed. It is empty if the file cannot
+ * be read; unless that is because there is none, `text` has then failed.
+ */
 struct cursor cgroup_read(const struct cgroup_folder *folder, const char *file,
                           struct buffer *text);
 

@@ -21,15 +21,19 @@ static bool may_leave(const struct cgroup_folder *folder, uint64_t *pids_room, s
     for (size_t i = 0; i < ARRAY_SIZE(limit_files); i++) {
         struct cursor value = cgroup_read(folder, limit_files[i], &text);
 
+        if (text.failed)
+            return error_set(error, "cannot read %s/%s", folder->path, limit_files[i]);
         if (!cursor_at_end(&value) && !cursor_skip_prefix(&value, "max"))
             return error_set(error,
                              "one outside %s would escape its %s, and one inside needs that "
                              "cgroup to be writable and to hold no other process",
                              folder->path, limit_files[i]);
     }
-    if (cgroup_read_number(folder, "pids.max", NULL, &most) &&
-        cgroup_read_number(folder, "pids.current", NULL, &current))
-        *pids_room = MIN(*pids_room, most - MIN(most, current));
+    if (!cursor_to_number(cgroup_read(folder, "pids.max", &text), 10, UINT64_MAX, &most))
+        return !text.failed || error_set(error, "cannot read %s/pids.max", folder->path);
+    if (!cgroup_read_number(folder, "pids.current", NULL, &current))
+        return error_set(error, "cannot read %s/pids.current", folder->path);
+    *pids_room = MIN(*pids_room, most - MIN(most, current));
     return true;
 }
 
@@ -126,7 +130,7 @@ static bool is_alone_in(const struct cgroup_folder *folder)
     while (cursor_take_word(&pids, &word))
         if (!is_self_or_child(word, &pid))
             return false;
-    return true;
+    return !text.failed;
 }
 
 static bool move_ourselves(const struct cgroup_folder *from, const struct cgroup_folder *to,

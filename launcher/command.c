@@ -11,7 +11,8 @@
 #include "base/fd.h"
 
 enum {
-    SCRIPT_HEAD_MAX = 256, /* as much as the kernel reads; see execve(2) */
+    SCRIPT_HEAD_MAX = 256,     /* as much as the kernel reads; see execve(2) */
+    SEGMENTS_SIZE_MAX = 65536, /* likewise, of program headers */
     PROGRAMS_MAX = 8,
     EXIT_CANNOT_RUN = 126,
     EXIT_NOT_FOUND = 127,
@@ -22,7 +23,7 @@ static int check(const char *path)
     struct stat status;
 
     if (stat(path, &status) < 0)
-        return ENOENT;
+        return errno == ENOTDIR ? ENOENT : errno;
     if (S_ISDIR(status.st_mode))
         return EISDIR;
     return S_ISREG(status.st_mode) && access(path, X_OK) == 0 ? 0 : EACCES;
@@ -47,7 +48,8 @@ static int search(struct cursor name, const char *search_path, char path[PATH_MA
         found = check(path);
         if (found == 0)
             return 0;
-        if (found == EACCES)
+        /* As for a shell, a folder that cannot be searched holds no program. */
+        if (found == EACCES && access(path, F_OK) == 0)
             problem = found;
     }
     return problem;
@@ -110,12 +112,31 @@ static struct cursor find_env_program(struct cursor line)
     return cursor_from_string("");
 }
 
+static bool is_in_line(uint8_t byte)
+{
+    return byte != '\n' && byte != '\0';
+}
+
+/* For the kernel, a CR is part of the name. */
+static bool is_space(uint8_t byte)
+{
+    return byte == ' ' || byte == '\t';
+}
+
+static bool is_not_space(uint8_t byte)
+{
+    return !is_space(byte);
+}
+
 bool command_parse_script(struct cursor head, struct cursor *interpreter, struct cursor *program)
 {
-    struct cursor line, name;
+    struct cursor line = cursor_take_while(&head, is_in_line), name;
 
-    if (!cursor_skip_prefix(&head, "#!") || !cursor_take_field(&head, '\n', &line) ||
-        !cursor_take_word(&line, interpreter))
+    if (!cursor_skip_prefix(&line, "#!"))
+        return false;
+    cursor_take_while(&line, is_space);
+    *interpreter = cursor_take_while(&line, is_not_space);
+    if (cursor_at_end(interpreter))
         return false;
     name = *interpreter;
     *program = cursor_skip_suffix(&name, "/env") ? find_env_program(line) : cursor_from_string("");
@@ -165,48 +186,69 @@ bool command_find(struct command *command, char *const *arguments, const char *s
     return true;
 }
 
-static bool read_at(int fd, void *data, size_t size, uint64_t offset)
+/* Only a program in this machine's byte order can run here. */
+static bool take_struct(struct cursor *bytes, void *data, size_t size)
 {
-    return pread(fd, data, size, (off_t)offset) == (ssize_t)size;
+    struct cursor taken;
+
+    if (!cursor_take(bytes, size, &taken))
+        return false;
+    memcpy(data, taken.data, size);
+    return true;
 }
 
-union elf_header {
-    Elf32_Ehdr narrow;
-    Elf64_Ehdr wide;
-};
-
-/* elf(5). False past the last program header. */
-static bool read_segment(int fd, const union elf_header *header, size_t index, Elf64_Phdr *segment)
+bool command_parse_elf(struct cursor head, bool *is_wide, struct file_range *headers)
 {
-    Elf32_Phdr narrow;
+    union {
+        Elf32_Ehdr narrow;
+        Elf64_Ehdr wide;
+    } header;
 
-    if (header->wide.e_ident[EI_CLASS] == ELFCLASS64)
-        return index < header->wide.e_phnum &&
-               read_at(fd, segment, sizeof(*segment),
-                       header->wide.e_phoff + index * sizeof(*segment));
-    if (index >= header->narrow.e_phnum ||
-        !read_at(fd, &narrow, sizeof(narrow), header->narrow.e_phoff + index * sizeof(narrow)))
+    if (!take_struct(&head, &header, sizeof(header)) ||
+        memcmp(header.wide.e_ident, ELFMAG, SELFMAG) != 0)
         return false;
-    *segment = (Elf64_Phdr){
-        .p_type = narrow.p_type, .p_offset = narrow.p_offset, .p_filesz = narrow.p_filesz};
-    return true;
+    *is_wide = header.wide.e_ident[EI_CLASS] == ELFCLASS64;
+    headers->offset = *is_wide ? header.wide.e_phoff : header.narrow.e_phoff;
+    headers->size = *is_wide ? header.wide.e_phnum * sizeof(Elf64_Phdr)
+                             : header.narrow.e_phnum * sizeof(Elf32_Phdr);
+    return headers->size > 0 && headers->size <= SEGMENTS_SIZE_MAX;
+}
+
+bool command_parse_segments(struct cursor headers, bool is_wide, struct file_range *loader)
+{
+    union {
+        Elf32_Phdr narrow;
+        Elf64_Phdr wide;
+    } segment;
+
+    while (take_struct(&headers, &segment, is_wide ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr))) {
+        if (segment.narrow.p_type != PT_INTERP)
+            continue;
+        loader->offset = is_wide ? segment.wide.p_offset : segment.narrow.p_offset;
+        loader->size = is_wide ? segment.wide.p_filesz : segment.narrow.p_filesz;
+        return loader->size > 1 && loader->size <= PATH_MAX;
+    }
+    return false;
+}
+
+static bool read_range(int fd, struct file_range range, void *data)
+{
+    return pread(fd, data, range.size, (off_t)range.offset) == (ssize_t)range.size;
 }
 
 bool command_find_loader(const char *program, char loader[PATH_MAX])
 {
     AUTO_CLOSE int fd = open(program, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    union elf_header header;
-    Elf64_Phdr segment;
+    struct file_range head = {0, sizeof(Elf64_Ehdr)}, headers, name;
+    uint8_t bytes[SEGMENTS_SIZE_MAX];
+    bool is_wide;
 
-    if (fd < 0 || !read_at(fd, &header, sizeof(header), 0) ||
-        memcmp(header.wide.e_ident, ELFMAG, SELFMAG) != 0)
-        return false;
-    for (size_t i = 0; read_segment(fd, &header, i, &segment); i++)
-        if (segment.p_type == PT_INTERP)
-            return segment.p_filesz > 1 && segment.p_filesz <= PATH_MAX &&
-                   read_at(fd, loader, segment.p_filesz, segment.p_offset) &&
-                   loader[segment.p_filesz - 1] == '\0';
-    return false;
+    /* A right to execute a folder would hold for all that is beneath it. */
+    return fd >= 0 && read_range(fd, head, bytes) &&
+           command_parse_elf(cursor_make(bytes, head.size), &is_wide, &headers) &&
+           read_range(fd, headers, bytes) &&
+           command_parse_segments(cursor_make(bytes, headers.size), is_wide, &name) &&
+           read_range(fd, name, loader) && loader[name.size - 1] == '\0' && check(loader) != EISDIR;
 }
 
 int command_execute(const struct command *command, char **environment, struct error *error)

@@ -58,7 +58,8 @@ static bool scan_entry(struct view *view, DIR *folder, const char *parent,
 
     if (entry->d_type == DT_LNK && depth > 0)
         return true;
-    snprintf(path, sizeof(path), "%s/%s", parent, entry->d_name);
+    if (!path_join(parent, entry->d_name, path))
+        return error_set(error, "cannot examine %s: a path in it is too long", parent);
     if (entry->d_type != DT_LNK &&
         fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT || error_errno(error, "cannot examine %s", path);
@@ -84,9 +85,8 @@ static bool scan(struct view *view, const char *path, unsigned depth, struct err
 
     if (!folder)
         return error_errno(error, "cannot list %s", path);
-    while (ok && (entry = readdir(folder)))
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            ok = scan_entry(view, folder, path, entry, depth, error);
+    while (ok && (entry = view_next_entry(view, "list", folder, path)))
+        ok = scan_entry(view, folder, path, entry, depth, error);
     closedir(folder);
     return ok;
 }
@@ -193,8 +193,9 @@ static void plan_passwd(struct view *view)
 void etc_hide_secrets(struct view *view)
 {
     for (size_t i = 0; i < ARRAY_SIZE(secrets); i++)
-        if (access(secrets[i], R_OK) == 0 || access(secrets[i], X_OK) == 0)
-            view_add_path(view, MOUNT_HIDE, "/", secrets[i]);
+        if (access(secrets[i], R_OK) == 0 || access(secrets[i], X_OK) == 0 ||
+            (errno != EACCES && !path_is_absent(errno)))
+            view_hide(view, "/", secrets[i]);
 }
 
 bool etc_plan(struct view *view, struct cursor resolv_conf, struct error *error)

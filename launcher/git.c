@@ -1,18 +1,22 @@
 /* What git needs from outside the workspace: who the user is, and a linked worktree's folders. */
+#include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/account.h"
 #include "base/fd.h"
+#include "base/folders.h"
 #include "launcher/gitconfig.h"
 #include "launcher/notice.h"
 #include "launcher/view.h"
 
 enum {
     INCLUDES_MAX = 32,
-    HEAD_MAX = 255, /* as much of HEAD as git reads to judge it */
+    LINK_FILE_MAX = 1 << 20, /* as much of a .git file as git reads */
+    HEAD_MAX = 255,          /* as much of HEAD as git reads to judge it */
     OBJECT_NAME_MIN = 40
 };
 
@@ -21,55 +25,154 @@ struct identity {
     unsigned files_read;
 };
 
-/* git-config(1), "Conditional includes". Only gitdir conditions are ever true here. */
-static bool condition_holds(const struct view *view, struct cursor condition)
+static bool is_anothers(const char *path)
+{
+    struct stat status;
+
+    return lstat(path, &status) == 0 && status.st_uid != geteuid();
+}
+
+bool git_read(struct view *view, const char *path, bool is_optional, struct buffer *text)
+{
+    AUTO_ROUTE struct route route = {0};
+    struct error cause;
+
+    if (path_read(path, text, &cause))
+        return true;
+    if (path_is_absent(cause.code))
+        return false;
+    view_find(view, &route, "/", path);
+    if (cause.code == EACCES && is_optional && is_anothers(route.found))
+        return false;
+    return view_fail(view, "cannot read git's file %.512s: %s", path, cause.message);
+}
+
+/* `text` starts after the '~'. Git fails on a home that it cannot find, so that names nothing. */
+static bool take_home(struct cursor *text, struct account *account)
+{
+    AUTO_FREE char *own = folder_home();
+    struct cursor user = cursor_from_string("");
+    char name[sizeof(account->name)];
+
+    cursor_take_field(text, '/', &user);
+    if (user.length == 0)
+        return own && cursor_to_string(cursor_from_string(own), account->home, PATH_MAX);
+    return cursor_to_string(user, name, sizeof(name)) && account_by_name(name, account);
+}
+
+bool git_locate(struct view *view, const char *folder, const char *value, char path[PATH_MAX])
+{
+    struct cursor text = cursor_from_string(value);
+    struct account account;
+
+    cursor_skip_prefix(&text, ":(optional)");
+    if (cursor_at_end(&text))
+        return false;
+    if (cursor_skip_prefix(&text, "~")) {
+        if (!take_home(&text, &account))
+            return false;
+        folder = account.home;
+    } else {
+        if (cursor_skip_prefix(&text, "%(prefix)/"))
+            folder = "/usr";
+        if (cursor_skip_prefix(&text, "/"))
+            folder = "/";
+    }
+    if (path_join(folder, value + strlen(value) - text.length, path))
+        return true;
+    view_check(view, "follow git's setting for", value, ENAMETOOLONG);
+    return false;
+}
+
+/* A glob in which only a component of ** spans folders. */
+static bool glob_matches(struct cursor pattern, struct cursor path, int flags)
+{
+    struct cursor wanted, found, after_stars = {0}, untried = {0};
+    char glob[PATH_MAX], name[PATH_MAX];
+
+    while (cursor_take_field(&path, '/', &found)) {
+        bool has_more;
+
+        while ((has_more = cursor_take_field(&pattern, '/', &wanted)) &&
+               cursor_equals(wanted, "**")) {
+            if (cursor_at_end(&pattern))
+                return true;
+            after_stars = pattern;
+            untried = path;
+        }
+        if (has_more && cursor_to_string(wanted, glob, sizeof(glob)) &&
+            cursor_to_string(found, name, sizeof(name)) && fnmatch(glob, name, flags) == 0)
+            continue;
+        if (!after_stars.data)
+            return false;
+        pattern = after_stars;
+        path = untried;
+        cursor_take_field(&untried, '/', &found);
+    }
+    return cursor_at_end(&pattern);
+}
+
+/* git-config(1), "Conditional includes", in `file`. Only gitdir conditions are ever true here. */
+static bool condition_holds(const struct view *view, const char *file, struct cursor condition)
 {
     int flags = cursor_skip_prefix(&condition, "gitdir/i:") ? FNM_CASEFOLD : 0;
-    char pattern[PATH_MAX], folder[PATH_MAX];
-    const char *start = "*/", *end = "";
+    char pattern[PATH_MAX], folder[PATH_MAX], parent[PATH_MAX];
+    const char *start = "**", *end = "";
 
     if (!flags && !cursor_skip_prefix(&condition, "gitdir:"))
         return false;
-    if (cursor_skip_suffix(&condition, "/"))
-        end = "/*";
-    if (cursor_skip_prefix(&condition, "~"))
+    path_parent(file, parent);
+    if (cursor_skip_prefix(&condition, "~/"))
         start = view->host_home;
+    else if (cursor_skip_prefix(&condition, "./"))
+        start = parent;
     else if (cursor_skip_prefix(&condition, "/"))
-        start = "/";
-    return snprintf(pattern, sizeof(pattern), "%s%.*s%s", start, CURSOR_PRINT(condition), end) <
+        start = "";
+    if (cursor_at_end(&condition))
+        end = "**";
+    else if (cursor_skip_suffix(&condition, "/"))
+        end = "/**";
+    return snprintf(pattern, sizeof(pattern), "%s/%.*s%s", start, CURSOR_PRINT(condition), end) <
                PATH_MAX &&
            path_join(view->workspace, ".git", folder) &&
-           fnmatch(pattern, view->repository ? view->repository : folder, flags) == 0;
+           glob_matches(cursor_from_string(pattern),
+                        cursor_from_string(view->repository ? view->repository : folder), flags);
 }
 
-static bool is_include(const struct view *view, const struct gitconfig *config)
+static bool is_include(const struct view *view, const char *file, const struct gitconfig *config)
 {
-    return gitconfig_is(config, "include", "path") ||
-           (gitconfig_is(config, "includeif", "path") && condition_holds(view, config->subsection));
+    return gitconfig_is(config, "include.path") ||
+           (gitconfig_is(config, "includeif.*.path") &&
+            condition_holds(view, file, config->subsection));
 }
 
 static void read_identity(struct view *view, const char *folder, const char *name,
                           struct identity *identity)
 {
     AUTO_BUFFER struct buffer text = buffer_make(GITCONFIG_MAX);
+    AUTO_ROUTE struct route file = {0};
     struct gitconfig config;
     char path[PATH_MAX];
 
-    if (strncmp(name, "~/", 2) == 0) {
-        folder = view->host_home;
-        name += 2;
-    }
-    if (identity->files_read++ >= INCLUDES_MAX ||
-        !path_join(name[0] == '/' ? "/" : folder, name, path) || !view_read(view, "/", path, &text))
+    if (!git_locate(view, folder, name, path))
+        return;
+    if (identity->files_read++ == INCLUDES_MAX)
+        notice_printf(
+            view->launch,
+            "not looking for your git identity in %s or later includes: there are too many", path);
+    /* If it was not found, git_read tells whether it is absent. */
+    if (identity->files_read > INCLUDES_MAX ||
+        (!view_find_source(view, &file, "/", path) && !file.problem) ||
+        !git_read(view, path, true, &text))
         return;
     path_parent(path, path);
     config = gitconfig_make(buffer_view(&text));
     while (gitconfig_next(&config)) {
-        if (gitconfig_is(&config, "user", "name"))
+        if (gitconfig_is(&config, "user.name"))
             memcpy(identity->name, config.value, sizeof(identity->name));
-        else if (gitconfig_is(&config, "user", "email"))
+        else if (gitconfig_is(&config, "user.email"))
             memcpy(identity->email, config.value, sizeof(identity->email));
-        else if (is_include(view, &config))
+        else if (is_include(view, file.real, &config))
             read_identity(view, path, config.value, identity);
     }
 }
@@ -80,7 +183,8 @@ static void append_setting(struct buffer *config, const char *key, const char *v
         return;
     buffer_printf(config, "%s\t%s = \"", buffer_length(config) ? "" : "[user]\n", key);
     for (; *value; value++)
-        buffer_printf(config, "%s%c", *value == '"' || *value == '\\' ? "\\" : "", *value);
+        buffer_printf(config, "%s%c", strchr("\"\\\n", *value) ? "\\" : "",
+                      *value == '\n' ? 'n' : *value);
     buffer_append_string(config, "\"\n");
 }
 
@@ -101,15 +205,21 @@ void git_identity(struct view *view, struct buffer *config)
 bool git_follow(struct view *view, const char *folder, const char *name, const char *prefix,
                 struct route *route)
 {
-    AUTO_BUFFER struct buffer text = buffer_make(2 * PATH_MAX);
-    struct cursor line;
+    AUTO_BUFFER struct buffer text = buffer_make(LINK_FILE_MAX);
+    AUTO_ROUTE struct route file;
+    struct cursor named;
     char path[PATH_MAX];
 
-    if (!view_read(view, folder, name, &text))
+    if (!view_find_checked(view, "read git's files in", &file, folder, name) ||
+        S_ISDIR(file.mode) || !git_read(view, file.real, true, &text) ||
+        !gitconfig_parse_link(buffer_view(&text), prefix, &named))
         return false;
-    line = cursor_trim(buffer_view(&text));
-    return cursor_skip_prefix(&line, prefix) && cursor_to_string(line, path, sizeof(path)) &&
-           view_find(view, route, folder, path);
+    if (!cursor_to_string(named, path, sizeof(path)))
+        return view_fail(view, "cannot read git's file %.512s: the path in it is too long",
+                         file.real);
+    if (!view_find(view, route, folder, path) && plan_find(&view->plan, MOUNT_WRITE, route->found))
+        view_check(view, "read git's files in", route_obstacle(route), route->problem);
+    return route->problem == 0;
 }
 
 bool git_follow_file(struct view *view, const char *tree, struct route *folder)
@@ -121,6 +231,7 @@ bool git_follow_file(struct view *view, const char *tree, struct route *folder)
  */
 static bool is_our_worktree(struct view *view, const char *folder, char common[PATH_MAX])
 {
+    AUTO_ROUTE struct route link = {0};
     AUTO_ROUTE struct route back = {0};
     AUTO_ROUTE struct route named = {0};
     char file[PATH_MAX];
@@ -130,6 +241,7 @@ static bool is_our_worktree(struct view *view, const char *folder, char common[P
         return false;
     path_parent(common, common);
     return path_join(view->workspace, ".git", file) &&
+           view_find_source(view, &link, folder, "gitdir") &&
            git_follow(view, folder, "gitdir", "", &back) && strcmp(back.real, file) == 0 &&
            git_follow(view, folder, "commondir", "", &named) && strcmp(named.real, common) == 0;
 }
@@ -145,7 +257,7 @@ static bool is_our_module(struct view *view, const char *folder)
         return false;
     config = gitconfig_make(buffer_view(&text));
     while (gitconfig_next(&config))
-        if (gitconfig_is(&config, "core", "worktree"))
+        if (gitconfig_is(&config, "core.worktree"))
             return view_find(view, &back, folder, config.value) &&
                    strcmp(back.real, view->workspace) == 0;
     return false;
@@ -209,10 +321,12 @@ static bool is_granted_read_only(const struct view *view, const char *repository
 
 void git_plan(struct view *view, enum mount_kind kind)
 {
+    AUTO_ROUTE struct route file;
     AUTO_ROUTE struct route named = {0};
     char repository[PATH_MAX];
 
-    if (!git_follow_file(view, view->workspace, &named) ||
+    if (!view_find_source(view, &file, view->workspace, ".git") ||
+        !git_follow_file(view, view->workspace, &named) ||
         path_is_within(named.real, view->workspace))
         return;
     if (!find_repository(view, &named, repository)) {

@@ -1,4 +1,7 @@
-/* Reads git's configuration format (git-config(1), "Syntax"), less values that span lines. */
+/*
+ * Reads git's configuration format (git-config(1), "Syntax"). Git gives up at a line that is not
+ * valid. This goes on with the next, since the rest applies as soon as that line is mended.
+ */
 #pragma once
 
 #include <limits.h>
@@ -6,21 +9,28 @@
 #include "base/cursor.h"
 
 enum {
-    GITCONFIG_MAX = 1 << 20
+    GITCONFIG_MAX = 16 << 20
 };
 
 struct gitconfig {
     struct cursor rest;
-    struct cursor section, subsection, key;
-    char value[PATH_MAX]; /* unquoted, and with no newline in it */
+    size_t header_length; /* how much of `name` is from the section's header */
+    bool failed;          /* a name did not fit, so nothing after it was read */
+
+    char name[PATH_MAX];                    /* as `git config --list` spells it */
+    struct cursor section, subsection, key; /* the parts of `name` */
+    char value[PATH_MAX];
+    bool is_cut;       /* the value did not fit */
+    bool is_ambiguous; /* it has an unquoted tab or CR, which older gits read as a space */
 };
 
-static inline struct gitconfig gitconfig_make(struct cursor text)
-{
-    return (struct gitconfig){.rest = text};
-}
+struct gitconfig gitconfig_make(struct cursor text);
 
 /* Moves to the next "key = value", past anything else. False at the end. */
 bool gitconfig_next(struct gitconfig *config);
 
-bool gitconfig_is(const struct gitconfig *config, const char *section, const char *key);
+/* `name` is in lower case, and has a * for any subsection: "includeif.*.path". */
+bool gitconfig_is(const struct gitconfig *config, const char *name);
+
+/* The path that follows `prefix` in a .git, commondir or gitdir file. False if there is none. */
+bool gitconfig_parse_link(struct cursor text, const char *prefix, struct cursor *path);

@@ -136,8 +136,9 @@ static bool guard(struct view *view, const char *folder, const char *role, bool 
 {
     AUTO_ROUTE struct route route;
 
-    if (view_find(view, &route, "/", folder) && secret)
-        view_add(view, MOUNT_HIDE, &route);
+    view_find(view, &route, "/", folder);
+    if (secret)
+        view_hide(view, "/", folder);
     for (size_t i = 0; i < view->plan.count; i++) {
         const struct mount *grant = &view->plan.mounts[i];
 

@@ -23,29 +23,44 @@ struct host_mount {
     char device[32];
     char root[PATH_MAX]; /* within its filesystem */
     char point[PATH_MAX];
+    bool is_cut; /* one of those did not fit */
 };
 
-static bool take_mount(struct cursor *table, struct host_mount *mount)
+static bool copy_path(struct view *view, struct cursor escaped, char path[PATH_MAX])
+{
+    AUTO_BUFFER struct buffer plain = buffer_make(TABLE_MAX);
+
+    mountinfo_unescape(escaped, &plain);
+    view->plan.failed |= plain.failed;
+    return snprintf(path, PATH_MAX, "%s", buffer_string(&plain)) < PATH_MAX;
+}
+
+static bool take_mount(struct view *view, struct cursor *table, struct host_mount *mount)
 {
     struct mountinfo fields;
     struct cursor line;
 
-    while (cursor_take_field(table, '\n', &line))
-        if (mountinfo_parse(line, &fields) &&
-            cursor_to_string(fields.device, mount->device, sizeof(mount->device)) &&
-            mountinfo_path(fields.root, mount->root) && mountinfo_path(fields.point, mount->point))
-            return true;
-    return false;
+    if (!cursor_take_field(table, '\n', &line))
+        return false;
+    if (!mountinfo_parse(line, &fields) ||
+        !cursor_to_string(fields.device, mount->device, sizeof(mount->device)))
+        return view_fail(view, "cannot hide files: the list of mounts is malformed");
+    mount->is_cut = !copy_path(view, fields.root, mount->root);
+    mount->is_cut |= !copy_path(view, fields.point, mount->point);
+    return true;
 }
 
 /* `path`, which is within `from`, as it would be within `to`. */
-static bool rebase(const char *path, const char *from, const char *to, char result[PATH_MAX])
+static bool rebase(struct view *view, const char *path, const char *from, const char *to,
+                   char result[PATH_MAX])
 {
     const char *rest = path + strlen(from);
 
-    if (!rest[0])
-        return snprintf(result, PATH_MAX, "%s", to) < PATH_MAX;
-    return path_join(to, rest + (rest[0] == '/'), result);
+    if (rest[0] ? path_join(to, rest + (rest[0] == '/'), result)
+                : snprintf(result, PATH_MAX, "%s", to) < PATH_MAX)
+        return true;
+    view_check(view, "hide what is mounted at", to, ENAMETOOLONG);
+    return false;
 }
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
@@ -53,12 +68,24 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+static bool examine(struct view *view, const char *path, struct stat *status)
+{
+    AUTO_ROUTE struct route route;
+
+    if (!view_find_checked(view, "hide what is in", &route, "/", path))
+        return false;
+    if (lstat(path, status) == 0)
+        return true;
+    view_check(view, "hide", path, errno);
+    return false;
+}
+
 /* The check is for a mount that another has since covered. */
 static void hide_if_same(struct view *view, const char *alias, const char *path)
 {
     struct stat ours, theirs;
 
-    if (lstat(path, &ours) == 0 && lstat(alias, &theirs) == 0 && is_same_file(&ours, &theirs))
+    if (examine(view, path, &ours) && examine(view, alias, &theirs) && is_same_file(&ours, &theirs))
         plan_hide(&view->plan, alias, ours.st_mode);
 }
 
@@ -69,14 +96,17 @@ static void hide_aliases(struct view *view, struct cursor table, const struct ho
     char inner[PATH_MAX], other[PATH_MAX];
     struct host_mount mount;
 
-    if (!rebase(path, home->point, home->root, inner))
+    if (!rebase(view, path, home->point, home->root, inner))
         return;
-    while (take_mount(&table, &mount)) {
+    while (take_mount(view, &table, &mount)) {
         if (strcmp(mount.device, home->device) != 0)
             continue;
-        if (path_is_within(inner, mount.root) && rebase(inner, mount.root, mount.point, other))
+        if (mount.is_cut)
+            view_check(view, "hide what is mounted at", mount.point, ENAMETOOLONG);
+        else if (path_is_within(inner, mount.root) &&
+                 rebase(view, inner, mount.root, mount.point, other))
             hide_if_same(view, other, path);
-        else if (path_is_within(mount.root, inner) && rebase(mount.root, inner, path, other))
+        else if (path_is_within(mount.root, inner) && rebase(view, mount.root, inner, path, other))
             hide_if_same(view, mount.point, other);
     }
 }
@@ -88,7 +118,7 @@ static void hide_in_every_mount(struct view *view, struct cursor table, const ch
     struct host_mount mount;
 
     plan_hide(&view->plan, path, mode);
-    while (take_mount(&rest, &mount))
+    while (take_mount(view, &rest, &mount))
         if (path_is_within(path, mount.point))
             hide_aliases(view, table, &mount, path);
 }
@@ -100,7 +130,7 @@ struct search {
     bool failed;
 };
 
-static void find_names(struct search *search, const char *path, unsigned depth);
+static bool find_names(struct search *search, const char *path, unsigned depth);
 
 /* False if there may be more in the folder than was seen. */
 static bool search_folder(struct search *search, const char *path, unsigned depth)
@@ -109,26 +139,26 @@ static bool search_folder(struct search *search, const char *path, unsigned dept
     const struct dirent *entry;
     char child[PATH_MAX];
 
-    while ((entry = path_next_entry(folder))) {
-        if (!path_join(path, entry->d_name, child))
+    while ((entry = path_next_entry(folder)))
+        if (!path_join(path, entry->d_name, child) || !find_names(search, child, depth + 1))
             return false;
-        find_names(search, child, depth + 1);
-    }
-    return folder != NULL;
+    return folder && errno == 0;
 }
 
-static void find_names(struct search *search, const char *path, unsigned depth)
+/* False, with errno, if it cannot be told what is at `path`. */
+static bool find_names(struct search *search, const char *path, unsigned depth)
 {
     struct stat status;
 
     if (lstat(path, &status) < 0)
-        return;
+        return path_is_absent(errno);
     if (is_same_file(&status, &search->file))
         search->failed |= !strings_add(&search->names, path);
     /* A workload can enter a folder that it cannot list, and open one that it owns. */
     if (S_ISDIR(status.st_mode) && !search_folder(search, path, depth) &&
-        (status.st_uid == geteuid() || access(path, X_OK) == 0))
+        (status.st_uid == geteuid() || access(path, X_OK) == 0 || errno != EACCES))
         search->failed |= !strings_add(&search->closed, path);
+    return true;
 }
 
 static void search_free(struct search *search)
@@ -153,13 +183,16 @@ static bool hide_hard_links(struct view *view, const char *path, struct error *e
 {
     CLEANUP(search_free) struct search search = {0};
 
-    if (lstat(path, &search.file) < 0 || S_ISDIR(search.file.st_mode) || search.file.st_nlink < 2)
+    if (!examine(view, path, &search.file) || S_ISDIR(search.file.st_mode) ||
+        search.file.st_nlink < 2)
         return true;
     for (size_t i = 0; i < view->plan.count; i++) {
         const struct mount *tree = &view->plan.mounts[i];
 
-        if (tree->kind == MOUNT_READ || tree->kind == MOUNT_WRITE || tree->kind == MOUNT_OVERLAY)
-            find_names(&search, tree->path, 0);
+        if ((tree->kind == MOUNT_READ || tree->kind == MOUNT_WRITE ||
+             tree->kind == MOUNT_OVERLAY) &&
+            !find_names(&search, tree->path, 0))
+            view_check(view, "search for hard links in", tree->path, errno);
     }
     view->plan.failed |= search.failed;
     for (size_t i = 0; i < search.names.count; i++)

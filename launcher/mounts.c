@@ -26,6 +26,9 @@
 /* It exists on every host, and no plan takes anything from it. */
 #define STAGE "/proc"
 
+/* All containers of a host share one pool of terminals, by default of 3,072. */
+#define PTYS_MAX "256"
+
 enum {
     WRITABLE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
     READ_ONLY = WRITABLE | MOUNT_ATTR_RDONLY,
@@ -203,7 +206,7 @@ static int make_tree(struct stage *stage, const struct mount *mount, size_t inde
     case MOUNT_SYSFS:
         return new_sysfs();
     case MOUNT_DEVPTS:
-        return new_filesystem("devpts", (const char *[]){"ptmxmode", "666", NULL},
+        return new_filesystem("devpts", (const char *[]){"ptmxmode", "666", "max", PTYS_MAX, NULL},
                               MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
     case MOUNT_SEED:
     case MOUNT_LINK:

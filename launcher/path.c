@@ -6,7 +6,10 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
+
+#include "base/fd.h"
 
 enum {
     LINKS_MAX = 40 /* as in the kernel; see path_resolution(7) */
@@ -104,6 +107,11 @@ void route_free(struct route *route)
     strings_free(&route->links);
 }
 
+const char *route_obstacle(const struct route *route)
+{
+    return route->problem == EACCES ? route->found : route->real;
+}
+
 static bool is_name_byte(uint8_t byte)
 {
     return byte_is_letter(byte) || byte_is_digit(byte) || byte == '_';
@@ -156,16 +164,62 @@ const struct dirent *path_next_entry(DIR *folder)
 {
     const struct dirent *entry;
 
-    while (folder && (entry = readdir(folder)))
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            return entry;
-    return NULL;
+    if (!folder)
+        return NULL;
+    do {
+        errno = 0;
+        entry = readdir(folder);
+    } while (entry && (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0));
+    return entry;
 }
 
 bool path_join(const char *folder, const char *name, char path[PATH_MAX])
 {
     return snprintf(path, PATH_MAX, "%s/%s", strcmp(folder, "/") == 0 ? "" : folder, name) <
            PATH_MAX;
+}
+
+bool path_is_absent(int problem)
+{
+    return problem == ENOENT || problem == ENOTDIR;
+}
+
+static bool fail_with(int problem, struct error *cause)
+{
+    error_set(cause, "%s", strerror(problem));
+    cause->code = problem;
+    return false;
+}
+
+bool path_read(const char *path, struct buffer *content, struct error *cause)
+{
+    AUTO_CLOSE int fd = -1;
+    struct stat status;
+
+    if (stat(path, &status) < 0)
+        return fail_with(errno, cause);
+    if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3))
+        return true;
+    if (S_ISDIR(status.st_mode))
+        return fail_with(EISDIR, cause);
+    if (!S_ISREG(status.st_mode))
+        return error_set(cause, "it is not a regular file");
+    fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd >= 0 && fd_read_all(fd, content))
+        return true;
+    if (errno == EFBIG)
+        return error_set(cause, "it is larger than %u MiB", (unsigned)content->limit >> 20);
+    return fail_with(errno, cause);
+}
+
+bool path_read_located(int fd, struct buffer *content, struct error *cause)
+{
+    char path[32];
+
+    if (fd < 0)
+        return fail_with(errno, cause);
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    return path_read(path, content, cause);
 }
 
 int path_open(int directory, const char *path)

@@ -5,6 +5,7 @@
 #include <limits.h>
 
 #include "base/buffer.h"
+#include "base/error.h"
 #include "base/list.h"
 
 /* Where a path leads. No path in here has a link, "." or ".." before its last component. */
@@ -22,6 +23,9 @@ struct route {
 bool route_find(struct route *route, const char *folder, const char *path);
 void route_free(struct route *route);
 
+/* What to name for a route's problem: the folder that is closed, or else the path itself. */
+const char *route_obstacle(const struct route *route);
+
 /* Whether `path` is `folder` or lies beneath it, by spelling alone. */
 bool path_is_within(const char *path, const char *folder);
 
@@ -36,11 +40,23 @@ bool path_expand(const char *written, const char *home, struct buffer *path);
 
 void path_close_folder(DIR **folder);
 
-/* readdir without "." and "..". A NULL folder is empty. */
+/* readdir without "." and "..". At the end errno is 0; a NULL folder is empty, and leaves errno. */
 const struct dirent *path_next_entry(DIR *folder);
 
 /* "FOLDER/NAME". False if that is too long. */
 bool path_join(const char *folder, const char *name, char path[PATH_MAX]);
+
+/* Whether an errno says that there is nothing at a path. No other failure shows that. */
+bool path_is_absent(int problem);
+
+/*
+ * Reads a regular file or /dev/null, and opens nothing else: a FIFO would hang, and a device may
+ * act on being opened. The error is only the cause, for the caller to add the name.
+ */
+bool path_read(const char *path, struct buffer *content, struct error *cause);
+
+/* The same for an O_PATH descriptor. If that is -1, errno is the cause. */
+bool path_read_located(int fd, struct buffer *content, struct error *cause);
 
 /* An O_PATH descriptor for `path`, which may be a link but may not pass through one; or -1. */
 int path_open(int directory, const char *path);

@@ -26,17 +26,23 @@ void protect_watch(struct view *view, const char *folder, const char *path)
 {
     AUTO_ROUTE struct route route;
 
-    view_find(view, &route, folder, path);
+    view_find_checked(view, "protect", &route, folder, path);
     watch_route(view, &route);
 }
 
 void protect_route(struct view *view, const struct route *route)
 {
+    bool is_writable = plan_find(&view->plan, MOUNT_WRITE, route->found) ||
+                       plan_find(&view->plan, MOUNT_OVERLAY, route->found);
+
+    /* A loop stays one, since its links are protected. */
+    if (route->problem == ENAMETOOLONG || (is_writable && route->problem != ELOOP))
+        view_check(view, "protect", route_obstacle(route), route->problem);
     for (size_t i = 0; i < route->links.count; i++)
         plan_add(&view->plan, MOUNT_PROTECT, route->links.items[i], S_IFLNK);
     /*
      * What blocks the way is protected in its place: a .git that is a file names the real one, and
-     * the owner of a folder that cannot be searched could change its mode.
+     * the owner of a folder that cannot be searched could open it during the run.
      */
     if (route->problem == 0 || route->problem == ENOTDIR || route->problem == EACCES)
         plan_add(&view->plan, MOUNT_PROTECT, route->found, route->mode);
@@ -90,7 +96,8 @@ bool protect_plan(struct view *view, const struct launch *launch, struct error *
     for (size_t i = 0; i < written->count; i++)
         if (!protect_written(view, written->items[i], error))
             return false;
-    return protect_repositories(view, error);
+    protect_repositories(view);
+    return true;
 }
 
 static void report_damage(const struct view *view, const struct launch *launch)

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/gitconfig.h"
 #include "launcher/protect.h"
 
 /* gitrepository-layout(5). commondir tells git to find its config and hooks elsewhere. */
@@ -40,24 +39,26 @@ static void protect_checkout(struct survey *survey, const char *folder, const ch
 {
     AUTO_ROUTE struct route route = {0};
 
-    if (survey_step(survey, folder, depth) && survey_find(survey, &route, folder, path) &&
+    if (survey_find(survey, &route, folder, path) &&
         plan_find(&survey->view->plan, MOUNT_WRITE, route.real) && has(survey, route.real, ".git"))
         protect_tree(survey, route.real, depth + 1);
 }
 
-/* Protects each checkout that the file `name` in `folder` gives as `section`.`key`. */
+/* Protects each checkout that the file `name` in `folder` gives as `setting`. */
 static void protect_checkouts(struct survey *survey, const char *folder, const char *name,
-                              const char *section, const char *key, unsigned depth)
+                              const char *setting, unsigned depth)
 {
     AUTO_BUFFER struct buffer text = buffer_make(GITCONFIG_MAX);
+    AUTO_ROUTE struct route file;
     struct gitconfig config;
+    char path[PATH_MAX];
 
-    if (!view_read(survey->view, folder, name, &text))
+    if (!survey_find(survey, &file, folder, name) || S_ISDIR(file.mode) ||
+        !git_locate(survey->view, folder, name, path) || !survey_read(survey, path, false, &text))
         return;
     config = gitconfig_make(buffer_view(&text));
-    while (gitconfig_next(&config))
-        if (gitconfig_is(&config, section, key))
-            protect_checkout(survey, folder, config.value, depth);
+    while (survey_next_setting(survey, path, &config, (const char *[]){setting, NULL}))
+        protect_checkout(survey, folder, config.value, depth);
 }
 
 static void protect_worktrees(struct survey *survey, const char *git_folder, unsigned depth)
@@ -66,14 +67,12 @@ static void protect_worktrees(struct survey *survey, const char *git_folder, uns
     AUTO_FOLDER DIR *folder = survey_find(survey, &parent, git_folder, "worktrees")
                                   ? survey_open(survey, parent.real)
                                   : NULL;
-    const struct dirent *entry;
     char path[PATH_MAX];
 
-    while ((entry = path_next_entry(folder)) && survey_step(survey, parent.real, depth)) {
+    while (survey_next(survey, folder, parent.real, path) &&
+           survey_step(survey, parent.real, depth)) {
         AUTO_ROUTE struct route file = {0};
 
-        if (!path_join(parent.real, entry->d_name, path))
-            continue;
         protect_each(survey->view, path, in_worktree_folder, ARRAY_SIZE(in_worktree_folder));
         if (!has(survey, path, "gitdir"))
             continue;
@@ -109,9 +108,8 @@ static void protect_modules(struct survey *survey, const char *parent, unsigned 
     if (is_module)
         protect_git_folder(survey, parent, depth + 1);
     folder = survey_open(survey, parent);
-    while ((entry = path_next_entry(folder))) {
-        if ((entry->d_type != DT_DIR && entry->d_type != DT_UNKNOWN) ||
-            !path_join(parent, entry->d_name, path))
+    while ((entry = survey_next(survey, folder, parent, path))) {
+        if (entry->d_type != DT_DIR && entry->d_type != DT_UNKNOWN)
             continue;
         if (!is_module || !is_bulk(entry->d_name) || has(survey, path, "config"))
             protect_modules(survey, path, depth + 1);
@@ -124,7 +122,7 @@ static void protect_git_folder(struct survey *survey, const char *folder, unsign
         return;
     protect_each(survey->view, folder, in_git_folder, ARRAY_SIZE(in_git_folder));
     protect_worktrees(survey, folder, depth);
-    protect_checkouts(survey, folder, "config", "core", "worktree", depth);
+    protect_checkouts(survey, folder, "config", "core.worktree", depth);
 }
 
 /* A repository's git folder holds those of its submodules, to any depth. */
@@ -146,7 +144,8 @@ static void protect_bare(struct survey *survey, const char *tree, unsigned depth
     protect_watch(survey->view, tree, "HEAD");
     if (!has(survey, tree, "HEAD"))
         return;
-    if (git_is_valid(tree)) {
+    /* Not git_is_valid, since a workload can spoil HEAD in one run and mend it in the next. */
+    if (has(survey, tree, "objects") && has(survey, tree, "refs")) {
         protect_repository(survey, tree, depth);
         protect_settings(survey, tree, tree);
         return;
@@ -162,7 +161,8 @@ static void protect_tree(struct survey *survey, const char *tree, unsigned depth
     struct view *view = survey->view;
     char folder[PATH_MAX];
 
-    if (!survey_visit(survey, &survey->trees, tree, depth) || !path_join(tree, ".git", folder))
+    if (!survey_visit(survey, &survey->trees, tree, depth) ||
+        !git_locate(view, tree, ".git", folder))
         return;
     protect_each(view, folder, in_git_folder, ARRAY_SIZE(in_git_folder));
     if (survey_find(survey, &own, "/", folder) && S_ISDIR(own.mode)) {
@@ -176,12 +176,12 @@ static void protect_tree(struct survey *survey, const char *tree, unsigned depth
     }
     protect_bare(survey, tree, depth);
     /* `git status` enters each checked-out submodule, and obeys whatever its .git leads to. */
-    protect_checkouts(survey, tree, ".gitmodules", "submodule", "path", depth);
+    protect_checkouts(survey, tree, ".gitmodules", "submodule.*.path", depth);
 }
 
-bool protect_repositories(struct view *view, struct error *error)
+void protect_repositories(struct view *view)
 {
-    struct survey survey = {.view = view, .error = error};
+    struct survey survey = {.view = view};
 
     if (view->repository)
         protect_repository(&survey, view->repository, 0);
@@ -193,5 +193,4 @@ bool protect_repositories(struct view *view, struct error *error)
     }
     strings_free(&survey.trees);
     strings_free(&survey.git_folders);
-    return !survey.failed;
 }

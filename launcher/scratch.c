@@ -1,5 +1,6 @@
 #include "launcher/scratch.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -163,6 +164,7 @@ static void list_folder(struct changes *changes, int parent, const char *name, c
         }
         list_entry(changes, folder, entry, child, depth);
     }
+    changes->truncated |= errno != 0;
 }
 
 void scratch_list_changes(int scratch, const struct plan *plan, const struct launch *launch,
@@ -176,7 +178,7 @@ void scratch_list_changes(int scratch, const struct plan *plan, const struct lau
             list_folder(&changes, scratch, scratch_name(i).text, plan->mounts[i].path, 0);
     json_close_array(json);
     json_add_bool(json, "changes_truncated", changes.truncated);
-    if (changes.count > 0)
+    if (changes.count > 0 || changes.truncated)
         notice_printf(launch, "the overlay was thrown away; changed paths: %zu%s", changes.count,
                       changes.truncated ? " or more" : "");
 }

@@ -1,5 +1,6 @@
 /* The part of the view that is the same for every workload, but for /etc. */
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -42,22 +43,23 @@ static const struct {
  */
 static void plan_proc_for_root(struct view *view)
 {
-    DIR *folder = opendir("/proc");
+    AUTO_FOLDER DIR *folder = opendir("/proc");
     const struct dirent *entry;
     char path[PATH_MAX];
     struct stat status;
 
-    view->plan.failed |= !folder;
     if (!folder)
-        return;
+        view_fail(view, "cannot list /proc: %s", strerror(errno));
     /* Processes are listed last. */
-    while ((entry = readdir(folder)) && !byte_is_digit((uint8_t)entry->d_name[0])) {
+    while ((entry = view_next_entry(view, "list", folder, "/proc")) &&
+           !byte_is_digit((uint8_t)entry->d_name[0])) {
         snprintf(path, sizeof(path), "/proc/%s", entry->d_name);
-        if (entry->d_name[0] != '.' && lstat(path, &status) == 0 && !S_ISLNK(status.st_mode))
+        if (lstat(path, &status) < 0)
+            view_check(view, "protect", path, errno);
+        else if (!S_ISLNK(status.st_mode))
             plan_add(&view->plan, status.st_mode & S_IROTH ? MOUNT_SEAL : MOUNT_HIDE, path,
                      status.st_mode);
     }
-    closedir(folder);
 }
 
 void system_plan(struct view *view)
@@ -73,6 +75,6 @@ void system_plan(struct view *view)
     if (geteuid() == 0)
         plan_proc_for_root(view);
     /* It names the keys on the caller's keyrings. */
-    if (access("/proc/keys", F_OK) == 0)
+    if (access("/proc/keys", F_OK) == 0 || errno != ENOENT)
         plan_add_text(&view->plan, MOUNT_TEXT, "/proc/keys", "");
 }

@@ -93,8 +93,7 @@ static void hide_credentials(struct view *view, const char *folder)
     if (is_workloads(view, folder))
         return;
     for (size_t i = 0; i < ARRAY_SIZE(credentials); i++)
-        if (has(folder, credentials[i]))
-            view_add_path(view, MOUNT_HIDE, folder, credentials[i]);
+        view_hide(view, folder, credentials[i]);
 }
 
 static void show(struct view *view, const char *folder, const char *name)

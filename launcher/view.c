@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -11,6 +12,79 @@
 #include "launcher/environment.h"
 #include "launcher/notice.h"
 #include "launcher/scratch.h"
+
+bool view_fail(struct view *view, const char *format, ...)
+{
+    va_list arguments;
+
+    if (view->failed)
+        return false;
+    view->failed = true;
+    va_start(arguments, format);
+    vsnprintf(view->failure.message, sizeof(view->failure.message), format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+static bool is_sound(const struct view *view, struct error *error)
+{
+    if (view->failed) {
+        *error = view->failure;
+        return false;
+    }
+    return !view->plan.failed || error_no_memory(error);
+}
+
+static bool workload_can_open(const struct view *view, const char *path)
+{
+    struct stat status;
+
+    return plan_find(&view->plan, MOUNT_WRITE, path) &&
+           (lstat(path, &status) < 0 || status.st_uid == geteuid());
+}
+
+void view_check(struct view *view, const char *doing, const char *obstacle, int problem)
+{
+    if (problem == 0 || path_is_absent(problem))
+        return;
+    /* The name is cut so that the cause is not. */
+    if (problem != EACCES)
+        view_fail(view, "cannot %s %.512s: %s", doing, obstacle, strerror(problem));
+    else if (workload_can_open(view, obstacle))
+        view_fail(view,
+                  "cannot %s %.512s: %s; a workload may have closed it; open it with chmod u+rx",
+                  doing, obstacle, strerror(problem));
+}
+
+bool view_find_checked(struct view *view, const char *doing, struct route *route,
+                       const char *folder, const char *path)
+{
+    if (!view_find(view, route, folder, path))
+        view_check(view, doing, route_obstacle(route), route->problem);
+    return route->problem == 0;
+}
+
+const struct dirent *view_next_entry(struct view *view, const char *doing, DIR *folder,
+                                     const char *path)
+{
+    const struct dirent *entry = path_next_entry(folder);
+
+    if (folder && !entry && errno)
+        view_fail(view, "cannot %s %.512s: %s", doing, path, strerror(errno));
+    return entry;
+}
+
+void view_hide(struct view *view, const char *folder, const char *path)
+{
+    AUTO_ROUTE struct route route = {0};
+    char whole[PATH_MAX];
+
+    /* Nearly all are absent, which one call shows. */
+    if (path_join(folder, path, whole) && access(whole, F_OK) < 0 && path_is_absent(errno))
+        return;
+    if (view_find_checked(view, "hide", &route, folder, path))
+        view_add(view, MOUNT_HIDE, &route);
+}
 
 bool view_find(struct view *view, struct route *route, const char *folder, const char *path)
 {
@@ -38,16 +112,27 @@ bool view_find_written(struct view *view, struct route *route, const char *writt
     return false;
 }
 
+bool view_find_source(struct view *view, struct route *route, const char *folder, const char *path)
+{
+    return view_find(view, route, folder, path) && !view_escaping_link(view, route) &&
+           !plan_find(&view->plan, MOUNT_HIDE, route->real);
+}
+
 bool view_read(struct view *view, const char *folder, const char *path, struct buffer *content)
 {
     AUTO_ROUTE struct route route;
     AUTO_CLOSE int fd = -1;
+    struct error cause;
 
-    if (!view_find(view, &route, folder, path) || !S_ISREG(route.mode) ||
-        view_escaping_link(view, &route) || plan_find(&view->plan, MOUNT_HIDE, route.real))
+    if (!view_find_source(view, &route, folder, path))
         return false;
-    fd = open(route.real, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    return fd >= 0 && fd_read_all(fd, content);
+    /* No link is followed, so one that has appeared since the check leads nowhere. */
+    fd = path_open(AT_FDCWD, route.real);
+    if (path_read_located(fd, content, &cause))
+        return true;
+    if (cause.code != EACCES && cause.code != EISDIR)
+        notice_printf(view->launch, "not using %s: %s", route.real, cause.message);
+    return false;
 }
 
 void view_add_links(struct view *view, const struct route *route)
@@ -104,7 +189,7 @@ static bool start(struct view *view, const struct launch *launch, struct error *
         return error_errno(error, "cannot find the working directory");
     system_plan(view);
     home_find(view);
-    return !view->plan.failed || error_no_memory(error);
+    return is_sound(view, error);
 }
 
 bool view_begin(struct view *view, const struct launch *launch, struct error *error)
@@ -115,7 +200,7 @@ bool view_begin(struct view *view, const struct launch *launch, struct error *er
         !home_plan(view, error) || !protect_plan(view, launch, error))
         return false;
     ssh_plan(view);
-    return !view->plan.failed || error_no_memory(error);
+    return is_sound(view, error);
 }
 
 bool view_finish(struct view *view, const struct command *command, struct strings *environment,
@@ -126,7 +211,7 @@ bool view_finish(struct view *view, const struct command *command, struct string
     if (!hide_plan(view, error))
         return false;
     home_furnish(view);
-    return plan_settle(&view->plan) || error_no_memory(error);
+    return is_sound(view, error) && (plan_settle(&view->plan) || error_no_memory(error));
 }
 
 bool view_plan_in_place(struct view *view, const struct launch *launch,
@@ -138,7 +223,7 @@ bool view_plan_in_place(struct view *view, const struct launch *launch,
     view_add_path(view, MOUNT_INSTALLED, "/", "/etc/resolv.conf");
     etc_hide_secrets(view);
     toolchains_plan(view, command, search_path);
-    return !view->plan.failed || error_no_memory(error);
+    return is_sound(view, error);
 }
 
 /*

@@ -1,7 +1,7 @@
 /*
  * What a workload sees of the files. It is worked out in the caller's process, before any namespace
- * exists: each part below adds its entries to one plan. Those that return nothing can fail only for
- * want of memory, which they record in the plan.
+ * exists: each part below adds its entries to one plan. Those that take no error record a failure
+ * in the view, or want of memory in the plan, and the launch then stops.
  */
 #pragma once
 
@@ -19,6 +19,8 @@ struct view {
     char *repository;      /* the git folder that the workspace's .git file leads to, or NULL */
     struct strings absent; /* protected paths that the workload is able to create */
     struct strings git_folders; /* each writable .git that was valid at the start */
+    bool failed;                /* something may be left unprotected or unhidden */
+    struct error failure;       /* the first reason */
 };
 
 /* Everything but the programs, whose search path may depend on `home`. */
@@ -43,7 +45,26 @@ void view_report(const struct view *view, const struct launch *launch, int scrat
 
 void view_free(struct view *view);
 
-/* route_find, and then whether the path exists. */
+/* Stops the launch, and returns false. */
+bool view_fail(struct view *view, const char *format, ...) PRINTF(2, 3);
+
+/*
+ * Every failed call on a path that is to be protected or hidden comes here, with its errno. The
+ * launch goes on only if there is nothing at the path, or if `obstacle` is closed and no workload
+ * can open it. Otherwise it stops: "cannot DOING OBSTACLE: PROBLEM".
+ */
+void view_check(struct view *view, const char *doing, const char *obstacle, int problem);
+
+/* view_find and path_next_entry, with view_check. */
+bool view_find_checked(struct view *view, const char *doing, struct route *route,
+                       const char *folder, const char *path);
+const struct dirent *view_next_entry(struct view *view, const char *doing, DIR *folder,
+                                     const char *path);
+
+/* Hides what is at `path`, if anything. */
+void view_hide(struct view *view, const char *folder, const char *path);
+
+/* route_find, and then whether the path exists. For what is only shown. */
 bool view_find(struct view *view, struct route *route, const char *folder, const char *path);
 
 /*
@@ -53,8 +74,11 @@ bool view_find(struct view *view, struct route *route, const char *folder, const
 bool view_find_written(struct view *view, struct route *route, const char *written,
                        const char *doing);
 
-/* The content of a regular file. False if there is none, or it is hidden, unreadable or too long.
+/* view_find for a file to copy from: false too if it is hidden, or a workload may have chosen it.
  */
+bool view_find_source(struct view *view, struct route *route, const char *folder, const char *path);
+
+/* The content of such a file. If it is there and permitted but cannot be read, the user is told. */
 bool view_read(struct view *view, const char *folder, const char *path, struct buffer *content);
 
 /* Adds where a route ends, and the links that lead there, so that its first spelling works too. */
@@ -79,6 +103,15 @@ void home_furnish(struct view *view);
 
 /* git.c: a git configuration with the caller's name and e-mail address, or nothing. */
 void git_identity(struct view *view, struct buffer *config);
+
+/*
+ * Reads one of git's files. False if there is none, or if the view has failed for it. A file that
+ * `is_optional` is one that git can do without: it may be closed to this user by another.
+ */
+bool git_read(struct view *view, const char *path, bool is_optional, struct buffer *text);
+
+/* git-config(1), "pathname". The result is absolute, and may still have links in it. */
+bool git_locate(struct view *view, const char *folder, const char *value, char path[PATH_MAX]);
 
 /* Follows a file that holds `prefix` and a path, which starts at the file's folder. */
 bool git_follow(struct view *view, const char *folder, const char *name, const char *prefix,

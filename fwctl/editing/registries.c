@@ -1,14 +1,14 @@
 /* From a URL in somebody's file to a rule. */
 #include "fwctl/editing/registries.h"
 
+#include <errno.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/fd.h"
+#include "fwctl/say.h"
+#include "launcher/path.h"
 #include "policies/address_class.h"
 #include "policies/editor.h"
-#include "policies/source.h"
 #include "policies/words.h"
 
 enum {
@@ -85,8 +85,14 @@ static void add(struct registries *found, const char *rule, const char *source, 
     for (size_t i = 0; i < found->count; i++)
         if (strcmp(found->items[i].rule, rule) == 0)
             registry = &found->items[i];
-    if (registry ? is_doubtful || !registry->is_doubtful : found->count == REGISTRIES_MAX)
+    if (registry && (is_doubtful || !registry->is_doubtful))
         return;
+    if (!registry && found->count >= REGISTRIES_MAX) {
+        if (!found->is_full)
+            say("leaving out %s and any later host: at most %d are taken", rule, REGISTRIES_MAX);
+        found->is_full = true;
+        return;
+    }
     if (!registry)
         registry = ARRAY_PUSH(found->items, found->count);
     if (!registry) {
@@ -119,14 +125,15 @@ bool registries_add_url(struct registries *found, struct cursor url,
 
 bool registries_read_file(const char *path, struct buffer *content)
 {
-    AUTO_CLOSE int fd = -1;
-    struct stat status;
+    struct error cause;
 
     *content = buffer_make(FILE_MAX);
-    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
-        return false;
-    fd = source_open(path);
-    return fd >= 0 && fd_read_all(fd, content);
+    if (path_read(path, content, &cause))
+        return true;
+    content->failed = !path_is_absent(cause.code) && cause.code != EISDIR;
+    if (content->failed)
+        say("cannot read %s: %s; the hosts that it names are left out", path, cause.message);
+    return false;
 }
 
 char *registries_find_program(const char *name)

@@ -22,7 +22,8 @@ struct registry {
 struct registries {
     struct registry *items;
     size_t count;
-    bool failed; /* memory ran out */
+    bool failed;  /* memory ran out */
+    bool is_full; /* some were left out, and the user was told */
 };
 
 struct registries_source {
@@ -46,11 +47,18 @@ const struct registries_client *registries_client(const char *name);
 bool registries_read(const struct registries_client *client, bool with_default,
                      struct registries *found);
 
+/* The same for the text of one of the client's files, with no I/O and no default. */
+bool registries_parse(const struct registries_client *client, struct cursor text,
+                      struct registries_source source, struct registries *found);
+
 /* Adds the host of an http, https or ssh URL unless it is there. False if `url` is no such URL. */
 bool registries_add_url(struct registries *found, struct cursor url,
                         struct registries_source source);
 
-/* Reads a regular file of at most 64 MiB, and nothing else. */
+/*
+ * Reads a regular file of at most 64 MiB. If there is a file and it cannot be read, the user is
+ * told and `content` has failed.
+ */
 bool registries_read_file(const char *path, struct buffer *content);
 
 /* Where a program on PATH really is; malloc'd, or NULL. */

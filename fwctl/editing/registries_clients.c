@@ -33,8 +33,10 @@ struct search {
     struct registries_source source;
     char *prefix; /* the folder above the one that holds the program */
     bool has_main, has_channel, has_named_channel;
+    bool has_unread; /* a file that may replace the default could not be read */
     const char *marker;
-    struct registries main; /* held back until it is known to be used */
+    struct strings mirror_files; /* named by the file in hand */
+    struct registries main;      /* held back until it is known to be used */
 };
 
 /*
@@ -91,13 +93,14 @@ static void expand(struct cursor text, struct buffer *out)
 
 static void read_values(struct search *search, enum role role, struct cursor text)
 {
-    AUTO_BUFFER struct buffer expanded = buffer_make(1 << 16);
+    AUTO_BUFFER struct buffer expanded = buffer_make(INT32_MAX);
     struct cursor value;
 
     /* A project's file could otherwise spell a secret of the user's as a host. */
-    if (!search->source.is_project) {
+    if (role != ROLE_NONE && !search->source.is_project) {
         expand(text, &expanded);
-        text = expanded.failed ? cursor_from_string("") : buffer_view(&expanded);
+        text = buffer_view(&expanded);
+        search->found->failed |= expanded.failed;
     }
     while (role != ROLE_NONE && take_value(&text, &value)) {
         bool is_url;
@@ -195,18 +198,26 @@ static struct cursor take_stanza(struct cursor *text)
 /* A mirror+file: URL names a file that has a mirror on each line. */
 static void read_apt_urls(struct search *search, struct cursor text)
 {
-    struct cursor word, line;
+    struct cursor word;
 
-    while (cursor_take_word(&text, &word) && word.data[0] != '#') {
-        AUTO_BUFFER struct buffer mirrors = {0};
-        char path[PATH_MAX];
-
-        if (!cursor_skip_prefix(&word, "mirror+file:"))
+    while (cursor_take_word(&text, &word) && word.data[0] != '#')
+        if (cursor_skip_prefix(&word, "mirror+file:"))
+            search->found->failed |= !strings_add_text(&search->mirror_files, word);
+        else
             registries_add_url(search->found, word, search->source);
-        else if (cursor_to_string(word, path, sizeof(path)) && registries_read_file(path, &mirrors))
+}
+
+static void read_mirror_files(struct search *search)
+{
+    for (size_t i = 0; i < search->mirror_files.count; i++) {
+        AUTO_BUFFER struct buffer mirrors = {0};
+        struct cursor line;
+
+        if (registries_read_file(search->mirror_files.items[i], &mirrors))
             for (struct cursor rest = buffer_view(&mirrors); take_line(&rest, &line);)
                 registries_add_url(search->found, cursor_trim(line), search->source);
     }
+    strings_free(&search->mirror_files);
 }
 
 /* Both formats of sources.list(5). */
@@ -343,6 +354,8 @@ static void read_place(struct search *search, const char *place,
         search->source = (struct registries_source){paths.gl_pathv[i], place[0] == '.'};
         if (registries_read_file(paths.gl_pathv[i], &content))
             read(search, buffer_view(&content));
+        search->has_unread |= content.failed;
+        read_mirror_files(search);
     }
     globfree(&paths);
 }
@@ -368,6 +381,18 @@ static void keep_main(struct search *search)
     found->failed = !slot;
 }
 
+bool registries_parse(const struct registries_client *client, struct cursor text,
+                      struct registries_source source, struct registries *found)
+{
+    struct search search = {.client = client, .found = found, .source = source};
+
+    client->read(&search, text);
+    keep_main(&search);
+    registries_free(&search.main);
+    strings_free(&search.mirror_files);
+    return !found->failed;
+}
+
 bool registries_read(const struct registries_client *client, bool with_default,
                      struct registries *found)
 {
@@ -387,7 +412,7 @@ bool registries_read(const struct registries_client *client, bool with_default,
     for (const char *const *place = client->places; *place; place++)
         read_place(&search, *place, client->read);
     for (const struct statement *stated = client->defaults;
-         with_default && stated->place && !search.has_main; stated++) {
+         with_default && stated->place && !search.has_main && !search.has_unread; stated++) {
         search.marker = stated->marker;
         read_place(&search, stated->place, read_default);
     }

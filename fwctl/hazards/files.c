@@ -55,11 +55,6 @@ static bool examine(const char *path, struct statx *status)
     return status->stx_mask & STATX_MNT_ID;
 }
 
-static bool is_absent(void)
-{
-    return errno == ENOENT || errno == ENOTDIR;
-}
-
 /* Moves `path`, which is within `from`, to the same spot within `to`. */
 static bool rebase(const char *path, const char *from, const char *to, char result[PATH_MAX])
 {
@@ -101,7 +96,8 @@ static bool look(const struct search *search, const struct mount_entry *mount, c
         return false;
     snprintf(path, sizeof(path), "%s%s",
              search->pid ? hazards_proc_path(search->pid, "root").text : "", sight->path);
-    sight->has_acl = lgetxattr(path, "system.posix_acl_access", NULL, 0) > 0;
+    sight->has_acl = lgetxattr(path, "system.posix_acl_access", NULL, 0) >= 0 ||
+                     (errno != ENODATA && errno != ENOTSUP);
     return examine(path, &sight->status);
 }
 
@@ -140,7 +136,7 @@ static bool can_modify(struct search *search, const struct place *place)
         if (!shows_writable(mount, place))
             continue;
         if (!look(search, mount, place->path, &file)) {
-            if (!is_absent())
+            if (!path_is_absent(errno))
                 return cannot_tell(search, file.path);
         } else if (file.status.stx_mnt_id == mount->id && is_open(search, &file)) {
             return true;
@@ -155,7 +151,7 @@ static bool can_replace_under(struct search *search, const struct mount_entry *m
     struct sight folder, entry;
 
     if (!look(search, mount, parent->path, &folder))
-        return !is_absent() && cannot_tell(search, folder.path);
+        return !path_is_absent(errno) && cannot_tell(search, folder.path);
     if (folder.status.stx_mnt_id != mount->id || !is_open(search, &folder))
         return false;
     if (!look(search, mount, place->path, &entry))
@@ -227,7 +223,7 @@ static bool step(struct search *search, char at[PATH_MAX], struct cursor name)
         return true;
     if (!examine(entry, &status)) {
         at[0] = '\0';
-        return !is_absent() && cannot_tell(search, entry);
+        return !path_is_absent(errno) && cannot_tell(search, entry);
     }
     if (!S_ISDIR(status.stx_mode) && can_change_file(search, entry))
         return true;

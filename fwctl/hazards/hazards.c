@@ -36,8 +36,13 @@ static bool check_socket(struct socket_search *search, const char *path)
 {
     struct stat status;
     AUTO_CLOSE int fd = hazards_locate(search->pid, path, &status);
+    struct error cause = hazards_cause(errno);
 
-    if (fd < 0 || !S_ISSOCK(status.st_mode) || search->seen_count == ARRAY_SIZE(search->seen))
+    /* In our own view, what is closed to us is closed to the workload. */
+    if (fd < 0)
+        return (!search->pid && cause.code == EACCES) ||
+               hazards_add_unknown(search->lines, "a runtime socket", path, &cause);
+    if (!S_ISSOCK(status.st_mode) || search->seen_count == ARRAY_SIZE(search->seen))
         return true;
     for (size_t i = 0; i < search->seen_count; i++)
         if (search->seen[i].st_dev == status.st_dev && search->seen[i].st_ino == status.st_ino)
@@ -64,7 +69,7 @@ static bool check_mounted_sockets(struct socket_search *search)
     struct error error;
 
     if (!mount_table_load(&mounts, search->pid, &error))
-        return error.code != ENOMEM;
+        return hazards_add_unknown(search->lines, "a runtime socket", "the mounts", &error);
     for (size_t i = 0; i < mounts.count; i++)
         if (is_named_as_socket(mounts.entries[i].root) &&
             !check_socket(search, mounts.entries[i].point))
@@ -95,32 +100,27 @@ static bool find_privileged(const struct hazard_scope *scope, struct strings *li
                               "--privileged with --cap-add NET_ADMIN");
 }
 
-/* Without this line, a workload whose files are closed to us would seem to have no hazard in them.
- */
-static bool find_blindness(const struct hazard_scope *scope, struct strings *lines)
+static bool find_in_files(const struct hazard_scope *scope, struct strings *lines)
 {
     struct stat status;
     AUTO_CLOSE int root = hazards_locate(scope->pid, "/", &status);
 
-    return root >= 0 ||
-           hazards_add(lines,
-                       "cannot search the files of pid %d for sudo and runtime sockets: %s; give "
-                       "fwctl the capability SYS_PTRACE",
-                       scope->pid, strerror(errno));
+    if (root < 0)
+        return hazards_add(lines,
+                           "cannot search the files of pid %d for sudo and runtime sockets: %s; "
+                           "give fwctl the capability SYS_PTRACE",
+                           scope->pid, strerror(errno));
+    return hazards_find_sudo(scope, lines) && find_sockets(scope, lines) &&
+           find_privileged(scope, lines);
 }
-
-static bool (*const searches[])(const struct hazard_scope *, struct strings *) = {
-    hazards_find_processes, find_blindness, hazards_find_sudo, find_sockets, find_privileged,
-};
 
 bool hazards_find(const struct hazard_scope *scope, const struct strings *policy_inputs,
                   struct strings *lines)
 {
     struct error how;
 
-    for (size_t i = 0; i < ARRAY_SIZE(searches); i++)
-        if (!searches[i](scope, lines))
-            return false;
+    if (!hazards_find_processes(scope, lines) || !find_in_files(scope, lines))
+        return false;
     for (size_t i = 0; policy_inputs && i < policy_inputs->count; i++)
         if (hazards_can_write(scope, policy_inputs->items[i], &how) &&
             !hazards_add(lines,

@@ -35,5 +35,8 @@ bool hazards_find(const struct hazard_scope *scope, const struct strings *policy
  */
 bool hazards_can_write(const struct hazard_scope *scope, const char *path, struct error *how);
 
-/* A live process in the network namespace `network` (a descriptor), other than the caller; or 0. */
+/*
+ * A live process in the network namespace `network` (a descriptor), other than the caller; or 0,
+ * and then errno is 0 only if every process was looked at.
+ */
 pid_t hazards_find_inhabitant(int network);

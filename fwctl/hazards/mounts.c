@@ -1,4 +1,5 @@
 /* A mount namespace, as /proc/PID/mountinfo lists it; see proc(5). */
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
@@ -65,9 +66,13 @@ static bool add_unlisted_root(struct mount_table *table, pid_t pid, struct error
     struct statvfs file_system;
     struct statx status;
 
-    if (statx(AT_FDCWD, root.text, 0, STATX_MNT_ID, &status) < 0 ||
-        mount_table_find(table, status.stx_mnt_id) || statvfs(root.text, &file_system) < 0)
+    /* A root that is closed to us is reported as a hazard of its own. */
+    if (statx(AT_FDCWD, root.text, 0, STATX_MNT_ID, &status) < 0)
+        return errno == EACCES || error_errno(error, "cannot examine %s", root.text);
+    if (mount_table_find(table, status.stx_mnt_id))
         return true;
+    if (statvfs(root.text, &file_system) < 0)
+        return error_errno(error, "cannot examine %s", root.text);
     entry = ARRAY_PUSH(table->entries, table->count);
     if (entry)
         *entry = (struct mount_entry){.id = status.stx_mnt_id,

@@ -20,7 +20,7 @@ enum {
 int hazards_locate(pid_t pid, const char *path, struct stat *status);
 
 /* Reads a regular file, and opens nothing else: the workload may have put a FIFO there. */
-bool hazards_read(pid_t pid, const char *path, struct buffer *content);
+bool hazards_read(pid_t pid, const char *path, struct buffer *content, struct error *cause);
 
 bool hazards_in_container(pid_t pid);
 
@@ -29,6 +29,16 @@ uint64_t hazards_bounding_set(pid_t pid);
 
 /* Adds a line, with whatever is not printable escaped. False for want of memory. */
 bool hazards_add(struct strings *lines, const char *format, ...) PRINTF(2, 3);
+
+/*
+ * Says that `path` could not be examined for `what`, so that no search fails in silence. A `cause`
+ * that shows there to be nothing at the path adds no line.
+ */
+bool hazards_add_unknown(struct strings *lines, const char *what, const char *path,
+                         const struct error *cause);
+
+/* An errno as such a cause. */
+struct error hazards_cause(int problem);
 
 /* mounts.c */
 
@@ -67,12 +77,16 @@ enum sudoers_kind {
     SUDOERS_OTHER,
     SUDOERS_INCLUDE,        /* the subject is a file */
     SUDOERS_INCLUDE_FOLDER, /* a folder */
-    SUDOERS_ALIAS_OF_ALL,   /* the name of a command alias */
+    SUDOERS_ALIAS_OF_ALL,   /* command aliases, for sudoers_take_alias */
     SUDOERS_GRANT_OF_ALL,   /* the users and %groups, with commas between them */
 };
 
 /* Takes a line, joined with those that continue it. False at the end. */
 bool sudoers_take_line(struct cursor *text, struct buffer *line);
+
+/* Takes "NAME = COMMANDS : NAME = COMMANDS" up to the next of them that holds ALL. */
+bool sudoers_take_alias(struct cursor *definitions, const struct strings *aliases,
+                        struct cursor *name);
 
 /* `aliases` are the command aliases that are known to hold ALL. */
 enum sudoers_kind sudoers_parse_line(struct cursor line, const struct strings *aliases,

@@ -139,6 +139,7 @@ bool hazards_find_processes(const struct hazard_scope *scope, struct strings *li
                             .network = task_network_of(scope->pid),
                             .capable.names = buffer_make(HAZARD_TEXT_MAX),
                             .exempt.names = buffer_make(HAZARD_TEXT_MAX)};
+    struct error cause;
 
     if (!census.network)
         return hazards_add(lines, "cannot list the workload's processes: %s; mount /proc",
@@ -147,7 +148,9 @@ bool hazards_find_processes(const struct hazard_scope *scope, struct strings *li
         if (!scope->is_island || dangers[i].number == CAP_SYS_ADMIN)
             census.dangerous |= CAPABILITY_BIT(dangers[i].number);
     tasks_visit(count_task, &census);
-    return report_census(&census, lines);
+    cause = hazards_cause(errno);
+    return (!cause.code || hazards_add_unknown(lines, "privileged processes", "/proc", &cause)) &&
+           report_census(&census, lines);
 }
 
 /* Anyone can take a name, but only a privileged parent can give a child another uid. */

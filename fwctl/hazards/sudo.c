@@ -1,12 +1,16 @@
 /* Users whom sudo lets run every command, and so `fwctl down`. */
 #include <dirent.h>
+#include <errno.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "fwctl/hazards/private.h"
 #include "launcher/path.h"
+
+#define SUDOERS "/etc/sudoers"
 
 /* The workload may have written these files, so the work that they can cause is bounded. */
 enum {
@@ -14,6 +18,7 @@ enum {
     FILE_SIZE_MAX = 1 << 20,
     ALIASES_MAX = 64,
     LOOKUPS_MAX = 256,
+    ROUNDS_MAX = 4,
     LINES_MAX = 8,
 };
 
@@ -27,8 +32,10 @@ struct reading {
     struct buffer group;
     struct strings files; /* read, or still to be */
     struct strings aliases;
-    size_t lookups;  /* of users, groups and included paths */
-    bool is_partial; /* some file could not be read */
+    size_t lookups;        /* of users, groups and included paths */
+    bool is_partial;       /* some rules could not be read */
+    char missed[PATH_MAX]; /* the first file that is there and was not read to its end */
+    struct error cause;
     struct strings *lines;
     size_t line_limit;
 };
@@ -41,14 +48,43 @@ static void reading_free(struct reading *reading)
     strings_free(&reading->aliases);
 }
 
-static bool has_setuid_sudo(pid_t pid)
+static void miss(struct reading *reading, const char *path, struct error cause)
+{
+    reading->is_partial = true;
+    if (reading->missed[0] || path_is_absent(cause.code))
+        return;
+    snprintf(reading->missed, sizeof(reading->missed), "%s", path);
+    reading->cause = cause;
+}
+
+/* Whether `count` is below its bound. */
+static bool has_room(struct reading *reading, const char *path, size_t count, size_t most)
+{
+    if (count >= most)
+        miss(reading, path,
+             (struct error){.message = "there are too many files, users or aliases"});
+    return count < most;
+}
+
+static bool read_whole(struct reading *reading, const char *path, struct buffer *content)
+{
+    struct error cause;
+
+    if (hazards_read(reading->pid, path, content, &cause))
+        return true;
+    miss(reading, path, cause);
+    return false;
+}
+
+static bool may_have_setuid_sudo(pid_t pid)
 {
     struct stat status;
 
     for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
         AUTO_CLOSE int program = hazards_locate(pid, programs[i], &status);
 
-        if (program >= 0 && S_ISREG(status.st_mode) && status.st_mode & S_ISUID)
+        if (program >= 0 ? S_ISREG(status.st_mode) && status.st_mode & S_ISUID
+                         : !path_is_absent(errno) && (pid || errno != EACCES))
             return true;
     }
     return false;
@@ -114,7 +150,8 @@ static bool add_grant(struct reading *reading, const char *path, struct cursor u
 
     while (reading->lines->count < reading->line_limit && cursor_take_field(&users, ',', &user)) {
         user = cursor_trim(user);
-        if (is_root(user) || cursor_skip_prefix(&user, "!") || reading->lookups++ >= LOOKUPS_MAX ||
+        if (is_root(user) || cursor_skip_prefix(&user, "!") ||
+            !has_room(reading, path, reading->lookups++, LOOKUPS_MAX) ||
             (cursor_skip_prefix(&user, "%") && !find_member(reading, user, &user)))
             continue;
         if (cursor_equals(user, "ALL"))
@@ -130,8 +167,8 @@ static bool add_grant(struct reading *reading, const char *path, struct cursor u
 
 static bool add_file(struct reading *reading, const char *path)
 {
-    reading->is_partial |= reading->files.count == FILES_MAX;
-    return reading->files.count == FILES_MAX || strings_contain(&reading->files, path) ||
+    return strings_contain(&reading->files, path) ||
+           !has_room(reading, path, reading->files.count, FILES_MAX) ||
            strings_add(&reading->files, path);
 }
 
@@ -148,11 +185,12 @@ static bool add_folder(struct reading *reading, const char *path)
     struct stat status;
     AUTO_CLOSE int folder = hazards_locate(reading->pid, path, &status);
     AUTO_FREE struct dirent **entries = NULL;
-    int count = folder < 0 ? 0 : scandirat(folder, ".", &entries, is_included, alphasort);
+    int count = folder < 0 ? -1 : scandirat(folder, ".", &entries, is_included, alphasort);
     char file[PATH_MAX + NAME_MAX + 1];
     bool has_memory = true;
 
-    reading->is_partial |= count < 0;
+    if (count < 0 && !path_is_absent(errno))
+        miss(reading, path, hazards_cause(errno));
     for (int i = 0; i < count; i++) {
         snprintf(file, sizeof(file), "%s/%s", path, entries[i]->d_name);
         has_memory = has_memory && add_file(reading, file);
@@ -167,10 +205,27 @@ static bool include(struct reading *reading, const char *from, struct cursor nam
 
     if (!cursor_skip_prefix(&name, "/"))
         path_parent(from, folder);
-    if (reading->lookups++ >= LOOKUPS_MAX ||
-        snprintf(path, sizeof(path), "%s/%.*s", folder, CURSOR_PRINT(name)) >= PATH_MAX)
+    if (!has_room(reading, from, reading->lookups++, LOOKUPS_MAX))
         return true;
-    return is_folder ? add_folder(reading, path) : add_file(reading, path);
+    if (snprintf(path, sizeof(path), "%s/%.*s", folder, CURSOR_PRINT(name)) < PATH_MAX)
+        return is_folder ? add_folder(reading, path) : add_file(reading, path);
+    miss(reading, from, hazards_cause(ENAMETOOLONG));
+    return true;
+}
+
+static bool add_aliases(struct reading *reading, const char *path, struct cursor definitions)
+{
+    struct cursor name;
+    char text[NAME_MAX];
+
+    while (sudoers_take_alias(&definitions, &reading->aliases, &name))
+        if (!cursor_to_string(name, text, sizeof(text)))
+            miss(reading, path, hazards_cause(ENAMETOOLONG));
+        else if (!strings_contain(&reading->aliases, text) &&
+                 has_room(reading, path, reading->aliases.count, ALIASES_MAX) &&
+                 !strings_add(&reading->aliases, text))
+            return false;
+    return true;
 }
 
 static bool read_line(struct reading *reading, const char *path, struct cursor line)
@@ -183,8 +238,7 @@ static bool read_line(struct reading *reading, const char *path, struct cursor l
     case SUDOERS_INCLUDE_FOLDER:
         return include(reading, path, subject, kind == SUDOERS_INCLUDE_FOLDER);
     case SUDOERS_ALIAS_OF_ALL:
-        return reading->aliases.count == ALIASES_MAX ||
-               strings_add_text(&reading->aliases, subject);
+        return add_aliases(reading, path, subject);
     case SUDOERS_GRANT_OF_ALL:
         return add_grant(reading, path, subject);
     default:
@@ -198,13 +252,28 @@ static bool read_file(struct reading *reading, const char *path)
     AUTO_BUFFER struct buffer line = buffer_make(2 * FILE_SIZE_MAX);
     struct cursor text;
 
-    if (!hazards_read(reading->pid, path, &content)) {
-        reading->is_partial = true;
+    if (!read_whole(reading, path, &content))
         return true;
-    }
     for (text = buffer_view(&content); sudoers_take_line(&text, &line);)
         if (line.failed || !read_line(reading, path, buffer_view(&line)))
             return false;
+    return true;
+}
+
+/* An alias may be used before it is defined, so they are read again while that finds a new one. */
+static bool read_files(struct reading *reading)
+{
+    size_t lines_before = reading->lines->count, known;
+    unsigned rounds = 0;
+
+    do {
+        known = reading->aliases.count;
+        reading->lookups = 0;
+        for (size_t i = 0; i < reading->files.count; i++)
+            if (!read_file(reading, reading->files.items[i]))
+                return false;
+    } while (reading->aliases.count > known && reading->lines->count == lines_before &&
+             has_room(reading, SUDOERS, ++rounds, ROUNDS_MAX));
     return true;
 }
 
@@ -233,17 +302,17 @@ bool hazards_find_sudo(const struct hazard_scope *scope, struct strings *lines)
     size_t count_before = lines->count;
 
     /* On an island, root is held like anyone else unless it can leave the namespace. */
-    if (!has_setuid_sudo(scope->pid) ||
+    if (!may_have_setuid_sudo(scope->pid) ||
         (!scope->pid && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1) ||
         (scope->is_island && !(hazards_bounding_set(scope->pid) & CAPABILITY_BIT(CAP_SYS_ADMIN))))
         return true;
-    hazards_read(scope->pid, "/etc/passwd", &reading.passwd);
-    hazards_read(scope->pid, "/etc/group", &reading.group);
-    if (!add_file(&reading, "/etc/sudoers"))
+    read_whole(&reading, "/etc/passwd", &reading.passwd);
+    read_whole(&reading, "/etc/group", &reading.group);
+    if (!add_file(&reading, SUDOERS) || !read_files(&reading) ||
+        (reading.is_partial && lines->count == count_before && !add_administrators(&reading)))
         return false;
-    for (size_t i = 0; i < reading.files.count; i++)
-        if (!read_file(&reading, reading.files.items[i]))
-            return false;
-    reading.is_partial |= reading.lookups > LOOKUPS_MAX;
-    return !reading.is_partial || lines->count > count_before || add_administrators(&reading);
+    if (reading.cause.code == EACCES && geteuid() != 0)
+        error_advise(&reading.cause, "only root can read sudo's rules");
+    return !reading.missed[0] || lines->count > count_before ||
+           hazards_add_unknown(lines, "sudo's rules", reading.missed, &reading.cause);
 }

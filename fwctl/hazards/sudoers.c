@@ -58,6 +58,16 @@ static bool is_all(struct cursor item, const struct strings *aliases)
     return cursor_equals(word, "ALL");
 }
 
+/* After a ':' there may be another "HOSTS = COMMANDS". */
+static bool is_all_on_a_host(struct cursor item, const struct strings *aliases)
+{
+    struct cursor hosts;
+
+    item = cursor_trim(item);
+    return !cursor_skip_prefix(&item, "/") && cursor_take_until(&item, '=', &hosts) &&
+           is_all(item, aliases);
+}
+
 /* "(TARGETS) TAG: COMMAND, COMMAND" */
 static bool holds_all(struct cursor commands, const struct strings *aliases)
 {
@@ -65,13 +75,36 @@ static bool holds_all(struct cursor commands, const struct strings *aliases)
     uint8_t delimiter;
 
     for (;;) {
-        if (is_all(cursor_take_while(&commands, is_in_item), aliases))
+        struct cursor item = cursor_take_while(&commands, is_in_item);
+
+        if (is_all(item, aliases) || is_all_on_a_host(item, aliases))
             return true;
         if (!cursor_take_u8(&commands, &delimiter))
             return false;
         if (delimiter == '(')
             cursor_take_field(&commands, ')', &targets);
     }
+}
+
+bool sudoers_take_alias(struct cursor *definitions, const struct strings *aliases,
+                        struct cursor *name)
+{
+    struct cursor commands, before = {0};
+
+    while (cursor_take_field(definitions, ':', &commands)) {
+        /* A digest or an escaped colon has one too, and the commands then go on. */
+        struct cursor rest = commands, head;
+
+        if (cursor_take_until(&rest, '=', &head) && !cursor_contains(head, '/') &&
+            !cursor_contains(head, ',')) {
+            before = cursor_trim(head);
+            commands = rest;
+        }
+        *name = before;
+        if (name->length > 0 && holds_all(commands, aliases))
+            return true;
+    }
+    return false;
 }
 
 /* The users end at the first blank that no comma touches; the hosts follow. */
@@ -115,8 +148,10 @@ enum sudoers_kind sudoers_parse_line(struct cursor line, const struct strings *a
         *subject = line;
         return kind;
     }
+    *subject = line;
     if (!cursor_take_until(&line, '=', &head) || !holds_all(line, aliases))
         return SUDOERS_OTHER;
-    *subject = take_users(head);
+    if (kind == SUDOERS_GRANT_OF_ALL)
+        *subject = take_users(head);
     return kind;
 }

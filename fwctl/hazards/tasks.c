@@ -10,6 +10,7 @@
 #include "base/channel.h"
 #include "base/fd.h"
 #include "fwctl/hazards/private.h"
+#include "launcher/path.h"
 #include "launcher/readback.h"
 
 enum {
@@ -17,48 +18,58 @@ enum {
     STAT_FIELDS_BEFORE_FLAGS = 6,
 };
 
-static void close_folder(DIR **folder)
+/* Keeps errno, unless it says only that a process has gone, or is another user's under hidepid. */
+static void note_problem(int *problem)
 {
-    if (*folder)
-        closedir(*folder);
+    if (errno && errno != ENOENT && errno != ESRCH && errno != EACCES && errno != EPERM)
+        *problem = errno;
 }
 
 /* The next entry that is a number, or 0. */
-static pid_t next_id(DIR *folder)
+static pid_t next_id(DIR *folder, int *problem)
 {
     const struct dirent *entry;
     uint64_t id;
 
-    while (folder && (entry = readdir(folder)))
+    while ((entry = path_next_entry(folder)))
         if (cursor_to_number(cursor_from_string(entry->d_name), 10, INT_MAX, &id))
             return (pid_t)id;
+    note_problem(problem);
     return 0;
 }
 
-static bool visit_threads(pid_t pid, task_visitor *visit, void *context)
+static bool visit_threads(pid_t pid, task_visitor *visit, void *context, int *problem)
 {
-    CLEANUP(close_folder) DIR *threads = opendir(hazards_proc_path(pid, "task").text);
+    AUTO_FOLDER DIR *threads = opendir(hazards_proc_path(pid, "task").text);
     char name[32];
 
-    for (pid_t id; (id = next_id(threads));) {
+    for (pid_t id; (id = next_id(threads, problem));) {
         AUTO_CLOSE int folder = -1;
 
         snprintf(name, sizeof(name), "task/%d", id);
+        errno = 0;
         folder = open(hazards_proc_path(pid, name).text, O_PATH | O_CLOEXEC);
         if (folder >= 0 && visit(context, pid, folder))
             return true;
+        note_problem(problem);
     }
     return false;
 }
 
 pid_t tasks_visit(task_visitor *visit, void *context)
 {
-    CLEANUP(close_folder) DIR *processes = opendir("/proc");
+    DIR *processes = opendir("/proc");
+    int problem = 0;
+    pid_t pid;
 
-    for (pid_t pid; (pid = next_id(processes));)
-        if (pid != getpid() && visit_threads(pid, visit, context))
-            return pid;
-    return 0;
+    if (!processes)
+        return 0;
+    while ((pid = next_id(processes, &problem)) &&
+           (pid == getpid() || !visit_threads(pid, visit, context, &problem)))
+        continue;
+    closedir(processes);
+    errno = problem;
+    return pid;
 }
 
 static ino_t inode_of(int folder, const char *path)
@@ -203,5 +214,8 @@ pid_t hazards_find_inhabitant(int network)
     if (pid || !by_link.was_refused)
         return pid;
     by_list.inode = identify_network(network);
-    return tasks_visit(is_inhabitant, &by_list);
+    if (by_list.inode)
+        return tasks_visit(is_inhabitant, &by_list);
+    errno = EAGAIN;
+    return 0;
 }

@@ -19,10 +19,13 @@ struct task {
     char name[32];
 };
 
-/* `folder` is the thread's in /proc. True ends the visits. */
+/* `folder` is the thread's in /proc. True ends the visits; false leaves errno set if it failed. */
 typedef bool task_visitor(void *context, pid_t pid, int folder);
 
-/* Every thread of every other process. Returns the process at which the visits ended, or 0. */
+/*
+ * Every thread of every other process. Returns the process at which the visits ended; or 0, with
+ * errno 0 unless a thread that is still there was missed.
+ */
 pid_t tasks_visit(task_visitor *visit, void *context);
 
 /* False for a kernel thread, and for one that has gone. */

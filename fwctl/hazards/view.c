@@ -1,4 +1,5 @@
 /* The workload's files, seen from outside it. What they hold is the workload's to choose. */
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdio.h>
@@ -7,7 +8,12 @@
 
 #include "base/fd.h"
 #include "fwctl/hazards/private.h"
+#include "launcher/path.h"
 #include "launcher/readback.h"
+
+enum {
+    LOOKUP_TRIES = 16
+};
 
 static const char *const container_marks[] = {
     "/.dockerenv",
@@ -33,8 +39,12 @@ static int open_in_root(pid_t pid, const char *path)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
     AUTO_CLOSE int root = open(hazards_proc_path(pid, "root").text, O_PATH | O_CLOEXEC);
+    int fd = -1;
 
-    return root < 0 ? -1 : (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+    /* openat2(2): a ".." fails with EAGAIN if anything on the host is renamed meanwhile. */
+    for (int i = 0; root >= 0 && fd < 0 && i < LOOKUP_TRIES && (i == 0 || errno == EAGAIN); i++)
+        fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+    return fd;
 }
 
 int hazards_locate(pid_t pid, const char *path, struct stat *status)
@@ -44,15 +54,21 @@ int hazards_locate(pid_t pid, const char *path, struct stat *status)
     return fd >= 0 && fstat(fd, status) == 0 ? fd_steal(&fd) : -1;
 }
 
-bool hazards_read(pid_t pid, const char *path, struct buffer *content)
+struct error hazards_cause(int problem)
+{
+    struct error cause;
+
+    error_set(&cause, "%s", strerror(problem));
+    cause.code = problem;
+    return cause;
+}
+
+bool hazards_read(pid_t pid, const char *path, struct buffer *content, struct error *cause)
 {
     struct stat status;
     AUTO_CLOSE int fd = hazards_locate(pid, path, &status);
-    struct error ignored;
-    char located[32];
 
-    snprintf(located, sizeof(located), "/proc/self/fd/%d", fd);
-    return fd >= 0 && S_ISREG(status.st_mode) && file_read(AT_FDCWD, located, content, &ignored);
+    return path_read_located(fd, content, cause);
 }
 
 bool hazards_in_container(pid_t pid)
@@ -63,7 +79,7 @@ bool hazards_in_container(pid_t pid)
         AUTO_CLOSE int mark = hazards_locate(pid, container_marks[i], &status);
 
         /* One that is masked with /dev/null does not count. */
-        if (mark >= 0 && !S_ISCHR(status.st_mode))
+        if (mark >= 0 ? !S_ISCHR(status.st_mode) : !path_is_absent(errno) && errno != EACCES)
             return true;
     }
     for (size_t i = 0; !pid && i < ARRAY_SIZE(container_variables); i++)
@@ -95,4 +111,12 @@ bool hazards_add(struct strings *lines, const char *format, ...)
     va_end(arguments);
     buffer_append_printable(&line, buffer_view(&raw));
     return !raw.failed && !line.failed && strings_add_text(lines, buffer_view(&line));
+}
+
+bool hazards_add_unknown(struct strings *lines, const char *what, const char *path,
+                         const struct error *cause)
+{
+    return path_is_absent(cause->code) ||
+           hazards_add(lines, "cannot search %s for %s: %s; check it by hand", path, what,
+                       cause->message);
 }

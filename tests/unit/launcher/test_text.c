@@ -34,6 +34,7 @@ static void a_script_names_its_interpreter(UNUSED void **state)
         {"#!/usr/bin/env -S --unset /a --ch /b --unset=c sh", "/usr/bin/env", "sh"},
         {"#!/usr/bin/env -S A='b /c' sh", "/usr/bin/env", "sh"},
         {"#!/usr/bin/env\nnode", "/usr/bin/env", ""},
+        {"#!/bin/sh\r\n", "/bin/sh\r", ""},
     };
     struct cursor interpreter, program;
 
@@ -42,6 +43,8 @@ static void a_script_names_its_interpreter(UNUSED void **state)
         assert_true(cursor_equals(interpreter, cases[i][1]));
         assert_true(cursor_equals(program, cases[i][2]));
     }
+    assert_true(command_parse_script(cursor_make("#!/a\0b", 6), &interpreter, &program));
+    assert_true(cursor_equals(interpreter, "/a"));
     assert_false(command_parse_script(cursor_from_string("#!\n/bin/sh"), &interpreter, &program));
     assert_false(command_parse_script(cursor_from_string("echo"), &interpreter, &program));
 }
