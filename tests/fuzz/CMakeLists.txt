@@ -14,3 +14,17 @@ endforeach()
 
 # One file of the supervisor's is cheaper to build than its library.
 target_sources(fuzz_control PRIVATE ${PROJECT_SOURCE_DIR}/fwctl/supervisor/asking.c)
+
+# Likewise for the launcher's parsers and the command line's.
+add_library(fuzz_parsers STATIC)
+foreach(source
+        launcher/cgroup_files launcher/command launcher/environment launcher/gitconfig
+        launcher/keystore launcher/namespaces launcher/path launcher/readback launcher/roots
+        launcher/scope_bus fwctl/editing/registries fwctl/editing/registries_clients
+        fwctl/hazards/mounts fwctl/hazards/sudoers fwctl/hazards/view fwctl/say)
+    target_sources(fuzz_parsers PRIVATE ${PROJECT_SOURCE_DIR}/${source}.c)
+endforeach()
+target_link_libraries(fuzz_parsers PUBLIC gate)
+foreach(name bus gitconfig keystore mountinfo program registries sudoers)
+    target_link_libraries(fuzz_${name} fuzz_parsers)
+endforeach()
