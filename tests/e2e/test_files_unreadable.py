@@ -67,7 +67,7 @@ STARTS = {
     "null": ("ln -s /dev/null ~/.gitconfig; git config core.hooksPath /dev/null", ""),
     "absent include": (INCLUDE, ""),
     "root's global file": ("", "install -m 600 /dev/null ~/.gitconfig"),
-    "root's folder": ("", "mkdir -m 700 ~/.config"),
+    "root's folder": ("mkdir ~/.config", "mkdir -m 700 ~/.config/git"),
     "root's unused include": ("git config includeIf.gitdir:/srv/.path /etc/more",
                               "install -m 600 /dev/null /etc/more"),
     "long alias": ("git config alias.a $(printf %09000d 0)", ""),
