@@ -3,9 +3,8 @@
  * upstream cannot tell which one the workload wanted, and everyone who wants a name while it is
  * being looked up waits on the same entry.
  *
- * c-ares may call back before its caller returns, and while it is being reconfigured. So callbacks
- * only store their result; the entry's own event then decides what comes next and wakes the
- * waiters.
+ * A result may come before upstream_ask returns, and during upstream_configure. So callbacks only
+ * store their result; the entry's own event then decides what comes next and wakes the waiters.
  */
 #include "dns/resolver.h"
 
@@ -345,7 +344,7 @@ const char *answer_failure(const struct answer *answer)
     return answer->v4 == LOOKUP_NO_NAME ? "no such name" : "the name has no address";
 }
 
-bool resolver_configure(struct resolver *resolver, const struct resolv_conf *conf,
+void resolver_configure(struct resolver *resolver, const struct resolv_conf *conf,
                         const struct endpoint *servers, size_t server_count)
 {
     struct resolv_conf wanted = *conf;
@@ -356,16 +355,14 @@ bool resolver_configure(struct resolver *resolver, const struct resolv_conf *con
         servers = resolver->setup.docker_servers;
         server_count = resolver->setup.docker_server_count;
     }
-    if (server_count > 0) {
-        wanted.server_count = MIN(server_count, RESOLV_SERVERS_MAX);
-        memcpy(wanted.servers, servers, wanted.server_count * sizeof(*servers));
-    }
+    if (server_count > 0)
+        resolv_conf_set_servers(&wanted, servers, server_count);
     if (resolv_conf_equal(&wanted, &resolver->conf))
-        return true;
+        return;
     resolver->conf = wanted;
     TAILQ_FOREACH(entry, &resolver->by_use, by_use)
         entry->expiry = 0;
-    return upstream_set_servers(resolver->upstream, wanted.servers, wanted.server_count);
+    upstream_configure(resolver->upstream, &wanted);
 }
 
 const struct resolv_conf *resolver_conf(const struct resolver *resolver)
@@ -381,10 +378,15 @@ struct hosts *resolver_hosts(struct resolver *resolver)
 static bool add_docker(struct resolver *resolver, struct error *error)
 {
     static const struct endpoint docker = {DOCKER_RESOLVER, 53};
+    struct resolv_conf conf;
 
     resolver->docker = upstream_new(resolver->base, DOCKER_UDP_SIZE, true, error);
-    return resolver->docker &&
-           (upstream_set_servers(resolver->docker, &docker, 1) || error_no_memory(error));
+    if (!resolver->docker)
+        return false;
+    resolv_conf_parse(cursor_from_string(""), &conf);
+    resolv_conf_set_servers(&conf, &docker, 1);
+    upstream_configure(resolver->docker, &conf);
+    return true;
 }
 
 struct resolver *resolver_new(struct event_base *base, const struct resolver_setup *setup,

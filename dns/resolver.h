@@ -47,7 +47,7 @@ bool resolver_is_echo(const struct resolver *resolver, const struct hostname *na
 void resolver_free(struct resolver *resolver);
 
 /* `servers`, if there are any, replace those of `conf`. A change empties the cache. */
-bool resolver_configure(struct resolver *resolver, const struct resolv_conf *conf,
+void resolver_configure(struct resolver *resolver, const struct resolv_conf *conf,
                         const struct endpoint *servers, size_t server_count);
 
 const struct resolv_conf *resolver_conf(const struct resolver *resolver);

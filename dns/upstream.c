@@ -389,16 +389,6 @@ void upstream_configure(struct upstream *upstream, const struct resolv_conf *con
     upstream->conf = *conf;
 }
 
-bool upstream_set_servers(struct upstream *upstream, const struct endpoint *servers, size_t count)
-{
-    struct resolv_conf conf;
-
-    resolv_conf_parse(cursor_from_string(""), &conf);
-    resolv_conf_set_servers(&conf, servers, count);
-    upstream_configure(upstream, &conf);
-    return true;
-}
-
 struct upstream *upstream_new(struct event_base *base, uint16_t udp_size, bool shares_network,
                               struct error *error)
 {

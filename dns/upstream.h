@@ -43,10 +43,9 @@ struct upstream_query {
 struct upstream *upstream_new(struct event_base *base, uint16_t udp_size, bool shares_network,
                               struct error *error);
 
-/* These three cancel every query. upstream_set_servers sets the default options. */
+/* These two cancel every query. */
 void upstream_free(struct upstream *upstream);
 void upstream_configure(struct upstream *upstream, const struct resolv_conf *conf);
-bool upstream_set_servers(struct upstream *upstream, const struct endpoint *servers, size_t count);
 
 void upstream_ask(struct upstream *upstream, const struct hostname *name,
                   struct upstream_query *query);

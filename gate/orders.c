@@ -19,19 +19,20 @@ static bool take_descriptors(struct gate *gate, const struct order *order, struc
     return services_add(gate, order->message, error);
 }
 
-static bool configure_resolver(struct gate *gate, struct error *error)
+static void configure_resolver(struct gate *gate)
 {
     const struct network_policy *network = &gate->policy->network;
 
-    return resolver_configure(gate->checkpoint.resolver, &gate->resolv_conf, network->resolvers,
-                              network->resolver_count) ||
-           error_set(error, "cannot set the upstream resolvers");
+    resolver_configure(gate->checkpoint.resolver, &gate->resolv_conf, network->resolvers,
+                       network->resolver_count);
 }
 
-static bool take_resolv_conf(struct gate *gate, const struct order *order, struct error *error)
+static bool take_resolv_conf(struct gate *gate, const struct order *order,
+                             UNUSED struct error *error)
 {
     resolv_conf_parse(order->file, &gate->resolv_conf);
-    return configure_resolver(gate, error);
+    configure_resolver(gate);
+    return true;
 }
 
 static bool take_hosts(struct gate *gate, const struct order *order, struct error *error)
@@ -116,8 +117,7 @@ static bool take_policy(struct gate *gate, const struct order *order, struct err
     policy_free(gate->policy);
     gate_set_policy(gate, policy);
     proxy_recheck(&gate->proxy);
-    if (!configure_resolver(gate, error))
-        return false;
+    configure_resolver(gate);
     checkpoint_release(&gate->checkpoint);
     return answer_done(gate, error);
 }
