@@ -3,6 +3,7 @@
 
 #include "fwctl/commands/commands.h"
 #include "fwctl/say.h"
+#include "launcher/signals.h"
 
 static const struct command {
     const char *name;
@@ -136,5 +137,6 @@ int main(int argc, char **argv)
         say("unknown command \"%s\"; see `fwctl --help`", argv[1]);
         return EXIT_USAGE;
     }
+    signals_remember();
     return dispatch(command, argv + 2);
 }

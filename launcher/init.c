@@ -106,7 +106,7 @@ static bool set_up(const struct init *init, struct error *error)
            error_errno(error, "cannot report to the supervisor");
 }
 
-static _Noreturn void run_workload(const struct init *init, bool children_ignored)
+static _Noreturn void run_workload(const struct init *init)
 {
     struct error error = {0};
     int status;
@@ -114,7 +114,7 @@ static _Noreturn void run_workload(const struct init *init, bool children_ignore
     setpgid(0, 0);
     if (init->has_terminal)
         tcsetpgrp(STDIN_FILENO, getpid());
-    signals_restore(&init->signal_mask, children_ignored);
+    signals_restore();
     status = command_execute(init->command, init->environment->items, &error);
     fail(init, &error, status);
 }
@@ -208,7 +208,6 @@ static void reap_the_rest(void)
 
 void init_main(const struct init *init)
 {
-    bool children_ignored = signal(SIGCHLD, SIG_DFL) == SIG_IGN;
     struct error error = {0};
     struct message message;
     uint64_t started_at;
@@ -224,7 +223,7 @@ void init_main(const struct init *init)
         fail(init, &error, EXIT_LAUNCHER_FAILED);
     workload = fork();
     if (workload == 0)
-        run_workload(init, children_ignored);
+        run_workload(init);
     if (workload < 0) {
         error_errno(&error, "cannot start the workload");
         fail(init, &error, EXIT_LAUNCHER_FAILED);

@@ -39,7 +39,6 @@ struct init {
     int channel;
     uid_t uid;
     gid_t gid;
-    sigset_t signal_mask; /* the workload's; init itself starts with every signal blocked */
 };
 
 /* Exits with the workload's status, once every other process of the sandbox is gone. */

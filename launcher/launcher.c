@@ -111,20 +111,20 @@ static bool spawn_init(struct launcher *launcher, struct error *error)
                         .uid = geteuid(),
                         .gid = getegid()};
     int ends[2];
-    sigset_t all;
+    sigset_t all, before;
 
     if (!channel_open(ends))
         return error_errno(error, "cannot open a channel to the sandbox");
     launcher->channel = ends[0];
     init.channel = ends[1];
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &init.signal_mask);
+    sigfillset(&all); /* init keeps them blocked */
+    sigprocmask(SIG_SETMASK, &all, &before);
     launcher->pid = namespaces_fork(&launcher->pidfd, error);
     if (launcher->pid == 0) {
         close(launcher->channel);
         init_main(&init);
     }
-    sigprocmask(SIG_SETMASK, &init.signal_mask, NULL);
+    sigprocmask(SIG_SETMASK, &before, NULL);
     close(init.channel);
     if (launcher->pid < 0)
         launcher->pidfd = -1;

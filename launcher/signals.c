@@ -10,6 +10,8 @@ static const int relayed[SIGNALS_RELAYED] = {
     SIGTSTP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH, SIGALRM,
 };
 
+static sigset_t caller_ignores, caller_blocks;
+
 /* The user's terminal is raw, so it is for us to stop the rest of our job, as Ctrl-Z would have. */
 void signals_suspend(struct signal_relay *relay)
 {
@@ -78,16 +80,27 @@ void signals_deliver(pid_t workload, int number)
     }
 }
 
-void signals_restore(const sigset_t *mask, bool children_ignored)
+void signals_remember(void)
 {
     struct sigaction action;
+    sigset_t none;
 
-    /* The supervisor's handlers must not run here, and it ignores these two for its own sake. */
     for (int number = 1; number < NSIG; number++)
-        if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_DFL &&
-            (action.sa_handler != SIG_IGN || number == SIGPIPE || number == SIGXFSZ))
-            signal(number, SIG_DFL);
-    if (children_ignored)
-        signal(SIGCHLD, SIG_IGN);
-    sigprocmask(SIG_SETMASK, mask, NULL);
+        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+            sigaddset(&caller_ignores, number);
+    signal(SIGCHLD, SIG_DFL); /* or no child could be waited for */
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, &caller_blocks);
+}
+
+bool signals_caller_ignores(int number)
+{
+    return sigismember(&caller_ignores, number) == 1;
+}
+
+void signals_restore(void)
+{
+    for (int number = 1; number < NSIG; number++)
+        signal(number, signals_caller_ignores(number) ? SIG_IGN : SIG_DFL);
+    sigprocmask(SIG_SETMASK, &caller_blocks, NULL);
 }

@@ -31,5 +31,9 @@ void signals_suspend(struct signal_relay *relay);
 /* Init's end. */
 void signals_deliver(pid_t workload, int number);
 
+/* Notes which signals the caller of fwctl ignores and blocks, and undoes what would hinder us. */
+void signals_remember(void);
+bool signals_caller_ignores(int number);
+
 /* Puts the workload's signals as the caller of fwctl had them, just before it is executed. */
-void signals_restore(const sigset_t *mask, bool children_ignored);
+void signals_restore(void);

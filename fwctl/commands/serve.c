@@ -238,7 +238,6 @@ static bool supervise(struct serve *serve, struct policy *policy, struct error *
 {
     struct supervisor *supervisor = &serve->supervisor;
 
-    signal(SIGCHLD, SIG_DFL);
     tend_block_signals();
     place(supervisor);
     if (!supervisor_open(supervisor, policy, error))

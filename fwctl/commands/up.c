@@ -210,11 +210,8 @@ static bool bring_up(struct up *up, struct policy **policy, struct error *error)
     if (!target_open(&up->target, options, error) ||
         (!up->target.is_elsewhere && !up_check_privilege(error)))
         return false;
-    sigprocmask(SIG_BLOCK, NULL, &up->original_mask);
-    signal(SIGCHLD, SIG_DFL);
     if (!supervisor_begin(&up->supervisor, *policy, error) ||
-        (up->has_command &&
-         !entry_create(&up->entry, &up->supervisor, *policy, &up->original_mask, error)) ||
+        (up->has_command && !entry_create(&up->entry, &up->supervisor, *policy, error)) ||
         !up_place(up, error) || !sign(up, *policy, error) || (lock = target_lock(error)) < 0 ||
         !make_way(up, *policy, &is_up_already, error))
         return false;

@@ -5,6 +5,7 @@
 
 #include "base/fd.h"
 #include "fwctl/supervisor/reloading.h"
+#include "launcher/signals.h"
 
 struct tending {
     struct supervisor *supervisor;
@@ -48,7 +49,7 @@ static void reap_children(const struct tending *tending)
     }
 }
 
-/* A SIGHUP from the kernel means that the terminal has gone. */
+/* A SIGHUP from the kernel means that the terminal has gone, which `nohup` says to outlive. */
 static void on_signal(evutil_socket_t fd, UNUSED short events, void *context)
 {
     const struct tending *tending = context;
@@ -60,7 +61,7 @@ static void on_signal(evutil_socket_t fd, UNUSED short events, void *context)
         reap_children(tending);
     else if (info.ssi_signo == SIGHUP && info.ssi_code != SI_KERNEL)
         reload_and_say(tending->supervisor, "SIGHUP");
-    else
+    else if (info.ssi_code != SI_KERNEL || !signals_caller_ignores((int)info.ssi_signo))
         tending->tender.on_signal(tending->tender.context, &info);
 }
 

@@ -129,7 +129,7 @@ static void warn_if_readable(const char *path, const char *what)
 }
 
 static int become_command(struct entry *entry, const struct supervisor *supervisor,
-                          const struct policy *policy, const sigset_t *mask)
+                          const struct policy *policy)
 {
     struct message start;
     struct cursor variables, variable;
@@ -151,7 +151,7 @@ static int become_command(struct entry *entry, const struct supervisor *supervis
          cursor_take_until(&variables, '\0', &variable);)
         if (!environment_put(&entry->environment, (const char *)variable.data))
             return EXIT_RUN_FAILED;
-    signals_restore(mask, false);
+    signals_restore();
     status = command_execute(&entry->command, entry->environment.items, &error);
     say("%s", error.message);
     return status;
@@ -159,7 +159,7 @@ static int become_command(struct entry *entry, const struct supervisor *supervis
 
 /* As a subreaper, we stay the parent or an ancestor of all that the command starts. */
 static bool spawn(struct entry *entry, const struct supervisor *supervisor,
-                  const struct policy *policy, const sigset_t *mask, struct error *error)
+                  const struct policy *policy, struct error *error)
 {
     struct message answer;
     int ends[2];
@@ -171,7 +171,7 @@ static bool spawn(struct entry *entry, const struct supervisor *supervisor,
     entry->channel = ends[pid == 0];
     fd_close(&ends[pid != 0]);
     if (pid == 0)
-        _exit(become_command(entry, supervisor, policy, mask));
+        _exit(become_command(entry, supervisor, policy));
     entry->pid = MAX(pid, 0);
     if (pid < 0 || !channel_receive(entry->channel, &answer))
         return error_errno(error, "cannot start the command");
@@ -199,7 +199,7 @@ static void drop_preset_conveniences(struct policy *policy)
 }
 
 bool entry_create(struct entry *entry, struct supervisor *supervisor, struct policy *policy,
-                  const sigset_t *mask, struct error *error)
+                  struct error *error)
 {
     entry->late_variables = buffer_make(MESSAGE_DATA_MAX);
     entry->boundaries = buffer_make(TEXT_MAX);
@@ -213,7 +213,7 @@ bool entry_create(struct entry *entry, struct supervisor *supervisor, struct pol
     return handout_equip(supervisor, policy, &entry->environment, error) &&
            command_find(&entry->command, supervisor->options->operands, search_path(entry),
                         error) &&
-           spawn(entry, supervisor, policy, mask, error);
+           spawn(entry, supervisor, policy, error);
 }
 
 void entry_set_variable(struct entry *entry, const char *name, const char *value)

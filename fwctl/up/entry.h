@@ -28,12 +28,9 @@ struct entry {
 /* First. `user` is NAME or UID, and then perhaps ":GROUP" or ":GID". */
 bool entry_find_user(struct entry *entry, const char *user, struct error *error);
 
-/*
- * After supervisor_begin. `mask` is the command's signal mask. A preset's home and login port are
- * taken out of `policy`.
- */
+/* After supervisor_begin. A preset's home and login port are taken out of `policy`. */
 bool entry_create(struct entry *entry, struct supervisor *supervisor, struct policy *policy,
-                  const sigset_t *mask, struct error *error);
+                  struct error *error);
 
 void entry_set_variable(struct entry *entry, const char *name, const char *value);
 

@@ -12,7 +12,6 @@ struct up {
     struct endpoint listen; /* port 0 for the default */
     bool has_command;
     struct entry entry;
-    sigset_t original_mask;
     int status;
 };
 
