@@ -285,10 +285,8 @@ static bool takes_method(const struct rule *rule, struct cursor method)
 
 static bool takes_path(const struct rule *rule, struct cursor path)
 {
-    for (size_t i = 0; i < rule->paths.count; i++)
-        if (path_matches(rule->paths.items[i], path))
-            return true;
-    return rule->paths.count == 0;
+    return rule->paths.count == 0 ||
+           path_matches_any((const char *const *)rule->paths.items, rule->paths.count, path);
 }
 
 struct decision policy_decide_request(const struct decision *allowed, struct cursor method,

@@ -89,7 +89,9 @@ bool target_exists(struct target *target)
     if (target->inhabitant == 0 && target->path && leads_to(target->path, target->network))
         return true;
     target->inhabitant = hazards_find_inhabitant(target->network);
-    return target->inhabitant != 0 || (target->path && leads_to(target->path, target->network));
+    /* With errno set, not every process could be looked at. */
+    return target->inhabitant != 0 || errno != 0 ||
+           (target->path && leads_to(target->path, target->network));
 }
 
 int target_lock(struct error *error)
