@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/base64.h"
@@ -29,11 +30,14 @@ static const struct pem_kind {
     uint8_t prefix[16];
     size_t prefix_size;
     mode_t mode;
+    int open_flags; /* only a public key may come through a pipe */
 } private_pem = {"PRIVATE KEY",
                  {0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20},
                  16,
-                 0600},
-  public_pem = {"PUBLIC KEY", {0x30, 0x2a, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 3, 0x21, 0}, 12, 0644};
+                 0600,
+                 O_NONBLOCK},
+  public_pem = {
+      "PUBLIC KEY", {0x30, 0x2a, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 3, 0x21, 0}, 12, 0644, 0};
 
 /* All that holds a key on its way between a file and OpenSSL. */
 struct scratch {
@@ -61,13 +65,15 @@ static void free_context(EVP_MD_CTX **context)
 static bool read_pem(const char *path, const struct pem_kind *kind, struct scratch *scratch,
                      struct error *error)
 {
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | kind->open_flags);
     ssize_t count = fd < 0 ? -1 : read(fd, scratch->text, sizeof(scratch->text));
     struct cursor text = cursor_make(scratch->text, (size_t)MAX(count, 0)), line;
     size_t size = kind->prefix_size + SEAL_KEY_SIZE;
 
     if (count < 0)
         return error_errno(error, "cannot read the key %s", path);
+    if (count == 0)
+        return error_set(error, "the key %s is empty", path);
     while (cursor_take_field(&text, '\n', &line)) {
         if (cursor_skip_prefix(&line, "-----BEGIN ") && cursor_skip_prefix(&line, kind->label) &&
             cursor_take_word(&text, &line) && line.length == (size + 2) / 3 * 4 &&
@@ -131,40 +137,100 @@ static EVP_PKEY *open_private(struct scratch *scratch, struct error *error)
     return NULL;
 }
 
+struct key_files {
+    const char *private_path, *public_path;
+    int folder; /* locked */
+};
+
+/* The folder is synced, so that no log is sealed with a key that a crash then takes away. */
+static bool make_private_key(const struct key_files *files, struct scratch *scratch,
+                             struct error *error)
+{
+    if (getrandom(scratch->key, sizeof(scratch->key), 0) != sizeof(scratch->key))
+        return error_errno(error, "cannot get random bytes");
+    if (unlink(files->public_path) < 0 && errno != ENOENT)
+        return error_errno(error, "cannot replace %s", files->public_path);
+    return write_pem(files->private_path, &private_pem, scratch, error) &&
+           (fsync(files->folder) == 0 || errno == EINVAL ||
+            error_errno(error, "cannot write %s", files->private_path));
+}
+
 /* A private key that is there is never replaced. Its public half is made again from it. */
-static bool make_keys(const char *private_path, const char *public_path, struct error *error)
+static bool make_keys(const struct key_files *files, struct public_key *public_key,
+                      struct error *error)
 {
     CLEANUP(wipe) struct scratch scratch;
     CLEANUP(free_key) EVP_PKEY *key = NULL;
+    struct public_key stored;
+    struct stat status;
 
-    if (!read_pem(private_path, &private_pem, &scratch, error)) {
-        if (error->code != ENOENT)
+    if (lstat(files->private_path, &status) < 0 && errno == ENOENT) {
+        if (!make_private_key(files, &scratch, error))
             return false;
-        if (getrandom(scratch.key, sizeof(scratch.key), 0) != sizeof(scratch.key))
-            return error_errno(error, "cannot get random bytes");
-        if (!write_pem(private_path, &private_pem, &scratch, error))
-            return false;
+    } else if (!read_pem(files->private_path, &private_pem, &scratch, error)) {
+        error_wrap(error, "cannot seal the log");
+        return error_advise(error,
+                            "restore the key, or remove it to get a new one; earlier logs then "
+                            "need `verify --key` with a copy of the present " SEAL_PUBLIC_FILE);
     }
     key = open_private(&scratch, error);
-    return key && write_pem(public_path, &public_pem, &scratch, error);
+    if (!key)
+        return false;
+    name_key(scratch.key, public_key);
+    if (!seal_key_read(files->public_path, &stored, error))
+        return (error->code == 0 || error->code == ENOENT) &&
+               write_pem(files->public_path, &public_pem, &scratch, error);
+    return strcmp(stored.id, public_key->id) == 0 ||
+           error_set(error,
+                     "%s is not the public half of %s, so no new log would verify; move it away, "
+                     "and keep it for `verify --key` of earlier logs",
+                     files->public_path, files->private_path);
+}
+
+/* Proving that two files are a pair takes OpenSSL. Once it is proven, they get the same time. */
+static bool are_untouched(const struct key_files *files)
+{
+    CLEANUP(wipe) struct scratch scratch;
+    struct stat private_file, public_file;
+    struct error ignored;
+
+    return stat(files->private_path, &private_file) == 0 &&
+           stat(files->public_path, &public_file) == 0 &&
+           private_file.st_mtim.tv_sec == public_file.st_mtim.tv_sec &&
+           private_file.st_mtim.tv_nsec == public_file.st_mtim.tv_nsec &&
+           read_pem(files->private_path, &private_pem, &scratch, &ignored);
+}
+
+/* If it cannot be done, as in a read-only folder, the next start proves it again. */
+static void mark_as_pair(const struct key_files *files)
+{
+    struct stat status;
+
+    if (stat(files->private_path, &status) == 0)
+        utimensat(AT_FDCWD, files->public_path, (struct timespec[]){status.st_atim, status.st_mtim},
+                  0);
 }
 
 bool seal_key_ensure(const char *folder, struct public_key *key, struct error *error)
 {
     AUTO_FREE char *private_path = folder_join(folder, SEAL_PRIVATE_FILE);
     AUTO_FREE char *public_path = folder_join(folder, SEAL_PUBLIC_FILE);
+    struct key_files files = {private_path, public_path, -1};
     AUTO_CLOSE int lock = -1;
 
     if (!private_path || !public_path)
         return error_no_memory(error);
-    if (access(private_path, R_OK) == 0 && seal_key_read(public_path, key, error))
+    if (are_untouched(&files) && seal_key_read(public_path, key, error))
         return true;
     if (!file_make_folders(folder, 0700, error))
         return false;
-    lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    files.folder = lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (lock < 0 || flock(lock, LOCK_EX) < 0)
         return error_errno(error, "cannot lock %s", folder);
-    return make_keys(private_path, public_path, error) && seal_key_read(public_path, key, error);
+    if (!make_keys(&files, key, error))
+        return false;
+    mark_as_pair(&files);
+    return true;
 }
 
 struct sealed_text {

@@ -29,7 +29,10 @@ struct seal {
 #define SEAL_PRIVATE_FILE "seal.pem"
 #define SEAL_PUBLIC_FILE  "seal.pub.pem"
 
-/* Gives the public half of the key in `folder`, having made both folder and key if need be. */
+/*
+ * Gives the public half of the key in `folder`, having made both folder and key if need be. A key
+ * that could not make a seal that verifies is an error.
+ */
 bool seal_key_ensure(const char *folder, struct public_key *key, struct error *error);
 
 /* Reads a PEM file, as `openssl pkey -pubout` writes it. */

@@ -136,6 +136,11 @@ char *folder_state(struct error *error)
     return folder;
 }
 
+bool folder_may_recover(const struct error *error)
+{
+    return error->code == ENOMEM || error->code == EIO || error->code == ESTALE;
+}
+
 char *folder_runtime(struct error *error)
 {
     const char *base = absolute_variable("XDG_RUNTIME_DIR");

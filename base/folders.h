@@ -17,6 +17,9 @@ char *folder_config(void);
 char *folder_state(struct error *error);
 char *folder_runtime(struct error *error);
 
+/* Whether one of those failed for a reason that may pass, and not since there can be no folder. */
+bool folder_may_recover(const struct error *error);
+
 /* "FOLDER/NAME". */
 char *folder_join(const char *folder, const char *name);
 

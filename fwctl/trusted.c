@@ -6,7 +6,9 @@
  */
 #include "fwctl/trusted.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <jansson.h>
 #include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -14,6 +16,7 @@
 #include "base/fd.h"
 #include "base/folders.h"
 #include "base/json.h"
+#include "fwctl/say.h"
 
 #define HEADER "fwctl-trust-v1\n"
 
@@ -103,43 +106,65 @@ static char *in_main_worktree(const char *real_top)
     return folder_join(git, real_top + strlen(root) + 1);
 }
 
-static bool read_record_of(const char *real_top, struct buffer *record)
-{
-    struct error error;
-    AUTO_FREE char *path = real_top ? record_path(real_top, &error) : NULL;
+/* `entries` begins and ends with a newline; it is empty if there is no record. */
+struct trust_record {
+    struct buffer bytes;
+    struct cursor entries, text;
+};
 
-    return path && file_read(AT_FDCWD, path, record, &error) &&
-           strncmp(buffer_string(record), HEADER, strlen(HEADER)) == 0;
+static void record_free(struct trust_record *record)
+{
+    buffer_free(&record->bytes);
 }
 
-/* `entries` begins and ends with a newline. */
-static bool split_record(struct buffer *record, struct cursor *entries, struct cursor *text)
+static bool read_record_file(const char *path, struct trust_record *record, struct error *error)
 {
-    const char *start = strchr(buffer_string(record) + strlen(HEADER), '\n');
-    const char *end = start ? strstr(start, "\n\n") : NULL;
+    const char *bytes, *start = NULL, *end;
 
+    record->bytes = buffer_make(RECORD_MAX);
+    if (!file_read(AT_FDCWD, path, &record->bytes, error))
+        return error->code == ENOENT;
+    bytes = buffer_string(&record->bytes);
+    if (strncmp(bytes, HEADER, strlen(HEADER)) == 0)
+        start = strchr(bytes + strlen(HEADER), '\n');
+    end = start ? strstr(start, "\n\n") : NULL;
     if (!end)
-        return false;
-    *entries = cursor_make(start, (size_t)(end + 1 - start));
-    *text = cursor_from_string(end + 2);
+        return error_set(error, "%s is damaged; `fwctl trust` writes it again", path);
+    record->entries = cursor_make(start, (size_t)(end + 1 - start));
+    record->text = cursor_from_string(end + 2);
     return true;
 }
 
-static bool read_record(const char *top, struct buffer *record, struct cursor *entries,
-                        struct cursor *text)
+/* A user who can have no state folder has no records. */
+static bool read_record_of(const char *top, struct trust_record *record, struct error *error)
 {
     AUTO_FREE char *real_top = canonical(top);
+    AUTO_FREE char *path = NULL;
+
+    if (!real_top)
+        return folder_lacks(errno) || error_errno(error, "cannot find %s", top);
+    path = record_path(real_top, error);
+    return (path ? read_record_file(path, record, error) : !folder_may_recover(error)) ||
+           error_wrap(error, "the trust record of %s", top);
+}
+
+/* Only a worktree that surely has no record of its own, which may revoke, goes by another. */
+static bool read_record(const char *top, struct trust_record *record, struct error *error)
+{
+    AUTO_FREE char *real_top = NULL;
     AUTO_FREE char *shared = NULL;
 
-    if (read_record_of(real_top, record))
-        return split_record(record, entries, text);
-    shared = real_top ? in_main_worktree(real_top) : NULL;
-    return read_record_of(shared, record) && split_record(record, entries, text);
+    if (!read_record_of(top, record, error))
+        return false;
+    if (record->entries.length == 0 && (real_top = canonical(top)))
+        shared = in_main_worktree(real_top);
+    return !shared || read_record_of(shared, record, error);
 }
 
 static char *find_entry(struct cursor entries, const struct entry_line *line)
 {
-    return memmem(entries.data, entries.length, line->text, strlen(line->text));
+    return entries.length ? memmem(entries.data, entries.length, line->text, strlen(line->text))
+                          : NULL;
 }
 
 static bool write_record(const char *top, struct cursor entries, struct cursor text,
@@ -167,19 +192,22 @@ static bool write_record(const char *top, struct cursor entries, struct cursor t
 
 bool trusted_holds(const struct policy *policy, const char *top)
 {
-    AUTO_BUFFER struct buffer record = buffer_make(RECORD_MAX);
-    struct cursor entries, text;
+    CLEANUP(record_free) struct trust_record record = {0};
     struct entry_line line;
+    struct error error;
     size_t count = 0;
 
-    if (!read_record(top, &record, &entries, &text))
+    if (!read_record(top, &record, &error)) {
+        say("%s", error.message);
         return false;
+    }
     for (size_t i = 0; i < policy->reading_count; i++) {
         const struct policy_reading *reading = &policy->readings[i];
 
         if (strcmp(reading->top, top) != 0)
             continue;
-        if (!entry_for(top, reading->path, &reading->content, &line) || !find_entry(entries, &line))
+        if (!entry_for(top, reading->path, &reading->content, &line) ||
+            !find_entry(record.entries, &line))
             return false;
         count++;
     }
@@ -210,23 +238,24 @@ bool trusted_record(const struct policy *policy, const char *top, struct error *
 
 bool trusted_last_text(const char *top, struct buffer *text)
 {
-    AUTO_BUFFER struct buffer record = buffer_make(RECORD_MAX);
-    struct cursor entries, last;
+    CLEANUP(record_free) struct trust_record record = {0};
+    struct error ignored;
 
-    if (!read_record(top, &record, &entries, &last))
+    if (!read_record(top, &record, &ignored) || record.entries.length == 0)
         return false;
-    buffer_append_cursor(text, last);
+    buffer_append_cursor(text, record.text);
     return true;
 }
 
 bool trusted_is_recorded(const char *top)
 {
-    AUTO_BUFFER struct buffer record = buffer_make(RECORD_MAX);
-    AUTO_FREE char *real_top = canonical(top);
-    struct cursor entries, text;
+    CLEANUP(record_free) struct trust_record record = {0};
+    struct error error;
 
-    return read_record_of(real_top, &record) && split_record(&record, &entries, &text) &&
-           entries.length > 1;
+    if (read_record_of(top, &record, &error))
+        return record.entries.length > 1;
+    say("%s", error.message);
+    return true;
 }
 
 struct policy *trusted_load_alone(const char *top, bool is_allow_file, struct error *error)
@@ -247,12 +276,12 @@ struct policy *trusted_load_alone(const char *top, bool is_allow_file, struct er
 bool trusted_renew(const char *top, const char *file, const struct cursor *before,
                    struct cursor after, bool *is_trusted, struct error *error)
 {
-    AUTO_BUFFER struct buffer record = buffer_make(RECORD_MAX);
+    CLEANUP(record_free) struct trust_record record = {0};
     struct digest old_content = digest_bytes(before ? *before : after),
                   new_content = digest_bytes(after);
     struct entry_line old_line, new_line;
-    struct cursor entries, text = {0};
     struct policy *policy;
+    bool is_stored;
     char *place;
 
     *is_trusted = false;
@@ -260,24 +289,53 @@ bool trusted_renew(const char *top, const char *file, const struct cursor *befor
         !entry_for(top, file, &new_content, &new_line))
         return error_errno(error, "cannot find %s", file);
     if (!before)
-        entries = cursor_from_string(new_line.text);
-    else if (read_record(top, &record, &entries, &text) && (place = find_entry(entries, &old_line)))
+        record.entries = cursor_from_string(new_line.text);
+    else if (!read_record(top, &record, error))
+        return false;
+    else if ((place = find_entry(record.entries, &old_line)))
         memcpy(place, new_line.text, strlen(new_line.text));
     else
         return true;
-    if (!write_record(top, entries, text, error))
+    if (!write_record(top, record.entries, record.text, error))
         return false;
     /* An included file may have changed. If none has, this brings the effective policy up to date.
      */
     policy = trusted_load_alone(top, false, error);
     *is_trusted = policy && trusted_holds(policy, policy->readings[0].top);
-    if (*is_trusted)
-        trusted_record(policy, policy->readings[0].top, error);
+    is_stored = !*is_trusted || trusted_record(policy, policy->readings[0].top, error);
     policy_free(policy);
-    return true;
+    return is_stored;
 }
 
 bool trusted_revoke(const char *top, struct error *error)
 {
     return write_record(top, cursor_from_string("\n"), cursor_make(NULL, 0), error);
+}
+
+/* A file that is gone from a folder that is not may have been removed by a workload. */
+bool trusted_is_stale(const char *path, bool *is_stale, struct error *error)
+{
+    CLEANUP(record_free) struct trust_record record = {0};
+    AUTO_FREE char *real_top = NULL;
+    json_auto_t *top = NULL;
+
+    *is_stale = strchr(strrchr(path, '/'), '.'); /* a draft that a crash left */
+    if (*is_stale)
+        return true;
+    if (!read_record_file(path, &record, error))
+        return false;
+    if (record.entries.length == 0)
+        return true;
+    top = json_loads(buffer_string(&record.bytes) + strlen(HEADER),
+                     JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, NULL);
+    if (!json_is_string(top))
+        return error_set(error, "%s is damaged; remove it", path);
+    /* The record does not spell a path that is not UTF-8 as it is. */
+    if (strcmp(digest_bytes(cursor_from_string(json_string_value(top))).text,
+               strrchr(path, '/') + 1) != 0)
+        return true;
+    real_top = canonical(json_string_value(top));
+    *is_stale = !real_top;
+    return real_top || folder_lacks(errno) ||
+           error_errno(error, "cannot find %s", json_string_value(top));
 }

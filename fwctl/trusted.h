@@ -6,7 +6,8 @@
 
 #include "policies/policy.h"
 
-/* Whether all that `policy` read by way of the file `top` is as it was trusted. */
+/* Whether all that `policy` read by way of the file `top` is as it was trusted. If the
+ * record cannot be read, it says why, and is false. */
 bool trusted_holds(const struct policy *policy, const char *top);
 
 /* Records all that `policy` read by way of `top`. */
@@ -31,5 +32,9 @@ bool trusted_revoke(const char *top, struct error *error);
 /* Loads one file with no other layer. Its `top` is that of its first reading. */
 struct policy *trusted_load_alone(const char *top, bool is_allow_file, struct error *error);
 
-/* Whether some content of `top`, which need not exist, is trusted. */
+/* Whether some content of `top`, which need not exist, is trusted. If the record cannot be read,
+ * it says why, and is true. */
 bool trusted_is_recorded(const char *top);
+
+/* Whether the file at `path`, in trust/, is the record of a policy whose whole folder is gone. */
+bool trusted_is_stale(const char *path, bool *is_stale, struct error *error);

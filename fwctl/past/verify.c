@@ -12,7 +12,7 @@ static bool load_key(const char *path, struct past_check *check, struct error *e
     AUTO_FREE char *own = state ? folder_join(state, "keys/" SEAL_PUBLIC_FILE) : NULL;
 
     if (!path && !own)
-        return !state || error_no_memory(error);
+        return state ? error_no_memory(error) : !folder_may_recover(error);
     check->has_key = seal_key_read(path ?: own, &check->key, error);
     return check->has_key || (!path && error->code == ENOENT);
 }

@@ -12,7 +12,7 @@ enum {
 bool sealing_open(struct supervisor *supervisor, struct error *error)
 {
     AUTO_FREE char *state = folder_state(error);
-    AUTO_FREE char *runtime = state ? NULL : folder_runtime(error);
+    AUTO_FREE char *runtime = state || folder_may_recover(error) ? NULL : folder_runtime(error);
 
     if (!state && !runtime)
         return false;
