@@ -101,21 +101,35 @@ static int dispatch(const struct command *command, char **arguments)
     return options.help ? print_command_help(command) : command->run(&options);
 }
 
-/* Otherwise the log or a socket would take that number, and be written to as standard error. */
+/*
+ * Otherwise the log or a socket would take that number, and be written to as standard error. A
+ * write to a closed standard output still fails.
+ */
 static bool fill_standard_descriptors(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+        if (fcntl(fd, F_GETFD) < 0 &&
+            open("/dev/null", fd == STDOUT_FILENO ? O_RDONLY : O_RDWR) != fd)
             return false;
     return true;
 }
 
-int main(int argc, char **argv)
+/* No command has succeeded whose output was lost. The cause of an earlier failure is not kept. */
+static int finish_output(int status)
+{
+    if (fflush(stdout) != 0)
+        say("cannot write to standard output: %m");
+    else if (ferror(stdout))
+        say("cannot write to standard output");
+    else
+        return status;
+    return status == EXIT_SUCCESS ? EXIT_FAILURE : status;
+}
+
+static int run_command_line(int argc, char **argv)
 {
     const struct command *command;
 
-    if (!fill_standard_descriptors())
-        return EXIT_FAILURE;
     if (argc < 2) {
         print_help(stderr);
         return EXIT_USAGE;
@@ -139,4 +153,9 @@ int main(int argc, char **argv)
     }
     signals_remember();
     return dispatch(command, argv + 2);
+}
+
+int main(int argc, char **argv)
+{
+    return fill_standard_descriptors() ? finish_output(run_command_line(argc, argv)) : EXIT_FAILURE;
 }

@@ -21,15 +21,6 @@ static int fail_for_memory(void)
     return EXIT_FAILURE;
 }
 
-/* So that `fwctl check --effective >FILE` on a full disk is no success. */
-static int finish_output(void)
-{
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return EXIT_SUCCESS;
-    say("cannot write to standard output: %m");
-    return EXIT_FAILURE;
-}
-
 static int print_schema(void)
 {
     AUTO_BUFFER struct buffer text = buffer_make(SCHEMA_MAX);
@@ -39,9 +30,10 @@ static int print_schema(void)
     schema = json_loads(buffer_string(&text), 0, NULL);
     if (!schema)
         return fail_for_memory();
-    json_dumpf(schema, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    if (json_dumpf(schema, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6)) < 0 && !ferror(stdout))
+        return fail_for_memory();
     putchar('\n');
-    return finish_output();
+    return EXIT_SUCCESS;
 }
 
 static int print_effective(const struct policy *policy)
@@ -52,7 +44,7 @@ static int print_effective(const struct policy *policy)
     if (text.failed)
         return fail_for_memory();
     fputs(buffer_string(&text), stdout);
-    return finish_output();
+    return EXIT_SUCCESS;
 }
 
 static const char *plural(size_t count)
@@ -79,7 +71,7 @@ static int print_summary(const struct policy *policy, size_t warnings)
     show("valid: mode %s, %zu allow rule%s, %zu deny rule%s, %zu warning%s",
          mode_name(policy->mode), allows, plural(allows), denies, plural(denies), warnings,
          plural(warnings));
-    return finish_output();
+    return EXIT_SUCCESS;
 }
 
 static void say_warning(const struct lint_warning *warning)

@@ -139,13 +139,16 @@ int command_log(const struct options *options)
 {
     CLEANUP(listing_free) struct listing listing = {.options = options};
     struct error error;
+    bool is_listed;
 
     listing.line = buffer_make(SHOWN_LINE_MAX);
     listing.is_terminal = isatty(STDOUT_FILENO);
     listing.in_colour = listing.is_terminal && !(getenv("NO_COLOR") ?: "")[0] &&
                         strcmp(getenv("TERM") ?: "", "dumb") != 0;
     signal(SIGPIPE, SIG_IGN);
-    if (list(&listing, &error) || error.code == EPIPE)
+    is_listed = list(&listing, &error);
+    clearerr(stdout); /* `error` has it */
+    if (is_listed || error.code == EPIPE)
         return listing.bad_lines ? EXIT_FAILURE : EXIT_SUCCESS;
     progress_end(&listing.progress);
     say("%s", error.message);

@@ -31,9 +31,9 @@ static int trust(const char *path, const struct options *options)
         return EXIT_USAGE;
     }
     grants_print(policy, show, SIZE_MAX);
-    fflush(stdout);
     error_set(&error, "%s was not trusted", path);
-    is_recorded = is_confirmed(options) && trusted_record(policy, policy->readings[0].top, &error);
+    is_recorded = fflush(stdout) == 0 && !ferror(stdout) && is_confirmed(options) &&
+                  trusted_record(policy, policy->readings[0].top, &error);
     policy_free(policy);
     if (!is_recorded) {
         say("%s", error.message);

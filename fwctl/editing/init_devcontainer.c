@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/folders.h"
 #include "fwctl/editing/edit_file.h"
 #include "fwctl/editing/registries.h"
 #include "fwctl/say.h"
@@ -49,15 +50,19 @@ static bool put(const char *name, struct cursor bytes, bool force, struct error 
     struct stat status;
 
     snprintf(path, sizeof(path), FOLDER "/%s", name);
-    if (lstat(path, &status) == 0 && !force) {
+    if (lstat(path, &status) < 0) {
+        if (errno != ENOENT)
+            return error_errno(error, "cannot look at %s", path);
+    } else if (!force) {
         say("kept %s; --force replaces it", path);
         return true;
+    } else if (!is_program && S_ISLNK(status.st_mode) && unlink(path) < 0) {
+        return error_errno(error, "cannot remove the link %s", path);
     }
-    /* A link is replaced, not followed; and the program may be too long to read as a policy. */
-    if (lstat(path, &status) == 0 && (is_program || S_ISLNK(status.st_mode)))
-        unlink(path);
-    return edit_file_open(&file, path, false, error) && edit_file_replace(&file, bytes, error) &&
-           (!is_program || chmod(path, 0755) == 0 || error_errno(error, "cannot change %s", path));
+    /* In one step with its mode, or a later `init` would keep a program that cannot be run. */
+    if (is_program)
+        return file_replace(path, bytes, 0755, error);
+    return edit_file_open(&file, path, false, error) && edit_file_replace(&file, bytes, error);
 }
 
 /* Leaves out comments and trailing commas, which devcontainer.json may have. */
@@ -97,15 +102,16 @@ static bool holds(const json_t *value, const char *entry)
 }
 
 /* Which user a container runs as is its owner's choice, so this is advice and not an edit. */
-static void advise(const char *path)
+static bool advise(const char *path, struct error *error)
 {
     AUTO_BUFFER struct buffer content = {0}, plain = buffer_make(1 << 20);
     const char *missing[ARRAY_SIZE(needs) + 1];
     size_t count = 0;
     json_t *root, *user;
 
-    if (registries_read_file(path, &content))
-        write_plain_json(buffer_view(&content), &plain);
+    if (!registries_read_file(path, &content))
+        return error_set(error, "cannot read %s, so it is not known to fence the container", path);
+    write_plain_json(buffer_view(&content), &plain);
     root = json_loads(buffer_string(&plain), 0, NULL);
     user = json_object_get(root, "remoteUser");
     for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
@@ -124,18 +130,25 @@ static void advise(const char *path)
     for (size_t i = 0; i < count; i++)
         say("    %s", missing[i]);
     json_decref(root);
+    return true;
 }
 
+static int is_glob_fault(UNUSED const char *path, int code)
+{
+    return !folder_lacks(code);
+}
+
+/* With a bracket in the name, glob lists each folder, and so reports one that it cannot. */
 static bool configure(const char *example, struct error *error)
 {
-    glob_t paths = {0};
-    int result = glob("{" FOLDER "/,.," FOLDER "/*/}" CONFIGURATION, GLOB_BRACE, NULL, &paths);
+    CLEANUP(globfree) glob_t paths = {0};
+    int result =
+        glob("{" FOLDER "/,.," FOLDER "/*/}devcontainer.jso[n]", GLOB_BRACE, is_glob_fault, &paths);
 
     if (result == 0)
-        advise(paths.gl_pathv[0]);
-    globfree(&paths);
+        return advise(paths.gl_pathv[0], error);
     if (result != GLOB_NOMATCH)
-        return result == 0 || error_no_memory(error);
+        return error_errno(error, "cannot look for a " CONFIGURATION " in " FOLDER);
     if (!put(CONFIGURATION, cursor_from_string(example), false, error))
         return false;
     say("wrote " FOLDER "/" CONFIGURATION "; next, reopen the project in its container");

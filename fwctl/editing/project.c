@@ -1,8 +1,11 @@
 #include "fwctl/editing/project.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/folders.h"
+#include "fwctl/say.h"
 #include "launcher/gitconfig.h"
 #include "policies/presets.h"
 
@@ -114,8 +117,11 @@ static bool read_client(struct project *project, const char *client)
 static bool read_signs(struct project *project)
 {
     for (const struct sign *sign = signs; sign < signs + ARRAY_SIZE(signs); sign++) {
-        if (access(sign->file, F_OK) < 0)
+        if (access(sign->file, F_OK) < 0) {
+            if (!folder_lacks(errno))
+                say("cannot look at %s: %m; what it needs is left out", sign->file);
             continue;
+        }
         if (sign->preset && !add_preset(project, sign->preset, sign->file))
             return false;
         for (const char *const *key = sign->keys; *key; key++)
