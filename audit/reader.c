@@ -15,6 +15,7 @@
 
 enum {
     BLOCK_SIZE = 64 << 10,
+    FIRST_BLOCK_SIZE = 4 << 10, /* for a caller that wants only a record or two */
     HUGE_NUMBERS_MAX = 16,
     VALUES_MAX = 1 << 21, /* in a line, since jansson takes some 80 bytes for each */
     CONTAINER_WEIGHT = 4, /* and more for an object or an array */
@@ -216,7 +217,8 @@ void reader_close(struct reader **reader)
 /* Returns how many bytes came, or -1. */
 static ssize_t fill(struct reader *reader, struct error *error)
 {
-    uint8_t *room = buffer_reserve(&reader->input, BLOCK_SIZE);
+    size_t size = MIN(FIRST_BLOCK_SIZE + reader->bytes_read, BLOCK_SIZE);
+    uint8_t *room = buffer_reserve(&reader->input, size);
     ssize_t count;
 
     if (!room) {
@@ -225,7 +227,7 @@ static ssize_t fill(struct reader *reader, struct error *error)
     }
     if (reader->present.fd < 0)
         return 0;
-    count = TEMP_FAILURE_RETRY(read(reader->present.fd, room, BLOCK_SIZE));
+    count = TEMP_FAILURE_RETRY(read(reader->present.fd, room, size));
     if (count < 0) {
         error_errno(error, "cannot read %s", reader->present.name.text);
         return -1;
@@ -426,23 +428,12 @@ bool reader_parse(struct reader *reader, struct record *record, struct error *er
     return is_parsed;
 }
 
-enum reading reader_find(struct reader *reader, const char *text, struct record *record,
-                         struct error *error)
-{
-    size_t length = strlen(text);
-    enum reading reading;
-
-    do
-        reading = reader_next_line(reader, record, error);
-    while (reading == READING_RECORD && length &&
-           !memmem(record->line.data, record->line.length, text, length));
-    return reading != READING_RECORD || reader_parse(reader, record, error) ? reading
-                                                                            : READING_FAILED;
-}
-
 enum reading reader_next(struct reader *reader, struct record *record, struct error *error)
 {
-    return reader_find(reader, "", record, error);
+    enum reading reading = reader_next_line(reader, record, error);
+
+    return reading != READING_RECORD || reader_parse(reader, record, error) ? reading
+                                                                            : READING_FAILED;
 }
 
 bool reader_fragment(const struct reader *reader, struct record *record)
@@ -469,6 +460,11 @@ uint64_t record_number(const struct record *record, const char *key)
     json_int_t number = json_integer_value(json_object_get(record->json, key));
 
     return number > 0 ? (uint64_t)number : 0;
+}
+
+uint64_t record_count(const struct record *record)
+{
+    return record_number(record, "count") ?: 1;
 }
 
 bool record_is(const struct record *record, const char *event)

@@ -38,11 +38,7 @@ struct reader *reader_open_listed(const char *path, const struct rotated_files *
 
 enum reading reader_next(struct reader *reader, struct record *record, struct error *error);
 
-/* The same, but it passes over the lines that lack `text` without the cost of parsing them. */
-enum reading reader_find(struct reader *reader, const char *text, struct record *record,
-                         struct error *error);
-
-/* The two halves of reader_next. The first leaves `json` NULL. */
+/* Its two halves, for a caller that wants few of the records. The first leaves `json` NULL. */
 enum reading reader_next_line(struct reader *reader, struct record *record, struct error *error);
 bool reader_parse(struct reader *reader, struct record *record, struct error *error);
 
@@ -58,6 +54,9 @@ void reader_close(struct reader **reader);
 /* A member, or "" and 0 if it is absent or of another type. */
 const char *record_text(const struct record *record, const char *key);
 uint64_t record_number(const struct record *record, const char *key);
+
+/* How many events it stands for: its `count`, or 1. */
+uint64_t record_count(const struct record *record);
 
 /* Whether it is an `event` record. */
 bool record_is(const struct record *record, const char *event);

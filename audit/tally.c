@@ -178,7 +178,7 @@ static bool add_close(struct tally *tally, const struct record *record)
 
 static bool add_passage(struct tally *tally, const struct record *record, struct cursor event)
 {
-    struct tally_traffic one = {.lookups = cursor_equals(event, "dns"),
+    struct tally_traffic one = {.lookups = cursor_equals(event, "dns") ? record_count(record) : 0,
                                 .connections = cursor_equals(event, "connect"),
                                 .requests = cursor_equals(event, "request")};
     struct tally_key key = {0};
@@ -198,7 +198,7 @@ static bool add_denial(struct tally *tally, const struct record *record, struct 
                        bool is_observed)
 {
     struct tally_key key = {.is_observed = is_observed, .is_drop = cursor_equals(event, "drop")};
-    uint64_t count = record_number(record, "count") ?: 1, port = record_number(record, "port");
+    uint64_t count = record_count(record), port = record_number(record, "port");
     uint64_t conn = record_number(record, "conn"), earlier = tally->denied_conn;
     const char *detail = record_text(record, key.is_drop ? "protocol" : "detail");
     struct tally_row *row;
@@ -228,7 +228,7 @@ static bool add_verdict(struct tally *tally, const struct record *record, struct
     struct cursor verdict = cursor_from_string(record_text(record, "verdict"));
 
     if (cursor_equals(verdict, "allow")) {
-        count_verdict(tally, (struct tally_period){.allowed = 1});
+        count_verdict(tally, (struct tally_period){.allowed = record_count(record)});
         return add_passage(tally, record, event);
     }
     if (cursor_equals(verdict, "observe"))

@@ -118,12 +118,12 @@ static bool add_start(struct statement *statement, const struct record *record)
            add_parent(statement, record);
 }
 
-/* A refused reload has an `error`, and changed nothing. */
+/* A refused reload has an `error`, or only a `count`, and changed nothing. */
 static void add_policy(struct statement *statement, const struct record *record)
 {
     json_t *network = json_object_get(json_object_get(record->json, "boundaries"), "network");
 
-    if (json_object_get(record->json, "error"))
+    if (json_object_get(record->json, "error") || json_object_get(record->json, "count"))
         return;
     statement->policy_changes++;
     if (record_text(record, "policy_hash")[0])
@@ -188,22 +188,31 @@ static bool add_end(struct statement *statement, const struct record *record)
     return true;
 }
 
+static void count_if(bool is_one, const struct record *record, uint64_t *sum)
+{
+    if (is_one)
+        *sum += MIN(record_count(record), UINT64_MAX - *sum);
+}
+
 bool statement_add(struct statement *statement, const struct record *record)
 {
+    const json_t *holds = json_object_get(record->json, "holds");
     const char *event = record_text(record, "event");
 
     statement->is_sealed = statement->ended[0] && strcmp(event, "seal") == 0;
-    if (strcmp(record_text(record, "verdict"), "observe") == 0)
-        statement->observed += MAX(record_number(record, "count"), 1);
-    statement->restores += strcmp(event, "restore") == 0;
-    statement->restarts += strcmp(event, "restart") == 0;
+    count_if(strcmp(record_text(record, "verdict"), "observe") == 0, record, &statement->observed);
+    count_if(strcmp(event, "restore") == 0, record,
+             json_is_false(holds) ? &statement->failed_restores : &statement->restores);
+    count_if(strcmp(event, "restart") == 0, record, &statement->restarts);
+    count_if(strcmp(event, "interface") == 0 && !json_is_true(holds), record,
+             &statement->interface_faults);
     statement->lost_gate |= record_text(record, "gate_death")[0] != '\0';
-    statement->interface_faults +=
-        strcmp(event, "interface") == 0 && !json_is_true(json_object_get(record->json, "holds"));
     if (strcmp(event, "policy") == 0) {
         add_policy(statement, record);
         return add_parent(statement, record);
     }
+    if (strcmp(event, "rotate") == 0 && !statement->name[0])
+        COPY(statement->name, record_text(record, "name"));
     if (strcmp(event, "start") == 0)
         return add_start(statement, record);
     return strcmp(event, "end") != 0 || add_end(statement, record);
@@ -231,6 +240,9 @@ bool statement_finish(struct statement *statement)
                                   " passed that it would deny",
                                   statement->observed)) &&
            warn_of(statement, statement->restores, "the kernel's rules had to be restored",
+                   "traffic may have passed unlogged") &&
+           warn_of(statement, statement->failed_restores,
+                   "the kernel's rules could not be restored",
                    "traffic may have passed unlogged") &&
            warn_of(statement, statement->interface_faults, "the interface could not be held",
                    "traffic may have passed unlogged") &&

@@ -38,7 +38,7 @@ struct statement {
     bool has_key;   /* its `start` names one */
     bool is_sealed; /* it ended, and its last record is a seal */
     bool lost_gate; /* it ended with none */
-    uint64_t policy_changes, restores, restarts, interface_faults, observed;
+    uint64_t policy_changes, restores, failed_restores, restarts, interface_faults, observed;
     struct boundary boundaries[BOUNDARY_KINDS];
     struct strings warnings; /* sentences: what weakens the above */
 

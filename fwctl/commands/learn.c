@@ -106,7 +106,7 @@ static bool read_record(struct learner *learner, const struct record *record)
         host_parse(cursor_from_string(record_text(record, "host")), &seen.host);
 
     if (met_restriction(record)) {
-        learner->restricted += record_number(record, "count") ?: 1;
+        learner->restricted += record_count(record);
         if (has(record, "verdict", "deny"))
             return true;
     }
@@ -114,7 +114,7 @@ static bool read_record(struct learner *learner, const struct record *record)
         seen.outcome = OUTCOME_DENIED;
         is_usable = is_usable && read_denial(record, &seen);
         if (!is_usable && !has(record, "event", "request"))
-            learner->skipped += record_number(record, "count") ?: 1;
+            learner->skipped += record_count(record);
     } else if (has(record, "verdict", "observe")) {
         seen.outcome = OUTCOME_OBSERVED;
     } else if (!has(record, "verdict", "allow")) {
@@ -129,7 +129,8 @@ static bool read_record(struct learner *learner, const struct record *record)
 
 struct lesson {
     struct learner *learner;
-    bool has_roles;
+    bool has_roles, has_start;
+    uint64_t bad_lines;
 };
 
 static bool visit(void *context, const struct record *record, struct error *error)
@@ -137,6 +138,7 @@ static bool visit(void *context, const struct record *record, struct error *erro
     struct lesson *lesson = context;
 
     lesson->has_roles |= record_text(record, "role")[0] != '\0';
+    lesson->has_start |= record_is(record, "start");
     return read_record(lesson->learner, record) || error_no_memory(error);
 }
 
@@ -149,7 +151,8 @@ int command_learn(const struct options *options)
     struct error error;
 
     if (!past_find(options->operands[0], &past, &error) ||
-        !past_read(&past, visit, &lesson, &error) || !learn_format(&learner, &yaml, &error) ||
+        !past_read(&past, visit, &lesson, &lesson.bad_lines, &error) ||
+        !learn_format(&learner, &yaml, &error) ||
         !(fd_write_all(STDOUT_FILENO, buffer_view(&yaml)) ||
           error_errno(&error, "cannot write the policy"))) {
         say("%s", error.message);
@@ -162,5 +165,10 @@ int command_learn(const struct options *options)
         say("the policy is incomplete: past %d hosts and ports, %" PRIu64
             " queries and connections got no rule",
             LEARN_NEEDS_MAX, learner.unlisted);
-    return EXIT_SUCCESS;
+    if (lesson.bad_lines)
+        say("the policy may be incomplete: %" PRIu64 " of the lines in %s are not records",
+            lesson.bad_lines, past.path);
+    else if (!lesson.has_start)
+        say("the policy covers only what is left in %s, which has no `start` record", past.path);
+    return lesson.bad_lines ? EXIT_FAILURE : EXIT_SUCCESS;
 }

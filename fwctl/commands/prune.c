@@ -1,13 +1,16 @@
-/* `fwctl prune`: removes old logs, and links to logs, from the state folder and nowhere else. */
+/* `fwctl prune`: removes old logs, trust records or a kept home, from the state folder alone. */
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "audit/verify_words.h"
+#include "base/folders.h"
 #include "fwctl/commands/commands.h"
+#include "fwctl/past/homes.h"
 #include "fwctl/past/prunable.h"
 #include "fwctl/say.h"
+#include "fwctl/trusted.h"
 #include "policies/words.h"
 
 static const char default_age[] = "30d";
@@ -68,7 +71,7 @@ static bool list_lives(struct pruning *pruning, struct error *error)
            error->code == EDQUOT;
 }
 
-static bool prune(struct pruning *pruning, struct error *error)
+static bool prune_logs(struct pruning *pruning, struct error *error)
 {
     /* In this order, a sandbox that starts meanwhile is live or is not listed. */
     if (!past_list_load(&pruning->logs.list, error) || !list_lives(pruning, error))
@@ -85,11 +88,96 @@ static bool prune(struct pruning *pruning, struct error *error)
     return true;
 }
 
+static char *in_state(const char *name, struct error *error)
+{
+    AUTO_FREE char *state = folder_state(error);
+    char *path = state ? folder_join(state, name) : NULL;
+
+    if (state && !path)
+        error_no_memory(error);
+    return path;
+}
+
+static bool prune_trust(struct pruning *pruning, struct error *error)
+{
+    CLEANUP(strings_free) struct strings names = {0};
+    AUTO_FREE char *folder = in_state("trust", error);
+
+    if (!folder || !folder_list(folder, &names, error))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *path = folder_join(folder, names.items[i]);
+        bool is_stale;
+
+        if (!path)
+            return error_no_memory(error);
+        if (!trusted_is_stale(path, &is_stale, error) ||
+            (is_stale && !remove_name(pruning, path, error)))
+            note_failure(pruning, error);
+    }
+    return true;
+}
+
+/* A sandbox that does not answer, or is of an older fwctl, does not say which home it has. */
+static bool check_unused(const struct lives *lives, const char *name, struct error *error)
+{
+    for (size_t i = 0; i < lives->count; i++) {
+        const struct live *live = &lives->items[i];
+        const char *home = json_string_value(json_object_get(live->facts, "home"));
+
+        if (!home || strcmp(home, name) == 0)
+            return error_set(error, "the sandbox %s %s using the home %s; end it first", live->id,
+                             home ? "is" : "may be", name);
+    }
+    return true;
+}
+
+static bool prune_homes(struct pruning *pruning, const struct strings *names, struct error *error)
+{
+    CLEANUP(strings_free) struct strings kept = {0};
+    AUTO_FREE char *folder = in_state("homes", error);
+
+    if (!folder || !folder_list(folder, &kept, error) || !list_lives(pruning, error))
+        return false;
+    for (size_t i = 0; i < names->count; i++) {
+        if (!strings_contain(&kept, names->items[i]))
+            return error_set(error, "there is no kept home \"%s\" in %s", names->items[i], folder);
+        if (!check_unused(&pruning->lives, names->items[i], error))
+            return false;
+    }
+    for (size_t i = 0; i < names->count; i++) {
+        AUTO_FREE char *path = folder_join(folder, names->items[i]);
+
+        if (!path)
+            return error_no_memory(error);
+        if (!homes_remove(path, pruning->dry_run, &pruning->bytes, error))
+            return false;
+        show("%s", path);
+        pruning->count++;
+    }
+    return true;
+}
+
+static void say_result(const struct pruning *pruning, const char *age, bool were_homes)
+{
+    const char *verb = pruning->dry_run ? "would remove" : "removed";
+    AUTO_BUFFER struct buffer size = buffer_make(64);
+
+    words_add_size(&size, pruning->bytes);
+    fflush(stdout);
+    if (were_homes)
+        say("%s %" PRIu64 " kept home%s (%s)", verb, pruning->count, pruning->count == 1 ? "" : "s",
+            buffer_string(&size));
+    else
+        say("%s the record of %" PRIu64 " sandbox%s that ended over %s ago (%s)", verb,
+            pruning->count, pruning->count == 1 ? "" : "es", age, buffer_string(&size));
+}
+
 int command_prune(const struct options *options)
 {
     CLEANUP(pruning_free) struct pruning pruning = {.dry_run = options->dry_run};
-    AUTO_BUFFER struct buffer size = buffer_make(64);
     const char *age = options->older_than ?: default_age;
+    bool has_homes = options->homes.count > 0;
     struct error error;
     uint64_t age_ms;
 
@@ -99,15 +187,17 @@ int command_prune(const struct options *options)
         say("--older-than: \"%s\" is not a time; write one such as 12h or 30d", age);
         return EXIT_USAGE;
     }
+    if (has_homes && (options->older_than || options->trust)) {
+        say("--home removes that home and nothing else; give it without --older-than and --trust");
+        return EXIT_USAGE;
+    }
     pruning.limit = prunable_limit(age_ms);
-    if (!prune(&pruning, &error)) {
+    if (has_homes
+            ? !prune_homes(&pruning, &options->homes, &error)
+            : !prune_logs(&pruning, &error) || (options->trust && !prune_trust(&pruning, &error))) {
         say("%s", error.message);
         return EXIT_FAILURE;
     }
-    words_add_size(&size, pruning.bytes);
-    fflush(stdout);
-    say("%s the record of %" PRIu64 " sandbox%s that ended over %s ago (%s)",
-        options->dry_run ? "would remove" : "removed", pruning.count,
-        pruning.count == 1 ? "" : "es", age, buffer_string(&size));
+    say_result(&pruning, age, has_homes);
     return pruning.has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -71,7 +71,7 @@ static bool choose_ended(const char *which, struct past *past, struct error *err
         return (entry->is_only_rotated ? choose : choose_sandbox)(past, entry->path, entry->id,
                                                                   error);
     /* With no state folder there is no sandbox that a file could be mistaken for. */
-    if (which && (is_listed || !list.folder) && may_exist(which))
+    if (which && (is_listed || (!list.folder && !folder_may_recover(error))) && may_exist(which))
         return choose_file(which, past, error);
     if (!is_listed)
         return false;
@@ -153,15 +153,16 @@ bool past_owns(const struct past *past, const struct record *record)
 
 bool past_read(const struct past *past,
                bool (*visit)(void *context, const struct record *, struct error *), void *context,
-               struct error *error)
+               uint64_t *bad_lines, struct error *error)
 {
     CLEANUP(reader_close) struct reader *reader = reader_open(past->path, error);
     CLEANUP(progress_end) struct progress progress = progress_begin();
     enum reading reading = READING_FAILED;
     struct record record;
 
-    while (reader && (reading = reader_find(reader, past->id, &record, error)) == READING_RECORD) {
+    while (reader && (reading = reader_next(reader, &record, error)) == READING_RECORD) {
         progress_step(&progress, reader);
+        *bad_lines += !record.json;
         if (past_owns(past, &record) && !visit(context, &record, error))
             return false;
     }

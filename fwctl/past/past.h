@@ -28,8 +28,8 @@ bool past_owns(const struct past *past, const struct record *record);
 
 /*
  * Calls `visit` for each of its records that is a JSON object, with progress on a terminal. A
- * `visit` that fails ends it.
+ * `visit` that fails ends it. The lines that are not are counted in `bad_lines`.
  */
 bool past_read(const struct past *past,
                bool (*visit)(void *context, const struct record *, struct error *), void *context,
-               struct error *error);
+               uint64_t *bad_lines, struct error *error);

@@ -102,7 +102,8 @@ static bool is_own_log(struct prunable *logs, struct past_entry *entry, const ch
     if (lstat(file, &status) < 0)
         return errno == ENOENT || error_errno(error, "cannot look at %s", file);
     if ((!logs->has_targets && !find_targets(logs, error)) ||
-        !summary_read(&logs->list, entry, 0, &summary, error))
+        !summary_read(&logs->list, entry, logs->is_hurried ? SUMMARY_FIRST_LINE : 0, &summary,
+                      error))
         return false;
     *is_own = (summary.is_sandbox || summary.is_blank) && !is_target(logs, &status);
     return true;

@@ -6,6 +6,7 @@
 /* Zeroed is empty. */
 struct prunable {
     struct past_list list;
+    bool is_hurried;         /* a log whose first line is damaged may then be passed over */
     struct file_id *targets; /* of the links in `list`, sorted */
     size_t target_count;
     bool has_targets;

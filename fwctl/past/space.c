@@ -132,7 +132,7 @@ static void advise(const char *state, bool is_disk_full,
 
 static enum space check(const char *state, bool is_disk_full, size_t *count, struct buffer *advice)
 {
-    CLEANUP(prunable_free) struct prunable logs = {0};
+    CLEANUP(prunable_free) struct prunable logs = {.is_hurried = true};
     struct usage all = {0}, freed[ARRAY_SIZE(remedies)] = {0};
     struct error ignored;
 

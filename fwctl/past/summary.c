@@ -2,15 +2,17 @@
 
 #include <errno.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/folders.h"
 #include "base/hash.h"
 
-/* A folder that was listed, with its last slash; or a log that was searched. */
+/* A folder that was listed, with its last slash; or a log that was followed or searched. */
 struct visit {
     struct table_entry entry;
     struct rotated_files rotated;
     bool is_done;
+    bool is_real; /* `path` is that of a regular file, and has no link in it */
     char path[];
 };
 
@@ -50,16 +52,28 @@ static bool take_head(struct cursor *line, struct cursor *id)
 
 /* Leaves `target` NULL if the link leads to no file. Reading a pipe would take somebody's records.
  */
-static bool follow(struct past_entry *entry, struct error *error)
+static bool follow(struct past_list *list, struct past_entry *entry, struct error *error)
 {
+    char text[PATH_MAX];
+    struct visit *visit;
     struct stat status;
+    ssize_t length;
 
     if (entry->target)
         return true;
-    if (stat(entry->path, &status) == 0 &&
-        (!S_ISREG(status.st_mode) || (entry->target = realpath(entry->path, NULL))))
-        return true;
-    return folder_lacks(errno) || error_errno(error, "cannot read %s", entry->path);
+    length = readlink(entry->path, text, sizeof(text));
+    if (length < 0)
+        return errno == ENOENT || error_errno(error, "cannot read %s", entry->path);
+    visit = find_visit(list, cursor_make(text, (size_t)length), error);
+    if (!visit)
+        return false;
+    if (visit->is_real)
+        return (entry->target = strdup(visit->path)) || error_no_memory(error);
+    if (stat(entry->path, &status) < 0 ||
+        (S_ISREG(status.st_mode) && !(entry->target = realpath(entry->path, NULL))))
+        return folder_lacks(errno) || error_errno(error, "cannot read %s", entry->path);
+    visit->is_real = entry->target && strcmp(entry->target, visit->path) == 0;
+    return true;
 }
 
 /* Gives a position to each entry that links to `path`. */
@@ -81,7 +95,7 @@ static bool search(struct past_list *list, const char *path, const struct rotate
         entry = past_list_find(list, last);
         if (!entry || !entry->is_link || entry->has_position)
             continue;
-        if (!follow(entry, error))
+        if (!follow(list, entry, error))
             return false;
         entry->has_position = entry->target && strcmp(entry->target, path) == 0;
         entry->position = record.position;
@@ -96,7 +110,7 @@ static bool open_link(struct past_list *list, struct past_entry *entry, struct r
     struct visit *folder, *log;
     const char *path;
 
-    if (!follow(entry, error))
+    if (!follow(list, entry, error))
         return false;
     path = entry->target;
     if (!path)
@@ -113,6 +127,52 @@ static bool open_link(struct past_list *list, struct past_entry *entry, struct r
            (*reader = reader_open_listed(path, &folder->rotated, &entry->position, error));
 }
 
+/* Takes an object's next member, up to the comma or brace that follows it. */
+static bool take_member(struct cursor *object, struct cursor *member)
+{
+    bool is_in_string = false;
+    size_t depth = 0;
+
+    *member = *object;
+    for (uint8_t byte; cursor_take_u8(object, &byte);) {
+        if (byte == '\\') {
+            cursor_skip(object, 1);
+        } else if (byte == '"' || is_in_string) {
+            is_in_string ^= byte == '"';
+        } else if (depth == 0 && (byte == ',' || byte == '}')) {
+            member->length -= object->length + 1;
+            return true;
+        } else {
+            depth += byte == '{' || byte == '[';
+            depth -= byte == '}' || byte == ']';
+        }
+    }
+    return false;
+}
+
+/* Most of a `start` or an `end` is its boundaries, and parsing them would be most of the work. */
+static bool parse_in_part(struct reader *reader, struct record *record, struct error *error)
+{
+    static const char *const keys[] = {
+        "\"time\":",      "\"name\":",   "\"placement\":", "\"command\":",
+        "\"workspace\":", "\"totals\":", "\"exit_code\":"};
+    AUTO_BUFFER struct buffer kept = buffer_make(record->line.length + 2);
+    struct cursor rest = record->line, member;
+
+    buffer_append_cursor(&kept, cursor_take_up_to(&rest, 1));
+    while (take_member(&rest, &member)) {
+        for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+            if (!cursor_skip_prefix(&(struct cursor){member.data, member.length}, keys[i]))
+                continue;
+            buffer_append_string(&kept, buffer_length(&kept) > 1 ? "," : "");
+            buffer_append_cursor(&kept, member);
+        }
+    }
+    buffer_append_u8(&kept, '}');
+    record->line = buffer_view(&kept);
+    return kept.failed ? error_no_memory(error) : reader_parse(reader, record, error);
+}
+
 /* `event` is the rest of the line from the event's name on. Takes what it finds out of `*parts`. */
 static bool take_record(struct reader *reader, struct record *record, struct cursor event,
                         unsigned *parts, struct summary *summary, struct error *error)
@@ -123,11 +183,12 @@ static bool take_record(struct reader *reader, struct record *record, struct cur
 
     if (!(*parts & part) || (!is_end && !is_start && !cursor_skip_prefix(&event, "rotate\"")))
         return true;
-    if (!reader_parse(reader, record, error))
+    if (!parse_in_part(reader, record, error))
         return false;
     if (!record->json)
         return true;
-    *parts &= ~part;
+    if (is_end || is_start || record_text(record, "name")[0])
+        *parts &= ~part;
     if (is_end || is_start)
         *(is_end ? &summary->end : &summary->start) = json_incref((json_t *)record->json);
     if (!is_end)
@@ -168,14 +229,14 @@ bool summary_read(struct past_list *list, struct past_entry *entry, unsigned par
         struct cursor rest = record.line, id;
 
         has_lines = true;
-        if (!take_head(&rest, &id) || (!has_own && !cursor_equals(id, entry->id)))
-            continue;
-        if (!cursor_equals(id, entry->id))
-            return true;
-        summary->is_sandbox = has_own = true;
-        if (!take_record(reader, &record, rest, &parts, summary, error))
-            return false;
-        if (parts == 0)
+        if (take_head(&rest, &id) && (has_own || cursor_equals(id, entry->id))) {
+            if (!cursor_equals(id, entry->id))
+                return true;
+            summary->is_sandbox = has_own = true;
+            if (!take_record(reader, &record, rest, &parts, summary, error))
+                return false;
+        }
+        if (parts == SUMMARY_FIRST_LINE || (has_own && parts == 0))
             return true;
     }
     summary->is_blank = !has_lines && is_blank(reader);

@@ -6,6 +6,7 @@
 enum summary_part {
     SUMMARY_START = 1 << 0,
     SUMMARY_END = 1 << 1,
+    SUMMARY_FIRST_LINE = 1 << 2, /* no other is read, however large a file that is no log */
 };
 
 /* Zeroed is empty. */
@@ -13,7 +14,7 @@ struct summary {
     bool is_sandbox;     /* false for a file that only has such a name, as one from --log may */
     bool is_blank;       /* the file holds nothing but what a crash left of a first record */
     char name[128];      /* from `start`, or if that was rotated away from a `rotate` record */
-    json_t *start, *end; /* or NULL */
+    json_t *start, *end; /* with only the members that `status` shows; or NULL */
 };
 
 /* Reads those `parts`. A log that is gone has none; one that cannot be read is an error. */

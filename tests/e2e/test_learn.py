@@ -119,7 +119,7 @@ def test_what_no_rule_should_mend_gets_a_comment_at_most(learn_from):
 
 
 def test_a_denied_metadata_address_gets_no_rule(learn_from):
-    text = learn_from(denied("169.254.169.254", "not-allowed", port=80))
+    text = learn_from(connect("169.254.169.254", 80, verdict="deny", reason="not-allowed"))
     assert rules(text) == {}
     assert "cloud metadata address" in text
 
