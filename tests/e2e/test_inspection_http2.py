@@ -108,7 +108,7 @@ def test_a_response_that_is_only_a_head_gains_no_length(sandbox, internet, versi
 
 
 def test_a_response_head_near_the_limit_passes(sandbox, internet):
-    fields = [(f"x-{number}", "a" * 305) for number in range(200)]
+    fields = [(f"x-{number}", "a" * 250) for number in range(250)]
     Origin(internet, answer=lambda _: (fields, [b"ok"]))
     assert sandbox.run("curl", "-fsS", "--max-time", "10", "--http2",
                        f"https://{HOST}/").check().stdout == "ok"
