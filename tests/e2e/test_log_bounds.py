@@ -194,6 +194,15 @@ def test_the_limit_holds_across_files_restarts_and_refused_reloads(fwctl, host):
     assert "1 time" in fwctl("verify", host.scratch / process.log.path.name).check().stdout
 
 
+def test_an_overlays_changes_do_not_push_the_end_past_the_limit(fwctl, host):
+    policy = {"filesystem": {"workspace": "overlay"}, "limits": {"log": "64KiB"}}
+    script = "for n in $(seq 900); do : >$n$1; done"
+    process = fwctl.run("--", "sh", "-c", script, "sh", "\1" * 200, policy=policy).check()
+    assert process.log.wait_for(event="end")["changes_truncated"]
+    assert size(process.log) <= 64 * KIB
+    fwctl("verify", host.scratch / process.log.path.name).check()
+
+
 def test_a_reload_moves_the_limit(fwctl, proxies):
     def passes():
         return serve.by_http(server, ALLOWED.name, None) == serve.PASSED
