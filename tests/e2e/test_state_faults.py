@@ -179,7 +179,7 @@ def test_a_command_whose_output_is_lost_fails(fwctl, host, program, state, redir
     policy = host.put("other.yaml", "network: {allow: [www.example]}")
     Key(host, "signer")
     for command in ["--version", "--help", "log --help", "presets", "presets pypi", "check",
-                    "check --schema", "check --effective", "explain --allow www.example www.example",
+                    "check --schema", "check --effective", "explain --allow a.example a.example",
                     "status --all", "status --all --json", "log", "verify", "report", "learn",
                     "token --key signer.pem --name a", "prune --dry-run --older-than 0",
                     f"trust {policy}"]:
