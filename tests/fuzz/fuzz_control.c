@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "fwctl/supervisor/asking.h"
-#include "gate/packet.h"
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/fuzz/support/rig.h"
 
@@ -95,14 +94,13 @@ static void send_answer(struct cursor bytes)
     asking_answer(&supervisor, cursor_make(approval, sizeof(*approval)), 0, &text);
 }
 
-/* A packet is counted as a denial if and only if it has an IP header. */
+/* A packet is counted as one denial, whether or not it can be read. */
 static void send_packet(struct cursor bytes)
 {
     const uint64_t *denials = &rig->gate.checkpoint.ledger->totals.denials;
     _Alignas(struct nlmsghdr) char block[1024];
     struct nlmsghdr *header = mnl_nlmsg_put_header(block);
     uint64_t before = *denials;
-    struct packet packet;
     struct drops drops;
 
     bytes = cursor_take_up_to(&bytes, sizeof(block) / 2);
@@ -112,7 +110,7 @@ static void send_packet(struct cursor bytes)
     assert(send(rig->supervisor, block, header->nlmsg_len, 0) > 0);
     assert(drops_start(&drops, rig->gate.base, &rig->gate.checkpoint, rig->gate.channel));
     drops_stop(&drops);
-    assert(*denials - before == packet_parse(bytes, &packet));
+    assert(*denials - before == 1);
 }
 
 void fuzz(struct cursor input)
