@@ -10,12 +10,12 @@ LINT_PACKAGES="clang clang-format clang-tidy flake8 mypy shellcheck libcmocka-de
 LAB_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspython python3-psutil
     mount iproute2 nftables procps openssl ca-certificates unbound dnsmasq-base nginx fcgiwrap
     openssh-server openssh-client git curl bind9-dnsutils musl-tools golang-go
-    python3-jwt python3-cryptography python3-yaml
+    python3-jwt python3-cryptography python3-yaml busybox-static
     nghttp2-client nghttp2-server python3-h2 python3-grpcio python3-websockets python3-requests"
 
 TEST_PACKAGES="$LAB_PACKAGES
     default-jdk-headless chromium bubblewrap gdb strace time vim python3-venv systemd
-    squid haproxy socat prometheus qemu-system-x86 busybox-static cpio
+    squid haproxy socat prometheus qemu-system-x86 cpio
     mmdebstrap qemu-user mandoc bash-completion zsh fish"
 
 FUZZ_PACKAGES="clang libclang-rt-dev"

@@ -1,6 +1,10 @@
 """The lab's certificate authority."""
 
+import datetime
 import subprocess
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 
 NEW_CERTIFICATE = ["openssl", "req", "-x509", "-days", "2", "-noenc", "-config", "/dev/null",
                    "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
@@ -20,11 +24,15 @@ class Authority:
                           "subjectAltName=" + ",".join(f"DNS:{name}" for name in names))
 
     def issue_expired(self, name):
-        """`req` takes only a positive number of days, so `x509` signs its work again."""
+        """No `openssl` command gives a date in the past on every version."""
         certificate, key = self.issue(name)
-        request = _x509("-x509toreq", "-in", certificate, "-key", key)
-        certificate.write_bytes(_x509("-req", "-days", "-1", "-CA", self.certificate,
-                                      "-CAkey", self._key, input=request))
+        valid = x509.load_pem_x509_certificate(certificate.read_bytes())
+        draft = x509.CertificateBuilder(
+            valid.issuer, valid.subject, valid.public_key(), valid.serial_number,
+            datetime.datetime(2020, 1, 1), datetime.datetime(2020, 1, 2), list(valid.extensions))
+        signer = serialization.load_pem_private_key(self._key.read_bytes(), None)
+        certificate.write_bytes(
+            draft.sign(signer, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))
         return certificate, key
 
     def _make(self, name, *options):
@@ -32,8 +40,3 @@ class Authority:
         subprocess.run([*NEW_CERTIFICATE, "-subj", f"/O=fwctl lab/CN={name}", "-out", certificate,
                         "-keyout", key, *options], check=True, capture_output=True)
         return certificate, key
-
-
-def _x509(*options, input=None):
-    return subprocess.run(["openssl", "x509", "-copy_extensions", "copy", *options], input=input,
-                          check=True, capture_output=True).stdout

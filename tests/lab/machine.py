@@ -82,7 +82,9 @@ class Machine:
         """A subprocess.Popen on this machine. `env` is the whole environment; default PATH."""
         env = {"PATH": PATH} if env is None else env
         options = {"stdin": subprocess.DEVNULL, "start_new_session": True, **options}
-        argv = ["nsenter", f"--target={self._holder.pid}", "--net", "--mount", "--ipc", "--uts",
+        # By path: a newer nsenter looks --target up among this machine's pids, and may find itself.
+        argv = ["nsenter", f"--net={self.namespace('net')}", f"--mount={self.namespace('mnt')}",
+                f"--ipc={self.namespace('ipc')}", f"--uts={self.namespace('uts')}",
                 f"--setuid={user.uid}", f"--setgid={user.uid}",
                 "env", "--ignore-environment", f"--chdir={cwd}",
                 *(f"{name}={value}" for name, value in env.items()), *map(str, command)]
