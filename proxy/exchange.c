@@ -353,11 +353,16 @@ static enum step finish(struct session *session, enum progress request)
     return session_enter(session, SESSION_REQUEST);
 }
 
-/* HTTP/1.1 has a place for trailers only after chunks, so an origin's head must foresee them. */
+/*
+ * HTTP/1.1 has a place for trailers only after chunks, so an origin's head must foresee them. A GET
+ * that was checked as having no body gains none: a server might read that as a next request.
+ */
 static bool needs_chunks(const struct session *session)
 {
     const struct http_request *request = &session->exchange->request;
 
+    if (http_request_is_fetch(request) && request->body.state == BODY_DONE)
+        return false;
     return http_body_is_chunked(&request->body) ||
            (session->expects_trailers && request->announces_trailers && !session->origin_speaks_h2);
 }

@@ -66,6 +66,20 @@ def test_trailers_after_a_body_of_known_length(sandbox, internet, body, far, is_
     assert first.trailers == has_trailers * [("x-sum", "42")]
 
 
+@pytest.mark.parametrize("method", ["GET", "HEAD"])
+def test_trailers_give_no_body_to_a_request_that_may_have_none(fwctl, internet, method):
+    server = Origin(internet, answer=lambda _: b"HTTP/1.1 204 No Content\r\n\r\n")
+    sandbox = fwctl.sandbox(policy=allowing(RULE | {"methods": [method]}))
+    with https.connect(sandbox, HTTP2, port=origin.PORT) as client:
+        for _ in range(2):
+            stream = client.start(client.head(method, "/", "content-length: 0", "trailer: x-sum"),
+                                  end=False)
+            client.send_fields(stream, ["x-sum: 42"])
+            assert client.response(stream).status == 204
+    assert [(request.values("transfer-encoding"), request.trailers)
+            for request in server.requests] == 2 * [([], [])]
+
+
 def test_trailers_arrive_in_plain_http(fwctl, internet):
     server = internet.serve(servers.capture, port=8080)
     sandbox = fwctl.sandbox(policy=allowing(f"{ALLOWED.name}:8080"))
