@@ -101,17 +101,31 @@ static bool vouch(struct tls_keys *keys, const struct hostname *name, enum leaf_
            authority_vouch(keys->authority, name, kind, ssl, error);
 }
 
-/* Before TLS 1.3, the curves and the cipher suites that a client lists bear on it too. */
+static bool shares_ecdsa_suite(const SSL *ssl)
+{
+    const STACK_OF(SSL_CIPHER) *offered = SSL_get_client_ciphers(ssl);
+
+    for (int i = 0; i < sk_SSL_CIPHER_num(offered); i++) {
+        const SSL_CIPHER *suite = sk_SSL_CIPHER_value(offered, i);
+
+        if (SSL_CIPHER_get_auth_nid(suite) == NID_auth_ecdsa &&
+            sk_SSL_CIPHER_find(SSL_get_ciphers(ssl), suite) >= 0)
+            return true;
+    }
+    return false;
+}
+
+/* In TLS 1.3, SHA-256 stands for our curve. Before it, the lists of curves and suites count too. */
 static bool takes_ecdsa(SSL *ssl)
 {
-    const STACK_OF(SSL_CIPHER) *ciphers = SSL_get_client_ciphers(ssl);
     int fit = SSL_check_chain(ssl, SSL_get_certificate(ssl), SSL_get_privatekey(ssl), NULL);
-    bool has_suite = false;
+    int scheme;
 
-    for (int i = 0; i < sk_SSL_CIPHER_num(ciphers); i++)
-        has_suite |= SSL_CIPHER_get_auth_nid(sk_SSL_CIPHER_value(ciphers, i)) == NID_auth_ecdsa;
-    return fit & CERT_PKEY_EXPLICIT_SIGN &&
-           (SSL_version(ssl) >= TLS1_3_VERSION || (has_suite && fit & CERT_PKEY_EE_PARAM));
+    for (int i = 0; SSL_get_sigalgs(ssl, i, NULL, NULL, &scheme, NULL, NULL) > 0; i++)
+        if (scheme == NID_ecdsa_with_SHA256)
+            return SSL_version(ssl) >= TLS1_3_VERSION ||
+                   (shares_ecdsa_suite(ssl) && fit & CERT_PKEY_EE_PARAM);
+    return false;
 }
 
 /*

@@ -12,6 +12,10 @@ HELLOS = {
     "tls1.3-signatures": (["-tls1_3", "-sigalgs", "rsa_pss_rsae_sha256"], "RSA"),
     "tls1.2-signatures": (["-tls1_2", "-sigalgs", "RSA+SHA256"], "RSA"),
     "tls1.2-suites": (["-tls1_2", "-cipher", "ECDHE-RSA-AES128-GCM-SHA256"], "RSA"),
+    "tls1.3-another-curve": (
+        ["-tls1_3", "-sigalgs", "ecdsa_secp384r1_sha384:rsa_pss_rsae_sha384"], "RSA"),
+    "tls1.2-unshared-suite": (
+        ["-tls1_2", "-cipher", "ECDHE-ECDSA-AES128-CCM:ECDHE-RSA-AES128-GCM-SHA256"], "RSA"),
     "tls1.2-curves": (["-tls1_2", "-groups", "X25519"], "RSA"),
     "tls1.2": (["-tls1_2"], "ECDSA"),
     "tls1.3": (["-tls1_3", "-groups", "X25519"], "ECDSA"),
