@@ -88,7 +88,7 @@ static enum progress end_request(struct session *session)
     struct exchange *exchange = session->exchange;
     struct buffer *out = &session->origin->out;
 
-    if (!exchange->is_chunked && !session->origin_speaks_h2)
+    if (!exchange->is_chunked && !(session->expects_trailers && session->origin_speaks_h2))
         return PROGRESS_MOVED;
     if (exchange->trailers.failed ||
         !http_rebuild_trailers(buffer_view(&exchange->trailers), &fields))
@@ -116,21 +116,14 @@ static enum progress queue_request(struct session *session)
     struct exchange *exchange = session->exchange;
     struct http_body *body = &exchange->request.body;
     struct cursor whole = buffer_view(&session->client.in), rest = whole, data;
-    bool is_in_trailers = false;
 
     while (body->state != BODY_DONE) {
-        struct cursor piece = rest;
-        enum parse result;
+        enum parse result = http_body_take_with_trailers(body, &rest, &data, &exchange->trailers);
 
-        is_in_trailers = body->state == BODY_TRAILER;
-        result = http_body_take(body, &rest, &data);
         if (result == PARSE_INVALID)
             return PROGRESS_INVALID;
         if (result == PARSE_MORE)
             break;
-        if (is_in_trailers && body->state != BODY_DONE)
-            buffer_append_cursor(&exchange->trailers,
-                                 cursor_take_up_to(&piece, piece.length - rest.length));
         if (exchange->is_chunked)
             http_append_chunk(&session->origin->out, data);
         else
@@ -139,7 +132,7 @@ static enum progress queue_request(struct session *session)
     if (rest.length == whole.length)
         return PROGRESS_BLOCKED;
     consume_request(session, whole.length - rest.length);
-    return is_in_trailers && body->state == BODY_DONE ? end_request(session) : PROGRESS_MOVED;
+    return body->state == BODY_DONE ? end_request(session) : PROGRESS_MOVED;
 }
 
 /* Queues what has come of the response's body, as it is. */

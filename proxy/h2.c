@@ -123,11 +123,10 @@ static enum parse take_piece(struct h2_sender *sender, struct cursor *text, size
         state == BODY_COUNTED || state == BODY_UNTIL_CLOSE || state == BODY_CHUNK_DATA;
     struct cursor rest = *text, window = cursor_take_up_to(&rest, is_content ? room : SIZE_MAX);
     size_t before = window.length;
-    enum parse result = http_body_take(&sender->body, &window, data);
-    struct cursor piece = cursor_take_up_to(text, before - window.length);
+    enum parse result =
+        http_body_take_with_trailers(&sender->body, &window, data, &sender->trailers);
 
-    if (state == BODY_TRAILER && sender->body.state == BODY_TRAILER)
-        buffer_append_cursor(&sender->trailers, piece);
+    cursor_skip(text, before - window.length);
     return result;
 }
 

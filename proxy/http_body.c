@@ -109,6 +109,18 @@ enum parse http_body_take(struct http_body *body, struct cursor *input, struct c
     return take_framing(body, input);
 }
 
+enum parse http_body_take_with_trailers(struct http_body *body, struct cursor *input,
+                                        struct cursor *data, struct buffer *trailers)
+{
+    bool was_in_trailers = body->state == BODY_TRAILER;
+    struct cursor before = *input;
+    enum parse result = http_body_take(body, input, data);
+
+    if (was_in_trailers && body->state == BODY_TRAILER)
+        buffer_append_cursor(trailers, cursor_take_up_to(&before, before.length - input->length));
+    return result;
+}
+
 void http_append_chunk(struct buffer *out, struct cursor data)
 {
     if (cursor_at_end(&data))

@@ -49,6 +49,10 @@ static inline bool http_body_is_chunked(const struct http_body *body)
  */
 enum parse http_body_take(struct http_body *body, struct cursor *input, struct cursor *data);
 
+/* The same, and a trailer's line is appended to `trailers`. */
+enum parse http_body_take_with_trailers(struct http_body *body, struct cursor *input,
+                                        struct cursor *data, struct buffer *trailers);
+
 /* Appends nothing for no data, since an empty chunk would end the body. */
 void http_append_chunk(struct buffer *out, struct cursor data);
 

@@ -65,7 +65,7 @@ static const char *check_form(struct exchange *exchange, struct decision *decisi
         return "asks to be taken for another method";
     }
     if (decision->has_methods && request->body.state != BODY_DONE &&
-        (cursor_equals(request->method, "GET") || cursor_equals(request->method, "HEAD"))) {
+        http_request_is_fetch(request)) {
         decision->reason = REASON_METHOD;
         return "has a body, which makes it an upload";
     }
