@@ -1,11 +1,13 @@
 #include "fwctl/supervisor/reloading.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/hash.h"
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
 #include "fwctl/trusted.h"
+#include "launcher/path.h"
 #include "policies/change.h"
 
 enum {
@@ -297,6 +299,45 @@ enum control_reply reload_policy(struct supervisor *supervisor, const char *by,
     if (!members.failed)
         supervisor_record(supervisor, "policy", buffer_view(&members));
     return reply;
+}
+
+static bool is_as_read(const struct policy_reading *reading)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(POLICY_TEXT_MAX);
+    struct digest now;
+    struct error ignored;
+
+    if (!path_read(reading->path, &text, &ignored))
+        return false;
+    now = digest_bytes(buffer_view(&text));
+    return is_same_content(&now, &reading->content);
+}
+
+static bool was_edited(const struct supervisor *supervisor)
+{
+    const struct policy *policy = supervisor->policy;
+    const char *project = supervisor->editable_policy;
+
+    for (size_t i = 0; i < policy->reading_count; i++)
+        if (strings_contain(&policy->inputs, policy->readings[i].path) &&
+            !is_as_read(&policy->readings[i]))
+            return true;
+    return project && supervisor->options->policy_files.count == 0 &&
+           !strings_contain(&policy->inputs, project) && access(project, F_OK) == 0;
+}
+
+bool reload_if_edited(struct supervisor *supervisor, struct error *error)
+{
+    AUTO_BUFFER struct buffer outcome = buffer_make(AUDIT_RECORD_MAX);
+
+    if (!was_edited(supervisor))
+        return true;
+    if (reload_policy(supervisor, "start", NULL, &outcome) != CONTROL_DONE) {
+        *error = supervisor->reload_error;
+        return error_wrap(error, "the policy changed during the start");
+    }
+    say("%s", buffer_string(&outcome));
+    return true;
 }
 
 void reload_and_say(struct supervisor *supervisor, const char *by)

@@ -18,3 +18,6 @@ uint64_t reload_inputs_version(const struct supervisor *supervisor);
 bool reload_check_writers(const struct placement *placement, const struct policy *policy,
                           const struct policy *loaded, const struct control_edit *edit,
                           struct error *error);
+
+/* Once the control socket is open: takes the edits that found no socket to tell. */
+bool reload_if_edited(struct supervisor *supervisor, struct error *error);

@@ -15,6 +15,7 @@
 #include "fwctl/say.h"
 #include "fwctl/supervisor/handout.h"
 #include "fwctl/supervisor/records.h"
+#include "fwctl/supervisor/reloading.h"
 #include "fwctl/supervisor/sealing.h"
 #include "policies/change.h"
 
@@ -292,7 +293,8 @@ bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
         say("this kernel has no Landlock, so seccomp alone keeps the gate from files");
     return records_build_start(supervisor, members, boundaries, &record, error) &&
            control_open(supervisor, error) && upkeep_start(supervisor, error) &&
-           put_gate_to_work(supervisor, "start", &record, error);
+           put_gate_to_work(supervisor, "start", &record, error) &&
+           reload_if_edited(supervisor, error);
 }
 
 bool supervisor_loop(struct supervisor *supervisor, struct error *error)

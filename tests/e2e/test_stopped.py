@@ -17,6 +17,8 @@ from lab.process import is_dead
 from lab.terminal import CTRL_Z, PROMPT, Terminal
 from lab.waiting import wait_until
 
+FULL_PIPE = "mkfifo pipe; exec 3<>pipe; head -c 65536 /dev/zero >&3"
+
 
 @contextlib.contextmanager
 def stopped(*processes):
@@ -104,6 +106,20 @@ def test_an_edit_binds_while_standard_error_is_a_full_pipe(fwctl, host, program)
         os.set_blocking(reader.fileno(), False)
         wait_until(lambda: f"denied {DENIED.name}".encode() in (reader.read(1 << 20) or b""),
                    "the message that was kept")
+
+
+@pytest.mark.parametrize("has_policy", [True, False], ids=["changed", "new"])
+def test_an_edit_binds_in_a_sandbox_that_was_still_starting(fwctl, host, program, has_policy):
+    if has_policy:
+        fwctl("allow", OTHER.name).check()
+    # The notice of observe mode holds up the start, after the policy was read.
+    script = f"""{FULL_PIPE}
+        {program} run --mode observe --log {host.scratch}/log -- getent hosts {DENIED.name} 2>&3 &
+        while [ ! -e {host.scratch}/log ]; do sleep 0.1; done
+        {program} deny {DENIED.name} && head -c 65536 <&3 >/dev/null
+        wait $!; echo $?"""
+    assert host.run("sh", "-c", script, user=TESTER, cwd=host.workspace).stdout == "2\n"
+    assert host.packets.all() == []
 
 
 def test_an_edit_binds_while_the_gate_is_stopped(fwctl):
