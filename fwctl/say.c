@@ -7,12 +7,14 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 
 enum {
     TEXT_MAX = 8192,
     LINE_MAX_BYTES = 8 * TEXT_MAX, /* an escape is six bytes */
     BACKLOG_MAX = 1 << 20,
+    FINISH_POLL_MS = 250,
 };
 
 static struct buffer backlog; /* in use while it has a limit */
@@ -124,9 +126,10 @@ void say_retry(void)
     }
 }
 
-void say_finish(int patience_ms)
+void say_finish(uint64_t deadline)
 {
-    write_backlog(patience_ms);
+    while (buffer_length(&backlog) > 0 && clock_now() < deadline)
+        write_backlog(FINISH_POLL_MS);
     say_retry();
     buffer_free(&backlog);
     backlog = (struct buffer){0};

@@ -15,11 +15,11 @@ void say(const char *format, ...) PRINTF(1, 2);
 /*
  * For an event loop, which a full pipe must not hold up. After say_never_block, what standard error
  * has no room for is kept, up to a bound, and say_retry tries it again. say_finish writes the rest
- * and ends this; it gives up if the reader stalls for `patience_ms`, or with -1 never.
+ * and ends this; it waits for the reader until `deadline`, which is by clock_now.
  */
 void say_never_block(void);
 void say_retry(void);
-void say_finish(int patience_ms);
+void say_finish(uint64_t deadline);
 
 /* As say, for a line of a command's result: on standard output, and with no prefix. */
 void show(const char *format, ...) PRINTF(1, 2);

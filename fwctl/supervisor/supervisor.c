@@ -299,6 +299,10 @@ bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
 
 bool supervisor_loop(struct supervisor *supervisor, struct error *error)
 {
+    uint64_t timeout = supervisor->policy->limits.timeout_ms;
+
+    if (timeout && supervisor->placement.has_command)
+        supervisor->deadline = clock_now() + timeout;
     say_never_block();
     return event_base_dispatch(supervisor->base) == 0 ||
            error_errno(error, "the event loop failed");
@@ -416,5 +420,6 @@ void supervisor_free(struct supervisor *supervisor)
     free(supervisor->key_folder);
     free(supervisor->editable_policy);
     buffer_free(&supervisor->allow_command);
-    say_finish(supervisor->has_timed_out ? READER_PATIENCE_MS : -1);
+    say_finish(supervisor->deadline ? MAX(supervisor->deadline, clock_now() + READER_PATIENCE_MS)
+ : UINT64_MAX);
 }

@@ -63,7 +63,8 @@ struct supervisor {
     bool policy_is_invalid;
 
     bool is_leaving;    /* see supervisor_leave */
-    bool has_timed_out; /* so the end waits neither for servers nor for a reader of our messages */
+    bool has_timed_out; /* so the end does not wait for servers */
+    uint64_t deadline;  /* of limits.timeout, or 0 */
 
     /* Each of these is set while that goes on failing, so that the user is told once. */
     bool restart_failed, seal_failed, rotation_failed;

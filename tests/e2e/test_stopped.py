@@ -188,6 +188,12 @@ def test_a_timeout_ends_fwctl_though_nobody_reads_its_standard_error(host, progr
     assert host.run("sh", "-c", script, user=TESTER, cwd=host.workspace).stdout == "124\n"
 
 
+def test_a_timeout_ends_the_wait_for_a_reader_after_the_command_has_ended(host, program):
+    script = f"{FULL_PIPE}; {program} run --timeout 3 -- getent hosts {DENIED.name} 2>&3; echo $?"
+    result = host.run("sh", "-c", script, user=TESTER, cwd=host.workspace, timeout=30)
+    assert result.stdout in ("2\n", "124\n")
+
+
 def test_approve_does_not_take_keys_typed_before_the_question(fwctl, terminal, host):
     sandbox = fwctl.sandbox("--mode", "ask", *allow(ALLOWED.name))
     terminal.type("fwctl approve\n")
