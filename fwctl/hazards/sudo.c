@@ -311,8 +311,9 @@ bool hazards_find_sudo(const struct hazard_scope *scope, struct strings *lines)
     if (!add_file(&reading, SUDOERS) || !read_files(&reading) ||
         (reading.is_partial && lines->count == count_before && !add_administrators(&reading)))
         return false;
-    if (reading.cause.code == EACCES && geteuid() != 0)
-        error_advise(&reading.cause, "only root can read sudo's rules");
+    /* Only root may read the rules, on every machine, so for other users the groups must do. */
+    if (reading.cause.code == EACCES && !scope->pid && geteuid() != 0)
+        return true;
     return !reading.missed[0] || lines->count > count_before ||
            hazards_add_unknown(lines, "sudo's rules", reading.missed, &reading.cause);
 }

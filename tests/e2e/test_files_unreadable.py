@@ -220,6 +220,15 @@ def test_doctor_says_what_it_could_not_search(fwctl, host, script, words):
     assert words in fwctl("doctor", user=ROOT, cwd="/", env={"HOME": "/run"}).stdout
 
 
+def test_doctor_does_not_fault_a_user_for_sudos_closed_rules(fwctl, host):
+    host.shell("""mount -t tmpfs -o mode=755 tmpfs /usr/local/bin
+        install -m 4755 /dev/null /usr/local/bin/sudo; install -m 440 /dev/null /etc/sudoers
+        sed -i '/^sudo:/d; /^wheel:/d' /etc/group; touch /run/.containerenv""")
+    assert "sudo" not in fwctl("doctor").check().stdout
+    host.shell(f"echo sudo:x:27:{TESTER.name} >>/etc/group")
+    assert "sudo" in fwctl("doctor").stdout
+
+
 def test_doctor_says_that_it_could_not_list_processes(failing, host):
     host.write("/run/.containerenv", "")
     assert "/proc for privileged processes" in failing("getdents64", "/proc", "doctor",
