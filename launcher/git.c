@@ -42,7 +42,8 @@ bool git_read(struct view *view, const char *path, bool is_optional, struct buff
     if (path_is_absent(cause.code))
         return false;
     view_find(view, &route, "/", path);
-    if (cause.code == EACCES && is_optional && is_anothers(route.found))
+    /* Docker, told to mount a file that is not there, leaves a folder of root's in its place. */
+    if ((cause.code == EACCES || cause.code == EISDIR) && is_optional && is_anothers(route.found))
         return false;
     return view_fail(view, "cannot read git's file %.512s: %s", path, cause.message);
 }

@@ -82,6 +82,11 @@ def test_what_git_passes_over_stops_nothing(sh, outside, as_user, as_root):
     assert sh("git log --all && echo ran").stdout == outside("git log --all && echo ran")
 
 
+def test_the_folder_that_docker_leaves_for_a_global_file_stops_nothing(sh, outside):
+    outside("mkdir ~/.gitconfig", user=ROOT)
+    assert sh("echo ran").stdout == "ran\n"
+
+
 SPELLINGS = {
     "continued": "[core]\nhooksPath = ho\\\nok\\\r\ns\n",
     "marked": "\ufeff[core]\nhooksPath = hooks\n",
