@@ -323,7 +323,8 @@ static bool was_edited(const struct supervisor *supervisor)
             !is_as_read(&policy->readings[i]))
             return true;
     return project && supervisor->options->policy_files.count == 0 &&
-           !strings_contain(&policy->inputs, project) && access(project, F_OK) == 0;
+           !supervisor->options->closed && !strings_contain(&policy->inputs, project) &&
+           access(project, F_OK) == 0;
 }
 
 bool reload_if_edited(struct supervisor *supervisor, struct error *error)

@@ -421,5 +421,5 @@ void supervisor_free(struct supervisor *supervisor)
     free(supervisor->editable_policy);
     buffer_free(&supervisor->allow_command);
     say_finish(supervisor->deadline ? MAX(supervisor->deadline, clock_now() + READER_PATIENCE_MS)
- : UINT64_MAX);
+                                    : UINT64_MAX);
 }

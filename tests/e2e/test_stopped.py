@@ -122,6 +122,12 @@ def test_an_edit_binds_in_a_sandbox_that_was_still_starting(fwctl, host, program
     assert host.packets.all() == []
 
 
+def test_a_start_with_no_edit_does_not_reload(fwctl, fences, host):
+    fwctl("allow", ALLOWED.name).check()
+    assert fwctl.run("--", "true").stderr == ""
+    assert "policy of" not in fences.as_root("up", "--closed", cwd=host.workspace).check().stderr
+
+
 def test_an_edit_binds_while_the_gate_is_stopped(fwctl):
     fwctl("allow", ALLOWED.name).check()
     sandbox = fwctl.sandbox()
