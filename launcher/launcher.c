@@ -307,7 +307,8 @@ bool launcher_start(struct launcher *launcher, struct event_base *base, struct e
         .pidfd = launcher->pidfd, .terminal = &launcher->terminal, .launch = &launcher->launch};
     return signals_start_relay(&launcher->relay, base, error) &&
            (launcher->master < 0 ||
-            terminal_start(&launcher->terminal, base, fd_steal(&launcher->master), error)) &&
+            terminal_start(&launcher->terminal, base, fd_steal(&launcher->master),
+                           launcher->launch.policy->limits.timeout_ms, error)) &&
            (channel_send_text(launcher->channel, INIT_START, "") ||
             error_errno(error, "cannot start the workload"));
 }

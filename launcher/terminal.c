@@ -15,6 +15,8 @@
  */
 enum {
     FOREGROUND_POLL_MS = 100,
+    PATIENCE_MS = 1000,
+    WRITE_MAX = 1024, /* a pseudo-terminal with any room takes this much without blocking */
     BLOCK_SIZE = 16384,
     LAST_BLOCKS = 64
 };
@@ -56,17 +58,25 @@ void terminal_resize(const struct terminal *terminal)
         copy_size(terminal->master);
 }
 
-/* The user's terminal is shared, and somebody may have left it non-blocking. */
-static void show(struct cursor bytes)
+/* The workload waits for a terminal that takes nothing, as over a stalled ssh, but not for ever. */
+static bool await_room(struct terminal *terminal)
 {
-    while (!cursor_at_end(&bytes)) {
-        ssize_t count = write(STDOUT_FILENO, bytes.data, bytes.length);
+    while (!terminal->is_abandoned &&
+           TEMP_FAILURE_RETRY(
+               poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, PATIENCE_MS)) == 0)
+        terminal->is_abandoned = terminal->deadline && clock_now() > terminal->deadline;
+    return !terminal->is_abandoned;
+}
+
+/* The user's terminal is shared, so its descriptor is left as it is, blocking or not. */
+static void show(struct terminal *terminal, struct cursor bytes)
+{
+    while (!cursor_at_end(&bytes) && await_room(terminal)) {
+        ssize_t count = write(STDOUT_FILENO, bytes.data, MIN(bytes.length, WRITE_MAX));
 
         if (count >= 0)
             cursor_skip(&bytes, (size_t)count);
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, -1);
-        else if (errno != EINTR)
+        else if (errno != EAGAIN && errno != EINTR)
             return;
     }
 }
@@ -77,7 +87,7 @@ static bool copy_output(struct terminal *terminal)
     ssize_t count = read(terminal->master, block, sizeof(block));
 
     if (count > 0)
-        show(cursor_make(block, (size_t)count));
+        show(terminal, cursor_make(block, (size_t)count));
     else if (count == 0 || errno != EAGAIN)
         event_del(terminal->output);
     return count > 0;
@@ -178,10 +188,11 @@ static void free_events(struct terminal *terminal)
 }
 
 bool terminal_start(struct terminal *terminal, struct event_base *base, int master,
-                    struct error *error)
+                    uint64_t timeout_ms, struct error *error)
 {
     *terminal = (struct terminal){
         .master = master,
+        .deadline = timeout_ms ? clock_now() + timeout_ms : 0,
         .keys = event_new(base, STDIN_FILENO, EV_READ, on_keys, terminal),
         .output = event_new(base, master, EV_READ | EV_PERSIST, on_output, terminal),
         .room = event_new(base, master, EV_WRITE, on_room, terminal),

@@ -29,11 +29,13 @@ struct terminal {
     struct buffer typed; /* not yet taken by the inner terminal */
     struct termios saved;
     bool is_raw;
+    uint64_t deadline; /* or 0 */
+    bool is_abandoned; /* it stalled past the deadline, so output is dropped */
 };
 
-/* Takes `master`. */
+/* Takes `master`. `timeout_ms` is that of the workload, or 0. */
 bool terminal_start(struct terminal *terminal, struct event_base *base, int master,
-                    struct error *error);
+                    uint64_t timeout_ms, struct error *error);
 
 void terminal_resize(const struct terminal *terminal);
 

@@ -200,6 +200,12 @@ def test_a_timeout_ends_the_wait_for_a_reader_after_the_command_has_ended(host, 
     assert result.stdout in ("2\n", "124\n")
 
 
+def test_a_timeout_ends_fwctl_though_nobody_reads_its_terminal(terminal, host):
+    status = host.put("status", "")
+    terminal.type("fwctl run --timeout 2 -- yes; echo $? >status\n")
+    assert wait_until(status.read_text, "fwctl's exit", 30) == "124\n"
+
+
 def test_approve_does_not_take_keys_typed_before_the_question(fwctl, terminal, host):
     sandbox = fwctl.sandbox("--mode", "ask", *allow(ALLOWED.name))
     terminal.type("fwctl approve\n")
