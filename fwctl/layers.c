@@ -55,7 +55,9 @@ static bool find_project(char **found, struct error *error)
 
         if (!path)
             return error_no_memory(error);
-        if (may_be_present(path, true) || (errno == EACCES && trusted_is_recorded(path)))
+        /* A record of trust can be looked up only for a folder that can be reached. */
+        if (may_be_present(path, true) ||
+            (errno == EACCES && access(folder, F_OK) == 0 && trusted_is_recorded(path)))
             *found = STEAL(path);
         slash = strrchr(folder, '/');
         if (slash)

@@ -117,4 +117,13 @@ def test_another_users_closed_home_holds_no_policy_of_ours(fwctl, host):
     (foreign / "below").mkdir(parents=True)
     foreign.chmod(0o700)
     script = f"cd {foreign}/below && exec setpriv --reuid={TESTER.uid} {fwctl.program} check"
-    host.run("sh", "-c", script, env={"HOME": foreign, "PATH": "/usr/bin"}).check()
+    result = host.run("sh", "-c", script, env={"HOME": foreign, "PATH": "/usr/bin"}).check()
+    assert "fwctl.yaml" not in result.stderr
+
+
+def test_a_trusted_policy_in_another_users_closed_folder_stops_the_start(fwctl, host):
+    fwctl("deny", "a.example").check()
+    script = f"chown 0 . && chmod 700 . && exec setpriv --reuid={TESTER.uid} {fwctl.program} check"
+    result = host.run("sh", "-c", script, cwd=host.workspace,
+                      env={"HOME": host.home, "PATH": "/usr/bin"})
+    assert result.status == 2 and "Permission denied" in result.stderr
