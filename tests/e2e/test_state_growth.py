@@ -252,3 +252,9 @@ def test_prune_removes_trust_only_if_asked_and_the_folder_is_gone(fwctl, host, l
     fwctl("prune", "--trust").check()
     left = "".join(path.read_text() for path in logs.with_name("trust").iterdir())
     assert [str(file) in left for file in files] == [True, True, False]
+
+
+@pytest.mark.parametrize("time", ["1.5", "6M"])
+def test_prune_refuses_an_age_that_may_mean_days_or_months(fwctl, host, logs, time):
+    log = age(old_log(host, logs / "first1.jsonl", "first1"), 1)
+    assert fwctl("prune", "--older-than", time).status == 2 and log.exists()
