@@ -319,8 +319,8 @@ bool trusted_is_stale(const char *path, bool *is_stale, struct error *error)
     AUTO_FREE char *real_top = NULL;
     json_auto_t *top = NULL;
 
-    *is_stale = strchr(strrchr(path, '/'), '.'); /* a draft that a crash left */
-    if (*is_stale)
+    *is_stale = false;
+    if (strlen(strrchr(path, '/') + 1) != DIGEST_LENGTH) /* no record, or one being written */
         return true;
     if (!read_record_file(path, &record, error))
         return false;

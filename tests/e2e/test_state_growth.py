@@ -249,7 +249,9 @@ def test_prune_removes_trust_only_if_asked_and_the_folder_is_gone(fwctl, host, l
     files[2].parent.rmdir()
     fwctl("prune", "--older-than", "0").check()
     assert len(list(logs.with_name("trust").iterdir())) == 3
+    others = [host.put(logs.with_name("trust") / name, "mine") for name in ("notes", "notes.txt")]
     fwctl("prune", "--trust").check()
+    assert all(path.exists() for path in others)
     left = "".join(path.read_text() for path in logs.with_name("trust").iterdir())
     assert [str(file) in left for file in files] == [True, True, False]
 
