@@ -8,6 +8,7 @@
 #include "base/folders.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/past/homes.h"
+#include "fwctl/past/past.h"
 #include "fwctl/past/prunable.h"
 #include "fwctl/say.h"
 #include "fwctl/trusted.h"
@@ -132,12 +133,45 @@ static bool check_unused(const struct lives *lives, const char *name, struct err
     return true;
 }
 
+static bool is_log_of_one(const struct lives *lives, const char *path)
+{
+    struct stat file, log;
+
+    for (size_t i = 0; i < lives->count; i++) {
+        const char *name = json_string_value(json_object_get(lives->items[i].facts, "log"));
+
+        if (name && stat(name, &log) == 0 && stat(path, &file) == 0 && log.st_dev == file.st_dev &&
+            log.st_ino == file.st_ino)
+            return true;
+    }
+    return false;
+}
+
+/* A sandbox whose control socket is in another runtime folder shows only by its log's lock. */
+static bool check_all_listed(const struct pruning *pruning, struct error *error)
+{
+    for (size_t i = 0; i < pruning->logs.list.count; i++) {
+        const struct past_entry *entry = &pruning->logs.list.items[i];
+        bool is_locked;
+
+        if (!past_is_locked(entry->path, &is_locked, error))
+            return false;
+        if (is_locked && !is_log_of_one(&pruning->lives, entry->path))
+            return error_set(error,
+                             "a sandbox with another XDG_RUNTIME_DIR is writing %s, and may be "
+                             "using the home; end it first",
+                             entry->path);
+    }
+    return true;
+}
+
 static bool prune_homes(struct pruning *pruning, const struct strings *names, struct error *error)
 {
     CLEANUP(strings_free) struct strings kept = {0};
     AUTO_FREE char *folder = in_state("homes", error);
 
-    if (!folder || !folder_list(folder, &kept, error) || !list_lives(pruning, error))
+    if (!folder || !folder_list(folder, &kept, error) ||
+        !past_list_load(&pruning->logs.list, error) || !list_lives(pruning, error))
         return false;
     for (size_t i = 0; i < names->count; i++) {
         if (!strings_contain(&kept, names->items[i]))
@@ -145,11 +179,15 @@ static bool prune_homes(struct pruning *pruning, const struct strings *names, st
         if (!check_unused(&pruning->lives, names->items[i], error))
             return false;
     }
-    for (size_t i = 0; i < names->count; i++) {
-        AUTO_FREE char *path = folder_join(folder, names->items[i]);
+    if (!check_all_listed(pruning, error))
+        return false;
+    for (size_t i = 0; i < kept.count; i++) {
+        AUTO_FREE char *path = folder_join(folder, kept.items[i]);
 
         if (!path)
             return error_no_memory(error);
+        if (!strings_contain(names, kept.items[i]))
+            continue;
         if (!homes_remove(path, pruning->dry_run, &pruning->bytes, error))
             return false;
         show("%s", path);

@@ -270,3 +270,13 @@ def test_prune_leaves_what_is_mounted_in_a_home(fwctl, host, logs, place):
     result = fwctl("prune", "--home", "agent")
     assert outside.exists()
     assert result.status == 1 and f"{place} is a mount" in result.stderr
+
+
+def test_prune_leaves_the_home_of_a_sandbox_from_another_login(fwctl, host, logs):
+    elsewhere = {"XDG_RUNTIME_DIR": host.put("runtime/file", "").parent}
+    fwctl("run", "--home", "unused", "true").check()
+    fwctl.sandbox("--home", "agent")
+    result = fwctl("prune", "--home", "agent", env=elsewhere)
+    assert result.status == 1 and "may be using" in result.stderr
+    fwctl("prune", "--home", "unused", "--home", "unused").check()
+    assert [path.name for path in logs.with_name("homes").iterdir()] == ["agent"]
