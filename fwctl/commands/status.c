@@ -42,7 +42,8 @@ static void print_status(const json_t *status, const json_t *network, bool is_se
         show("  gate     serving, as process %lld; explicit proxy at %s",
              number(status, "gate_pid"), text(status, "proxy"));
     else
-        show("  gate     not answering, or unable to write the log, so nothing new gets through");
+        show("  gate     not answering, unable to write the log, or at limits.log, so nothing new "
+             "gets through");
     if (is_server)
         show("  rules    none in the kernel: it binds only the clients that use it");
     else

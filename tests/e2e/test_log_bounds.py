@@ -148,6 +148,7 @@ def test_traffic_stops_at_the_limit_and_the_log_is_sealed_within_it(fwctl, host,
     sandbox.process.wait_for_stderr(FULL)
     sandbox.log.wait_for(verdict="deny", reason="limit")
     assert wire.echoes(held[0])
+    wait_until(lambda: "limits.log" in fwctl("status").stdout, "status to name the limit")
 
     assert wire.resolve(sandbox, WILD.name) == []
     be_denied(sandbox, 50)
