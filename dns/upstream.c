@@ -122,6 +122,7 @@ static void on_connection(evutil_socket_t fd, short events, void *context);
 static bool connection_open(struct connection *connection)
 {
     const struct upstream *upstream = connection->upstream;
+    struct timeval silence_max = clock_interval(deadline_ms(&upstream->conf));
     union socket_address remote;
     socklen_t size = endpoint_to_socket(&upstream->conf.servers[connection->server], &remote);
     int type = (connection->is_tcp ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK | SOCK_CLOEXEC;
@@ -131,20 +132,17 @@ static bool connection_open(struct connection *connection)
         return false;
     if (remote.any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&remote.v6.sin6_addr))
         set_zone(fd, upstream->conf.zones[connection->server], &remote.v6);
-    if (connection->is_tcp) {
-        /* Under steady load it is never idle, so only this ends one whose path is gone. */
-        setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(unsigned){deadline_ms(&upstream->conf)},
-                   sizeof(unsigned));
+    if (connection->is_tcp)
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    } else if (upstream->shares_network) {
+    else if (upstream->shares_network)
         bind_high_port(fd, remote.any.sa_family, size);
-    }
     if (connect(fd, &remote.any, size) < 0 && errno != EINPROGRESS)
         return false;
     event_assign(&connection->readable, upstream->base, fd, EV_READ | EV_PERSIST, on_connection,
                  connection);
     event_assign(&connection->writable, upstream->base, fd, EV_WRITE, on_connection, connection);
-    if (event_add(&connection->readable, NULL) < 0)
+    /* Under steady load it is never idle, so only this ends one whose server or path is gone. */
+    if (event_add(&connection->readable, connection->is_tcp ? &silence_max : NULL) < 0)
         return false;
     connection->fd = fd_steal(&fd);
     return true;
@@ -309,9 +307,9 @@ static bool flush(struct connection *connection)
 }
 
 /* RFC 7766 §6.2.4: a server may close after any answer, and the rest are then asked again. */
-static void abandon(struct connection *connection)
+static void abandon(struct connection *connection, bool was_silent)
 {
-    bool asks_again = connection->is_tcp && connection->has_answered;
+    bool asks_again = connection->is_tcp && (connection->has_answered || was_silent);
     struct request *request, *next;
 
     connection_close(connection);
@@ -331,8 +329,8 @@ static void on_connection(UNUSED evutil_socket_t fd, short events, void *context
 
     if (events & EV_WRITE && !flush(connection))
         connection->has_failed = true;
-    if (!receive(connection) || connection->has_failed)
-        abandon(connection);
+    if (!receive(connection) || connection->has_failed || events == EV_TIMEOUT)
+        abandon(connection, events == EV_TIMEOUT);
     close_if_idle(connection->upstream);
 }
 

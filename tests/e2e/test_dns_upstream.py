@@ -111,6 +111,28 @@ def test_use_vc_sends_nothing_over_udp(fwctl, host, internet, resolver, answers)
     assert not resolver.names
 
 
+def test_a_connection_that_has_gone_silent_is_replaced(fwctl, host, internet):
+    def swallow(connection):
+        while connection.recv(4096):
+            pass
+
+    def is_answered():
+        """Waits for no answer, so that some lookup is always under way."""
+        client.send(dns.message.make_query(next(names), "A").to_wire())
+        with contextlib.suppress(BlockingIOError):
+            while not dns.message.from_wire(client.recv(512)).answer:
+                pass
+            return True
+
+    handlers = iter([swallow])
+    internet.serve(lambda connection: next(handlers, answer_over_tcp(1000))(connection),
+                   ADDRESS, 53)
+    sandbox = sandbox_with(fwctl, host, ADDRESS, options="use-vc")
+    with wire.connect(sandbox, "127.0.0.1", 53, socket.SOCK_DGRAM) as client:
+        client.setblocking(False)
+        wait_until(is_answered, "an answer", interval=0.2)
+
+
 def test_use_vc_is_obeyed_in_a_shared_network(fences, host, internet, resolver):
     internet.serve(answer_over_tcp(1000), ADDRESS, 53)
     host.write("/etc/resolv.conf", f"nameserver {ADDRESS}\noptions use-vc\n")
