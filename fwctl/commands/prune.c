@@ -211,13 +211,6 @@ static void say_result(const struct pruning *pruning, const char *age, bool were
             pruning->count, pruning->count == 1 ? "" : "es", age, buffer_string(&size));
 }
 
-/* "1.5" is more likely meant as days than as seconds, and "6M" as months than as minutes. */
-static bool parse_age(const char *age, uint64_t *age_ms)
-{
-    return duration_parse(cursor_from_string(age), age_ms) &&
-           (*age_ms == 0 || !strchr("0123456789.M", age[strlen(age) - 1]));
-}
-
 int command_prune(const struct options *options)
 {
     CLEANUP(pruning_free) struct pruning pruning = {.dry_run = options->dry_run};
@@ -226,7 +219,9 @@ int command_prune(const struct options *options)
     struct error error;
     uint64_t age_ms;
 
-    if (!parse_age(age, &age_ms)) {
+    /* A bare number is more likely meant as days than as the seconds that it would be. */
+    if (!duration_parse(cursor_from_string(age), &age_ms) ||
+        (age_ms > 0 && cursor_all(cursor_from_string(age), byte_is_digit))) {
         say("--older-than: \"%s\" is not a time; write one such as 12h or 30d", age);
         return EXIT_USAGE;
     }

@@ -256,12 +256,6 @@ def test_prune_removes_trust_only_if_asked_and_the_folder_is_gone(fwctl, host, l
     assert [str(file) in left for file in files] == [True, True, False]
 
 
-@pytest.mark.parametrize("time", ["1.5", "6M"])
-def test_prune_refuses_an_age_that_may_mean_days_or_months(fwctl, host, logs, time):
-    log = age(old_log(host, logs / "first1.jsonl", "first1"), 1)
-    assert fwctl("prune", "--older-than", time).status == 2 and log.exists()
-
-
 @pytest.mark.parametrize("place", ["agent", "agent/project"])
 def test_prune_leaves_what_is_mounted_in_a_home(fwctl, host, logs, place):
     outside = host.put("folder/file", "kept")
