@@ -20,8 +20,10 @@ include(cmake/Flags.cmake)
 include(cmake/Coverage.cmake)
 include(cmake/Libraries.cmake)
 
-# Each folder is one library, and links only the folders before it that it may use.
-foreach(folder base policies audit dns proxy gate launcher fwctl)
+add_compile_definitions(FWCTL_VERSION="${PROJECT_VERSION}")
+
+# Each folder and subfolder is one library, which links only what it may use.
+foreach(folder base policies audit dns enforce proxy gate launcher fwctl)
     add_subdirectory(${folder})
 endforeach()
 

@@ -1,4 +1,4 @@
-# Compiles the Dev Container Feature into the library fwctl, for `fwctl init --devcontainer`. In a
+# Compiles the Dev Container Feature into the program, for `fwctl init --devcontainer`. In a
 # source tree with no deploy/, the table is empty and that command says so.
 function(embed_feature output)
     set(folder ${PROJECT_SOURCE_DIR}/deploy/devcontainer)
@@ -16,7 +16,7 @@ function(embed_feature output)
 
 const struct init_file init_feature_files[] = {\n${rows}    {NULL, NULL},\n};
 ")
-    target_sources(fwctl PRIVATE ${output})
+    target_sources(fwctl_editing PRIVATE ${output})
 endfunction()
 
 embed_feature(${CMAKE_CURRENT_BINARY_DIR}/feature_files.c)

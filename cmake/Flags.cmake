@@ -53,9 +53,9 @@ elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug)
     endif()
 endif()
 
-# folder_library(NAME LINKS...): every C file of the current folder, as one static library.
+# folder_library(NAME SOURCES FILE... LINKS LIBRARY...): the current folder as a static library.
 function(folder_library name)
-    file(GLOB sources CONFIGURE_DEPENDS *.c)
-    add_library(${name} STATIC ${sources})
-    target_link_libraries(${name} PUBLIC ${ARGN})
+    cmake_parse_arguments(folder "" "" "SOURCES;LINKS" ${ARGN})
+    add_library(${name} STATIC ${folder_SOURCES})
+    target_link_libraries(${name} PUBLIC ${folder_LINKS})
 endfunction()

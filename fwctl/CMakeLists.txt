@@ -1,12 +1,20 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
-list(FILTER sources EXCLUDE REGEX "/main\\.c$")
-add_library(fwctl STATIC ${sources})
-target_compile_definitions(fwctl PUBLIC FWCTL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(fwctl PUBLIC gate launcher Library::jansson Library::mnl Library::nftnl)
-include(${PROJECT_SOURCE_DIR}/cmake/Feature.cmake)
+folder_library(fwctl
+    SOURCES grants.c instance.c layers.c options.c say.c trusted.c
+    LINKS base policies policies_load audit launcher fwctl_commands fwctl_supervisor
+        Library::jansson)
+
+add_subdirectory(commands)
+add_subdirectory(doctor)
+add_subdirectory(editing)
+add_subdirectory(firewall)
+add_subdirectory(hazards)
+add_subdirectory(logs)
+add_subdirectory(supervisor)
+add_subdirectory(up)
+add_subdirectory(vault)
 
 add_executable(program main.c)
-target_link_libraries(program fwctl)
+target_link_libraries(program fwctl_commands)
 set_target_properties(program PROPERTIES
     OUTPUT_NAME fwctl RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS program)

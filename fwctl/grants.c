@@ -1,7 +1,7 @@
 #include "fwctl/grants.h"
 
 #include "fwctl/trusted.h"
-#include "policies/change.h"
+#include "policies/load/change.h"
 
 /* Only these may be left out, so that a long list cannot push a wide grant out of sight. */
 static bool is_ordinary(const char *setting)

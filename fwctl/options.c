@@ -1,6 +1,6 @@
 #include "fwctl/options.h"
 
-#include "policies/words.h"
+#include "base/units.h"
 
 enum option_kind {
     KIND_SWITCH,      /* sets a bool */

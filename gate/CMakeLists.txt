@@ -1,1 +1,5 @@
-folder_library(gate base policies audit dns proxy Library::event Library::mnl Library::seccomp)
+folder_library(gate
+    SOURCES acceptor.c confine.c control.c drain.c gate.c listeners.c metrics.c metrics_text.c
+        nflog.c packet.c port_forward.c
+    LINKS base audit dns_server enforce proxy proxy_io proxy_wire Library::event Library::mnl
+        Library::seccomp)

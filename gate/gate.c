@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/units.h"
 #include "gate/confine.h"
 #include "gate/state.h"
-#include "policies/words.h"
 
 enum {
     TICK_MS = 500,

@@ -9,7 +9,7 @@
 
 #include <sys/types.h>
 
-#include "dns/checkpoint.h"
+#include "enforce/enforcer.h"
 
 enum gate_message {
     /* To the gate. "In a file" means that the content is in the message's one descriptor. */
@@ -17,8 +17,8 @@ enum gate_message {
     GATE_RESOLV_CONF,   /* in a file */
     GATE_HOSTS,         /* in a file */
     GATE_OWN_ADDRESSES, /* an array of struct address, in a file */
-    GATE_KEYS,          /* in a file, as proxy/keyring.h has them; they replace all earlier ones */
-    GATE_RECORD,        /* the data is an event's name; its members are in a file */
+    GATE_KEYS,   /* in a file, as proxy/auth/keyring.h has them; they replace all earlier ones */
+    GATE_RECORD, /* the data is an event's name; its members are in a file */
     GATE_POLICY, /* in a file: a line of members for its record, then its text; answered with DONE
                   */
     GATE_LOG,    /* the log's next file, and members for its first record; answered with DONE */
@@ -27,7 +27,7 @@ enum gate_message {
     GATE_SEAL,   /* the data is a struct seal */
     GATE_PING,   /* answered with PONG */
     GATE_SERVE,  /* begin to accept; the data names the log; answered with DONE or FAILED */
-    GATE_LEAVE,  /* see gate/leaving.h; the data is how long to go on accepting, in uint64_t ms */
+    GATE_LEAVE,  /* see gate/drain.h; the data is how long to go on accepting, in uint64_t ms */
     GATE_STOP,   /* log what is open, and exit; a bool says to deliver what clients sent first */
 
     /* From the gate. */

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "gate/state.h"
-#include "proxy/http_head.h"
+#include "proxy/wire/http_head.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "base/channel.h"
-#include "dns/tcp.h"
+#include "dns/server/tcp.h"
 #include "gate/acceptor.h"
-#include "gate/drops.h"
+#include "gate/drain.h"
 #include "gate/gate.h"
-#include "gate/leaving.h"
 #include "gate/metrics.h"
+#include "gate/nflog.h"
 #include "proxy/proxy.h"
 
 /* A descriptor that the supervisor sent, and what serves it. */

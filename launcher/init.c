@@ -21,10 +21,10 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/privilege.h"
-#include "launcher/access.h"
 #include "launcher/environment.h"
-#include "launcher/filter.h"
-#include "launcher/mounts.h"
+#include "launcher/fs/mounts.h"
+#include "launcher/landlock/view.h"
+#include "launcher/seccomp/filter.h"
 #include "launcher/signals.h"
 #include "launcher/terminal.h"
 

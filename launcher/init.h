@@ -3,8 +3,8 @@
 
 #include <signal.h>
 
+#include "launcher/fs/view.h"
 #include "launcher/readback.h"
-#include "launcher/view.h"
 
 enum init_message {
     INIT_ADMITTED, /* to init: it is in its cgroup, and may begin */

@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
-#include "launcher/cgroup_readings.h"
+#include "launcher/cgroup/readings.h"
 #include "launcher/init.h"
 #include "launcher/notice.h"
 #include "launcher/rlimit.h"

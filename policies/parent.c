@@ -1,7 +1,7 @@
 /* No error here quotes any of a URL: in a malformed one, any part may be the password. */
 #include "policies/parent.h"
 
-#include "policies/keys.h"
+#include "policies/load/keys.h"
 
 enum {
     PORT_HTTP = 80,

@@ -3,11 +3,11 @@
 
 #include <malloc.h>
 
+#include "base/units.h"
 #include "policies/index.h"
-#include "policies/keys.h"
+#include "policies/load/keys.h"
+#include "policies/load/set.h"
 #include "policies/roles.h"
-#include "policies/set.h"
-#include "policies/words.h"
 
 typedef bool field_visitor(const struct key *key, void *field);
 

@@ -4,9 +4,9 @@
  */
 #include "policies/roles.h"
 
+#include "base/units.h"
 #include "policies/index.h"
-#include "policies/keys.h"
-#include "policies/words.h"
+#include "policies/load/keys.h"
 
 enum {
     ROLES_MAX = 1024,

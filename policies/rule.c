@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/units.h"
 #include "policies/address_class.h"
-#include "policies/words.h"
 
 enum {
     PORT_HTTP = 80,

@@ -5,9 +5,9 @@
  */
 #include "proxy/exchange.h"
 
-#include "proxy/h2_origin.h"
+#include "proxy/admission.h"
+#include "proxy/h2/origin.h"
 #include "proxy/parent.h"
-#include "proxy/passage.h"
 #include "proxy/records.h"
 #include "proxy/request_check.h"
 #include "proxy/verdict.h"

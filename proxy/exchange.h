@@ -1,8 +1,8 @@
 /* One HTTP/1.1 request and its response. A connection has one at a time. */
 #pragma once
 
-#include "proxy/http_head.h"
 #include "proxy/session.h"
+#include "proxy/wire/http_head.h"
 
 struct exchange {
     /* Its cursors point into the client's input, and are good until the exchange is under way. */

@@ -2,8 +2,8 @@
 
 #include "base/base64.h"
 #include "base/hash.h"
-#include "proxy/passage.h"
-#include "proxy/token.h"
+#include "proxy/admission.h"
+#include "proxy/auth/token.h"
 
 enum {
     REMEMBERED_MAX = 4096

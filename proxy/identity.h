@@ -1,8 +1,8 @@
 /* Who a session's client is, where clients need tokens, and how many connections each may hold. */
 #pragma once
 
-#include "proxy/http_head.h"
 #include "proxy/session.h"
+#include "proxy/wire/http_head.h"
 
 /*
  * These give the session the identity that a token proves. If they return false, they have filled

@@ -4,9 +4,9 @@
  * out.
  */
 #include "proxy/exchange.h"
-#include "proxy/h2_client.h"
-#include "proxy/h2_origin.h"
-#include "proxy/tls_layer.h"
+#include "proxy/h2/client.h"
+#include "proxy/h2/origin.h"
+#include "proxy/tls/layer.h"
 
 static enum step deny(struct session *session, const char *why, const char *remedy)
 {

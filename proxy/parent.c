@@ -2,9 +2,9 @@
 
 #include "base/base64.h"
 #include "base/hash.h"
+#include "proxy/admission.h"
 #include "proxy/exchange.h"
-#include "proxy/passage.h"
-#include "proxy/tls_layer.h"
+#include "proxy/tls/layer.h"
 
 enum {
     REASON_MAX = 300

@@ -1,8 +1,8 @@
 /* The way to an origin through a parent proxy, once that has been dialled. */
 #pragma once
 
-#include "proxy/http_head.h"
 #include "proxy/session.h"
+#include "proxy/wire/http_head.h"
 
 /* What stands for the parent that the session's host is reached through now; 0 for none. */
 uint64_t parent_route(const struct session *session, const struct decision *decision);

@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 
-#include "proxy/h2_client.h"
+#include "proxy/admission.h"
+#include "proxy/h2/client.h"
 #include "proxy/identity.h"
-#include "proxy/passage.h"
 #include "proxy/session.h"
 
 enum {

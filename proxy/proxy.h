@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/table.h"
-#include "dns/checkpoint.h"
-#include "proxy/pipes.h"
-#include "proxy/poller.h"
-#include "proxy/tls_keys.h"
+#include "enforce/enforcer.h"
+#include "proxy/io/pipes.h"
+#include "proxy/io/poller.h"
+#include "proxy/tls/keys.h"
 
 enum entrance {
     ENTRANCE_TRANSPARENT, /* redirected by the kernel */

@@ -1,5 +1,5 @@
 /* Passes bytes both ways, unread, until both directions have ended. */
-#include "proxy/passage.h"
+#include "proxy/admission.h"
 
 enum {
     BACKLOG_POLL_MS = 100

@@ -1,7 +1,7 @@
 /* The one check of a request against its host's rules, for plain HTTP and both versions in TLS. */
 #pragma once
 
-#include "proxy/credentials.h"
+#include "proxy/auth/credentials.h"
 #include "proxy/session.h"
 
 /*

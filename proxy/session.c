@@ -4,12 +4,12 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "proxy/admission.h"
 #include "proxy/exchange.h"
-#include "proxy/h2_client.h"
+#include "proxy/h2/client.h"
 #include "proxy/identity.h"
+#include "proxy/ingress/socks.h"
 #include "proxy/parent.h"
-#include "proxy/passage.h"
-#include "proxy/socks.h"
 
 static enum step (*const steps[])(struct session *) = {
     [SESSION_IDENTIFY] = transparent_identify,

@@ -18,9 +18,9 @@
  */
 #pragma once
 
-#include "proxy/hello.h"
+#include "proxy/io/stream.h"
 #include "proxy/proxy.h"
-#include "proxy/stream.h"
+#include "proxy/wire/hello.h"
 
 enum session_state {
     SESSION_IDENTIFY, /* transparent.c */

@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "audit/chain.h"
+#include "enforce/approvals.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/commands/edit.h"
-#include "fwctl/live.h"
+#include "fwctl/instance.h"
 #include "fwctl/say.h"
-#include "policies/approvals.h"
 
 enum {
     POLL_MICROSECONDS = 200000

@@ -3,13 +3,13 @@
 #include <unistd.h>
 
 #include "base/folders.h"
+#include "base/path.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
-#include "launcher/path.h"
-#include "policies/json_schema.h"
-#include "policies/lint.h"
 #include "policies/roles.h"
+#include "policies/tools/json_schema.h"
+#include "policies/tools/lint.h"
 
 enum {
     SCHEMA_MAX = 1 << 20

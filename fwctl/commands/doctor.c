@@ -12,12 +12,12 @@
 #include "base/privilege.h"
 #include "dns/resolv_conf.h"
 #include "fwctl/commands/commands.h"
+#include "fwctl/firewall/fence.h"
+#include "fwctl/firewall/netlink.h"
+#include "fwctl/firewall/readback.h"
 #include "fwctl/hazards/private.h"
 #include "fwctl/layers.h"
-#include "fwctl/net/fence.h"
-#include "fwctl/net/netlink.h"
-#include "fwctl/net/readback.h"
-#include "fwctl/past/space.h"
+#include "fwctl/logs/space.h"
 #include "fwctl/say.h"
 
 enum grade {

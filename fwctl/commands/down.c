@@ -7,9 +7,9 @@
 #include "base/fd.h"
 #include "base/privilege.h"
 #include "fwctl/commands/commands.h"
-#include "fwctl/live.h"
-#include "fwctl/net/fence.h"
-#include "fwctl/net/readback.h"
+#include "fwctl/firewall/fence.h"
+#include "fwctl/firewall/readback.h"
+#include "fwctl/instance.h"
 #include "fwctl/say.h"
 #include "fwctl/up/target.h"
 

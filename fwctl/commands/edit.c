@@ -3,17 +3,17 @@
 #include <errno.h>
 
 #include "base/fd.h"
+#include "base/units.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/editing/edit_file.h"
 #include "fwctl/editing/edit_notes.h"
 #include "fwctl/editing/registries.h"
+#include "fwctl/instance.h"
 #include "fwctl/layers.h"
-#include "fwctl/live.h"
 #include "fwctl/say.h"
 #include "fwctl/trusted.h"
-#include "policies/editor.h"
-#include "policies/loader.h"
-#include "policies/words.h"
+#include "policies/load/loader.h"
+#include "policies/tools/editor.h"
 
 enum {
     ATTEMPTS = 5

@@ -1,14 +1,14 @@
 /* fwctl explain: the gate's verdict on a host, with no query and no connection. */
+#include "enforce/explain.h"
+#include "base/units.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
 #include "policies/address_class.h"
-#include "policies/denial.h"
 #include "policies/index.h"
 #include "policies/path.h"
-#include "policies/presets.h"
+#include "policies/presets/presets.h"
 #include "policies/rule.h"
-#include "policies/words.h"
 
 enum {
     PORT_HTTPS = 443,

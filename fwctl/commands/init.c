@@ -5,8 +5,8 @@
 #include "fwctl/editing/edit_file.h"
 #include "fwctl/editing/init_devcontainer.h"
 #include "fwctl/editing/project.h"
+#include "fwctl/instance.h"
 #include "fwctl/layers.h"
-#include "fwctl/live.h"
 #include "fwctl/say.h"
 #include "fwctl/trusted.h"
 

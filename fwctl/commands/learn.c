@@ -1,12 +1,13 @@
-/* `fwctl learn`: reads each query and connection in a log as a sighting, for policies/learn.h. */
-#include "policies/learn.h"
+/* `fwctl learn`: reads each query and connection in a log as a sighting, for
+ * policies/tools/learn.h. */
+#include "policies/tools/learn.h"
 
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "fwctl/commands/commands.h"
-#include "fwctl/past/past.h"
+#include "fwctl/logs/logs.h"
 #include "fwctl/say.h"
 #include "policies/address_class.h"
 #include "policies/decide.h"

@@ -8,9 +8,9 @@
 #include "audit/chain.h"
 #include "base/clock.h"
 #include "fwctl/commands/commands.h"
-#include "fwctl/past/log_line.h"
-#include "fwctl/past/past.h"
-#include "fwctl/past/progress.h"
+#include "fwctl/logs/log_line.h"
+#include "fwctl/logs/logs.h"
+#include "fwctl/logs/progress.h"
 #include "fwctl/say.h"
 
 enum {

@@ -1,9 +1,9 @@
 /* fwctl presets: lists the presets, or prints one as the policy that it is. */
-#include "policies/presets.h"
+#include "policies/presets/presets.h"
 
+#include "base/units.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/say.h"
-#include "policies/words.h"
 
 static bool takes_uploads(const struct preset *preset)
 {

@@ -4,15 +4,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "audit/verify_words.h"
+#include "audit/read/describe.h"
 #include "base/folders.h"
+#include "base/units.h"
 #include "fwctl/commands/commands.h"
-#include "fwctl/past/homes.h"
-#include "fwctl/past/past.h"
-#include "fwctl/past/prunable.h"
+#include "fwctl/logs/homes.h"
+#include "fwctl/logs/logs.h"
+#include "fwctl/logs/prunable.h"
 #include "fwctl/say.h"
 #include "fwctl/trusted.h"
-#include "policies/words.h"
 
 static const char default_age[] = "30d";
 

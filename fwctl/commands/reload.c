@@ -1,7 +1,7 @@
 /* `fwctl reload`: has a live sandbox load its policy again. */
 #include "audit/chain.h"
 #include "fwctl/commands/commands.h"
-#include "fwctl/live.h"
+#include "fwctl/instance.h"
 #include "fwctl/say.h"
 
 int command_reload(const struct options *options)

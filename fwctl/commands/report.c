@@ -1,15 +1,15 @@
 /* `fwctl report`: verifies and tallies a log in one pass, and words its denials as the gate does.
  */
-#include "audit/report.h"
+#include "audit/read/report.h"
 
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "enforce/explain.h"
 #include "fwctl/commands/commands.h"
-#include "fwctl/past/verify.h"
+#include "fwctl/logs/verify.h"
 #include "fwctl/say.h"
 #include "policies/address_class.h"
-#include "policies/denial.h"
 
 static enum reason find_reason(const char *name)
 {

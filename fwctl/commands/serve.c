@@ -7,14 +7,14 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/privilege.h"
+#include "base/units.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
-#include "fwctl/supervisor/handout.h"
+#include "fwctl/supervisor/ca_export.h"
 #include "fwctl/supervisor/listening.h"
-#include "fwctl/supervisor/tend.h"
+#include "fwctl/supervisor/signal_loop.h"
 #include "policies/address_class.h"
-#include "policies/words.h"
 
 enum {
     USUAL_PORT = 3128,

@@ -5,10 +5,10 @@
 #include "base/fd.h"
 #include "base/privilege.h"
 #include "fwctl/commands/commands.h"
-#include "fwctl/live.h"
-#include "fwctl/net/fence.h"
-#include "fwctl/past/space.h"
-#include "fwctl/past/status.h"
+#include "fwctl/firewall/fence.h"
+#include "fwctl/instance.h"
+#include "fwctl/logs/space.h"
+#include "fwctl/logs/status.h"
 #include "fwctl/say.h"
 
 static const char *text(const json_t *object, const char *key)

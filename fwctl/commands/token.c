@@ -1,5 +1,5 @@
-/* `fwctl token`: signs a client's name, role and expiry, as proxy/token.h reads them. */
-#include "proxy/token.h"
+/* `fwctl token`: signs a client's name, role and expiry, as proxy/auth/token.h reads them. */
+#include "proxy/auth/token.h"
 
 #include <fcntl.h>
 #include <openssl/pem.h>
@@ -9,9 +9,9 @@
 #include "base/base64.h"
 #include "base/fd.h"
 #include "base/json.h"
+#include "base/units.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/say.h"
-#include "policies/words.h"
 
 enum {
     DEFAULT_TTL_MS = 3600 * 1000,

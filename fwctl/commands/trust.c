@@ -3,8 +3,8 @@
 
 #include "fwctl/commands/commands.h"
 #include "fwctl/grants.h"
+#include "fwctl/instance.h"
 #include "fwctl/layers.h"
-#include "fwctl/live.h"
 #include "fwctl/say.h"
 #include "fwctl/trusted.h"
 

@@ -8,14 +8,14 @@
 
 #include "base/fd.h"
 #include "fwctl/commands/commands.h"
+#include "fwctl/instance.h"
 #include "fwctl/layers.h"
-#include "fwctl/live.h"
 #include "fwctl/say.h"
-#include "fwctl/supervisor/handout.h"
+#include "fwctl/supervisor/ca_export.h"
 #include "fwctl/supervisor/listening.h"
 #include "fwctl/supervisor/records.h"
 #include "fwctl/supervisor/reloading.h"
-#include "fwctl/supervisor/tend.h"
+#include "fwctl/supervisor/signal_loop.h"
 #include "fwctl/up/detach.h"
 
 static bool check_options(struct up *up, struct error *error)

@@ -4,7 +4,7 @@
 
 #include "base/fd.h"
 #include "fwctl/doctor/doctor.h"
-#include "fwctl/net/fence.h"
+#include "fwctl/firewall/fence.h"
 
 enum {
     PATIENCE_MS = 2000,

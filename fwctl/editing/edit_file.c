@@ -12,7 +12,7 @@
 #include "base/fd.h"
 #include "base/folders.h"
 #include "fwctl/layers.h"
-#include "policies/loader.h"
+#include "policies/load/loader.h"
 
 #define ACL "system.posix_acl_access"
 

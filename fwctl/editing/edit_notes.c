@@ -4,8 +4,8 @@
 
 #include "fwctl/say.h"
 #include "policies/decide.h"
-#include "policies/editor.h"
-#include "policies/lint.h"
+#include "policies/tools/editor.h"
+#include "policies/tools/lint.h"
 
 /* A host that the rule matches, and that no narrower rule is likely to name. */
 static bool sample_host(const struct rule *rule, struct host *host)

@@ -6,8 +6,8 @@
 
 #include "base/folders.h"
 #include "fwctl/say.h"
-#include "launcher/gitconfig.h"
-#include "policies/presets.h"
+#include "launcher/git/config.h"
+#include "policies/presets/presets.h"
 
 /* A lockfile also links to home pages and sponsors, so only a URL after one of `keys` counts. */
 static const struct sign {

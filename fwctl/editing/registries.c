@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/path.h"
+#include "base/units.h"
 #include "fwctl/say.h"
-#include "launcher/path.h"
 #include "policies/address_class.h"
-#include "policies/editor.h"
-#include "policies/words.h"
+#include "policies/tools/editor.h"
 
 enum {
     FILE_MAX = 64 << 20,

@@ -14,8 +14,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "fwctl/hazards/private.h"
-#include "launcher/path.h"
 
 enum {
     LINKS_MAX = 40 /* as in the kernel; see path_resolution(7) */

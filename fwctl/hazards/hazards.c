@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "fwctl/hazards/private.h"
-#include "launcher/path.h"
 
 /* Where runtimes listen, under /run or /var/run. The second is the Dev Container Feature's. */
 static const char *const runtime_sockets[] = {

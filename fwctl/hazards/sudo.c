@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "fwctl/hazards/private.h"
-#include "launcher/path.h"
 
 #define SUDOERS "/etc/sudoers"
 

@@ -9,8 +9,8 @@
 
 #include "base/channel.h"
 #include "base/fd.h"
+#include "base/path.h"
 #include "fwctl/hazards/private.h"
-#include "launcher/path.h"
 #include "launcher/readback.h"
 
 enum {

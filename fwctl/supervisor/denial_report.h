@@ -1,7 +1,7 @@
 /* Tells the user of denials and upstream failures: as they happen, and in a summary at the end. */
 #pragma once
 
-#include "dns/checkpoint.h"
+#include "enforce/enforcer.h"
 
 struct denial_report {
     const struct ledger *ledger;

@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/privilege.h"
-#include "fwctl/past/space.h"
+#include "fwctl/logs/space.h"
 #include "fwctl/say.h"
 #include "launcher/readback.h"
 

@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "fwctl/net/links.h"
-#include "fwctl/net/netlink.h"
+#include "fwctl/firewall/links.h"
+#include "fwctl/firewall/netlink.h"
 #include "fwctl/say.h"
 
 /* Polled by path: a chain of links, a bind mount and a rename all defeat inotify, each its own way.

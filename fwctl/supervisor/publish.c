@@ -9,8 +9,8 @@
 
 #include "base/fd.h"
 #include "fwctl/say.h"
-#include "gate/publisher.h"
-#include "policies/presets.h"
+#include "gate/port_forward.h"
+#include "policies/presets/presets.h"
 
 struct listeners {
     int fds[2 * PUBLISHED_PORTS_MAX];

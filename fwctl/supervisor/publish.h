@@ -1,7 +1,7 @@
 /* network.publish: opens ports of a sandbox on the host's loopback, and nowhere else. */
 #pragma once
 
-#include "fwctl/net/fence.h"
+#include "fwctl/firewall/fence.h"
 
 /* Zeroed publishes nothing. */
 struct publication {

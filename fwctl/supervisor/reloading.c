@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/path.h"
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
 #include "fwctl/trusted.h"
-#include "launcher/path.h"
-#include "policies/change.h"
+#include "policies/load/change.h"
 
 enum {
     LISTED_CHANGES_MAX = 1000

@@ -11,13 +11,13 @@
 #include "base/folders.h"
 #include "base/hash.h"
 #include "fwctl/layers.h"
-#include "fwctl/past/space.h"
+#include "fwctl/logs/space.h"
 #include "fwctl/say.h"
-#include "fwctl/supervisor/handout.h"
+#include "fwctl/supervisor/ca_export.h"
 #include "fwctl/supervisor/records.h"
 #include "fwctl/supervisor/reloading.h"
 #include "fwctl/supervisor/sealing.h"
-#include "policies/change.h"
+#include "policies/load/change.h"
 
 /* A gate that keeps dying is restarted this often, and no more. */
 enum {

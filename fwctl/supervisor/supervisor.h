@@ -11,7 +11,7 @@
 
 #include "audit/file.h"
 #include "audit/seal.h"
-#include "fwctl/net/fence.h"
+#include "fwctl/firewall/fence.h"
 #include "fwctl/options.h"
 #include "fwctl/supervisor/control.h"
 #include "fwctl/supervisor/denial_report.h"

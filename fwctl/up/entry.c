@@ -15,14 +15,14 @@
 #include "fwctl/commands/commands.h"
 #include "fwctl/hazards/tasks.h"
 #include "fwctl/say.h"
-#include "fwctl/supervisor/handout.h"
-#include "launcher/access.h"
+#include "fwctl/supervisor/ca_export.h"
 #include "launcher/environment.h"
-#include "launcher/filter.h"
+#include "launcher/landlock/view.h"
 #include "launcher/limits.h"
 #include "launcher/readback.h"
+#include "launcher/seccomp/filter.h"
 #include "launcher/signals.h"
-#include "policies/presets.h"
+#include "policies/presets/presets.h"
 
 enum entry_message {
     ENTRY_READY, /* with the Landlock ABI, as an int */

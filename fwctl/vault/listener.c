@@ -7,8 +7,8 @@
 #include "base/fd.h"
 #include "base/json.h"
 #include "fwctl/vault/private.h"
-#include "proxy/tls_keys.h"
-#include "proxy/token.h"
+#include "proxy/auth/token.h"
+#include "proxy/tls/keys.h"
 
 #define HOW_TO_MAKE                                                                                \
     "make a private key with `openssl genpkey -algorithm ed25519`, and give what `openssl pkey "   \

@@ -10,9 +10,9 @@
 #include "base/json.h"
 #include "fwctl/say.h"
 #include "fwctl/vault/private.h"
-#include "launcher/roots.h"
+#include "launcher/certs/roots.h"
 #include "policies/decide.h"
-#include "proxy/authority.h"
+#include "proxy/tls/ca.h"
 
 enum {
     SECRET_MAX = 16 << 10

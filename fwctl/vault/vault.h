@@ -8,7 +8,7 @@
 
 #include "base/digest.h"
 #include "fwctl/options.h"
-#include "fwctl/vault/shelf.h"
+#include "fwctl/vault/secure_buffer.h"
 
 enum {
     VAULT_KEPT, /* what cannot be had again: the authority, and variables taken from the caller */

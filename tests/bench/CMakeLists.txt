@@ -6,4 +6,4 @@ foreach(name decisions origin queries spawns tunnels)
     set_target_properties(bench-${name} PROPERTIES
         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endforeach()
-target_link_libraries(bench-decisions policies)
+target_link_libraries(bench-decisions policies_load)

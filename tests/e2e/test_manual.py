@@ -53,7 +53,7 @@ def test_a_page_is_well_formed(page):
 def test_the_commands_page_follows_help(program, tmp_path):
     fresh = pathlib.Path(shutil.copy(MAN / "fwctl.1", tmp_path))
     output(MAN / "update", program, fresh)
-    assert (MAN / "fwctl.1").read_text() == fresh.read_text(), "run man/update PROGRAM"
+    assert (MAN / "fwctl.1").read_text() == fresh.read_text(), "run docs/man/update PROGRAM"
 
     shown = re.sub(".\b", "", output("mandoc", "-Tascii", fresh))
     for command in commands(program):

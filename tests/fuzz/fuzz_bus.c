@@ -1,5 +1,5 @@
 /* What systemd's socket sends, once it has accepted the user. */
-#include "launcher/scope_bus.h"
+#include "launcher/cgroup/scope_bus.h"
 #include "tests/fuzz/support/fuzz.h"
 
 static size_t number_at(struct cursor message, size_t offset)

@@ -1,5 +1,5 @@
-/* An origin's HTTP/1.1 response, as proxy/h2.c sends it to a client that nghttp2 plays. */
-#include "proxy/h2.h"
+/* An origin's HTTP/1.1 response, as proxy/h2/h2.c sends it to a client that nghttp2 plays. */
+#include "proxy/h2/h2.h"
 #include "tests/fuzz/support/fuzz.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* A TLS ClientHello: neither segments nor records change the verdict or the name. */
-#include "proxy/hello.h"
+#include "proxy/wire/hello.h"
 #include "tests/fuzz/support/fuzz.h"
 
 static enum hello_result read_in_segments(struct cursor input, struct hostname *name)

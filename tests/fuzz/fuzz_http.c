@@ -1,6 +1,6 @@
 /* An HTTP/1.1 request or response, with its body. */
 #include "base/base64.h"
-#include "proxy/credentials.h"
+#include "proxy/auth/credentials.h"
 #include "tests/fuzz/support/fuzz.h"
 
 /* No mutation can make these, so they are in a head only if we put them there. */

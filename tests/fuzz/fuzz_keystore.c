@@ -1,7 +1,7 @@
 /* A Java key store, and then the certificates to add to it. */
 #include <openssl/sha.h>
 
-#include "launcher/roots.h"
+#include "launcher/certs/roots.h"
 #include "tests/fuzz/support/fuzz.h"
 
 enum {

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "audit/report.h"
+#include "audit/read/report.h"
 #include "base/fd.h"
 #include "tests/fuzz/support/fuzz.h"
 

@@ -1,7 +1,7 @@
 /* /proc/PID/mountinfo, and then /proc/PID/cgroup. A workload names its own mounts. */
 #include "base/mountinfo.h"
 #include "fwctl/hazards/private.h"
-#include "launcher/cgroup_files.h"
+#include "launcher/cgroup/files.h"
 #include "tests/fuzz/support/fuzz.h"
 
 /* Whatever a mount point is called, it reads back and changes no other field. */

@@ -1,6 +1,6 @@
 /* A policy: the gate, which gets it as policy_format writes it, decides as the loader would. */
 #include "policies/decide.h"
-#include "policies/editor.h"
+#include "policies/tools/editor.h"
 #include "tests/fuzz/support/fuzz.h"
 
 static void compare_decisions(const struct policy *a, const struct policy *b,

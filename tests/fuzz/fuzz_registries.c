@@ -1,6 +1,6 @@
 /* The settings of package clients, as the user's own and as a project's. */
 #include "fwctl/editing/registries.h"
-#include "policies/editor.h"
+#include "policies/tools/editor.h"
 #include "tests/fuzz/support/fuzz.h"
 
 static void check(const char *client, struct cursor text, bool is_project, struct buffer *rules)

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "proxy/h2_client.h"
-#include "proxy/hello.h"
-#include "proxy/http_head.h"
+#include "proxy/h2/client.h"
+#include "proxy/wire/hello.h"
+#include "proxy/wire/http_head.h"
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/fuzz/support/rig.h"
 

@@ -1,5 +1,5 @@
 /* What a SOCKS5 client sends: no part of a message is taken for the whole. */
-#include "proxy/socks_wire.h"
+#include "proxy/wire/socks.h"
 #include "tests/fuzz/support/fuzz.h"
 
 static enum parse take_greeting(struct cursor *input)

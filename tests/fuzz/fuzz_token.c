@@ -1,6 +1,6 @@
 /* A token that nobody signed; a header and claims as if somebody had; and base64. */
 #include "base/base64.h"
-#include "proxy/token.h"
+#include "proxy/auth/token.h"
 #include "tests/fuzz/support/fuzz.h"
 
 static void check_base64(struct cursor input, enum base64_form form)

@@ -1,6 +1,6 @@
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
-# FOLDER/test_NAME.c is one program, which links the library FOLDER and everything in support/.
+# FOLDER/test_NAME.c is one program, which takes what it needs from the libraries and support/.
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 add_library(unit_support STATIC ${support})
 target_link_libraries(unit_support PUBLIC base PkgConfig::cmocka Library::ssl)
@@ -9,8 +9,8 @@ file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.
 foreach(source ${tests})
     get_filename_component(folder ${source} DIRECTORY)
     get_filename_component(name ${source} NAME_WE)
-    string(REPLACE test_ ${folder}_ name ${name})
+    string(REPLACE test_ test_${folder}_ name ${name})
     add_executable(${name} ${source})
-    target_link_libraries(${name} ${folder} unit_support)
+    target_link_libraries(${name} unit_support fwctl_commands)
     add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()

@@ -5,8 +5,8 @@
 
 #include "base/buffer.h"
 #include "policies/policy.h"
-#include "proxy/http_body.h"
-#include "proxy/keyring.h"
+#include "proxy/auth/keyring.h"
+#include "proxy/wire/http_body.h"
 
 /* Each harness defines this. */
 void fuzz(struct cursor input);

@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "audit/fold.h"
+#include "audit/rate_limit.h"
 #include "base/fd.h"
 #include "tests/unit/support/audit_lines.h"
 

@@ -1,4 +1,4 @@
-#include "audit/reader.h"
+#include "audit/read/reader.h"
 
 #include <fcntl.h>
 #include <stdio.h>

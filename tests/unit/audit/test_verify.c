@@ -1,4 +1,4 @@
-#include "audit/verify.h"
+#include "audit/read/verify.h"
 
 #include <fcntl.h>
 #include <stdio.h>

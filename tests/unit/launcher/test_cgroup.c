@@ -1,6 +1,6 @@
 #include "tests/unit/support/unit.h"
 
-#include "launcher/cgroup_files.h"
+#include "launcher/cgroup/files.h"
 #include "launcher/rlimit.h"
 
 #define V2 "30 1 0:26 / /cg rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "launcher/gitconfig.h"
+#include "launcher/git/config.h"
 
 enum {
     FILES = 600,

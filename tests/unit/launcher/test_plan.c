@@ -1,7 +1,7 @@
 #include "tests/unit/support/unit.h"
 
 #include "base/buffer.h"
-#include "launcher/plan.h"
+#include "launcher/fs/plan.h"
 
 /* A plan is written as words, each a kind's letter and a path. */
 static const char letters[] = {

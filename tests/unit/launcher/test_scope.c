@@ -1,7 +1,7 @@
 #include "tests/unit/support/unit.h"
 
-#include "launcher/scope.h"
-#include "launcher/scope_bus.h"
+#include "launcher/cgroup/scope.h"
+#include "launcher/cgroup/scope_bus.h"
 
 #define USER    "/user.slice/user-7.slice"
 #define MANAGER USER "/user@7.service"

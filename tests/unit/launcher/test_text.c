@@ -2,8 +2,8 @@
 #include "tests/unit/support/unit.h"
 
 #include "launcher/environment.h"
+#include "launcher/fs/view.h"
 #include "launcher/readback.h"
-#include "launcher/view.h"
 
 static void paths_expand_home_and_variables(UNUSED void **state)
 {

@@ -8,7 +8,7 @@
 
 #include "base/fd.h"
 #include "policies/decide.h"
-#include "policies/source.h"
+#include "policies/load/source.h"
 #include "tests/unit/support/unit.h"
 
 static struct policy *policy;

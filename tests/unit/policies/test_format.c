@@ -2,8 +2,8 @@
 #include <fcntl.h>
 
 #include "base/fd.h"
-#include "policies/keys.h"
-#include "policies/words.h"
+#include "base/units.h"
+#include "policies/load/keys.h"
 #include "tests/unit/support/unit.h"
 
 #define SAMPLE "tests/samples/policy-v1/"

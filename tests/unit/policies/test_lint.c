@@ -1,5 +1,5 @@
 /* Which policies draw which warnings, and their neighbours that draw none. */
-#include "policies/lint.h"
+#include "policies/tools/lint.h"
 #include "tests/unit/support/unit.h"
 
 #define ALLOW(rules)        "network: {allow: [" rules "]}"

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "policies/decide.h"
-#include "policies/lint.h"
-#include "policies/presets.h"
+#include "policies/presets/presets.h"
+#include "policies/tools/lint.h"
 #include "tests/unit/support/unit.h"
 
 static struct policy *use(const char *name)

@@ -1,7 +1,7 @@
 /* Verdicts under restricted rules and secrets, and the accounts of upload budgets. */
-#include "policies/change.h"
-#include "policies/denial.h"
-#include "policies/uploads.h"
+#include "enforce/explain.h"
+#include "enforce/uploads.h"
+#include "policies/load/change.h"
 #include "tests/unit/support/policy.h"
 
 #define ALLOW(rules)  "network: {allow: [" rules "]}\n"

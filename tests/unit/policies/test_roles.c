@@ -1,6 +1,6 @@
 /* Roles and revoked names: their verdicts, their limits, and what a reload makes of them. */
-#include "policies/change.h"
 #include "policies/decide.h"
+#include "policies/load/change.h"
 #include "tests/unit/support/policy.h"
 
 static void assert_refused(const char *text, const char *words)

@@ -1,7 +1,7 @@
-#include "proxy/credentials.h"
+#include "proxy/auth/credentials.h"
 
 #include "base/base64.h"
-#include "proxy/keyring.h"
+#include "proxy/auth/keyring.h"
 #include "tests/unit/support/bytes.h"
 
 #define TOKEN   "fwctl-placeholder-TOKEN"

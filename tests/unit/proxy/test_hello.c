@@ -1,4 +1,4 @@
-#include "proxy/hello.h"
+#include "proxy/wire/hello.h"
 
 #include "tests/unit/support/client_hello.h"
 

@@ -1,5 +1,5 @@
 /* OpenSSL as an oracle: we take what its clients send, and read the name that its servers read. */
-#include "proxy/hello.h"
+#include "proxy/wire/hello.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>

@@ -1,4 +1,4 @@
-#include "proxy/http_body.h"
+#include "proxy/wire/http_body.h"
 
 #include "tests/unit/support/bytes.h"
 

@@ -1,4 +1,4 @@
-#include "proxy/http_head.h"
+#include "proxy/wire/http_head.h"
 
 #include "tests/unit/support/bytes.h"
 

@@ -1,5 +1,5 @@
 /* What holds for every request head, tried on generated ones and on mutations of them. */
-#include "proxy/http_head.h"
+#include "proxy/wire/http_head.h"
 
 #include "tests/unit/support/bytes.h"
 

@@ -1,4 +1,4 @@
-#include "proxy/socks_wire.h"
+#include "proxy/wire/socks.h"
 
 #include "tests/unit/support/bytes.h"
 

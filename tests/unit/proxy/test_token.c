@@ -1,9 +1,9 @@
-#include "proxy/token.h"
+#include "proxy/auth/token.h"
 
 #include <openssl/evp.h>
 
 #include "base/base64.h"
-#include "proxy/keyring.h"
+#include "proxy/auth/keyring.h"
 #include "tests/unit/support/bytes.h"
 
 #define HEADER "{\"alg\":\"EdDSA\"}"

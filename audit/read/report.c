@@ -1,0 +1,312 @@
+#include "audit/read/report.h"
+
+#include <stdio.h>
+
+#include "audit/read/report_format.h"
+
+/* clang-format off */
+#define WORDS(text)   ((struct cell){CELL_WORDS, text})
+#define NUMBER(text)  ((struct cell){CELL_NUMBER, text})
+#define LITERAL(text) ((struct cell){CELL_LITERAL, text})
+/* clang-format on */
+
+enum {
+    TEXT_MAX = 4096
+};
+
+struct page {
+    const struct report_format *format;
+    struct buffer *out;
+};
+
+static void PRINTF(2, 3) note(const struct page *page, const char *format, ...)
+{
+    char words[256];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(words, sizeof(words), format, arguments);
+    va_end(arguments);
+    page->format->note(page->out, words);
+}
+
+static void write_verdict(const struct page *page, const struct verifier *verifier)
+{
+    static const struct cell headlines[] = {
+        [VERIFY_WHOLE] = {CELL_GOOD, "Verified"},
+        [VERIFY_INCOMPLETE] = {CELL_WARNING, "Not verified: the log is incomplete"},
+        [VERIFY_UNSEALED] = {CELL_WARNING, "Not verified: the log is unsealed"},
+        [VERIFY_UNTRUSTED] = {CELL_BAD, "Not verified: the seals are untrusted"},
+        [VERIFY_BROKEN] = {CELL_BAD, "Not verified: the log is broken, so all below may be false"},
+    };
+    bool is_whole = verifier->outcome == VERIFY_WHOLE;
+    char words[256];
+
+    snprintf(words, sizeof(words), "%s%s records are chained, and sealed with the key %s.%s",
+             verifier->unsealed ? "The first " : "All ",
+             report_count(verifier->records - verifier->unsealed).text,
+             verifier->key ? verifier->key->id : "",
+             verifier->unsealed ? " No seal covers the rest, which are another sandbox's." : "");
+    page->format->verdict(page->out, headlines[verifier->outcome],
+                          is_whole ? WORDS(words) : LITERAL(verifier->problem.message));
+}
+
+static void write_figures(const struct page *page, const struct tally *tally)
+{
+    const struct report_words words[] = {
+        report_count(tally->hosts.count),      report_count(tally->traffic.connections),
+        report_size(tally->traffic.bytes_out), report_size(tally->traffic.bytes_in),
+        report_count(tally->verdicts.denied),  report_count(tally->verdicts.observed),
+    };
+    const struct cell labels[] = {
+        WORDS(tally->hosts.unlisted ? "Hosts, at least" : "Hosts"),
+        WORDS("Connections"),
+        WORDS("Sent"),
+        WORDS("Received"),
+        WORDS("Denied"),
+        WORDS("Observed"),
+    };
+    const struct cell values[] = {
+        WORDS(words[0].text),
+        WORDS(words[1].text),
+        WORDS(words[2].text),
+        WORDS(words[3].text),
+        {tally->verdicts.denied ? CELL_BAD : CELL_WORDS, words[4].text},
+        {CELL_WARNING, words[5].text},
+    };
+
+    page->format->figures(page->out, labels, values,
+                          ARRAY_SIZE(values) - (tally->verdicts.observed == 0));
+}
+
+static void write_unlisted(const struct page *page, const struct tally_rows *rows)
+{
+    if (rows->count > page->format->rows_max)
+        note(page, "%s more rows are not shown; fwctl log has them all.",
+             report_count(rows->count - page->format->rows_max).text);
+    if (rows->unlisted)
+        note(page, "This table overflowed at %s rows; %s later records are in the totals alone.",
+             report_count(rows->count).text, report_count(rows->unlisted).text);
+}
+
+static void write_denial(const struct page *page, const struct report *report,
+                         const struct tally_row *denial)
+{
+    AUTO_BUFFER struct buffer why = buffer_make(TEXT_MAX), remedy = buffer_make(TEXT_MAX);
+    const struct tally_key *key = &denial->key;
+    struct report_words count = report_count(denial->count);
+    bool is_bracketed = key->port && strchr(key->host, ':');
+    char what[sizeof(key->host) + sizeof("[]:65535")];
+
+    if (key->port)
+        snprintf(what, sizeof(what), "%s%s%s:%u", is_bracketed ? "[" : "", key->host,
+                 is_bracketed ? "]" : "", key->port);
+    else
+        snprintf(what, sizeof(what), "%s", key->host);
+    report->explain(denial, &why, &remedy);
+
+    const struct cell cells[] = {
+        *what ? LITERAL(what) : WORDS("no host"),
+        {key->is_observed ? CELL_WARNING : CELL_BAD, key->is_observed ? "observed" : "denied"},
+        NUMBER(count.text),
+        LITERAL(buffer_string(&why)),
+        LITERAL(buffer_string(&remedy)),
+    };
+
+    page->format->row(page->out, cells, ARRAY_SIZE(cells));
+    page->out->failed |= why.failed || remedy.failed;
+}
+
+static void write_denials(const struct page *page, const struct report *report)
+{
+    const struct cell titles[] = {WORDS("What"), WORDS("Verdict"), NUMBER("Times"), WORDS("Why"),
+                                  WORDS("To allow it")};
+    const struct tally_rows *denials = &report->tally->denials;
+
+    page->format->heading(page->out, "Denials");
+    if (denials->count == 0) {
+        note(page, "Nothing was denied.");
+        return;
+    }
+    page->format->table_begin(page->out, titles, ARRAY_SIZE(titles));
+    for (size_t i = 0; i < MIN(denials->count, page->format->rows_max); i++)
+        write_denial(page, report, denials->items[i]);
+    page->format->table_end(page->out);
+    if (report->tally->verdicts.observed)
+        note(page, "What was observed passed, but enforce mode would deny it.");
+    write_unlisted(page, denials);
+}
+
+static void write_host(const struct page *page, const struct tally_row *host)
+{
+    const struct tally_traffic *traffic = &host->traffic;
+    const struct report_words words[] = {
+        report_count(traffic->lookups),  report_count(traffic->connections),
+        report_count(traffic->requests), report_size(traffic->bytes_out),
+        report_size(traffic->bytes_in),
+    };
+    struct cell cells[1 + ARRAY_SIZE(words)] = {LITERAL(host->key.host)};
+
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+        cells[1 + i] = NUMBER(words[i].text);
+    page->format->row(page->out, cells, ARRAY_SIZE(cells));
+}
+
+static void write_hosts(const struct page *page, const struct tally *tally)
+{
+    const struct cell titles[] = {WORDS("Host"),           NUMBER("Lookups"), NUMBER("Connections"),
+                                  NUMBER("HTTP requests"), NUMBER("Sent"),    NUMBER("Received")};
+
+    page->format->heading(page->out, "Hosts");
+    if (tally->hosts.count == 0) {
+        note(page, "No host was reached.");
+        return;
+    }
+    page->format->table_begin(page->out, titles, ARRAY_SIZE(titles));
+    for (size_t i = 0; i < MIN(tally->hosts.count, page->format->rows_max); i++)
+        write_host(page, tally->hosts.items[i]);
+    page->format->table_end(page->out);
+    write_unlisted(page, &tally->hosts);
+    if (tally->open.count)
+        note(page, "Connections that have not closed, whose bytes are not counted: %s.",
+             report_count(tally->open.count).text);
+    if (tally->unattributed)
+        note(page, "Connections whose bytes are in the totals, but under no host: %s.",
+             report_count(tally->unattributed).text);
+}
+
+static void write_client(const struct page *page, const struct tally_row *client)
+{
+    const struct report_words words[] = {
+        report_count(client->traffic.connections),
+        report_count(client->count),
+        report_size(client->traffic.bytes_out),
+        report_size(client->traffic.bytes_in),
+    };
+    struct cell cells[2 + ARRAY_SIZE(words)] = {LITERAL(client->key.host), LITERAL(client->detail)};
+
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+        cells[2 + i] = NUMBER(words[i].text);
+    page->format->row(page->out, cells, ARRAY_SIZE(cells));
+}
+
+static void write_clients(const struct page *page, const struct tally_rows *clients)
+{
+    const struct cell titles[] = {WORDS("Client"),  WORDS("Role"),  NUMBER("Connections"),
+                                  NUMBER("Denied"), NUMBER("Sent"), NUMBER("Received")};
+
+    if (clients->count == 0)
+        return;
+    page->format->heading(page->out, "Clients");
+    page->format->table_begin(page->out, titles, ARRAY_SIZE(titles));
+    for (size_t i = 0; i < MIN(clients->count, page->format->rows_max); i++)
+        write_client(page, clients->items[i]);
+    page->format->table_end(page->out);
+    write_unlisted(page, clients);
+}
+
+static void write_timeline(const struct page *page, const struct tally *tally)
+{
+    const struct cell titles[] = {WORDS("After"), WORDS("Event"), WORDS("Detail")};
+
+    page->format->heading(page->out, "Timeline");
+    page->format->timeline(page->out, tally);
+    if (tally->notice_count == 0)
+        return;
+    page->format->table_begin(page->out, titles, ARRAY_SIZE(titles));
+    for (size_t i = 0; i < MIN(tally->notice_count, TALLY_NOTICES_MAX); i++) {
+        const struct tally_notice *notice = &tally->notices[i];
+        struct report_words offset = report_duration(notice->offset_ms);
+        const struct cell cells[] = {WORDS(offset.text), LITERAL(notice->event),
+                                     LITERAL(notice->detail)};
+
+        page->format->row(page->out, cells, ARRAY_SIZE(cells));
+    }
+    page->format->table_end(page->out);
+    if (tally->notice_count > TALLY_NOTICES_MAX)
+        note(page, "%s later events are not shown.",
+             report_count(tally->notice_count - TALLY_NOTICES_MAX).text);
+}
+
+static void write_boundary(const struct page *page, const struct boundary *boundary)
+{
+    static const enum cell_kind kinds[] = {
+        [BOUNDARY_UNKNOWN] = CELL_WARNING, [BOUNDARY_ABSENT] = CELL_WORDS,
+        [BOUNDARY_UNCHANGED] = CELL_GOOD,  [BOUNDARY_RELOADED] = CELL_WARNING,
+        [BOUNDARY_CHANGED] = CELL_BAD,
+    };
+    const struct cell cells[] = {WORDS(boundary->name),
+                                 LITERAL(boundary->in_force),
+                                 {kinds[boundary->state], boundary_state_name(boundary->state)}};
+    const struct cell changes[] = {WORDS(""), LITERAL(boundary->changes), WORDS("what changed")};
+
+    page->format->row(page->out, cells, ARRAY_SIZE(cells));
+    if (boundary->changes[0])
+        page->format->row(page->out, changes, ARRAY_SIZE(changes));
+}
+
+static void write_in_force(const struct page *page, const struct statement *statement)
+{
+    const struct cell titles[] = {WORDS("Boundary"), WORDS("As the kernel had it"), WORDS("State")};
+
+    page->format->heading(page->out, "In force");
+    page->format->table_begin(page->out, titles, ARRAY_SIZE(titles));
+    for (size_t i = 0; i < BOUNDARY_KINDS; i++)
+        write_boundary(page, &statement->boundaries[i]);
+    for (size_t i = 0; i < statement->warnings.count; i++) {
+        const struct cell cells[] = {
+            {CELL_WARNING, "warning"}, LITERAL(statement->warnings.items[i]), WORDS("")};
+
+        page->format->row(page->out, cells, ARRAY_SIZE(cells));
+    }
+    page->format->table_end(page->out);
+}
+
+static void write_run(const struct page *page, const struct statement *statement)
+{
+    char status[16] = "";
+    const struct cell facts[][2] = {
+        {WORDS("Sandbox"), LITERAL(statement->id)},
+        {WORDS("Command"), LITERAL(statement->command)},
+        {WORDS("Placement"), LITERAL(statement->placement)},
+        {WORDS("Mode"), LITERAL(statement->mode)},
+        {WORDS("Policy hash"), LITERAL(statement->policy_hash)},
+        {WORDS("Started"), LITERAL(statement->started)},
+        {WORDS("Ended"), LITERAL(statement->ended)},
+        {WORDS("Exit status"), LITERAL(status)},
+    };
+
+    if (statement->exit_code >= 0)
+        snprintf(status, sizeof(status), "%d", statement->exit_code);
+    page->format->heading(page->out, "The run");
+    page->format->table_begin(page->out, facts[0], 2);
+    for (size_t i = 1; i < ARRAY_SIZE(facts); i++)
+        if (facts[i][1].text[0])
+            page->format->row(page->out, facts[i], 2);
+    page->format->table_end(page->out);
+}
+
+void report_write(const struct report *report, const struct report_format *format,
+                  struct buffer *out)
+{
+    const struct verifier *verifier = report->verifier;
+    const struct statement *latest =
+        verifier->statement_count ? verifier->statements[verifier->statement_count - 1] : NULL;
+    const struct page page = {format, out};
+
+    format->begin(out, LITERAL(!latest ? "" : latest->name[0] ? latest->name : latest->id));
+    write_verdict(&page, verifier);
+    write_figures(&page, report->tally);
+    if (report->tally->runs > 1)
+        note(&page, "This log holds %s runs. Traffic is of them all; the rest is of the latest.",
+             report_count(report->tally->runs).text);
+    write_timeline(&page, report->tally);
+    write_hosts(&page, report->tally);
+    write_clients(&page, &report->tally->clients);
+    write_denials(&page, report);
+    if (latest) {
+        write_in_force(&page, latest);
+        write_run(&page, latest);
+    }
+    format->end(out);
+}

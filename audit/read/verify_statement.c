@@ -1,0 +1,267 @@
+#include "audit/read/verify_statement.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "audit/chain.h"
+#include "audit/read/describe.h"
+
+enum {
+    WARNINGS_MAX = 32,
+    WARNING_SIZE = 1024,
+    WORDS_MAX = 4 * AUDIT_RECORD_MAX,
+};
+
+static const struct {
+    const char *key, *name;
+} kinds[BOUNDARY_KINDS] = {
+    [BOUNDARY_NETWORK] = {"network", "network"},
+    [BOUNDARY_FILES] = {"files", "files"},
+    [BOUNDARY_SYSCALLS] = {"syscalls", "system calls"},
+    [BOUNDARY_RESOURCES] = {"resources", "resources"},
+    [BOUNDARY_PROCESS] = {"process", "process"},
+};
+
+#define COPY(array, string) snprintf(array, sizeof(array), "%s", string)
+
+struct statement *statement_new(const char *id)
+{
+    struct statement *statement = calloc(1, sizeof(*statement));
+
+    if (!statement)
+        return NULL;
+    COPY(statement->id, id);
+    statement->exit_code = -1;
+    for (size_t i = 0; i < BOUNDARY_KINDS; i++)
+        statement->boundaries[i].name = kinds[i].name;
+    return statement;
+}
+
+static void forget_readings(struct statement *statement)
+{
+    json_decref(STEAL(statement->first_boundaries));
+    json_decref(STEAL(statement->reloaded_network));
+}
+
+void statement_free(struct statement *statement)
+{
+    forget_readings(statement);
+    strings_free(&statement->warnings);
+    free(statement);
+}
+
+PRINTF(2, 3) static bool warn(struct statement *statement, const char *format, ...)
+{
+    char text[WARNING_SIZE];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    return strings_add(&statement->warnings, text);
+}
+
+static bool describe(char *to, size_t size, const json_t *value)
+{
+    AUTO_BUFFER struct buffer words = buffer_make(WORDS_MAX);
+
+    words_add_value(&words, "", value);
+    words_copy(to, size, buffer_view(&words));
+    return !words.failed;
+}
+
+static bool add_hazards(struct statement *statement, const json_t *hazards)
+{
+    size_t count = json_array_size(hazards);
+
+    for (size_t i = 0; i < MIN(count, WARNINGS_MAX); i++)
+        if (!warn(statement, "hazard: %s", json_string_value(json_array_get(hazards, i)) ?: ""))
+            return false;
+    return count <= WARNINGS_MAX || warn(statement, "and %zu more hazards", count - WARNINGS_MAX);
+}
+
+static bool add_parent(struct statement *statement, const struct record *record)
+{
+    const char *parent = record_text(record, "parent");
+
+    if (!parent[0] || statement->has_had_parent)
+        return true;
+    statement->has_had_parent = true;
+    return warn(statement, "the parent proxy %s resolved names, so addresses were not vetted",
+                parent);
+}
+
+static bool add_start(struct statement *statement, const struct record *record)
+{
+    const json_t *command = json_object_get(record->json, "command");
+    json_t *boundaries = json_object_get(record->json, "boundaries");
+
+    COPY(statement->name, record_text(record, "name"));
+    COPY(statement->placement, record_text(record, "placement"));
+    COPY(statement->mode, record_text(record, "mode"));
+    COPY(statement->started, record_text(record, "time"));
+    COPY(statement->policy_hash, record_text(record, "policy_hash"));
+    COPY(statement->last_policy_hash, record_text(record, "policy_hash"));
+    statement->has_key = record_text(record, "key_id")[0];
+    statement->first_boundaries = json_incref(boundaries);
+    for (size_t i = 0; i < BOUNDARY_KINDS; i++) {
+        struct boundary *boundary = &statement->boundaries[i];
+        const json_t *reading = json_object_get(boundaries, kinds[i].key);
+
+        if (!reading)
+            boundary->state = BOUNDARY_ABSENT;
+        else if (!describe(boundary->in_force, sizeof(boundary->in_force), reading))
+            return false;
+    }
+    return (!command || describe(statement->command, sizeof(statement->command), command)) &&
+           add_hazards(statement, json_object_get(record->json, "hazards")) &&
+           add_parent(statement, record);
+}
+
+/* A refused reload has an `error`, or only a `count`, and changed nothing. */
+static void add_policy(struct statement *statement, const struct record *record)
+{
+    json_t *network = json_object_get(json_object_get(record->json, "boundaries"), "network");
+
+    if (json_object_get(record->json, "error") || json_object_get(record->json, "count"))
+        return;
+    statement->policy_changes++;
+    if (record_text(record, "policy_hash")[0])
+        COPY(statement->last_policy_hash, record_text(record, "policy_hash"));
+    if (network) {
+        json_decref(statement->reloaded_network);
+        statement->reloaded_network = json_incref(network);
+    }
+}
+
+/* The members of `a` that `b` lacks, and those that differ if `a` is `last`, as `last` has them. */
+static void add_differences(struct buffer *words, const json_t *a, const json_t *b,
+                            const json_t *last)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach((json_t *)a, key, value)
+    {
+        const json_t *other = json_object_get(b, key);
+
+        if (other && (a != last || json_equal(value, other)))
+            continue;
+        buffer_append_string(words, buffer_length(words) > 0 ? "; " : "");
+        words_add_member(words, key, json_object_get(last, key));
+    }
+}
+
+static bool compare(struct boundary *boundary, const json_t *first, const json_t *reloaded,
+                    const json_t *last)
+{
+    AUTO_BUFFER struct buffer words = buffer_make(WORDS_MAX);
+    const json_t *due = reloaded ?: first;
+
+    if (!first || !last)
+        return true;
+    if (json_equal(due, last)) {
+        boundary->state = json_equal(first, last) ? BOUNDARY_UNCHANGED : BOUNDARY_RELOADED;
+        due = first;
+    } else {
+        boundary->state = BOUNDARY_CHANGED;
+    }
+    add_differences(&words, last, due, last);
+    add_differences(&words, due, last, last);
+    words_copy(boundary->changes, sizeof(boundary->changes), buffer_view(&words));
+    return !words.failed;
+}
+
+static bool add_end(struct statement *statement, const struct record *record)
+{
+    const json_t *boundaries = json_object_get(record->json, "boundaries");
+
+    COPY(statement->ended, record_text(record, "time"));
+    if (json_object_get(record->json, "exit_code"))
+        statement->exit_code = (int)MIN(record_number(record, "exit_code"), INT_MAX);
+    for (size_t i = 0; i < BOUNDARY_KINDS; i++)
+        if (!compare(&statement->boundaries[i],
+                     json_object_get(statement->first_boundaries, kinds[i].key),
+                     i == BOUNDARY_NETWORK ? statement->reloaded_network : NULL,
+                     json_object_get(boundaries, kinds[i].key)))
+            return false;
+    return true;
+}
+
+static void count_if(bool is_one, const struct record *record, uint64_t *sum)
+{
+    if (is_one)
+        *sum += MIN(record_count(record), UINT64_MAX - *sum);
+}
+
+bool statement_add(struct statement *statement, const struct record *record)
+{
+    const json_t *holds = json_object_get(record->json, "holds");
+    const char *event = record_text(record, "event");
+
+    statement->is_sealed = statement->ended[0] && strcmp(event, "seal") == 0;
+    count_if(strcmp(record_text(record, "verdict"), "observe") == 0, record, &statement->observed);
+    count_if(strcmp(event, "restore") == 0, record,
+             json_is_false(holds) ? &statement->failed_restores : &statement->restores);
+    count_if(strcmp(event, "restart") == 0, record, &statement->restarts);
+    count_if(strcmp(event, "interface") == 0 && !json_is_true(holds), record,
+             &statement->interface_faults);
+    statement->lost_gate |= record_text(record, "gate_death")[0] != '\0';
+    if (strcmp(event, "policy") == 0) {
+        add_policy(statement, record);
+        return add_parent(statement, record);
+    }
+    if (strcmp(event, "rotate") == 0 && !statement->name[0])
+        COPY(statement->name, record_text(record, "name"));
+    if (strcmp(event, "start") == 0)
+        return add_start(statement, record);
+    return strcmp(event, "end") != 0 || add_end(statement, record);
+}
+
+static bool warn_of(struct statement *statement, uint64_t count, const char *what,
+                    const char *consequence)
+{
+    return count == 0 || warn(statement, "%s (%" PRIu64 " time%s): %s", what, count,
+                              count == 1 ? "" : "s", consequence);
+}
+
+bool statement_finish(struct statement *statement)
+{
+    bool has_observed = statement->observed > 0 || strcmp(statement->mode, "observe") == 0;
+
+    forget_readings(statement);
+    for (size_t i = 0; i < BOUNDARY_KINDS; i++)
+        if (statement->boundaries[i].state == BOUNDARY_CHANGED &&
+            !warn(statement, "%s: not at the end what was put in force", kinds[i].name))
+            return false;
+    return (statement->ended[0] || warn(statement, "the log does not show that it ended")) &&
+           (!has_observed || warn(statement,
+                                  "observe mode: the allowlist was not enforced, and %" PRIu64
+                                  " passed that it would deny",
+                                  statement->observed)) &&
+           warn_of(statement, statement->restores, "the kernel's rules had to be restored",
+                   "traffic may have passed unlogged") &&
+           warn_of(statement, statement->failed_restores,
+                   "the kernel's rules could not be restored",
+                   "traffic may have passed unlogged") &&
+           warn_of(statement, statement->interface_faults, "the interface could not be held",
+                   "traffic may have passed unlogged") &&
+           (!statement->lost_gate ||
+            warn(statement,
+                 "the gate had died by the end: connections that were open have no `close`")) &&
+           warn_of(statement, statement->restarts, "the gate was restarted",
+                   "connections that were open have no `close`");
+}
+
+const char *boundary_state_name(enum boundary_state state)
+{
+    static const char *const names[] = {
+        [BOUNDARY_UNKNOWN] = "not known at the end",
+        [BOUNDARY_ABSENT] = "not bounded by fwctl",
+        [BOUNDARY_UNCHANGED] = "unchanged at the end",
+        [BOUNDARY_RELOADED] = "changed only with the policy",
+        [BOUNDARY_CHANGED] = "CHANGED at the end",
+    };
+
+    return names[state];
+}

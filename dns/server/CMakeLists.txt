@@ -1,0 +1,3 @@
+folder_library(dns_server
+    SOURCES query.c tcp.c udp.c
+    LINKS base dns enforce Library::event)

@@ -1,8 +1,0 @@
-/* The resolver's UDP side. */
-#pragma once
-
-#include "dns/checkpoint.h"
-
-/* Serves queries on `fd`, a bound, non-blocking socket that stays the caller's. NULL on failure. */
-struct dns_udp *dns_udp_new(struct event_base *base, struct checkpoint *checkpoint, int fd);
-void dns_udp_free(struct dns_udp *server);

@@ -1,0 +1,44 @@
+#include "enforce/denials.h"
+
+#include "base/hash.h"
+
+size_t denials_count(const struct denials *denials)
+{
+    size_t count = __atomic_load_n(&denials->count, __ATOMIC_ACQUIRE);
+
+    return MIN(count, DENIALS_MAX);
+}
+
+bool denials_add(struct denials *denials, struct cursor text)
+{
+    uint64_t hash = hash_bytes(text, 0);
+    size_t count = denials_count(denials);
+
+    for (size_t i = 0; i < count; i++) {
+        if (denials->hashes[i] == hash) {
+            denials->times[i]++;
+            return false;
+        }
+    }
+    if (count == DENIALS_MAX) {
+        denials->unlisted++;
+        return false;
+    }
+    denials->hashes[count] = hash;
+    denials->times[count] = 1;
+    cursor_to_string(cursor_take_up_to(&text, DENIAL_TEXT_MAX - 1), denials->texts[count],
+                     DENIAL_TEXT_MAX);
+    __atomic_store_n(&denials->count, count + 1, __ATOMIC_RELEASE);
+    return true;
+}
+
+void denials_get(const struct denials *denials, size_t index, struct buffer *text)
+{
+    for (size_t i = 0; i < DENIAL_TEXT_MAX; i++) {
+        uint8_t byte = (uint8_t)denials->texts[index][i];
+
+        if (byte == '\0')
+            break;
+        buffer_append_u8(text, byte >= ' ' && byte <= '~' ? byte : '?');
+    }
+}

@@ -1,0 +1,314 @@
+#include "fwctl/instance.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "audit/chain.h"
+#include "base/channel.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/folders.h"
+#include "base/list.h"
+#include "fwctl/say.h"
+#include "fwctl/supervisor/placement.h"
+
+/* A supervisor that was stopped, with Ctrl-Z say, does not answer at all. */
+enum {
+    IDENTIFY_TIMEOUT_MS = 5000,
+    REQUEST_TIMEOUT_MS = 90000
+};
+
+/* Removes what a supervisor that was killed has left. The socket goes last, as it leads here. */
+static void sweep(int folder, const char *id, const char *socket_name)
+{
+    DIR *listing = fdopendir(openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        struct cursor name = cursor_from_string(entry->d_name);
+
+        if (cursor_skip_prefix(&name, id) && cursor_skip_prefix(&name, "-"))
+            unlinkat(folder, entry->d_name, 0);
+    }
+    if (listing)
+        closedir(listing);
+    unlinkat(folder, socket_name, 0);
+}
+
+/* Returns the connection, or -1 with errno set: ENOENT if that sandbox has ended. */
+static int send_request(int folder, const char *id, enum control_request request,
+                        struct cursor data, uint64_t timeout_ms)
+{
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    struct timeval timeout = clock_interval(timeout_ms);
+    char name[64];
+
+    snprintf(name, sizeof(name), "%s" CONTROL_SUFFIX, id);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) < 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0)
+        return -1;
+    if (!control_address(fd, folder, name, connect)) {
+        if (errno == ECONNREFUSED) {
+            sweep(folder, id, name);
+            errno = ENOENT;
+        } else if (errno == ENOENT && faccessat(folder, name, F_OK, 0) == 0) {
+            errno = ENOTSUP; /* the address leads through /proc, and that is what is missing */
+        }
+        return -1;
+    }
+    return channel_send(fd, request, data, NULL, 0) ? fd_steal(&fd) : -1;
+}
+
+/* Returns the reply's type, or -1 with errno set. */
+static int request_of(int folder, const char *id, enum control_request request, struct cursor data,
+                      struct buffer *text, int *network)
+{
+    AUTO_CLOSE int fd =
+        send_request(folder, id, request, data,
+                     request == CONTROL_IDENTIFY ? IDENTIFY_TIMEOUT_MS : REQUEST_TIMEOUT_MS);
+    CLEANUP(message_close) struct message reply = {0};
+
+    if (fd < 0 || !channel_receive(fd, &reply))
+        return -1;
+    errno = EPROTO;
+    if (reply.fd_count == 0 || !fd_read_all(reply.fds[0], text))
+        return -1;
+    if (network && reply.fd_count > 1)
+        *network = fd_steal(&reply.fds[1]);
+    if (request == CONTROL_STOP && reply.type == CONTROL_DONE && recv(fd, &(char){0}, 1, 0) < 0 &&
+        errno == EAGAIN)
+        return -1;
+    return (int)MIN(reply.type, CONTROL_INVALID);
+}
+
+bool live_has_ended(const struct lives *lives, const struct live *live)
+{
+    AUTO_CLOSE int fd = send_request(lives->folder, live->id, CONTROL_IDENTIFY,
+                                     cursor_make(NULL, 0), IDENTIFY_TIMEOUT_MS);
+
+    return fd < 0 && errno == ENOENT;
+}
+
+enum control_reply live_ask(const struct lives *lives, const struct live *live,
+                            enum control_request request, struct buffer *text)
+{
+    return live_tell(lives, live, request, cursor_make(NULL, 0), text);
+}
+
+enum control_reply live_tell(const struct lives *lives, const struct live *live,
+                             enum control_request request, struct cursor data, struct buffer *text)
+{
+    int reply = live->silence ? -1 : request_of(lives->folder, live->id, request, data, text, NULL);
+    int cause = live->silence ?: errno;
+    AUTO_CLOSE int queued = -1;
+
+    if (reply >= 0)
+        return reply;
+    buffer_printf(text, "%s does not answer: %s", live->id,
+                  cause == EAGAIN ? "is it stopped?" : strerror(cause));
+    if (request != CONTROL_RELOAD)
+        return CONTROL_FAILED;
+    /* One that is known to be meant finds the request when it goes on. */
+    if (live->silence == EAGAIN && live->facts)
+        queued = send_request(lives->folder, live->id, request, data, IDENTIFY_TIMEOUT_MS);
+    if (queued >= 0)
+        buffer_append_string(text, " (it keeps its old policy until it goes on, and then reloads)");
+    else
+        buffer_printf(text, " (it may still have its old policy; later, run `fwctl reload %s`)",
+                      live->id);
+    return CONTROL_FAILED;
+}
+
+const char *live_fact(const struct live *live, const char *key)
+{
+    return json_string_value(json_object_get(live->facts, key)) ?: "";
+}
+
+bool live_is_server(const struct live *live)
+{
+    return strcmp(live_fact(live, "placement"), PLACEMENT_SERVE) == 0;
+}
+
+bool live_is_fence(const struct live *live)
+{
+    return live->network >= 0 || json_object_get(live->facts, "network_inode");
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static bool names_same_file(const char *a, const char *b)
+{
+    struct stat a_status, b_status;
+
+    return a && stat(a, &a_status) == 0 && stat(b, &b_status) == 0 &&
+           is_same_file(&a_status, &b_status);
+}
+
+static bool is_called(const struct live *live, const char *which)
+{
+    return strcmp(which, live->id) == 0 || strcmp(which, live_fact(live, "name")) == 0 ||
+           names_same_file(which, live_fact(live, "log"));
+}
+
+static void live_free(struct live *live)
+{
+    json_decref(live->facts);
+    fd_close(&live->network);
+}
+
+/* One that ends while it is asked fails to answer too, so it is looked for once more. */
+static bool identify(const struct lives *lives, struct live *live)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(AUDIT_RECORD_MAX);
+    char name[sizeof(live->id) + sizeof(CONTROL_FACTS_SUFFIX)];
+    struct error ignored;
+    int reply = request_of(lives->folder, live->id, CONTROL_IDENTIFY, cursor_make(NULL, 0), &text,
+                           &live->network);
+
+    if (reply != CONTROL_DONE) {
+        live->silence = reply < 0 ? errno : EPROTO;
+        if (live->silence == ENOENT || (live->silence != EAGAIN && live_has_ended(lives, live)))
+            return false;
+        snprintf(name, sizeof(name), "%s" CONTROL_FACTS_SUFFIX, live->id);
+        buffer_truncate(&text, 0);
+        file_read(lives->folder, name, &text, &ignored);
+    }
+    live->facts = json_loads(buffer_string(&text), 0, NULL);
+    if (!live->facts && !live->silence)
+        live->silence = EPROTO;
+    return true;
+}
+
+static bool add(struct lives *lives, const char *file, const char *which)
+{
+    struct cursor id = cursor_from_string(file);
+    struct live live = {.network = -1}, *slot;
+
+    if (!cursor_skip_suffix(&id, CONTROL_SUFFIX) ||
+        !cursor_to_string(id, live.id, sizeof(live.id)) || !identify(lives, &live))
+        return true;
+    if (which && !is_called(&live, which)) {
+        live_free(&live);
+        return true;
+    }
+    slot = ARRAY_PUSH(lives->items, lives->count);
+    if (slot)
+        *slot = live;
+    else
+        live_free(&live);
+    return slot != NULL;
+}
+
+bool lives_list(struct lives *lives, const char *which, struct error *error)
+{
+    AUTO_FREE char *path = folder_runtime(error);
+    const struct dirent *entry;
+    bool is_listed;
+    DIR *listing;
+
+    if (!path)
+        return false;
+    lives->folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    listing = lives->folder < 0 ? NULL : opendir(path);
+    if (!listing)
+        return error_errno(error, "cannot list %s", path);
+    for (errno = 0; (entry = readdir(listing)) && add(lives, entry->d_name, which);)
+        errno = 0;
+    is_listed = (!entry && errno == 0) || error_errno(error, "cannot list %s", path);
+    closedir(listing);
+    return is_listed;
+}
+
+void lives_free(struct lives *lives)
+{
+    for (size_t i = 0; i < lives->count; i++)
+        live_free(&lives->items[i]);
+    free(lives->items);
+    if (lives->folder > 0)
+        close(lives->folder);
+}
+
+const struct live *lives_only(const struct lives *lives, const char *which, struct error *error)
+{
+    AUTO_BUFFER struct buffer list = buffer_make(sizeof(error->message) / 2);
+
+    if (lives->count == 1)
+        return &lives->items[0];
+    for (size_t i = 0; i < lives->count; i++) {
+        const char *name = live_fact(&lives->items[i], "name");
+
+        buffer_printf(&list, " %s%s%s%s", lives->items[i].id, name[0] ? " (" : "", name,
+                      name[0] ? ")" : "");
+    }
+    if (lives->count > 1)
+        error_set(error, "%zu sandboxes are live; name one of:%s", lives->count,
+                  buffer_string(&list));
+    else if (which)
+        error_set(error, "no live sandbox of yours has the name, id or log \"%s\"", which);
+    else
+        error_set(error, "no sandbox of yours is live");
+    if (lives->count == 0 && geteuid() != 0 && access("/run/fwctl", F_OK) == 0)
+        error_advise(error, "for a fence that root put up, ask as root");
+    return NULL;
+}
+
+const struct live *lives_fencing(const struct lives *lives, int network, const char *interface)
+{
+    struct stat wanted, fenced;
+
+    for (const struct live *live = lives->items; live < lives->items + lives->count; live++) {
+        if (fstat(live->network, &fenced) < 0)
+            fenced.st_ino = json_integer_value(json_object_get(live->facts, "network_inode"));
+        if (fstat(network, &wanted) == 0 && wanted.st_ino == fenced.st_ino &&
+            strcmp(live_fact(live, "interface"), interface) == 0)
+            return live;
+    }
+    return NULL;
+}
+
+/* JSON holds U+FFFD for a byte that is not UTF-8, so such a name cannot be looked up. */
+static bool may_name_file(const char *name, const char *path)
+{
+    return names_same_file(name, path) || (name && strstr(name, "\xef\xbf\xbd"));
+}
+
+static bool may_use(const struct live *live, const char *path)
+{
+    const json_t *files = json_object_get(live->facts, "policy_files");
+
+    for (size_t i = 0; i < json_array_size(files); i++)
+        if (may_name_file(json_string_value(json_array_get(files, i)), path))
+            return true;
+    return !live->facts || may_name_file(live_fact(live, "editable_policy"), path);
+}
+
+bool lives_reload_users_of(const char *path, const struct control_edit *edit)
+{
+    CLEANUP(lives_free) struct lives lives = {0};
+    bool have_reloaded = true, is_used = false;
+    struct error error;
+
+    if (!lives_list(&lives, NULL, &error)) {
+        say("%s", error.message);
+        return false;
+    }
+    for (const struct live *live = lives.items; live < lives.items + lives.count; live++) {
+        AUTO_BUFFER struct buffer outcome = buffer_make(AUDIT_RECORD_MAX);
+
+        if (!may_use(live, path))
+            continue;
+        is_used = true;
+        have_reloaded &=
+            live_tell(&lives, live, CONTROL_RELOAD, cursor_make(edit, edit ? sizeof(*edit) : 0),
+                      &outcome) == CONTROL_DONE;
+        say("%s", buffer_string(&outcome));
+    }
+    if (edit && lives.count > 0 && !is_used)
+        say("no live sandbox uses that file; `fwctl status` shows the files that each does");
+    return have_reloaded;
+}

@@ -1,0 +1,45 @@
+/*
+ * The sandboxes that have left a log, or a link to one, in the state folder. However many there
+ * are, each folder is listed once, and a log that they share is searched once.
+ */
+#pragma once
+
+#include <time.h>
+
+#include "audit/read/reader.h"
+#include "base/table.h"
+#include "fwctl/instance.h"
+
+#define PAST_SUFFIX ".jsonl"
+
+struct past_entry {
+    char id[32];
+    char *path; /* logs/ID.jsonl */
+    bool is_link;
+    bool is_only_rotated;     /* `path` is gone, as after a crash in the middle of a rotation */
+    struct timespec modified; /* of that name itself: for a link, when the sandbox started */
+    uint64_t bytes;           /* on the disk, with its rotated files */
+
+    /* Of a link, once they were needed. */
+    char *target;
+    bool has_position;
+    struct log_position position; /* of its first record there */
+};
+
+/* Zeroed is empty. */
+struct past_list {
+    char *folder;               /* logs/; NULL if there is no state folder */
+    struct past_entry *items;   /* by id */
+    struct past_entry **by_age; /* oldest first */
+    size_t count;
+    struct rotated_files rotated;
+    struct table visited; /* the folders and logs that links lead to */
+};
+
+bool past_list_load(struct past_list *list, struct error *error);
+void past_list_free(struct past_list *list);
+
+/* NULL if none has that id. */
+struct past_entry *past_list_find(const struct past_list *list, const char *id);
+
+bool past_entry_is_live(const struct past_entry *entry, const struct lives *lives);

@@ -1,0 +1,192 @@
+#include "fwctl/logs/space.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "audit/read/describe.h"
+#include "base/fd.h"
+#include "base/folders.h"
+#include "fwctl/logs/homes.h"
+#include "fwctl/logs/prunable.h"
+#include "fwctl/say.h"
+
+#define STAMP "logs-measured"
+
+enum {
+    LARGE_BYTES = 1 << 30,
+    LARGE_COUNT = 10000,
+    FEW_LOGS = 200, /* these are measured in under a millisecond */
+    SMALL_LOG_BYTES = 1 << 20,
+    STAMP_LIFE_S = 3600,
+    DAY_MS = 24 * 3600 * 1000,
+};
+
+/* From the mildest on. */
+static const struct {
+    const char *command;
+    uint64_t days;
+} remedies[] = {
+    {"fwctl prune", 30},
+    {"fwctl prune --older-than 7d", 7},
+    {"fwctl prune --older-than 1d", 1},
+    {"fwctl prune --older-than 0", 0},
+};
+
+#define LAST_REMEDY (ARRAY_SIZE(remedies) - 1)
+
+struct usage {
+    uint64_t logs, bytes;
+};
+
+/* So that a start that warns, and then fails, says it once. */
+static bool has_said_full;
+
+/* Only a write meets a quota, and the blocks that are kept for root. */
+static bool is_full(const char *state)
+{
+    static const uint8_t block[4096];
+    AUTO_CLOSE int fd = open(state, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    struct statvfs disk;
+
+    if (fd >= 0 && fd_write_all(fd, cursor_make(block, sizeof(block))))
+        return false;
+    return errno == ENOSPC || errno == EDQUOT ||
+           (statvfs(state, &disk) == 0 && disk.f_blocks > 0 && disk.f_bavail == 0);
+}
+
+static bool is_large(const char *state, struct usage usage)
+{
+    struct statvfs disk;
+
+    return usage.bytes >= LARGE_BYTES || usage.logs >= LARGE_COUNT ||
+           (statvfs(state, &disk) == 0 && disk.f_blocks > 0 &&
+            usage.bytes / MAX(disk.f_frsize, 1) > disk.f_bavail);
+}
+
+/*
+ * What each remedy would free. Links, and small logs that are not among the latest, are not opened.
+ * Nor is an empty one, which a sandbox may be about to lock.
+ */
+static void measure(struct prunable *logs, struct usage freed[ARRAY_SIZE(remedies)])
+{
+    for (size_t i = 0; i < logs->list.count; i++) {
+        struct past_entry *entry = logs->list.by_age[i];
+        bool is_prunable = true;
+        struct error ignored;
+
+        if (!entry->is_link && entry->bytes > 0 &&
+            (entry->bytes >= SMALL_LOG_BYTES || logs->list.count - i <= FEW_LOGS))
+            prunable_is(logs, entry, INT64_MAX, &is_prunable, &ignored);
+        for (size_t j = 0; is_prunable && j < ARRAY_SIZE(remedies); j++) {
+            if (prunable_may_be(entry, prunable_limit(remedies[j].days * DAY_MS))) {
+                freed[j].logs++;
+                freed[j].bytes += entry->bytes;
+            }
+        }
+    }
+}
+
+/* The mildest that frees half, and leaves a folder that is not large. */
+static size_t choose_remedy(const char *state, const struct usage freed[ARRAY_SIZE(remedies)])
+{
+    const struct usage *all = &freed[LAST_REMEDY];
+
+    for (size_t i = 0; i < LAST_REMEDY; i++) {
+        struct usage left = {all->logs - freed[i].logs, all->bytes - freed[i].bytes};
+
+        if (freed[i].bytes > left.bytes && left.bytes < LARGE_BYTES && left.logs < LARGE_COUNT &&
+            (!is_large(state, left) || is_full(state)))
+            return i;
+    }
+    return LAST_REMEDY;
+}
+
+static void advise(const char *state, bool is_disk_full,
+                   const struct usage freed[ARRAY_SIZE(remedies)], struct buffer *advice)
+{
+    size_t remedy = choose_remedy(state, freed);
+    uint64_t home_bytes = 0;
+    AUTO_FREE char *home = is_disk_full ? homes_find_largest(state, &home_bytes) : NULL;
+
+    buffer_printf(advice, is_disk_full ? "the disk of %s is full; " : "%s has grown large; ",
+                  state);
+    if (home_bytes > freed[LAST_REMEDY].bytes) {
+        buffer_printf(advice, "`fwctl prune --home %s` removes that kept home, and frees ", home);
+        words_add_size(advice, home_bytes);
+        buffer_append_string(advice, " or more");
+    } else if (freed[remedy].bytes > 0) {
+        buffer_printf(advice, "`%s` removes the logs of %ju ended sandbox%s, and frees ",
+                      remedies[remedy].command, (uintmax_t)freed[remedy].logs,
+                      freed[remedy].logs == 1 ? "" : "es");
+        words_add_size(advice, freed[remedy].bytes);
+    } else {
+        buffer_printf(advice,
+                      "no ended sandbox's log takes any of it, so remove other files, or end a "
+                      "live sandbox and then run `%s`",
+                      remedies[LAST_REMEDY].command);
+    }
+}
+
+static enum space check(const char *state, bool is_disk_full, size_t *count, struct buffer *advice)
+{
+    CLEANUP(prunable_free) struct prunable logs = {.is_hurried = true};
+    struct usage all = {0}, freed[ARRAY_SIZE(remedies)] = {0};
+    struct error ignored;
+
+    if (!past_list_load(&logs.list, &ignored))
+        return SPACE_ENOUGH;
+    all.logs = *count = logs.list.count;
+    for (size_t i = 0; i < logs.list.count; i++)
+        all.bytes += logs.list.items[i].bytes;
+    if (!is_disk_full && !is_large(state, all))
+        return SPACE_ENOUGH;
+    measure(&logs, freed);
+    if (!is_disk_full && !is_large(state, freed[LAST_REMEDY]))
+        return SPACE_ENOUGH;
+    is_disk_full = is_disk_full || is_full(state);
+    advise(state, is_disk_full, freed, advice);
+    return is_disk_full ? SPACE_FULL : SPACE_LARGE;
+}
+
+enum space space_check(struct buffer *advice)
+{
+    struct error ignored;
+    AUTO_FREE char *state = folder_state(&ignored);
+    size_t count;
+
+    return state ? check(state, is_full(state), &count, advice) : SPACE_ENOUGH;
+}
+
+void space_warn(void)
+{
+    AUTO_BUFFER struct buffer advice = buffer_make(SPACE_ADVICE_MAX);
+    struct error ignored;
+    AUTO_FREE char *state = folder_state(&ignored);
+    AUTO_FREE char *stamp = state ? folder_join(state, STAMP) : NULL;
+    struct stat status;
+    size_t count = 0;
+
+    if (!stamp || (stat(stamp, &status) == 0 && llabs(time(NULL) - status.st_mtime) < STAMP_LIFE_S))
+        return;
+    has_said_full = check(state, false, &count, &advice) == SPACE_FULL;
+    if (buffer_length(&advice) > 0)
+        say("%s", buffer_string(&advice));
+    if (count > FEW_LOGS && mknod(stamp, S_IFREG | 0600, 0) < 0)
+        utimensat(AT_FDCWD, stamp, NULL, AT_SYMLINK_NOFOLLOW);
+}
+
+void space_warn_if_full(void)
+{
+    AUTO_BUFFER struct buffer advice = buffer_make(SPACE_ADVICE_MAX);
+    struct error ignored;
+    AUTO_FREE char *state = folder_state(&ignored);
+    bool is_disk_full = state && is_full(state);
+    size_t count;
+
+    if (is_disk_full && !has_said_full && check(state, true, &count, &advice) == SPACE_FULL)
+        say("%s", buffer_string(&advice));
+    has_said_full = is_disk_full;
+}

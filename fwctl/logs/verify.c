@@ -1,0 +1,52 @@
+#include "fwctl/logs/verify.h"
+
+#include <errno.h>
+
+#include "base/folders.h"
+#include "fwctl/logs/progress.h"
+
+/* A user who has never run a sandbox has no key, and that is no error. */
+static bool load_key(const char *path, struct past_check *check, struct error *error)
+{
+    AUTO_FREE char *state = path ? NULL : folder_state(error);
+    AUTO_FREE char *own = state ? folder_join(state, "keys/" SEAL_PUBLIC_FILE) : NULL;
+
+    if (!path && !own)
+        return state ? error_no_memory(error) : !folder_may_recover(error);
+    check->has_key = seal_key_read(path ?: own, &check->key, error);
+    return check->has_key || (!path && error->code == ENOENT);
+}
+
+bool past_verify(const struct past *past, const char *key_path, struct past_check *check,
+                 bool (*visit)(void *context, const struct record *, struct error *), void *context,
+                 struct error *error)
+{
+    CLEANUP(progress_end) struct progress progress = progress_begin();
+    CLEANUP(reader_close) struct reader *reader = NULL;
+    struct verifier *verifier = &check->verifier;
+    enum reading reading = READING_FAILED;
+    struct record record;
+
+    if (!load_key(key_path, check, error))
+        return false;
+    verifier_init(verifier, check->has_key ? &check->key : NULL, past->id);
+    reader = reader_open(past->path, error);
+    while (reader && (reading = reader_next(reader, &record, error)) == READING_RECORD) {
+        progress_step(&progress, reader);
+        if (!verifier_add(verifier, &record, error) ||
+            (visit && past_owns(past, &record) && !visit(context, &record, error)))
+            return false;
+        if (!visit && verifier->outcome == VERIFY_BROKEN)
+            break;
+    }
+    if (reading == READING_FAILED)
+        return false;
+    if (reader_fragment(reader, &record))
+        verifier_add_fragment(verifier, &record);
+    return verifier_finish(verifier, error);
+}
+
+void past_check_free(struct past_check *check)
+{
+    verifier_free(&check->verifier);
+}

@@ -1,0 +1,4 @@
+folder_library(fwctl_vault
+    SOURCES ca.c listener.c parent.c secure_buffer.c vault.c
+    LINKS base policies audit proxy_auth proxy_tls launcher_certs fwctl Library::crypto
+        Library::ssl)

@@ -1,0 +1,101 @@
+/* OpenSSL leaves copies of a key about the heap and stack, so a child does all the work on it. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/channel.h"
+#include "base/fd.h"
+#include "fwctl/vault/vault.h"
+#include "proxy/tls/ca.h"
+
+enum {
+    ANSWER_DONE, /* with two files: KEY_AUTHORITY's value, and the certificates alone */
+    ANSWER_FAILED,
+};
+
+static bool read_supplied(const struct options *options, struct buffer *pem, struct error *error)
+{
+    if (!file_read(AT_FDCWD, options->ca_key, pem, error))
+        return error_wrap(error, "--ca-key");
+    buffer_append_u8(pem, '\n');
+    return file_read(AT_FDCWD, options->ca_cert, pem, error) || error_wrap(error, "--ca-cert");
+}
+
+static bool examine(struct cursor pem, const struct policy *policy, struct buffer *certificates,
+                    struct error *error)
+{
+    struct authority *authority = authority_load(pem, error);
+    bool ok = authority && authority_check_dates(authority, error) &&
+              (authority_export(authority, certificates) || error_no_memory(error));
+    const struct rule *omitted =
+        ok ? authority_find_omitted(buffer_view(certificates), policy) : NULL;
+
+    authority_free(authority);
+    if (omitted)
+        return error_set(error,
+                         "the certificate's name constraints leave out %s, which the policy "
+                         "inspects; give one that covers it",
+                         omitted->text);
+    return ok;
+}
+
+static bool answer(int channel, const struct policy *policy, const struct options *options,
+                   const char *sandbox, struct error *error)
+{
+    AUTO_BUFFER struct buffer pem = buffer_make(SHELF_SIZE / 2);
+    AUTO_BUFFER struct buffer certificates = buffer_make(SHELF_SIZE);
+    AUTO_CLOSE int private = -1, public = -1;
+
+    if (prctl(PR_SET_DUMPABLE, 0) < 0)
+        return error_errno(error, "cannot stop being dumpable");
+    if (options->ca_cert ? !read_supplied(options, &pem, error)
+                         : !authority_create(policy, sandbox, &pem, error))
+        return false;
+    if (!examine(buffer_view(&pem), policy, &certificates, error))
+        return options->ca_cert ? error_wrap(error, "--ca-cert %s --ca-key %s", options->ca_cert,
+                                             options->ca_key)
+                                : false;
+    private = fd_from_bytes("fwctl-authority", buffer_view(&pem));
+    public = fd_from_bytes("fwctl-certificates", buffer_view(&certificates));
+    return (private >= 0 && public >= 0 &&
+            channel_send(channel, ANSWER_DONE, cursor_make(NULL, 0), (int[]){private, public},
+                         2)) ||
+           error_errno(error, "cannot hand over the certificate authority");
+}
+
+static bool hear(struct vault *vault, int channel, struct error *error)
+{
+    CLEANUP(message_close) struct message message = {0};
+
+    if (!channel_receive(channel, &message))
+        return error_errno(error, "cannot get a certificate authority");
+    if (message.type != ANSWER_DONE)
+        return error_set(error, "%s", (const char *)message.data);
+    return (message.fd_count == 2 &&
+            shelf_read(&vault->shelves[VAULT_KEPT], KEY_AUTHORITY, "", message.fds[0], false) &&
+            fd_read_all(message.fds[1], &vault->certificates)) ||
+           error_errno(error, "cannot keep the certificate authority");
+}
+
+bool vault_obtain_authority(struct vault *vault, const struct policy *policy,
+                            const struct options *options, const char *sandbox, struct error *error)
+{
+    int ends[2] = {-1, -1};
+    pid_t child = channel_open(ends) ? fork() : -1;
+    bool ok;
+
+    if (child == 0) {
+        if (!answer(ends[1], policy, options, sandbox, error))
+            channel_send_text(ends[1], ANSWER_FAILED, error->message);
+        _exit(EXIT_SUCCESS);
+    }
+    fd_close(&ends[1]);
+    ok = child > 0 ? hear(vault, ends[0], error)
+                   : error_errno(error, "cannot get a certificate authority");
+    fd_close(&ends[0]);
+    if (child > 0)
+        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    return ok;
+}

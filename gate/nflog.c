@@ -1,0 +1,116 @@
+#include "gate/nflog.h"
+
+#include <libmnl/libmnl.h>
+#include <linux/netfilter/nfnetlink_log.h>
+#include <linux/sock_diag.h>
+#include <stdio.h>
+
+#include "gate/packet.h"
+
+enum {
+    BATCH = 64,
+    LAST_BATCH = 4096
+};
+
+static void record_packet(struct checkpoint *checkpoint, const struct packet *packet)
+{
+    struct host address = host_from_address(&packet->destination.address), named = address;
+    struct protocol_text protocol = packet_protocol(packet);
+    char why[64];
+    struct denial denial = {.decision.reason = REASON_PROTOCOL,
+                            .host = &named,
+                            .port = packet->destination.port,
+                            .why = why,
+                            .remedy = ""};
+    struct buffer *record;
+
+    if (packet->protocol == IPPROTO_TCP)
+        snprintf(why, sizeof(why), "a TCP connection that did not go through the gate");
+    else
+        snprintf(why, sizeof(why), "%s; only TCP can leave the sandbox", protocol.text);
+    checkpoint_name_address(checkpoint, &packet->destination, &named);
+    checkpoint_explain(checkpoint, &denial, NULL);
+
+    denial.host = &address;
+    record = checkpoint_begin_denial(checkpoint, "drop", NULL, NULL, &denial);
+    if (!record)
+        return;
+    json_add_string(record, "protocol", protocol.text);
+    json_add_string(record, "address", address_format(&address.address).text);
+    if (denial.port)
+        json_add_number(record, "port", denial.port);
+    checkpoint_add_client(checkpoint, record, &packet->source);
+    record_add_verdict(record, &denial.decision);
+    checkpoint_end_denial(checkpoint);
+}
+
+static void count_unknown(struct checkpoint *checkpoint, uint32_t count)
+{
+    struct fold_key key = {.event = "drop", .reason = reason_name(REASON_PROTOCOL)};
+
+    fold_add(&checkpoint->ledger->fold, &key, count);
+    checkpoint->ledger->totals.denials += count;
+}
+
+static int on_attribute(const struct nlattr *attribute, void *context)
+{
+    struct cursor payload =
+        cursor_make(mnl_attr_get_payload(attribute), mnl_attr_get_payload_len(attribute));
+    struct packet packet;
+
+    if (mnl_attr_get_type(attribute) != NFULA_PAYLOAD)
+        return MNL_CB_OK;
+    if (packet_parse(payload, &packet))
+        record_packet(context, &packet);
+    else
+        count_unknown(context, 1);
+    return MNL_CB_OK;
+}
+
+static int on_notice(const struct nlmsghdr *header, void *context)
+{
+    return mnl_attr_parse(header, sizeof(struct nfgenmsg), on_attribute, context);
+}
+
+/* The socket outlives a gate, so this includes what was lost while there was none. */
+static void count_lost(struct checkpoint *checkpoint, int fd)
+{
+    uint32_t memory[SK_MEMINFO_VARS] = {0}, *counted = &checkpoint->ledger->lost_notices;
+    socklen_t size = sizeof(memory);
+
+    if (getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &size) == 0 &&
+        memory[SK_MEMINFO_DROPS] != *counted) {
+        count_unknown(checkpoint, memory[SK_MEMINFO_DROPS] - *counted);
+        *counted = memory[SK_MEMINFO_DROPS];
+    }
+}
+
+static void read_notices(struct drops *drops, int limit)
+{
+    int fd = event_get_fd(&drops->readable);
+    _Alignas(struct nlmsghdr) char block[8192];
+    ssize_t count;
+
+    while (limit-- > 0 && (count = recv(fd, block, sizeof(block), MSG_DONTWAIT)) > 0)
+        mnl_cb_run(block, (size_t)count, 0, 0, on_notice, drops->checkpoint);
+    count_lost(drops->checkpoint, fd);
+}
+
+static void on_readable(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    read_notices(context, BATCH);
+}
+
+bool drops_start(struct drops *drops, struct event_base *base, struct checkpoint *checkpoint,
+                 int fd)
+{
+    drops->checkpoint = checkpoint;
+    event_assign(&drops->readable, base, fd, EV_READ | EV_PERSIST, on_readable, drops);
+    return event_add(&drops->readable, NULL) == 0;
+}
+
+void drops_stop(struct drops *drops)
+{
+    read_notices(drops, LAST_BATCH);
+    event_del(&drops->readable);
+}

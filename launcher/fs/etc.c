@@ -1,0 +1,215 @@
+/*
+ * /etc: the host's, less its secrets, with the sandbox's resolver settings and home folder.
+ *
+ * It is usually one mount with a few files covered. In two cases it is put together entry by entry
+ * in a tmpfs instead: when there is no resolv.conf to cover, and for root, since a cover on
+ * /etc/shadow would fall off the next time that the host replaced the file.
+ */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/account.h"
+#include "base/fd.h"
+#include "launcher/fs/view.h"
+
+#define RESOLV_CONF "/etc/resolv.conf"
+#define PASSWD      "/etc/passwd"
+#define NSSWITCH    "/etc/nsswitch.conf"
+
+enum {
+    TEXT_MAX = 1 << 20,
+    DEPTH_MAX = 16
+};
+
+/* What an ordinary user may be able to read through a group. For root, the modes are read too. */
+static const char *const secrets[] = {
+    "/etc/shadow",          "/etc/shadow-",
+    "/etc/gshadow",         "/etc/gshadow-",
+    "/etc/ssl/private",     "/etc/pki/tls/private",
+    "/etc/krb5.keytab",     "/etc/sudoers",
+    "/etc/sudoers.d",       "/etc/apt/auth.conf",
+    "/etc/apt/auth.conf.d", "/etc/wireguard",
+    "/etc/kubernetes",      "/etc/rancher/k3s/k3s.yaml",
+};
+
+static bool is_public(mode_t mode)
+{
+    return S_ISDIR(mode) ? (mode & S_IXOTH) : S_ISREG(mode) && (mode & S_IROTH);
+}
+
+static void add_link(struct view *view, const char *path)
+{
+    char *paths[] = {(char *)path};
+
+    view_add_links(view, &(struct route){.links = {paths, 1}});
+}
+
+static bool scan(struct view *view, const char *path, unsigned depth, struct error *error);
+
+static bool scan_entry(struct view *view, DIR *folder, const char *parent,
+                       const struct dirent *entry, unsigned depth, struct error *error)
+{
+    struct stat status = {.st_mode = S_IFLNK};
+    char path[PATH_MAX];
+
+    if (entry->d_type == DT_LNK && depth > 0)
+        return true;
+    if (!path_join(parent, entry->d_name, path))
+        return error_set(error, "cannot examine %s: a path in it is too long", parent);
+    if (entry->d_type != DT_LNK &&
+        fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT || error_errno(error, "cannot examine %s", path);
+    if (S_ISLNK(status.st_mode)) {
+        add_link(view, path);
+        return true;
+    }
+    if (!is_public(status.st_mode) || depth == DEPTH_MAX) {
+        plan_add(&view->plan, MOUNT_HIDE, path, status.st_mode);
+        return true;
+    }
+    if (depth == 0)
+        plan_add(&view->plan, MOUNT_INSTALLED, path, status.st_mode);
+    return !S_ISDIR(status.st_mode) || geteuid() != 0 || scan(view, path, depth + 1, error);
+}
+
+/* Adds each entry of /etc itself and, for root, hides all beneath that others could not read. */
+static bool scan(struct view *view, const char *path, unsigned depth, struct error *error)
+{
+    DIR *folder = opendir(path);
+    const struct dirent *entry;
+    bool ok = true;
+
+    if (!folder)
+        return error_errno(error, "cannot list %s", path);
+    while (ok && (entry = view_next_entry(view, "list", folder, path)))
+        ok = scan_entry(view, folder, path, entry, depth, error);
+    closedir(folder);
+    return ok;
+}
+
+/* The other sources talk to daemons that do not exist inside, and some then end the search. */
+static bool needs_no_daemon(struct cursor sources)
+{
+    struct cursor word;
+    bool has_dns = false;
+
+    while (cursor_take_word(&sources, &word)) {
+        if (cursor_equals(word, "dns"))
+            has_dns = true;
+        else if (!cursor_equals(word, "files") && !cursor_equals(word, "myhostname"))
+            return false;
+    }
+    return has_dns;
+}
+
+bool etc_rewrite_nsswitch(struct cursor original, struct buffer *rewritten)
+{
+    struct cursor line;
+    bool changed = false;
+
+    while (cursor_take_field(&original, '\n', &line)) {
+        struct cursor sources = line, database;
+
+        if (cursor_take_until(&sources, ':', &database) &&
+            cursor_equals(cursor_trim(database), "hosts") && !needs_no_daemon(sources)) {
+            /* Some systems have no other way to resolve the machine's own name. */
+            bool own_name = memmem(line.data, line.length, "myhostname", strlen("myhostname"));
+
+            buffer_printf(rewritten, "hosts: files %sdns", own_name ? "myhostname " : "");
+            changed = true;
+        } else {
+            buffer_append_cursor(rewritten, line);
+        }
+        buffer_append_u8(rewritten, '\n');
+    }
+    return changed;
+}
+
+static void add_text(struct view *view, const char *path, struct buffer *text)
+{
+    plan_add_text(&view->plan, MOUNT_TEXT, path, buffer_string(text));
+    view->plan.failed |= text->failed;
+}
+
+static bool plan_resolver(struct view *view, struct cursor resolv_conf, struct error *error)
+{
+    AUTO_BUFFER struct buffer resolver = buffer_make(TEXT_MAX);
+    AUTO_BUFFER struct buffer original = buffer_make(TEXT_MAX);
+    AUTO_BUFFER struct buffer rewritten = buffer_make(2 * TEXT_MAX);
+
+    buffer_append_cursor(&resolver, resolv_conf);
+    add_text(view, RESOLV_CONF, &resolver);
+    /* Without the file, the C library asks DNS. */
+    if (!file_read(AT_FDCWD, NSSWITCH, &original, error))
+        return error->code == ENOENT || error->code == EACCES;
+    if (etc_rewrite_nsswitch(buffer_view(&original), &rewritten))
+        add_text(view, NSSWITCH, &rewritten);
+    return true;
+}
+
+static bool fits_a_field(const char *text)
+{
+    return text && text[0] && !strpbrk(text, ":\n");
+}
+
+static bool is_own_entry(struct cursor line)
+{
+    struct cursor field;
+    uint64_t uid;
+
+    for (int i = 0; i < 3; i++)
+        if (!cursor_take_field(&line, ':', &field))
+            return false;
+    return cursor_to_number(field, 10, UINT32_MAX, &uid) && uid == geteuid();
+}
+
+/* ssh and Java find the home here and not in $HOME; and a directory service does not answer inside.
+ */
+static void plan_passwd(struct view *view)
+{
+    AUTO_BUFFER struct buffer original = buffer_make(16 * TEXT_MAX);
+    AUTO_BUFFER struct buffer rewritten = buffer_make(17 * TEXT_MAX);
+    struct account account;
+    bool known = account_by_uid(geteuid(), &account);
+    const char *name = known ? account.name : getenv("USER");
+    struct cursor lines, line;
+
+    if ((known && strcmp(account.home, view->home) == 0) || !fits_a_field(view->home) ||
+        !view_read(view, "/", PASSWD, &original))
+        return;
+    buffer_printf(&rewritten, "%s:x:%u:%u::%s:%s\n", fits_a_field(name) ? name : "sandbox",
+                  geteuid(), getegid(), view->home, known ? account.shell : "/bin/sh");
+    lines = buffer_view(&original);
+    while (cursor_take_field(&lines, '\n', &line))
+        if (!is_own_entry(line))
+            buffer_printf(&rewritten, "%.*s\n", CURSOR_PRINT(line));
+    add_text(view, PASSWD, &rewritten);
+}
+
+void etc_hide_secrets(struct view *view)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(secrets); i++)
+        if (access(secrets[i], R_OK) == 0 || access(secrets[i], X_OK) == 0 ||
+            (errno != EACCES && !path_is_absent(errno)))
+            view_hide(view, "/", secrets[i]);
+}
+
+bool etc_plan(struct view *view, struct cursor resolv_conf, struct error *error)
+{
+    struct stat status;
+
+    if (geteuid() != 0 && lstat(RESOLV_CONF, &status) == 0) {
+        plan_add(&view->plan, MOUNT_INSTALLED, "/etc", S_IFDIR);
+    } else {
+        plan_add(&view->plan, MOUNT_FRAME, "/etc", S_IFDIR);
+        if (!scan(view, "/etc", 0, error))
+            return false;
+    }
+    etc_hide_secrets(view);
+    plan_passwd(view);
+    return plan_resolver(view, resolv_conf, error);
+}

@@ -1,0 +1,182 @@
+/* The paths that the user hands to the workload, and those that are refused. */
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/account.h"
+#include "base/folders.h"
+#include "launcher/fs/view.h"
+#include "launcher/notice.h"
+
+/* The host's versions of these hold its processes, devices and sockets. */
+static bool is_reserved(const char *path)
+{
+    return strcmp(path, "/") == 0 || strcmp(path, "/dev") == 0 || strcmp(path, "/run") == 0 ||
+           path_is_within(path, "/proc");
+}
+
+static bool holds_home(struct view *view, const char *path)
+{
+    AUTO_ROUTE struct route route;
+    struct account account;
+
+    /* $HOME may have been pointed elsewhere, and the real home is no less precious for it. */
+    view_find(view, &route, "/", account_by_uid(geteuid(), &account) ? account.home : "/");
+    return strcmp(route.real, path) == 0 ||
+           (view->host_home && path_is_within(view->host_home, path));
+}
+
+static enum mount_kind workspace_kind(enum workspace_mode mode)
+{
+    return mode == WORKSPACE_READ      ? MOUNT_READ
+           : mode == WORKSPACE_OVERLAY ? MOUNT_OVERLAY
+                                       : MOUNT_WRITE;
+}
+
+static bool add_workspace(struct view *view, enum mount_kind kind, struct error *error)
+{
+    if (is_reserved(view->workspace))
+        return error_set(error, "%s cannot be the working directory; run from a project's folder",
+                         view->workspace);
+    if (holds_home(view, view->workspace))
+        return error_set(error,
+                         "the working directory %s would hand over your whole home folder; "
+                         "run from a project's folder",
+                         view->workspace);
+    plan_add(&view->plan, kind, view->workspace, S_IFDIR);
+    return true;
+}
+
+struct grant {
+    enum mount_kind kind;
+    const char *written;
+    struct route route;
+};
+
+struct grants {
+    struct grant *items;
+    size_t count;
+};
+
+static void grants_free(struct grants *grants)
+{
+    for (size_t i = 0; i < grants->count; i++)
+        route_free(&grants->items[i].route);
+    free(grants->items);
+}
+
+static bool add_grant(struct view *view, const struct launch *launch, struct grant *grant,
+                      struct error *error)
+{
+    const struct route *route = &grant->route;
+
+    if (!view_find_written(view, &grant->route, grant->written, "granting") &&
+        route->problem == ENOENT)
+        return true;
+    if (route->problem == 0) {
+        if (grant->kind == MOUNT_SOCKET && !S_ISSOCK(route->mode))
+            return error_set(error, "cannot grant %s under filesystem.sockets: it is not a socket",
+                             grant->written);
+        if (is_reserved(route->real))
+            return error_set(error,
+                             "cannot grant %s: the sandbox has its own %s; name what is "
+                             "needed more exactly",
+                             grant->written, route->real);
+        view_add(view, grant->kind, route);
+    } else if (route->problem == ENOENT || route->problem == ENOTDIR) {
+        notice_printf(launch, "not granting %s: it does not exist", grant->written);
+    } else {
+        return error_set(error, "cannot grant %s: %s", grant->written, strerror(route->problem));
+    }
+    return true;
+}
+
+static bool add_grants(struct view *view, const struct launch *launch, enum mount_kind kind,
+                       const struct strings *paths, struct grants *grants, struct error *error)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        struct grant *grant = ARRAY_PUSH(grants->items, grants->count);
+
+        if (!grant)
+            return error_no_memory(error);
+        grant->kind = kind;
+        grant->written = paths->items[i];
+        if (!add_grant(view, launch, grant, error))
+            return false;
+    }
+    return true;
+}
+
+static bool check_links(const struct view *view, const struct grants *grants, struct error *error)
+{
+    for (size_t i = 0; i < grants->count; i++) {
+        const struct grant *grant = &grants->items[i];
+        const char *link = grant->route.problem ? NULL : view_escaping_link(view, &grant->route);
+
+        if (link)
+            return error_set(error,
+                             "cannot grant %s: the link %s leads out of a writable folder, so a "
+                             "workload may have made it; if you mean %s, grant that",
+                             grant->written, link, grant->route.real);
+    }
+    return true;
+}
+
+static bool overlaps(const struct route *folder, const char *path)
+{
+    for (size_t i = 0; i < folder->links.count; i++)
+        if (path_is_within(folder->links.items[i], path))
+            return true;
+    return path_is_within(folder->real, path) || path_is_within(path, folder->real);
+}
+
+/* Keeps one of fwctl's folders from being written and, if it is secret, read. */
+static bool guard(struct view *view, const char *folder, const char *role, bool secret,
+                  struct error *error)
+{
+    AUTO_ROUTE struct route route;
+
+    view_find(view, &route, "/", folder);
+    if (secret)
+        view_hide(view, "/", folder);
+    for (size_t i = 0; i < view->plan.count; i++) {
+        const struct mount *grant = &view->plan.mounts[i];
+
+        if (grant->kind == MOUNT_WRITE && overlaps(&route, grant->path))
+            return error_set(error,
+                             "%s cannot be writable: the workload could change fwctl's %s in %s; "
+                             "choose a narrower folder",
+                             grant->path, role, folder);
+        if ((grant->kind == MOUNT_READ || grant->kind == MOUNT_OVERLAY ||
+             grant->kind == MOUNT_SOCKET) &&
+            secret && path_is_within(grant->path, route.real))
+            return error_set(error, "cannot grant %s: it is part of fwctl's %s", grant->path, role);
+    }
+    return true;
+}
+
+bool grants_guard(struct view *view, struct error *error)
+{
+    AUTO_FREE char *state = folder_state(error);
+    AUTO_FREE char *runtime = state ? folder_runtime(error) : NULL;
+    AUTO_FREE char *config = folder_config();
+
+    return runtime && guard(view, state, "state", true, error) &&
+           guard(view, runtime, "control sockets", true, error) &&
+           guard(view, "/etc/fwctl", "configuration", false, error) &&
+           (!config || guard(view, config, "configuration", false, error));
+}
+
+bool grants_plan(struct view *view, const struct launch *launch, struct error *error)
+{
+    const struct filesystem_policy *policy = &launch->policy->filesystem;
+    CLEANUP(grants_free) struct grants grants = {0};
+
+    if (!add_workspace(view, workspace_kind(policy->workspace), error) ||
+        !add_grants(view, launch, MOUNT_WRITE, &policy->write, &grants, error) ||
+        !add_grants(view, launch, MOUNT_READ, &policy->read, &grants, error) ||
+        !add_grants(view, launch, MOUNT_SOCKET, &policy->sockets, &grants, error))
+        return false;
+    git_plan(view, workspace_kind(policy->workspace));
+    return check_links(view, &grants, error);
+}

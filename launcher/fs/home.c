@@ -1,0 +1,105 @@
+/* The workload's home: at the path of the caller's, with next to nothing of it. */
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/folders.h"
+#include "launcher/fs/view.h"
+
+#define SPARE_HOME  "/home/sandbox"
+#define KNOWN_HOSTS ".ssh/known_hosts"
+
+enum {
+    SEED_MAX = 4 << 20
+};
+
+/* Service accounts have homes such as /, /bin and /usr/sbin, which an empty one must not cover. */
+static bool can_be_emptied(const struct view *view, const struct route *home)
+{
+    const struct mount *system = plan_find(&view->plan, MOUNT_INSTALLED, home->real);
+    const char *name = path_name(home->real);
+
+    if (!name[0] || (!home->problem && !S_ISDIR(home->mode)) || home->problem == ENOTDIR ||
+        path_is_within(home->real, "/proc") || strcmp(home->real, "/dev") == 0)
+        return false;
+    return !system || (!home->problem && strcmp(system->path, home->real) != 0 &&
+                       strcmp(name, "bin") != 0 && strcmp(name, "sbin") != 0);
+}
+
+void home_find(struct view *view)
+{
+    AUTO_FREE char *home = folder_home();
+    AUTO_ROUTE struct route route;
+
+    view_find(view, &route, "/", home ? home : "/");
+    if (home && can_be_emptied(view, &route)) {
+        view->home = STEAL(home);
+        view->host_home = strdup(route.real);
+        view->plan.failed |= !view->host_home;
+        view_add_links(view, &route);
+    } else {
+        view->home = strdup(SPARE_HOME);
+    }
+    view->plan.failed |= !view->home;
+}
+
+static const char *place(const struct view *view)
+{
+    return view->host_home ? view->host_home : SPARE_HOME;
+}
+
+static bool plan_kept_home(struct view *view, const char *name, struct error *error)
+{
+    AUTO_FREE char *state = folder_state(error);
+    AUTO_ROUTE struct route route = {0};
+    char homes[PATH_MAX], folder[PATH_MAX];
+
+    if (!state)
+        return false;
+    if (plan_find(&view->plan, MOUNT_READ, place(view)) ||
+        plan_find(&view->plan, MOUNT_WRITE, place(view)))
+        return error_set(error,
+                         "the home %s would cover %s, which is granted; grant only the parts of it "
+                         "that are needed",
+                         name, place(view));
+    if (!path_join(state, "homes", homes) || !path_join(homes, name, folder))
+        return error_set(error, "cannot keep the home %s: the path is too long", name);
+    if (!file_make_folders(folder, 0700, error))
+        return false;
+    if (!view_find(view, &route, "/", folder) || !S_ISDIR(route.mode))
+        return error_set(error, "cannot keep the home %s: %s is not a folder", name, folder);
+    plan_add_text(&view->plan, MOUNT_HOME, place(view), route.real);
+    return true;
+}
+
+bool home_plan(struct view *view, struct error *error)
+{
+    const char *name = view->launch->policy->filesystem.home;
+
+    if (name)
+        return plan_kept_home(view, name, error);
+    plan_add(&view->plan, MOUNT_SCRATCH, place(view), S_IFDIR | 0700);
+    return true;
+}
+
+static void seed(struct view *view, const char *name, struct buffer *text)
+{
+    char path[PATH_MAX];
+
+    if (buffer_length(text) > 0 && path_join(place(view), name, path))
+        plan_add_text(&view->plan, MOUNT_SEED, path, buffer_string(text));
+    view->plan.failed |= text->failed;
+}
+
+void home_furnish(struct view *view)
+{
+    AUTO_BUFFER struct buffer identity = buffer_make(SEED_MAX);
+    AUTO_BUFFER struct buffer hosts = buffer_make(SEED_MAX);
+
+    if (!view->host_home)
+        return;
+    git_identity(view, &identity);
+    seed(view, ".gitconfig", &identity);
+    if (view_read(view, view->host_home, KNOWN_HOSTS, &hosts))
+        seed(view, KNOWN_HOSTS, &hosts);
+}

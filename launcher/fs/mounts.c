@@ -1,0 +1,298 @@
+/*
+ * Carries out a plan. Each entry is made as a detached mount, given its flags, and only then moved
+ * into place. Both ends are opened without following links, so a link that has appeared since the
+ * plan was made is an error and not a detour.
+ *
+ * The work is done on a stage: a tmpfs that holds the new root, the scratch space and the files
+ * that we write. It goes away with the old root, in the only unmount here, since each one waits for
+ * an RCU grace period. What the workload sees of it is read-only.
+ */
+#include "launcher/fs/mounts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/syscalls.h"
+#include "launcher/fs/mountpoint.h"
+#include "launcher/fs/scratch.h"
+
+/* It exists on every host, and no plan takes anything from it. */
+#define STAGE "/proc"
+
+/* All containers of a host share one pool of terminals, by default of 3,072. */
+#define PTYS_MAX "256"
+
+enum {
+    WRITABLE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+    READ_ONLY = WRITABLE | MOUNT_ATTR_RDONLY,
+    /* A device can be written through a read-only mount; its owner and mode cannot be changed. */
+    DEVICE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY,
+};
+
+struct stage {
+    int folder;
+    unsigned file_count;
+    int *denials;
+    int scratch;
+};
+
+/* The working directory is the new root. */
+static const char *inside(const struct mount *mount)
+{
+    return mount->path + 1;
+}
+
+static bool add_flags(int tree, unsigned flags, unsigned recursive)
+{
+    struct mount_attr attributes = {.attr_set = flags};
+
+    return sys_mount_setattr(tree, "", AT_EMPTY_PATH | recursive, &attributes,
+                             sizeof(attributes)) == 0;
+}
+
+static int copy_tree(int directory, const char *path, unsigned flags)
+{
+    AUTO_CLOSE int source = path_open(directory, path);
+    AUTO_CLOSE int tree = -1;
+
+    if (source < 0)
+        return -1;
+    tree = sys_open_tree(source, "",
+                         OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+    return tree >= 0 && add_flags(tree, flags, AT_RECURSIVE) ? fd_steal(&tree) : -1;
+}
+
+/* `options` is a name, its value or NULL, and so on, up to a NULL name. */
+static int new_filesystem(const char *type, const char *const *options, unsigned flags)
+{
+    AUTO_CLOSE int context = sys_fsopen(type, FSOPEN_CLOEXEC);
+
+    if (context < 0 || sys_fsconfig(context, FSCONFIG_SET_STRING, "source", type, 0) < 0)
+        return -1;
+    for (; options && options[0]; options += 2)
+        if (sys_fsconfig(context, options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, options[0],
+                         options[1], 0) < 0)
+            return -1;
+    if (sys_fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -1;
+    return sys_fsmount(context, FSMOUNT_CLOEXEC, flags);
+}
+
+static bool attach(int tree, int directory, const char *path)
+{
+    AUTO_CLOSE int point = path_open(directory, path);
+
+    return point >= 0 && sys_move_mount(tree, "", point, "",
+                                        MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
+}
+
+static bool put_on_stage(const struct stage *stage, int tree, const char *name)
+{
+    return tree >= 0 && mkdirat(stage->folder, name, 0700) == 0 &&
+           attach(tree, stage->folder, name);
+}
+
+static int new_tmpfs(mode_t mode)
+{
+    char text[16];
+
+    snprintf(text, sizeof(text), "%o", mode & ALLPERMS);
+    return new_filesystem("tmpfs", (const char *[]){"mode", text, NULL}, WRITABLE);
+}
+
+static int new_scratch_space(uint64_t bytes)
+{
+    char size[32], inodes[32];
+
+    snprintf(size, sizeof(size), "%" PRIu64, bytes);
+    snprintf(inodes, sizeof(inodes), "%" PRIu64, scratch_inodes(bytes));
+    return new_filesystem("tmpfs", (const char *[]){"size", size, "nr_inodes", inodes, NULL},
+                          WRITABLE);
+}
+
+static int new_scratch_folder(const struct stage *stage, const char *name, mode_t mode)
+{
+    if (mkdirat(stage->scratch, name, mode & ALLPERMS) < 0)
+        return -1;
+    return copy_tree(stage->scratch, name, WRITABLE);
+}
+
+/* overlayfs takes paths, and gives ':' and ',' a meaning, so each layer is named on the stage. */
+static int new_overlay(const struct stage *stage, const struct mount *mount, const char *name)
+{
+    AUTO_CLOSE int tree = copy_tree(AT_FDCWD, mount->path, READ_ONLY);
+    char lower[64], upper[64], work[64];
+    const char *options[] = {"lowerdir", lower,       "upperdir", upper, "workdir",
+                             work,       "userxattr", NULL,       NULL};
+    struct stat status;
+
+    snprintf(lower, sizeof(lower), STAGE "/lower-%s", name);
+    snprintf(upper, sizeof(upper), STAGE "/scratch/%s", name);
+    snprintf(work, sizeof(work), STAGE "/scratch/work-%s", name);
+    if (!put_on_stage(stage, tree, path_name(lower)) || fstat(tree, &status) < 0 ||
+        mkdir(upper, status.st_mode & ALLPERMS) < 0 || mkdir(work, 0700) < 0)
+        return -1;
+    return new_filesystem("overlay", options, WRITABLE);
+}
+
+/* `writer`, unless it is NULL, keeps the descriptor that wrote the file. */
+static int new_file(struct stage *stage, struct cursor content, int *writer)
+{
+    AUTO_CLOSE int fd = -1;
+    char name[16];
+
+    snprintf(name, sizeof(name), "%u", stage->file_count++);
+    fd = openat(stage->folder, name, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+    if (fd < 0 || !fd_write_all(fd, content))
+        return -1;
+    if (writer)
+        *writer = fd_steal(&fd);
+    return copy_tree(stage->folder, name, READ_ONLY);
+}
+
+/*
+ * A sysfs of our own lists the sandbox's network devices and not the host's. The kernel refuses one
+ * where a container has masked part of /sys, and then the masked one will do.
+ */
+static int new_sysfs(void)
+{
+    int tree = new_filesystem("sysfs", NULL, READ_ONLY | MOUNT_ATTR_NOEXEC);
+
+    return tree >= 0 || errno != EPERM ? tree : copy_tree(AT_FDCWD, "/sys", READ_ONLY);
+}
+
+static bool is_frame(const struct mount *mount)
+{
+    return mount->kind == MOUNT_FRAME || (mount->kind == MOUNT_HIDE && S_ISDIR(mount->mode));
+}
+
+static int make_tree(struct stage *stage, const struct mount *mount, size_t index)
+{
+    switch (mount->kind) {
+    case MOUNT_INSTALLED:
+    case MOUNT_READ:
+    case MOUNT_PROTECT:
+    case MOUNT_SOCKET:
+        return copy_tree(AT_FDCWD, mount->path, READ_ONLY);
+    case MOUNT_WRITE:
+    case MOUNT_PIN:
+        return copy_tree(AT_FDCWD, mount->path, WRITABLE);
+    case MOUNT_HOME:
+        return copy_tree(AT_FDCWD, mount->text, WRITABLE);
+    case MOUNT_OVERLAY:
+        return new_overlay(stage, mount, scratch_name(index).text);
+    case MOUNT_DEVICE:
+        return copy_tree(AT_FDCWD, mount->path, DEVICE);
+    case MOUNT_SEAL:
+        return copy_tree(AT_FDCWD, inside(mount), READ_ONLY);
+    case MOUNT_FRAME:
+    case MOUNT_HIDE:
+        return is_frame(mount) ? new_tmpfs(0755) : new_file(stage, cursor_make(NULL, 0), NULL);
+    case MOUNT_SCRATCH:
+        return new_scratch_folder(stage, scratch_name(index).text, mount->mode);
+    case MOUNT_TEXT:
+        return new_file(stage, cursor_make(mount->text, mount->length), NULL);
+    case MOUNT_DENIALS:
+        return new_file(stage, cursor_make(NULL, 0), stage->denials);
+    case MOUNT_PROC:
+        return new_filesystem("proc", NULL, WRITABLE | MOUNT_ATTR_NOEXEC);
+    case MOUNT_SYSFS:
+        return new_sysfs();
+    case MOUNT_DEVPTS:
+        return new_filesystem("devpts", (const char *[]){"ptmxmode", "666", "max", PTYS_MAX, NULL},
+                              MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+    case MOUNT_SEED:
+    case MOUNT_LINK:
+        break;
+    }
+    errno = EINVAL;
+    return -1;
+}
+
+static bool apply(struct stage *stage, const struct mount *mount, size_t index, struct error *error)
+{
+    AUTO_CLOSE int tree = -1;
+
+    if (mount->needs_point && !point_make(mount, error))
+        return false;
+    if (mount->kind == MOUNT_LINK || mount->kind == MOUNT_SEED)
+        return true;
+    tree = make_tree(stage, mount, index);
+    if (tree >= 0 && attach(tree, AT_FDCWD, inside(mount)))
+        return true;
+    error_errno(error, "cannot mount %s in the sandbox", mount->path);
+    if (mount->kind == MOUNT_PROC && error->code == EPERM)
+        error_advise(error, "parts of this /proc are masked, as in a container; start that with "
+                            "--security-opt systempaths=unconfined, or use `fwctl up` in it");
+    if (mount->kind == MOUNT_OVERLAY)
+        error_advise(error, "an overlay needs overlayfs, and a folder with no mounts inside it");
+    if (error->code == EACCES && geteuid() == 0)
+        error_advise(error, "inside, root has no right to other users' files; run as their owner");
+    return false;
+}
+
+static bool close_frame(const char *path, struct error *error)
+{
+    AUTO_CLOSE int frame = path_open(AT_FDCWD, path);
+
+    return (frame >= 0 && add_flags(frame, READ_ONLY, 0)) ||
+           error_errno(error, "cannot make /%s read-only in the sandbox", path);
+}
+
+static bool build(struct stage *stage, const struct plan *plan, struct error *error)
+{
+    for (size_t i = 0; i < plan->count; i++)
+        if (!apply(stage, &plan->mounts[i], i, error))
+            return false;
+    for (size_t i = 0; i < plan->count; i++)
+        if (is_frame(&plan->mounts[i]) && !close_frame(inside(&plan->mounts[i]), error))
+            return false;
+    return close_frame(".", error);
+}
+
+static bool open_stage(struct stage *stage, uint64_t scratch_bytes)
+{
+    AUTO_CLOSE int root = -1;
+
+    /* Private, or what the host mounts later would show up, writable, in read-only trees. */
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return false;
+    stage->folder = new_tmpfs(0700);
+    if (stage->folder < 0 || !attach(stage->folder, AT_FDCWD, STAGE))
+        return false;
+    stage->scratch = new_scratch_space(scratch_bytes);
+    if (!put_on_stage(stage, stage->scratch, "scratch"))
+        return false;
+    root = new_tmpfs(0755);
+    return put_on_stage(stage, root, "root") && fchdir(root) == 0;
+}
+
+/* pivot_root(2), NOTES: the old root ends up on top of the new one, and is taken off. */
+static bool enter_root(struct error *error)
+{
+    return (syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0) ||
+           error_errno(error, "cannot change to the sandbox's root");
+}
+
+bool mounts_apply(const struct plan *plan, int *denials, int *scratch, struct error *error)
+{
+    struct stage stage = {.folder = -1, .scratch = -1};
+    mode_t mask = umask(0);
+    bool ok;
+
+    stage.denials = denials;
+    ok = (open_stage(&stage, plan->scratch_bytes) ||
+          error_errno(error, "cannot mount the sandbox's root")) &&
+         build(&stage, plan, error) && enter_root(error);
+    *scratch = stage.scratch;
+    fd_close(&stage.folder);
+    umask(mask);
+    return ok;
+}

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "base/error.h"
+#include "launcher/fs/plan.h"
+
+/*
+ * Builds a settled plan and makes it the root of this process, which must be pid 1 and alone in its
+ * mount namespace. `*denials` becomes an append-only descriptor for the plan's MOUNT_DENIALS, and
+ * `*scratch` a descriptor through which the supervisor sees the scratch space.
+ */
+bool mounts_apply(const struct plan *plan, int *denials, int *scratch, struct error *error);

@@ -1,0 +1,208 @@
+#include "launcher/fs/plan.h"
+
+#include <sys/stat.h>
+
+#include "base/path.h"
+
+/* What a path is, given the innermost mount that holds it. */
+enum ground {
+    GROUND_FRESH = 1 << 0,
+    GROUND_HIDDEN = 1 << 1,
+    GROUND_INSTALLED = 1 << 2,
+    GROUND_READABLE = 1 << 3,
+    GROUND_WRITABLE = 1 << 4,
+    GROUND_KERNEL = 1 << 5,
+    GROUND_OVERLAID = 1 << 6,
+    GROUND_HOST = GROUND_INSTALLED | GROUND_READABLE | GROUND_WRITABLE | GROUND_OVERLAID,
+    GROUND_ANY = GROUND_FRESH | GROUND_HIDDEN | GROUND_HOST | GROUND_KERNEL,
+};
+
+static const struct {
+    unsigned makes;     /* the ground beneath such a mount */
+    unsigned needed_on; /* the grounds on which it has an effect */
+} kinds[] = {
+    [MOUNT_SEED] = {GROUND_FRESH, GROUND_FRESH},
+    [MOUNT_LINK] = {GROUND_KERNEL, GROUND_FRESH},
+    [MOUNT_INSTALLED] = {GROUND_INSTALLED, GROUND_FRESH},
+    [MOUNT_FRAME] = {GROUND_FRESH, GROUND_ANY},
+    [MOUNT_SCRATCH] = {GROUND_FRESH, GROUND_FRESH | GROUND_INSTALLED},
+    [MOUNT_HOME] = {GROUND_FRESH, GROUND_ANY},
+    [MOUNT_HIDE] = {GROUND_HIDDEN, GROUND_HOST | GROUND_KERNEL},
+    [MOUNT_READ] = {GROUND_READABLE, GROUND_ANY & ~GROUND_READABLE},
+    [MOUNT_WRITE] = {GROUND_WRITABLE, GROUND_ANY & ~GROUND_WRITABLE},
+    [MOUNT_OVERLAY] = {GROUND_OVERLAID, GROUND_ANY & ~GROUND_OVERLAID},
+    [MOUNT_PIN] = {GROUND_WRITABLE, GROUND_WRITABLE},
+    [MOUNT_PROTECT] = {GROUND_READABLE, GROUND_WRITABLE | GROUND_OVERLAID},
+    [MOUNT_SOCKET] = {GROUND_KERNEL, GROUND_ANY},
+    [MOUNT_TEXT] = {GROUND_KERNEL, GROUND_ANY},
+    [MOUNT_DENIALS] = {GROUND_KERNEL, GROUND_ANY},
+    [MOUNT_DEVICE] = {GROUND_KERNEL, GROUND_ANY},
+    [MOUNT_PROC] = {GROUND_KERNEL, GROUND_ANY},
+    [MOUNT_SYSFS] = {GROUND_KERNEL, GROUND_ANY},
+    [MOUNT_DEVPTS] = {GROUND_KERNEL, GROUND_ANY},
+    [MOUNT_SEAL] = {GROUND_KERNEL, GROUND_KERNEL},
+};
+
+static void release(struct mount *mount)
+{
+    free(mount->path);
+    free(mount->text);
+}
+
+/* Takes the strings of `mount`. */
+static void push(struct plan *plan, struct mount mount)
+{
+    struct mount *slot = mount.path ? ARRAY_PUSH(plan->mounts, plan->count) : NULL;
+
+    if (slot) {
+        *slot = mount;
+    } else {
+        release(&mount);
+        plan->failed = true;
+    }
+}
+
+void plan_add(struct plan *plan, enum mount_kind kind, const char *path, mode_t mode)
+{
+    push(plan, (struct mount){.kind = kind, .path = strdup(path), .mode = mode});
+}
+
+void plan_add_text(struct plan *plan, enum mount_kind kind, const char *path, const char *text)
+{
+    plan_add_bytes(plan, kind, path, cursor_from_string(text));
+}
+
+void plan_add_bytes(struct plan *plan, enum mount_kind kind, const char *path, struct cursor bytes)
+{
+    struct mount mount = {.kind = kind,
+                          .path = strdup(path),
+                          .text = calloc(bytes.length + 1, 1),
+                          .length = bytes.length};
+
+    if (mount.text && bytes.length > 0)
+        memcpy(mount.text, bytes.data, bytes.length);
+    plan->failed |= !mount.text;
+    push(plan, mount);
+}
+
+const struct mount *plan_find(const struct plan *plan, enum mount_kind kind, const char *path)
+{
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->mounts[i].kind == kind && path_is_within(path, plan->mounts[i].path))
+            return &plan->mounts[i];
+    return NULL;
+}
+
+static bool shows_the_host(enum mount_kind kind)
+{
+    return kinds[kind].makes & GROUND_HOST || kind == MOUNT_SOCKET || kind == MOUNT_TEXT ||
+           kind == MOUNT_DEVICE;
+}
+
+void plan_hide(struct plan *plan, const char *path, mode_t mode)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < plan->count; i++) {
+        if (shows_the_host(plan->mounts[i].kind) && path_is_within(plan->mounts[i].path, path))
+            release(&plan->mounts[i]);
+        else
+            plan->mounts[kept++] = plan->mounts[i];
+    }
+    plan->count = kept;
+    plan_add(plan, MOUNT_HIDE, path, mode);
+}
+
+static int compare(const void *left, const void *right)
+{
+    const struct mount *a = left, *b = right;
+    int order = strcmp(a->path, b->path);
+
+    return order != 0 ? order : (int)a->kind - (int)b->kind;
+}
+
+/* The innermost of the first `count` entries, which are sorted, that holds `path`; or NULL. */
+static struct mount *find_cover(const struct plan *plan, size_t count, const char *path)
+{
+    while (count-- > 0)
+        if (path_is_within(path, plan->mounts[count].path))
+            return &plan->mounts[count];
+    return NULL;
+}
+
+static void prune(struct plan *plan)
+{
+    size_t kept = 0;
+
+    if (plan->count > 0)
+        qsort(plan->mounts, plan->count, sizeof(*plan->mounts), compare);
+    for (size_t i = 0; i < plan->count; i++) {
+        struct mount mount = plan->mounts[i];
+        struct mount *cover = find_cover(plan, kept, mount.path);
+        unsigned ground = cover ? kinds[cover->kind].makes : GROUND_FRESH;
+
+        if (!(kinds[mount.kind].needed_on & ground)) {
+            release(&mount);
+        } else if (cover && strcmp(cover->path, mount.path) == 0) {
+            mount.needs_point = cover->needs_point;
+            mount.kept_home = cover->kept_home;
+            release(cover);
+            *cover = mount;
+        } else {
+            mount.needs_point = ground & (GROUND_FRESH | GROUND_HIDDEN);
+            mount.kept_home = cover && cover->kind == MOUNT_HOME ? cover->text : NULL;
+            plan->mounts[kept++] = mount;
+        }
+    }
+    plan->count = kept;
+}
+
+/* A mount point cannot be renamed, but its parents can, which would free its name for reuse. */
+static void add_pins(struct plan *plan, size_t index)
+{
+    const struct mount *cover = find_cover(plan, index, plan->mounts[index].path);
+    char parent[PATH_MAX];
+    size_t top;
+
+    if (!cover || cover->kind != MOUNT_WRITE)
+        return;
+    top = strlen(cover->path);
+    path_parent(plan->mounts[index].path, parent);
+    for (; strlen(parent) > top; path_parent(parent, parent))
+        plan_add(plan, MOUNT_PIN, parent, S_IFDIR);
+}
+
+static void sort_without_repeats(struct plan *plan)
+{
+    size_t kept = 1;
+
+    qsort(plan->mounts, plan->count, sizeof(*plan->mounts), compare);
+    for (size_t i = 1; i < plan->count; i++) {
+        if (compare(&plan->mounts[kept - 1], &plan->mounts[i]) == 0)
+            release(&plan->mounts[i]);
+        else
+            plan->mounts[kept++] = plan->mounts[i];
+    }
+    plan->count = kept;
+}
+
+bool plan_settle(struct plan *plan)
+{
+    size_t unpinned;
+
+    prune(plan);
+    unpinned = plan->count;
+    for (size_t i = 0; i < unpinned; i++)
+        add_pins(plan, i);
+    if (plan->count > unpinned)
+        sort_without_repeats(plan);
+    return !plan->failed;
+}
+
+void plan_free(struct plan *plan)
+{
+    for (size_t i = 0; i < plan->count; i++)
+        release(&plan->mounts[i]);
+    free(plan->mounts);
+    *plan = (struct plan){0};
+}

@@ -1,0 +1,131 @@
+/*
+ * Files in a writable tree that something outside the sandbox will later obey or run. Those that
+ * exist are made read-only. The rest cannot be, short of leaving placeholders in the user's
+ * project, so they are looked for again at the end.
+ */
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/json.h"
+#include "launcher/fs/protect.h"
+#include "launcher/notice.h"
+
+/* From the top of each writable tree. */
+static const char *const protected[] = {
+    ".envrc", ".vscode", ".idea", ".devcontainer", ".claude", ".codex", ".mcp.json",
+};
+
+static void watch_route(struct view *view, const struct route *route)
+{
+    if (route->problem == ENOENT && plan_find(&view->plan, MOUNT_WRITE, route->real) &&
+        !strings_contain(&view->absent, route->real))
+        view->plan.failed |= !strings_add(&view->absent, route->real);
+}
+
+void protect_watch(struct view *view, const char *folder, const char *path)
+{
+    AUTO_ROUTE struct route route;
+
+    view_find_checked(view, "protect", &route, folder, path);
+    watch_route(view, &route);
+}
+
+void protect_route(struct view *view, const struct route *route)
+{
+    bool is_writable = plan_find(&view->plan, MOUNT_WRITE, route->found) ||
+                       plan_find(&view->plan, MOUNT_OVERLAY, route->found);
+
+    /* A loop stays one, since its links are protected. */
+    if (route->problem == ENAMETOOLONG || (is_writable && route->problem != ELOOP))
+        view_check(view, "protect", route_obstacle(route), route->problem);
+    for (size_t i = 0; i < route->links.count; i++)
+        plan_add(&view->plan, MOUNT_PROTECT, route->links.items[i], S_IFLNK);
+    /*
+     * What blocks the way is protected in its place: a .git that is a file names the real one, and
+     * the owner of a folder that cannot be searched could open it during the run.
+     */
+    if (route->problem == 0 || route->problem == ENOTDIR || route->problem == EACCES)
+        plan_add(&view->plan, MOUNT_PROTECT, route->found, route->mode);
+    watch_route(view, route);
+}
+
+void protect_path(struct view *view, const char *folder, const char *path)
+{
+    AUTO_ROUTE struct route route;
+
+    view_find(view, &route, folder, path);
+    protect_route(view, &route);
+}
+
+static bool protect_written(struct view *view, const char *written, struct error *error)
+{
+    AUTO_ROUTE struct route route;
+
+    if (view_find_written(view, &route, written, "protecting")) {
+        protect_route(view, &route);
+        /* What is writable beneath it is so by an entry of its own, which needs its own cover. */
+        for (size_t i = 0, count = view->plan.count; i < count && !route.problem; i++) {
+            struct mount tree = view->plan.mounts[i];
+
+            if ((tree.kind == MOUNT_WRITE || tree.kind == MOUNT_OVERLAY) &&
+                path_is_within(tree.path, route.real))
+                plan_add(&view->plan, MOUNT_PROTECT, tree.path, tree.mode);
+        }
+    }
+    return route.problem != ENAMETOOLONG ||
+           error_set(error, "cannot protect %s: the path is too long", written);
+}
+
+bool protect_plan(struct view *view, const struct launch *launch, struct error *error)
+{
+    const struct strings *inputs = &launch->policy->inputs;
+    const struct strings *written = &launch->policy->filesystem.protect;
+
+    for (size_t i = 0, count = view->plan.count; i < count; i++) {
+        struct mount tree = view->plan.mounts[i];
+
+        if (tree.kind != MOUNT_WRITE || !S_ISDIR(tree.mode))
+            continue;
+        for (size_t j = 0; j < ARRAY_SIZE(protected); j++)
+            protect_path(view, tree.path, protected[j]);
+    }
+    for (size_t i = 0; i < inputs->count; i++)
+        protect_path(view, "/", inputs->items[i]);
+    for (const char *const *path = launch->protect; path && *path; path++)
+        protect_path(view, "/", *path);
+    for (size_t i = 0; i < written->count; i++)
+        if (!protect_written(view, written->items[i], error))
+            return false;
+    protect_repositories(view);
+    return true;
+}
+
+static void report_damage(const struct view *view, const struct launch *launch)
+{
+    for (size_t i = 0; i < view->git_folders.count; i++)
+        if (!git_is_valid(view->git_folders.items[i]))
+            notice_printf(launch,
+                          "%s is no longer a valid git folder, so git may obey files that the "
+                          "sandbox wrote beside it; look before you run git here, and set "
+                          "safe.bareRepository=explicit in your own git configuration",
+                          view->git_folders.items[i]);
+}
+
+void protect_report(const struct view *view, const struct launch *launch, struct buffer *json)
+{
+    json_open_array(json, "appeared");
+    for (size_t i = 0; i < view->absent.count; i++) {
+        const char *path = view->absent.items[i];
+        struct stat status;
+
+        if (lstat(path, &status) < 0 && errno == ENOENT)
+            continue;
+        json_add_string(json, NULL, path);
+        notice_printf(launch,
+                      "%s appeared while the sandbox ran; look at it before you use this folder, "
+                      "since programs outside obey it",
+                      path);
+    }
+    json_close_array(json);
+    report_damage(view, launch);
+}

@@ -1,0 +1,80 @@
+/* The part of the view that is the same for every workload, but for /etc. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "launcher/fs/view.h"
+
+/* Where /usr is merged, most of these are links, and come out as links. */
+static const char *const installed[] = {
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/nix",
+};
+
+static const char *const devices[] = {
+    "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
+};
+
+static const struct {
+    enum mount_kind kind;
+    mode_t mode;
+    const char *path;
+} fresh[] = {
+    {MOUNT_SCRATCH, S_IFDIR | 01777, "/tmp"}, {MOUNT_SCRATCH, S_IFDIR | 0755, "/run"},
+    {MOUNT_FRAME, S_IFDIR, "/run/fwctl"},     {MOUNT_DENIALS, S_IFREG, LAUNCHER_DENIALS_PATH},
+    {MOUNT_FRAME, S_IFDIR, "/dev"},           {MOUNT_SCRATCH, S_IFDIR | 01777, "/dev/shm"},
+    {MOUNT_DEVPTS, S_IFDIR, "/dev/pts"},      {MOUNT_PROC, S_IFDIR, "/proc"},
+    {MOUNT_SEAL, S_IFDIR, "/proc/sys"},       {MOUNT_SYSFS, S_IFDIR, "/sys"},
+};
+
+static const struct {
+    const char *path, *destination;
+} links[] = {
+    {"/dev/fd", "/proc/self/fd"},       {"/dev/stdin", "/proc/self/fd/0"},
+    {"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"},
+    {"/dev/ptmx", "pts/ptmx"},
+};
+
+/*
+ * Root owns all that /proc says of the kernel. With no capability at all it could write
+ * sysrq-trigger, read what is kept from other users, and change modes for the whole host.
+ */
+static void plan_proc_for_root(struct view *view)
+{
+    AUTO_FOLDER DIR *folder = opendir("/proc");
+    const struct dirent *entry;
+    char path[PATH_MAX];
+    struct stat status;
+
+    if (!folder)
+        view_fail(view, "cannot list /proc: %s", strerror(errno));
+    /* Processes are listed last. */
+    while ((entry = view_next_entry(view, "list", folder, "/proc")) &&
+           !byte_is_digit((uint8_t)entry->d_name[0])) {
+        snprintf(path, sizeof(path), "/proc/%s", entry->d_name);
+        if (lstat(path, &status) < 0)
+            view_check(view, "protect", path, errno);
+        else if (!S_ISLNK(status.st_mode))
+            plan_add(&view->plan, status.st_mode & S_IROTH ? MOUNT_SEAL : MOUNT_HIDE, path,
+                     status.st_mode);
+    }
+}
+
+void system_plan(struct view *view)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(installed); i++)
+        view_add_path(view, MOUNT_INSTALLED, "/", installed[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(fresh); i++)
+        plan_add(&view->plan, fresh[i].kind, fresh[i].path, fresh[i].mode);
+    for (size_t i = 0; i < ARRAY_SIZE(devices); i++)
+        view_add_path(view, MOUNT_DEVICE, "/", devices[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++)
+        plan_add_text(&view->plan, MOUNT_LINK, links[i].path, links[i].destination);
+    if (geteuid() == 0)
+        plan_proc_for_root(view);
+    /* It names the keys on the caller's keyrings. */
+    if (access("/proc/keys", F_OK) == 0 || errno != ENOENT)
+        plan_add_text(&view->plan, MOUNT_TEXT, "/proc/keys", "");
+}

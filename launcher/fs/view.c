@@ -1,0 +1,282 @@
+#include "launcher/fs/view.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/json.h"
+#include "launcher/environment.h"
+#include "launcher/fs/scratch.h"
+#include "launcher/notice.h"
+
+bool view_fail(struct view *view, const char *format, ...)
+{
+    va_list arguments;
+
+    if (view->failed)
+        return false;
+    view->failed = true;
+    va_start(arguments, format);
+    vsnprintf(view->failure.message, sizeof(view->failure.message), format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+static bool is_sound(const struct view *view, struct error *error)
+{
+    if (view->failed) {
+        *error = view->failure;
+        return false;
+    }
+    return !view->plan.failed || error_no_memory(error);
+}
+
+static bool workload_can_open(const struct view *view, const char *path)
+{
+    struct stat status;
+
+    return plan_find(&view->plan, MOUNT_WRITE, path) &&
+           (lstat(path, &status) < 0 || status.st_uid == geteuid());
+}
+
+void view_check(struct view *view, const char *doing, const char *obstacle, int problem)
+{
+    if (problem == 0 || path_is_absent(problem))
+        return;
+    /* The name is cut so that the cause is not. */
+    if (problem != EACCES)
+        view_fail(view, "cannot %s %.512s: %s", doing, obstacle, strerror(problem));
+    else if (workload_can_open(view, obstacle))
+        view_fail(view,
+                  "cannot %s %.512s: %s; a workload may have closed it; open it with chmod u+rx",
+                  doing, obstacle, strerror(problem));
+}
+
+bool view_find_checked(struct view *view, const char *doing, struct route *route,
+                       const char *folder, const char *path)
+{
+    if (!view_find(view, route, folder, path))
+        view_check(view, doing, route_obstacle(route), route->problem);
+    return route->problem == 0;
+}
+
+const struct dirent *view_next_entry(struct view *view, const char *doing, DIR *folder,
+                                     const char *path)
+{
+    const struct dirent *entry = path_next_entry(folder);
+
+    if (folder && !entry && errno)
+        view_fail(view, "cannot %s %.512s: %s", doing, path, strerror(errno));
+    return entry;
+}
+
+void view_hide(struct view *view, const char *folder, const char *path)
+{
+    AUTO_ROUTE struct route route = {0};
+    char whole[PATH_MAX];
+
+    /* Nearly all are absent, which one call shows. */
+    if (path_join(folder, path, whole) && access(whole, F_OK) < 0 && path_is_absent(errno))
+        return;
+    if (view_find_checked(view, "hide", &route, folder, path))
+        view_add(view, MOUNT_HIDE, &route);
+}
+
+bool view_find(struct view *view, struct route *route, const char *folder, const char *path)
+{
+    if (!route_find(route, folder, path)) {
+        view->plan.failed = true;
+        route->problem = ENOMEM;
+    }
+    return route->problem == 0;
+}
+
+bool view_find_written(struct view *view, struct route *route, const char *written,
+                       const char *doing)
+{
+    AUTO_BUFFER struct buffer path = buffer_make(PATH_MAX);
+    bool has_values = path_expand(written, view->host_home, &path);
+    const char *expanded = buffer_string(&path);
+
+    if (has_values && !path.failed) {
+        view_find(view, route, view->workspace, expanded);
+        return true;
+    }
+    if (!has_values)
+        notice_printf(view->launch, "not %s %s: a variable in it has no value", doing, written);
+    *route = (struct route){.problem = has_values ? ENAMETOOLONG : ENOENT};
+    return false;
+}
+
+bool view_find_source(struct view *view, struct route *route, const char *folder, const char *path)
+{
+    return view_find(view, route, folder, path) && !view_escaping_link(view, route) &&
+           !plan_find(&view->plan, MOUNT_HIDE, route->real);
+}
+
+bool view_read(struct view *view, const char *folder, const char *path, struct buffer *content)
+{
+    AUTO_ROUTE struct route route;
+    AUTO_CLOSE int fd = -1;
+    struct error cause;
+
+    if (!view_find_source(view, &route, folder, path))
+        return false;
+    /* No link is followed, so one that has appeared since the check leads nowhere. */
+    fd = path_open(AT_FDCWD, route.real);
+    if (path_read_located(fd, content, &cause))
+        return true;
+    if (cause.code != EACCES && cause.code != EISDIR)
+        notice_printf(view->launch, "not using %s: %s", route.real, cause.message);
+    return false;
+}
+
+void view_add_links(struct view *view, const struct route *route)
+{
+    char destination[PATH_MAX];
+
+    for (size_t i = 0; i < route->links.count; i++) {
+        ssize_t length = readlink(route->links.items[i], destination, sizeof(destination) - 1);
+
+        if (length > 0) {
+            destination[length] = '\0';
+            plan_add_text(&view->plan, MOUNT_LINK, route->links.items[i], destination);
+        }
+    }
+}
+
+void view_add(struct view *view, enum mount_kind kind, const struct route *route)
+{
+    plan_add(&view->plan, kind, route->real, route->mode);
+    if (kind != MOUNT_HIDE)
+        view_add_links(view, route);
+}
+
+bool view_add_path(struct view *view, enum mount_kind kind, const char *folder, const char *path)
+{
+    AUTO_ROUTE struct route route;
+
+    if (!view_find(view, &route, folder, path))
+        return false;
+    view_add(view, kind, &route);
+    return true;
+}
+
+const char *view_escaping_link(const struct view *view, const struct route *route)
+{
+    for (size_t i = 0; i < view->plan.count; i++) {
+        const struct mount *tree = &view->plan.mounts[i];
+
+        if ((tree->kind != MOUNT_WRITE && strcmp(tree->path, view->workspace) != 0) ||
+            path_is_within(route->real, tree->path))
+            continue;
+        for (size_t j = 0; j < route->links.count; j++)
+            if (path_is_within(route->links.items[j], tree->path))
+                return route->links.items[j];
+    }
+    return NULL;
+}
+
+static bool start(struct view *view, const struct launch *launch, struct error *error)
+{
+    view->launch = launch;
+    view->workspace = getcwd(NULL, 0);
+    if (!view->workspace)
+        return error_errno(error, "cannot find the working directory");
+    system_plan(view);
+    home_find(view);
+    return is_sound(view, error);
+}
+
+bool view_begin(struct view *view, const struct launch *launch, struct error *error)
+{
+    view->plan.scratch_bytes = launch->policy->limits.disk ?: scratch_default_bytes();
+    if (!start(view, launch, error) || !etc_plan(view, launch->resolv_conf, error) ||
+        !grants_plan(view, launch, error) || !grants_guard(view, error) ||
+        !home_plan(view, error) || !protect_plan(view, launch, error))
+        return false;
+    ssh_plan(view);
+    return is_sound(view, error);
+}
+
+bool view_finish(struct view *view, const struct command *command, struct strings *environment,
+                 struct error *error)
+{
+    toolchains_plan(view, command, environment_get(environment, "PATH"));
+    stores_plan(view, command, environment);
+    if (!hide_plan(view, error))
+        return false;
+    home_furnish(view);
+    return is_sound(view, error) && (plan_settle(&view->plan) || error_no_memory(error));
+}
+
+bool view_plan_in_place(struct view *view, const struct launch *launch,
+                        const struct command *command, const char *search_path, struct error *error)
+{
+    if (!start(view, launch, error) || !grants_plan(view, launch, error))
+        return false;
+    view_add_path(view, MOUNT_INSTALLED, "/", "/etc");
+    view_add_path(view, MOUNT_INSTALLED, "/", "/etc/resolv.conf");
+    etc_hide_secrets(view);
+    toolchains_plan(view, command, search_path);
+    return is_sound(view, error);
+}
+
+/*
+ * The plan alone cannot tell: when a protected file is replaced from outside, as editors do, the
+ * kernel drops the mount that was on it.
+ */
+static bool is_writable(const struct view *view, int root, const char *path)
+{
+    AUTO_CLOSE int fd = -1;
+    struct statvfs status;
+
+    if (!plan_find(&view->plan, MOUNT_WRITE, path))
+        return false;
+    fd = path_open(root, path + 1);
+    return fd < 0 || fstatvfs(fd, &status) < 0 || !(status.f_flag & ST_RDONLY);
+}
+
+bool view_can_write(const struct view *view, int root, const char *path)
+{
+    AUTO_ROUTE struct route route;
+
+    if (!route_find(&route, view->workspace, path))
+        return true;
+    for (size_t i = 0; i < route.links.count; i++)
+        if (is_writable(view, root, route.links.items[i]))
+            return true;
+    return is_writable(view, root, route.found);
+}
+
+void view_describe(const struct view *view, int scratch, struct buffer *json)
+{
+    const char *home = view->launch->policy->filesystem.home;
+
+    json_add_string(json, "home", home ? home : "ephemeral");
+    scratch_describe(scratch, json);
+}
+
+void view_report(const struct view *view, const struct launch *launch, int scratch,
+                 struct buffer *json)
+{
+    protect_report(view, launch, json);
+    scratch_report(scratch, launch, json);
+    if (launch->policy->filesystem.workspace == WORKSPACE_OVERLAY)
+        scratch_list_changes(scratch, &view->plan, launch, json);
+}
+
+void view_free(struct view *view)
+{
+    plan_free(&view->plan);
+    free(view->workspace);
+    free(view->home);
+    free(view->host_home);
+    free(view->repository);
+    strings_free(&view->absent);
+    strings_free(&view->git_folders);
+}

@@ -1,0 +1,345 @@
+/* What git needs from outside the workspace: who the user is, and a linked worktree's folders. */
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/account.h"
+#include "base/fd.h"
+#include "base/folders.h"
+#include "launcher/fs/view.h"
+#include "launcher/git/config.h"
+#include "launcher/notice.h"
+
+enum {
+    INCLUDES_MAX = 32,
+    LINK_FILE_MAX = 1 << 20, /* as much of a .git file as git reads */
+    HEAD_MAX = 255,          /* as much of HEAD as git reads to judge it */
+    OBJECT_NAME_MIN = 40
+};
+
+struct identity {
+    char name[PATH_MAX], email[PATH_MAX];
+    unsigned files_read;
+};
+
+static bool is_anothers(const char *path)
+{
+    struct stat status;
+
+    return lstat(path, &status) == 0 && status.st_uid != geteuid();
+}
+
+bool git_read(struct view *view, const char *path, bool is_optional, struct buffer *text)
+{
+    AUTO_ROUTE struct route route = {0};
+    struct error cause;
+
+    if (path_read(path, text, &cause))
+        return true;
+    if (path_is_absent(cause.code))
+        return false;
+    view_find(view, &route, "/", path);
+    /* Docker, told to mount a file that is not there, leaves a folder of root's in its place. */
+    if ((cause.code == EACCES || cause.code == EISDIR) && is_optional && is_anothers(route.found))
+        return false;
+    return view_fail(view, "cannot read git's file %.512s: %s", path, cause.message);
+}
+
+/* `text` starts after the '~'. Git fails on a home that it cannot find, so that names nothing. */
+static bool take_home(struct cursor *text, struct account *account)
+{
+    AUTO_FREE char *own = folder_home();
+    struct cursor user = cursor_from_string("");
+    char name[sizeof(account->name)];
+
+    cursor_take_field(text, '/', &user);
+    if (user.length == 0)
+        return own && cursor_to_string(cursor_from_string(own), account->home, PATH_MAX);
+    return cursor_to_string(user, name, sizeof(name)) && account_by_name(name, account);
+}
+
+bool git_locate(struct view *view, const char *folder, const char *value, char path[PATH_MAX])
+{
+    struct cursor text = cursor_from_string(value);
+    struct account account;
+
+    cursor_skip_prefix(&text, ":(optional)");
+    if (cursor_at_end(&text))
+        return false;
+    if (cursor_skip_prefix(&text, "~")) {
+        if (!take_home(&text, &account))
+            return false;
+        folder = account.home;
+    } else {
+        if (cursor_skip_prefix(&text, "%(prefix)/"))
+            folder = "/usr";
+        if (cursor_skip_prefix(&text, "/"))
+            folder = "/";
+    }
+    if (path_join(folder, value + strlen(value) - text.length, path))
+        return true;
+    view_check(view, "follow git's setting for", value, ENAMETOOLONG);
+    return false;
+}
+
+/* A glob in which only a component of ** spans folders. */
+static bool glob_matches(struct cursor pattern, struct cursor path, int flags)
+{
+    struct cursor wanted, found, after_stars = {0}, untried = {0};
+    char glob[PATH_MAX], name[PATH_MAX];
+
+    while (cursor_take_field(&path, '/', &found)) {
+        bool has_more;
+
+        while ((has_more = cursor_take_field(&pattern, '/', &wanted)) &&
+               cursor_equals(wanted, "**")) {
+            if (cursor_at_end(&pattern))
+                return true;
+            after_stars = pattern;
+            untried = path;
+        }
+        if (has_more && cursor_to_string(wanted, glob, sizeof(glob)) &&
+            cursor_to_string(found, name, sizeof(name)) && fnmatch(glob, name, flags) == 0)
+            continue;
+        if (!after_stars.data)
+            return false;
+        pattern = after_stars;
+        path = untried;
+        cursor_take_field(&untried, '/', &found);
+    }
+    return cursor_at_end(&pattern);
+}
+
+/* git-config(1), "Conditional includes", in `file`. Only gitdir conditions are ever true here. */
+static bool condition_holds(const struct view *view, const char *file, struct cursor condition)
+{
+    int flags = cursor_skip_prefix(&condition, "gitdir/i:") ? FNM_CASEFOLD : 0;
+    char pattern[PATH_MAX], folder[PATH_MAX], parent[PATH_MAX];
+    const char *start = "**", *end = "";
+
+    if (!flags && !cursor_skip_prefix(&condition, "gitdir:"))
+        return false;
+    path_parent(file, parent);
+    if (cursor_skip_prefix(&condition, "~/"))
+        start = view->host_home;
+    else if (cursor_skip_prefix(&condition, "./"))
+        start = parent;
+    else if (cursor_skip_prefix(&condition, "/"))
+        start = "";
+    if (cursor_at_end(&condition))
+        end = "**";
+    else if (cursor_skip_suffix(&condition, "/"))
+        end = "/**";
+    return snprintf(pattern, sizeof(pattern), "%s/%.*s%s", start, CURSOR_PRINT(condition), end) <
+               PATH_MAX &&
+           path_join(view->workspace, ".git", folder) &&
+           glob_matches(cursor_from_string(pattern),
+                        cursor_from_string(view->repository ? view->repository : folder), flags);
+}
+
+static bool is_include(const struct view *view, const char *file, const struct gitconfig *config)
+{
+    return gitconfig_is(config, "include.path") ||
+           (gitconfig_is(config, "includeif.*.path") &&
+            condition_holds(view, file, config->subsection));
+}
+
+static void read_identity(struct view *view, const char *folder, const char *name,
+                          struct identity *identity)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(GITCONFIG_MAX);
+    AUTO_ROUTE struct route file = {0};
+    struct gitconfig config;
+    char path[PATH_MAX];
+
+    if (!git_locate(view, folder, name, path))
+        return;
+    if (identity->files_read++ == INCLUDES_MAX)
+        notice_printf(
+            view->launch,
+            "not looking for your git identity in %s or later includes: there are too many", path);
+    /* If it was not found, git_read tells whether it is absent. */
+    if (identity->files_read > INCLUDES_MAX ||
+        (!view_find_source(view, &file, "/", path) && !file.problem) ||
+        !git_read(view, path, true, &text))
+        return;
+    path_parent(path, path);
+    config = gitconfig_make(buffer_view(&text));
+    while (gitconfig_next(&config)) {
+        if (gitconfig_is(&config, "user.name"))
+            memcpy(identity->name, config.value, sizeof(identity->name));
+        else if (gitconfig_is(&config, "user.email"))
+            memcpy(identity->email, config.value, sizeof(identity->email));
+        else if (is_include(view, file.real, &config))
+            read_identity(view, path, config.value, identity);
+    }
+}
+
+static void append_setting(struct buffer *config, const char *key, const char *value)
+{
+    if (!value[0])
+        return;
+    buffer_printf(config, "%s\t%s = \"", buffer_length(config) ? "" : "[user]\n", key);
+    for (; *value; value++)
+        buffer_printf(config, "%s%c", strchr("\"\\\n", *value) ? "\\" : "",
+                      *value == '\n' ? 'n' : *value);
+    buffer_append_string(config, "\"\n");
+}
+
+void git_identity(struct view *view, struct buffer *config)
+{
+    const char *base = getenv("XDG_CONFIG_HOME");
+    struct identity identity = {0};
+
+    if (base && base[0] == '/')
+        read_identity(view, base, "git/config", &identity);
+    else
+        read_identity(view, view->host_home, ".config/git/config", &identity);
+    read_identity(view, view->host_home, ".gitconfig", &identity);
+    append_setting(config, "name", identity.name);
+    append_setting(config, "email", identity.email);
+}
+
+bool git_follow(struct view *view, const char *folder, const char *name, const char *prefix,
+                struct route *route)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(LINK_FILE_MAX);
+    AUTO_ROUTE struct route file;
+    struct cursor named;
+    char path[PATH_MAX];
+
+    if (!view_find_checked(view, "read git's files in", &file, folder, name) ||
+        S_ISDIR(file.mode) || !git_read(view, file.real, true, &text) ||
+        !gitconfig_parse_link(buffer_view(&text), prefix, &named))
+        return false;
+    if (!cursor_to_string(named, path, sizeof(path)))
+        return view_fail(view, "cannot read git's file %.512s: the path in it is too long",
+                         file.real);
+    if (!view_find(view, route, folder, path) && plan_find(&view->plan, MOUNT_WRITE, route->found))
+        view_check(view, "read git's files in", route_obstacle(route), route->problem);
+    return route->problem == 0;
+}
+
+bool git_follow_file(struct view *view, const char *tree, struct route *folder)
+{
+    return git_follow(view, tree, ".git", "gitdir: ", folder) && S_ISDIR(folder->mode);
+}
+
+/* gitrepository-layout(5): `folder` is COMMON/worktrees/NAME, and names its worktree's .git file.
+ */
+static bool is_our_worktree(struct view *view, const char *folder, char common[PATH_MAX])
+{
+    AUTO_ROUTE struct route link = {0};
+    AUTO_ROUTE struct route back = {0};
+    AUTO_ROUTE struct route named = {0};
+    char file[PATH_MAX];
+
+    path_parent(folder, common);
+    if (strcmp(path_name(common), "worktrees") != 0)
+        return false;
+    path_parent(common, common);
+    return path_join(view->workspace, ".git", file) &&
+           view_find_source(view, &link, folder, "gitdir") &&
+           git_follow(view, folder, "gitdir", "", &back) && strcmp(back.real, file) == 0 &&
+           git_follow(view, folder, "commondir", "", &named) && strcmp(named.real, common) == 0;
+}
+
+/* A submodule's git folder links back with core.worktree. */
+static bool is_our_module(struct view *view, const char *folder)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(GITCONFIG_MAX);
+    AUTO_ROUTE struct route back = {0};
+    struct gitconfig config;
+
+    if (!view_read(view, folder, "config", &text))
+        return false;
+    config = gitconfig_make(buffer_view(&text));
+    while (gitconfig_next(&config))
+        if (gitconfig_is(&config, "core.worktree"))
+            return view_find(view, &back, folder, config.value) &&
+                   strcmp(back.real, view->workspace) == 0;
+    return false;
+}
+
+/* Git's own blanks, and no more: to accept a HEAD that git rejects would be to miss a warning. */
+static bool is_head(struct cursor text)
+{
+    if (!cursor_skip_prefix(&text, "ref:"))
+        return cursor_take_while(&text, byte_is_hex).length >= OBJECT_NAME_MIN;
+    cursor_take_while(&text, byte_is_blank);
+    return cursor_skip_prefix(&text, "refs/");
+}
+
+static bool has_head(int folder)
+{
+    char text[HEAD_MAX];
+    ssize_t length = readlinkat(folder, "HEAD", text, sizeof(text));
+    AUTO_CLOSE int fd = -1;
+
+    if (length >= 0)
+        return length >= 5 && memcmp(text, "refs/", 5) == 0;
+    fd = openat(folder, "HEAD", O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    length = fd < 0 ? -1 : pread(fd, text, sizeof(text), 0);
+    return length > 0 && is_head(cursor_make(text, (size_t)length));
+}
+
+bool git_is_valid(const char *folder)
+{
+    AUTO_CLOSE int fd = path_open(AT_FDCWD, folder);
+
+    return fd >= 0 && has_head(fd) && faccessat(fd, "objects", X_OK, 0) == 0 &&
+           faccessat(fd, "refs", X_OK, 0) == 0;
+}
+
+/* A workload can write a .git file that names any repository. It cannot write the link back. */
+static bool find_repository(struct view *view, const struct route *named, char repository[PATH_MAX])
+{
+    if (!is_our_worktree(view, named->real, repository)) {
+        if (!is_our_module(view, named->real))
+            return false;
+        memcpy(repository, named->real, strlen(named->real) + 1);
+    }
+    return git_is_valid(repository) && !view_escaping_link(view, named) &&
+           (!plan_find(&view->plan, MOUNT_WRITE, named->real) ||
+            plan_find(&view->plan, MOUNT_WRITE, repository));
+}
+
+/* A `read` that holds the workspace too is the backdrop to both, not a ruling on the repository. */
+static bool is_granted_read_only(const struct view *view, const char *repository)
+{
+    for (size_t i = 0; i < view->plan.count; i++) {
+        const struct mount *grant = &view->plan.mounts[i];
+
+        if (grant->kind == MOUNT_READ && path_is_within(repository, grant->path) &&
+            !path_is_within(view->workspace, grant->path))
+            return true;
+    }
+    return false;
+}
+
+void git_plan(struct view *view, enum mount_kind kind)
+{
+    AUTO_ROUTE struct route file;
+    AUTO_ROUTE struct route named = {0};
+    char repository[PATH_MAX];
+
+    if (!view_find_source(view, &file, view->workspace, ".git") ||
+        !git_follow_file(view, view->workspace, &named) ||
+        path_is_within(named.real, view->workspace))
+        return;
+    if (!find_repository(view, &named, repository)) {
+        notice_printf(view->launch,
+                      "not granting %s: .git names it, but it does not link back; if the worktree "
+                      "was moved, run `git worktree repair`",
+                      named.real);
+        return;
+    }
+    view->repository = strdup(repository);
+    view->plan.failed |= !view->repository;
+    if (!is_granted_read_only(view, repository))
+        plan_add(&view->plan, kind, repository, S_IFDIR);
+    view_add_links(view, &named);
+}

@@ -1,0 +1,88 @@
+/* Git obeys more than its own folder: included files, another folder of hooks, links to hooks. */
+#include <errno.h>
+
+#include "launcher/fs/protect.h"
+
+struct settings {
+    struct survey *survey;
+    const char *tree;
+    struct strings files; /* those already read */
+};
+
+static void protect_hooks(struct survey *survey, const char *start, const char *path)
+{
+    AUTO_ROUTE struct route hooks;
+    AUTO_FOLDER DIR *folder = NULL;
+    const struct dirent *entry;
+    char hook[PATH_MAX];
+
+    if (survey_find(survey, &hooks, start, path))
+        folder = survey_open(survey, hooks.real);
+    protect_route(survey->view, &hooks);
+    while ((entry = survey_next(survey, folder, hooks.real, hook)))
+        if (entry->d_type != DT_REG && survey_step(survey, hooks.real, 0))
+            protect_path(survey->view, "/", hook);
+}
+
+/* A condition that is false now may be true later, as onbranch is after a checkout. */
+static const char *const followed[] = {"core.hookspath", "include.path", "includeif.*.path", NULL};
+
+static void read_settings(struct settings *settings, const char *start, const char *name,
+                          bool is_optional, unsigned depth)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(GITCONFIG_MAX);
+    AUTO_ROUTE struct route folder = {0};
+    struct survey *survey = settings->survey;
+    char file[PATH_MAX], path[PATH_MAX];
+    struct gitconfig config;
+
+    if (!git_locate(survey->view, start, name, path))
+        return;
+    /* Includes start beside the name, and not where it leads: each link to a file is a new one. */
+    path_parent(path, file);
+    survey_find(survey, &folder, "/", file);
+    if (!path_join(folder.real, path_name(path), file))
+        view_check(survey->view, "read git's file", path, ENAMETOOLONG);
+    if (!survey_visit(survey, &settings->files, file, depth) ||
+        !survey_read(survey, file, is_optional, &text))
+        return;
+    config = gitconfig_make(buffer_view(&text));
+    while (survey_next_setting(survey, file, &config, followed)) {
+        if (gitconfig_is(&config, "core.hookspath")) {
+            if (git_locate(survey->view, settings->tree, config.value, path))
+                protect_hooks(survey, "/", path);
+        } else if (git_locate(survey->view, folder.real, config.value, path)) {
+            protect_path(survey->view, "/", path);
+            read_settings(settings, "/", path, gitconfig_is(&config, "includeif.*.path"),
+                          depth + 1);
+        }
+    }
+}
+
+/* A relative core.hooksPath in the user's own configuration names a folder in every checkout. */
+static void read_global_settings(struct settings *settings)
+{
+    const char *base = getenv("XDG_CONFIG_HOME");
+
+    read_settings(settings, "/etc", "gitconfig", false, 0);
+    read_settings(settings, "/", "~/.gitconfig", true, 0);
+    if (base && base[0] == '/')
+        read_settings(settings, base, "git/config", true, 0);
+    else
+        read_settings(settings, "/", "~/.config/git/config", true, 0);
+}
+
+void protect_settings(struct survey *survey, const char *git_folder, const char *tree)
+{
+    AUTO_ROUTE struct route named = {0};
+    struct settings settings = {.survey = survey, .tree = tree};
+    const char *common =
+        git_follow(survey->view, git_folder, "commondir", "", &named) ? named.real : git_folder;
+
+    protect_path(survey->view, common, "config");
+    protect_hooks(survey, common, "hooks");
+    read_settings(&settings, common, "config", false, 0);
+    read_settings(&settings, git_folder, "config.worktree", false, 0);
+    read_global_settings(&settings);
+    strings_free(&settings.files);
+}

@@ -1,0 +1,85 @@
+/* Loads the standing layers of the filter, and on top of them the policy's own denials. */
+#include "launcher/seccomp/filter.h"
+
+#include <errno.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+
+#include "launcher/seccomp/private.h"
+
+/* What the launcher does under the filter, before and beside the workload. */
+static const struct need {
+    const char *purpose;
+    const char *calls[6];
+} needs[] = {
+    {"report", {"sendmsg", "recvmsg"}},
+    {"close descriptors", {"close", "close_range"}},
+    {"start the command", {"clone", "execve", "setpgid", "getpid", "ioctl"}},
+    {"pass signals on", {"rt_sigaction", "rt_sigprocmask", "rt_sigtimedwait", "kill"}},
+    {"wait for the command", {"wait4", "exit_group"}},
+};
+
+static bool check_denials(const struct strings *denied, struct error *error)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
+        for (size_t j = 0; j < ARRAY_SIZE(needs[i].calls) && needs[i].calls[j]; j++)
+            if (strings_contain(denied, needs[i].calls[j]))
+                return error_set(error,
+                                 "process.deny_syscalls: cannot deny %s, which fwctl needs under "
+                                 "the same filter to %s; remove it from the list",
+                                 needs[i].calls[j], needs[i].purpose);
+    return true;
+}
+
+static void release(scmp_filter_ctx *filter)
+{
+    seccomp_release(*filter);
+}
+
+/* These return 0 or a negative errno, as libseccomp does. */
+static int load(scmp_filter_ctx filter)
+{
+    /* Otherwise whatever the kernel says becomes ECANCELED. */
+    int result = seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1);
+
+    return result == 0 ? seccomp_load(filter) : result;
+}
+
+static int load_layer(enum filter_layer layer, bool nested)
+{
+    const struct sock_fprog *program = &filter_programs[nested][layer];
+    CLEANUP(release) scmp_filter_ctx filter = NULL;
+    int result;
+
+    if (program->len > 0)
+        return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program) == 0 ? 0 : -errno;
+    result = filter_build(&filter, layer, nested);
+    return result == 0 ? load(filter) : result;
+}
+
+static int load_denials(const struct strings *denied)
+{
+    CLEANUP(release) scmp_filter_ctx filter = NULL;
+    int result = filter_begin(&filter, SCMP_ACT_ALLOW);
+
+    for (size_t i = 0; result == 0 && i < denied->count; i++)
+        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM),
+                                  seccomp_syscall_resolve_name(denied->items[i]), 0);
+    return result == 0 ? load(filter) : result;
+}
+
+bool filter_apply(const struct process_policy *policy, struct error *error)
+{
+    int result;
+
+    if (!check_denials(&policy->deny_syscalls, error))
+        return false;
+    result = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 ? 0 : -errno;
+    for (enum filter_layer layer = 0; result == 0 && layer < FILTER_LAYERS; layer++)
+        result = load_layer(layer, policy->nested);
+    /* Last, since the newest program's errno wins, and since it may deny loading another. */
+    if (result == 0 && policy->deny_syscalls.count > 0)
+        result = load_denials(&policy->deny_syscalls);
+    errno = -result;
+    return result == 0 || error_errno(error, "cannot apply the system call filter");
+}

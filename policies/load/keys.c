@@ -1,0 +1,223 @@
+/* Reads a tree of nodes by the tables of keys, and explains a key or a shape that does not fit. */
+#include "policies/load/keys.h"
+
+#include <assert.h>
+#include <stdio.h>
+
+#include "base/units.h"
+
+enum {
+    MEMBERS_MAX = 32
+};
+
+const struct key *key_find(const struct key *section, struct cursor name)
+{
+    for (const struct key *key = section->members; key->name; key++)
+        if (cursor_equals_caseless(name, key->name))
+            return key;
+    return NULL;
+}
+
+/* What precedes an "@" may be the password of a parent proxy, in the wrong place. */
+static struct shown quote_discreetly(struct cursor text)
+{
+    return cursor_contains(text, '@') ? (struct shown){"\"...@...\""} : quote(text);
+}
+
+/* Finds a section below `section` that has the key `name`, and writes its dotted path. */
+static bool find_home(const struct key *section, struct cursor name, struct shown *path)
+{
+    for (const struct key *key = section->members; key->name; key++) {
+        struct shown rest = {""};
+
+        /* A secret's keys are such common words that they would hide better advice. */
+        if (key->type == &type_secrets)
+            continue;
+        if (key->members && (key_find(key, name) || find_home(key, name, &rest))) {
+            snprintf(path->text, sizeof(path->text), "%s%s%s%s", key->name, rest.text[0] ? "." : "",
+                     rest.text, key_is_section(key) ? "" : ", in a rule");
+            return true;
+        }
+    }
+    return false;
+}
+
+static const struct key *find_nearest(const struct key *section, struct cursor name)
+{
+    const struct key *nearest = NULL;
+    size_t least = name.length / 3 + 2;
+
+    for (const struct key *key = section->members; key->name; key++) {
+        size_t distance = spelling_distance(name, key->name);
+
+        if (distance < least && distance < strlen(key->name) - 1) {
+            nearest = key;
+            least = distance;
+        }
+    }
+    return nearest;
+}
+
+static bool fail_unknown(struct loader *loader, const struct key *section, const struct node *node)
+{
+    AUTO_BUFFER struct buffer names = buffer_make(sizeof(struct shown));
+    struct cursor name = node_text(node), rest = name, first;
+    const struct key *nearest = find_nearest(section, name);
+    struct shown home;
+
+    if (key_find(&policy_root, name))
+        return loader_fail(loader, node, "%s does not belong here; move it to the top level",
+                           quote(name).text);
+    if (section->type != &type_secrets && find_home(&policy_root, name, &home))
+        return loader_fail(loader, node, "%s does not belong here; move it under %s",
+                           quote(name).text, home.text);
+    if (cursor_take_until(&rest, '.', &first) && key_find(section, first))
+        return loader_fail(loader, node, "unknown key %s; write %s on its own line, under %s",
+                           quote_discreetly(name).text, quote_discreetly(rest).text,
+                           quote(first).text);
+    if (nearest)
+        return loader_fail(loader, node, "unknown key %s; did you mean \"%s\"?",
+                           quote_discreetly(name).text, nearest->name);
+    for (const struct key *key = section->members; key->name; key++)
+        buffer_printf(&names, "%s%s", buffer_length(&names) ? ", " : "", key->name);
+    return loader_fail(loader, node, "unknown key %s; the keys here are %s",
+                       quote_discreetly(name).text, buffer_string(&names));
+}
+
+static struct shown describe(const struct node *node)
+{
+    if (node->kind == NODE_SCALAR)
+        return quote_discreetly(node_text(node));
+    return node->kind == NODE_LIST ? (struct shown){"a list"} : (struct shown){"a map"};
+}
+
+static bool expect_section(struct loader *loader, const struct key *section,
+                           const struct node *node)
+{
+    struct cursor rest = node_text(node), name;
+
+    if (node->kind == NODE_MAP)
+        return true;
+    if (cursor_take_until(&rest, ':', &name) && key_find(section, name))
+        return loader_fail(loader, node,
+                           "YAML does not read %s as a key; put a plain space after its colon",
+                           quote(name).text);
+    return loader_fail(loader, node, "%s takes keys, not %s; write one such as \"%s: ...\"",
+                       section->name, describe(node).text, section->members->name);
+}
+
+bool key_check_ipv6(struct loader *loader, const struct node *node)
+{
+    struct cursor first = node_text(node->count > 0 ? &node->children[0] : node);
+    struct prefix prefix;
+
+    if (node->kind == NODE_LIST && node->count == 1 && cursor_contains(first, ':') &&
+        prefix_parse(first, &prefix))
+        return loader_fail(loader, node, "YAML misreads the IPv6 address [%s]; write it in quotes",
+                           printable(first).text);
+    if (node->kind == NODE_MAP && node->count == 2 && node->children[1].kind == NODE_NULL &&
+        cursor_skip_suffix(&first, ":"))
+        return loader_fail(loader, node, "YAML misreads the IPv6 address %s::; write it in quotes",
+                           printable(first).text);
+    return true;
+}
+
+bool key_expect(struct loader *loader, const struct key *key, const struct node *node,
+                enum node_kind kind)
+{
+    if (node->kind == kind)
+        return true;
+    if (node->kind == NODE_NULL && node->text[0])
+        return loader_fail(loader, node, "YAML reads %s as no value; write it in quotes",
+                           node->text);
+    if (node->kind == NODE_NULL)
+        return loader_fail(loader, node, "a value is missing in %s; write one such as %s",
+                           key->name, key->example);
+    if (kind == NODE_LIST)
+        return loader_fail(loader, node, "%s takes a list, not %s; write one such as [%s]",
+                           key->name, describe(node).text, key->example);
+    if (kind == NODE_MAP)
+        return loader_fail(loader, node, "%s takes a map, not %s; write one such as {%s}",
+                           key->name, describe(node).text, key->example);
+    return key_check_ipv6(loader, node) &&
+           loader_fail(loader, node, "%s takes a plain value here, not %s; write one such as %s",
+                       key->name, describe(node).text, key->example);
+}
+
+static bool read_early_members(struct loader *loader, const struct key *section,
+                               const struct node *node, void *base)
+{
+    for (const struct key *key = section->members; key->name; key++) {
+        for (size_t i = 0; key->is_early && i < node->count; i += 2) {
+            if (cursor_equals_caseless(node_text(&node->children[i]), key->name)) {
+                if (!key_read(loader, key, &node->children[i + 1], base))
+                    return false;
+                break;
+            }
+        }
+    }
+    return true;
+}
+
+bool key_read_members(struct loader *loader, const struct key *section, const struct node *node,
+                      void *base)
+{
+    const struct node *seen[MEMBERS_MAX] = {0};
+
+    if (!read_early_members(loader, section, node, base))
+        return false;
+    for (size_t i = 0; i < node->count; i += 2) {
+        const struct node *name = &node->children[i];
+        const struct key *key = key_find(section, node_text(name));
+        ptrdiff_t row;
+
+        if (!key)
+            return fail_unknown(loader, section, name);
+        row = key - section->members;
+        assert(row < MEMBERS_MAX);
+        if (seen[row])
+            return loader_fail(loader, name, "\"%s\" is repeated; merge it with the one on line %u",
+                               key->name, seen[row]->position.line);
+        seen[row] = name;
+        if (!key->is_early && !key_read(loader, key, &node->children[i + 1], base))
+            return false;
+    }
+    return true;
+}
+
+static bool read_list(struct loader *loader, const struct key *key, const struct node *node,
+                      void *field)
+{
+    for (size_t i = 0; i < node->count; i++) {
+        const struct node *item = &node->children[i];
+
+        if ((!key->type->has_map_items && !key_expect(loader, key, item, NODE_SCALAR)) ||
+            !key->type->read(loader, key, item, field))
+            return false;
+    }
+    return true;
+}
+
+bool key_read(struct loader *loader, const struct key *key, const struct node *node, void *base)
+{
+    void *field = (char *)base + key->offset;
+
+    if (key_is_section(key))
+        return node->kind == NODE_NULL ||
+               (expect_section(loader, key, node) && key_read_members(loader, key, node, base));
+    if (key->type->shape == NODE_NULL)
+        return key->type->read(loader, key, node, field);
+    if (node->kind == NODE_NULL && key->type->shape != NODE_SCALAR)
+        return true;
+    if (!key_expect(loader, key, node, key->type->shape))
+        return false;
+    return node->kind == NODE_LIST ? read_list(loader, key, node, field)
+                                   : key->type->read(loader, key, node, field);
+}
+
+bool key_check_utf8(struct loader *loader, const struct node *node)
+{
+    return text_is_utf8(node_text(node)) ||
+           loader_fail(loader, node, "%s is not UTF-8; a policy holds only UTF-8 text",
+                       quote(node_text(node)).text);
+}

@@ -1,0 +1,365 @@
+#include "policies/load/loader.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/folders.h"
+#include "base/units.h"
+#include "policies/load/keys.h"
+#include "policies/load/set.h"
+
+enum {
+    PIPE_PATIENCE_SECONDS = 10
+};
+
+enum file_role {
+    FILE_LAYER,
+    FILE_USED,
+    FILE_OF_RULES,
+    FILE_OF_ROOTS,
+};
+
+struct file {
+    enum file_role role;
+    const char *path;
+    const struct node *named_by; /* NULL for a layer */
+    struct stat status;
+    char *absolute; /* NULL unless it is a regular file */
+};
+
+bool loader_blame(struct loader *loader, struct position position)
+{
+    const struct origin *origin = loader->origin;
+
+    if (origin->is_flag)
+        return error_wrap(loader->error, "%s", origin->name);
+    return error_wrap(loader->error, "%s:%u:%u", printable(cursor_from_string(origin->name)).text,
+                      position.line, position.column);
+}
+
+bool loader_fail(struct loader *loader, const struct node *node, const char *format, ...)
+{
+    AUTO_BUFFER struct buffer message = buffer_make(4 * sizeof(loader->error->message));
+    va_list arguments;
+
+    va_start(arguments, format);
+    buffer_vprintf(&message, format, arguments);
+    va_end(arguments);
+    if (message.failed)
+        return error_no_memory(loader->error);
+    error_set(loader->error, "%s", buffer_string(&message));
+    return loader_blame(loader, node->position);
+}
+
+static bool decode(struct loader *loader, struct cursor bytes, struct buffer *text)
+{
+    *text = buffer_make(2 * bytes.length);
+    return source_decode(bytes, text, loader->error) ||
+           loader_blame(loader, source_position(buffer_view(text)));
+}
+
+bool loader_read_document(struct loader *loader, struct cursor bytes)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_NODE struct node root = {0};
+    struct position fault;
+
+    if (!decode(loader, bytes, &text))
+        return false;
+    if (!node_parse(buffer_view(&text), &root, &fault, loader->error))
+        return loader_blame(loader, fault);
+    return key_read(loader, &policy_root, &root, loader->policy);
+}
+
+static bool read_rule_lines(struct loader *loader, struct cursor bytes)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct cursor rest, line;
+
+    if (!decode(loader, bytes, &text))
+        return false;
+    rest = buffer_view(&text);
+    for (unsigned number = 1; cursor_take_field(&rest, '\n', &line); number++) {
+        size_t indent = cursor_take_while(&line, byte_is_blank).length;
+        struct cursor rule = line;
+
+        cursor_take_until(&line, '#', &rule);
+        if (!cursor_at_end(&rule) &&
+            !rules_allow_line(loader, rule, (struct position){number, (unsigned)indent + 1}))
+            return false;
+    }
+    return true;
+}
+
+static bool blame_file(struct loader *loader, const struct file *file)
+{
+    return file->named_by && loader_blame(loader, file->named_by->position);
+}
+
+/* Explains errno. */
+static bool fail_to_read(struct loader *loader, const struct file *file)
+{
+    int code = errno;
+    struct shown path = quote(cursor_from_string(file->path));
+
+    errno = code;
+    if (code == EFBIG)
+        error_set(loader->error, "%s takes the policy past the limit of %d MiB; shorten it",
+                  path.text, POLICY_BYTES_MAX >> 20);
+    else if (code == ETIMEDOUT)
+        error_set(loader->error, "%s did not end within %d seconds; save it to a file first",
+                  path.text, PIPE_PATIENCE_SECONDS);
+    else
+        error_errno(loader->error, "cannot read %s", path.text);
+    loader->error->code = code;
+    return blame_file(loader, file);
+}
+
+static struct file_id file_id(const struct stat *status)
+{
+    return (struct file_id){status->st_dev, status->st_ino};
+}
+
+static bool check_inclusion(struct loader *loader, const struct file *file)
+{
+    struct file_id id = file_id(&file->status);
+
+    for (const struct origin *origin = loader->origin; origin; origin = origin->parent)
+        if (!origin->is_flag && origin->id.device == id.device && origin->id.inode == id.inode)
+            return loader_fail(loader, file->named_by,
+                               "%s leads back to this file; remove one use from the cycle",
+                               quote(node_text(file->named_by)).text);
+    if (loader->origin && loader->origin->depth == POLICY_INCLUSION_MAX)
+        return loader_fail(loader, file->named_by,
+                           "%s passes the limit of %d levels of inclusion; use it from higher up",
+                           quote(node_text(file->named_by)).text, POLICY_INCLUSION_MAX);
+    return true;
+}
+
+/* Where `path` leads if it is written in the file `from`. The result is malloc'd, or NULL. */
+static char *path_beside(const char *from, const char *path)
+{
+    const char *slash = path[0] == '/' ? NULL : strrchr(from, '/');
+    AUTO_FREE char *folder = NULL;
+
+    if (!slash)
+        return strdup(path);
+    while (path[0] == '.' && path[1] == '/' && path[2] != '/')
+        path += 2;
+    folder = strndup(from, (size_t)(slash - from));
+    return folder ? folder_join(folder, path) : NULL;
+}
+
+static char *make_absolute(const char *path, struct error *error)
+{
+    AUTO_FREE char *here = NULL, *anchor = NULL;
+    char *absolute;
+
+    if (path[0] != '/' && !(here = getcwd(NULL, 0))) {
+        error_errno(error, "cannot find the working directory");
+        return NULL;
+    }
+    anchor = folder_join(here ? here : "/", ".");
+    absolute = anchor ? path_beside(anchor, path) : NULL;
+    if (!absolute)
+        error_no_memory(error);
+    return absolute;
+}
+
+char *loader_locate(struct loader *loader, const struct node *node)
+{
+    bool is_at_home = node->text[0] == '~';
+    AUTO_FREE char *home = is_at_home && node->text[1] == '/' ? folder_home() : NULL;
+    AUTO_FREE char *path = NULL, *absolute = NULL;
+
+    if (is_at_home && !home) {
+        loader_fail(loader, node, "%s names no file in a known home folder; write the full path",
+                    quote(node_text(node)).text);
+        return NULL;
+    }
+    path = home ? folder_join(home, node->text + strlen("~/"))
+                : path_beside(loader->origin->name, node->text);
+    if (!path) {
+        error_no_memory(loader->error);
+        return NULL;
+    }
+    absolute = make_absolute(path, loader->error);
+    if (!absolute ||
+        !key_check_utf8(loader, &(struct node){NODE_SCALAR, node->position, .text = absolute}))
+        return NULL;
+    return STEAL(absolute);
+}
+
+/* A pipe is not an input: nothing can change what it gave, and it cannot be read again. */
+static bool record_input(struct loader *loader, struct file *file)
+{
+    const char *path;
+    bool is_new;
+
+    if (!S_ISREG(file->status.st_mode)) {
+        loader->policy->has_pipe |= S_ISFIFO(file->status.st_mode);
+        return true;
+    }
+    path = file->absolute = make_absolute(file->path, loader->error);
+    if (!path)
+        return false;
+    if (!set_add(&loader->inputs_seen, cursor_from_string(path), &is_new) ||
+        (is_new && !strings_add(&loader->policy->inputs, path)))
+        return error_no_memory(loader->error);
+    return true;
+}
+
+/* Links can put one file in two folders, and its relative paths then mean different things. */
+static bool record_visit(struct loader *loader, const struct file *file, bool *is_new)
+{
+    struct file_id key[2] = {file_id(&file->status)};
+
+    if (file->role == FILE_OF_RULES || file->role == FILE_OF_ROOTS) {
+        key[1].inode = file->role;
+    } else {
+        AUTO_FREE char *folder = path_beside(file->path, ".");
+        struct stat status;
+
+        if (!folder || stat(folder, &status) < 0)
+            return fail_to_read(loader, file);
+        key[1] = file_id(&status);
+    }
+    return set_add(&loader->files_seen, cursor_make(key, sizeof(key)), is_new) ||
+           error_no_memory(loader->error);
+}
+
+static bool record_reading(struct policy *policy, const char *path, const char *top,
+                           struct cursor bytes)
+{
+    struct policy_reading *reading = ARRAY_PUSH(policy->readings, policy->reading_count);
+
+    if (reading)
+        *reading = (struct policy_reading){strdup(path), strdup(top), digest_bytes(bytes)};
+    return reading && reading->path && reading->top;
+}
+
+static bool read_as(struct loader *loader, struct origin origin, const char *name,
+                    bool (*read)(struct loader *, struct cursor), struct cursor bytes)
+{
+    struct strings *sources = &loader->policy->sources;
+    bool is_read;
+
+    if (!strings_add(sources, name))
+        return error_no_memory(loader->error);
+    origin.name = sources->items[sources->count - 1];
+    origin.parent = loader->origin;
+    origin.depth = origin.parent ? origin.parent->depth + 1 : 0;
+    loader->origin = &origin;
+    is_read = read(loader, bytes);
+    loader->origin = origin.parent;
+    return is_read;
+}
+
+static bool holds(struct cursor bytes, const char *text)
+{
+    return bytes.length > 0 && memmem(bytes.data, bytes.length, text, strlen(text));
+}
+
+/* RFC 7468 §5.1. */
+static bool read_roots(struct loader *loader, const struct file *file, struct cursor bytes)
+{
+    if (!holds(bytes, "-----BEGIN CERTIFICATE-----") ||
+        !holds(bytes, "-----END CERTIFICATE-----") || cursor_contains(bytes, 0))
+        return loader_fail(loader, file->named_by,
+                           "%s holds no PEM certificate; `openssl x509 -in FILE` prints one as PEM",
+                           quote(node_text(file->named_by)).text);
+    return strings_add_text(&loader->policy->network.roots, bytes) ||
+           error_no_memory(loader->error);
+}
+
+static bool read_content(struct loader *loader, const struct file *file, struct cursor bytes)
+{
+    const char *top = loader->origin && loader->origin->top ? loader->origin->top : file->absolute;
+
+    if (top && !record_reading(loader->policy, file->absolute ?: file->path, top, bytes))
+        return error_no_memory(loader->error);
+    if (file->role == FILE_OF_ROOTS)
+        return read_roots(loader, file, bytes);
+    return read_as(loader, (struct origin){.id = file_id(&file->status), .top = top}, file->path,
+                   file->role == FILE_OF_RULES ? read_rule_lines : loader_read_document, bytes);
+}
+
+static void free_absolute(struct file **file)
+{
+    free((*file)->absolute);
+}
+
+static bool read_file(struct loader *loader, struct file *file)
+{
+    AUTO_BUFFER struct buffer content = buffer_make(POLICY_BYTES_MAX - loader->bytes_read);
+    AUTO_CLOSE int fd = source_open(file->path);
+    CLEANUP(free_absolute) UNUSED struct file *owned = file;
+    bool is_new = true;
+
+    if (fd < 0 || fstat(fd, &file->status) < 0)
+        return fail_to_read(loader, file);
+    if ((file->role == FILE_USED && !check_inclusion(loader, file)) ||
+        !record_input(loader, file) || !record_visit(loader, file, &is_new))
+        return false;
+    /* A layer's settings win over those before it, even if one of them has used it. */
+    if (!is_new && file->role != FILE_LAYER)
+        return true;
+    if (!source_read(fd, PIPE_PATIENCE_SECONDS * 1000, &content))
+        return fail_to_read(loader, file);
+    loader->bytes_read += buffer_length(&content);
+    return read_content(loader, file, buffer_view(&content));
+}
+
+static bool read_named_file(struct loader *loader, const struct node *node, enum file_role role)
+{
+    AUTO_FREE char *path = NULL;
+
+    if (!loader->may_open_files)
+        return loader_fail(loader, node, "an effective policy names no files; load it as a file");
+    path = path_beside(loader->origin->is_flag ? "" : loader->origin->name, node->text);
+    if (!path)
+        return error_no_memory(loader->error);
+    return read_file(loader, &(struct file){.role = role, .path = path, .named_by = node});
+}
+
+bool loader_read_layer(struct loader *loader, const char *path)
+{
+    return read_file(loader, &(struct file){.role = FILE_LAYER, .path = path});
+}
+
+bool loader_use_file(struct loader *loader, const struct node *node)
+{
+    return read_named_file(loader, node, FILE_USED);
+}
+
+bool loader_read_allow_file(struct loader *loader, const struct node *node)
+{
+    return read_named_file(loader, node, FILE_OF_RULES);
+}
+
+bool loader_read_ca_file(struct loader *loader, const struct node *node)
+{
+    AUTO_FREE char *path = loader_locate(loader, node);
+
+    if (!path)
+        return false;
+    if (!strings_add(&loader->policy->network.ca_files, path))
+        return error_no_memory(loader->error);
+    return !loader->may_open_files ||
+           read_file(loader, &(struct file){.role = FILE_OF_ROOTS, .path = path, .named_by = node});
+}
+
+bool loader_use_preset(struct loader *loader, const struct preset *preset)
+{
+    char name[64];
+    bool is_new;
+
+    snprintf(name, sizeof(name), "preset %s", preset->name);
+    if (!set_add(&loader->files_seen, cursor_from_string(name), &is_new))
+        return error_no_memory(loader->error);
+    return !is_new || read_as(loader, (struct origin){0}, name, loader_read_document,
+                              cursor_from_string(preset->text));
+}

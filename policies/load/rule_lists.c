@@ -1,0 +1,285 @@
+/* allow and deny, under network or a role: lists of rules, each written as text or as a map. */
+#include "base/units.h"
+#include "policies/load/keys.h"
+#include "policies/rule.h"
+
+/* Moves `rule` into `network`. */
+static bool add_rule(struct loader *loader, struct network_policy *network, enum rule_list list,
+                     struct rule *rule, struct position position)
+{
+    struct rule *slot;
+
+    if (!rule_finish(rule, list, loader->error))
+        return loader_blame(loader, position);
+    if (loader->rule_count++ == POLICY_RULES_MAX) {
+        error_set(loader->error,
+                  "\"%s\" passes the limit of %d,000 rules; cover some with wildcards or ranges",
+                  rule->text, POLICY_RULES_MAX / 1000);
+        return loader_blame(loader, position);
+    }
+    slot = list == RULE_ALLOWS ? ARRAY_PUSH(network->allow, network->allow_count)
+                               : ARRAY_PUSH(network->deny, network->deny_count);
+    if (!slot)
+        return error_no_memory(loader->error);
+    rule->source = loader->origin->name;
+    rule->line = position.line;
+    *slot = *rule;
+    *rule = (struct rule){0};
+    return true;
+}
+
+static bool read_text(struct loader *loader, struct network_policy *network, enum rule_list list,
+                      struct cursor text, struct position position)
+{
+    AUTO_RULE struct rule rule = {0};
+
+    if (!rule_parse(text, list, &rule, loader->error))
+        return loader_blame(loader, position);
+    return add_rule(loader, network, list, &rule, position);
+}
+
+bool rules_allow_line(struct loader *loader, struct cursor text, struct position position)
+{
+    return read_text(loader, &loader->policy->network, RULE_ALLOWS, text, position);
+}
+
+static bool expect_member(struct loader *loader, const struct key *list, const char *name,
+                          const struct node *node, enum node_kind kind)
+{
+    return key_expect(loader, key_find(list, cursor_from_string(name)), node, kind);
+}
+
+/* An empty list would mean the default ports, which are more than it says. */
+static bool read_ports(struct loader *loader, const struct key *key, const struct node *node,
+                       struct rule *rule)
+{
+    if (rule->port_count > 0)
+        return loader_fail(loader, node, "the host has a port already; give ports in one place");
+    if (node->kind == NODE_NULL || (node->kind == NODE_LIST && node->count == 0))
+        return loader_fail(loader, node, "ports is empty; list some, or remove the key");
+    if (!expect_member(loader, key, "ports", node, NODE_LIST))
+        return false;
+    for (size_t i = 0; i < node->count; i++) {
+        const struct node *item = &node->children[i];
+        uint16_t port;
+
+        if (!expect_member(loader, key, "ports", item, NODE_SCALAR))
+            return false;
+        if (!port_parse(node_text(item), &port))
+            return loader_fail(loader, item, "%s is not a port; write a number from 1 to 65535",
+                               quote(node_text(item)).text);
+        if (!rule_add_port(rule, port, loader->error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_protocol(struct loader *loader, const struct key *key, const struct node *node,
+                          struct rule *rule)
+{
+    if (!expect_member(loader, key, "protocol", node, NODE_SCALAR))
+        return false;
+    for (enum protocol protocol = PROTOCOL_TCP; protocol <= PROTOCOL_HTTP; protocol++) {
+        if (!cursor_equals_caseless(node_text(node), protocol_name(protocol)))
+            continue;
+        if (protocol != PROTOCOL_TCP && !rule_is_for_names(rule))
+            return loader_fail(loader, node,
+                               "address and localhost rules are always tcp; remove the protocol");
+        rule->has_protocol = true;
+        rule->protocol = protocol;
+        return true;
+    }
+    return loader_fail(loader, node, "%s is not a protocol; write tls, http or tcp",
+                       quote(node_text(node)).text);
+}
+
+static bool read_private(struct loader *loader, const struct key *key, const struct node *node,
+                         struct rule *rule)
+{
+    bool value;
+
+    if (!expect_member(loader, key, "private", node, NODE_SCALAR))
+        return false;
+    if (!boolean_parse(node_text(node), &value))
+        return loader_fail(loader, node, "private cannot be %s; write true or false",
+                           quote(node_text(node)).text);
+    if (rule_is_for_names(rule))
+        rule->is_private = value;
+    else if (!value)
+        return loader_fail(loader, node,
+                           "address and localhost rules always admit private addresses; remove "
+                           "private, or add a deny rule");
+    return true;
+}
+
+/* Fails for text that YAML took for a map, though its author meant one rule. */
+static bool check_misreading(struct loader *loader, const struct key *key, const struct node *node)
+{
+    struct cursor name;
+    uint16_t port;
+
+    if (node->kind != NODE_MAP || node->count != 2)
+        return true;
+    name = node_text(&node->children[0]);
+    if (port_parse(node_text(&node->children[1]), &port) && !key_find(key, name) &&
+        spelling_distance(name, "ports") > 1)
+        return loader_fail(loader, node, "YAML reads \"%s: %u\" as a map; remove the space",
+                           printable(name).text, port);
+    return key_check_ipv6(loader, node);
+}
+
+static bool read_map(struct loader *loader, const struct key *key, enum rule_list list,
+                     const struct node *node, struct network_policy *network)
+{
+    AUTO_RULE struct rule rule = {0};
+    struct rule_nodes nodes = {0};
+
+    if (!key_read_members(loader, key, node, &nodes))
+        return false;
+    if (!nodes.host)
+        return loader_fail(loader, node, "this rule has no host; add \"host: example.com\"");
+    if (!check_misreading(loader, key, nodes.host) ||
+        !expect_member(loader, key, "host", nodes.host, NODE_SCALAR))
+        return false;
+    if (!rule_parse(node_text(nodes.host), list, &rule, loader->error))
+        return loader_blame(loader, nodes.host->position);
+    return (!nodes.ports || read_ports(loader, key, nodes.ports, &rule)) &&
+           (!nodes.protocol || read_protocol(loader, key, nodes.protocol, &rule)) &&
+           (!nodes.is_private || read_private(loader, key, nodes.is_private, &rule)) &&
+           (list == RULE_DENIES || restrictions_read(loader, key, &nodes, &rule)) &&
+           add_rule(loader, network, list, &rule, node->position);
+}
+
+static bool read_rule(struct loader *loader, const struct key *key, const struct node *node,
+                      void *field)
+{
+    enum rule_list list = key->type == &type_allow ? RULE_ALLOWS : RULE_DENIES;
+
+    if (!check_misreading(loader, key, node))
+        return false;
+    if (node->kind == NODE_MAP)
+        return read_map(loader, key, list, node, field);
+    return key_expect(loader, key, node, NODE_SCALAR) &&
+           read_text(loader, field, list, node_text(node), node->position);
+}
+
+/* Repeats are kept, since each has its own source. */
+static int compare_rules(const void *left, const void *right)
+{
+    const struct rule *a = left, *b = right;
+    int order = rule_compare(a, b);
+
+    if (order == 0)
+        order = strcmp(a->source, b->source);
+    return order ? order : (a->line > b->line) - (a->line < b->line);
+}
+
+/* What policy_format wrote is in order already. */
+static bool sort_rules(struct rule *rules, size_t count)
+{
+    size_t in_order = 1;
+
+    while (in_order < count && compare_rules(&rules[in_order - 1], &rules[in_order]) <= 0)
+        in_order++;
+    if (in_order < count)
+        qsort(rules, count, sizeof(*rules), compare_rules);
+    return true;
+}
+
+void rules_sort(struct network_policy *network)
+{
+    sort_rules(network->allow, network->allow_count);
+    sort_rules(network->deny, network->deny_count);
+}
+
+static void write_rule(const struct rule *rule, enum rule_list list, struct buffer *out)
+{
+    bool has_protocol = rule->has_protocol && rule_is_for_names(rule);
+    bool has_private = list == RULE_ALLOWS && rule->is_private != rule_is_private_by_default(rule);
+
+    if (rule->port_count <= 1 && !has_protocol && !has_private && !rule_is_restricted(rule)) {
+        format_item(out, rule->text);
+        return;
+    }
+    buffer_append_string(out, "- {host: ");
+    format_string(out, cursor_from_string(rule->text));
+    if (rule->port_count > 1) {
+        for (size_t i = 0; i < rule->port_count; i++)
+            buffer_printf(out, "%s%u", i == 0 ? ", ports: [" : ", ", rule->ports[i]);
+        buffer_append_u8(out, ']');
+    }
+    if (has_protocol)
+        buffer_printf(out, ", protocol: %s", protocol_name(rule->protocol));
+    if (has_private)
+        buffer_printf(out, ", private: %s", rule->is_private ? "true" : "false");
+    restrictions_write(rule, out);
+    buffer_append_string(out, "}\n");
+}
+
+static void write_rules(const struct rule *rules, size_t count, enum rule_list list,
+                        struct buffer *out)
+{
+    for (size_t i = 0; i < count; i++)
+        if (i == 0 || rule_compare(&rules[i - 1], &rules[i]) != 0)
+            write_rule(&rules[i], list, out);
+}
+
+static void release_rules(struct rule **rules, size_t *count)
+{
+    while (*count > 0)
+        rule_free(&(*rules)[--*count]);
+    free(STEAL(*rules));
+}
+
+static bool finish_allow(void *field)
+{
+    struct network_policy *network = field;
+
+    return sort_rules(network->allow, network->allow_count);
+}
+
+static void write_allow(UNUSED const struct key *key, const void *field, struct buffer *out)
+{
+    const struct network_policy *network = field;
+
+    write_rules(network->allow, network->allow_count, RULE_ALLOWS, out);
+}
+
+static void release_allow(void *field)
+{
+    struct network_policy *network = field;
+
+    release_rules(&network->allow, &network->allow_count);
+}
+
+const struct key_type type_allow = {NODE_LIST,
+                                    .has_map_items = true,
+                                    .read = read_rule,
+                                    .finish = finish_allow,
+                                    .write = write_allow,
+                                    .release = release_allow};
+
+static bool finish_deny(void *field)
+{
+    struct network_policy *network = field;
+
+    return sort_rules(network->deny, network->deny_count);
+}
+
+static void write_deny(UNUSED const struct key *key, const void *field, struct buffer *out)
+{
+    const struct network_policy *network = field;
+
+    write_rules(network->deny, network->deny_count, RULE_DENIES, out);
+}
+
+static void release_deny(void *field)
+{
+    struct network_policy *network = field;
+
+    release_rules(&network->deny, &network->deny_count);
+}
+
+const struct key_type type_deny = {NODE_LIST,           .has_map_items = true,
+                                   .read = read_rule,   .finish = finish_deny,
+                                   .write = write_deny, .release = release_deny};

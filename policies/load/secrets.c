@@ -1,0 +1,301 @@
+/* secrets: which variable stands for which credential, and where that may be sent. */
+#include <stdio.h>
+
+#include "base/units.h"
+#include "policies/load/keys.h"
+#include "policies/rule.h"
+
+enum {
+    SECRETS_MAX = 256,
+    HEADER_MAX = 128,
+};
+
+static void secret_free(struct secret *secret)
+{
+    while (secret->host_count > 0)
+        rule_free(&secret->hosts[--secret->host_count]);
+    free(secret->hosts);
+    free(secret->env);
+    free(secret->file);
+    free(secret->header);
+    free(secret->placeholder);
+    *secret = (struct secret){0};
+}
+
+static bool expect(struct loader *loader, const struct key *list, const char *name,
+                   const struct node *node, enum node_kind kind)
+{
+    return key_expect(loader, key_find(list, cursor_from_string(name)), node, kind);
+}
+
+static bool read_env(struct loader *loader, const struct key *list, const struct node *node,
+                     struct secret *secret)
+{
+    if (!expect(loader, list, "env", node, NODE_SCALAR))
+        return false;
+    /* Not quoted back, since what follows the sign is probably the value. */
+    if (strchr(node->text, '='))
+        return loader_fail(loader, node,
+                           "env takes a name alone; keep the value out of the policy");
+    if (!environment_check_name(loader, node, node_text(node)))
+        return false;
+    secret->env = strdup(node->text);
+    if (asprintf(&secret->placeholder, "fwctl-placeholder-%s", node->text) < 0)
+        secret->placeholder = NULL;
+    return (secret->env && secret->placeholder) || error_no_memory(loader->error);
+}
+
+static bool read_file(struct loader *loader, const struct key *list, const struct node *node,
+                      struct secret *secret)
+{
+    if (!expect(loader, list, "file", node, NODE_SCALAR))
+        return false;
+    if (!node->text[0])
+        return loader_fail(loader, node, "\"\" is not a path; write one, or remove the key");
+    secret->file = loader_locate(loader, node);
+    return secret->file != NULL;
+}
+
+/* RFC 9110 §5.6.2. */
+static bool is_in_token(uint8_t byte)
+{
+    return byte_is_letter(byte) || byte_is_digit(byte) || strchr("!#$%&'*+-.^_`|~", byte);
+}
+
+/* These frame or route a message, or end at the gate (RFC 9110 §7.6.1). */
+static bool is_reserved_header(struct cursor name)
+{
+    static const char *const reserved[] = {
+        "connection",
+        "content-length",
+        "expect",
+        "host",
+        "http2-settings",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(reserved); i++)
+        if (cursor_equals_caseless(name, reserved[i]))
+            return true;
+    return false;
+}
+
+static bool check_header(struct loader *loader, const struct key *list, const struct node *node)
+{
+    struct cursor name = node_text(node);
+
+    if (!expect(loader, list, "header", node, NODE_SCALAR))
+        return false;
+    if (cursor_at_end(&name) || name.length > HEADER_MAX || !cursor_all(name, is_in_token))
+        return loader_fail(loader, node,
+                           "this is not a header's name; write one such as x-api-key, with no "
+                           "colon or value");
+    return !is_reserved_header(name) ||
+           loader_fail(loader, node,
+                       "%s frames or routes a request, so it cannot carry a secret; name the "
+                       "header that the API reads",
+                       quote(name).text);
+}
+
+static bool read_header(struct loader *loader, const struct key *list, const struct node *node,
+                        struct secret *secret)
+{
+    if (node && !check_header(loader, list, node))
+        return false;
+    secret->header = strdup(node ? node->text : "authorization");
+    if (!secret->header)
+        return error_no_memory(loader->error);
+    for (char *letter = secret->header; *letter; letter++)
+        *letter = (char)byte_to_lower((uint8_t)*letter);
+    return true;
+}
+
+/* As in a deny rule, no port means every port. */
+static bool read_host(struct loader *loader, const struct node *node, struct secret *secret)
+{
+    struct rule *host = ARRAY_PUSH(secret->hosts, secret->host_count);
+
+    if (!host)
+        return error_no_memory(loader->error);
+    if (!rule_parse(node_text(node), RULE_DENIES, host, loader->error) ||
+        !rule_finish(host, RULE_DENIES, loader->error))
+        return loader_blame(loader, node->position);
+    if (host->kind == RULE_ANY_HOST)
+        return loader_fail(loader, node,
+                           "%s would send the secret to anybody; name the hosts that it is for",
+                           quote(node_text(node)).text);
+    if (!rule_is_for_names(host))
+        return loader_fail(loader, node,
+                           "%s is reached as tcp, and a secret travels only over verified TLS; "
+                           "write the host's name",
+                           quote(node_text(node)).text);
+    host->source = loader->origin->name;
+    host->line = node->position.line;
+    return true;
+}
+
+static int compare_hosts(const void *a, const void *b)
+{
+    return rule_compare(a, b);
+}
+
+static void sort_hosts(struct secret *secret)
+{
+    size_t kept = 1;
+
+    if (secret->host_count < 2)
+        return;
+    qsort(secret->hosts, secret->host_count, sizeof(*secret->hosts), compare_hosts);
+    for (size_t i = 1; i < secret->host_count; i++) {
+        if (rule_compare(&secret->hosts[i], &secret->hosts[kept - 1]) == 0)
+            rule_free(&secret->hosts[i]);
+        else
+            secret->hosts[kept++] = secret->hosts[i];
+    }
+    secret->host_count = kept;
+}
+
+static bool read_hosts(struct loader *loader, const struct key *list, const struct node *node,
+                       struct secret *secret)
+{
+    if (node->kind == NODE_NULL || (node->kind == NODE_LIST && node->count == 0))
+        return loader_fail(loader, node, "hosts is empty; list those that the secret is for");
+    if (!expect(loader, list, "hosts", node, NODE_LIST))
+        return false;
+    for (size_t i = 0; i < node->count; i++)
+        if (!expect(loader, list, "hosts", &node->children[i], NODE_SCALAR) ||
+            !read_host(loader, &node->children[i], secret))
+            return false;
+    sort_hosts(secret);
+    return true;
+}
+
+static struct secret *find(const struct secrets *secrets, struct cursor env)
+{
+    for (size_t i = 0; i < secrets->count; i++)
+        if (cursor_equals(env, secrets->items[i].env))
+            return &secrets->items[i];
+    return NULL;
+}
+
+/* Moves `secret` into the policy, in place of one that an earlier file gave for its variable. */
+static bool keep(struct loader *loader, const struct node *node, struct secret *secret,
+                 struct secrets *secrets)
+{
+    struct secret *slot = find(secrets, cursor_from_string(secret->env));
+
+    if (slot && slot->source == secret->source)
+        return loader_fail(loader, node, "\"%s\" is repeated; merge it with the one on line %u",
+                           secret->env, slot->line);
+    if (!slot && secrets->count == SECRETS_MAX)
+        return loader_fail(loader, node, "\"%s\" passes the limit of %d secrets; remove some",
+                           secret->env, SECRETS_MAX);
+    slot = slot ?: ARRAY_PUSH(secrets->items, secrets->count);
+    if (!slot)
+        return error_no_memory(loader->error);
+    secret_free(slot);
+    *slot = *secret;
+    *secret = (struct secret){0};
+    return true;
+}
+
+static bool read_secret(struct loader *loader, const struct key *key, const struct node *node,
+                        void *field)
+{
+    CLEANUP(secret_free)
+    struct secret secret = {.source = loader->origin->name,
+                            .line = node->position.line,
+                            .column = node->position.column};
+    struct secret_nodes nodes = {0};
+
+    if (node->kind != NODE_MAP)
+        return loader_fail(loader, node, "a secret is a map; write one such as %s", key->example);
+    if (!key_read_members(loader, key, node, &nodes))
+        return false;
+    if (!nodes.env)
+        return loader_fail(loader, node, "this secret has no variable; add \"env: API_KEY\"");
+    if (!nodes.hosts)
+        return loader_fail(loader, node,
+                           "this secret has no hosts; add \"hosts: [api.example.com]\"");
+    return read_env(loader, key, nodes.env, &secret) &&
+           (!nodes.file || read_file(loader, key, nodes.file, &secret)) &&
+           read_hosts(loader, key, nodes.hosts, &secret) &&
+           read_header(loader, key, nodes.header, &secret) && keep(loader, node, &secret, field);
+}
+
+bool secrets_check_environment(const struct policy *policy, struct error *error)
+{
+    for (size_t i = 0; i < policy->process.env_set.count; i++) {
+        struct cursor assignment = cursor_from_string(policy->process.env_set.items[i]), name;
+        const struct secret *secret =
+            cursor_take_until(&assignment, '=', &name) ? find(&policy->secrets, name) : NULL;
+
+        if (secret)
+            return error_set(error,
+                             "%s:%u:%u: %s is a secret, and process.env.set or --env gives it a "
+                             "value too; remove that value",
+                             printable(cursor_from_string(secret->source)).text, secret->line,
+                             secret->column, secret->env);
+    }
+    return true;
+}
+
+static int compare_secrets(const void *a, const void *b)
+{
+    return strcmp(((const struct secret *)a)->env, ((const struct secret *)b)->env);
+}
+
+static bool finish_secrets(void *field)
+{
+    struct secrets *secrets = field;
+
+    if (secrets->count > 1)
+        qsort(secrets->items, secrets->count, sizeof(*secrets->items), compare_secrets);
+    return true;
+}
+
+static void write_text(const char *before, const char *text, struct buffer *out)
+{
+    buffer_append_string(out, before);
+    format_string(out, cursor_from_string(text));
+}
+
+static void write_secrets(UNUSED const struct key *key, const void *field, struct buffer *out)
+{
+    const struct secrets *secrets = field;
+
+    for (size_t i = 0; i < secrets->count; i++) {
+        const struct secret *secret = &secrets->items[i];
+
+        write_text("- {env: ", secret->env, out);
+        if (secret->file)
+            write_text(", file: ", secret->file, out);
+        for (size_t j = 0; j < secret->host_count; j++)
+            write_text(j == 0 ? ", hosts: [" : ", ", secret->hosts[j].text, out);
+        write_text("], header: ", secret->header, out);
+        buffer_append_string(out, "}\n");
+    }
+}
+
+static void release_secrets(void *field)
+{
+    struct secrets *secrets = field;
+
+    while (secrets->count > 0)
+        secret_free(&secrets->items[--secrets->count]);
+    free(STEAL(secrets->items));
+}
+
+const struct key_type type_secrets = {NODE_LIST,
+                                      .has_map_items = true,
+                                      .read = read_secret,
+                                      .finish = finish_secrets,
+                                      .write = write_secrets,
+                                      .release = release_secrets};

@@ -1,0 +1,353 @@
+/* The types of key that take a few lines each. */
+#include <inttypes.h>
+
+#include "base/units.h"
+#include "policies/load/keys.h"
+#include "policies/load/set.h"
+#include "policies/rule.h"
+
+enum {
+    PORT_DNS = 53
+};
+
+static bool read_version(struct loader *loader, UNUSED const struct key *key,
+                         const struct node *node, UNUSED void *field)
+{
+    return cursor_equals(node_text(node), "1") ||
+           loader_fail(loader, node, "this build reads version 1, not %s; write 1, or update fwctl",
+                       quote(node_text(node)).text);
+}
+
+/* For a key that has only one value. */
+static void write_example(const struct key *key, UNUSED const void *field, struct buffer *out)
+{
+    buffer_append_string(out, key->example);
+}
+
+const struct key_type type_version = {NODE_SCALAR, .read = read_version, .write = write_example};
+
+const char *mode_name(enum mode mode)
+{
+    static const char *const names[] = {
+        [MODE_ENFORCE] = "enforce", [MODE_ASK] = "ask", [MODE_OBSERVE] = "observe"};
+
+    return names[mode];
+}
+
+static bool read_mode(struct loader *loader, UNUSED const struct key *key, const struct node *node,
+                      void *field)
+{
+    if (loader->origin->depth > 0)
+        return loader_fail(loader, node,
+                           "an included file cannot set the mode; set it in the main policy");
+    for (enum mode mode = MODE_ENFORCE; mode <= MODE_OBSERVE; mode++) {
+        if (cursor_equals_caseless(node_text(node), mode_name(mode))) {
+            *(enum mode *)field = mode;
+            return true;
+        }
+    }
+    return loader_fail(loader, node, "%s is not a mode; write enforce, ask or observe",
+                       quote(node_text(node)).text);
+}
+
+static void write_mode(UNUSED const struct key *key, const void *field, struct buffer *out)
+{
+    buffer_append_string(out, mode_name(*(const enum mode *)field));
+}
+
+const struct key_type type_mode = {NODE_SCALAR, .read = read_mode, .write = write_mode};
+
+static bool names_file(const char *text)
+{
+    const char *dot = strrchr(text, '.');
+
+    return strchr(text, '/') ||
+           (dot && (strcasecmp(dot, ".yaml") == 0 || strcasecmp(dot, ".yml") == 0 ||
+                    strcasecmp(dot, ".json") == 0));
+}
+
+static bool read_use(struct loader *loader, UNUSED const struct key *key, const struct node *node,
+                     UNUSED void *field)
+{
+    const struct preset *preset = preset_find(node_text(node));
+    const char *nearest;
+
+    if (names_file(node->text))
+        return loader_use_file(loader, node);
+    if (preset)
+        return loader_use_preset(loader, preset);
+    nearest = preset_nearest(node_text(node));
+    if (nearest)
+        return loader_fail(loader, node, "there is no preset %s; write %s",
+                           quote(node_text(node)).text, nearest);
+    return loader_fail(
+        loader, node,
+        "there is no preset %s; `fwctl presets` lists them, and for a file, write ./%s",
+        quote(node_text(node)).text, printable(node_text(node)).text);
+}
+
+const struct key_type type_use = {NODE_LIST, .read = read_use};
+
+static bool check_path(struct loader *loader, const struct key *key, const struct node *node)
+{
+    return node->text[0] ||
+           loader_fail(loader, node, "\"\" is not a path; write one such as %s", key->example);
+}
+
+static bool read_allow_file(struct loader *loader, const struct key *key, const struct node *node,
+                            UNUSED void *field)
+{
+    return check_path(loader, key, node) && loader_read_allow_file(loader, node);
+}
+
+const struct key_type type_allow_file = {NODE_LIST, .read = read_allow_file};
+
+static bool read_ca_file(struct loader *loader, const struct key *key, const struct node *node)
+{
+    return key_expect(loader, key, node, NODE_SCALAR) && check_path(loader, key, node) &&
+           loader_read_ca_file(loader, node);
+}
+
+/* Each layer names one, so the effective policy needs a list. */
+static bool read_ca_files(struct loader *loader, const struct key *key, const struct node *node,
+                          UNUSED void *field)
+{
+    if (node->kind != NODE_LIST)
+        return read_ca_file(loader, key, node);
+    for (size_t i = 0; i < node->count; i++)
+        if (!read_ca_file(loader, key, &node->children[i]))
+            return false;
+    return true;
+}
+
+static bool finish_ca_files(void *field)
+{
+    struct network_policy *network = field;
+
+    return strings_finish(&network->ca_files) && strings_finish(&network->roots);
+}
+
+static void write_ca_files(const struct key *key, const void *field, struct buffer *out)
+{
+    const struct network_policy *network = field;
+
+    strings_write(key, &network->ca_files, out);
+}
+
+static void release_ca_files(void *field)
+{
+    struct network_policy *network = field;
+
+    strings_free(&network->ca_files);
+    strings_free(&network->roots);
+}
+
+const struct key_type type_ca_file = {NODE_NULL, .read = read_ca_files, .finish = finish_ca_files,
+                                      .write = write_ca_files, .release = release_ca_files};
+
+static bool keep_node(UNUSED struct loader *loader, UNUSED const struct key *key,
+                      const struct node *node, void *field)
+{
+    *(const struct node **)field = node;
+    return true;
+}
+
+const struct key_type type_node = {NODE_NULL, .read = keep_node};
+
+static bool read_number(struct loader *loader, const struct key *key, const struct node *node,
+                        void *field)
+{
+    uint64_t *value = field;
+
+    if (cursor_to_number(node_text(node), 10, key->most, value) && *value >= key->least)
+        return true;
+    return loader_fail(loader, node,
+                       "%s cannot be %s; write a whole number from %" PRIu64 " to %" PRIu64,
+                       key->name, quote(node_text(node)).text, key->least, key->most);
+}
+
+static bool read_size(struct loader *loader, const struct key *key, const struct node *node,
+                      void *field)
+{
+    uint64_t *value = field;
+
+    if (size_parse(node_text(node), key->most, value))
+        return *value >= key->least ||
+               loader_fail(loader, node,
+                           "%s cannot be under %" PRIu64 " bytes; add a unit, as in %s", key->name,
+                           key->least, key->example);
+    return loader_fail(loader, node,
+                       "%s cannot be %s; write a number, alone or with a unit, such as %s",
+                       key->name, quote(node_text(node)).text, key->example);
+}
+
+static void start_number(const struct key *key, void *field)
+{
+    *(uint64_t *)field = key->initial;
+}
+
+static void write_number(const struct key *key, const void *field, struct buffer *out)
+{
+    if (*(const uint64_t *)field >= key->least) /* else it was not set */
+        buffer_append_decimal(out, *(const uint64_t *)field);
+}
+
+const struct key_type type_number = {NODE_SCALAR, .read = read_number, .start = start_number,
+                                     .write = write_number};
+const struct key_type type_size = {NODE_SCALAR, .read = read_size, .start = start_number,
+                                   .write = write_number};
+
+static bool read_path(struct loader *loader, const struct key *key, const struct node *node,
+                      void *field)
+{
+    return check_path(loader, key, node) && key_check_utf8(loader, node) &&
+           (strings_add(field, node->text) || error_no_memory(loader->error));
+}
+
+static int compare_strings(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+bool strings_finish(void *field)
+{
+    struct strings *strings = field;
+    size_t kept = 1;
+
+    if (strings->count == 0)
+        return true;
+    qsort(strings->items, strings->count, sizeof(char *), compare_strings);
+    for (size_t i = 1; i < strings->count; i++) {
+        char *item = STEAL(strings->items[i]);
+
+        if (strcmp(item, strings->items[kept - 1]) == 0)
+            free(item);
+        else
+            strings->items[kept++] = item;
+    }
+    strings->count = kept;
+    return true;
+}
+
+void strings_write(UNUSED const struct key *key, const void *field, struct buffer *out)
+{
+    const struct strings *strings = field;
+
+    for (size_t i = 0; i < strings->count; i++)
+        format_item(out, strings->items[i]);
+}
+
+void strings_release(void *field)
+{
+    strings_free(field);
+}
+
+const struct key_type type_paths = {NODE_LIST, .read = read_path, .finish = strings_finish,
+                                    .write = strings_write, .release = strings_release};
+
+static bool read_resolver(struct loader *loader, UNUSED const struct key *key,
+                          const struct node *node, void *field)
+{
+    struct network_policy *network = field;
+    struct endpoint *resolver = ARRAY_PUSH(network->resolvers, network->resolver_count);
+
+    if (!resolver)
+        return error_no_memory(loader->error);
+    return endpoint_parse(cursor_trim(node_text(node)), PORT_DNS, resolver) ||
+           loader_fail(loader, node,
+                       "%s is not a resolver's address; write one such as 192.0.2.53 or "
+                       "\"[2001:db8::53]:5353\"",
+                       quote(node_text(node)).text);
+}
+
+/* They are tried in order, so they are not sorted. */
+static bool finish_resolvers(void *field)
+{
+    AUTO_SET struct table seen = {0};
+    struct network_policy *network = field;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < network->resolver_count; i++) {
+        bool is_new;
+
+        if (!set_add(&seen, cursor_make(&network->resolvers[i], sizeof(struct endpoint)), &is_new))
+            return false;
+        if (is_new)
+            network->resolvers[kept++] = network->resolvers[i];
+    }
+    network->resolver_count = kept;
+    return true;
+}
+
+static void write_resolvers(UNUSED const struct key *key, const void *field, struct buffer *out)
+{
+    const struct network_policy *network = field;
+
+    for (size_t i = 0; i < network->resolver_count; i++)
+        format_item(out, endpoint_format(&network->resolvers[i]).text);
+}
+
+static void release_resolvers(void *field)
+{
+    struct network_policy *network = field;
+
+    free(STEAL(network->resolvers));
+    network->resolver_count = 0;
+}
+
+const struct key_type type_resolvers = {NODE_LIST, .read = read_resolver,
+                                        .finish = finish_resolvers, .write = write_resolvers,
+                                        .release = release_resolvers};
+
+static bool read_public_range(struct loader *loader, UNUSED const struct key *key,
+                              const struct node *node, void *field)
+{
+    struct network_policy *network = field;
+    struct prefix *range = ARRAY_PUSH(network->treat_as_public, network->treat_as_public_count);
+
+    if (!range)
+        return error_no_memory(loader->error);
+    return range_parse(cursor_trim(node_text(node)), range, loader->error) ||
+           loader_blame(loader, node->position);
+}
+
+static int compare_ranges(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct prefix));
+}
+
+static bool finish_public_ranges(void *field)
+{
+    struct network_policy *network = field;
+    struct prefix *ranges = network->treat_as_public;
+    size_t kept = 1;
+
+    if (network->treat_as_public_count == 0)
+        return true;
+    qsort(ranges, network->treat_as_public_count, sizeof(*ranges), compare_ranges);
+    for (size_t i = 1; i < network->treat_as_public_count; i++)
+        if (compare_ranges(&ranges[i], &ranges[kept - 1]) != 0)
+            ranges[kept++] = ranges[i];
+    network->treat_as_public_count = kept;
+    return true;
+}
+
+static void write_public_ranges(UNUSED const struct key *key, const void *field, struct buffer *out)
+{
+    const struct network_policy *network = field;
+
+    for (size_t i = 0; i < network->treat_as_public_count; i++)
+        format_item(out, prefix_format(&network->treat_as_public[i]).text);
+}
+
+static void release_public_ranges(void *field)
+{
+    struct network_policy *network = field;
+
+    free(STEAL(network->treat_as_public));
+    network->treat_as_public_count = 0;
+}
+
+const struct key_type type_public_ranges = {
+    NODE_LIST, .read = read_public_range, .finish = finish_public_ranges,
+    .write = write_public_ranges, .release = release_public_ranges};

@@ -1,0 +1,278 @@
+#include "policies/tools/editor.h"
+
+#include "base/units.h"
+#include "policies/load/loader.h"
+#include "policies/tools/editor_splice.h"
+
+#define UTF8_MARK "\xef\xbb\xbf"
+
+enum {
+    TEXT_MAX = 2 * POLICY_BYTES_MAX,
+    MEANING_MAX = 8 * POLICY_BYTES_MAX,
+    BYTE_ORDER_MARK = 0xfeff,
+};
+
+static const char *const list_keys[EDITOR_LISTS][3] = {
+    [EDITOR_ALLOW] = {"network", "allow"},
+    [EDITOR_DENY] = {"network", "deny"},
+    [EDITOR_USE] = {"use"},
+};
+
+static const char *first_newline(struct cursor text)
+{
+    uint8_t byte;
+
+    while (cursor_take_u8(&text, &byte) && byte != '\n')
+        if (byte == '\r')
+            return cursor_skip_prefix(&text, "\n") ? "\r\n" : "\r";
+    return "\n";
+}
+
+/* As source_decode tells them apart. */
+static bool starts_utf16(struct editor *editor, uint16_t unit, enum editor_encoding encoding)
+{
+    if (unit != BYTE_ORDER_MARK && unit >= 0x80)
+        return false;
+    editor->encoding = encoding;
+    editor->has_mark = unit == BYTE_ORDER_MARK;
+    return true;
+}
+
+static bool decode(struct editor *editor, struct cursor bytes, struct error *error)
+{
+    struct cursor rest = bytes;
+    uint16_t unit;
+
+    if (cursor_take_u16(&rest, &unit) &&
+        (starts_utf16(editor, __builtin_bswap16(unit), EDITOR_UTF16_LITTLE) ||
+         starts_utf16(editor, unit, EDITOR_UTF16_BIG))) {
+        /* Decoding makes every line end a LF; writing puts the CRs back. */
+        editor->newline = memmem(bytes.data, bytes.length, "\r\0\n", 3) ? "\r\n" : "\n";
+        return source_decode(bytes, &editor->text, error);
+    }
+    while (cursor_skip_prefix(&bytes, UTF8_MARK))
+        editor->has_mark = true;
+    editor->newline = first_newline(bytes);
+    buffer_append_cursor(&editor->text, bytes);
+    return !editor->text.failed || error_no_memory(error);
+}
+
+bool editor_open(struct editor *editor, struct cursor bytes, struct error *error)
+{
+    editor->text = buffer_make(TEXT_MAX);
+    return decode(editor, bytes, error) &&
+           outline_parse(buffer_view(&editor->text), &editor->root, error);
+}
+
+void editor_free(struct editor *editor)
+{
+    buffer_free(&editor->text);
+    outline_free(&editor->root);
+}
+
+static void write_unit(const struct editor *editor, uint16_t unit, struct buffer *bytes)
+{
+    buffer_append_u16(bytes, editor->encoding == EDITOR_UTF16_BIG ? unit : __builtin_bswap16(unit));
+}
+
+void editor_write(const struct editor *editor, struct buffer *bytes)
+{
+    struct cursor text = buffer_view(&editor->text);
+    uint32_t character, previous = 0;
+
+    if (editor->encoding == EDITOR_UTF8) {
+        buffer_append_string(bytes, editor->has_mark ? UTF8_MARK : "");
+        buffer_append_cursor(bytes, text);
+        return;
+    }
+    if (editor->has_mark)
+        write_unit(editor, BYTE_ORDER_MARK, bytes);
+    for (; cursor_take_utf8(&text, &character); previous = character) {
+        if (character == '\n' && previous != '\r' && editor->newline[0] == '\r')
+            write_unit(editor, '\r', bytes);
+        /* RFC 2781 §2.1. */
+        if (character >= 0x10000)
+            write_unit(editor, 0xd800 | (character - 0x10000) >> 10, bytes);
+        write_unit(editor, character >= 0x10000 ? 0xdc00 | (character & 0x3ff) : character, bytes);
+    }
+}
+
+static enum rule_list rule_list(enum editor_list list)
+{
+    return list == EDITOR_ALLOW ? RULE_ALLOWS : RULE_DENIES;
+}
+
+bool editor_read_rule(const char *text, enum editor_list list, struct rule *rule,
+                      struct error *error)
+{
+    return rule_parse(cursor_from_string(text), rule_list(list), rule, error) &&
+           rule_finish(rule, rule_list(list), error);
+}
+
+bool editor_spell_rule(const struct rule *rule, struct strings *items)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(2 * HOSTNAME_MAX);
+
+    if (rule->has_protocol && rule->protocol != PROTOCOL_TCP)
+        buffer_append_string(&text, rule->protocol == PROTOCOL_TLS ? "https://" : "http://");
+    buffer_append_string(&text, rule->text);
+    return !text.failed && strings_add_text(items, buffer_view(&text));
+}
+
+static bool is_restricted(const struct outline *item)
+{
+    const struct outline *inspect = outline_member(item, "inspect");
+    bool inspects = false;
+
+    if (inspect && inspect->text)
+        boolean_parse(cursor_from_string(inspect->text), &inspects);
+    return inspects || outline_member(item, "methods") || outline_member(item, "paths") ||
+           outline_member(item, "upload");
+}
+
+static bool is_rule(const struct outline *item, enum editor_list list, const struct rule *wanted)
+{
+    const struct outline *host = item->kind == NODE_MAP ? outline_member(item, "host") : item;
+    const struct outline *ports = outline_member(item, "ports");
+    AUTO_RULE struct rule rule = {0};
+    struct error error;
+
+    if (!host || !host->text ||
+        !rule_parse(cursor_from_string(host->text), rule_list(list), &rule, &error))
+        return false;
+    for (size_t i = 0; ports && i < ports->count; i++) {
+        const char *text = ports->children[i].text;
+        uint16_t port;
+
+        if (!text || !port_parse(cursor_from_string(text), &port) ||
+            !rule_add_port(&rule, port, &error))
+            return false;
+    }
+    return rule_finish(&rule, rule_list(list), &error) && strcmp(rule.text, wanted->text) == 0;
+}
+
+static bool is_use(const struct outline *item, const char *wanted)
+{
+    bool is_file = strpbrk(wanted, "./") != NULL;
+
+    return item->text && (is_file ? strcmp : strcasecmp)(item->text, wanted) == 0;
+}
+
+static const struct outline *find_list(const struct outline *root, enum editor_list list)
+{
+    for (const char *const *key = list_keys[list]; *key; key++)
+        root = outline_member(root, *key);
+    return root && root->kind == NODE_LIST ? root : NULL;
+}
+
+static bool find_item(const struct editor *editor, enum editor_list list, const char *item,
+                      bool restricted, size_t *index)
+{
+    const struct outline *items = find_list(&editor->root, list);
+    AUTO_RULE struct rule rule = {0};
+    struct error error;
+
+    if (!items || (list != EDITOR_USE && !editor_read_rule(item, list, &rule, &error)))
+        return false;
+    for (*index = 0; *index < items->count; ++*index)
+        if (list == EDITOR_USE ? is_use(&items->children[*index], item)
+                               : is_restricted(&items->children[*index]) == restricted &&
+                                     is_rule(&items->children[*index], list, &rule))
+            return true;
+    return false;
+}
+
+bool editor_has(const struct editor *editor, enum editor_list list, const char *item)
+{
+    size_t index;
+
+    return find_item(editor, list, item, false, &index);
+}
+
+bool editor_has_restricted(const struct editor *editor, const char *item)
+{
+    size_t index;
+
+    return find_item(editor, EDITOR_ALLOW, item, true, &index);
+}
+
+/* Whether `longer` is `shorter` but for `count` items of one list. */
+static bool differs_only_by(const struct editor *shorter, const struct editor *longer,
+                            enum editor_list list, size_t first, size_t count)
+{
+    AUTO_BUFFER struct buffer a = buffer_make(MEANING_MAX), b = buffer_make(MEANING_MAX);
+
+    outline_write_meaning(&shorter->root, NULL, 0, 0, &a);
+    outline_write_meaning(&longer->root, find_list(&longer->root, list), first, count, &b);
+    return strcmp(buffer_string(&a), buffer_string(&b)) == 0 && !a.failed && !b.failed;
+}
+
+static bool ends_with(const struct outline *list, const struct strings *items)
+{
+    if (!list || list->count < items->count)
+        return false;
+    for (size_t i = 0; i < items->count; i++) {
+        const struct outline *item = &list->children[list->count - items->count + i];
+
+        if (item->kind != NODE_SCALAR || strcmp(item->text, items->items[i]) != 0)
+            return false;
+    }
+    return true;
+}
+
+static struct splice start_draft(const struct editor *editor, struct editor *draft)
+{
+    *draft = *editor;
+    draft->text = buffer_make(TEXT_MAX);
+    draft->root = (struct outline){0};
+    return (struct splice){buffer_view(&editor->text), editor->newline, &draft->text, 0};
+}
+
+static bool parse_draft(struct editor *draft, struct error *error)
+{
+    return !draft->text.failed && outline_parse(buffer_view(&draft->text), &draft->root, error);
+}
+
+static void accept_draft(struct editor *editor, struct editor *draft)
+{
+    editor_free(editor);
+    *editor = *draft;
+    *draft = (struct editor){0};
+}
+
+static bool refuse(struct error *error)
+{
+    return error_set(error, "its layout does not allow this change alone; make it by hand");
+}
+
+bool editor_add(struct editor *editor, enum editor_list list, const struct strings *items,
+                struct error *error)
+{
+    AUTO_EDITOR struct editor draft = {0};
+    struct splice splice = start_draft(editor, &draft);
+    const struct outline *before = find_list(&editor->root, list);
+
+    if (items->count == 0)
+        return true;
+    splice_add(&splice, &editor->root, list_keys[list], items);
+    if (!parse_draft(&draft, error) || !ends_with(find_list(&draft.root, list), items) ||
+        !differs_only_by(editor, &draft, list, before ? before->count : 0, items->count))
+        return refuse(error);
+    accept_draft(editor, &draft);
+    return true;
+}
+
+bool editor_remove(struct editor *editor, enum editor_list list, const char *item,
+                   struct error *error)
+{
+    for (size_t index; find_item(editor, list, item, false, &index);) {
+        AUTO_EDITOR struct editor draft = {0};
+        struct splice splice = start_draft(editor, &draft);
+
+        splice_remove(&splice, find_list(&editor->root, list), index);
+        if (!parse_draft(&draft, error) || !differs_only_by(&draft, editor, list, index, 1))
+            return refuse(error);
+        accept_draft(editor, &draft);
+    }
+    return true;
+}

@@ -1,0 +1,23 @@
+/*
+ * Adds and removes the items of a list in YAML or JSON text, in the manner of what stands around
+ * them. The result is a proposal: the caller parses it to see that it says what was meant.
+ */
+#pragma once
+
+#include "base/list.h"
+#include "policies/tools/editor_outline.h"
+
+/* Copies `text` to `out`, from start to end, with changes on the way. */
+struct splice {
+    struct cursor text;
+    const char *newline;
+    struct buffer *out;
+    size_t copied;
+};
+
+/* `keys` lead from `root` to the list and end with a NULL. Any that are missing are made. */
+void splice_add(struct splice *splice, const struct outline *root, const char *const *keys,
+                const struct strings *items);
+
+/* An item on lines of its own takes the comments on those lines with it. */
+void splice_remove(struct splice *splice, const struct outline *list, size_t index);

@@ -1,0 +1,177 @@
+#include "proxy/auth/credentials.h"
+
+#include "base/base64.h"
+#include "proxy/auth/keyring.h"
+
+enum {
+    /* Longer than "x-access-token" and its like, and shorter than any token. */
+    BASIC_OTHER_HALF_MAX = 20,
+    EMAIL_MAX = 80,
+    BASIC_MAX = 64 * 1024,
+};
+
+static const char *const usual_fields[] = {
+    "api-key",      "apikey",          "authorization",        "cookie",
+    "deploy-token", "job-token",       "private-token",        "x-access-token",
+    "x-api-key",    "x-api-token",     "x-amz-security-token", "x-auth-key",
+    "x-auth-token", "x-authorization", "x-goog-api-key",       "x-vault-token",
+};
+
+static const char *const usual_parameters[] = {
+    "access_token",
+    "api_key",
+    "apikey",
+    "auth_token",
+    "client_secret",
+    "job_token",
+    "key",
+    "$key",
+    "token",
+    "oauth_token",
+    "password",
+    "private_token",
+    "x-amz-credential",
+    "x-api-key",
+    "x-goog-credential",
+};
+
+/* A field's value, cut around the token that it holds. */
+struct form {
+    struct cursor scheme; /* with its space; or empty */
+    bool is_basic;        /* the rest were decoded from base64 */
+    struct cursor before;
+    struct cursor after;
+};
+
+static bool is_blank_or_name(struct cursor half)
+{
+    struct cursor domain = half, local;
+
+    return half.length <= BASIC_OTHER_HALF_MAX ||
+           (half.length <= EMAIL_MAX && cursor_take_until(&domain, '@', &local) &&
+            cursor_contains(domain, '.'));
+}
+
+/* Servers take a token as the password or as the user, so the other half must not be one. */
+static bool split_basic(struct cursor pair, const char *placeholder, struct form *form)
+{
+    struct cursor password = pair, user;
+
+    if (!cursor_take_until(&password, ':', &user))
+        return false;
+    if (cursor_equals(password, placeholder)) {
+        form->before = cursor_take_up_to(&pair, user.length + 1);
+        return is_blank_or_name(user);
+    }
+    cursor_skip(&pair, user.length);
+    form->after = pair;
+    return cursor_equals(user, placeholder) && password.length <= BASIC_OTHER_HALF_MAX;
+}
+
+static bool holds_placeholder(struct cursor value, const struct secret *secret,
+                              struct buffer *decoded, struct form *form)
+{
+    struct cursor token = value, scheme = cursor_take_while(&token, byte_is_letter);
+
+    *form = (struct form){0};
+    if (!cursor_skip_prefix(&token, " "))
+        return cursor_equals(value, secret->placeholder);
+    form->scheme = cursor_take_up_to(&value, scheme.length + 1);
+    form->is_basic = cursor_equals_caseless(scheme, "basic");
+    token = cursor_trim(token);
+    if (!form->is_basic)
+        return scheme.length <= BASIC_OTHER_HALF_MAX && cursor_equals(token, secret->placeholder);
+    buffer_truncate(decoded, 0);
+    return base64_decode(token, BASE64_STANDARD, decoded) &&
+           split_basic(buffer_view(decoded), secret->placeholder, form);
+}
+
+static const struct secret *next_secret(const struct credentials *credentials, size_t *place)
+{
+    while (*place < credentials->secrets->count) {
+        const struct secret *secret = &credentials->secrets->items[(*place)++];
+
+        if (secret_is_for(secret, credentials->host, credentials->port))
+            return secret;
+    }
+    return NULL;
+}
+
+static const char *check_field(const struct credentials *credentials, struct cursor name,
+                               struct cursor value)
+{
+    AUTO_BUFFER struct buffer decoded = buffer_make(BASIC_MAX);
+    const char *place = NULL;
+    const struct secret *secret;
+    struct form form;
+
+    for (size_t i = 0; i < ARRAY_SIZE(usual_fields) && !place; i++)
+        place = http_name_is(name, usual_fields[i]) ? usual_fields[i] : NULL;
+    for (size_t i = 0; !place && (secret = next_secret(credentials, &i));)
+        place = http_name_is(name, secret->header) ? secret->header : NULL;
+    /* Where browsers, which cannot set a WebSocket's fields, are told to put a key. */
+    if (http_name_is(name, "sec-websocket-protocol") &&
+        memmem(value.data, value.length, "api-key", strlen("api-key")))
+        return "sec-websocket-protocol";
+    if (!place || cursor_at_end(&value))
+        return NULL;
+    for (size_t i = 0; (secret = next_secret(credentials, &i));)
+        if (holds_placeholder(value, secret, &decoded, &form))
+            return NULL;
+    return place;
+}
+
+const char *credentials_find_foreign_field(const struct credentials *credentials,
+                                           const struct http_request *request)
+{
+    struct cursor fields = request->fields, name, value;
+    const char *place = NULL;
+
+    while (!place && http_take_field(&fields, &name, &value))
+        place = check_field(credentials, name, value);
+    return place;
+}
+
+const char *credentials_find_parameter(const struct http_request *request)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(usual_parameters); i++)
+        if (http_request_has_parameter(request, usual_parameters[i]))
+            return usual_parameters[i];
+    return NULL;
+}
+
+static void append_filled(const struct form *form, struct cursor value, struct buffer *head)
+{
+    AUTO_BUFFER struct buffer whole = buffer_make(2 * (size_t)BASIC_MAX);
+
+    buffer_append_cursor(head, form->scheme);
+    if (!form->is_basic) {
+        buffer_append_cursor(head, value);
+        return;
+    }
+    buffer_append_cursor(&whole, form->before);
+    buffer_append_cursor(&whole, value);
+    buffer_append_cursor(&whole, form->after);
+    base64_encode(buffer_view(&whole), BASE64_STANDARD, head);
+    head->failed |= whole.failed;
+}
+
+void credentials_write_value(const void *context, struct cursor name, struct cursor value,
+                             struct buffer *head)
+{
+    AUTO_BUFFER struct buffer decoded = buffer_make(BASIC_MAX);
+    const struct credentials *credentials = context;
+    const struct secret *secret;
+    struct cursor real;
+    struct form form;
+
+    for (size_t i = 0; (secret = next_secret(credentials, &i));) {
+        if (cursor_equals_caseless(name, secret->header) &&
+            holds_placeholder(value, secret, &decoded, &form) &&
+            keyring_find(credentials->keyring, KEY_SECRET, keyring_secret_name(secret), &real)) {
+            append_filled(&form, real, head);
+            return;
+        }
+    }
+    buffer_append_cursor(head, value);
+}

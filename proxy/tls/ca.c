@@ -1,0 +1,351 @@
+/*
+ * Leaves of a kind share one key, made when it is first needed, since making a key costs more than
+ * signing for it. They are kept in a table with one place for each hash of a name, so a workload
+ * that asks for many names costs only time.
+ */
+#include "proxy/tls/ca.h"
+
+#include <limits.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/rsa.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+#include "base/hash.h"
+#include "proxy/tls/ca_names.h"
+
+enum {
+    BACKDATED_DAYS = 1, /* for a guest whose clock is behind */
+    AUTHORITY_DAYS = 3650,
+    LEAF_DAYS = 7,
+    LEAF_REUSE_SECONDS = 24 * 60 * 60,
+    LEAVES_MAX = 512,
+    SERIAL_BITS = 127,
+    RSA_BITS = 2048,
+    RSA_PRIMES = 3, /* the gate waits for them, and three are found sooner than two */
+};
+
+struct leaf {
+    struct hostname name;
+    X509 *certificate;
+    time_t minted_at;
+};
+
+struct authority {
+    EVP_PKEY *key;
+    STACK_OF(X509) * chain; /* the key's own certificate first */
+    STACK_OF(X509) * sent;  /* those of them that are not roots; borrowed */
+    EVP_PKEY *leaf_keys[LEAF_KINDS];
+    struct leaf leaves[LEAF_KINDS][LEAVES_MAX];
+};
+
+struct extension {
+    int nid;
+    const char *value; /* as in x509v3_config(5) */
+};
+
+static const struct extension authority_extensions[] = {
+    {NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+    {NID_key_usage, "critical,keyCertSign,cRLSign"},
+    {NID_subject_key_identifier, "hash"},
+    {NID_undef, NULL},
+};
+
+static void release_bio(BIO **bio)
+{
+    BIO_free(*bio);
+}
+
+static void release_key(EVP_PKEY **key)
+{
+    EVP_PKEY_free(*key);
+}
+
+static void release_certificate(X509 **certificate)
+{
+    X509_free(*certificate);
+}
+
+static void release_chain(STACK_OF(X509) * *chain)
+{
+    sk_X509_pop_free(*chain, X509_free);
+}
+
+/* What stayed in OpenSSL's queue would be taken for the next connection's failure. */
+static bool fail(struct error *error, const char *what)
+{
+    const char *reason = ERR_reason_error_string(ERR_peek_last_error());
+
+    ERR_clear_error();
+    return error_set(error, "%s: %s", what, reason ?: "OpenSSL gives no reason");
+}
+
+static bool set_serial(X509 *certificate)
+{
+    BIGNUM *number = BN_new();
+    bool ok = number && BN_rand(number, SERIAL_BITS, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) &&
+              BN_to_ASN1_INTEGER(number, X509_get_serialNumber(certificate));
+
+    BN_free(number);
+    return ok;
+}
+
+/* A common name has at most 64 bytes. Clients go by the alternative name, and need none. */
+static bool set_subject(X509 *certificate, const char *name)
+{
+    X509_NAME *subject = X509_get_subject_name(certificate);
+
+    return X509_NAME_add_entry_by_NID(subject, NID_organizationName, MBSTRING_UTF8,
+                                      (const uint8_t *)"fwctl", -1, -1, 0) &&
+           (strlen(name) > ub_common_name ||
+            X509_NAME_add_entry_by_NID(subject, NID_commonName, MBSTRING_UTF8,
+                                       (const uint8_t *)name, -1, -1, 0));
+}
+
+static bool add_extensions(X509 *certificate, X509 *issuer, const struct extension *extensions)
+{
+    X509V3_CTX context = {0};
+    bool ok = true;
+
+    X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
+    for (; ok && extensions->value; extensions++) {
+        X509_EXTENSION *made =
+            X509V3_EXT_nconf_nid(NULL, &context, extensions->nid, extensions->value);
+
+        ok = made && X509_add_ext(certificate, made, -1);
+        X509_EXTENSION_free(made);
+    }
+    return ok;
+}
+
+/* All but the signature. A NULL `issuer` is the certificate itself. */
+static X509 *draft(const char *name, EVP_PKEY *key, X509 *issuer, int days,
+                   const struct extension *extensions)
+{
+    CLEANUP(release_certificate) X509 *certificate = X509_new();
+
+    issuer = issuer ?: certificate;
+    if (!certificate || !X509_set_version(certificate, X509_VERSION_3) ||
+        !set_serial(certificate) || !set_subject(certificate, name) ||
+        !X509_set_issuer_name(certificate, X509_get_subject_name(issuer)) ||
+        !X509_time_adj_ex(X509_getm_notBefore(certificate), -BACKDATED_DAYS, 0, NULL) ||
+        !X509_time_adj_ex(X509_getm_notAfter(certificate), days, 0, NULL) ||
+        !X509_set_pubkey(certificate, key) || !add_extensions(certificate, issuer, extensions))
+        return NULL;
+    return STEAL(certificate);
+}
+
+static bool append_written(struct buffer *pem, BIO *bio)
+{
+    char *text = NULL;
+    long length = BIO_get_mem_data(bio, &text);
+
+    buffer_append(pem, text, (size_t)length);
+    return !pem->failed;
+}
+
+bool authority_create(const struct policy *policy, const char *sandbox, struct buffer *pem,
+                      struct error *error)
+{
+    CLEANUP(release_key) EVP_PKEY *key = EVP_EC_gen("P-256");
+    CLEANUP(release_certificate) X509 *certificate = NULL;
+    CLEANUP(release_bio) BIO *bio = BIO_new(BIO_s_mem());
+    char name[ub_common_name + 1];
+
+    snprintf(name, sizeof(name), "fwctl sandbox %s", sandbox);
+    if (!key || !bio ||
+        !(certificate = draft(name, key, NULL, AUTHORITY_DAYS, authority_extensions)) ||
+        !authority_names_constrain(certificate, policy) ||
+        !X509_sign(certificate, key, EVP_sha256()) ||
+        !PEM_write_bio_PrivateKey(bio, key, NULL, NULL, 0, NULL, NULL) ||
+        !PEM_write_bio_X509(bio, certificate))
+        return fail(error, "cannot make a certificate authority");
+    return append_written(pem, bio) ||
+           error_set(error, "the policy inspects too many hosts for one certificate authority; "
+                            "cover them with wildcards");
+}
+
+/* OpenSSL would otherwise ask on the terminal. */
+static int refuse_password(UNUSED char *password, UNUSED int size, UNUSED int writing,
+                           UNUSED void *context)
+{
+    return -1;
+}
+
+static BIO *open_text(struct cursor pem)
+{
+    return pem.length <= INT_MAX ? BIO_new_mem_buf(pem.data, (int)pem.length) : NULL;
+}
+
+/* The certificate for `key`, unless that is NULL, is put first. */
+static STACK_OF(X509) * read_chain(struct cursor pem, const EVP_PKEY *key)
+{
+    CLEANUP(release_chain) STACK_OF(X509) *chain = sk_X509_new_null();
+    CLEANUP(release_bio) BIO *bio = open_text(pem);
+
+    while (chain && bio) {
+        CLEANUP(release_certificate)
+        X509 *certificate = PEM_read_bio_X509(bio, NULL, refuse_password, NULL);
+        int flags = X509_ADD_FLAG_UP_REF | X509_ADD_FLAG_NO_DUP;
+
+        /* One that is damaged may have had constraints, and is not the end of the chain. */
+        if (!certificate)
+            return ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE ? STEAL(chain)
+                                                                                : NULL;
+        if (key && X509_check_private_key(certificate, key))
+            flags |= X509_ADD_FLAG_PREPEND;
+        if (!X509_add_cert(chain, certificate, flags))
+            break;
+    }
+    return NULL;
+}
+
+static X509 *own_certificate(const struct authority *authority)
+{
+    return sk_X509_value(authority->chain, 0);
+}
+
+static bool read_authority(struct authority *authority, struct cursor pem, struct error *error)
+{
+    CLEANUP(release_bio) BIO *bio = open_text(pem);
+
+    authority->key = bio ? PEM_read_bio_PrivateKey(bio, NULL, refuse_password, NULL) : NULL;
+    if (!authority->key)
+        return error_set(error, "there is no private key; give one in PEM, with no passphrase");
+    if (!EVP_PKEY_is_a(authority->key, "RSA") && !EVP_PKEY_is_a(authority->key, "EC"))
+        return error_set(error, "the key is of a kind that many clients refuse; use RSA or EC");
+    authority->chain = read_chain(pem, authority->key);
+    if (!authority->chain)
+        return fail(error, "cannot read a certificate");
+    if (!own_certificate(authority))
+        return error_set(error, "there is no certificate; give one in PEM");
+    if (!X509_check_private_key(own_certificate(authority), authority->key))
+        return error_set(error, "the certificate is for another key; give a pair that match");
+    if (X509_check_ca(own_certificate(authority)) != 1)
+        return error_set(error, "the certificate may not sign others; give one with CA:TRUE and "
+                                "keyCertSign");
+    authority->sent = sk_X509_new_null();
+    return (authority->sent &&
+            X509_add_certs(authority->sent, authority->chain, X509_ADD_FLAG_NO_SS)) ||
+           error_no_memory(error);
+}
+
+struct authority *authority_load(struct cursor pem, struct error *error)
+{
+    struct authority *authority = calloc(1, sizeof(*authority));
+
+    if (authority ? !read_authority(authority, pem, error) : !error_no_memory(error))
+        authority_free(STEAL(authority));
+    ERR_clear_error();
+    return authority;
+}
+
+void authority_free(struct authority *authority)
+{
+    if (!authority)
+        return;
+    for (size_t kind = 0; kind < LEAF_KINDS; kind++) {
+        for (size_t i = 0; i < LEAVES_MAX; i++)
+            X509_free(authority->leaves[kind][i].certificate);
+        EVP_PKEY_free(authority->leaf_keys[kind]);
+    }
+    sk_X509_free(authority->sent);
+    release_chain(&authority->chain);
+    EVP_PKEY_free(authority->key);
+    free(authority);
+}
+
+bool authority_check_dates(const struct authority *authority, struct error *error)
+{
+    const X509 *certificate = own_certificate(authority);
+
+    if (X509_cmp_current_time(X509_get0_notAfter(certificate)) <= 0)
+        return error_set(error, "the certificate has expired; renew it");
+    return X509_cmp_current_time(X509_get0_notBefore(certificate)) < 0 ||
+           error_set(error, "the certificate is not valid yet; check this machine's clock");
+}
+
+bool authority_export(const struct authority *authority, struct buffer *pem)
+{
+    CLEANUP(release_bio) BIO *bio = BIO_new(BIO_s_mem());
+
+    for (int i = 0; bio && i < sk_X509_num(authority->chain); i++)
+        if (!PEM_write_bio_X509(bio, sk_X509_value(authority->chain, i)))
+            return false;
+    return bio && append_written(pem, bio);
+}
+
+const struct rule *authority_find_omitted(struct cursor certificates, const struct policy *policy)
+{
+    CLEANUP(release_chain) STACK_OF(X509) *chain = read_chain(certificates, NULL);
+    const struct rule *omitted = authority_names_find_omitted(chain, policy);
+
+    ERR_clear_error();
+    return omitted;
+}
+
+static EVP_PKEY *make_rsa_key(void)
+{
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_name(NULL, "RSA", NULL);
+    EVP_PKEY *key = NULL;
+
+    if (context && EVP_PKEY_keygen_init(context) > 0 &&
+        EVP_PKEY_CTX_set_rsa_keygen_bits(context, RSA_BITS) > 0 &&
+        EVP_PKEY_CTX_set_rsa_keygen_primes(context, RSA_PRIMES) > 0)
+        EVP_PKEY_generate(context, &key);
+    EVP_PKEY_CTX_free(context);
+    return key;
+}
+
+static X509 *mint(struct authority *authority, const struct hostname *name, enum leaf_kind kind)
+{
+    EVP_PKEY **key = &authority->leaf_keys[kind];
+    CLEANUP(release_certificate) X509 *certificate = NULL;
+    char alternative[sizeof("DNS:") + HOSTNAME_MAX];
+    const struct extension extensions[] = {
+        {NID_basic_constraints, "critical,CA:FALSE"},
+        {NID_key_usage, kind == LEAF_RSA ? "critical,digitalSignature,keyEncipherment"
+                                         : "critical,digitalSignature"},
+        {NID_ext_key_usage, "serverAuth"},
+        {NID_subject_alt_name, alternative},
+        {NID_subject_key_identifier, "hash"},
+        {NID_authority_key_identifier, "keyid,issuer"},
+        {NID_undef, NULL},
+    };
+
+    snprintf(alternative, sizeof(alternative), "DNS:%s", name->text);
+    if (!*key && !(*key = kind == LEAF_RSA ? make_rsa_key() : EVP_EC_gen("P-256")))
+        return NULL;
+    certificate = draft(name->text, *key, own_certificate(authority), LEAF_DAYS, extensions);
+    return certificate && X509_sign(certificate, authority->key, EVP_sha256()) ? STEAL(certificate)
+                                                                               : NULL;
+}
+
+/* By the wall clock, as clients judge it: that may jump either way. */
+static bool is_fresh(const struct leaf *leaf, const struct hostname *name, time_t now)
+{
+    return leaf->certificate && hostname_equal(&leaf->name, name) && now >= leaf->minted_at &&
+           now - leaf->minted_at < LEAF_REUSE_SECONDS;
+}
+
+bool authority_vouch(struct authority *authority, const struct hostname *name, enum leaf_kind kind,
+                     SSL *ssl, struct error *error)
+{
+    struct leaf *leaf = &authority->leaves[kind][hash_bytes(hostname_view(name), 0) % LEAVES_MAX];
+    time_t now = time(NULL);
+
+    if (!is_fresh(leaf, name, now)) {
+        if (!authority_names_admit(authority->chain, name->text))
+            return error_set(error,
+                             "the certificate authority may not stand in for %s; restart the "
+                             "sandbox with one that may",
+                             name->text);
+        X509_free(leaf->certificate);
+        *leaf = (struct leaf){*name, mint(authority, name, kind), now};
+    }
+    return (leaf->certificate &&
+            SSL_use_cert_and_key(ssl, leaf->certificate, authority->leaf_keys[kind],
+                                 authority->sent, true) == 1) ||
+           fail(error, "cannot make a certificate");
+}
