@@ -23,7 +23,7 @@ static bool has_bytes_left(uint64_t *budget, const struct terms *terms, uint64_t
     return *budget - earned < terms->at_once;
 }
 
-static uint64_t hash_key(const struct fold_key *key)
+static uint64_t hash_key(const struct rate_limit_key *key)
 {
     uint64_t hash = hash_bytes(cursor_from_string(key->event), key->port);
 
@@ -37,66 +37,72 @@ static uint64_t hash_key(const struct fold_key *key)
     return hash;
 }
 
-static struct fold_count *find_or_add(struct fold *fold, const struct fold_key *key, size_t limit)
+static struct rate_limit_count *find_or_add(struct rate_limit *rate_limit,
+                                            const struct rate_limit_key *key, size_t limit)
 {
     uint64_t hash = hash_key(key);
-    struct fold_count *count;
+    struct rate_limit_count *count;
 
-    for (size_t i = 0; i < fold->used; i++)
-        if (fold->counts[i].hash == hash)
-            return &fold->counts[i];
-    if (fold->used >= limit)
+    for (size_t i = 0; i < rate_limit->used; i++)
+        if (rate_limit->counts[i].hash == hash)
+            return &rate_limit->counts[i];
+    if (rate_limit->used >= limit)
         return NULL;
-    count = &fold->counts[fold->used];
-    *count = (struct fold_count){.hash = hash, .has_host = key->host != NULL, .port = key->port};
+    count = &rate_limit->counts[rate_limit->used];
+    *count =
+        (struct rate_limit_count){.hash = hash, .has_host = key->host != NULL, .port = key->port};
     snprintf(count->event, sizeof(count->event), "%s", key->event);
     snprintf(count->reason, sizeof(count->reason), "%s", key->reason ?: "");
     snprintf(count->client, sizeof(count->client), "%s", key->client ?: "");
     if (key->host)
         count->host = *key->host;
-    fold->used++;
+    rate_limit->used++;
     return count;
 }
 
-void fold_add(struct fold *fold, const struct fold_key *key, uint64_t amount)
+void rate_limit_add(struct rate_limit *rate_limit, const struct rate_limit_key *key,
+                    uint64_t amount)
 {
-    struct fold_key unnamed = {.event = key->event, .reason = key->reason};
-    struct fold_count *count = find_or_add(fold, key, FOLD_NAMED);
+    struct rate_limit_key unnamed = {.event = key->event, .reason = key->reason};
+    struct rate_limit_count *count = find_or_add(rate_limit, key, RATE_LIMIT_NAMED);
 
     unnamed.client = key->client;
     if (!count && key->client)
-        count = find_or_add(fold, &unnamed, FOLD_NAMED + FOLD_CLIENTS);
+        count = find_or_add(rate_limit, &unnamed, RATE_LIMIT_NAMED + RATE_LIMIT_CLIENTS);
     unnamed.client = NULL;
     if (!count)
-        count = find_or_add(fold, &unnamed, ARRAY_SIZE(fold->counts));
+        count = find_or_add(rate_limit, &unnamed, ARRAY_SIZE(rate_limit->counts));
     assert(count);
     count->count += amount;
 }
 
-static uint64_t *find_budget(struct fold *fold, const struct fold_key *key, uint64_t now)
+static uint64_t *find_budget(struct rate_limit *rate_limit, const struct rate_limit_key *key,
+                             uint64_t now)
 {
     uint64_t *own = NULL;
 
     if (!key->reason)
-        return has_bytes_left(&fold->localhost_budget, &localhost_terms, now)
-                   ? &fold->localhost_budget
+        return has_bytes_left(&rate_limit->localhost_budget, &localhost_terms, now)
+                   ? &rate_limit->localhost_budget
                    : NULL;
-    if (now - fold->window_start >= 1000) {
-        fold->window_start = now;
-        fold->recorded = 0;
+    if (now - rate_limit->window_start >= 1000) {
+        rate_limit->window_start = now;
+        rate_limit->recorded = 0;
     }
-    if (fold->recorded < FOLD_RATE && has_bytes_left(&fold->shared_budget, &shared_terms, now)) {
-        fold->recorded++;
-        return &fold->shared_budget;
+    if (rate_limit->recorded < RATE_LIMIT_PER_SECOND &&
+        has_bytes_left(&rate_limit->shared_budget, &shared_terms, now)) {
+        rate_limit->recorded++;
+        return &rate_limit->shared_budget;
     }
     if (key->client) {
-        own = &fold->token_budgets[hash_bytes(cursor_from_string(key->client), 0) %
-                                   FOLD_TOKEN_BUDGETS];
+        own = &rate_limit->token_budgets[hash_bytes(cursor_from_string(key->client), 0) %
+                                         RATE_LIMIT_TOKEN_BUDGETS];
     } else if (key->source) {
         struct cursor bytes = address_bytes(key->source);
 
         /* By the last byte, in which neighbours differ. */
-        own = &fold->address_budgets[bytes.data[bytes.length - 1] % FOLD_ADDRESS_BUDGETS];
+        own =
+            &rate_limit->address_budgets[bytes.data[bytes.length - 1] % RATE_LIMIT_ADDRESS_BUDGETS];
     }
     return own && has_bytes_left(own, &client_terms, now) ? own : NULL;
 }
@@ -106,17 +112,17 @@ static bool has_room(const struct audit_log *log)
     return audit_room(log, AUDIT_DENIALS) > 0;
 }
 
-uint64_t *fold_admit(struct fold *fold, const struct audit_log *log, const struct fold_key *key,
-                     uint64_t now)
+uint64_t *rate_limit_admit(struct rate_limit *rate_limit, const struct audit_log *log,
+                           const struct rate_limit_key *key, uint64_t now)
 {
-    uint64_t *budget = audit_works(log) && has_room(log) ? find_budget(fold, key, now) : NULL;
+    uint64_t *budget = audit_works(log) && has_room(log) ? find_budget(rate_limit, key, now) : NULL;
 
     if (!budget)
-        fold_add(fold, key, 1);
+        rate_limit_add(rate_limit, key, 1);
     return budget;
 }
 
-static size_t write_count(struct audit_log *log, const struct fold_count *count)
+static size_t write_count(struct audit_log *log, const struct rate_limit_count *count)
 {
     struct buffer *record = audit_begin(log, count->event);
 
@@ -138,36 +144,38 @@ static size_t write_count(struct audit_log *log, const struct fold_count *count)
     return audit_end(log);
 }
 
-static void write_while_room(struct fold *fold, struct audit_log *log)
+static void write_while_room(struct rate_limit *rate_limit, struct audit_log *log)
 {
     size_t done = 0;
 
-    while (done < fold->used && has_room(log))
-        fold->counts_budget += write_count(log, &fold->counts[done++]);
-    fold->used -= done;
-    memmove(fold->counts, fold->counts + done, fold->used * sizeof(*fold->counts));
+    while (done < rate_limit->used && has_room(log))
+        rate_limit->counts_budget += write_count(log, &rate_limit->counts[done++]);
+    rate_limit->used -= done;
+    memmove(rate_limit->counts, rate_limit->counts + done,
+            rate_limit->used * sizeof(*rate_limit->counts));
 }
 
-void fold_emit(struct fold *fold, struct audit_log *log, uint64_t now)
+void rate_limit_emit(struct rate_limit *rate_limit, struct audit_log *log, uint64_t now)
 {
-    if (audit_works(log) && has_bytes_left(&fold->counts_budget, &counts_terms, now))
-        write_while_room(fold, log);
+    if (audit_works(log) && has_bytes_left(&rate_limit->counts_budget, &counts_terms, now))
+        write_while_room(rate_limit, log);
 }
 
-void fold_finish(struct fold *fold, struct audit_log *log)
+void rate_limit_finish(struct rate_limit *rate_limit, struct audit_log *log)
 {
     size_t left;
 
-    write_while_room(fold, log);
-    left = fold->used;
-    fold->used = 0;
+    write_while_room(rate_limit, log);
+    left = rate_limit->used;
+    rate_limit->used = 0;
     for (size_t i = 0; i < left; i++) {
-        struct fold_count count = fold->counts[i]; /* its place may be taken now */
+        struct rate_limit_count count = rate_limit->counts[i]; /* its place may be taken now */
 
-        fold_add(fold, &(struct fold_key){.event = count.event, .reason = count.reason},
-                 count.count);
+        rate_limit_add(rate_limit,
+                       &(struct rate_limit_key){.event = count.event, .reason = count.reason},
+                       count.count);
     }
-    for (size_t i = 0; i < fold->used; i++)
-        write_count(log, &fold->counts[i]);
-    fold->used = 0;
+    for (size_t i = 0; i < rate_limit->used; i++)
+        write_count(log, &rate_limit->counts[i]);
+    rate_limit->used = 0;
 }

@@ -12,17 +12,17 @@
 #include "base/host.h"
 
 enum {
-    FOLD_RATE = 1000,   /* records a second, from the budget that all clients share */
-    FOLD_NAMED = 128,   /* this many distinct counts keep their host and port */
-    FOLD_CLIENTS = 128, /* this many more keep their client */
-    FOLD_UNNAMED = 128, /* the rest keep only event and reason: there are fewer such pairs */
+    RATE_LIMIT_PER_SECOND = 1000, /* records a second, from the budget that all clients share */
+    RATE_LIMIT_NAMED = 128,       /* this many distinct counts keep their host and port */
+    RATE_LIMIT_CLIENTS = 128,     /* this many more keep their client */
+    RATE_LIMIT_UNNAMED = 128, /* the rest keep only event and reason: there are fewer such pairs */
     /* So that no other can silence it, a client has a budget too. Addresses are easier to come by
      * than tokens, so they get fewer. */
-    FOLD_TOKEN_BUDGETS = 16384,
-    FOLD_ADDRESS_BUDGETS = 64,
+    RATE_LIMIT_TOKEN_BUDGETS = 16384,
+    RATE_LIMIT_ADDRESS_BUDGETS = 64,
 };
 
-struct fold_key {
+struct rate_limit_key {
     const char *event;
     const char *reason;      /* NULL unless it is a denial */
     const struct host *host; /* or NULL */
@@ -31,7 +31,7 @@ struct fold_key {
     const struct address *source; /* where clients are told apart by address; else NULL */
 };
 
-struct fold_count {
+struct rate_limit_count {
     uint64_t hash; /* of all but the count */
     uint64_t count;
     char event[16];
@@ -43,24 +43,25 @@ struct fold_count {
 };
 
 /* A budget is the bytes that were spent, on a scale along which time moves at its hourly rate. */
-struct fold {
+struct rate_limit {
     uint64_t window_start;
     unsigned recorded;
     uint64_t shared_budget, localhost_budget, counts_budget;
-    uint64_t address_budgets[FOLD_ADDRESS_BUDGETS];
-    uint64_t token_budgets[FOLD_TOKEN_BUDGETS];
+    uint64_t address_budgets[RATE_LIMIT_ADDRESS_BUDGETS];
+    uint64_t token_budgets[RATE_LIMIT_TOKEN_BUDGETS];
     size_t used;
-    struct fold_count counts[FOLD_NAMED + FOLD_CLIENTS + FOLD_UNNAMED];
+    struct rate_limit_count counts[RATE_LIMIT_NAMED + RATE_LIMIT_CLIENTS + RATE_LIMIT_UNNAMED];
 };
 
 /* NULL if it was counted. If not, the caller records it, and adds the size to this budget. */
-uint64_t *fold_admit(struct fold *fold, const struct audit_log *log, const struct fold_key *key,
-                     uint64_t now);
+uint64_t *rate_limit_admit(struct rate_limit *rate_limit, const struct audit_log *log,
+                           const struct rate_limit_key *key, uint64_t now);
 
-void fold_add(struct fold *fold, const struct fold_key *key, uint64_t amount);
+void rate_limit_add(struct rate_limit *rate_limit, const struct rate_limit_key *key,
+                    uint64_t amount);
 
 /* Turns counts into records, as far as their budget and the log allow. */
-void fold_emit(struct fold *fold, struct audit_log *log, uint64_t now);
+void rate_limit_emit(struct rate_limit *rate_limit, struct audit_log *log, uint64_t now);
 
 /* At the end, turns them all into records: with no host or client, if there is no room for that. */
-void fold_finish(struct fold *fold, struct audit_log *log);
+void rate_limit_finish(struct rate_limit *rate_limit, struct audit_log *log);

@@ -50,66 +50,66 @@ static bool step(char path[PATH_MAX], struct cursor name)
     return true;
 }
 
-static bool walk(struct route *route, const char *path);
+static bool walk(struct resolved_path *resolved, const char *path);
 
-static bool follow(struct route *route)
+static bool follow(struct resolved_path *resolved)
 {
     char destination[PATH_MAX];
-    ssize_t length = readlink(route->real, destination, sizeof(destination) - 1);
+    ssize_t length = readlink(resolved->real, destination, sizeof(destination) - 1);
 
-    if (length < 0 || route->links.count == LINKS_MAX) {
-        route->problem = length < 0 ? errno : ELOOP;
+    if (length < 0 || resolved->links.count == LINKS_MAX) {
+        resolved->problem = length < 0 ? errno : ELOOP;
         return true;
     }
     destination[length] = '\0';
-    if (!strings_add(&route->links, route->real))
+    if (!strings_add(&resolved->links, resolved->real))
         return false;
-    path_parent(route->real, route->real);
-    return walk(route, destination);
+    path_parent(resolved->real, resolved->real);
+    return walk(resolved, destination);
 }
 
-static bool walk(struct route *route, const char *path)
+static bool walk(struct resolved_path *resolved, const char *path)
 {
     struct cursor rest = cursor_from_string(path), name;
     struct stat status;
 
     if (path[0] == '/') {
-        memcpy(route->real, "/", sizeof("/"));
-        memcpy(route->found, "/", sizeof("/"));
-        route->mode = S_IFDIR;
+        memcpy(resolved->real, "/", sizeof("/"));
+        memcpy(resolved->found, "/", sizeof("/"));
+        resolved->mode = S_IFDIR;
     }
     while (cursor_take_field(&rest, '/', &name)) {
-        if (!step(route->real, name))
-            route->problem = ENAMETOOLONG;
-        if (route->problem || name.length == 0)
+        if (!step(resolved->real, name))
+            resolved->problem = ENAMETOOLONG;
+        if (resolved->problem || name.length == 0)
             continue;
-        if (lstat(route->real, &status) < 0) {
-            route->problem = errno;
+        if (lstat(resolved->real, &status) < 0) {
+            resolved->problem = errno;
         } else if (!S_ISLNK(status.st_mode)) {
-            memcpy(route->found, route->real, strlen(route->real) + 1);
-            route->mode = status.st_mode;
-        } else if (!follow(route)) {
+            memcpy(resolved->found, resolved->real, strlen(resolved->real) + 1);
+            resolved->mode = status.st_mode;
+        } else if (!follow(resolved)) {
             return false;
         }
     }
     return true;
 }
 
-bool route_find(struct route *route, const char *folder, const char *path)
+bool path_resolve(struct resolved_path *resolved, const char *folder, const char *path)
 {
-    route->problem = 0;
-    route->links = (struct strings){0};
-    return (path[0] == '/' || walk(route, folder)) && walk(route, path);
+    resolved->problem = 0;
+    resolved->links = (struct strings){0};
+    return (path[0] == '/' || walk(resolved, folder)) && walk(resolved, path);
 }
 
-void route_free(struct route *route)
+void resolved_path_free(struct resolved_path *resolved)
 {
-    strings_free(&route->links);
+    strings_free(&resolved->links);
 }
 
-const char *route_obstacle(const struct route *route)
+const char *resolved_path_obstacle(const struct resolved_path *resolved)
 {
-    return route->problem == EACCES ? route->found : route->real;
+    return resolved->problem == EACCES ? resolved->found : resolved->real;
 }
 
 static bool is_name_byte(uint8_t byte)

@@ -9,7 +9,7 @@
 #include "base/list.h"
 
 /* Where a path leads. No path in here has a link, "." or ".." before its last component. */
-struct route {
+struct resolved_path {
     int problem;          /* 0 if the path exists, else the errno that stopped the walk */
     char found[PATH_MAX]; /* the last thing on the way that exists */
     mode_t mode;          /* of `found` */
@@ -17,14 +17,14 @@ struct route {
     struct strings links; /* each link that was followed */
 };
 
-#define AUTO_ROUTE CLEANUP(route_free)
+#define AUTO_RESOLVED_PATH CLEANUP(resolved_path_free)
 
 /* Walks `path`, from `folder` if it is relative. False only if memory runs out. */
-bool route_find(struct route *route, const char *folder, const char *path);
-void route_free(struct route *route);
+bool path_resolve(struct resolved_path *resolved, const char *folder, const char *path);
+void resolved_path_free(struct resolved_path *resolved);
 
 /* What to name for a route's problem: the folder that is closed, or else the path itself. */
-const char *route_obstacle(const struct route *route);
+const char *resolved_path_obstacle(const struct resolved_path *resolved);
 
 /* Whether `path` is `folder` or lies beneath it, by spelling alone. */
 bool path_is_within(const char *path, const char *folder);

@@ -11,27 +11,27 @@
 #include "base/hostname.h"
 
 enum {
-    BOOK_SETS = 512,
-    BOOK_WAYS = 16
+    ADDRESS_BOOK_SETS = 512,
+    ADDRESS_BOOK_WAYS = 16
 };
 
-struct book_entry {
+struct address_book_entry {
     uint64_t stamp; /* higher is later; 0 is a free slot */
     bool is_needed;
     struct address address;
     struct hostname name;
 };
 
-struct book {
+struct address_book {
     uint64_t stamp;
-    struct book_entry sets[BOOK_SETS][BOOK_WAYS];
+    struct address_book_entry sets[ADDRESS_BOOK_SETS][ADDRESS_BOOK_WAYS];
 };
 
 /* A name `is_needed` if a verdict depends on it. Names that only explain denials are evicted first.
  */
-void book_remember(struct book *book, const struct address *address, const struct hostname *name,
-                   bool is_needed);
+void address_book_remember(struct address_book *book, const struct address *address,
+                           const struct hostname *name, bool is_needed);
 
 /* The names of `address`, latest first; returns how many. */
-size_t book_names(const struct book *book, const struct address *address,
-                  struct hostname names[BOOK_WAYS]);
+size_t address_book_names(const struct address_book *book, const struct address *address,
+                          struct hostname names[ADDRESS_BOOK_WAYS]);

@@ -3,12 +3,12 @@
 const uint64_t histogram_bounds[HISTOGRAM_BOUNDS] = {1,   5,    10,   25,    50,     100,
                                                      250, 1000, 5000, 30000, 300000, 3600000};
 
-void measures_count(struct measures *measures, enum measured event, const struct decision *decision)
+void counters_add(struct counters *counters, enum counted event, const struct decision *decision)
 {
-    if (!decision->reason && decision->excused)
-        measures->observed[event][decision->excused]++;
+    if (!decision->reason && decision->would_deny)
+        counters->observed[event][decision->would_deny]++;
     else
-        measures->verdicts[event][decision->reason]++;
+        counters->verdicts[event][decision->reason]++;
 }
 
 void histogram_add(struct histogram *histogram, uint64_t milliseconds)

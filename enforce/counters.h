@@ -3,11 +3,11 @@
 
 #include "policies/decide.h"
 
-enum measured {
-    MEASURED_DNS,
-    MEASURED_CONNECT,
-    MEASURED_REQUEST,
-    MEASURED_COUNT,
+enum counted {
+    COUNTED_DNS,
+    COUNTED_CONNECT,
+    COUNTED_REQUEST,
+    COUNTED_KINDS,
 };
 
 enum {
@@ -23,14 +23,13 @@ struct histogram {
     uint64_t sum;
 };
 
-struct measures {
-    uint64_t verdicts[MEASURED_COUNT][REASON_COUNT]; /* REASON_NONE counts what was allowed */
-    uint64_t observed[MEASURED_COUNT][REASON_COUNT];
+struct counters {
+    uint64_t verdicts[COUNTED_KINDS][REASON_COUNT]; /* REASON_NONE counts what was allowed */
+    uint64_t observed[COUNTED_KINDS][REASON_COUNT];
     uint64_t errors; /* connections that closed with one */
     struct histogram dials;
     struct histogram durations;
 };
 
-void measures_count(struct measures *measures, enum measured event,
-                    const struct decision *decision);
+void counters_add(struct counters *counters, enum counted event, const struct decision *decision);
 void histogram_add(struct histogram *histogram, uint64_t milliseconds);

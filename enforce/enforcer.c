@@ -8,24 +8,24 @@ enum {
     CLIENT_LOOKUPS_MAX = 256 /* an eighth of what the resolver takes at once */
 };
 
-bool checkpoint_is_open(const struct checkpoint *checkpoint, struct denial *denial)
+bool enforcer_is_open(const struct enforcer *enforcer, struct verdict *verdict)
 {
-    if (audit_is_open(&checkpoint->log))
+    if (audit_is_open(&enforcer->log))
         return true;
-    denial->decision = (struct decision){.reason = REASON_LIMIT};
-    denial->why = "the log cannot be written";
-    if (audit_is_full(&checkpoint->log)) {
-        denial->why = "the log is full";
-        denial->remedy = "raise limits.log";
+    verdict->decision = (struct decision){.reason = REASON_LIMIT};
+    verdict->why = "the log cannot be written";
+    if (audit_is_full(&enforcer->log)) {
+        verdict->why = "the log is full";
+        verdict->remedy = "raise limits.log";
     }
     return false;
 }
 
 /* Keeps the addresses that pass, each once. If none does, the first one stays at the front. */
-static void vet(const struct checkpoint *checkpoint, const struct policy *policy,
-                struct denial *denial, struct answer *answer)
+static void vet(const struct enforcer *enforcer, const struct policy *policy,
+                struct verdict *verdict, struct answer *answer)
 {
-    struct decision allowed = denial->decision, if_private = allowed;
+    struct decision allowed = verdict->decision, if_private = allowed;
     size_t kept = 0;
 
     for (size_t i = 0; i < answer->count; i++) {
@@ -35,85 +35,84 @@ static void vet(const struct checkpoint *checkpoint, const struct policy *policy
         for (size_t earlier = 0; earlier < kept; earlier++)
             repeated = repeated || address_equal(&answer->addresses[earlier], address);
         if (!repeated &&
-            !policy_vet(policy, &checkpoint->own, &allowed, address, denial->port).reason)
+            !policy_vet(policy, &enforcer->own, &allowed, address, verdict->port).reason)
             answer->addresses[kept++] = *address;
     }
     if (kept == 0 && answer->count > 0) {
         if_private.is_private = true;
-        denial->address = &answer->addresses[0];
-        denial->decision =
-            policy_vet(policy, &checkpoint->own, &allowed, denial->address, denial->port);
-        denial->private_would_pass =
-            !policy_vet(policy, &checkpoint->own, &if_private, denial->address, denial->port)
+        verdict->address = &answer->addresses[0];
+        verdict->decision =
+            policy_vet(policy, &enforcer->own, &allowed, verdict->address, verdict->port);
+        verdict->private_would_pass =
+            !policy_vet(policy, &enforcer->own, &if_private, verdict->address, verdict->port)
                  .reason;
     }
     answer->count = kept;
 }
 
-bool checkpoint_charge(struct checkpoint *checkpoint, const struct client *client,
-                       struct denial *denial)
+bool enforcer_charge(struct enforcer *enforcer, const struct client *client,
+                     struct verdict *verdict)
 {
-    if (budgets_charge(&checkpoint->ledger->budgets, checkpoint->policy, denial->decision.rule,
-                       &denial->host->name, client_hash(client), clock_now()))
+    if (budgets_charge(&enforcer->shared->budgets, enforcer->policy, verdict->decision.rule,
+                       &verdict->host->name, client_hash(client), clock_now()))
         return true;
-    if (checkpoint->policy->mode == MODE_OBSERVE)
-        denial->decision.excused = REASON_WILDCARD_BUDGET;
+    if (enforcer->policy->mode == MODE_OBSERVE)
+        verdict->decision.would_deny = REASON_WILDCARD_BUDGET;
     else
-        denial->decision.reason = REASON_WILDCARD_BUDGET;
-    return !denial->decision.reason;
+        verdict->decision.reason = REASON_WILDCARD_BUDGET;
+    return !verdict->decision.reason;
 }
 
-enum passage checkpoint_resolve(struct checkpoint *checkpoint, const struct client *client,
-                                const struct address *source, struct denial *denial,
+enum admission enforcer_resolve(struct enforcer *enforcer, const struct client *client,
+                                const struct address *source, struct verdict *verdict,
                                 struct waiter *waiter, struct answer *answer)
 {
-    const struct hostname *name = &denial->host->name;
+    const struct hostname *name = &verdict->host->name;
     /* A rule for "db" means whatever "db" means on the host. The workload chose none of it. */
     bool search =
-        denial->decision.rule->kind == RULE_EXACT && !cursor_contains(hostname_view(name), '.');
+        verdict->decision.rule->kind == RULE_EXACT && !cursor_contains(hostname_view(name), '.');
     uint64_t asker = source ? hash_bytes(address_bytes(source), 0) : client_hash(client);
 
-    if (client && resolver_count_lookups(checkpoint->resolver, asker) >= CLIENT_LOOKUPS_MAX &&
-        resolver_is_new(checkpoint->resolver, name, search)) {
-        denial->decision = (struct decision){.reason = REASON_LIMIT};
-        denial->why = "this client has too many names being looked up";
-        return PASSAGE_DENIED;
+    if (client && resolver_count_lookups(enforcer->resolver, asker) >= CLIENT_LOOKUPS_MAX &&
+        resolver_is_new(enforcer->resolver, name, search)) {
+        verdict->decision = (struct decision){.reason = REASON_LIMIT};
+        verdict->why = "this client has too many names being looked up";
+        return ADMISSION_DENIED;
     }
-    if (!resolver_lookup(checkpoint->resolver, name, search, asker, waiter, answer))
-        return PASSAGE_PENDING;
-    vet(checkpoint, checkpoint_policy(checkpoint, client), denial, answer);
-    return denial->decision.reason ? PASSAGE_DENIED : PASSAGE_ALLOWED;
+    if (!resolver_lookup(enforcer->resolver, name, search, asker, waiter, answer))
+        return ADMISSION_PENDING;
+    vet(enforcer, enforcer_policy(enforcer, client), verdict, answer);
+    return verdict->decision.reason ? ADMISSION_DENIED : ADMISSION_ALLOWED;
 }
 
 static int fitness(struct decision decision)
 {
-    if (decision.excused || decision.may_ask)
+    if (decision.would_deny || decision.may_ask)
         return decision.protocol == PROTOCOL_TCP ? 3 : 2;
     if (decision.reason == REASON_NONE)
         return decision.protocol == PROTOCOL_TCP ? 5 : 4;
     return decision.reason == REASON_NOT_ALLOWED ? 0 : 1;
 }
 
-size_t checkpoint_names(struct checkpoint *checkpoint, const struct address *address,
-                        struct hostname names[CHECKPOINT_NAMES_MAX])
+size_t enforcer_names(struct enforcer *enforcer, const struct address *address,
+                      struct hostname names[ENFORCER_NAMES_MAX])
 {
-    size_t count = book_names(&checkpoint->ledger->book, address, names);
+    size_t count = address_book_names(&enforcer->shared->address_book, address, names);
 
-    return count + hosts_names(resolver_hosts(checkpoint->resolver), address, names + count,
-                               CHECKPOINT_NAMES_MAX - count);
+    return count + hosts_names(resolver_hosts(enforcer->resolver), address, names + count,
+                               ENFORCER_NAMES_MAX - count);
 }
 
-bool checkpoint_name_address(struct checkpoint *checkpoint, const struct endpoint *destination,
-                             struct host *host)
+bool enforcer_name_address(struct enforcer *enforcer, const struct endpoint *destination,
+                           struct host *host)
 {
-    struct hostname names[CHECKPOINT_NAMES_MAX];
-    size_t count = checkpoint_names(checkpoint, &destination->address, names);
+    struct hostname names[ENFORCER_NAMES_MAX];
+    size_t count = enforcer_names(enforcer, &destination->address, names);
     int best = 0;
 
     for (size_t i = 0; i < count; i++) {
         struct host candidate = host_from_name(&names[i]);
-        int score =
-            fitness(checkpoint_decide(checkpoint, NULL, &candidate, destination->port, false));
+        int score = fitness(enforcer_decide(enforcer, NULL, &candidate, destination->port, false));
 
         if (score > best) {
             best = score;
@@ -124,96 +123,95 @@ bool checkpoint_name_address(struct checkpoint *checkpoint, const struct endpoin
 }
 
 /* The file is a courtesy. If it is full, the other channels still have the line. */
-void checkpoint_tell_workload(const struct checkpoint *checkpoint, struct cursor text)
+void enforcer_tell_workload(const struct enforcer *enforcer, struct cursor text)
 {
     AUTO_BUFFER struct buffer line = buffer_make(DENIAL_TEXT_MAX + 1);
 
     buffer_printf(&line, "%.*s\n", CURSOR_PRINT(text));
-    if (checkpoint->denials_fd >= 0)
-        fd_write_all(checkpoint->denials_fd, buffer_view(&line));
+    if (enforcer->denials_fd >= 0)
+        fd_write_all(enforcer->denials_fd, buffer_view(&line));
 }
 
-void checkpoint_explain(struct checkpoint *checkpoint, const struct denial *denial,
-                        struct buffer *line)
+void enforcer_explain(struct enforcer *enforcer, const struct verdict *verdict, struct buffer *line)
 {
     AUTO_BUFFER struct buffer own_line = buffer_make(DENIAL_TEXT_MAX);
-    struct denials *denials = &checkpoint->ledger->denials;
+    struct denials *denials = &enforcer->shared->denials;
     bool was_complete = denials->unlisted == 0;
-    struct denial told = *denial;
+    struct verdict told = *verdict;
 
     line = line ?: &own_line;
     /* Anybody could fill the list with hosts of their choice. */
-    if (denial->decision.reason == REASON_UNAUTHENTICATED)
+    if (verdict->decision.reason == REASON_UNAUTHENTICATED)
         told.host = NULL;
-    denial_explain(&told, checkpoint->allow_command, line);
-    checkpoint->ledger->totals.denials += !denial->is_observed;
-    checkpoint->ledger->totals.observed += denial->is_observed;
+    verdict_explain(&told, enforcer->allow_command, line);
+    enforcer->shared->totals.denials += !verdict->is_observed;
+    enforcer->shared->totals.observed += verdict->is_observed;
     if (denials_add(denials, buffer_view(line)))
-        checkpoint_tell_workload(checkpoint, buffer_view(line));
+        enforcer_tell_workload(enforcer, buffer_view(line));
     else if (was_complete && denials->unlisted > 0)
-        checkpoint_tell_workload(checkpoint,
-                                 cursor_from_string("further denials are only in the log"));
+        enforcer_tell_workload(enforcer, cursor_from_string("further denials are only in the log"));
 }
 
-void checkpoint_explain_excused(struct checkpoint *checkpoint, const struct denial *passed)
+void enforcer_explain_observed(struct enforcer *enforcer, const struct verdict *passed)
 {
-    struct denial denial = *passed;
+    struct verdict verdict = *passed;
 
-    denial.decision.reason = passed->decision.excused;
-    denial.is_observed = true;
-    if (denial.decision.reason)
-        checkpoint_explain(checkpoint, &denial, NULL);
+    verdict.decision.reason = passed->decision.would_deny;
+    verdict.is_observed = true;
+    if (verdict.decision.reason)
+        enforcer_explain(enforcer, &verdict, NULL);
 }
 
-void checkpoint_explain_meant(struct checkpoint *checkpoint, uint64_t now)
+void enforcer_explain_meant(struct enforcer *enforcer, uint64_t now)
 {
     struct host meant = {0};
 
-    while (expansions_take_meant(&checkpoint->expansions, now, &meant.name)) {
-        struct denial denial = {policy_decide(checkpoint->policy, &meant, 0), .host = &meant,
-                                .is_observed = checkpoint->policy->mode == MODE_OBSERVE};
+    while (expansions_take_meant(&enforcer->expansions, now, &meant.name)) {
+        struct verdict verdict = {policy_decide(enforcer->policy, &meant, 0), .host = &meant,
+                                  .is_observed = enforcer->policy->mode == MODE_OBSERVE};
 
-        if (denial.decision.reason == REASON_NOT_ALLOWED)
-            checkpoint_explain(checkpoint, &denial, NULL);
+        if (verdict.decision.reason == REASON_NOT_ALLOWED)
+            enforcer_explain(enforcer, &verdict, NULL);
     }
 }
 
-void checkpoint_explain_failure(struct checkpoint *checkpoint, const struct host *host,
-                                uint16_t port, const char *error, struct buffer *line)
+void enforcer_explain_failure(struct enforcer *enforcer, const struct host *host, uint16_t port,
+                              const char *error, struct buffer *line)
 {
     AUTO_BUFFER struct buffer own_line = buffer_make(DENIAL_TEXT_MAX);
 
     line = line ?: &own_line;
     buffer_printf(line, "cannot reach %s (%s)", host_format(host, port).text, error);
-    denials_add(&checkpoint->ledger->failures, buffer_view(line));
+    denials_add(&enforcer->shared->failures, buffer_view(line));
 }
 
-struct buffer *checkpoint_begin_denial(struct checkpoint *checkpoint, const char *event,
-                                       const struct client *client, const struct address *source,
-                                       const struct denial *denial)
+struct buffer *enforcer_begin_denial(struct enforcer *enforcer, const char *event,
+                                     const struct client *client, const struct address *source,
+                                     const struct verdict *verdict)
 {
-    struct fold_key key = {.event = event,
-                           .reason = reason_name(denial->decision.reason),
-                           .client = client ? client->name : NULL,
-                           .source = source};
+    struct rate_limit_key key = {.event = event,
+                                 .reason = reason_name(verdict->decision.reason),
+                                 .client = client ? client->name : NULL,
+                                 .source = source};
 
-    if (denial->decision.reason != REASON_UNAUTHENTICATED) {
-        key.host = denial->host;
-        key.port = denial->port;
+    if (verdict->decision.reason != REASON_UNAUTHENTICATED) {
+        key.host = verdict->host;
+        key.port = verdict->port;
     }
-    checkpoint->budget = fold_admit(&checkpoint->ledger->fold, &checkpoint->log, &key, clock_now());
-    return checkpoint->budget ? audit_begin(&checkpoint->log, event) : NULL;
+    enforcer->budget =
+        rate_limit_admit(&enforcer->shared->rate_limit, &enforcer->log, &key, clock_now());
+    return enforcer->budget ? audit_begin(&enforcer->log, event) : NULL;
 }
 
-void checkpoint_end_denial(struct checkpoint *checkpoint)
+void enforcer_end_denial(struct enforcer *enforcer)
 {
-    *checkpoint->budget += audit_end(&checkpoint->log);
+    *enforcer->budget += audit_end(&enforcer->log);
 }
 
-void checkpoint_add_client(const struct checkpoint *checkpoint, struct buffer *record,
-                           const struct address *client)
+void enforcer_add_client(const struct enforcer *enforcer, struct buffer *record,
+                         const struct address *client)
 {
-    if (checkpoint->names_clients)
+    if (enforcer->names_clients)
         json_add_string(record, "client", address_format(client).text);
 }
 
@@ -227,7 +225,7 @@ void record_add_answers(struct buffer *record, const struct address *addresses, 
 
 void record_add_verdict(struct buffer *record, const struct decision *decision)
 {
-    enum reason reason = decision->reason ?: decision->excused;
+    enum reason reason = decision->reason ?: decision->would_deny;
 
     json_add_string(record, "verdict", decision->reason ? "deny" : reason ? "observe" : "allow");
     if (reason)

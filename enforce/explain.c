@@ -5,21 +5,21 @@
 #include "policies/presets/presets.h"
 
 /* It may hand out this machine's credentials, so no advice leads there. */
-static bool is_guarded(const struct denial *denial)
+static bool is_guarded(const struct verdict *verdict)
 {
-    return denial->host && denial->host->is_address &&
-           address_classify(&denial->host->address) == ADDRESS_GUARDED;
+    return verdict->host && verdict->host->is_address &&
+           address_classify(&verdict->host->address) == ADDRESS_GUARDED;
 }
 
-static void append_why(const struct denial *denial, struct buffer *line)
+static void append_why(const struct verdict *verdict, struct buffer *line)
 {
-    const struct rule *rule = denial->decision.rule, *budget = denial->decision.budget;
+    const struct rule *rule = verdict->decision.rule, *budget = verdict->decision.budget;
 
-    if (denial->address)
-        buffer_printf(line, "it resolves to %s, ", address_format(denial->address).text);
-    switch (denial->decision.reason) {
+    if (verdict->address)
+        buffer_printf(line, "it resolves to %s, ", address_format(verdict->address).text);
+    switch (verdict->decision.reason) {
     case REASON_DENY_RULE:
-        buffer_printf(line, "%s the deny rule %s", denial->address ? "under" : "by", rule->text);
+        buffer_printf(line, "%s the deny rule %s", verdict->address ? "under" : "by", rule->text);
         break;
     case REASON_PORT:
         buffer_append_string(line, "allowed, but not on this port");
@@ -32,7 +32,7 @@ static void append_why(const struct denial *denial, struct buffer *line)
         break;
     case REASON_PROTOCOL:
         buffer_printf(line, "only %s is allowed on this port",
-                      denial->decision.protocol == PROTOCOL_TLS ? "TLS" : "plain HTTP");
+                      verdict->decision.protocol == PROTOCOL_TLS ? "TLS" : "plain HTTP");
         break;
     case REASON_WILDCARD_BUDGET:
         buffer_printf(line, "%s has spent its budget of new names for the hour", rule->text);
@@ -53,23 +53,23 @@ static void append_why(const struct denial *denial, struct buffer *line)
         buffer_append_string(line, "the request carries a credential that is not the policy's");
         break;
     default:
-        buffer_append_string(line, is_guarded(denial) ? "a link-local or cloud metadata address"
-                                                      : "not in the allowlist");
+        buffer_append_string(line, is_guarded(verdict) ? "a link-local or cloud metadata address"
+                                                       : "not in the allowlist");
     }
 }
 
 /* A name's rule covers 443 and 80 unless it says otherwise; an address's is kept to the one port.
  */
-static void append_allow(const struct denial *denial, const char *command, struct buffer *line)
+static void append_allow(const struct verdict *verdict, const char *command, struct buffer *line)
 {
-    const struct host *host = denial->host;
-    bool needs_port = host->is_address || denial->decision.reason == REASON_PORT ||
+    const struct host *host = verdict->host;
+    bool needs_port = host->is_address || verdict->decision.reason == REASON_PORT ||
                       cursor_equals(hostname_view(&host->name), "localhost") ||
-                      (denial->port != 443 && denial->port != 80);
-    struct host_text rule = host_format(host, needs_port ? denial->port : 0);
+                      (verdict->port != 443 && verdict->port != 80);
+    struct host_text rule = host_format(host, needs_port ? verdict->port : 0);
     const char *quote = rule.text[0] == '[' ? "'" : "";
     const char *flags = strstr(command, " --policy ") ?: command + strlen(command);
-    const struct preset *preset = preset_for_host(host, denial->port);
+    const struct preset *preset = preset_for_host(host, verdict->port);
 
     /* It would read as an option. */
     if (rule.text[0] == '-')
@@ -81,52 +81,53 @@ static void append_allow(const struct denial *denial, const char *command, struc
                       command, preset->name, flags);
 }
 
-static void append_rule_with(const struct denial *denial, const char *setting, struct buffer *line)
+static void append_rule_with(const struct verdict *verdict, const char *setting,
+                             struct buffer *line)
 {
-    buffer_printf(line, "add {host: \"%s\", ", host_format(denial->host, 0).text);
-    if (denial->port)
-        buffer_printf(line, "ports: [%u], ", denial->port);
+    buffer_printf(line, "add {host: \"%s\", ", host_format(verdict->host, 0).text);
+    if (verdict->port)
+        buffer_printf(line, "ports: [%u], ", verdict->port);
     buffer_printf(line, "%s} to network.allow", setting);
 }
 
 /* Tied rules add up, so this serves for a preset's rule too, which nobody can edit. */
-static void append_request_rule(const struct denial *denial, struct buffer *line)
+static void append_request_rule(const struct verdict *verdict, struct buffer *line)
 {
-    const struct rule *rule = denial->decision.rule;
+    const struct rule *rule = verdict->decision.rule;
 
     /* A rule for the host itself would take the place of a wildcard's, and not add to it. */
     if (rule && rule->kind != RULE_EXACT)
         buffer_printf(line, "add it to the %s of the rule %s",
-                      denial->decision.reason == REASON_METHOD ? "methods" : "paths", rule->text);
+                      verdict->decision.reason == REASON_METHOD ? "methods" : "paths", rule->text);
     else
-        append_rule_with(denial, "methods: [METHOD], paths: [PATH]", line);
+        append_rule_with(verdict, "methods: [METHOD], paths: [PATH]", line);
 }
 
-static void append_remedy(const struct denial *denial, const char *command, struct buffer *line)
+static void append_remedy(const struct verdict *verdict, const char *command, struct buffer *line)
 {
-    switch (denial->decision.reason) {
+    switch (verdict->decision.reason) {
     case REASON_NOT_ALLOWED:
     case REASON_PORT:
     case REASON_NO_NAME:
     case REASON_WILDCARD_BUDGET:
-        append_allow(denial, command, line);
+        append_allow(verdict, command, line);
         break;
     case REASON_DENY_RULE:
         buffer_append_string(line, "remove that rule");
         break;
     case REASON_PRIVATE_ADDRESS:
-        if (denial->private_would_pass)
-            append_rule_with(denial, "private: true", line);
+        if (verdict->private_would_pass)
+            append_rule_with(verdict, "private: true", line);
         break;
     case REASON_PROTOCOL:
-        append_rule_with(denial, "protocol: tcp", line);
+        append_rule_with(verdict, "protocol: tcp", line);
         break;
     case REASON_UPLOAD_BUDGET:
         buffer_append_string(line, "raise that rule's upload");
         break;
     case REASON_METHOD:
     case REASON_PATH:
-        append_request_rule(denial, line);
+        append_request_rule(verdict, line);
         break;
     case REASON_FOREIGN_CREDENTIAL:
         buffer_append_string(line,
@@ -137,29 +138,29 @@ static void append_remedy(const struct denial *denial, const char *command, stru
     }
 }
 
-void denial_explain(const struct denial *denial, const char *allow_command, struct buffer *line)
+void verdict_explain(const struct verdict *verdict, const char *allow_command, struct buffer *line)
 {
     size_t without_remedy, before_remedy;
 
-    buffer_append_string(line, denial->is_observed ? "would deny " : "denied ");
-    buffer_append_string(line,
-                         denial->host ? host_format(denial->host, denial->port).text : "a request");
+    buffer_append_string(line, verdict->is_observed ? "would deny " : "denied ");
+    buffer_append_string(line, verdict->host ? host_format(verdict->host, verdict->port).text
+                                             : "a request");
     buffer_append_string(line, " (");
-    if (denial->why)
-        buffer_append_string(line, denial->why);
+    if (verdict->why)
+        buffer_append_string(line, verdict->why);
     else
-        append_why(denial, line);
+        append_why(verdict, line);
     buffer_append_string(line, ")");
 
-    if (is_guarded(denial))
+    if (is_guarded(verdict))
         return;
     without_remedy = buffer_length(line);
     buffer_append_string(line, "; to allow it: ");
     before_remedy = buffer_length(line);
-    if (denial->remedy)
-        buffer_append_string(line, denial->remedy);
-    else if (denial->host)
-        append_remedy(denial, allow_command, line);
+    if (verdict->remedy)
+        buffer_append_string(line, verdict->remedy);
+    else if (verdict->host)
+        append_remedy(verdict, allow_command, line);
     if (buffer_length(line) == before_remedy)
         buffer_truncate(line, without_remedy);
 }

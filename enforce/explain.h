@@ -3,7 +3,7 @@
 
 #include "policies/decide.h"
 
-struct denial {
+struct verdict {
     struct decision decision;
     const struct host *host; /* NULL if the client gave none that could be read */
     uint16_t port;           /* 0 for a DNS query */
@@ -22,4 +22,4 @@ struct denial {
  * --policy FILE", for a remedy. The line is printable ASCII, and a command in it is safe to paste
  * into a shell.
  */
-void denial_explain(const struct denial *denial, const char *allow_command, struct buffer *line);
+void verdict_explain(const struct verdict *verdict, const char *allow_command, struct buffer *line);

@@ -21,37 +21,37 @@ static bool is_among(const struct address *address, const struct answer *answer)
 }
 
 /* A workload need not ask us for a name's address, so exact names are looked up here. */
-enum passage checkpoint_find_restricted(struct checkpoint *checkpoint, const struct client *client,
+enum admission enforcer_find_restricted(struct enforcer *enforcer, const struct client *client,
                                         const struct endpoint *destination, struct waiter *waiter,
                                         struct host *host, bool *is_certain)
 {
-    const struct policy *policy = checkpoint_policy(checkpoint, client);
-    struct hostname names[CHECKPOINT_NAMES_MAX], name;
+    const struct policy *policy = enforcer_policy(enforcer, client);
+    struct hostname names[ENFORCER_NAMES_MAX], name;
     size_t count, place = 0;
     const struct rule *rule;
     struct answer answer;
 
     *is_certain = true;
     if (!policy_next_restricted(policy, destination->port, &(size_t){0}))
-        return PASSAGE_ALLOWED;
-    count = checkpoint_names(checkpoint, &destination->address, names);
+        return ADMISSION_ALLOWED;
+    count = enforcer_names(enforcer, &destination->address, names);
     for (size_t i = 0; i < count; i++)
         if (is_restricted(policy, &names[i], destination->port, host))
-            return PASSAGE_DENIED;
+            return ADMISSION_DENIED;
     while (waiter && (rule = policy_next_restricted(policy, destination->port, &place))) {
         if (rule->kind != RULE_EXACT || !hostname_parse(cursor_from_string(rule->name), &name) ||
             !is_restricted(policy, &name, destination->port, host) ||
-            checkpoint_uses_parent(checkpoint, host, destination->port))
+            enforcer_uses_parent(enforcer, host, destination->port))
             continue;
-        if (!resolver_lookup(checkpoint->resolver, &name, !strchr(name.text, '.'), 0, waiter,
+        if (!resolver_lookup(enforcer->resolver, &name, !strchr(name.text, '.'), 0, waiter,
                              &answer))
-            return PASSAGE_PENDING;
+            return ADMISSION_PENDING;
         if (is_among(&destination->address, &answer))
-            return PASSAGE_DENIED;
+            return ADMISSION_DENIED;
         if (address_is_v4(&destination->address) ? answer.may_lack_v4 : answer.may_lack_v6) {
             *is_certain = false;
-            return PASSAGE_DENIED;
+            return ADMISSION_DENIED;
         }
     }
-    return PASSAGE_ALLOWED;
+    return ADMISSION_ALLOWED;
 }

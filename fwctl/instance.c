@@ -83,57 +83,60 @@ static int request_of(int folder, const char *id, enum control_request request, 
     return (int)MIN(reply.type, CONTROL_INVALID);
 }
 
-bool live_has_ended(const struct lives *lives, const struct live *live)
+bool instance_has_ended(const struct instances *instances, const struct instance *instance)
 {
-    AUTO_CLOSE int fd = send_request(lives->folder, live->id, CONTROL_IDENTIFY,
+    AUTO_CLOSE int fd = send_request(instances->folder, instance->id, CONTROL_IDENTIFY,
                                      cursor_make(NULL, 0), IDENTIFY_TIMEOUT_MS);
 
     return fd < 0 && errno == ENOENT;
 }
 
-enum control_reply live_ask(const struct lives *lives, const struct live *live,
-                            enum control_request request, struct buffer *text)
+enum control_reply instance_ask(const struct instances *instances, const struct instance *instance,
+                                enum control_request request, struct buffer *text)
 {
-    return live_tell(lives, live, request, cursor_make(NULL, 0), text);
+    return instance_tell(instances, instance, request, cursor_make(NULL, 0), text);
 }
 
-enum control_reply live_tell(const struct lives *lives, const struct live *live,
-                             enum control_request request, struct cursor data, struct buffer *text)
+enum control_reply instance_tell(const struct instances *instances, const struct instance *instance,
+                                 enum control_request request, struct cursor data,
+                                 struct buffer *text)
 {
-    int reply = live->silence ? -1 : request_of(lives->folder, live->id, request, data, text, NULL);
-    int cause = live->silence ?: errno;
+    int reply = instance->silence
+                    ? -1
+                    : request_of(instances->folder, instance->id, request, data, text, NULL);
+    int cause = instance->silence ?: errno;
     AUTO_CLOSE int queued = -1;
 
     if (reply >= 0)
         return reply;
-    buffer_printf(text, "%s does not answer: %s", live->id,
+    buffer_printf(text, "%s does not answer: %s", instance->id,
                   cause == EAGAIN ? "is it stopped?" : strerror(cause));
     if (request != CONTROL_RELOAD)
         return CONTROL_FAILED;
     /* One that is known to be meant finds the request when it goes on. */
-    if (live->silence == EAGAIN && live->facts)
-        queued = send_request(lives->folder, live->id, request, data, IDENTIFY_TIMEOUT_MS);
+    if (instance->silence == EAGAIN && instance->facts)
+        queued = send_request(instances->folder, instance->id, request, data, IDENTIFY_TIMEOUT_MS);
     if (queued >= 0)
         buffer_append_string(text, " (it keeps its old policy until it goes on, and then reloads)");
     else
         buffer_printf(text, " (it may still have its old policy; later, run `fwctl reload %s`)",
-                      live->id);
+                      instance->id);
     return CONTROL_FAILED;
 }
 
-const char *live_fact(const struct live *live, const char *key)
+const char *instance_fact(const struct instance *instance, const char *key)
 {
-    return json_string_value(json_object_get(live->facts, key)) ?: "";
+    return json_string_value(json_object_get(instance->facts, key)) ?: "";
 }
 
-bool live_is_server(const struct live *live)
+bool instance_is_server(const struct instance *instance)
 {
-    return strcmp(live_fact(live, "placement"), PLACEMENT_SERVE) == 0;
+    return strcmp(instance_fact(instance, "placement"), PLACEMENT_SERVE) == 0;
 }
 
-bool live_is_fence(const struct live *live)
+bool instance_is_fence(const struct instance *instance)
 {
-    return live->network >= 0 || json_object_get(live->facts, "network_inode");
+    return instance->network >= 0 || json_object_get(instance->facts, "network_inode");
 }
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
@@ -149,62 +152,64 @@ static bool names_same_file(const char *a, const char *b)
            is_same_file(&a_status, &b_status);
 }
 
-static bool is_called(const struct live *live, const char *which)
+static bool is_called(const struct instance *instance, const char *which)
 {
-    return strcmp(which, live->id) == 0 || strcmp(which, live_fact(live, "name")) == 0 ||
-           names_same_file(which, live_fact(live, "log"));
+    return strcmp(which, instance->id) == 0 ||
+           strcmp(which, instance_fact(instance, "name")) == 0 ||
+           names_same_file(which, instance_fact(instance, "log"));
 }
 
-static void live_free(struct live *live)
+static void instance_free(struct instance *instance)
 {
-    json_decref(live->facts);
-    fd_close(&live->network);
+    json_decref(instance->facts);
+    fd_close(&instance->network);
 }
 
 /* One that ends while it is asked fails to answer too, so it is looked for once more. */
-static bool identify(const struct lives *lives, struct live *live)
+static bool identify(const struct instances *instances, struct instance *instance)
 {
     AUTO_BUFFER struct buffer text = buffer_make(AUDIT_RECORD_MAX);
-    char name[sizeof(live->id) + sizeof(CONTROL_FACTS_SUFFIX)];
+    char name[sizeof(instance->id) + sizeof(CONTROL_FACTS_SUFFIX)];
     struct error ignored;
-    int reply = request_of(lives->folder, live->id, CONTROL_IDENTIFY, cursor_make(NULL, 0), &text,
-                           &live->network);
+    int reply = request_of(instances->folder, instance->id, CONTROL_IDENTIFY, cursor_make(NULL, 0),
+                           &text, &instance->network);
 
     if (reply != CONTROL_DONE) {
-        live->silence = reply < 0 ? errno : EPROTO;
-        if (live->silence == ENOENT || (live->silence != EAGAIN && live_has_ended(lives, live)))
+        instance->silence = reply < 0 ? errno : EPROTO;
+        if (instance->silence == ENOENT ||
+            (instance->silence != EAGAIN && instance_has_ended(instances, instance)))
             return false;
-        snprintf(name, sizeof(name), "%s" CONTROL_FACTS_SUFFIX, live->id);
+        snprintf(name, sizeof(name), "%s" CONTROL_FACTS_SUFFIX, instance->id);
         buffer_truncate(&text, 0);
-        file_read(lives->folder, name, &text, &ignored);
+        file_read(instances->folder, name, &text, &ignored);
     }
-    live->facts = json_loads(buffer_string(&text), 0, NULL);
-    if (!live->facts && !live->silence)
-        live->silence = EPROTO;
+    instance->facts = json_loads(buffer_string(&text), 0, NULL);
+    if (!instance->facts && !instance->silence)
+        instance->silence = EPROTO;
     return true;
 }
 
-static bool add(struct lives *lives, const char *file, const char *which)
+static bool add(struct instances *instances, const char *file, const char *which)
 {
     struct cursor id = cursor_from_string(file);
-    struct live live = {.network = -1}, *slot;
+    struct instance instance = {.network = -1}, *slot;
 
     if (!cursor_skip_suffix(&id, CONTROL_SUFFIX) ||
-        !cursor_to_string(id, live.id, sizeof(live.id)) || !identify(lives, &live))
+        !cursor_to_string(id, instance.id, sizeof(instance.id)) || !identify(instances, &instance))
         return true;
-    if (which && !is_called(&live, which)) {
-        live_free(&live);
+    if (which && !is_called(&instance, which)) {
+        instance_free(&instance);
         return true;
     }
-    slot = ARRAY_PUSH(lives->items, lives->count);
+    slot = ARRAY_PUSH(instances->items, instances->count);
     if (slot)
-        *slot = live;
+        *slot = instance;
     else
-        live_free(&live);
+        instance_free(&instance);
     return slot != NULL;
 }
 
-bool lives_list(struct lives *lives, const char *which, struct error *error)
+bool instances_list(struct instances *instances, const char *which, struct error *error)
 {
     AUTO_FREE char *path = folder_runtime(error);
     const struct dirent *entry;
@@ -213,60 +218,63 @@ bool lives_list(struct lives *lives, const char *which, struct error *error)
 
     if (!path)
         return false;
-    lives->folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    listing = lives->folder < 0 ? NULL : opendir(path);
+    instances->folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    listing = instances->folder < 0 ? NULL : opendir(path);
     if (!listing)
         return error_errno(error, "cannot list %s", path);
-    for (errno = 0; (entry = readdir(listing)) && add(lives, entry->d_name, which);)
+    for (errno = 0; (entry = readdir(listing)) && add(instances, entry->d_name, which);)
         errno = 0;
     is_listed = (!entry && errno == 0) || error_errno(error, "cannot list %s", path);
     closedir(listing);
     return is_listed;
 }
 
-void lives_free(struct lives *lives)
+void instances_free(struct instances *instances)
 {
-    for (size_t i = 0; i < lives->count; i++)
-        live_free(&lives->items[i]);
-    free(lives->items);
-    if (lives->folder > 0)
-        close(lives->folder);
+    for (size_t i = 0; i < instances->count; i++)
+        instance_free(&instances->items[i]);
+    free(instances->items);
+    if (instances->folder > 0)
+        close(instances->folder);
 }
 
-const struct live *lives_only(const struct lives *lives, const char *which, struct error *error)
+const struct instance *instances_only(const struct instances *instances, const char *which,
+                                      struct error *error)
 {
     AUTO_BUFFER struct buffer list = buffer_make(sizeof(error->message) / 2);
 
-    if (lives->count == 1)
-        return &lives->items[0];
-    for (size_t i = 0; i < lives->count; i++) {
-        const char *name = live_fact(&lives->items[i], "name");
+    if (instances->count == 1)
+        return &instances->items[0];
+    for (size_t i = 0; i < instances->count; i++) {
+        const char *name = instance_fact(&instances->items[i], "name");
 
-        buffer_printf(&list, " %s%s%s%s", lives->items[i].id, name[0] ? " (" : "", name,
+        buffer_printf(&list, " %s%s%s%s", instances->items[i].id, name[0] ? " (" : "", name,
                       name[0] ? ")" : "");
     }
-    if (lives->count > 1)
-        error_set(error, "%zu sandboxes are live; name one of:%s", lives->count,
+    if (instances->count > 1)
+        error_set(error, "%zu sandboxes are live; name one of:%s", instances->count,
                   buffer_string(&list));
     else if (which)
         error_set(error, "no live sandbox of yours has the name, id or log \"%s\"", which);
     else
         error_set(error, "no sandbox of yours is live");
-    if (lives->count == 0 && geteuid() != 0 && access("/run/fwctl", F_OK) == 0)
+    if (instances->count == 0 && geteuid() != 0 && access("/run/fwctl", F_OK) == 0)
         error_advise(error, "for a fence that root put up, ask as root");
     return NULL;
 }
 
-const struct live *lives_fencing(const struct lives *lives, int network, const char *interface)
+const struct instance *instances_fencing(const struct instances *instances, int network,
+                                         const char *interface)
 {
     struct stat wanted, fenced;
 
-    for (const struct live *live = lives->items; live < lives->items + lives->count; live++) {
-        if (fstat(live->network, &fenced) < 0)
-            fenced.st_ino = json_integer_value(json_object_get(live->facts, "network_inode"));
+    for (const struct instance *instance = instances->items;
+         instance < instances->items + instances->count; instance++) {
+        if (fstat(instance->network, &fenced) < 0)
+            fenced.st_ino = json_integer_value(json_object_get(instance->facts, "network_inode"));
         if (fstat(network, &wanted) == 0 && wanted.st_ino == fenced.st_ino &&
-            strcmp(live_fact(live, "interface"), interface) == 0)
-            return live;
+            strcmp(instance_fact(instance, "interface"), interface) == 0)
+            return instance;
     }
     return NULL;
 }
@@ -277,38 +285,39 @@ static bool may_name_file(const char *name, const char *path)
     return names_same_file(name, path) || (name && strstr(name, "\xef\xbf\xbd"));
 }
 
-static bool may_use(const struct live *live, const char *path)
+static bool may_use(const struct instance *instance, const char *path)
 {
-    const json_t *files = json_object_get(live->facts, "policy_files");
+    const json_t *files = json_object_get(instance->facts, "policy_files");
 
     for (size_t i = 0; i < json_array_size(files); i++)
         if (may_name_file(json_string_value(json_array_get(files, i)), path))
             return true;
-    return !live->facts || may_name_file(live_fact(live, "editable_policy"), path);
+    return !instance->facts || may_name_file(instance_fact(instance, "editable_policy"), path);
 }
 
-bool lives_reload_users_of(const char *path, const struct control_edit *edit)
+bool instances_reload_users_of(const char *path, const struct control_edit *edit)
 {
-    CLEANUP(lives_free) struct lives lives = {0};
+    CLEANUP(instances_free) struct instances instances = {0};
     bool have_reloaded = true, is_used = false;
     struct error error;
 
-    if (!lives_list(&lives, NULL, &error)) {
+    if (!instances_list(&instances, NULL, &error)) {
         say("%s", error.message);
         return false;
     }
-    for (const struct live *live = lives.items; live < lives.items + lives.count; live++) {
+    for (const struct instance *instance = instances.items;
+         instance < instances.items + instances.count; instance++) {
         AUTO_BUFFER struct buffer outcome = buffer_make(AUDIT_RECORD_MAX);
 
-        if (!may_use(live, path))
+        if (!may_use(instance, path))
             continue;
         is_used = true;
         have_reloaded &=
-            live_tell(&lives, live, CONTROL_RELOAD, cursor_make(edit, edit ? sizeof(*edit) : 0),
-                      &outcome) == CONTROL_DONE;
+            instance_tell(&instances, instance, CONTROL_RELOAD,
+                          cursor_make(edit, edit ? sizeof(*edit) : 0), &outcome) == CONTROL_DONE;
         say("%s", buffer_string(&outcome));
     }
-    if (edit && lives.count > 0 && !is_used)
+    if (edit && instances.count > 0 && !is_used)
         say("no live sandbox uses that file; `fwctl status` shows the files that each does");
     return have_reloaded;
 }

@@ -24,7 +24,7 @@ enum option_group {
     OPTIONS_KEY = 1 << 14,
     OPTIONS_REPORT = 1 << 15,
     OPTIONS_PRUNE = 1 << 16,
-    OPTIONS_AUTHORITY = 1 << 17,
+    OPTIONS_CA = 1 << 17,
     OPTIONS_EXPLAIN = 1 << 18,
     OPTIONS_SERVE = 1 << 19,
     OPTIONS_TOKEN = 1 << 20,

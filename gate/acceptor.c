@@ -51,7 +51,7 @@ static void accept_up_to(struct acceptor *acceptor, int listener, int count)
             }
             return;
         }
-        if (acceptor->ignores_newcomers)
+        if (acceptor->ignores_handshakes)
             demand_hops(fd, 0); /* it has inherited the listener's */
         endpoint_from_socket(&peer.any, &client);
         acceptor->take(acceptor, fd, &client.address);
@@ -80,9 +80,9 @@ void acceptor_stop(struct acceptor *acceptor)
  * A listener drops a SYN that has fewer hops left than it demands (RFC 5082), yet completes the
  * handshakes that it began. A socket filter would do too, but newer kernels want NET_ADMIN for one.
  */
-void acceptor_ignore_newcomers(struct acceptor *acceptor)
+void acceptor_ignore_handshakes(struct acceptor *acceptor)
 {
-    acceptor->ignores_newcomers = true;
+    acceptor->ignores_handshakes = true;
     demand_hops(event_get_fd(&acceptor->readable), HOPS_MAX);
 }
 

@@ -9,60 +9,64 @@ enum {
     PAUSE_MS = 200
 };
 
-struct order {
+struct control_message {
     struct message *message;
     struct cursor file; /* the content of its descriptor, for orders that come "in a file" */
 };
 
-static bool take_descriptors(struct gate *gate, const struct order *order, struct error *error)
+static bool take_descriptors(struct gate *gate, const struct control_message *received,
+                             struct error *error)
 {
-    return services_add(gate, order->message, error);
+    return listeners_add(gate, received->message, error);
 }
 
 static void configure_resolver(struct gate *gate)
 {
     const struct network_policy *network = &gate->policy->network;
 
-    resolver_configure(gate->checkpoint.resolver, &gate->resolv_conf, network->resolvers,
+    resolver_configure(gate->enforcer.resolver, &gate->resolv_conf, network->resolvers,
                        network->resolver_count);
 }
 
-static bool take_resolv_conf(struct gate *gate, const struct order *order,
+static bool take_resolv_conf(struct gate *gate, const struct control_message *received,
                              UNUSED struct error *error)
 {
-    resolv_conf_parse(order->file, &gate->resolv_conf);
+    resolv_conf_parse(received->file, &gate->resolv_conf);
     configure_resolver(gate);
     return true;
 }
 
-static bool take_hosts(struct gate *gate, const struct order *order, struct error *error)
+static bool take_hosts(struct gate *gate, const struct control_message *received,
+                       struct error *error)
 {
-    return hosts_load(resolver_hosts(gate->checkpoint.resolver), order->file) ||
+    return hosts_load(resolver_hosts(gate->enforcer.resolver), received->file) ||
            error_no_memory(error);
 }
 
-static bool take_own_addresses(struct gate *gate, const struct order *order, struct error *error)
+static bool take_own_addresses(struct gate *gate, const struct control_message *received,
+                               struct error *error)
 {
-    struct own_addresses *own = &gate->checkpoint.own;
+    struct own_addresses *own = &gate->enforcer.own;
 
     free(own->items);
-    own->count = order->file.length / sizeof(*own->items);
+    own->count = received->file.length / sizeof(*own->items);
     own->items = calloc(own->count + 1, sizeof(*own->items));
     if (!own->items)
         return error_no_memory(error);
     if (own->count > 0)
-        memcpy(own->items, order->file.data, own->count * sizeof(*own->items));
+        memcpy(own->items, received->file.data, own->count * sizeof(*own->items));
     return true;
 }
 
-static bool take_keys(struct gate *gate, const struct order *order, struct error *error)
+static bool take_keys(struct gate *gate, const struct control_message *received,
+                      struct error *error)
 {
-    return proxy_set_keys(&gate->proxy, order->file, error);
+    return proxy_set_keys(&gate->proxy, received->file, error);
 }
 
 static bool record(struct gate *gate, const char *event, struct cursor members, struct error *error)
 {
-    struct audit_log *log = &gate->checkpoint.log;
+    struct audit_log *log = &gate->enforcer.log;
 
     json_add_members(audit_begin(log, event), members);
     audit_end(log);
@@ -74,36 +78,38 @@ static bool record(struct gate *gate, const char *event, struct cursor members, 
 static bool record_or_count(struct gate *gate, const char *event, struct cursor members,
                             struct error *error)
 {
-    if (audit_room(&gate->checkpoint.log, AUDIT_SUPERVISOR) > members.length)
+    if (audit_room(&gate->enforcer.log, AUDIT_SUPERVISOR) > members.length)
         return record(gate, event, members, error);
-    fold_add(&gate->checkpoint.ledger->fold, &(struct fold_key){.event = event}, 1);
+    rate_limit_add(&gate->enforcer.shared->rate_limit, &(struct rate_limit_key){.event = event}, 1);
     return true;
 }
 
-static bool take_record(struct gate *gate, const struct order *order, struct error *error)
+static bool take_record(struct gate *gate, const struct control_message *received,
+                        struct error *error)
 {
-    const char *event = (const char *)order->message->data;
-    struct audit_log *log = &gate->checkpoint.log;
+    const char *event = (const char *)received->message->data;
+    struct audit_log *log = &gate->enforcer.log;
 
     if (strcmp(event, "start") != 0)
-        return record_or_count(gate, event, order->file, error);
-    log->quota->start_size = order->file.length;
-    if (audit_room(log, AUDIT_TRAFFIC) <= order->file.length)
+        return record_or_count(gate, event, received->file, error);
+    log->quota->start_size = received->file.length;
+    if (audit_room(log, AUDIT_TRAFFIC) <= received->file.length)
         return error_set(error, "limits.log leaves no room after the `start` record; raise it");
-    return record(gate, event, order->file, error);
+    return record(gate, event, received->file, error);
 }
 
 static bool answer_done(struct gate *gate, struct error *error)
 {
-    audit_flush(&gate->checkpoint.log);
+    audit_flush(&gate->enforcer.log);
     return channel_send_text(gate->channel, GATE_DONE, "") ||
            error_errno(error, "cannot answer the supervisor");
 }
 
 /* Nothing holds on to a rule from one event to the next, so the old policy can go at once. */
-static bool take_policy(struct gate *gate, const struct order *order, struct error *error)
+static bool take_policy(struct gate *gate, const struct control_message *received,
+                        struct error *error)
 {
-    struct cursor text = order->file, members = {0};
+    struct cursor text = received->file, members = {0};
     struct policy *policy;
 
     cursor_take_until(&text, '\n', &members);
@@ -118,15 +124,16 @@ static bool take_policy(struct gate *gate, const struct order *order, struct err
     gate_set_policy(gate, policy);
     proxy_recheck(&gate->proxy);
     configure_resolver(gate);
-    checkpoint_release(&gate->checkpoint);
+    enforcer_release(&gate->enforcer);
     return answer_done(gate, error);
 }
 
 /* A no also cuts what an earlier yes let through. */
-static bool take_answer(struct gate *gate, const struct order *order, struct error *error)
+static bool take_answer(struct gate *gate, const struct control_message *received,
+                        struct error *error)
 {
-    struct cursor members = order->file, bytes;
-    struct approvals *approvals = &gate->checkpoint.ledger->approvals;
+    struct cursor members = received->file, bytes;
+    struct approvals *approvals = &gate->enforcer.shared->approvals;
     struct approval answer;
 
     if (!cursor_take(&members, sizeof(answer), &bytes))
@@ -139,28 +146,30 @@ static bool take_answer(struct gate *gate, const struct order *order, struct err
     /* The record comes first, since the answer would outlive a gate that lost it. */
     if (!record(gate, "policy", members, error))
         return false;
-    audit_flush(&gate->checkpoint.log);
+    audit_flush(&gate->enforcer.log);
     approvals_answer(approvals, &answer);
     proxy_recheck(&gate->proxy);
-    checkpoint_release(&gate->checkpoint);
+    enforcer_release(&gate->enforcer);
     return answer_done(gate, error);
 }
 
-static bool take_seal(struct gate *gate, const struct order *order, UNUSED struct error *error)
+static bool take_seal(struct gate *gate, const struct control_message *received,
+                      UNUSED struct error *error)
 {
     struct seal seal;
 
-    memcpy(&seal, order->message->data, sizeof(seal));
-    if (audit_room(&gate->checkpoint.log, AUDIT_SUPERVISOR) > 0) /* else the last one will do */
-        seal_append(&gate->checkpoint.log, &seal);
+    memcpy(&seal, received->message->data, sizeof(seal));
+    if (audit_room(&gate->enforcer.log, AUDIT_SUPERVISOR) > 0) /* else the last one will do */
+        seal_append(&gate->enforcer.log, &seal);
     return true;
 }
 
 /* A seal covers the record just before it, so nothing may be written while it is made. */
-static bool pause_for_seal(struct gate *gate, UNUSED const struct order *order, struct error *error)
+static bool pause_for_seal(struct gate *gate, UNUSED const struct control_message *received,
+                           struct error *error)
 {
     CLEANUP(message_close) struct message next = {0};
-    struct audit_log *log = &gate->checkpoint.log;
+    struct audit_log *log = &gate->enforcer.log;
 
     audit_flush(log);
     if (!channel_send(gate->channel, GATE_HEAD, cursor_make(&log->next, sizeof(log->next)), NULL,
@@ -168,61 +177,64 @@ static bool pause_for_seal(struct gate *gate, UNUSED const struct order *order, 
         poll(&(struct pollfd){.fd = gate->channel, .events = POLLIN}, 1, PAUSE_MS) <= 0 ||
         !channel_receive(gate->channel, &next))
         return true;
-    return orders_obey(gate, &next, error);
+    return control_handle(gate, &next, error);
 }
 
-static bool take_log(struct gate *gate, const struct order *order, struct error *error)
+static bool take_log(struct gate *gate, const struct control_message *received, struct error *error)
 {
-    struct audit_log *log = &gate->checkpoint.log;
+    struct audit_log *log = &gate->enforcer.log;
     int old = log->fd;
 
-    if (order->message->fd_count != 1)
+    if (received->message->fd_count != 1)
         return error_set(error, "no log came");
     audit_flush(log);
-    audit_switch(log, fd_steal(&order->message->fds[0]));
+    audit_switch(log, fd_steal(&received->message->fds[0]));
     fd_close(&old);
     return record_or_count(gate, "rotate",
-                           cursor_make(order->message->data, order->message->length), error) &&
+                           cursor_make(received->message->data, received->message->length),
+                           error) &&
            answer_done(gate, error);
 }
 
-static bool answer_ping(struct gate *gate, UNUSED const struct order *order,
+static bool answer_ping(struct gate *gate, UNUSED const struct control_message *received,
                         UNUSED struct error *error)
 {
-    bool is_open = audit_is_open(&gate->checkpoint.log);
+    bool is_open = audit_is_open(&gate->enforcer.log);
 
     channel_send(gate->channel, GATE_PONG, cursor_make(&is_open, sizeof(is_open)), NULL, 0);
     return true;
 }
 
-static bool serve(struct gate *gate, const struct order *order, struct error *error)
+static bool serve(struct gate *gate, const struct control_message *received, struct error *error)
 {
-    if (!audit_flush(&gate->checkpoint.log))
-        return error_set(error, "cannot write the log %s: %s", (const char *)order->message->data,
-                         audit_failure(&gate->checkpoint.log));
+    if (!audit_flush(&gate->enforcer.log))
+        return error_set(error, "cannot write the log %s: %s",
+                         (const char *)received->message->data, audit_failure(&gate->enforcer.log));
     gate->is_serving = true;
-    return services_start(gate, error) && answer_done(gate, error);
+    return listeners_start(gate, error) && answer_done(gate, error);
 }
 
-static bool leave(struct gate *gate, const struct order *order, struct error *error)
+static bool begin_drain(struct gate *gate, const struct control_message *received,
+                        struct error *error)
 {
     uint64_t delay;
 
-    memcpy(&delay, order->message->data, sizeof(delay));
-    return leaving_begin(gate, delay) || error_no_memory(error);
+    memcpy(&delay, received->message->data, sizeof(delay));
+    return drain_begin(gate, delay) || error_no_memory(error);
 }
 
-static bool stop(struct gate *gate, const struct order *order, UNUSED struct error *error)
+static bool stop(struct gate *gate, const struct control_message *received,
+                 UNUSED struct error *error)
 {
     gate->is_stopping = true;
-    gate->should_drain = order->message->data[0];
+    gate->should_drain = received->message->data[0];
     return true;
 }
 
 static const struct {
-    bool (*obey)(struct gate *gate, const struct order *order, struct error *error);
+    bool (*handle)(struct gate *gate, const struct control_message *received, struct error *error);
     bool is_in_a_file;
-} orders[] = {
+} handlers[] = {
     [GATE_DESCRIPTORS] = {take_descriptors, false},
     [GATE_RESOLV_CONF] = {take_resolv_conf, true},
     [GATE_HOSTS] = {take_hosts, true},
@@ -236,18 +248,19 @@ static const struct {
     [GATE_SEAL] = {take_seal, false},
     [GATE_PING] = {answer_ping, false},
     [GATE_SERVE] = {serve, false},
-    [GATE_LEAVE] = {leave, false},
+    [GATE_DRAIN] = {begin_drain, false},
     [GATE_STOP] = {stop, false},
 };
 
-bool orders_obey(struct gate *gate, struct message *message, struct error *error)
+bool control_handle(struct gate *gate, struct message *message, struct error *error)
 {
     AUTO_BUFFER struct buffer file = buffer_make(POLICY_TEXT_MAX);
 
-    if (message->type >= ARRAY_SIZE(orders))
+    if (message->type >= ARRAY_SIZE(handlers))
         return error_set(error, "unknown message %u", message->type);
-    if (orders[message->type].is_in_a_file &&
+    if (handlers[message->type].is_in_a_file &&
         (message->fd_count != 1 || !fd_read_all(message->fds[0], &file)))
         return error_errno(error, "cannot read message %u", message->type);
-    return orders[message->type].obey(gate, &(struct order){message, buffer_view(&file)}, error);
+    return handlers[message->type].handle(
+        gate, &(struct control_message){message, buffer_view(&file)}, error);
 }

@@ -5,19 +5,19 @@
 #include <event2/event_struct.h>
 #include <stdbool.h>
 
-enum leaving_stage {
-    LEAVING_NOT,
-    LEAVING_ANNOUNCED, /* /readyz fails, but clients are still taken */
-    LEAVING_CLOSING,   /* the handshakes that have begun may finish */
-    LEAVING_DRAINING,
+enum drain_stage {
+    DRAIN_NOT,
+    DRAIN_ANNOUNCED, /* /readyz fails, but clients are still taken */
+    DRAIN_CLOSING,   /* the handshakes that have begun may finish */
+    DRAIN_WAITING,
 };
 
-struct leaving {
-    enum leaving_stage stage;
+struct drain {
+    enum drain_stage stage;
     struct event timer;
 };
 
 struct gate;
 
 /* It ends with GATE_DRAINED. */
-bool leaving_begin(struct gate *gate, uint64_t delay_ms);
+bool drain_begin(struct gate *gate, uint64_t delay_ms);

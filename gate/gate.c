@@ -22,7 +22,7 @@ enum {
 
 struct loop {
     struct gate gate;
-    struct event orders;
+    struct event control;
     struct event tick;
     bool log_worked;
     uint64_t limit_announced; /* the one that the log was said to have reached, or 0 */
@@ -31,14 +31,14 @@ struct loop {
     struct error error;
 };
 
-static void on_orders(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+static void on_control(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
 {
     CLEANUP(message_close) struct message message = {0};
     struct loop *loop = context;
 
     if (!channel_receive(loop->gate.channel, &message))
         loop->has_failed = !error_errno(&loop->error, "cannot hear the supervisor");
-    else if (!orders_obey(&loop->gate, &message, &loop->error))
+    else if (!control_handle(&loop->gate, &message, &loop->error))
         loop->has_failed = true;
 }
 
@@ -47,16 +47,16 @@ static void on_tick(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
 {
     struct gate *gate = context;
 
-    fold_emit(&gate->checkpoint.ledger->fold, &gate->checkpoint.log, clock_now());
-    checkpoint_explain_meant(&gate->checkpoint, clock_now());
-    if (approvals_expire(&gate->checkpoint.ledger->approvals, clock_now()))
-        checkpoint_release(&gate->checkpoint);
+    rate_limit_emit(&gate->enforcer.shared->rate_limit, &gate->enforcer.log, clock_now());
+    enforcer_explain_meant(&gate->enforcer, clock_now());
+    if (approvals_expire(&gate->enforcer.shared->approvals, clock_now()))
+        enforcer_release(&gate->enforcer);
     proxy_tick(&gate->proxy);
 }
 
 static void announce_log(struct loop *loop)
 {
-    const struct audit_log *log = &loop->gate.checkpoint.log;
+    const struct audit_log *log = &loop->gate.enforcer.log;
     uint64_t reached = audit_is_full(log) ? log->quota->limit : 0;
     struct error notice;
 
@@ -85,18 +85,18 @@ static void announce_log(struct loop *loop)
  */
 static void end_turn(struct loop *loop)
 {
-    struct checkpoint *checkpoint = &loop->gate.checkpoint;
+    struct enforcer *enforcer = &loop->gate.enforcer;
     size_t denials;
 
-    audit_flush(&checkpoint->log);
-    if (checkpoint->log.loss) {
-        loop->has_failed = !error_set(&loop->error, "%s", audit_failure(&checkpoint->log));
+    audit_flush(&enforcer->log);
+    if (enforcer->log.loss) {
+        loop->has_failed = !error_set(&loop->error, "%s", audit_failure(&enforcer->log));
         return;
     }
     if (loop->gate.is_serving)
         announce_log(loop);
     denials =
-        denials_count(&checkpoint->ledger->denials) + denials_count(&checkpoint->ledger->failures);
+        denials_count(&enforcer->shared->denials) + denials_count(&enforcer->shared->failures);
     if (denials != loop->denials_announced &&
         channel_send_text(loop->gate.channel, GATE_DENIALS, ""))
         loop->denials_announced = denials;
@@ -110,12 +110,12 @@ static void turn(struct loop *loop, int flags)
         end_turn(loop);
 }
 
-static void drain(struct loop *loop)
+static void deliver_the_rest(struct loop *loop)
 {
     struct timeval poll = clock_interval(DRAIN_POLL_MS);
     uint64_t start = clock_now(), moved_at = start, progress, last_progress = 0;
 
-    services_stop(&loop->gate);
+    listeners_stop(&loop->gate);
     evtimer_add(&loop->tick, &poll);
     while (!loop->has_failed && proxy_count_undelivered(&loop->gate.proxy, &progress) > 0) {
         uint64_t now = clock_now();
@@ -136,15 +136,15 @@ static void drain(struct loop *loop)
 static void shut_down(struct loop *loop)
 {
     struct gate *gate = &loop->gate;
-    struct audit_log *log = &gate->checkpoint.log;
+    struct audit_log *log = &gate->enforcer.log;
 
-    services_stop(gate);
+    listeners_stop(gate);
     dns_tcp_free(&gate->dns_tcp);
     metrics_free(&gate->metrics);
     proxy_free(&gate->proxy);
-    checkpoint_explain_meant(&gate->checkpoint, clock_now() + EXPANSION_HOLD_MS);
+    enforcer_explain_meant(&gate->enforcer, clock_now() + EXPANSION_HOLD_MS);
     if (!loop->has_failed) /* else the next gate has the counts */
-        fold_finish(&gate->checkpoint.ledger->fold, log);
+        rate_limit_finish(&gate->enforcer.shared->rate_limit, log);
     if (!audit_flush(log) && !loop->has_failed)
         loop->has_failed =
             !error_set(&loop->error, "cannot write the log's last records: %s", audit_failure(log));
@@ -173,29 +173,29 @@ static bool assemble(struct loop *loop, const struct gate_setup *setup, struct e
         return error_errno(error, "cannot make an event loop");
     gate->channel = setup->channel;
     gate->default_log_limit = setup->default_log_limit;
-    gate->checkpoint.ledger = setup->ledger;
-    gate->checkpoint.allow_command = setup->allow_command;
-    gate->checkpoint.denials_fd = -1;
-    TAILQ_INIT(&gate->checkpoint.held);
-    gate->checkpoint.names_clients = setup->names_clients;
+    gate->enforcer.shared = setup->shared;
+    gate->enforcer.allow_command = setup->allow_command;
+    gate->enforcer.denials_fd = -1;
+    TAILQ_INIT(&gate->enforcer.held);
+    gate->enforcer.names_clients = setup->names_clients;
     gate->shares_network = setup->resolver.shares_network;
-    audit_init(&gate->checkpoint.log, setup->log_fd, setup->sandbox, &setup->ledger->chain);
-    gate->checkpoint.log.quota = &setup->ledger->quota;
+    audit_init(&gate->enforcer.log, setup->log_fd, setup->sandbox, &setup->shared->chain);
+    gate->enforcer.log.quota = &setup->shared->quota;
     gate_set_policy(gate, setup->policy);
     gate->proxy.base = gate->base;
-    gate->proxy.checkpoint = &gate->checkpoint;
+    gate->proxy.enforcer = &gate->enforcer;
     gate->proxy.descriptor_room = raise_descriptor_limit();
-    dns_tcp_init(&gate->dns_tcp, gate->base, &gate->checkpoint);
+    dns_tcp_init(&gate->dns_tcp, gate->base, &gate->enforcer);
     TAILQ_INIT(&gate->metrics.scrapers);
     gate->metrics.version = setup->version;
 
     loop->log_worked = true;
-    event_assign(&loop->orders, gate->base, gate->channel, EV_READ | EV_PERSIST, on_orders, loop);
+    event_assign(&loop->control, gate->base, gate->channel, EV_READ | EV_PERSIST, on_control, loop);
     event_assign(&loop->tick, gate->base, -1, EV_PERSIST, on_tick, gate);
-    if (event_add(&loop->orders, NULL) < 0 || event_add(&loop->tick, &tick) < 0)
+    if (event_add(&loop->control, NULL) < 0 || event_add(&loop->tick, &tick) < 0)
         return error_errno(error, "cannot make an event loop");
-    gate->checkpoint.resolver = resolver_new(gate->base, &setup->resolver, error);
-    return gate->checkpoint.resolver != NULL;
+    gate->enforcer.resolver = resolver_new(gate->base, &setup->resolver, error);
+    return gate->enforcer.resolver != NULL;
 }
 
 static bool run(struct loop *loop, const struct gate_setup *setup)
@@ -217,7 +217,7 @@ static bool run(struct loop *loop, const struct gate_setup *setup)
     if (!loop->has_failed)
         turn(loop, EVLOOP_ONCE | EVLOOP_NONBLOCK); /* for what is queued on the listeners */
     if (loop->gate.should_drain)
-        drain(loop);
+        deliver_the_rest(loop);
     shut_down(loop);
     return !loop->has_failed;
 }

@@ -27,7 +27,7 @@ enum gate_message {
     GATE_SEAL,   /* the data is a struct seal */
     GATE_PING,   /* answered with PONG */
     GATE_SERVE,  /* begin to accept; the data names the log; answered with DONE or FAILED */
-    GATE_LEAVE,  /* see gate/drain.h; the data is how long to go on accepting, in uint64_t ms */
+    GATE_DRAIN,  /* see gate/drain.h; the data is how long to go on accepting, in uint64_t ms */
     GATE_STOP,   /* log what is open, and exit; a bool says to deliver what clients sent first */
 
     /* From the gate. */
@@ -37,7 +37,7 @@ enum gate_message {
     GATE_PONG,     /* the data is a bool: whether the log lets new traffic pass */
     GATE_FAILED,   /* the data says why */
     GATE_NOTICE,   /* the data is a line for the user */
-    GATE_DENIALS,  /* the ledger lists new ones */
+    GATE_DENIALS,  /* the shared state lists new ones */
     GATE_DRAINED,  /* after LEAVE: it listens no more, and has no connection left */
 };
 
@@ -51,7 +51,7 @@ enum gate_descriptor {
     DESCRIPTOR_DNS_TCP,
     DESCRIPTOR_TRANSPARENT,
     DESCRIPTOR_EXPLICIT,
-    DESCRIPTOR_DROPS,   /* an NFLOG socket */
+    DESCRIPTOR_NFLOG,   /* an NFLOG socket */
     DESCRIPTOR_DENIALS, /* the file that the workload reads */
     DESCRIPTOR_METRICS, /* always in the network that the gate dials in */
 };
@@ -65,7 +65,7 @@ struct gate_setup {
     const char *sandbox;
     const char *version;
     struct policy *policy;
-    struct ledger *ledger; /* in shared memory */
+    struct shared_state *shared; /* in shared memory */
     const char *allow_command;
     uint64_t default_log_limit; /* for a policy with no limits.log; 0 for none */
     uid_t uid;                  /* to become, as its user and group; GATE_SAME_UID for none */

@@ -3,29 +3,29 @@
 #include "dns/server/udp.h"
 #include "gate/state.h"
 
-bool services_add(struct gate *gate, struct message *message, struct error *error)
+bool listeners_add(struct gate *gate, struct message *message, struct error *error)
 {
     if (message->length != message->fd_count ||
-        message->fd_count > ARRAY_SIZE(gate->services) - gate->service_count)
+        message->fd_count > ARRAY_SIZE(gate->listeners) - gate->listener_count)
         return error_set(error, "too many sockets");
     for (size_t i = 0; i < message->fd_count; i++)
-        gate->services[gate->service_count++] = (struct service){
+        gate->listeners[gate->listener_count++] = (struct listener){
             .gate = gate, .kind = message->data[i], .fd = fd_steal(&message->fds[i])};
     return true;
 }
 
 static void take_connection(struct acceptor *acceptor, int fd, const struct address *client)
 {
-    const struct service *service = CONTAINER_OF(acceptor, struct service, acceptor);
+    const struct listener *listener = CONTAINER_OF(acceptor, struct listener, acceptor);
 
-    if (service->kind == DESCRIPTOR_DNS_TCP)
-        dns_tcp_accept(&service->gate->dns_tcp, fd, client);
-    else if (service->kind == DESCRIPTOR_METRICS)
-        metrics_accept(service->gate, fd);
+    if (listener->kind == DESCRIPTOR_DNS_TCP)
+        dns_tcp_accept(&listener->gate->dns_tcp, fd, client);
+    else if (listener->kind == DESCRIPTOR_METRICS)
+        metrics_accept(listener->gate, fd);
     else
-        proxy_accept(&service->gate->proxy, fd,
-                     service->kind == DESCRIPTOR_EXPLICIT ? ENTRANCE_EXPLICIT
-                                                          : ENTRANCE_TRANSPARENT,
+        proxy_accept(&listener->gate->proxy, fd,
+                     listener->kind == DESCRIPTOR_EXPLICIT ? LISTENER_EXPLICIT
+                                                           : LISTENER_TRANSPARENT,
                      client);
 }
 
@@ -39,48 +39,48 @@ static bool note_own_port(struct proxy *proxy, int fd)
     return port != 0;
 }
 
-static bool start(struct gate *gate, struct service *service)
+static bool start(struct gate *gate, struct listener *listener)
 {
-    switch (service->kind) {
+    switch (listener->kind) {
     case DESCRIPTOR_DNS_UDP:
-        service->udp = dns_udp_new(gate->base, &gate->checkpoint, service->fd);
-        return service->udp != NULL;
-    case DESCRIPTOR_DROPS:
-        return drops_start(&service->drops, gate->base, &gate->checkpoint, service->fd);
+        listener->udp = dns_udp_new(gate->base, &gate->enforcer, listener->fd);
+        return listener->udp != NULL;
+    case DESCRIPTOR_NFLOG:
+        return nflog_start(&listener->nflog, gate->base, &gate->enforcer, listener->fd);
     case DESCRIPTOR_DENIALS:
-        gate->checkpoint.denials_fd = service->fd;
+        gate->enforcer.denials_fd = listener->fd;
         return true;
     default:
-        if ((gate->shares_network || service->kind == DESCRIPTOR_METRICS) &&
-            !note_own_port(&gate->proxy, service->fd))
+        if ((gate->shares_network || listener->kind == DESCRIPTOR_METRICS) &&
+            !note_own_port(&gate->proxy, listener->fd))
             return false;
-        service->acceptor.take = take_connection;
-        return acceptor_start(&service->acceptor, gate->base, service->fd);
+        listener->acceptor.take = take_connection;
+        return acceptor_start(&listener->acceptor, gate->base, listener->fd);
     }
 }
 
-bool services_start(struct gate *gate, struct error *error)
+bool listeners_start(struct gate *gate, struct error *error)
 {
-    for (size_t i = 0; i < gate->service_count; i++) {
-        gate->services[i].is_running = start(gate, &gate->services[i]);
-        if (!gate->services[i].is_running)
+    for (size_t i = 0; i < gate->listener_count; i++) {
+        gate->listeners[i].is_running = start(gate, &gate->listeners[i]);
+        if (!gate->listeners[i].is_running)
             return error_errno(error, "cannot watch a socket");
     }
     return true;
 }
 
-void services_stop(struct gate *gate)
+void listeners_stop(struct gate *gate)
 {
-    for (struct service *service = gate->services; service < gate->services + gate->service_count;
-         service++) {
-        if (!service->is_running || service->kind == DESCRIPTOR_DENIALS)
+    for (struct listener *listener = gate->listeners;
+         listener < gate->listeners + gate->listener_count; listener++) {
+        if (!listener->is_running || listener->kind == DESCRIPTOR_DENIALS)
             continue;
-        if (service->kind == DESCRIPTOR_DNS_UDP)
-            dns_udp_free(service->udp);
-        else if (service->kind == DESCRIPTOR_DROPS)
-            drops_stop(&service->drops);
+        if (listener->kind == DESCRIPTOR_DNS_UDP)
+            dns_udp_free(listener->udp);
+        else if (listener->kind == DESCRIPTOR_NFLOG)
+            nflog_stop(&listener->nflog);
         else
-            acceptor_stop(&service->acceptor);
-        service->is_running = false;
+            acceptor_stop(&listener->acceptor);
+        listener->is_running = false;
     }
 }

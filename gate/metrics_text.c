@@ -18,19 +18,19 @@ static void add_decision(struct buffer *text, const char *event, const char *ver
 }
 
 /* Denials are listed from the start, at zero, so that the first one shows as a rise. */
-static void add_decisions(struct buffer *text, const struct measures *measures)
+static void add_decisions(struct buffer *text, const struct counters *counters)
 {
-    static const char *const events[MEASURED_COUNT] = {
-        [MEASURED_DNS] = "dns", [MEASURED_CONNECT] = "connect", [MEASURED_REQUEST] = "request"};
+    static const char *const events[COUNTED_KINDS] = {
+        [COUNTED_DNS] = "dns", [COUNTED_CONNECT] = "connect", [COUNTED_REQUEST] = "request"};
 
     declare(text, "decisions_total", "counter", "Queries, connections and requests, by verdict.");
-    for (size_t event = 0; event < MEASURED_COUNT; event++) {
+    for (size_t event = 0; event < COUNTED_KINDS; event++) {
         for (enum reason reason = REASON_NONE; reason < REASON_COUNT; reason++) {
             add_decision(text, events[event], reason ? "deny" : "allow", reason,
-                         measures->verdicts[event][reason]);
-            if (measures->observed[event][reason])
+                         counters->verdicts[event][reason]);
+            if (counters->observed[event][reason])
                 add_decision(text, events[event], "observe", reason,
-                             measures->observed[event][reason]);
+                             counters->observed[event][reason]);
         }
     }
 }
@@ -54,25 +54,25 @@ static void add_histogram(struct buffer *text, const char *name, const struct hi
 
 static void add_numbers(struct buffer *text, const struct gate *gate)
 {
-    const struct ledger *ledger = gate->checkpoint.ledger;
+    const struct shared_state *shared = gate->enforcer.shared;
     const struct {
         const char *name, *type;
         uint64_t value;
         const char *help;
     } numbers[] = {
-        {"queries_total", "counter", ledger->totals.queries, "DNS queries allowed."},
-        {"connections_total", "counter", ledger->totals.connections, "Connections allowed."},
-        {"denials_total", "counter", ledger->totals.denials, "Denials of every kind."},
-        {"connection_errors_total", "counter", ledger->measures.errors,
+        {"queries_total", "counter", shared->totals.queries, "DNS queries allowed."},
+        {"connections_total", "counter", shared->totals.connections, "Connections allowed."},
+        {"denials_total", "counter", shared->totals.denials, "Denials of every kind."},
+        {"connection_errors_total", "counter", shared->counters.errors,
          "Connections that closed with an error."},
-        {"sent_bytes_total", "counter", ledger->totals.bytes_out,
+        {"sent_bytes_total", "counter", shared->totals.bytes_out,
          "Bytes sent to origins, on connections that have closed."},
-        {"received_bytes_total", "counter", ledger->totals.bytes_in,
+        {"received_bytes_total", "counter", shared->totals.bytes_in,
          "Bytes received from origins, on connections that have closed."},
         {"open_connections", "gauge", gate->proxy.session_count, "Connections that are open."},
         {"max_connections", "gauge", gate->proxy.descriptor_room,
          "Connections that the limit on open files leaves room for."},
-        {"log_writable", "gauge", audit_is_open(&gate->checkpoint.log),
+        {"log_writable", "gauge", audit_is_open(&gate->enforcer.log),
          "0 while the log is full or cannot be written, and so new traffic is refused."},
         {"ready", "gauge", !gate_obstacle(gate), "1 while /readyz answers 200."},
     };
@@ -85,13 +85,13 @@ static void add_numbers(struct buffer *text, const struct gate *gate)
 
 void metrics_format(const struct gate *gate, struct buffer *text)
 {
-    const struct measures *measures = &gate->checkpoint.ledger->measures;
+    const struct counters *counters = &gate->enforcer.shared->counters;
 
     declare(text, "build_info", "gauge", "The version of fwctl.");
     buffer_printf(text, "fwctl_build_info{version=\"%s\"} 1\n", gate->metrics.version);
     add_numbers(text, gate);
-    add_decisions(text, measures);
-    add_histogram(text, "dial_duration_seconds", &measures->dials, "Time to reach an origin.");
-    add_histogram(text, "connection_duration_seconds", &measures->durations,
+    add_decisions(text, counters);
+    add_histogram(text, "dial_duration_seconds", &counters->dials, "Time to reach an origin.");
+    add_histogram(text, "connection_duration_seconds", &counters->durations,
                   "How long connections lasted.");
 }

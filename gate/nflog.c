@@ -12,44 +12,44 @@ enum {
     LAST_BATCH = 4096
 };
 
-static void record_packet(struct checkpoint *checkpoint, const struct packet *packet)
+static void record_packet(struct enforcer *enforcer, const struct packet *packet)
 {
     struct host address = host_from_address(&packet->destination.address), named = address;
     struct protocol_text protocol = packet_protocol(packet);
     char why[64];
-    struct denial denial = {.decision.reason = REASON_PROTOCOL,
-                            .host = &named,
-                            .port = packet->destination.port,
-                            .why = why,
-                            .remedy = ""};
+    struct verdict verdict = {.decision.reason = REASON_PROTOCOL,
+                              .host = &named,
+                              .port = packet->destination.port,
+                              .why = why,
+                              .remedy = ""};
     struct buffer *record;
 
     if (packet->protocol == IPPROTO_TCP)
         snprintf(why, sizeof(why), "a TCP connection that did not go through the gate");
     else
         snprintf(why, sizeof(why), "%s; only TCP can leave the sandbox", protocol.text);
-    checkpoint_name_address(checkpoint, &packet->destination, &named);
-    checkpoint_explain(checkpoint, &denial, NULL);
+    enforcer_name_address(enforcer, &packet->destination, &named);
+    enforcer_explain(enforcer, &verdict, NULL);
 
-    denial.host = &address;
-    record = checkpoint_begin_denial(checkpoint, "drop", NULL, NULL, &denial);
+    verdict.host = &address;
+    record = enforcer_begin_denial(enforcer, "drop", NULL, NULL, &verdict);
     if (!record)
         return;
     json_add_string(record, "protocol", protocol.text);
     json_add_string(record, "address", address_format(&address.address).text);
-    if (denial.port)
-        json_add_number(record, "port", denial.port);
-    checkpoint_add_client(checkpoint, record, &packet->source);
-    record_add_verdict(record, &denial.decision);
-    checkpoint_end_denial(checkpoint);
+    if (verdict.port)
+        json_add_number(record, "port", verdict.port);
+    enforcer_add_client(enforcer, record, &packet->source);
+    record_add_verdict(record, &verdict.decision);
+    enforcer_end_denial(enforcer);
 }
 
-static void count_unknown(struct checkpoint *checkpoint, uint32_t count)
+static void count_unknown(struct enforcer *enforcer, uint32_t count)
 {
-    struct fold_key key = {.event = "drop", .reason = reason_name(REASON_PROTOCOL)};
+    struct rate_limit_key key = {.event = "drop", .reason = reason_name(REASON_PROTOCOL)};
 
-    fold_add(&checkpoint->ledger->fold, &key, count);
-    checkpoint->ledger->totals.denials += count;
+    rate_limit_add(&enforcer->shared->rate_limit, &key, count);
+    enforcer->shared->totals.denials += count;
 }
 
 static int on_attribute(const struct nlattr *attribute, void *context)
@@ -73,27 +73,27 @@ static int on_notice(const struct nlmsghdr *header, void *context)
 }
 
 /* The socket outlives a gate, so this includes what was lost while there was none. */
-static void count_lost(struct checkpoint *checkpoint, int fd)
+static void count_lost(struct enforcer *enforcer, int fd)
 {
-    uint32_t memory[SK_MEMINFO_VARS] = {0}, *counted = &checkpoint->ledger->lost_notices;
+    uint32_t memory[SK_MEMINFO_VARS] = {0}, *counted = &enforcer->shared->lost_notices;
     socklen_t size = sizeof(memory);
 
     if (getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &size) == 0 &&
         memory[SK_MEMINFO_DROPS] != *counted) {
-        count_unknown(checkpoint, memory[SK_MEMINFO_DROPS] - *counted);
+        count_unknown(enforcer, memory[SK_MEMINFO_DROPS] - *counted);
         *counted = memory[SK_MEMINFO_DROPS];
     }
 }
 
-static void read_notices(struct drops *drops, int limit)
+static void read_notices(struct nflog *nflog, int limit)
 {
-    int fd = event_get_fd(&drops->readable);
+    int fd = event_get_fd(&nflog->readable);
     _Alignas(struct nlmsghdr) char block[8192];
     ssize_t count;
 
     while (limit-- > 0 && (count = recv(fd, block, sizeof(block), MSG_DONTWAIT)) > 0)
-        mnl_cb_run(block, (size_t)count, 0, 0, on_notice, drops->checkpoint);
-    count_lost(drops->checkpoint, fd);
+        mnl_cb_run(block, (size_t)count, 0, 0, on_notice, nflog->enforcer);
+    count_lost(nflog->enforcer, fd);
 }
 
 static void on_readable(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
@@ -101,16 +101,15 @@ static void on_readable(UNUSED evutil_socket_t fd, UNUSED short events, void *co
     read_notices(context, BATCH);
 }
 
-bool drops_start(struct drops *drops, struct event_base *base, struct checkpoint *checkpoint,
-                 int fd)
+bool nflog_start(struct nflog *nflog, struct event_base *base, struct enforcer *enforcer, int fd)
 {
-    drops->checkpoint = checkpoint;
-    event_assign(&drops->readable, base, fd, EV_READ | EV_PERSIST, on_readable, drops);
-    return event_add(&drops->readable, NULL) == 0;
+    nflog->enforcer = enforcer;
+    event_assign(&nflog->readable, base, fd, EV_READ | EV_PERSIST, on_readable, nflog);
+    return event_add(&nflog->readable, NULL) == 0;
 }
 
-void drops_stop(struct drops *drops)
+void nflog_stop(struct nflog *nflog)
 {
-    read_notices(drops, LAST_BATCH);
-    event_del(&drops->readable);
+    read_notices(nflog, LAST_BATCH);
+    event_del(&nflog->readable);
 }

@@ -5,13 +5,12 @@
 
 #include "enforce/enforcer.h"
 
-struct drops {
-    struct checkpoint *checkpoint;
+struct nflog {
+    struct enforcer *enforcer;
     struct event readable;
 };
 
-bool drops_start(struct drops *drops, struct event_base *base, struct checkpoint *checkpoint,
-                 int fd);
+bool nflog_start(struct nflog *nflog, struct event_base *base, struct enforcer *enforcer, int fd);
 
 /* Logs what is still queued, first. */
-void drops_stop(struct drops *drops);
+void nflog_stop(struct nflog *nflog);

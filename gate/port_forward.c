@@ -11,12 +11,12 @@ enum {
     TURN = 16
 };
 
-struct door {
+struct listener {
     struct acceptor acceptor;
     uint16_t port;
 };
 
-struct visit {
+struct connection {
     struct stream outside;
     struct dialer *dialer;
     struct stream *inside;
@@ -26,92 +26,95 @@ struct visit {
 static struct pipes pipes;
 static struct poller poller;
 
-static void visit_free(struct visit *visit)
+static void connection_free(struct connection *connection)
 {
-    event_del(&visit->resume);
-    dialer_free(visit->dialer);
-    stream_close(&visit->outside);
-    if (visit->inside)
-        stream_close(visit->inside);
-    free(visit->inside);
-    free(visit);
+    event_del(&connection->resume);
+    dialer_free(connection->dialer);
+    stream_close(&connection->outside);
+    if (connection->inside)
+        stream_close(connection->inside);
+    free(connection->inside);
+    free(connection);
 }
 
 /* False once it is over. What a side that has closed altogether can no longer hear, ends it too. */
-static bool relay(struct visit *visit)
+static bool relay(struct connection *connection)
 {
-    enum io inward = stream_pump(&visit->outside, visit->inside, &pipes, TURN);
-    enum io outward = stream_pump(visit->inside, &visit->outside, &pipes, TURN);
+    enum io inward = stream_pump(&connection->outside, connection->inside, &pipes, TURN);
+    enum io outward = stream_pump(connection->inside, &connection->outside, &pipes, TURN);
 
     if (inward == IO_FAILED || outward == IO_FAILED) {
-        stream_abort(&visit->outside);
-        stream_abort(visit->inside);
+        stream_abort(&connection->outside);
+        stream_abort(connection->inside);
         return false;
     }
-    if (stream_pass_ends(&visit->outside, inward, visit->inside, outward) ||
-        (inward == IO_ENDED && visit->outside.is_broken) ||
-        (outward == IO_ENDED && visit->inside->is_broken))
+    if (stream_pass_ends(&connection->outside, inward, connection->inside, outward) ||
+        (inward == IO_ENDED && connection->outside.is_broken) ||
+        (outward == IO_ENDED && connection->inside->is_broken))
         return false;
     if (inward == IO_MOVED || outward == IO_MOVED)
-        evtimer_add(&visit->resume, &(struct timeval){0});
+        evtimer_add(&connection->resume, &(struct timeval){0});
     return true;
 }
 
-static void visit_run(void *context)
+static void connection_run(void *context)
 {
-    struct visit *visit = context;
+    struct connection *connection = context;
     struct address address;
-    enum dial dialled =
-        visit->inside ? DIAL_CONNECTED : dialer_step(visit->dialer, &visit->inside, &address);
+    enum dial dialled = connection->inside
+                            ? DIAL_CONNECTED
+                            : dialer_step(connection->dialer, &connection->inside, &address);
 
     if (dialled == DIAL_PENDING)
         return;
-    dialer_free(STEAL(visit->dialer));
+    dialer_free(STEAL(connection->dialer));
     if (dialled == DIAL_FAILED)
-        stream_abort(&visit->outside);
-    if (dialled == DIAL_FAILED || !relay(visit))
-        visit_free(visit);
+        stream_abort(&connection->outside);
+    if (dialled == DIAL_FAILED || !relay(connection))
+        connection_free(connection);
 }
 
 static void on_resume(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
 {
-    visit_run(context);
+    connection_run(context);
 }
 
 /* The server may listen on either family, whichever the visitor came by. */
 static void take_visit(struct acceptor *acceptor, int fd, const struct address *client)
 {
     static const struct address loopbacks[] = {ADDRESS_LOOPBACK_V4, ADDRESS_LOOPBACK_V6};
-    const struct door *door = CONTAINER_OF(acceptor, struct door, acceptor);
-    AUTO_FREE struct visit *visit = calloc(1, sizeof(*visit));
+    const struct listener *listener = CONTAINER_OF(acceptor, struct listener, acceptor);
+    AUTO_FREE struct connection *connection = calloc(1, sizeof(*connection));
 
-    if (!visit)
+    if (!connection)
         close(fd);
-    if (!visit || !stream_open(&visit->outside, &poller, fd, visit_run, visit))
+    if (!connection || !stream_open(&connection->outside, &poller, fd, connection_run, connection))
         return;
-    evtimer_assign(&visit->resume, poller.base, on_resume, visit);
-    visit->dialer = dialer_new(&poller, loopbacks, ARRAY_SIZE(loopbacks),
-                               &loopbacks[!address_is_v4(client)], door->port, visit_run, visit);
-    if (visit->dialer)
-        visit_run(STEAL(visit));
+    evtimer_assign(&connection->resume, poller.base, on_resume, connection);
+    connection->dialer =
+        dialer_new(&poller, loopbacks, ARRAY_SIZE(loopbacks), &loopbacks[!address_is_v4(client)],
+                   listener->port, connection_run, connection);
+    if (connection->dialer)
+        connection_run(STEAL(connection));
     else
-        visit_free(STEAL(visit));
+        connection_free(STEAL(connection));
 }
 
-static bool open_doors(struct event_base *base, const int *listeners, size_t count,
-                       struct error *error)
+static bool open_listeners(struct event_base *base, const int *fds, size_t count,
+                           struct error *error)
 {
-    struct door *doors = base && poller_open(&poller, base) ? calloc(count, sizeof(*doors)) : NULL;
+    struct listener *listeners =
+        base && poller_open(&poller, base) ? calloc(count, sizeof(*listeners)) : NULL;
 
-    for (size_t i = 0; doors && i < count; i++) {
-        doors[i] = (struct door){.acceptor.take = take_visit, .port = socket_port(listeners[i])};
-        if (!acceptor_start(&doors[i].acceptor, base, listeners[i]))
+    for (size_t i = 0; listeners && i < count; i++) {
+        listeners[i] = (struct listener){.acceptor.take = take_visit, .port = socket_port(fds[i])};
+        if (!acceptor_start(&listeners[i].acceptor, base, fds[i]))
             return error_errno(error, "cannot watch a published port");
     }
-    return doors || error_no_memory(error);
+    return listeners || error_no_memory(error);
 }
 
-int publisher_main(int channel, const int *listeners, size_t count)
+int port_forward_main(int channel, const int *fds, size_t count)
 {
     int keep[2 * PUBLISHED_PORTS_MAX + 1] = {channel}, landlock;
     struct confinement confinement = {
@@ -119,9 +122,9 @@ int publisher_main(int channel, const int *listeners, size_t count)
     struct event_base *base = NULL;
     struct error error;
 
-    memcpy(keep + 1, listeners, count * sizeof(*listeners));
+    memcpy(keep + 1, fds, count * sizeof(*fds));
     if (!confine_detach(&confinement, &error) ||
-        !open_doors(base = event_base_new(), listeners, count, &error) ||
+        !open_listeners(base = event_base_new(), fds, count, &error) ||
         !confine_files(&landlock, &error) || !confine_system_calls(&error)) {
         channel_send_text(channel, GATE_FAILED, error.message);
         return EXIT_FAILURE;

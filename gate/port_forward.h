@@ -8,4 +8,4 @@
 #include "base/error.h"
 
 /* Call it in a new child that has entered the network. It sends GATE_CONFINED or GATE_FAILED. */
-int publisher_main(int channel, const int *listeners, size_t count);
+int port_forward_main(int channel, const int *fds, size_t count);

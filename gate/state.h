@@ -11,7 +11,7 @@
 #include "proxy/proxy.h"
 
 /* A descriptor that the supervisor sent, and what serves it. */
-struct service {
+struct listener {
     struct gate *gate;
     enum gate_descriptor kind;
     int fd;
@@ -19,7 +19,7 @@ struct service {
     union {
         struct acceptor acceptor;
         struct dns_udp *udp;
-        struct drops drops;
+        struct nflog nflog;
     };
 };
 
@@ -29,13 +29,13 @@ struct gate {
     struct policy *policy;
     uint64_t default_log_limit;
     struct resolv_conf resolv_conf;
-    struct checkpoint checkpoint;
+    struct enforcer enforcer;
     struct proxy proxy;
     struct dns_tcp dns_tcp;
     struct metrics metrics;
-    struct leaving leaving;
-    struct service services[MESSAGE_FDS_MAX];
-    size_t service_count;
+    struct drain drain;
+    struct listener listeners[MESSAGE_FDS_MAX];
+    size_t listener_count;
     bool shares_network; /* its listeners are where it dials */
     bool is_serving;
     bool is_stopping;
@@ -45,25 +45,25 @@ struct gate {
 /* Why new clients had better go to another replica, or NULL. */
 static inline const char *gate_obstacle(const struct gate *gate)
 {
-    if (gate->leaving.stage != LEAVING_NOT)
+    if (gate->drain.stage != DRAIN_NOT)
         return "draining";
-    if (uploads_are_full(&gate->checkpoint.ledger->uploads))
+    if (uploads_are_full(&gate->enforcer.shared->uploads))
         return "there is no room for another upload budget";
-    if (audit_is_full(&gate->checkpoint.log))
+    if (audit_is_full(&gate->enforcer.log))
         return "the log is full";
-    return audit_works(&gate->checkpoint.log) ? NULL : "the log cannot be written";
+    return audit_works(&gate->enforcer.log) ? NULL : "the log cannot be written";
 }
 
 static inline void gate_set_policy(struct gate *gate, struct policy *policy)
 {
-    gate->checkpoint.policy = gate->policy = policy;
-    audit_set_limit(&gate->checkpoint.log, policy->limits.log ?: gate->default_log_limit);
+    gate->enforcer.policy = gate->policy = policy;
+    audit_set_limit(&gate->enforcer.log, policy->limits.log ?: gate->default_log_limit);
 }
 
-/* services.c */
-bool services_add(struct gate *gate, struct message *message, struct error *error);
-bool services_start(struct gate *gate, struct error *error);
-void services_stop(struct gate *gate);
+/* listeners.c */
+bool listeners_add(struct gate *gate, struct message *message, struct error *error);
+bool listeners_start(struct gate *gate, struct error *error);
+void listeners_stop(struct gate *gate);
 
 /* orders.c: carries out one message from the supervisor. Any failure ends the gate. */
-bool orders_obey(struct gate *gate, struct message *message, struct error *error);
+bool control_handle(struct gate *gate, struct message *message, struct error *error);

@@ -86,9 +86,9 @@ static bool confine(const struct init *init, int *landlock, struct error *error)
     const struct policy *policy = init->launch->policy;
 
     return privilege_drop(error) &&
-           access_restrict_view(init->view, policy, init->command,
-                                environment_get(init->environment, "PATH"), landlock, error) &&
-           filter_apply(&policy->process, error);
+           landlock_restrict_view(init->view, policy, init->command,
+                                  environment_get(init->environment, "PATH"), landlock, error) &&
+           seccomp_apply(&policy->process, error);
 }
 
 static bool set_up(const struct init *init, struct error *error)
@@ -169,7 +169,7 @@ static bool set_wake_up(const struct init *init, struct error *error)
 }
 
 /* Reaps and passes signals on until the workload ends; returns its wait status. */
-static int tend(const struct init *init, pid_t workload, uint64_t started_at)
+static int reap_loop(const struct init *init, pid_t workload, uint64_t started_at)
 {
     uint64_t timeout = init->launch->policy->limits.timeout_ms;
     struct watch watch = {.deadline = timeout ? started_at + timeout : 0};
@@ -231,7 +231,7 @@ void init_main(const struct init *init)
     /* So that a pipe ends when the workload and the supervisor have closed it. */
     if (!init->has_terminal)
         close_range(STDIN_FILENO, STDERR_FILENO, 0);
-    status = tend(init, workload, started_at);
+    status = reap_loop(init, workload, started_at);
     reap_the_rest();
     _exit(WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status));
 }

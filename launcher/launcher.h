@@ -19,8 +19,8 @@ struct event_base;
 #define LAUNCHER_DENIALS_PATH "/run/fwctl/denials"
 
 /* With an authority: its certificate, and that with the roots that the workload trusts anyway. */
-#define LAUNCHER_AUTHORITY_PATH "/run/fwctl/ca.pem"
-#define LAUNCHER_BUNDLE_PATH    "/run/fwctl/ca-bundle.pem"
+#define LAUNCHER_CA_PATH     "/run/fwctl/ca.pem"
+#define LAUNCHER_BUNDLE_PATH "/run/fwctl/ca-bundle.pem"
 
 struct launch {
     const struct policy *policy;
@@ -29,7 +29,7 @@ struct launch {
     const char *const *protect; /* absolute paths to keep read-only, besides the policy's inputs */
     const char *leftovers[2];   /* files of the caller's, to remove should the caller be killed */
     struct cursor resolv_conf;  /* the content of /etc/resolv.conf inside */
-    struct cursor authority;    /* PEM: a certificate for the workload to trust; or empty */
+    struct cursor ca;           /* PEM: a certificate for the workload to trust; or empty */
 
     /*
      * Called once, in another process that is in the sandbox's user and network namespaces and has

@@ -45,8 +45,8 @@ struct decision {
     const struct index_entry *ties; /* for policy_decide_request */
 
     /* Set by the gate, in modes other than enforce. */
-    enum reason excused; /* it passes, though this would deny it */
-    bool may_ask;        /* it is denied, unless a person approves */
+    enum reason would_deny; /* it passes, though this would deny it */
+    bool may_ask;           /* it is denied, unless a person approves */
     bool is_approved;
 };
 

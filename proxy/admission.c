@@ -11,13 +11,13 @@
 
 static const struct address loopbacks[] = {ADDRESS_LOOPBACK_V4, ADDRESS_LOOPBACK_V6};
 
-void passage_record_denial(struct session *session, const struct denial *denial)
+void admission_record_denial(struct session *session, const struct verdict *verdict)
 {
-    passage_close(session, NULL);
-    record_refusal(session, denial);
+    upstream_close(session, NULL);
+    record_refusal(session, verdict);
 }
 
-void passage_close(struct session *session, const char *error)
+void upstream_close(struct session *session, const char *error)
 {
     if (!session->conn)
         return;
@@ -30,17 +30,17 @@ void passage_close(struct session *session, const char *error)
     session->has_origin_address = session->origin_speaks_h2 = session->is_forwarded = false;
 }
 
-enum step passage_overdraw(struct session *session)
+enum step upstream_overdraw(struct session *session)
 {
-    struct denial verdict = verdict_reach(session);
+    struct verdict verdict = verdict_reach(session);
 
     verdict.why = NULL;
-    if (session->proxy->checkpoint->policy->mode == MODE_OBSERVE) {
-        if (!checkpoint_is_open(session->proxy->checkpoint, &verdict)) {
+    if (session->proxy->enforcer->policy->mode == MODE_OBSERVE) {
+        if (!enforcer_is_open(session->proxy->enforcer, &verdict)) {
             stream_abort(session->origin);
             return session_deny(session, &verdict);
         }
-        verdict.decision.excused = REASON_UPLOAD_BUDGET;
+        verdict.decision.would_deny = REASON_UPLOAD_BUDGET;
         record_second_thought(session, &verdict);
         session->origin->meter.most = UINT64_MAX;
         session->origin->meter.is_overdrawn = false;
@@ -48,44 +48,44 @@ enum step passage_overdraw(struct session *session)
     }
     verdict.decision.reason = REASON_UPLOAD_BUDGET;
     stream_abort(session->origin);
-    passage_close(session, "its upload budget is spent");
+    upstream_close(session, "its upload budget is spent");
     return session_deny(session, &verdict);
 }
 
-void passage_abandon(struct session *session)
+void upstream_abandon(struct session *session)
 {
     /* The kernel goes on delivering after a close, but not after a reset. */
     bool is_whole = session->origin && session->origin->is_shut;
 
     if (session->is_held) {
-        struct denial verdict = verdict_reach(session);
+        struct verdict verdict = verdict_reach(session);
 
         verdict.why = "nobody approved it";
-        passage_record_denial(session, &verdict);
-        checkpoint_explain(session->proxy->checkpoint, &verdict, NULL);
+        admission_record_denial(session, &verdict);
+        enforcer_explain(session->proxy->enforcer, &verdict, NULL);
     }
     /* In a full log, the `lookup` record has to do. */
-    if (session->is_resolving && !audit_is_full(&session->proxy->checkpoint->log)) {
-        struct denial verdict = verdict_reach(session);
+    if (session->is_resolving && !audit_is_full(&session->proxy->enforcer->log)) {
+        struct verdict verdict = verdict_reach(session);
 
         record_opening(session, &verdict, &(struct answer){0});
     }
     if (session->conn && !is_whole)
         session_abort(session, "the gate closed it");
-    passage_close(session, NULL);
+    upstream_close(session, NULL);
 }
 
-static bool is_local(const struct checkpoint *checkpoint, const struct address *address)
+static bool is_local(const struct enforcer *enforcer, const struct address *address)
 {
-    for (size_t i = 0; i < checkpoint->own.count; i++)
-        if (address_equal(address, &checkpoint->own.items[i]))
+    for (size_t i = 0; i < enforcer->own.count; i++)
+        if (address_equal(address, &enforcer->own.items[i]))
             return true;
     return address_equal(address, &loopbacks[0]) || address_equal(address, &loopbacks[1]);
 }
 
 static uint16_t port_to_dial(const struct session *session)
 {
-    return session->route ? session->proxy->checkpoint->parent.port : session->port;
+    return session->parent_id ? session->proxy->enforcer->parent.port : session->port;
 }
 
 static bool leads_back_here(const struct session *session, const struct answer *answer)
@@ -94,44 +94,45 @@ static bool leads_back_here(const struct session *session, const struct answer *
 
     for (size_t i = 0; i < proxy->own_port_count; i++)
         for (size_t j = 0; proxy->own_ports[i] == port_to_dial(session) && j < answer->count; j++)
-            if (is_local(proxy->checkpoint, &answer->addresses[j]))
+            if (is_local(proxy->enforcer, &answer->addresses[j]))
                 return true;
     return false;
 }
 
 /* The user chose the parent, so its addresses are not vetted. */
-static enum passage look_up(struct session *session, struct denial *verdict, struct answer *answer)
+static enum admission look_up(struct session *session, struct verdict *verdict,
+                              struct answer *answer)
 {
-    struct checkpoint *checkpoint = session->proxy->checkpoint;
-    const struct host *host = session->route ? &checkpoint->parent.host : &session->host;
+    struct enforcer *enforcer = session->proxy->enforcer;
+    const struct host *host = session->parent_id ? &enforcer->parent.host : &session->host;
     bool is_known;
 
-    if (!session->host.is_address && !checkpoint_charge(checkpoint, session->who, verdict))
-        return PASSAGE_DENIED;
+    if (!session->host.is_address && !enforcer_charge(enforcer, session->who, verdict))
+        return ADMISSION_DENIED;
     if (verdict->decision.rule->kind == RULE_LOCALHOST ||
-        (session->route && !host->is_address && strcmp(host->name.text, "localhost") == 0)) {
+        (session->parent_id && !host->is_address && strcmp(host->name.text, "localhost") == 0)) {
         memcpy(answer->addresses, loopbacks, sizeof(loopbacks));
         answer->count = ARRAY_SIZE(loopbacks);
-        return PASSAGE_ALLOWED;
+        return ADMISSION_ALLOWED;
     }
     if (host->is_address) {
         answer->addresses[0] = host->address;
         answer->count = 1;
-        return PASSAGE_ALLOWED;
+        return ADMISSION_ALLOWED;
     }
-    if (!session->route)
-        return checkpoint_resolve(checkpoint, session->who, identity_source(session), verdict,
-                                  &session->waiter, answer);
-    is_known = resolver_lookup(checkpoint->resolver, &host->name, !strchr(host->name.text, '.'), 0,
+    if (!session->parent_id)
+        return enforcer_resolve(enforcer, session->who, identity_source(session), verdict,
+                                &session->waiter, answer);
+    is_known = resolver_lookup(enforcer->resolver, &host->name, !strchr(host->name.text, '.'), 0,
                                &session->waiter, answer);
-    return is_known ? PASSAGE_ALLOWED : PASSAGE_PENDING;
+    return is_known ? ADMISSION_ALLOWED : ADMISSION_PENDING;
 }
 
 static enum step fail_to_reach(struct session *session, const char *cause)
 {
     struct error error;
 
-    error_set(&error, "%s%s", session->route ? "the parent proxy: " : "", cause);
+    error_set(&error, "%s%s", session->parent_id ? "the parent proxy: " : "", cause);
     return session_fail(session, error.message);
 }
 
@@ -150,23 +151,23 @@ static enum step open_tunnel(struct session *session, enum session_state next)
     return session_enter_timed(session, next);
 }
 
-static enum step set_out(struct session *session, struct denial *verdict)
+static enum step resolve_and_dial(struct session *session, struct verdict *verdict)
 {
     struct answer answer;
-    enum passage result;
+    enum admission result;
 
-    session->route = parent_route(session, &verdict->decision);
+    session->parent_id = parent_id(session, &verdict->decision);
     result = look_up(session, verdict, &answer);
-    session->is_resolving = result == PASSAGE_PENDING;
-    if (result == PASSAGE_PENDING)
-        return wait_for_lookup(session, session->route ? &session->proxy->checkpoint->parent.host
-                                                       : &session->host);
-    if (result == PASSAGE_ALLOWED && leads_back_here(session, &answer)) {
+    session->is_resolving = result == ADMISSION_PENDING;
+    if (result == ADMISSION_PENDING)
+        return wait_for_lookup(session, session->parent_id ? &session->proxy->enforcer->parent.host
+                                                           : &session->host);
+    if (result == ADMISSION_ALLOWED && leads_back_here(session, &answer)) {
         verdict->decision = (struct decision){.reason = REASON_PRIVATE_ADDRESS};
-        verdict->why = session->route ? "the parent proxy is one of fwctl's own listeners"
-                                      : "that is one of fwctl's own listeners";
+        verdict->why = session->parent_id ? "the parent proxy is one of fwctl's own listeners"
+                                          : "that is one of fwctl's own listeners";
     }
-    if (result == PASSAGE_DENIED || verdict->decision.reason)
+    if (result == ADMISSION_DENIED || verdict->decision.reason)
         return session_deny(session, verdict);
     if (answer.count > 0 && session_awaits_tunnel(session) && session->protocol != PROTOCOL_TCP)
         return open_tunnel(session,
@@ -182,20 +183,20 @@ static enum step set_out(struct session *session, struct denial *verdict)
                    &session->destination.address, port_to_dial(session), session_run, session);
     if (!session->dialer)
         return session_fail(session, "out of memory");
-    if (session->route || buffer_length(&session->client.in) > 0)
+    if (session->parent_id || buffer_length(&session->client.in) > 0)
         dialer_speak_first(session->dialer);
     return session_enter_once_logged(session, SESSION_DIAL);
 }
 
-static bool hold_for_approval(struct session *session, struct denial *verdict)
+static bool hold_for_approval(struct session *session, struct verdict *verdict)
 {
     enum reason reason = verdict->decision.reason;
 
     if (session->is_held && (reason == REASON_NOT_ALLOWED || reason == REASON_PORT))
         verdict->why = "it was not approved";
     session->is_held =
-        verdict->decision.may_ask && checkpoint_hold(session->proxy->checkpoint, &session->host,
-                                                     session->port, &session->waiter);
+        verdict->decision.may_ask &&
+        enforcer_hold(session->proxy->enforcer, &session->host, session->port, &session->waiter);
     return session->is_held;
 }
 
@@ -205,24 +206,24 @@ static void on_woken(struct waiter *waiter)
 }
 
 /* It starts afresh at each call, so a policy that changes meanwhile applies in full. */
-enum step passage_admit(struct session *session)
+enum step admission_step(struct session *session)
 {
-    struct denial verdict = verdict_reach(session);
+    struct verdict verdict = verdict_reach(session);
     bool needs_decryption = verdict_needs_decryption(session, &verdict.decision);
-    enum passage result;
+    enum admission result;
     struct owner owner;
 
-    proxy_settle(session);
+    proxy_remove_pending(session);
     session->is_resolving = false;
     session->waiter.wake = on_woken;
     if (hold_for_approval(session, &verdict))
         return STEP_WAIT;
-    if (verdict.decision.reason || !checkpoint_is_open(session->proxy->checkpoint, &verdict))
+    if (verdict.decision.reason || !enforcer_is_open(session->proxy->enforcer, &verdict))
         return session_deny(session, &verdict);
     result = verdict_check_owner(session, &verdict, &session->waiter, &owner);
-    if (result == PASSAGE_PENDING)
+    if (result == ADMISSION_PENDING)
         return wait_for_lookup(session, &owner.host);
-    if (result == PASSAGE_DENIED && owner.is_certain &&
+    if (result == ADMISSION_DENIED && owner.is_certain &&
         policy_decide(session_policy(session), &owner.host, session->port).protocol ==
             PROTOCOL_TCP) {
         session->host = owner.host; /* raw TCP has no way to give the name itself */
@@ -235,38 +236,38 @@ enum step passage_admit(struct session *session)
     if (needs_decryption && !session_awaits_tunnel(session))
         return inspect_begin(session);
     if (!session->origin)
-        return set_out(session, &verdict);
+        return resolve_and_dial(session, &verdict);
     record_request(session, &verdict);
-    checkpoint_explain_excused(session->proxy->checkpoint, &verdict);
+    enforcer_explain_observed(session->proxy->enforcer, &verdict);
     return session_enter_once_logged(session, SESSION_EXCHANGE);
 }
 
-static const char *find_change(struct session *session, struct denial *verdict)
+static const char *find_change(struct session *session, struct verdict *verdict)
 {
-    struct checkpoint *checkpoint = session->proxy->checkpoint;
+    struct enforcer *enforcer = session->proxy->enforcer;
     struct owner owner;
 
     if (!verdict->decision.reason && verdict_needs_decryption(session, &verdict->decision))
         return "the policy now has it inspected";
-    if (!verdict->decision.reason && parent_route(session, &verdict->decision) != session->route)
+    if (!verdict->decision.reason && parent_id(session, &verdict->decision) != session->parent_id)
         return "the parent proxy has changed";
     verdict_check_owner(session, verdict, NULL, &owner);
-    if (!verdict->decision.reason && !session->host.is_address && !session->route &&
+    if (!verdict->decision.reason && !session->host.is_address && !session->parent_id &&
         verdict->decision.rule->kind != RULE_LOCALHOST) {
         verdict->address = &session->origin_address;
-        verdict->decision = policy_vet(session_policy(session), &checkpoint->own,
-                                       &verdict->decision, verdict->address, session->port);
+        verdict->decision = policy_vet(session_policy(session), &enforcer->own, &verdict->decision,
+                                       verdict->address, session->port);
     }
     if (!verdict->decision.reason)
         return NULL;
-    checkpoint_explain(checkpoint, verdict, NULL);
+    enforcer_explain(enforcer, verdict, NULL);
     return verdict->decision.reason == REASON_UNAUTHENTICATED ? verdict->why
                                                               : "the policy no longer allows it";
 }
 
-bool passage_holds(struct session *session)
+bool upstream_holds(struct session *session)
 {
-    struct denial verdict = verdict_reach(session);
+    struct verdict verdict = verdict_reach(session);
     const char *change = find_change(session, &verdict);
 
     if (change)
@@ -276,7 +277,7 @@ bool passage_holds(struct session *session)
     return !change;
 }
 
-enum step passage_dial(struct session *session)
+enum step upstream_dial(struct session *session)
 {
     enum dial result = dialer_step(session->dialer, &session->origin, &session->origin_address);
 
@@ -288,14 +289,14 @@ enum step passage_dial(struct session *session)
     dialer_free(STEAL(session->dialer));
     if (session->has_lasted)
         socket_keep_alive(session->origin->fd);
-    histogram_add(&session->proxy->checkpoint->ledger->measures.dials,
+    histogram_add(&session->proxy->enforcer->shared->counters.dials,
                   clock_now() - session->opened_at);
-    if (!passage_holds(session))
+    if (!upstream_holds(session))
         return STEP_END;
-    return session->route ? parent_begin(session) : passage_arrive(session);
+    return session->parent_id ? parent_begin(session) : upstream_arrive(session);
 }
 
-enum step passage_arrive(struct session *session)
+enum step upstream_arrive(struct session *session)
 {
     if (session_awaits_tunnel(session))
         session_grant_tunnel(session);

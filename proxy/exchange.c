@@ -71,11 +71,11 @@ static void consume_request(struct session *session, size_t count)
     stream_consume(&session->client, count);
 }
 
-static struct denial judge_trailers(struct session *session)
+static struct verdict judge_trailers(struct session *session)
 {
-    struct denial verdict = verdict_reach(session);
+    struct verdict verdict = verdict_reach(session);
 
-    verdict.decision.excused = REASON_NONE; /* the head's record has that */
+    verdict.decision.would_deny = REASON_NONE; /* the head's record has that */
     if (!verdict.decision.reason)
         request_check_trailers(session, &verdict);
     return verdict;
@@ -94,11 +94,11 @@ static enum progress end_request(struct session *session)
         !http_rebuild_trailers(buffer_view(&exchange->trailers), &fields))
         return PROGRESS_INVALID;
     if (buffer_length(&exchange->trailers) > 0) {
-        struct denial verdict = judge_trailers(session);
+        struct verdict verdict = judge_trailers(session);
 
         if (verdict.decision.reason)
             return PROGRESS_DENIED;
-        if (verdict.decision.excused)
+        if (verdict.decision.would_deny)
             record_second_thought(session, &verdict);
     }
     if (exchange->is_chunked)
@@ -262,13 +262,13 @@ static enum progress take_turn(struct session *session, enum progress (*pass)(st
 
 static enum step hang_up(struct session *session, const char *error)
 {
-    passage_close(session, error);
-    return session_enter(session, SESSION_FAREWELL);
+    upstream_close(session, error);
+    return session_enter(session, SESSION_LINGER);
 }
 
 static enum step end_on_bad_request(struct session *session, enum progress progress)
 {
-    struct denial denial = {
+    struct verdict verdict = {
         .decision.reason = REASON_MALFORMED,
         .host = &session->host,
         .port = session->port,
@@ -278,9 +278,9 @@ static enum step end_on_bad_request(struct session *session, enum progress progr
     if (progress == PROGRESS_CUT)
         return session_abort(session, "the client left in mid-request");
     if (progress == PROGRESS_DENIED)
-        denial = judge_trailers(session);
+        verdict = judge_trailers(session);
     stream_abort(session->origin);
-    return session_deny(session, &denial);
+    return session_deny(session, &verdict);
 }
 
 /* The request goes back in front of the client's input, to be checked, logged and sent anew. */
@@ -295,7 +295,7 @@ static enum step replay(struct session *session, const char *error)
     if (input->failed)
         return session_fail(session, "out of memory");
     session->replays++;
-    passage_close(session, error);
+    upstream_close(session, error);
     exchange_free(STEAL(session->exchange));
     return session_enter(session, SESSION_REQUEST);
 }

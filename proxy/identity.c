@@ -105,7 +105,7 @@ static bool adopt(struct session *session, const struct token *token)
     holder->connections++;
     identity_drop(session);
     session->who = &identity->client;
-    return holder->connections <= proxy->checkpoint->policy->limits.connections &&
+    return holder->connections <= proxy->enforcer->policy->limits.connections &&
            holder->connections + proxy->session_count <= proxy->descriptor_room + 1;
 }
 
@@ -118,7 +118,7 @@ const struct address *identity_source(const struct session *session)
 {
     const struct proxy *proxy = session->proxy;
 
-    return proxy->checkpoint->names_clients && !proxy->identities.are_needed
+    return proxy->enforcer->names_clients && !proxy->identities.are_needed
                ? &session->client_address
                : NULL;
 }
@@ -131,37 +131,37 @@ const char *identity_fault(const struct session *session, bool is_new)
         return session->proxy->identities.are_needed ? "it has no token" : NULL;
     if (!token_signer_is_known(&identity->token, keyring_of(session->proxy)))
         return "its token is not signed by a key that this proxy has";
-    if (policy_revokes(session->proxy->checkpoint->policy, identity->token.name))
+    if (policy_revokes(session->proxy->enforcer->policy, identity->token.name))
         return "its token's name is revoked";
     return is_new ? token_check_time(&identity->token, time(NULL)) : NULL;
 }
 
 /* A token that is genuine, but expired or revoked, still says whose the denial is. */
-bool identity_establish(struct session *session, struct cursor text, struct denial *denial)
+bool identity_establish(struct session *session, struct cursor text, struct verdict *verdict)
 {
     struct token token;
     bool has_room = true;
 
     if (!session->proxy->identities.are_needed)
         return true;
-    denial->why = cursor_at_end(&text) ? "it has no token" : verify(session->proxy, text, &token);
-    if (denial->why || !session->who || strcmp(session->who->name, token.name) != 0 ||
+    verdict->why = cursor_at_end(&text) ? "it has no token" : verify(session->proxy, text, &token);
+    if (verdict->why || !session->who || strcmp(session->who->name, token.name) != 0 ||
         strcmp(session->who->role, token.role) != 0)
-        passage_close(session, NULL);
-    if (denial->why)
+        upstream_close(session, NULL);
+    if (verdict->why)
         identity_drop(session);
     else
         has_room = adopt(session, &token);
-    denial->why = denial->why ?: identity_fault(session, true);
-    denial->decision.reason = denial->why ? REASON_UNAUTHENTICATED : REASON_LIMIT;
-    denial->remedy = denial->why ? "" : "raise limits.connections";
-    if (!denial->why && !has_room)
-        denial->why = "this client has too many connections open";
-    if (denial->why)
+    verdict->why = verdict->why ?: identity_fault(session, true);
+    verdict->decision.reason = verdict->why ? REASON_UNAUTHENTICATED : REASON_LIMIT;
+    verdict->remedy = verdict->why ? "" : "raise limits.connections";
+    if (!verdict->why && !has_room)
+        verdict->why = "this client has too many connections open";
+    if (verdict->why)
         stop_counting(session);
     else
-        proxy_settle(session);
-    return !denial->why;
+        proxy_remove_pending(session);
+    return !verdict->why;
 }
 
 /* RFC 6750 §2.1; and RFC 7617, where the token is the password, or the user if there is none. */
@@ -180,12 +180,12 @@ static struct cursor find_token(struct cursor value, struct buffer *decoded)
 }
 
 bool identity_establish_http(struct session *session, const struct http_request *request,
-                             struct denial *denial)
+                             struct verdict *verdict)
 {
     AUTO_BUFFER struct buffer decoded = buffer_make(2 * (size_t)TOKEN_MAX);
 
     return !session->proxy->identities.are_needed ||
-           identity_establish(session, find_token(request->proxy_authorization, &decoded), denial);
+           identity_establish(session, find_token(request->proxy_authorization, &decoded), verdict);
 }
 
 void identities_free(struct identities *identities)

@@ -8,9 +8,9 @@
  * These give the session the identity that a token proves. If they return false, they have filled
  * in all of `denial` but its target. Where no tokens are needed, anything passes.
  */
-bool identity_establish(struct session *session, struct cursor token, struct denial *denial);
+bool identity_establish(struct session *session, struct cursor token, struct verdict *verdict);
 bool identity_establish_http(struct session *session, const struct http_request *request,
-                             struct denial *denial);
+                             struct verdict *verdict);
 
 /* Gives `session` the identity of `parent`. False if that client has too many connections. */
 bool identity_inherit(struct session *session, const struct session *parent);

@@ -10,7 +10,7 @@
 
 static enum step deny(struct session *session, const char *why, const char *remedy)
 {
-    struct denial denial = {
+    struct verdict verdict = {
         .decision = {.reason = REASON_PROTOCOL, .protocol = PROTOCOL_TLS},
         .host = &session->host,
         .port = session->port,
@@ -18,7 +18,7 @@ static enum step deny(struct session *session, const char *why, const char *reme
         .remedy = remedy,
     };
 
-    return session_deny(session, &denial);
+    return session_deny(session, &verdict);
 }
 
 enum step inspect_begin(struct session *session)

@@ -10,12 +10,12 @@ enum {
     REASON_MAX = 300
 };
 
-uint64_t parent_route(const struct session *session, const struct decision *decision)
+uint64_t parent_id(const struct session *session, const struct decision *decision)
 {
-    const struct parent *parent = &session->proxy->checkpoint->parent;
+    const struct parent *parent = &session->proxy->enforcer->parent;
 
     if (decision->rule->kind == RULE_LOCALHOST ||
-        !checkpoint_uses_parent(session->proxy->checkpoint, &session->host, session->port))
+        !enforcer_uses_parent(session->proxy->enforcer, &session->host, session->port))
         return 0;
     return 1 | hash_bytes(cursor_from_string(host_format(&parent->host, parent->port).text),
                           parent->is_tls);
@@ -25,7 +25,7 @@ void parent_append_authorization(const struct session *session, struct buffer *h
 {
     AUTO_BUFFER struct buffer pair = buffer_make(HTTP_HEAD_MAX);
 
-    parent_append_credentials(&session->proxy->checkpoint->parent, &pair);
+    parent_append_credentials(&session->proxy->enforcer->parent, &pair);
     if (buffer_length(&pair) == 0)
         return;
     buffer_append_string(head, "Proxy-Authorization: Basic ");
@@ -43,7 +43,7 @@ static enum step ask(struct session *session)
     session->is_forwarded = session->protocol == PROTOCOL_HTTP && session->exchange &&
                             parent_can_forward(&session->exchange->request);
     if (session->is_forwarded)
-        return passage_arrive(session);
+        return upstream_arrive(session);
     buffer_printf(out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", target.text, target.text);
     parent_append_authorization(session, out);
     buffer_append_string(out, "\r\n");
@@ -59,7 +59,7 @@ static enum step fail(struct session *session, struct error *error)
 
 enum step parent_begin(struct session *session)
 {
-    const struct parent *parent = &session->proxy->checkpoint->parent;
+    const struct parent *parent = &session->proxy->enforcer->parent;
     struct error error;
     SSL *ssl;
 
@@ -87,7 +87,7 @@ enum step parent_greet(struct session *session)
  */
 bool parent_answers_us(const struct session *session, const struct http_response *response)
 {
-    bool has_credentials = session->proxy->checkpoint->parent.userinfo.length > 0;
+    bool has_credentials = session->proxy->enforcer->parent.userinfo.length > 0;
     struct cursor lines = response->fields, line;
 
     /* A line that is no field must not hide those after it. */
@@ -146,5 +146,5 @@ enum step parent_read_reply(struct session *session)
     session->head_scanned = 0;
     origin->sent = 0;
     origin->received = input.length;
-    return passage_holds(session) ? passage_arrive(session) : STEP_END;
+    return upstream_holds(session) ? upstream_arrive(session) : STEP_END;
 }

@@ -8,7 +8,7 @@
 #include "proxy/session.h"
 
 enum {
-    STRANGERS_MAX = 4096,
+    UNAUTHENTICATED_MAX = 4096,
     STALLED_MS = 3000
 };
 
@@ -16,18 +16,18 @@ enum {
 static void refuse_excess(struct session *session, const char *why, const char *remedy)
 {
     struct host host = host_from_address(&session->destination.address);
-    struct denial denial = {
+    struct verdict verdict = {
         .decision.reason = REASON_LIMIT,
         .why = why,
         .remedy = remedy,
     };
 
     if (session->via == VIA_TRANSPARENT) {
-        checkpoint_name_address(session->proxy->checkpoint, &session->destination, &host);
-        denial.host = &host;
-        denial.port = session->port;
+        enforcer_name_address(session->proxy->enforcer, &session->destination, &host);
+        verdict.host = &host;
+        verdict.port = session->port;
     }
-    session_deny(session, &denial);
+    session_deny(session, &verdict);
     stream_flush(&session->client);
     session_free(session);
 }
@@ -37,54 +37,54 @@ static const char *find_excess(const struct proxy *proxy)
 {
     /* With tokens, the limit is for each client. */
     if (!proxy->identities.are_needed &&
-        proxy->session_count > proxy->checkpoint->policy->limits.connections)
+        proxy->session_count > proxy->enforcer->policy->limits.connections)
         return "raise limits.connections";
     return proxy->session_count > proxy->descriptor_room ? "raise the hard limit on open files"
                                                          : NULL;
 }
 
-void proxy_settle(struct session *session)
+void proxy_remove_pending(struct session *session)
 {
-    if (!session->is_newcomer)
+    if (!session->is_pending)
         return;
-    TAILQ_REMOVE(&session->proxy->newcomers, session, newcomer_link);
-    session->proxy->newcomer_count--;
-    session->is_newcomer = false;
+    TAILQ_REMOVE(&session->proxy->pending, session, pending_link);
+    session->proxy->pending_count--;
+    session->is_pending = false;
 }
 
-static void add_newcomer(struct session *session, bool is_first_to_go)
+static void add_pending(struct session *session, bool is_first_to_go)
 {
     struct proxy *proxy = session->proxy;
 
-    if (proxy->newcomer_count++ == 0)
-        TAILQ_INIT(&proxy->newcomers);
+    if (proxy->pending_count++ == 0)
+        TAILQ_INIT(&proxy->pending);
     if (is_first_to_go)
-        TAILQ_INSERT_HEAD(&proxy->newcomers, session, newcomer_link);
+        TAILQ_INSERT_HEAD(&proxy->pending, session, pending_link);
     else
-        TAILQ_INSERT_TAIL(&proxy->newcomers, session, newcomer_link);
-    session->is_newcomer = true;
+        TAILQ_INSERT_TAIL(&proxy->pending, session, pending_link);
+    session->is_pending = true;
 }
 
 /* A stream of HTTP/2 has no socket, and ends as soon as it is answered. */
-void proxy_unsettle(struct session *session)
+void proxy_mark_denied(struct session *session)
 {
-    proxy_settle(session);
+    proxy_remove_pending(session);
     if (session->client.fd >= 0)
-        add_newcomer(session, true);
+        add_pending(session, true);
 }
 
 /* Connections that say nothing, or that were denied, must not keep out one that may pass. */
-static void evict_newcomer(struct proxy *proxy)
+static void evict_pending(struct proxy *proxy)
 {
-    struct session *first = TAILQ_FIRST(&proxy->newcomers);
+    struct session *first = TAILQ_FIRST(&proxy->pending);
     const char *excess = find_excess(proxy);
-    bool has_too_many_strangers =
+    bool has_too_many_unauthenticated =
         proxy->identities.are_needed &&
-        proxy->newcomer_count > MIN(STRANGERS_MAX - 1, proxy->descriptor_room / 4);
+        proxy->pending_count > MIN(UNAUTHENTICATED_MAX - 1, proxy->descriptor_room / 4);
 
     if (!first)
         return;
-    if (has_too_many_strangers || (excess && first->state == SESSION_FAREWELL))
+    if (has_too_many_unauthenticated || (excess && first->state == SESSION_LINGER))
         session_free(first);
     else if (excess && clock_now() - first->opened_at >= STALLED_MS)
         refuse_excess(first, "its handshake had stalled, and too many connections are open",
@@ -93,13 +93,14 @@ static void evict_newcomer(struct proxy *proxy)
 
 bool proxy_make_room(struct proxy *proxy)
 {
-    evict_newcomer(proxy);
+    evict_pending(proxy);
     return !find_excess(proxy);
 }
 
-void proxy_accept(struct proxy *proxy, int fd, enum entrance entrance, const struct address *client)
+void proxy_accept(struct proxy *proxy, int fd, enum listener_kind kind,
+                  const struct address *client)
 {
-    struct session *session = session_new(proxy, fd, entrance, client);
+    struct session *session = session_new(proxy, fd, kind, client);
 
     if (!session)
         return;
@@ -108,7 +109,7 @@ void proxy_accept(struct proxy *proxy, int fd, enum entrance entrance, const str
         refuse_excess(session, "too many connections are open", find_excess(proxy));
         return;
     }
-    add_newcomer(session, false);
+    add_pending(session, false);
     session_run(session);
 }
 
@@ -126,7 +127,7 @@ static void expire_uploads(struct proxy *proxy)
             account->expires = MAX(account->expires, now);
         }
     }
-    uploads_expire(&proxy->checkpoint->ledger->uploads, now);
+    uploads_expire(&proxy->enforcer->shared->uploads, now);
 }
 
 /* Most connections are over before keep-alive could matter. The newest are at the front. */
@@ -139,7 +140,7 @@ void proxy_tick(struct proxy *proxy)
             socket_keep_alive(session->origin->fd);
     }
     pipes_trim(&proxy->pipes);
-    if (uploads_need_room(&proxy->checkpoint->ledger->uploads))
+    if (uploads_need_room(&proxy->enforcer->shared->uploads))
         expire_uploads(proxy);
 }
 
@@ -157,7 +158,7 @@ void proxy_recheck(struct proxy *proxy)
 {
     for (struct session *session = LIST_FIRST(&proxy->sessions), *next; session; session = next) {
         next = LIST_NEXT(session, link);
-        if (session->origin && !passage_holds(session))
+        if (session->origin && !upstream_holds(session))
             session_free(session);
         else if (session->who && identity_fault(session, false))
             wind_down(session);
@@ -166,19 +167,18 @@ void proxy_recheck(struct proxy *proxy)
 
 bool proxy_set_keys(struct proxy *proxy, struct cursor items, struct error *error)
 {
-    struct checkpoint *checkpoint = proxy->checkpoint;
+    struct enforcer *enforcer = proxy->enforcer;
     struct key_item item;
 
-    checkpoint->parent = (struct parent){0};
+    enforcer->parent = (struct parent){0};
     if (!tls_keys_replace(&proxy->keys, items))
         return error_no_memory(error);
     proxy->identities.are_needed |= keyring_take(&items, KEY_TOKEN, &item);
     items = buffer_view(&proxy->keys.items);
-    checkpoint->bypass =
-        keyring_take(&items, KEY_BYPASS, &item) ? item.value : cursor_make(NULL, 0);
+    enforcer->bypass = keyring_take(&items, KEY_BYPASS, &item) ? item.value : cursor_make(NULL, 0);
     items = buffer_view(&proxy->keys.items);
     if (keyring_take(&items, KEY_PARENT, &item) &&
-        !parent_parse(item.value, &checkpoint->parent, error))
+        !parent_parse(item.value, &enforcer->parent, error))
         return false;
     proxy_recheck(proxy);
     return true;
@@ -197,7 +197,7 @@ static bool has_undelivered(const struct session *session)
 {
     const struct stream *origin = session->origin;
 
-    if (session->state == SESSION_FAREWELL || session->is_held)
+    if (session->state == SESSION_LINGER || session->is_held)
         return false;
     if (origin)
         return !origin->is_broken && (!origin->is_shut || stream_backlog(origin) > 0);

@@ -7,9 +7,9 @@
 #include "proxy/io/poller.h"
 #include "proxy/tls/keys.h"
 
-enum entrance {
-    ENTRANCE_TRANSPARENT, /* redirected by the kernel */
-    ENTRANCE_EXPLICIT,    /* CONNECT and absolute-form HTTP */
+enum listener_kind {
+    LISTENER_TRANSPARENT, /* redirected by the kernel */
+    LISTENER_EXPLICIT,    /* CONNECT and absolute-form HTTP */
 };
 
 enum {
@@ -25,7 +25,7 @@ struct identities {
 struct proxy {
     struct event_base *base;
     struct poller poller;
-    struct checkpoint *checkpoint;
+    struct enforcer *enforcer;
     size_t descriptor_room; /* how many connections there are descriptors for */
 
     /* Where our listeners are, if they are in the network that we dial in. */
@@ -35,22 +35,22 @@ struct proxy {
     LIST_HEAD(, session) sessions;
     size_t session_count;
     /* The denied, and then, oldest first, those yet to show a token or name a host. */
-    TAILQ_HEAD(, session) newcomers;
-    size_t newcomer_count;
+    TAILQ_HEAD(, session) pending;
+    size_t pending_count;
     struct pipes pipes;
     struct tls_keys keys;
     struct identities identities;
 };
 
 /* Takes a non-blocking connection. */
-void proxy_accept(struct proxy *proxy, int fd, enum entrance entrance,
+void proxy_accept(struct proxy *proxy, int fd, enum listener_kind kind,
                   const struct address *client);
 
-/* The session is a newcomer no longer, and will not be closed to make room. */
-void proxy_settle(struct session *session);
+/* The session is a pending connection no longer, and will not be closed to make room. */
+void proxy_remove_pending(struct session *session);
 
 /* The session was denied, and will be the first to be closed to make room. */
-void proxy_unsettle(struct session *session);
+void proxy_mark_denied(struct session *session);
 
 /* Takes a copy of a keyring, and cuts the connections that rested on what it no longer has. */
 bool proxy_set_keys(struct proxy *proxy, struct cursor items, struct error *error);

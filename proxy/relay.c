@@ -23,7 +23,7 @@ enum step relay_step(struct session *session)
     else if (inward == IO_ENDED && origin->is_broken)
         survivor = client;
     if (is_over || (survivor && stream_backlog(survivor) == 0)) {
-        passage_close(session, NULL);
+        upstream_close(session, NULL);
         return STEP_END;
     }
     /* A write that fails makes its stream readable, and the first pump may have missed that. */

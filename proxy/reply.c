@@ -20,7 +20,7 @@ void session_grant_tunnel(struct session *session)
  * Closing a socket with unread input sends a reset, which can overtake our last words. So they are
  * followed by a FIN, and the client's input is thrown away until it ends or has had time enough.
  */
-enum step farewell_step(struct session *session)
+enum step linger_step(struct session *session)
 {
     struct stream *client = &session->client;
     enum io result = IO_MOVED;
@@ -88,61 +88,61 @@ static enum step turn_away(struct session *session, enum reason reason, const ch
         buffer_append(&session->client.out, alert, sizeof(alert));
     else
         queue_reset(session);
-    proxy_unsettle(session);
-    return session_enter_once_logged(session, SESSION_FAREWELL);
+    proxy_mark_denied(session);
+    return session_enter_once_logged(session, SESSION_LINGER);
 }
 
 /* A client with a token is not the one who edits the policy, but can check its role. */
-static void word_for_client(const struct client *who, struct denial denial, struct buffer *words)
+static void word_for_client(const struct client *who, struct verdict verdict, struct buffer *words)
 {
-    denial.remedy = denial.decision.reason == REASON_FOREIGN_CREDENTIAL ? NULL : "";
+    verdict.remedy = verdict.decision.reason == REASON_FOREIGN_CREDENTIAL ? NULL : "";
     buffer_truncate(words, 0);
-    denial_explain(&denial, "", words);
+    verdict_explain(&verdict, "", words);
     buffer_printf(words, "; the client is %s, with %s%s", who->name,
                   who->role[0] ? "the role " : "no role", who->role);
 }
 
-enum step session_deny(struct session *session, const struct denial *denial)
+enum step session_deny(struct session *session, const struct verdict *verdict)
 {
     AUTO_BUFFER struct buffer words = buffer_make(DENIAL_TEXT_MAX);
 
-    passage_record_denial(session, denial);
-    checkpoint_explain(session->proxy->checkpoint, denial, &words);
+    admission_record_denial(session, verdict);
+    enforcer_explain(session->proxy->enforcer, verdict, &words);
     if (session->who)
-        word_for_client(session->who, *denial, &words);
-    return turn_away(session, denial->decision.reason, buffer_string(&words));
+        word_for_client(session->who, *verdict, &words);
+    return turn_away(session, verdict->decision.reason, buffer_string(&words));
 }
 
 /* Browsers connect ahead of need, and scripts probe ports. For an allowed host that is no news. */
 enum step session_deny_silence(struct session *session)
 {
-    struct checkpoint *checkpoint = session->proxy->checkpoint;
-    struct denial denial = {.host = &session->host, .port = session->port};
+    struct enforcer *enforcer = session->proxy->enforcer;
+    struct verdict verdict = {.host = &session->host, .port = session->port};
 
-    denial.decision = checkpoint_decide(checkpoint, session->who, &session->host, session->port,
-                                        session->is_approved);
-    if (denial.decision.reason && !denial.decision.may_ask)
-        return session_deny(session, &denial);
-    denial.decision.reason = REASON_NO_NAME;
-    passage_record_denial(session, &denial);
+    verdict.decision = enforcer_decide(enforcer, session->who, &session->host, session->port,
+                                       session->is_approved);
+    if (verdict.decision.reason && !verdict.decision.may_ask)
+        return session_deny(session, &verdict);
+    verdict.decision.reason = REASON_NO_NAME;
+    admission_record_denial(session, &verdict);
     queue_reset(session);
-    return session_enter_once_logged(session, SESSION_FAREWELL);
+    return session_enter_once_logged(session, SESSION_LINGER);
 }
 
 enum step session_fail(struct session *session, const char *error)
 {
     AUTO_BUFFER struct buffer words = buffer_make(DENIAL_TEXT_MAX);
 
-    passage_close(session, error);
-    checkpoint_explain_failure(session->proxy->checkpoint, &session->host, session->port, error,
-                               &words);
+    upstream_close(session, error);
+    enforcer_explain_failure(session->proxy->enforcer, &session->host, session->port, error,
+                             &words);
     if (expects_socks_reply(session))
         socks_queue_reply(session, SOCKS_UNREACHABLE);
     else if (expects_http_response(session))
         queue_response(session, "502 Bad Gateway", buffer_string(&words));
     else
         queue_reset(session);
-    return session_enter_once_logged(session, SESSION_FAREWELL);
+    return session_enter_once_logged(session, SESSION_LINGER);
 }
 
 enum step session_abort(struct session *session, const char *error)
@@ -150,6 +150,6 @@ enum step session_abort(struct session *session, const char *error)
     stream_abort(&session->client);
     if (session->origin)
         stream_abort(session->origin);
-    passage_close(session, error);
+    upstream_close(session, error);
     return STEP_END;
 }

@@ -15,7 +15,7 @@ static const char *const host_overrides[] = {"forwarded", "x-forwarded-host", "x
 
 struct credentials request_credentials(const struct session *session)
 {
-    return (struct credentials){&session->proxy->checkpoint->policy->secrets, &session->host,
+    return (struct credentials){&session->proxy->enforcer->policy->secrets, &session->host,
                                 session->port, buffer_view(&session->proxy->keys.items)};
 }
 
@@ -100,7 +100,7 @@ static struct buffer *begin_why(struct exchange *exchange)
     return &exchange->why;
 }
 
-static void check_credentials(struct session *session, struct denial *verdict)
+static void check_credentials(struct session *session, struct verdict *verdict)
 {
     struct credentials credentials = request_credentials(session);
     struct exchange *exchange = session->exchange;
@@ -124,9 +124,9 @@ static void check_credentials(struct session *session, struct denial *verdict)
     }
 }
 
-void request_check(struct session *session, struct denial *verdict)
+void request_check(struct session *session, struct verdict *verdict)
 {
-    const struct policy *policy = session->proxy->checkpoint->policy;
+    const struct policy *policy = session->proxy->enforcer->policy;
     struct exchange *exchange = session->exchange;
     struct decision narrowed = verdict->decision;
     const char *fault = NULL;
@@ -138,7 +138,7 @@ void request_check(struct session *session, struct denial *verdict)
     if (fault)
         buffer_append_string(begin_why(exchange), fault);
     if (fault && policy->mode == MODE_OBSERVE)
-        verdict->decision.excused = narrowed.reason;
+        verdict->decision.would_deny = narrowed.reason;
     else
         verdict->decision = narrowed;
     exchange->has_secret = policy_has_secret(policy, &session->host, session->port);
@@ -148,14 +148,14 @@ void request_check(struct session *session, struct denial *verdict)
         verdict->why = buffer_string(&exchange->why);
 }
 
-void request_check_trailers(struct session *session, struct denial *verdict)
+void request_check_trailers(struct session *session, struct verdict *verdict)
 {
     struct credentials credentials = request_credentials(session);
     struct exchange *exchange = session->exchange;
     struct http_request trailers = {.fields = buffer_view(&exchange->trailers)};
     struct decision *decision = &verdict->decision;
-    bool observes = session->proxy->checkpoint->policy->mode == MODE_OBSERVE;
-    enum reason *by_rules = observes ? &decision->excused : &decision->reason;
+    bool observes = session->proxy->enforcer->policy->mode == MODE_OBSERVE;
+    enum reason *by_rules = observes ? &decision->would_deny : &decision->reason;
     const char *field;
 
     if (exchange->has_secret && (field = credentials_find_foreign_field(&credentials, &trailers)))

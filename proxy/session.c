@@ -22,8 +22,8 @@ static enum step (*const steps[])(struct session *) = {
     [SESSION_SOCKS_REQUEST] = socks_read_request,
     [SESSION_HELLO] = tls_read_hello,
     [SESSION_REQUEST] = request_read,
-    [SESSION_ADMIT] = passage_admit,
-    [SESSION_DIAL] = passage_dial,
+    [SESSION_ADMIT] = admission_step,
+    [SESSION_DIAL] = upstream_dial,
     [SESSION_PARENT_TLS] = parent_greet,
     [SESSION_PARENT_REPLY] = parent_read_reply,
     [SESSION_DECRYPT] = inspect_greet_client,
@@ -31,7 +31,7 @@ static enum step (*const steps[])(struct session *) = {
     [SESSION_MULTIPLEX] = h2_client_step,
     [SESSION_RELAY] = relay_step,
     [SESSION_EXCHANGE] = exchange_step,
-    [SESSION_FAREWELL] = farewell_step,
+    [SESSION_LINGER] = linger_step,
 };
 
 static void carry_on(struct session *session, enum step step)
@@ -39,7 +39,7 @@ static void carry_on(struct session *session, enum step step)
     while (step == STEP_AGAIN && !session->waiter.queue) {
         step = steps[session->state](session);
         if (step != STEP_END && session->origin && session->origin->meter.is_overdrawn)
-            step = passage_overdraw(session);
+            step = upstream_overdraw(session);
     }
     if (step == STEP_YIELD)
         session_set_timer(session, 0);
@@ -99,20 +99,20 @@ static struct session *session_make(struct proxy *proxy, int fd, const struct ad
     return STEAL(session);
 }
 
-struct session *session_new(struct proxy *proxy, int fd, enum entrance entrance,
+struct session *session_new(struct proxy *proxy, int fd, enum listener_kind kind,
                             const struct address *client)
 {
     struct session *session = session_make(proxy, fd, client);
 
     if (!session)
         return NULL;
-    if (entrance == ENTRANCE_TRANSPARENT &&
+    if (kind == LISTENER_TRANSPARENT &&
         !socket_destination(fd, address_family(client), &session->destination)) {
         session_free(session);
         return NULL;
     }
     session->port = session->destination.port;
-    if (entrance == ENTRANCE_EXPLICIT) {
+    if (kind == LISTENER_EXPLICIT) {
         session->state = SESSION_GREET;
         session->via = VIA_HTTP;
         session->protocol = PROTOCOL_HTTP;
@@ -146,13 +146,13 @@ struct session *session_spawn(const struct session *parent)
 void session_free(struct session *session)
 {
     h2_client_free(session->h2);
-    passage_abandon(session);
+    upstream_abandon(session);
     waiter_cancel(&session->waiter);
     event_del(&session->timer);
     stream_close(&session->client);
     exchange_free(session->exchange);
     identity_drop(session);
-    proxy_settle(session);
+    proxy_remove_pending(session);
     LIST_REMOVE(session, link);
     session->proxy->session_count--;
     free(session);
@@ -176,7 +176,7 @@ static void on_logged(struct waiter *waiter)
 {
     struct session *session = CONTAINER_OF(waiter, struct session, waiter);
 
-    if (audit_works(&session->proxy->checkpoint->log) || session->state == SESSION_FAREWELL)
+    if (audit_works(&session->proxy->enforcer->log) || session->state == SESSION_LINGER)
         session_run(session);
     else
         carry_on(session, session_fail(session, "the log cannot be written"));
@@ -185,6 +185,6 @@ static void on_logged(struct waiter *waiter)
 enum step session_enter_once_logged(struct session *session, enum session_state state)
 {
     session->waiter.wake = on_logged;
-    audit_wait(&session->proxy->checkpoint->log, &session->waiter);
+    audit_wait(&session->proxy->enforcer->log, &session->waiter);
     return session_enter(session, state);
 }

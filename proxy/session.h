@@ -9,7 +9,7 @@
  *                          └───────────── SOCKS… ─────────┘
  *
  * A tunnel to a tls or http port is admitted twice: for its 200, and again, for good, once the
- * hello or request inside has named the same host. Any state may end in FAREWELL.
+ * hello or request inside has named the same host. Any state may end in LINGER.
  *
  * An inspected host's hello is answered here, and each request then comes round to ADMIT:
  *
@@ -33,7 +33,7 @@ enum session_state {
     SESSION_SOCKS_REQUEST,
     SESSION_HELLO,   /* tls.c */
     SESSION_REQUEST, /* request.c */
-    SESSION_ADMIT,   /* passage.c */
+    SESSION_ADMIT,   /* upstream connection.c */
     SESSION_DIAL,
     SESSION_PARENT_TLS, /* parent.c */
     SESSION_PARENT_REPLY,
@@ -42,7 +42,7 @@ enum session_state {
     SESSION_MULTIPLEX, /* h2_client.c */
     SESSION_RELAY,     /* relay.c */
     SESSION_EXCHANGE,  /* exchange.c */
-    SESSION_FAREWELL,  /* farewell.c */
+    SESSION_LINGER,    /* farewell.c */
 };
 
 enum step {
@@ -75,7 +75,7 @@ struct session {
     bool origin_speaks_h2;
     bool expects_trailers; /* after the counted body of its HTTP/2 stream */
     uint8_t replays;       /* of the request in hand */
-    bool is_newcomer;
+    bool is_pending;
     bool has_lasted;   /* long enough for its origins to need keep-alive */
     bool is_forwarded; /* its requests go to the parent proxy as they are, in no tunnel */
     bool has_expired;  /* the timer went off */
@@ -87,7 +87,7 @@ struct session {
     struct endpoint destination; /* where a captured client meant to connect */
     struct address client_address;
     const struct client *who; /* NULL until it shows a token */
-    TAILQ_ENTRY(session) newcomer_link;
+    TAILQ_ENTRY(session) pending_link;
 
     struct stream client;
     struct waiter waiter;
@@ -97,17 +97,17 @@ struct session {
     struct exchange *exchange; /* the HTTP request in hand, or NULL */
     struct h2_client *h2;
 
-    /* The passage: from an allowed `connect` record to its `close`. */
+    /* The upstream connection: from an allowed `connect` record to its `close`. */
     uint64_t conn;      /* 0 if there is none */
-    uint64_t opened_at; /* for a newcomer, when it was accepted */
-    uint64_t route;     /* see parent_route */
+    uint64_t opened_at; /* for a pending connection, when it was accepted */
+    uint64_t parent_id; /* see parent_id */
     struct dialer *dialer;
     struct stream *origin;
     struct address origin_address;
     bool has_origin_address;
 };
 
-struct session *session_new(struct proxy *proxy, int fd, enum entrance entrance,
+struct session *session_new(struct proxy *proxy, int fd, enum listener_kind kind,
                             const struct address *client);
 void session_free(struct session *session);
 
@@ -134,7 +134,7 @@ enum step session_enter_once_logged(struct session *session, enum session_state 
 /* The rules for its client. */
 static inline const struct policy *session_policy(const struct session *session)
 {
-    return checkpoint_policy(session->proxy->checkpoint, session->who);
+    return enforcer_policy(session->proxy->enforcer, session->who);
 }
 
 /* Whether it has asked for a tunnel, by CONNECT or SOCKS5, and has had no answer. */
@@ -155,7 +155,7 @@ void session_grant_tunnel(struct session *session);
 bool peek_is_needed(const struct session *session, const struct decision *allowed);
 
 /* Logs a denial, explains it, and tells the client in the protocol that it speaks. */
-enum step session_deny(struct session *session, const struct denial *denial);
+enum step session_deny(struct session *session, const struct verdict *verdict);
 
 /* Denies a client that left, or fell silent, before it named anything. */
 enum step session_deny_silence(struct session *session);
@@ -174,12 +174,12 @@ enum step explicit_greet(struct session *session);
 enum step explicit_unwrap(struct session *session);
 enum step tls_read_hello(struct session *session);
 enum step request_read(struct session *session);
-enum step passage_admit(struct session *session);
-enum step passage_dial(struct session *session);
+enum step admission_step(struct session *session);
+enum step upstream_dial(struct session *session);
 enum step inspect_begin(struct session *session);
 enum step inspect_greet_client(struct session *session);
 enum step inspect_secure_origin(struct session *session);
 enum step inspect_greet_origin(struct session *session);
 enum step relay_step(struct session *session);
 enum step exchange_step(struct session *session);
-enum step farewell_step(struct session *session);
+enum step linger_step(struct session *session);

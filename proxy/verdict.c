@@ -7,9 +7,9 @@
 #include "proxy/request_check.h"
 
 /* A tcp rule takes any protocol. A tunnel has not spoken yet, and is held to its rule's. */
-struct denial verdict_reach(struct session *session)
+struct verdict verdict_reach(struct session *session)
 {
-    struct denial verdict = {.host = &session->host, .port = session->port};
+    struct verdict verdict = {.host = &session->host, .port = session->port};
     struct decision *decision = &verdict.decision;
 
     verdict.why = identity_fault(session, session->state == SESSION_ADMIT);
@@ -24,8 +24,8 @@ struct denial verdict_reach(struct session *session)
         verdict.why = "no server can be at port 0";
         return verdict;
     }
-    *decision = checkpoint_decide(session->proxy->checkpoint, session->who, &session->host,
-                                  session->port, session->is_approved);
+    *decision = enforcer_decide(session->proxy->enforcer, session->who, &session->host,
+                                session->port, session->is_approved);
     session->is_approved = decision->is_approved;
     if (session_awaits_tunnel(session))
         session->protocol = decision->reason ? protocol_default(session->port) : decision->protocol;
@@ -50,14 +50,14 @@ struct meter verdict_meter(const struct session *session, const struct decision 
 
     if (!decision->budget)
         return (struct meter){0};
-    account = uploads_account(&session->proxy->checkpoint->ledger->uploads, decision->budget,
+    account = uploads_account(&session->proxy->enforcer->shared->uploads, decision->budget,
                               client_hash(session->who),
                               session->who ? session->who->expires : INT64_MAX);
     return (struct meter){.spent = &(account ?: &overflow)->spent,
                           .most = account ? decision->budget->upload : 0};
 }
 
-void verdict_check_budget(const struct session *session, struct denial *verdict)
+void verdict_check_budget(const struct session *session, struct verdict *verdict)
 {
     struct decision *decision = &verdict->decision;
     struct meter meter = verdict_meter(session, decision);
@@ -71,23 +71,23 @@ void verdict_check_budget(const struct session *session, struct denial *verdict)
         verdict->why = "there is no room to keep another client's upload budget";
         verdict->remedy = "try another replica, or wait for other tokens to expire";
     }
-    if (session->proxy->checkpoint->policy->mode == MODE_OBSERVE)
-        decision->excused = decision->excused ?: REASON_UPLOAD_BUDGET;
+    if (session->proxy->enforcer->policy->mode == MODE_OBSERVE)
+        decision->would_deny = decision->would_deny ?: REASON_UPLOAD_BUDGET;
     else
         decision->reason = REASON_UPLOAD_BUDGET;
 }
 
-enum passage verdict_check_owner(struct session *session, struct denial *verdict,
-                                 struct waiter *waiter, struct owner *owner)
+enum admission verdict_check_owner(struct session *session, struct verdict *verdict,
+                                   struct waiter *waiter, struct owner *owner)
 {
-    enum passage result;
+    enum admission result;
 
     if (verdict->decision.reason || verdict->decision.rule->kind != RULE_ADDRESS)
-        return PASSAGE_ALLOWED;
-    result = checkpoint_find_restricted(session->proxy->checkpoint, session->who,
-                                        &(struct endpoint){session->host.address, session->port},
-                                        waiter, &owner->host, &owner->is_certain);
-    if (result != PASSAGE_DENIED)
+        return ADMISSION_ALLOWED;
+    result = enforcer_find_restricted(session->proxy->enforcer, session->who,
+                                      &(struct endpoint){session->host.address, session->port},
+                                      waiter, &owner->host, &owner->is_certain);
+    if (result != ADMISSION_DENIED)
         return result;
     verdict->decision.reason = REASON_NO_NAME;
     verdict->why = "that address belongs to a host whose rules are stricter";

@@ -6,14 +6,14 @@
 
 /* On its client, its host, port and protocol, and the request in hand if that has yet to be sent.
  */
-struct denial verdict_reach(struct session *session);
+struct verdict verdict_reach(struct session *session);
 
 bool verdict_needs_decryption(const struct session *session, const struct decision *decision);
 
 struct meter verdict_meter(const struct session *session, const struct decision *decision);
 
 /* Refuses what plainly cannot fit in its upload budget, before any of it is sent. */
-void verdict_check_budget(const struct session *session, struct denial *verdict);
+void verdict_check_budget(const struct session *session, struct verdict *verdict);
 
 struct owner {
     struct host host;
@@ -22,8 +22,8 @@ struct owner {
 };
 
 /*
- * PASSAGE_ALLOWED unless an address rule could lift the limits on a name, which goes in `owner`.
- * `waiter` is as for checkpoint_find_restricted.
+ * ADMISSION_ALLOWED unless an address rule could lift the limits on a name, which goes in `owner`.
+ * `waiter` is as for enforcer_find_restricted.
  */
-enum passage verdict_check_owner(struct session *session, struct denial *verdict,
-                                 struct waiter *waiter, struct owner *owner);
+enum admission verdict_check_owner(struct session *session, struct verdict *verdict,
+                                   struct waiter *waiter, struct owner *owner);

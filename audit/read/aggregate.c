@@ -11,7 +11,7 @@
 struct open_connection {
     struct table_entry entry;
     uint64_t conn;
-    struct tally_row *host;
+    struct aggregate_row *host;
 };
 
 static void add(uint64_t *sum, uint64_t amount)
@@ -19,7 +19,7 @@ static void add(uint64_t *sum, uint64_t amount)
     *sum += MIN(amount, UINT64_MAX - *sum);
 }
 
-static void add_traffic(struct tally_traffic *sum, const struct tally_traffic *amount)
+static void add_traffic(struct aggregate_traffic *sum, const struct aggregate_traffic *amount)
 {
     add(&sum->lookups, amount->lookups);
     add(&sum->connections, amount->connections);
@@ -28,7 +28,7 @@ static void add_traffic(struct tally_traffic *sum, const struct tally_traffic *a
     add(&sum->bytes_in, amount->bytes_in);
 }
 
-static void add_period(struct tally_period *sum, const struct tally_period *amount)
+static void add_period(struct aggregate_period *sum, const struct aggregate_period *amount)
 {
     add(&sum->allowed, amount->allowed);
     add(&sum->observed, amount->observed);
@@ -48,55 +48,56 @@ static bool parse_time(const char *text, uint64_t *milliseconds)
     return true;
 }
 
-static void widen_periods(struct tally *tally)
+static void widen_periods(struct aggregate *aggregate)
 {
-    for (size_t i = 1; i < TALLY_PERIODS; i++) {
-        add_period(&tally->periods[i / 2], &tally->periods[i]);
-        tally->periods[i] = (struct tally_period){0};
+    for (size_t i = 1; i < AGGREGATE_PERIODS; i++) {
+        add_period(&aggregate->periods[i / 2], &aggregate->periods[i]);
+        aggregate->periods[i] = (struct aggregate_period){0};
     }
-    tally->period_ms *= 2;
+    aggregate->period_ms *= 2;
 }
 
 /* The tally's clock never goes back, though the machine's may have. */
-static void advance_clock(struct tally *tally, const struct record *record)
+static void advance_clock(struct aggregate *aggregate, const struct record *record)
 {
     uint64_t now;
 
-    tally->period_ms = tally->period_ms ?: 1;
+    aggregate->period_ms = aggregate->period_ms ?: 1;
     if (!parse_time(record_text(record, "time"), &now))
         return;
-    tally->first_ms = tally->first_ms ?: now;
-    if (now > tally->first_ms + tally->span_ms)
-        tally->span_ms = now - tally->first_ms;
-    while (tally->span_ms / tally->period_ms >= TALLY_PERIODS)
-        widen_periods(tally);
+    aggregate->first_ms = aggregate->first_ms ?: now;
+    if (now > aggregate->first_ms + aggregate->span_ms)
+        aggregate->span_ms = now - aggregate->first_ms;
+    while (aggregate->span_ms / aggregate->period_ms >= AGGREGATE_PERIODS)
+        widen_periods(aggregate);
 }
 
-static void count_verdict(struct tally *tally, struct tally_period amount)
+static void count_verdict(struct aggregate *aggregate, struct aggregate_period amount)
 {
-    add_period(&tally->verdicts, &amount);
-    add_period(&tally->periods[tally->span_ms / tally->period_ms], &amount);
+    add_period(&aggregate->verdicts, &amount);
+    add_period(&aggregate->periods[aggregate->span_ms / aggregate->period_ms], &amount);
 }
 
 /* Finds or makes a row. `*found` is NULL if the table is full. */
-static bool find_row(struct tally_rows *rows, const struct tally_key *key, struct tally_row **found)
+static bool find_row(struct aggregate_rows *rows, const struct aggregate_key *key,
+                     struct aggregate_row **found)
 {
     uint64_t hash = hash_bytes(cursor_from_string(key->host), key->port);
-    AUTO_FREE struct tally_row *row = NULL;
+    AUTO_FREE struct aggregate_row *row = NULL;
 
     hash ^= hash_bytes(cursor_from_string(key->reason), UINT64_MAX);
     for (struct table_entry *at = table_first(&rows->table, hash); at; at = table_next(at)) {
-        *found = CONTAINER_OF(at, struct tally_row, entry);
+        *found = CONTAINER_OF(at, struct aggregate_row, entry);
         if (memcmp(&(*found)->key, key, sizeof(*key)) == 0)
             return true;
     }
     *found = NULL;
-    if (rows->count == TALLY_ROWS_MAX) {
+    if (rows->count == AGGREGATE_ROWS_MAX) {
         rows->unlisted++;
         return true;
     }
     row = calloc(1, sizeof(*row));
-    if (!row || !array_grow(&rows->items, rows->count, sizeof(struct tally_row *)) ||
+    if (!row || !array_grow(&rows->items, rows->count, sizeof(struct aggregate_row *)) ||
         !table_insert(&rows->table, &row->entry, hash))
         return false;
     row->key = *key;
@@ -104,16 +105,16 @@ static bool find_row(struct tally_rows *rows, const struct tally_key *key, struc
     return true;
 }
 
-static bool add_to_client(struct tally *tally, const struct record *record,
-                          const struct tally_traffic *traffic, uint64_t denials)
+static bool add_to_client(struct aggregate *aggregate, const struct record *record,
+                          const struct aggregate_traffic *traffic, uint64_t denials)
 {
-    struct tally_key key = {0};
-    struct tally_row *client;
+    struct aggregate_key key = {0};
+    struct aggregate_row *client;
 
     COPY(key.host, record_text(record, "client"));
     if (!key.host[0])
         return true;
-    if (!find_row(&tally->clients, &key, &client))
+    if (!find_row(&aggregate->clients, &key, &client))
         return false;
     if (!client)
         return true;
@@ -129,23 +130,23 @@ static uint64_t hash_conn(uint64_t conn)
     return hash_bytes(cursor_make(&conn, sizeof(conn)), 0);
 }
 
-static struct open_connection *find_open(const struct tally *tally, uint64_t conn)
+static struct open_connection *find_open(const struct aggregate *aggregate, uint64_t conn)
 {
-    for (struct table_entry *at = table_first(&tally->open, hash_conn(conn)); at;
+    for (struct table_entry *at = table_first(&aggregate->open, hash_conn(conn)); at;
          at = table_next(at))
         if (CONTAINER_OF(at, struct open_connection, entry)->conn == conn)
             return CONTAINER_OF(at, struct open_connection, entry);
     return NULL;
 }
 
-static bool note_open(struct tally *tally, uint64_t conn, struct tally_row *host)
+static bool note_open(struct aggregate *aggregate, uint64_t conn, struct aggregate_row *host)
 {
     struct open_connection *open;
 
-    if (tally->open.count == TALLY_OPEN_MAX || find_open(tally, conn))
+    if (aggregate->open.count == AGGREGATE_OPEN_MAX || find_open(aggregate, conn))
         return true;
     open = calloc(1, sizeof(*open));
-    if (!open || !table_insert(&tally->open, &open->entry, hash_conn(conn))) {
+    if (!open || !table_insert(&aggregate->open, &open->entry, hash_conn(conn))) {
         free(open);
         return false;
     }
@@ -159,60 +160,63 @@ static void release_open(struct table_entry *entry)
     free(CONTAINER_OF(entry, struct open_connection, entry));
 }
 
-static bool add_close(struct tally *tally, const struct record *record)
+static bool add_close(struct aggregate *aggregate, const struct record *record)
 {
-    struct open_connection *open = find_open(tally, record_number(record, "conn"));
-    struct tally_traffic bytes = {.bytes_out = record_number(record, "bytes_out"),
-                                  .bytes_in = record_number(record, "bytes_in")};
+    struct open_connection *open = find_open(aggregate, record_number(record, "conn"));
+    struct aggregate_traffic bytes = {.bytes_out = record_number(record, "bytes_out"),
+                                      .bytes_in = record_number(record, "bytes_in")};
 
-    add_traffic(&tally->traffic, &bytes);
+    add_traffic(&aggregate->traffic, &bytes);
     if (open) {
         add_traffic(&open->host->traffic, &bytes);
-        table_remove(&tally->open, &open->entry);
+        table_remove(&aggregate->open, &open->entry);
         free(open);
     } else {
-        tally->unattributed++;
+        aggregate->unattributed++;
     }
-    return add_to_client(tally, record, &bytes, 0);
+    return add_to_client(aggregate, record, &bytes, 0);
 }
 
-static bool add_passage(struct tally *tally, const struct record *record, struct cursor event)
+static bool add_connection(struct aggregate *aggregate, const struct record *record,
+                           struct cursor event)
 {
-    struct tally_traffic one = {.lookups = cursor_equals(event, "dns") ? record_count(record) : 0,
-                                .connections = cursor_equals(event, "connect"),
-                                .requests = cursor_equals(event, "request")};
-    struct tally_key key = {0};
-    struct tally_row *host;
+    struct aggregate_traffic one = {.lookups =
+                                        cursor_equals(event, "dns") ? record_count(record) : 0,
+                                    .connections = cursor_equals(event, "connect"),
+                                    .requests = cursor_equals(event, "request")};
+    struct aggregate_key key = {0};
+    struct aggregate_row *host;
 
     COPY(key.host, record_text(record, "host"));
-    add_traffic(&tally->traffic, &one);
-    if (!add_to_client(tally, record, &one, 0) || !find_row(&tally->hosts, &key, &host))
+    add_traffic(&aggregate->traffic, &one);
+    if (!add_to_client(aggregate, record, &one, 0) || !find_row(&aggregate->hosts, &key, &host))
         return false;
     if (!host)
         return true;
     add_traffic(&host->traffic, &one);
-    return !one.connections || note_open(tally, record_number(record, "conn"), host);
+    return !one.connections || note_open(aggregate, record_number(record, "conn"), host);
 }
 
-static bool add_denial(struct tally *tally, const struct record *record, struct cursor event,
-                       bool is_observed)
+static bool add_denial(struct aggregate *aggregate, const struct record *record,
+                       struct cursor event, bool is_observed)
 {
-    struct tally_key key = {.is_observed = is_observed, .is_drop = cursor_equals(event, "drop")};
+    struct aggregate_key key = {.is_observed = is_observed,
+                                .is_drop = cursor_equals(event, "drop")};
     uint64_t count = record_count(record), port = record_number(record, "port");
-    uint64_t conn = record_number(record, "conn"), earlier = tally->denied_conn;
+    uint64_t conn = record_number(record, "conn"), earlier = aggregate->denied_conn;
     const char *detail = record_text(record, key.is_drop ? "protocol" : "detail");
-    struct tally_row *row;
+    struct aggregate_row *row;
 
     /* A refused HTTP request is logged twice: as a connection, and then as the request. */
-    tally->denied_conn = cursor_equals(event, "connect") ? conn : 0;
+    aggregate->denied_conn = cursor_equals(event, "connect") ? conn : 0;
     if (conn && conn == earlier && cursor_equals(event, "request"))
         return true;
-    count_verdict(tally, is_observed ? (struct tally_period){.observed = count}
-                                     : (struct tally_period){.denied = count});
+    count_verdict(aggregate, is_observed ? (struct aggregate_period){.observed = count}
+                                         : (struct aggregate_period){.denied = count});
     key.port = port <= UINT16_MAX ? (uint16_t)port : 0;
     COPY(key.host, record_text(record, key.is_drop ? "address" : "host"));
     COPY(key.reason, record_text(record, "reason"));
-    if (!find_row(&tally->denials, &key, &row))
+    if (!find_row(&aggregate->denials, &key, &row))
         return false;
     if (row && row->count == 0) {
         COPY(row->detail, *detail ? detail : record_text(record, "rule"));
@@ -220,31 +224,33 @@ static bool add_denial(struct tally *tally, const struct record *record, struct 
     }
     if (row)
         add(&row->count, count);
-    return is_observed || add_to_client(tally, record, &(struct tally_traffic){0}, count);
+    return is_observed || add_to_client(aggregate, record, &(struct aggregate_traffic){0}, count);
 }
 
-static bool add_verdict(struct tally *tally, const struct record *record, struct cursor event)
+static bool add_verdict(struct aggregate *aggregate, const struct record *record,
+                        struct cursor event)
 {
     struct cursor verdict = cursor_from_string(record_text(record, "verdict"));
 
     if (cursor_equals(verdict, "allow")) {
-        count_verdict(tally, (struct tally_period){.allowed = record_count(record)});
-        return add_passage(tally, record, event);
+        count_verdict(aggregate, (struct aggregate_period){.allowed = record_count(record)});
+        return add_connection(aggregate, record, event);
     }
     if (cursor_equals(verdict, "observe"))
-        return add_denial(tally, record, event, true) && add_passage(tally, record, event);
-    return !cursor_equals(verdict, "deny") || add_denial(tally, record, event, false);
+        return add_denial(aggregate, record, event, true) &&
+               add_connection(aggregate, record, event);
+    return !cursor_equals(verdict, "deny") || add_denial(aggregate, record, event, false);
 }
 
-static void add_notice(struct tally *tally, const struct record *record)
+static void add_notice(struct aggregate *aggregate, const struct record *record)
 {
     static const char *const details[] = {"error", "cause", "host", "by"};
-    struct tally_notice *notice;
+    struct aggregate_notice *notice;
 
-    if (tally->notice_count++ >= TALLY_NOTICES_MAX)
+    if (aggregate->notice_count++ >= AGGREGATE_NOTICES_MAX)
         return;
-    notice = &tally->notices[tally->notice_count - 1];
-    notice->offset_ms = tally->span_ms;
+    notice = &aggregate->notices[aggregate->notice_count - 1];
+    notice->offset_ms = aggregate->span_ms;
     COPY(notice->event, record_text(record, "event"));
     for (size_t i = 0; i < ARRAY_SIZE(details) && !notice->detail[0]; i++)
         if (*record_text(record, details[i]))
@@ -262,27 +268,27 @@ static bool is_one_of(struct cursor event, const char *words)
     return false;
 }
 
-bool tally_add(struct tally *tally, const struct record *record)
+bool aggregate_add(struct aggregate *aggregate, const struct record *record)
 {
     struct cursor event = cursor_from_string(record_text(record, "event"));
 
-    advance_clock(tally, record);
+    advance_clock(aggregate, record);
     if (is_one_of(event, "dns connect request drop"))
-        return add_verdict(tally, record, event);
+        return add_verdict(aggregate, record, event);
     if (cursor_equals(event, "close"))
-        return add_close(tally, record);
+        return add_close(aggregate, record);
     if (is_one_of(event, "policy restore restart interface"))
-        add_notice(tally, record);
+        add_notice(aggregate, record);
     if (is_one_of(event, "start restart"))
-        table_free(&tally->open, release_open);
-    tally->runs += cursor_equals(event, "start");
+        table_free(&aggregate->open, release_open);
+    aggregate->runs += cursor_equals(event, "start");
     return true;
 }
 
 static int compare_rows(const void *first, const void *second)
 {
-    const struct tally_row *rows[] = {*(struct tally_row *const *)first,
-                                      *(struct tally_row *const *)second};
+    const struct aggregate_row *rows[] = {*(struct aggregate_row *const *)first,
+                                          *(struct aggregate_row *const *)second};
     uint64_t uses[2], bytes[2];
 
     for (size_t i = 0; i < 2; i++) {
@@ -296,20 +302,20 @@ static int compare_rows(const void *first, const void *second)
     return memcmp(&rows[0]->key, &rows[1]->key, sizeof(rows[0]->key));
 }
 
-static void sort_rows(struct tally_rows *rows)
+static void sort_rows(struct aggregate_rows *rows)
 {
     if (rows->count > 0)
-        qsort(rows->items, rows->count, sizeof(struct tally_row *), compare_rows);
+        qsort(rows->items, rows->count, sizeof(struct aggregate_row *), compare_rows);
 }
 
-void tally_sort(struct tally *tally)
+void aggregate_sort(struct aggregate *aggregate)
 {
-    sort_rows(&tally->hosts);
-    sort_rows(&tally->denials);
-    sort_rows(&tally->clients);
+    sort_rows(&aggregate->hosts);
+    sort_rows(&aggregate->denials);
+    sort_rows(&aggregate->clients);
 }
 
-static void free_rows(struct tally_rows *rows)
+static void free_rows(struct aggregate_rows *rows)
 {
     table_free(&rows->table, NULL);
     for (size_t i = 0; i < rows->count; i++)
@@ -317,10 +323,10 @@ static void free_rows(struct tally_rows *rows)
     free(rows->items);
 }
 
-void tally_free(struct tally *tally)
+void aggregate_free(struct aggregate *aggregate)
 {
-    table_free(&tally->open, release_open);
-    free_rows(&tally->hosts);
-    free_rows(&tally->denials);
-    free_rows(&tally->clients);
+    table_free(&aggregate->open, release_open);
+    free_rows(&aggregate->hosts);
+    free_rows(&aggregate->denials);
+    free_rows(&aggregate->clients);
 }

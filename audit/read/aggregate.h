@@ -9,13 +9,13 @@
 #include "base/table.h"
 
 enum {
-    TALLY_ROWS_MAX = 10000,
-    TALLY_OPEN_MAX = 1 << 17,
-    TALLY_PERIODS = 64,
-    TALLY_NOTICES_MAX = 50,
+    AGGREGATE_ROWS_MAX = 10000,
+    AGGREGATE_OPEN_MAX = 1 << 17,
+    AGGREGATE_PERIODS = 64,
+    AGGREGATE_NOTICES_MAX = 50,
 };
 
-struct tally_traffic {
+struct aggregate_traffic {
     uint64_t lookups;
     uint64_t connections;
     uint64_t requests; /* those that the gate could read */
@@ -24,7 +24,7 @@ struct tally_traffic {
 };
 
 /* Zero-padded, so that equal keys have equal bytes. A row for a host sets `host` alone. */
-struct tally_key {
+struct aggregate_key {
     char host[HOSTNAME_MAX + 3]; /* as the log has it, so perhaps no host at all */
     char reason[24];
     uint16_t port;
@@ -32,10 +32,10 @@ struct tally_key {
     bool is_drop;
 };
 
-struct tally_row {
+struct aggregate_row {
     struct table_entry entry;
-    struct tally_key key;
-    struct tally_traffic traffic;
+    struct aggregate_key key;
+    struct aggregate_traffic traffic;
 
     /* For a denial. The texts are those of its first record. */
     uint64_t count;
@@ -43,34 +43,35 @@ struct tally_row {
     char address[48];
 };
 
-struct tally_rows {
+struct aggregate_rows {
     struct table table;
-    struct tally_row **items;
+    struct aggregate_row **items;
     size_t count;
     uint64_t unlisted; /* records that came once it was full */
 };
 
-struct tally_period {
+struct aggregate_period {
     uint64_t allowed;
     uint64_t observed;
     uint64_t denied;
 };
 
 /* A reload, a restart or the like. */
-struct tally_notice {
+struct aggregate_notice {
     uint64_t offset_ms;
     char event[16];
     char detail[200];
 };
 
 /* Zeroed is empty. */
-struct tally {
+struct aggregate {
     uint64_t runs;
-    struct tally_traffic traffic;
-    struct tally_period verdicts;
-    struct tally_rows hosts;
-    struct tally_rows denials;
-    struct tally_rows clients; /* `host` is a name or an address, and `detail` its latest role */
+    struct aggregate_traffic traffic;
+    struct aggregate_period verdicts;
+    struct aggregate_rows hosts;
+    struct aggregate_rows denials;
+    struct aggregate_rows
+        clients; /* `host` is a name or an address, and `detail` its latest role */
 
     struct table open;     /* from a connection's number to its host */
     uint64_t unattributed; /* connections whose bytes are in the totals alone */
@@ -79,16 +80,16 @@ struct tally {
     uint64_t first_ms; /* since 1970 */
     uint64_t span_ms;
     uint64_t period_ms; /* doubles whenever the span outgrows the periods */
-    struct tally_period periods[TALLY_PERIODS];
+    struct aggregate_period periods[AGGREGATE_PERIODS];
 
-    struct tally_notice notices[TALLY_NOTICES_MAX];
-    uint64_t notice_count; /* may pass TALLY_NOTICES_MAX */
+    struct aggregate_notice notices[AGGREGATE_NOTICES_MAX];
+    uint64_t notice_count; /* may pass AGGREGATE_NOTICES_MAX */
 };
 
 /* Takes a record that is a JSON object. False if memory ran out. */
-bool tally_add(struct tally *tally, const struct record *record);
+bool aggregate_add(struct aggregate *aggregate, const struct record *record);
 
 /* Puts the busiest hosts and clients and the most frequent denials first. */
-void tally_sort(struct tally *tally);
+void aggregate_sort(struct aggregate *aggregate);
 
-void tally_free(struct tally *tally);
+void aggregate_free(struct aggregate *aggregate);

@@ -7,7 +7,7 @@ enum {
     HASH_SHOWN = 12
 };
 
-void words_add_size(struct buffer *out, uint64_t bytes)
+void describe_size(struct buffer *out, uint64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     unsigned unit = 0;
@@ -30,7 +30,7 @@ static bool ends_with(const char *key, const char *suffix)
 static void add_number(struct buffer *out, const char *key, json_int_t number)
 {
     if (ends_with(key, "_bytes") && number >= 0)
-        words_add_size(out, (uint64_t)number);
+        describe_size(out, (uint64_t)number);
     else
         buffer_printf(out, "%lld%s", number, ends_with(key, "_ms") ? " ms" : "");
 }
@@ -43,12 +43,12 @@ static void add_object(struct buffer *out, const json_t *object)
     json_object_foreach((json_t *)object, key, value)
     {
         buffer_append_string(out, separator);
-        words_add_member(out, key, value);
+        describe_member(out, key, value);
         separator = "; ";
     }
 }
 
-void words_add_value(struct buffer *out, const char *key, const json_t *value)
+void describe_value(struct buffer *out, const char *key, const json_t *value)
 {
     if (json_is_string(value)) {
         buffer_append(
@@ -67,11 +67,11 @@ void words_add_value(struct buffer *out, const char *key, const json_t *value)
     }
     for (size_t i = 0; i < json_array_size(value); i++) {
         buffer_append_string(out, i > 0 ? " " : "");
-        words_add_value(out, key, json_array_get(value, i));
+        describe_value(out, key, json_array_get(value, i));
     }
 }
 
-void words_add_member(struct buffer *out, const char *key, const json_t *value)
+void describe_member(struct buffer *out, const char *key, const json_t *value)
 {
     struct cursor name = cursor_from_string(key);
     uint8_t byte;
@@ -81,10 +81,10 @@ void words_add_member(struct buffer *out, const char *key, const json_t *value)
     while (cursor_take_u8(&name, &byte))
         buffer_append_u8(out, byte == '_' ? ' ' : byte);
     buffer_append_u8(out, ' ');
-    words_add_value(out, key, value);
+    describe_value(out, key, value);
 }
 
-void words_copy(char *to, size_t size, struct cursor words)
+void describe_copy(char *to, size_t size, struct cursor words)
 {
     struct cursor rest = words;
     uint32_t character;

@@ -6,13 +6,13 @@
 #include "base/buffer.h"
 
 /* "1.5 GiB". */
-void words_add_size(struct buffer *out, uint64_t bytes);
+void describe_size(struct buffer *out, uint64_t bytes);
 
 /* An array's elements are joined by spaces, and an object's members by semicolons. */
-void words_add_value(struct buffer *out, const char *key, const json_t *value);
+void describe_value(struct buffer *out, const char *key, const json_t *value);
 
 /* "KEY VALUE", as in "memory 4 GiB" for "memory_bytes":4294967296. */
-void words_add_member(struct buffer *out, const char *key, const json_t *value);
+void describe_member(struct buffer *out, const char *key, const json_t *value);
 
 /* Copies the words, with "..." in place of what does not fit. */
-void words_copy(char *to, size_t size, struct cursor words);
+void describe_copy(char *to, size_t size, struct cursor words);

@@ -51,15 +51,15 @@ static void write_verdict(const struct page *page, const struct verifier *verifi
                           is_whole ? WORDS(words) : LITERAL(verifier->problem.message));
 }
 
-static void write_figures(const struct page *page, const struct tally *tally)
+static void write_figures(const struct page *page, const struct aggregate *aggregate)
 {
     const struct report_words words[] = {
-        report_count(tally->hosts.count),      report_count(tally->traffic.connections),
-        report_size(tally->traffic.bytes_out), report_size(tally->traffic.bytes_in),
-        report_count(tally->verdicts.denied),  report_count(tally->verdicts.observed),
+        report_count(aggregate->hosts.count),      report_count(aggregate->traffic.connections),
+        report_size(aggregate->traffic.bytes_out), report_size(aggregate->traffic.bytes_in),
+        report_count(aggregate->verdicts.denied),  report_count(aggregate->verdicts.observed),
     };
     const struct cell labels[] = {
-        WORDS(tally->hosts.unlisted ? "Hosts, at least" : "Hosts"),
+        WORDS(aggregate->hosts.unlisted ? "Hosts, at least" : "Hosts"),
         WORDS("Connections"),
         WORDS("Sent"),
         WORDS("Received"),
@@ -71,15 +71,15 @@ static void write_figures(const struct page *page, const struct tally *tally)
         WORDS(words[1].text),
         WORDS(words[2].text),
         WORDS(words[3].text),
-        {tally->verdicts.denied ? CELL_BAD : CELL_WORDS, words[4].text},
+        {aggregate->verdicts.denied ? CELL_BAD : CELL_WORDS, words[4].text},
         {CELL_WARNING, words[5].text},
     };
 
     page->format->figures(page->out, labels, values,
-                          ARRAY_SIZE(values) - (tally->verdicts.observed == 0));
+                          ARRAY_SIZE(values) - (aggregate->verdicts.observed == 0));
 }
 
-static void write_unlisted(const struct page *page, const struct tally_rows *rows)
+static void write_unlisted(const struct page *page, const struct aggregate_rows *rows)
 {
     if (rows->count > page->format->rows_max)
         note(page, "%s more rows are not shown; fwctl log has them all.",
@@ -90,10 +90,10 @@ static void write_unlisted(const struct page *page, const struct tally_rows *row
 }
 
 static void write_denial(const struct page *page, const struct report *report,
-                         const struct tally_row *denial)
+                         const struct aggregate_row *denial)
 {
     AUTO_BUFFER struct buffer why = buffer_make(TEXT_MAX), remedy = buffer_make(TEXT_MAX);
-    const struct tally_key *key = &denial->key;
+    const struct aggregate_key *key = &denial->key;
     struct report_words count = report_count(denial->count);
     bool is_bracketed = key->port && strchr(key->host, ':');
     char what[sizeof(key->host) + sizeof("[]:65535")];
@@ -121,7 +121,7 @@ static void write_denials(const struct page *page, const struct report *report)
 {
     const struct cell titles[] = {WORDS("What"), WORDS("Verdict"), NUMBER("Times"), WORDS("Why"),
                                   WORDS("To allow it")};
-    const struct tally_rows *denials = &report->tally->denials;
+    const struct aggregate_rows *denials = &report->aggregate->denials;
 
     page->format->heading(page->out, "Denials");
     if (denials->count == 0) {
@@ -132,14 +132,14 @@ static void write_denials(const struct page *page, const struct report *report)
     for (size_t i = 0; i < MIN(denials->count, page->format->rows_max); i++)
         write_denial(page, report, denials->items[i]);
     page->format->table_end(page->out);
-    if (report->tally->verdicts.observed)
+    if (report->aggregate->verdicts.observed)
         note(page, "What was observed passed, but enforce mode would deny it.");
     write_unlisted(page, denials);
 }
 
-static void write_host(const struct page *page, const struct tally_row *host)
+static void write_host(const struct page *page, const struct aggregate_row *host)
 {
-    const struct tally_traffic *traffic = &host->traffic;
+    const struct aggregate_traffic *traffic = &host->traffic;
     const struct report_words words[] = {
         report_count(traffic->lookups),  report_count(traffic->connections),
         report_count(traffic->requests), report_size(traffic->bytes_out),
@@ -152,30 +152,30 @@ static void write_host(const struct page *page, const struct tally_row *host)
     page->format->row(page->out, cells, ARRAY_SIZE(cells));
 }
 
-static void write_hosts(const struct page *page, const struct tally *tally)
+static void write_hosts(const struct page *page, const struct aggregate *aggregate)
 {
     const struct cell titles[] = {WORDS("Host"),           NUMBER("Lookups"), NUMBER("Connections"),
                                   NUMBER("HTTP requests"), NUMBER("Sent"),    NUMBER("Received")};
 
     page->format->heading(page->out, "Hosts");
-    if (tally->hosts.count == 0) {
+    if (aggregate->hosts.count == 0) {
         note(page, "No host was reached.");
         return;
     }
     page->format->table_begin(page->out, titles, ARRAY_SIZE(titles));
-    for (size_t i = 0; i < MIN(tally->hosts.count, page->format->rows_max); i++)
-        write_host(page, tally->hosts.items[i]);
+    for (size_t i = 0; i < MIN(aggregate->hosts.count, page->format->rows_max); i++)
+        write_host(page, aggregate->hosts.items[i]);
     page->format->table_end(page->out);
-    write_unlisted(page, &tally->hosts);
-    if (tally->open.count)
+    write_unlisted(page, &aggregate->hosts);
+    if (aggregate->open.count)
         note(page, "Connections that have not closed, whose bytes are not counted: %s.",
-             report_count(tally->open.count).text);
-    if (tally->unattributed)
+             report_count(aggregate->open.count).text);
+    if (aggregate->unattributed)
         note(page, "Connections whose bytes are in the totals, but under no host: %s.",
-             report_count(tally->unattributed).text);
+             report_count(aggregate->unattributed).text);
 }
 
-static void write_client(const struct page *page, const struct tally_row *client)
+static void write_client(const struct page *page, const struct aggregate_row *client)
 {
     const struct report_words words[] = {
         report_count(client->traffic.connections),
@@ -190,7 +190,7 @@ static void write_client(const struct page *page, const struct tally_row *client
     page->format->row(page->out, cells, ARRAY_SIZE(cells));
 }
 
-static void write_clients(const struct page *page, const struct tally_rows *clients)
+static void write_clients(const struct page *page, const struct aggregate_rows *clients)
 {
     const struct cell titles[] = {WORDS("Client"),  WORDS("Role"),  NUMBER("Connections"),
                                   NUMBER("Denied"), NUMBER("Sent"), NUMBER("Received")};
@@ -205,17 +205,17 @@ static void write_clients(const struct page *page, const struct tally_rows *clie
     write_unlisted(page, clients);
 }
 
-static void write_timeline(const struct page *page, const struct tally *tally)
+static void write_timeline(const struct page *page, const struct aggregate *aggregate)
 {
     const struct cell titles[] = {WORDS("After"), WORDS("Event"), WORDS("Detail")};
 
     page->format->heading(page->out, "Timeline");
-    page->format->timeline(page->out, tally);
-    if (tally->notice_count == 0)
+    page->format->timeline(page->out, aggregate);
+    if (aggregate->notice_count == 0)
         return;
     page->format->table_begin(page->out, titles, ARRAY_SIZE(titles));
-    for (size_t i = 0; i < MIN(tally->notice_count, TALLY_NOTICES_MAX); i++) {
-        const struct tally_notice *notice = &tally->notices[i];
+    for (size_t i = 0; i < MIN(aggregate->notice_count, AGGREGATE_NOTICES_MAX); i++) {
+        const struct aggregate_notice *notice = &aggregate->notices[i];
         struct report_words offset = report_duration(notice->offset_ms);
         const struct cell cells[] = {WORDS(offset.text), LITERAL(notice->event),
                                      LITERAL(notice->detail)};
@@ -223,9 +223,9 @@ static void write_timeline(const struct page *page, const struct tally *tally)
         page->format->row(page->out, cells, ARRAY_SIZE(cells));
     }
     page->format->table_end(page->out);
-    if (tally->notice_count > TALLY_NOTICES_MAX)
+    if (aggregate->notice_count > AGGREGATE_NOTICES_MAX)
         note(page, "%s later events are not shown.",
-             report_count(tally->notice_count - TALLY_NOTICES_MAX).text);
+             report_count(aggregate->notice_count - AGGREGATE_NOTICES_MAX).text);
 }
 
 static void write_boundary(const struct page *page, const struct boundary *boundary)
@@ -296,13 +296,13 @@ void report_write(const struct report *report, const struct report_format *forma
 
     format->begin(out, LITERAL(!latest ? "" : latest->name[0] ? latest->name : latest->id));
     write_verdict(&page, verifier);
-    write_figures(&page, report->tally);
-    if (report->tally->runs > 1)
+    write_figures(&page, report->aggregate);
+    if (report->aggregate->runs > 1)
         note(&page, "This log holds %s runs. Traffic is of them all; the rest is of the latest.",
-             report_count(report->tally->runs).text);
-    write_timeline(&page, report->tally);
-    write_hosts(&page, report->tally);
-    write_clients(&page, &report->tally->clients);
+             report_count(report->aggregate->runs).text);
+    write_timeline(&page, report->aggregate);
+    write_hosts(&page, report->aggregate);
+    write_clients(&page, &report->aggregate->clients);
     write_denials(&page, report);
     if (latest) {
         write_in_force(&page, latest);

@@ -7,11 +7,11 @@
 extern const struct report_format report_html, report_markdown;
 
 struct report {
-    const struct verifier *verifier; /* finished */
-    const struct tally *tally;       /* sorted */
+    const struct verifier *verifier;   /* finished */
+    const struct aggregate *aggregate; /* sorted */
 
     /* Words a denial, and what would allow it if anything would. Both may quote the log. */
-    void (*explain)(const struct tally_row *denial, struct buffer *why, struct buffer *remedy);
+    void (*explain)(const struct aggregate_row *denial, struct buffer *why, struct buffer *remedy);
 };
 
 /* A failure is left in `out->failed`. */

@@ -52,16 +52,17 @@ struct report_words report_duration(uint64_t milliseconds)
     return words;
 }
 
-size_t report_period_count(const struct tally *tally)
+size_t report_period_count(const struct aggregate *aggregate)
 {
-    return tally->period_ms ? tally->span_ms / tally->period_ms + 1 : 1;
+    return aggregate->period_ms ? aggregate->span_ms / aggregate->period_ms + 1 : 1;
 }
 
-double report_period_peak(const struct tally *tally)
+double report_period_peak(const struct aggregate *aggregate)
 {
     double peak = 1;
 
-    for (const struct tally_period *at = tally->periods; at < tally->periods + TALLY_PERIODS; at++)
+    for (const struct aggregate_period *at = aggregate->periods;
+         at < aggregate->periods + AGGREGATE_PERIODS; at++)
         peak = MAX(peak, (double)at->allowed + (double)at->observed + (double)at->denied);
     return peak;
 }

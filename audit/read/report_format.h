@@ -31,7 +31,7 @@ struct report_format {
     void (*table_begin)(struct buffer *out, const struct cell *titles, size_t count);
     void (*row)(struct buffer *out, const struct cell *cells, size_t count);
     void (*table_end)(struct buffer *out);
-    void (*timeline)(struct buffer *out, const struct tally *tally);
+    void (*timeline)(struct buffer *out, const struct aggregate *aggregate);
     void (*end)(struct buffer *out);
 };
 
@@ -45,8 +45,8 @@ struct report_words report_size(uint64_t bytes);
 struct report_words report_duration(uint64_t milliseconds);
 
 /* The timeline's length in periods, and the most verdicts in one of them (at least 1). */
-size_t report_period_count(const struct tally *tally);
-double report_period_peak(const struct tally *tally);
+size_t report_period_count(const struct aggregate *aggregate);
+double report_period_peak(const struct aggregate *aggregate);
 
 /*
  * Appends text from the log, cut short if it is long. `escape` gives what stands for a byte, or

@@ -148,16 +148,17 @@ static void table_end(struct buffer *out)
 }
 
 /* A lone denial stays visible beside a million requests. */
-static void append_bar(struct buffer *out, const struct tally *tally, size_t index, double peak)
+static void append_bar(struct buffer *out, const struct aggregate *aggregate, size_t index,
+                       double peak)
 {
-    const struct tally_period *period = &tally->periods[index];
+    const struct aggregate_period *period = &aggregate->periods[index];
     const struct {
         const char *class, *word;
         uint64_t count;
     } parts[] = {{"allowed", "allowed", period->allowed},
                  {"warning", "observed", period->observed},
                  {"bad", "denied", period->denied}};
-    double width = (double)CHART_WIDTH / (double)report_period_count(tally), top = CHART_HEIGHT;
+    double width = (double)CHART_WIDTH / (double)report_period_count(aggregate), top = CHART_HEIGHT;
 
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
         double height = MAX(3, (CHART_HEIGHT - 6) * (double)parts[i].count / peak);
@@ -170,27 +171,27 @@ static void append_bar(struct buffer *out, const struct tally *tally, size_t ind
                       "<title>%s %s at %s</title></rect>\n",
                       parts[i].class, width * (double)index, top, width - 3, height,
                       report_count(parts[i].count).text, parts[i].word,
-                      report_duration(index * tally->period_ms).text);
+                      report_duration(index * aggregate->period_ms).text);
     }
 }
 
-static void timeline(struct buffer *out, const struct tally *tally)
+static void timeline(struct buffer *out, const struct aggregate *aggregate)
 {
-    double peak = report_period_peak(tally);
+    double peak = report_period_peak(aggregate);
 
     buffer_printf(out,
                   "<figure class=\"card\"><svg viewBox=\"0 0 %d %d\" preserveAspectRatio=\"none\" "
                   "role=\"img\" aria-label=\"Verdicts over time\">\n",
                   CHART_WIDTH, CHART_HEIGHT);
-    for (size_t i = 0; i < report_period_count(tally); i++)
-        append_bar(out, tally, i, peak);
+    for (size_t i = 0; i < report_period_count(aggregate); i++)
+        append_bar(out, aggregate, i, peak);
     buffer_printf(out,
                   "</svg><figcaption><span>start</span><span>up to %.0f verdicts in %s "
                   "<b class=\"allowed\">■</b> allowed %s<b class=\"bad\">■</b> denied</span>"
                   "<span>%s</span></figcaption></figure>\n",
-                  peak, report_duration(tally->period_ms).text,
-                  tally->verdicts.observed ? "<b class=\"warning\">■</b> observed " : "",
-                  report_duration(tally->span_ms).text);
+                  peak, report_duration(aggregate->period_ms).text,
+                  aggregate->verdicts.observed ? "<b class=\"warning\">■</b> observed " : "",
+                  report_duration(aggregate->span_ms).text);
 }
 
 static void end(struct buffer *out)

@@ -82,23 +82,23 @@ static void append_spark(struct buffer *out, uint64_t count, double peak)
     buffer_append_string(out, count ? levels[(size_t)(7 * (double)count / peak)] : "·");
 }
 
-static void timeline(struct buffer *out, const struct tally *tally)
+static void timeline(struct buffer *out, const struct aggregate *aggregate)
 {
-    size_t count = report_period_count(tally);
-    double peak = report_period_peak(tally);
+    size_t count = report_period_count(aggregate);
+    double peak = report_period_peak(aggregate);
 
     buffer_append_string(out, "\n```text\nallowed  ");
     for (size_t i = 0; i < count; i++)
-        append_spark(out, tally->periods[i].allowed, peak);
-    buffer_append_string(out, tally->verdicts.observed ? "\nobserved " : "");
-    for (size_t i = 0; i < count && tally->verdicts.observed; i++)
-        append_spark(out, tally->periods[i].observed, peak);
+        append_spark(out, aggregate->periods[i].allowed, peak);
+    buffer_append_string(out, aggregate->verdicts.observed ? "\nobserved " : "");
+    for (size_t i = 0; i < count && aggregate->verdicts.observed; i++)
+        append_spark(out, aggregate->periods[i].observed, peak);
     buffer_append_string(out, "\ndenied   ");
     for (size_t i = 0; i < count; i++)
-        append_spark(out, tally->periods[i].denied, peak);
+        append_spark(out, aggregate->periods[i].denied, peak);
     buffer_printf(out, "\n```\n\n%s in all; up to %.0f verdicts in a step of %s.\n",
-                  report_duration(tally->span_ms).text, peak,
-                  report_duration(tally->period_ms).text);
+                  report_duration(aggregate->span_ms).text, peak,
+                  report_duration(aggregate->period_ms).text);
 }
 
 static void nothing(UNUSED struct buffer *out)

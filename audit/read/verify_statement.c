@@ -65,8 +65,8 @@ static bool describe(char *to, size_t size, const json_t *value)
 {
     AUTO_BUFFER struct buffer words = buffer_make(WORDS_MAX);
 
-    words_add_value(&words, "", value);
-    words_copy(to, size, buffer_view(&words));
+    describe_value(&words, "", value);
+    describe_copy(to, size, buffer_view(&words));
     return !words.failed;
 }
 
@@ -148,7 +148,7 @@ static void add_differences(struct buffer *words, const json_t *a, const json_t 
         if (other && (a != last || json_equal(value, other)))
             continue;
         buffer_append_string(words, buffer_length(words) > 0 ? "; " : "");
-        words_add_member(words, key, json_object_get(last, key));
+        describe_member(words, key, json_object_get(last, key));
     }
 }
 
@@ -168,7 +168,7 @@ static bool compare(struct boundary *boundary, const json_t *first, const json_t
     }
     add_differences(&words, last, due, last);
     add_differences(&words, due, last, last);
-    words_copy(boundary->changes, sizeof(boundary->changes), buffer_view(&words));
+    describe_copy(boundary->changes, sizeof(boundary->changes), buffer_view(&words));
     return !words.failed;
 }
 

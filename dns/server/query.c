@@ -18,7 +18,7 @@ static void on_logged(struct waiter *waiter)
     struct dns_query *query = CONTAINER_OF(waiter, struct dns_query, waiter);
     AUTO_BUFFER struct buffer reply = {0};
 
-    if (query->is_allowed && !audit_works(&query->checkpoint->log))
+    if (query->is_allowed && !audit_works(&query->enforcer->log))
         build_reply(query, &server_failure);
     reply = query->reply;
     query->reply = buffer_make(0);
@@ -30,7 +30,7 @@ static void reply_once_logged(struct dns_query *query, const struct dns_reply *r
     if (reply)
         build_reply(query, reply);
     query->waiter.wake = on_logged;
-    audit_wait(&query->checkpoint->log, &query->waiter);
+    audit_wait(&query->enforcer->log, &query->waiter);
 }
 
 static void add_question(const struct dns_query *query, struct buffer *record)
@@ -46,68 +46,68 @@ static void add_question(const struct dns_query *query, struct buffer *record)
     }
     if (question->wire_length > 0)
         json_add_string(record, "type", dns_format_type(question->type).text);
-    checkpoint_add_client(query->checkpoint, record, &query->client);
+    enforcer_add_client(query->enforcer, record, &query->client);
 }
 
-static void record_denial(struct dns_query *query, const struct denial *denial)
+static void record_denial(struct dns_query *query, const struct verdict *verdict)
 {
     /* A name that went upstream is never folded away. */
-    struct buffer *record = query->went_upstream ? audit_begin(&query->checkpoint->log, "dns")
-                                                 : checkpoint_begin_denial(query->checkpoint, "dns",
-                                                                           NULL, NULL, denial);
+    struct buffer *record =
+        query->went_upstream ? audit_begin(&query->enforcer->log, "dns")
+                             : enforcer_begin_denial(query->enforcer, "dns", NULL, NULL, verdict);
 
-    measures_count(&query->checkpoint->ledger->measures, MEASURED_DNS, &denial->decision);
+    counters_add(&query->enforcer->shared->counters, COUNTED_DNS, &verdict->decision);
     if (!record)
         return;
     add_question(query, record);
-    record_add_verdict(record, &denial->decision);
-    if (denial->decision.may_ask && denial->decision.reason != REASON_SEARCH_SUFFIX)
+    record_add_verdict(record, &verdict->decision);
+    if (verdict->decision.may_ask && verdict->decision.reason != REASON_SEARCH_SUFFIX)
         json_add_bool(record, "stand_in", true);
-    if (denial->address)
-        json_add_string(record, "address", address_format(denial->address).text);
+    if (verdict->address)
+        json_add_string(record, "address", address_format(verdict->address).text);
     if (query->went_upstream)
-        audit_end(&query->checkpoint->log);
+        audit_end(&query->enforcer->log);
     else
-        checkpoint_end_denial(query->checkpoint);
+        enforcer_end_denial(query->enforcer);
 }
 
 static size_t write_allowed(const struct dns_query *query, const struct decision *decision,
                             const struct dns_reply *reply, const char *error)
 {
-    struct buffer *record = audit_begin(&query->checkpoint->log, "dns");
+    struct buffer *record = audit_begin(&query->enforcer->log, "dns");
 
     add_question(query, record);
     record_add_verdict(record, decision);
     record_add_answers(record, reply->addresses, reply->address_count);
     if (error)
         json_add_string(record, "error", error);
-    return audit_end(&query->checkpoint->log);
+    return audit_end(&query->enforcer->log);
 }
 
 static void count_allowed(struct dns_query *query, const struct decision *decision)
 {
-    query->checkpoint->ledger->totals.queries++;
-    measures_count(&query->checkpoint->ledger->measures, MEASURED_DNS, decision);
+    query->enforcer->shared->totals.queries++;
+    counters_add(&query->enforcer->shared->counters, COUNTED_DNS, decision);
     query->is_allowed = true;
 }
 
 /* Nobody wants to allow the spellings that a client's resolver tries under its search domains. */
-static bool may_be_expansion(struct checkpoint *checkpoint, const struct hostname *name)
+static bool may_be_expansion(struct enforcer *enforcer, const struct hostname *name)
 {
-    const struct resolv_conf *conf = resolver_conf(checkpoint->resolver);
+    const struct resolv_conf *conf = resolver_conf(enforcer->resolver);
     struct host stem = {0};
 
     if (conf->search_count > 0)
-        expansions_note(&checkpoint->expansions, name);
+        expansions_note(&enforcer->expansions, name);
     if (!resolv_conf_strip_search(conf, name, &stem.name))
         return false;
-    if (!policy_decide(checkpoint->policy, &stem, 0).reason)
+    if (!policy_decide(enforcer->policy, &stem, 0).reason)
         return true;
     /* "wiki" under a search domain is how people write the name that they mean. */
     if (!cursor_contains(hostname_view(&stem.name), '.'))
         return false;
-    expansions_hold(&checkpoint->expansions, name, &stem.name, clock_now());
-    checkpoint_explain_meant(checkpoint, clock_now());
+    expansions_hold(&enforcer->expansions, name, &stem.name, clock_now());
+    enforcer_explain_meant(enforcer, clock_now());
     return true;
 }
 
@@ -129,22 +129,22 @@ static void allow(struct dns_query *query, const struct decision *decision,
 {
     struct host host = host_from_name(&query->question.name);
 
-    if (decision->excused && !is_reverse(&host.name) &&
-        (reply->address_count > 0 || !may_be_expansion(query->checkpoint, &host.name)))
-        checkpoint_explain_excused(query->checkpoint, &(struct denial){*decision, .host = &host});
+    if (decision->would_deny && !is_reverse(&host.name) &&
+        (reply->address_count > 0 || !may_be_expansion(query->enforcer, &host.name)))
+        enforcer_explain_observed(query->enforcer, &(struct verdict){*decision, .host = &host});
     record_allowed(query, decision, reply, error);
     reply_once_logged(query, reply);
 }
 
-static void deny(struct dns_query *query, struct denial *denial)
+static void deny(struct dns_query *query, struct verdict *verdict)
 {
     const struct hostname *name = &query->question.name;
 
-    if (may_be_expansion(query->checkpoint, name) && denial->decision.reason == REASON_NOT_ALLOWED)
-        denial->decision.reason = REASON_SEARCH_SUFFIX;
+    if (may_be_expansion(query->enforcer, name) && verdict->decision.reason == REASON_NOT_ALLOWED)
+        verdict->decision.reason = REASON_SEARCH_SUFFIX;
     else if (!is_reverse(name))
-        checkpoint_explain(query->checkpoint, denial, NULL);
-    record_denial(query, denial);
+        enforcer_explain(query->enforcer, verdict, NULL);
+    record_denial(query, verdict);
     reply_once_logged(query, &blocked);
 }
 
@@ -162,13 +162,13 @@ static bool strip_service(const struct hostname *name, struct hostname *rest)
 static void answer_with(struct dns_query *query, const struct decision *decision,
                         struct answer *answer)
 {
-    struct checkpoint *checkpoint = query->checkpoint;
+    struct enforcer *enforcer = query->enforcer;
     const struct hostname *name = &query->question.name;
     struct host host = host_from_name(name);
     bool wants_v4 = query->question.type == DNS_TYPE_A;
     enum lookup_status status = wants_v4 ? answer->v4 : answer->v6;
     bool is_needed =
-        checkpoint->policy->mode != MODE_ENFORCE || policy_name_has_tcp(checkpoint->policy, name);
+        enforcer->policy->mode != MODE_ENFORCE || policy_name_has_tcp(enforcer->policy, name);
     struct dns_reply reply = {.addresses = answer->addresses, .ttl = answer->ttl};
 
     if (status == LOOKUP_FAILED)
@@ -177,12 +177,13 @@ static void answer_with(struct dns_query *query, const struct decision *decision
         reply.code = DNS_NXDOMAIN;
     for (size_t i = 0; i < answer->count && !reply.code; i++) {
         if (address_is_v4(&answer->addresses[i]) == wants_v4) {
-            book_remember(&checkpoint->ledger->book, &answer->addresses[i], name, is_needed);
+            address_book_remember(&enforcer->shared->address_book, &answer->addresses[i], name,
+                                  is_needed);
             answer->addresses[reply.address_count++] = answer->addresses[i];
         }
     }
     if (reply.code == DNS_SERVFAIL && wants_v4)
-        checkpoint_explain_failure(checkpoint, &host, 0, answer_failure(answer), NULL);
+        enforcer_explain_failure(enforcer, &host, 0, answer_failure(answer), NULL);
     allow(query, decision, &reply, reply.code ? answer_failure(answer) : NULL);
 }
 
@@ -204,8 +205,8 @@ static bool answer_localhost(struct dns_query *query)
         !hostname_is_under(&question->name, text))
         return false;
     hostname_parse(cursor_from_string(text), &host.name);
-    budget = fold_admit(&query->checkpoint->ledger->fold, &query->checkpoint->log,
-                        &(struct fold_key){.event = "dns", .host = &host}, clock_now());
+    budget = rate_limit_admit(&query->enforcer->shared->rate_limit, &query->enforcer->log,
+                              &(struct rate_limit_key){.event = "dns", .host = &host}, clock_now());
     if (budget)
         *budget += write_allowed(query, &decision, &reply, NULL);
     count_allowed(query, &decision);
@@ -214,84 +215,84 @@ static bool answer_localhost(struct dns_query *query)
 }
 
 /* A stand-in for one of these would end the client's search at a name that nobody meant. */
-static bool looks_expanded(const struct checkpoint *checkpoint, const struct hostname *name)
+static bool looks_expanded(const struct enforcer *enforcer, const struct hostname *name)
 {
     struct host stem = {0};
 
-    return resolv_conf_strip_search(resolver_conf(checkpoint->resolver), name, &stem.name) &&
+    return resolv_conf_strip_search(resolver_conf(enforcer->resolver), name, &stem.name) &&
            (cursor_contains(hostname_view(&stem.name), '.') ||
-            !policy_decide(checkpoint->policy, &stem, 0).reason);
+            !policy_decide(enforcer->policy, &stem, 0).reason);
 }
 
 /* The name is not resolved: a parent proxy will do that, or a person is yet to be asked. */
-static void answer_with_stand_in(struct dns_query *query, struct denial *denial)
+static void answer_with_stand_in(struct dns_query *query, struct verdict *verdict)
 {
     struct dns_reply reply = {.ttl = 1};
     struct address stand_in;
 
     if (query->question.type == DNS_TYPE_A) {
-        stand_in = checkpoint_stand_in(query->checkpoint, &query->question.name);
+        stand_in = enforcer_stand_in(query->enforcer, &query->question.name);
         reply.addresses = &stand_in;
         reply.address_count = 1;
     }
-    if (denial->decision.reason)
-        record_denial(query, denial);
+    if (verdict->decision.reason)
+        record_denial(query, verdict);
     else
-        record_allowed(query, &denial->decision, &reply, NULL);
+        record_allowed(query, &verdict->decision, &reply, NULL);
     reply_once_logged(query, &reply);
 }
 
 static void on_resolved(struct waiter *waiter);
 
-static void resolve(struct dns_query *query, struct denial *denial)
+static void resolve(struct dns_query *query, struct verdict *verdict)
 {
-    struct checkpoint *checkpoint = query->checkpoint;
-    enum passage passage = PASSAGE_DENIED;
+    struct enforcer *enforcer = query->enforcer;
+    enum admission admission = ADMISSION_DENIED;
     struct answer answer;
 
     query->waiter.wake = on_resolved;
-    if (checkpoint_charge(checkpoint, NULL, denial)) {
-        if (checkpoint_uses_parent(checkpoint, denial->host, 0)) {
-            answer_with_stand_in(query, denial);
+    if (enforcer_charge(enforcer, NULL, verdict)) {
+        if (enforcer_uses_parent(enforcer, verdict->host, 0)) {
+            answer_with_stand_in(query, verdict);
             return;
         }
-        passage = checkpoint_resolve(checkpoint, NULL, NULL, denial, &query->waiter, &answer);
+        admission = enforcer_resolve(enforcer, NULL, NULL, verdict, &query->waiter, &answer);
     }
-    if (passage == PASSAGE_DENIED)
-        deny(query, denial);
-    else if (passage == PASSAGE_ALLOWED)
-        answer_with(query, &denial->decision, &answer);
+    if (admission == ADMISSION_DENIED)
+        deny(query, verdict);
+    else if (admission == ADMISSION_ALLOWED)
+        answer_with(query, &verdict->decision, &answer);
     else
-        audit_owe(&checkpoint->log);
+        audit_owe(&enforcer->log);
 }
 
 static void decide(struct dns_query *query)
 {
-    struct checkpoint *checkpoint = query->checkpoint;
+    struct enforcer *enforcer = query->enforcer;
     struct host host = host_from_name(&query->question.name), parent = {0};
-    struct denial denial = {.decision = checkpoint_decide(checkpoint, NULL, &host, 0, false),
-                            .host = &host};
+    struct verdict verdict = {.decision = enforcer_decide(enforcer, NULL, &host, 0, false),
+                              .host = &host};
     bool wants_address =
         query->question.type == DNS_TYPE_A || query->question.type == DNS_TYPE_AAAA;
 
-    if (denial.decision.reason != REASON_DENY_RULE && strip_service(&host.name, &parent.name)) {
-        struct decision inherited = checkpoint_decide(checkpoint, NULL, &parent, 0, false);
+    if (verdict.decision.reason != REASON_DENY_RULE && strip_service(&host.name, &parent.name)) {
+        struct decision inherited = enforcer_decide(enforcer, NULL, &parent, 0, false);
 
-        denial.decision = inherited.reason == REASON_NOT_ALLOWED ? denial.decision : inherited;
+        verdict.decision = inherited.reason == REASON_NOT_ALLOWED ? verdict.decision : inherited;
         wants_address = false;
     }
-    if (denial.decision.may_ask && !looks_expanded(checkpoint, &host.name)) {
-        answer_with_stand_in(query, &denial);
-    } else if (denial.decision.reason) {
-        deny(query, &denial);
-    } else if (!checkpoint_is_open(checkpoint, &denial)) {
-        checkpoint_explain(checkpoint, &denial, NULL);
-        record_denial(query, &denial);
+    if (verdict.decision.may_ask && !looks_expanded(enforcer, &host.name)) {
+        answer_with_stand_in(query, &verdict);
+    } else if (verdict.decision.reason) {
+        deny(query, &verdict);
+    } else if (!enforcer_is_open(enforcer, &verdict)) {
+        enforcer_explain(enforcer, &verdict, NULL);
+        record_denial(query, &verdict);
         reply_once_logged(query, &server_failure);
     } else if (!wants_address) {
-        allow(query, &denial.decision, &empty, NULL);
+        allow(query, &verdict.decision, &empty, NULL);
     } else {
-        resolve(query, &denial);
+        resolve(query, &verdict);
     }
 }
 
@@ -299,7 +300,7 @@ static void on_resolved(struct waiter *waiter)
 {
     struct dns_query *query = CONTAINER_OF(waiter, struct dns_query, waiter);
 
-    audit_repay(&query->checkpoint->log);
+    audit_repay(&query->enforcer->log);
     query->went_upstream = true;
     decide(query);
 }
@@ -307,7 +308,7 @@ static void on_resolved(struct waiter *waiter)
 void dns_query_start(struct dns_query *query, struct cursor message)
 {
     enum dns_parse parsed = dns_parse_question(message, &query->question);
-    struct denial malformed = {
+    struct verdict malformed = {
         .decision.reason = REASON_MALFORMED,
         .why = parsed == DNS_PARSE_BAD_NAME ? "a DNS query for something that is not a host name"
                                             : "a malformed DNS query",
@@ -318,14 +319,14 @@ void dns_query_start(struct dns_query *query, struct cursor message)
     query->waiter = (struct waiter){0};
     query->is_allowed = query->went_upstream = false;
     if (parsed == DNS_PARSE_DONE) {
-        if (resolver_is_echo(query->checkpoint->resolver, &query->question.name,
+        if (resolver_is_echo(query->enforcer->resolver, &query->question.name,
                              query->question.udp_size))
             reply_once_logged(query, &(struct dns_reply){.code = DNS_NXDOMAIN});
-        else if (!audit_works(&query->checkpoint->log) || !answer_localhost(query))
+        else if (!audit_works(&query->enforcer->log) || !answer_localhost(query))
             decide(query);
         return;
     }
-    checkpoint_explain(query->checkpoint, &malformed, NULL);
+    enforcer_explain(query->enforcer, &malformed, NULL);
     record_denial(query, &malformed);
     if (parsed == DNS_PARSE_BAD_NAME)
         reply_once_logged(query, &blocked);
@@ -341,8 +342,8 @@ static bool stop_waiting(struct dns_query *query, const char *error)
 
     if (!query->waiter.queue || query->waiter.wake != on_resolved)
         return false;
-    decision = checkpoint_decide(query->checkpoint, NULL, &host, 0, false);
-    audit_repay(&query->checkpoint->log);
+    decision = enforcer_decide(query->enforcer, NULL, &host, 0, false);
+    audit_repay(&query->enforcer->log);
     record_allowed(query, &decision, &empty, error);
     waiter_cancel(&query->waiter);
     return true;

@@ -6,7 +6,7 @@
 
 /* A transport embeds this in a struct of its own, and sets the first four members. */
 struct dns_query {
-    struct checkpoint *checkpoint;
+    struct enforcer *enforcer;
     struct address client;
     bool over_tcp;
 

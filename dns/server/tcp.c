@@ -109,7 +109,7 @@ void dns_tcp_accept(struct dns_tcp *server, int fd, const struct address *client
     client->fd = fd;
     client->input = buffer_make(FRAME_MAX + READ_SIZE);
     client->output = buffer_make(FRAME_MAX);
-    client->query = (struct dns_query){.checkpoint = server->checkpoint,
+    client->query = (struct dns_query){.enforcer = server->enforcer,
                                        .client = *client_address,
                                        .over_tcp = true,
                                        .finish = finish};
@@ -119,9 +119,9 @@ void dns_tcp_accept(struct dns_tcp *server, int fd, const struct address *client
     on_event(fd, EV_READ, client);
 }
 
-void dns_tcp_init(struct dns_tcp *server, struct event_base *base, struct checkpoint *checkpoint)
+void dns_tcp_init(struct dns_tcp *server, struct event_base *base, struct enforcer *enforcer)
 {
-    *server = (struct dns_tcp){.base = base, .checkpoint = checkpoint};
+    *server = (struct dns_tcp){.base = base, .enforcer = enforcer};
     TAILQ_INIT(&server->clients);
 }
 

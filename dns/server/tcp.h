@@ -10,12 +10,12 @@ enum {
 
 struct dns_tcp {
     struct event_base *base;
-    struct checkpoint *checkpoint;
+    struct enforcer *enforcer;
     TAILQ_HEAD(, dns_tcp_client) clients; /* the longest idle first */
     size_t count;
 };
 
-void dns_tcp_init(struct dns_tcp *server, struct event_base *base, struct checkpoint *checkpoint);
+void dns_tcp_init(struct dns_tcp *server, struct event_base *base, struct enforcer *enforcer);
 void dns_tcp_free(struct dns_tcp *server);
 
 /* Takes a non-blocking connection. If there are too many, the longest idle one makes way. */

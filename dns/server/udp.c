@@ -31,7 +31,7 @@ struct reply {
 };
 
 struct dns_udp {
-    struct checkpoint *checkpoint;
+    struct enforcer *enforcer;
     struct event *event;
     TAILQ_HEAD(, udp_query) queries;
     size_t in_flight;
@@ -86,7 +86,7 @@ static void queue_reply(struct dns_udp *server, const struct return_address *to,
     if (server->reply_count == BATCH)
         send_replies(&server->sender);
     else if (!server->sender.queue)
-        audit_wait(&server->checkpoint->log, &server->sender);
+        audit_wait(&server->enforcer->log, &server->sender);
 }
 
 static void finish(struct dns_query *finished, struct cursor reply)
@@ -119,7 +119,7 @@ static void start(struct dns_udp *server, const struct return_address *from, str
     if (!query)
         return;
     endpoint_from_socket(&from->peer.any, &client);
-    query->query.checkpoint = server->checkpoint;
+    query->query.enforcer = server->enforcer;
     query->query.client = client.address;
     query->query.over_tcp = false;
     query->query.finish = finish;
@@ -153,13 +153,13 @@ static void on_readable(evutil_socket_t fd, UNUSED short events, void *context)
     }
 }
 
-struct dns_udp *dns_udp_new(struct event_base *base, struct checkpoint *checkpoint, int fd)
+struct dns_udp *dns_udp_new(struct event_base *base, struct enforcer *enforcer, int fd)
 {
     struct dns_udp *server = calloc(1, sizeof(*server));
 
     if (!server)
         return NULL;
-    server->checkpoint = checkpoint;
+    server->enforcer = enforcer;
     server->sender.wake = send_replies;
     TAILQ_INIT(&server->queries);
     server->event = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, server);

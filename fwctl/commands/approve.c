@@ -14,8 +14,8 @@ enum {
 };
 
 struct conversation {
-    struct lives lives;
-    const struct live *live;
+    struct instances instances;
+    const struct instance *instance;
 };
 
 static bool parse_subject(struct cursor text, struct approval *approval)
@@ -33,8 +33,8 @@ static bool send_answer(const struct conversation *conversation, struct approval
     bool is_taken;
 
     answer.state = state;
-    is_taken = live_tell(&conversation->lives, conversation->live, CONTROL_ANSWER,
-                         cursor_make(&answer, sizeof(answer)), &reply) == CONTROL_DONE;
+    is_taken = instance_tell(&conversation->instances, conversation->instance, CONTROL_ANSWER,
+                             cursor_make(&answer, sizeof(answer)), &reply) == CONTROL_DONE;
     say("%s", buffer_string(&reply));
     return is_taken;
 }
@@ -44,7 +44,7 @@ static bool answer_always(const struct conversation *conversation, const struct 
     bool is_usual = !question->host.is_address && (question->port == 443 || question->port == 80);
 
     return send_answer(conversation, *question, APPROVAL_YES) &&
-           edit_allow(live_fact(conversation->live, "editable_policy"),
+           edit_allow(instance_fact(conversation->instance, "editable_policy"),
                       host_format(&question->host, is_usual ? 0 : question->port).text);
 }
 
@@ -97,20 +97,20 @@ static bool converse(const struct conversation *conversation)
     bool is_done = true;
 
     setvbuf(stdin, NULL, _IONBF, 0); /* or keys could wait there, out of tcflush's reach */
-    say("waiting for questions from %s; Ctrl-C leaves them unanswered", conversation->live->id);
+    say("waiting for questions from %s; Ctrl-C leaves them unanswered", conversation->instance->id);
     for (;;) {
         AUTO_BUFFER struct buffer questions = buffer_make(AUDIT_RECORD_MAX);
         const struct choice *choice;
         struct approval question;
         struct cursor rest, first;
 
-        if (live_ask(&conversation->lives, conversation->live, CONTROL_QUESTIONS, &questions) !=
-            CONTROL_DONE) {
-            if (!live_has_ended(&conversation->lives, conversation->live)) {
+        if (instance_ask(&conversation->instances, conversation->instance, CONTROL_QUESTIONS,
+                         &questions) != CONTROL_DONE) {
+            if (!instance_has_ended(&conversation->instances, conversation->instance)) {
                 say("%s", buffer_string(&questions));
                 return false;
             }
-            say("%s has ended", conversation->live->id);
+            say("%s has ended", conversation->instance->id);
             return is_done;
         }
         rest = buffer_view(&questions);
@@ -145,7 +145,7 @@ static bool answer_each(const struct conversation *conversation, const struct st
 
 static void conversation_free(struct conversation *conversation)
 {
-    lives_free(&conversation->lives);
+    instances_free(&conversation->instances);
 }
 
 int command_approve(const struct options *options)
@@ -157,16 +157,16 @@ int command_approve(const struct options *options)
     if (!answer_each(NULL, &options->yes, APPROVAL_YES) ||
         !answer_each(NULL, &options->no, APPROVAL_NO))
         return EXIT_USAGE;
-    if (!lives_list(&conversation.lives, which, &error) ||
-        !(conversation.live = lives_only(&conversation.lives, which, &error))) {
+    if (!instances_list(&conversation.instances, which, &error) ||
+        !(conversation.instance = instances_only(&conversation.instances, which, &error))) {
         if (which && strchr(which, '.'))
             error_advise(&error, "to approve a host, write --yes %s", which);
         say("%s", error.message);
         return EXIT_FAILURE;
     }
-    if (strcmp(live_fact(conversation.live, "mode"), "ask") != 0) {
+    if (strcmp(instance_fact(conversation.instance, "mode"), "ask") != 0) {
         say("%s is not in ask mode; start it with --mode ask, or use `fwctl allow`",
-            conversation.live->id);
+            conversation.instance->id);
         return EXIT_FAILURE;
     }
     if (options->yes.count + options->no.count == 0)

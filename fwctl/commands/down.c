@@ -19,8 +19,8 @@ static bool open_fence(struct fence *fence, UNUSED const void *context, struct e
 }
 
 /* `live` is NULL if its supervisor has gone. Reading the rules shows that we may remove them. */
-static bool take_down(const struct lives *lives, const struct live *live, int network,
-                      const char *interface, struct error *error)
+static bool take_down(const struct instances *instances, const struct instance *instance,
+                      int network, const char *interface, struct error *error)
 {
     AUTO_BUFFER struct buffer reply = buffer_make(sizeof(error->message));
     CLEANUP(fence_close) struct fence fence = fence_make();
@@ -30,44 +30,47 @@ static bool take_down(const struct lives *lives, const struct live *live, int ne
         return false;
     if (!readback_table(fence.netfilter, ruleset_table(interface).text, &table, error))
         return error_advise(error, "`down` needs NET_ADMIN, so run it as root");
-    if (live && live_ask(lives, live, CONTROL_STOP, &reply) != CONTROL_DONE)
+    if (instance && instance_ask(instances, instance, CONTROL_STOP, &reply) != CONTROL_DONE)
         return error_set(error, "%s", buffer_string(&reply));
-    if (!live && table.rule_count == 0) {
+    if (!instance && table.rule_count == 0) {
         say("there is no fence to take down%s%s; `fwctl status` lists those that are up",
             interface[0] ? " on " : "", interface);
         return true;
     }
     if (!fence_remove(&fence, interface, error))
         return error_advise(error, "another user's or container's fwctl may be holding this fence");
-    say("%s is down; the network is open", live ? live->id : "the fence");
+    say("%s is down; the network is open", instance ? instance->id : "the fence");
     return true;
 }
 
-static bool stop_server(const struct lives *lives, const struct live *live, struct error *error)
+static bool stop_server(const struct instances *instances, const struct instance *instance,
+                        struct error *error)
 {
     AUTO_BUFFER struct buffer reply = buffer_make(sizeof(error->message));
 
-    if (live_ask(lives, live, CONTROL_STOP, &reply) != CONTROL_DONE)
+    if (instance_ask(instances, instance, CONTROL_STOP, &reply) != CONTROL_DONE)
         return error_set(error, "%s", buffer_string(&reply));
-    say("%s is down", live->id);
+    say("%s is down", instance->id);
     return true;
 }
 
-static bool take_down_live(const struct lives *lives, const struct live *live, struct error *error)
+static bool take_down_live(const struct instances *instances, const struct instance *instance,
+                           struct error *error)
 {
-    if (live_is_server(live))
-        return stop_server(lives, live, error);
-    if (live->network < 0)
+    if (instance_is_server(instance))
+        return stop_server(instances, instance, error);
+    if (instance->network < 0)
         return error_set(error,
-                         live->silence
+                         instance->silence
                              ? "%s does not answer: is it stopped?"
                              : "%s is a sandbox of `fwctl run`, which ends with its command",
-                         live->id);
-    return take_down(lives, live, live->network, live_fact(live, "interface"), error);
+                         instance->id);
+    return take_down(instances, instance, instance->network, instance_fact(instance, "interface"),
+                     error);
 }
 
 /* With no target named and none live, the fence that was left here, if there is just one. */
-static bool take_down_remains(const struct lives *lives, int network, struct error *error)
+static bool take_down_remains(const struct instances *instances, int network, struct error *error)
 {
     CLEANUP(strings_free) struct strings interfaces = {0};
 
@@ -76,18 +79,19 @@ static bool take_down_remains(const struct lives *lives, int network, struct err
     if (interfaces.count > 1 && !strings_contain(&interfaces, ""))
         return error_set(error, "%zu interfaces are fenced; name one, as in --interface %s",
                          interfaces.count, interfaces.items[0]);
-    return take_down(lives, NULL, network, interfaces.count == 1 ? interfaces.items[0] : "", error);
+    return take_down(instances, NULL, network, interfaces.count == 1 ? interfaces.items[0] : "",
+                     error);
 }
 
 /* Whether rules with no supervisor remain here, which the caller may have meant. */
-static bool has_remains(const struct lives *lives, int network)
+static bool has_remains(const struct instances *instances, int network)
 {
     CLEANUP(strings_free) struct strings interfaces = {0};
     struct error ignored;
 
     fence_list_remains(&interfaces, &ignored);
     for (size_t i = 0; i < interfaces.count; i++)
-        if (!lives_fencing(lives, network, interfaces.items[i]))
+        if (!instances_fencing(instances, network, interfaces.items[i]))
             return true;
     return false;
 }
@@ -95,35 +99,36 @@ static bool has_remains(const struct lives *lives, int network)
 static bool choose_and_take_down(const struct options *options, const struct target *target,
                                  struct error *error)
 {
-    CLEANUP(lives_free) struct lives lives = {0};
+    CLEANUP(instances_free) struct instances instances = {0};
     const char *which = options->operands[0];
-    const struct live *live, *fence = NULL;
+    const struct instance *instance, *fence = NULL;
     size_t fences = 0, servers = 0;
 
-    if (!lives_list(&lives, which, error))
+    if (!instances_list(&instances, which, error))
         return false;
     if (target->is_elsewhere || target->interface[0])
-        return take_down(&lives, lives_fencing(&lives, target->network, target->interface),
+        return take_down(&instances,
+                         instances_fencing(&instances, target->network, target->interface),
                          target->network, target->interface, error);
-    for (live = lives.items; live < lives.items + lives.count; live++) {
-        servers += live_is_server(live);
-        if (live_is_fence(live)) {
+    for (instance = instances.items; instance < instances.items + instances.count; instance++) {
+        servers += instance_is_server(instance);
+        if (instance_is_fence(instance)) {
             fences++;
-            fence = live;
+            fence = instance;
         }
     }
-    if (!which && fences == 1 && has_remains(&lives, target->network))
+    if (!which && fences == 1 && has_remains(&instances, target->network))
         return error_set(error,
                          "%s is up, and another fence's rules remain; name the one to take down, "
                          "which `fwctl status` lists",
                          fence->id);
     if (!which && fences == 1 && servers == 0)
-        return take_down_live(&lives, fence, error);
-    if (!which && fences == 0 && (lives.count == 0 || privilege_has(CAP_NET_ADMIN)) &&
-        (servers == 0 || has_remains(&lives, target->network)))
-        return take_down_remains(&lives, target->network, error);
-    live = lives_only(&lives, which, error);
-    return live && take_down_live(&lives, live, error);
+        return take_down_live(&instances, fence, error);
+    if (!which && fences == 0 && (instances.count == 0 || privilege_has(CAP_NET_ADMIN)) &&
+        (servers == 0 || has_remains(&instances, target->network)))
+        return take_down_remains(&instances, target->network, error);
+    instance = instances_only(&instances, which, error);
+    return instance && take_down_live(&instances, instance, error);
 }
 
 int command_down(const struct options *options)

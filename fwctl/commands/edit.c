@@ -289,7 +289,7 @@ static int carry_out(const struct request *request)
               !request->named_file || (project && strcmp(project, edit.file.path) == 0));
     /* Even with no change: the rule may have been written by hand, and never loaded. */
     if (edit.file.exists || edit.is_changed)
-        is_whole &= lives_reload_users_of(
+        is_whole &= instances_reload_users_of(
             edit.file.path, &(struct control_edit){digest_bytes(buffer_view(&edit.file.content)),
                                                    digest_bytes(buffer_view(&edit.result))});
     return is_whole ? EXIT_SUCCESS : EXIT_FAILURE;

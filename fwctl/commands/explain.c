@@ -207,15 +207,15 @@ static void append_allow_command(const struct strings *files, struct buffer *com
 static void show_denied(const struct options *options, const struct question *question,
                         const struct decision *decision, const char *why)
 {
-    const struct denial denial = {.decision = *decision,
-                                  .host = &question->host,
-                                  .port = question->port,
-                                  .why = why,
-                                  .remedy = why == ambiguous_path ? "" : NULL};
+    const struct verdict verdict = {.decision = *decision,
+                                    .host = &question->host,
+                                    .port = question->port,
+                                    .why = why,
+                                    .remedy = why == ambiguous_path ? "" : NULL};
     AUTO_BUFFER struct buffer command = buffer_make(DENIAL_MAX), line = buffer_make(DENIAL_MAX);
 
     append_allow_command(&options->policy_files, &command);
-    denial_explain(&denial, buffer_string(&command), &line);
+    verdict_explain(&verdict, buffer_string(&command), &line);
     show("%s", buffer_string(&line));
     show("  reason    %s", reason_name(decision->reason));
     if (decision->rule)

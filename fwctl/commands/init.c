@@ -104,7 +104,8 @@ static bool save_policy(const struct project *project, const struct edit_file *f
     if (!trusted_renew(file->path, file->path, NULL, buffer_view(&text), &is_trusted, error))
         return error_wrap(error, "wrote %s, but cannot trust it", file->name);
     say("wrote %s%s", file->name, is_trusted ? ", and trusted it" : "");
-    return lives_reload_users_of(file->path, NULL) || error_set(error, "not every sandbox took it");
+    return instances_reload_users_of(file->path, NULL) ||
+           error_set(error, "not every sandbox took it");
 }
 
 static bool wire_container(const struct project *project, bool force, struct error *error)

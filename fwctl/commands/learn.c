@@ -1,4 +1,4 @@
-/* `fwctl learn`: reads each query and connection in a log as a sighting, for
+/* `fwctl learn`: reads each query and connection in a log as a observation, for
  * policies/tools/learn.h. */
 #include "policies/tools/learn.h"
 
@@ -23,7 +23,7 @@ static bool has_reason(const struct record *record, enum reason reason)
 }
 
 /* A tunnel that is refused for its protocol is logged with its rule's, not with what was spoken. */
-static void read_protocol(const struct record *record, struct sighting *seen)
+static void read_protocol(const struct record *record, struct observation *seen)
 {
     for (enum protocol protocol = PROTOCOL_TCP; protocol <= PROTOCOL_HTTP; protocol++) {
         if (has(record, "protocol", protocol_name(protocol))) {
@@ -40,13 +40,13 @@ static void read_protocol(const struct record *record, struct sighting *seen)
 
 /* A name reaches a link-local address only if a rule for that address admits it too. */
 static bool read_answers(struct learner *learner, const struct record *record,
-                         struct sighting *seen)
+                         struct observation *seen)
 {
     const json_t *answers = json_object_get(record->json, "answers");
 
     for (size_t i = 0; i < json_array_size(answers); i++) {
         const char *text = json_string_value(json_array_get(answers, i));
-        struct sighting answer = {.port = seen->port, .outcome = seen->outcome};
+        struct observation answer = {.port = seen->port, .outcome = seen->outcome};
         enum address_class class;
 
         if (!text || !host_parse(cursor_from_string(text), &answer.host) || !answer.host.is_address)
@@ -70,7 +70,7 @@ static bool private_would_pass(const struct record *record)
 }
 
 /* False if the denial is no matter for a policy. */
-static bool read_denial(const struct record *record, struct sighting *seen)
+static bool read_denial(const struct record *record, struct observation *seen)
 {
     if (has_reason(record, REASON_DENY_RULE)) {
         seen->refusal = "a deny rule covers it";
@@ -101,7 +101,7 @@ static bool read_record(struct learner *learner, const struct record *record)
 {
     bool is_connection = has(record, "event", "connect");
     uint64_t port = is_connection ? record_number(record, "port") : 0;
-    struct sighting seen = {.port = (uint16_t)port};
+    struct observation seen = {.port = (uint16_t)port};
     bool is_usable =
         (is_connection ? port > 0 && port <= UINT16_MAX : has(record, "event", "dns")) &&
         host_parse(cursor_from_string(record_text(record, "host")), &seen.host);
@@ -145,14 +145,14 @@ static bool visit(void *context, const struct record *record, struct error *erro
 
 int command_learn(const struct options *options)
 {
-    CLEANUP(past_free) struct past past = {0};
+    CLEANUP(logs_free) struct sandbox_log log = {0};
     CLEANUP(learn_free) struct learner learner = {0};
     AUTO_BUFFER struct buffer yaml = buffer_make(16 << 20);
     struct lesson lesson = {.learner = &learner};
     struct error error;
 
-    if (!past_find(options->operands[0], &past, &error) ||
-        !past_read(&past, visit, &lesson, &lesson.bad_lines, &error) ||
+    if (!logs_find(options->operands[0], &log, &error) ||
+        !logs_read(&log, visit, &lesson, &lesson.bad_lines, &error) ||
         !learn_format(&learner, &yaml, &error) ||
         !(fd_write_all(STDOUT_FILENO, buffer_view(&yaml)) ||
           error_errno(&error, "cannot write the policy"))) {
@@ -168,8 +168,8 @@ int command_learn(const struct options *options)
             LEARN_NEEDS_MAX, learner.unlisted);
     if (lesson.bad_lines)
         say("the policy may be incomplete: %" PRIu64 " of the lines in %s are not records",
-            lesson.bad_lines, past.path);
+            lesson.bad_lines, log.path);
     else if (!lesson.has_start)
-        say("the policy covers only what is left in %s, which has no `start` record", past.path);
+        say("the policy covers only what is left in %s, which has no `start` record", log.path);
     return lesson.bad_lines ? EXIT_FAILURE : EXIT_SUCCESS;
 }

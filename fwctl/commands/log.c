@@ -22,7 +22,7 @@ enum {
 
 struct listing {
     const struct options *options;
-    struct past past;
+    struct sandbox_log log;
     struct reader *reader;
     struct progress progress;
     struct buffer line;
@@ -35,7 +35,7 @@ static void listing_free(struct listing *listing)
 {
     progress_end(&listing->progress);
     reader_close(&listing->reader);
-    past_free(&listing->past);
+    logs_free(&listing->log);
     buffer_free(&listing->line);
 }
 
@@ -81,7 +81,7 @@ static bool take(struct listing *listing, const struct record *record, struct er
         say("%s:%" PRIu64 ": this line is not a record; such lines are left out", record->file,
             record->line_number);
     }
-    if (!past_owns(&listing->past, record))
+    if (!logs_owns(&listing->log, record))
         return true;
     listing->is_sealed = listing->has_ended && record_is(record, "seal");
     listing->has_ended = listing->is_sealed || record_is(record, "end");
@@ -112,7 +112,7 @@ static bool follow(struct listing *listing, struct error *error)
         struct pollfd output = {.fd = STDOUT_FILENO};
 
         if (clock_now() >= due) {
-            if (!past_is_live(&listing->past, &is_live, error))
+            if (!logs_is_live(&listing->log, &is_live, error))
                 return false;
             due = clock_now() + LIVENESS_INTERVAL_MS;
         }
@@ -127,9 +127,9 @@ static bool follow(struct listing *listing, struct error *error)
 
 static bool list(struct listing *listing, struct error *error)
 {
-    if (!past_find(listing->options->operands[0], &listing->past, error))
+    if (!logs_find(listing->options->operands[0], &listing->log, error))
         return false;
-    listing->reader = reader_open(listing->past.path, error);
+    listing->reader = reader_open(listing->log.path, error);
     listing->progress = progress_begin();
     return listing->reader && drain(listing, error) &&
            (!listing->options->follow || follow(listing, error));

@@ -18,7 +18,7 @@ static const char default_age[] = "30d";
 
 struct pruning {
     struct prunable logs;
-    struct lives lives;
+    struct instances instances;
     int64_t limit;
     bool dry_run;
     uint64_t count, bytes;
@@ -28,7 +28,7 @@ struct pruning {
 static void pruning_free(struct pruning *pruning)
 {
     prunable_free(&pruning->logs);
-    lives_free(&pruning->lives);
+    instances_free(&pruning->instances);
 }
 
 /* What cannot be removed does not keep the rest. */
@@ -51,7 +51,7 @@ static bool remove_name(struct pruning *pruning, const char *path, struct error 
 }
 
 /* The name that lists it goes last, so that a failure leaves it to be tried again. */
-static bool remove_entry(struct pruning *pruning, const struct past_entry *entry,
+static bool remove_entry(struct pruning *pruning, const struct logs_entry *entry,
                          struct error *error)
 {
     struct rotated_files rotated = rotation_select(&pruning->logs.list.rotated, entry->path, 0);
@@ -66,22 +66,22 @@ static bool remove_entry(struct pruning *pruning, const struct past_entry *entry
 }
 
 /* On a full disk there may be no runtime folder, and then no sandbox has a socket in it. */
-static bool list_lives(struct pruning *pruning, struct error *error)
+static bool list_instances(struct pruning *pruning, struct error *error)
 {
-    return lives_list(&pruning->lives, NULL, error) || error->code == ENOSPC ||
+    return instances_list(&pruning->instances, NULL, error) || error->code == ENOSPC ||
            error->code == EDQUOT;
 }
 
 static bool prune_logs(struct pruning *pruning, struct error *error)
 {
     /* In this order, a sandbox that starts meanwhile is live or is not listed. */
-    if (!past_list_load(&pruning->logs.list, error) || !list_lives(pruning, error))
+    if (!logs_list_load(&pruning->logs.list, error) || !list_instances(pruning, error))
         return false;
     for (size_t i = 0; i < pruning->logs.list.count; i++) {
-        struct past_entry *entry = pruning->logs.list.by_age[i];
+        struct logs_entry *entry = pruning->logs.list.by_age[i];
         bool is_due;
 
-        if (!past_entry_is_live(entry, &pruning->lives) &&
+        if (!logs_entry_is_live(entry, &pruning->instances) &&
             (!prunable_is(&pruning->logs, entry, pruning->limit, &is_due, error) ||
              (is_due && !remove_entry(pruning, entry, error))))
             note_failure(pruning, error);
@@ -120,25 +120,25 @@ static bool prune_trust(struct pruning *pruning, struct error *error)
 }
 
 /* A sandbox that does not answer, or is of an older fwctl, does not say which home it has. */
-static bool check_unused(const struct lives *lives, const char *name, struct error *error)
+static bool check_unused(const struct instances *instances, const char *name, struct error *error)
 {
-    for (size_t i = 0; i < lives->count; i++) {
-        const struct live *live = &lives->items[i];
-        const char *home = json_string_value(json_object_get(live->facts, "home"));
+    for (size_t i = 0; i < instances->count; i++) {
+        const struct instance *instance = &instances->items[i];
+        const char *home = json_string_value(json_object_get(instance->facts, "home"));
 
         if (!home || strcmp(home, name) == 0)
-            return error_set(error, "the sandbox %s %s using the home %s; end it first", live->id,
-                             home ? "is" : "may be", name);
+            return error_set(error, "the sandbox %s %s using the home %s; end it first",
+                             instance->id, home ? "is" : "may be", name);
     }
     return true;
 }
 
-static bool is_log_of_one(const struct lives *lives, const char *path)
+static bool is_log_of_one(const struct instances *instances, const char *path)
 {
     struct stat file, log;
 
-    for (size_t i = 0; i < lives->count; i++) {
-        const char *name = json_string_value(json_object_get(lives->items[i].facts, "log"));
+    for (size_t i = 0; i < instances->count; i++) {
+        const char *name = json_string_value(json_object_get(instances->items[i].facts, "log"));
 
         if (name && stat(name, &log) == 0 && stat(path, &file) == 0 && log.st_dev == file.st_dev &&
             log.st_ino == file.st_ino)
@@ -151,12 +151,12 @@ static bool is_log_of_one(const struct lives *lives, const char *path)
 static bool check_all_listed(const struct pruning *pruning, struct error *error)
 {
     for (size_t i = 0; i < pruning->logs.list.count; i++) {
-        const struct past_entry *entry = &pruning->logs.list.items[i];
+        const struct logs_entry *entry = &pruning->logs.list.items[i];
         bool is_locked;
 
-        if (!past_is_locked(entry->path, &is_locked, error))
+        if (!logs_is_locked(entry->path, &is_locked, error))
             return false;
-        if (is_locked && !is_log_of_one(&pruning->lives, entry->path))
+        if (is_locked && !is_log_of_one(&pruning->instances, entry->path))
             return error_set(error,
                              "a sandbox with another XDG_RUNTIME_DIR is writing %s, and may be "
                              "using the home; end it first",
@@ -171,12 +171,12 @@ static bool prune_homes(struct pruning *pruning, const struct strings *names, st
     AUTO_FREE char *folder = in_state("homes", error);
 
     if (!folder || !folder_list(folder, &kept, error) ||
-        !past_list_load(&pruning->logs.list, error) || !list_lives(pruning, error))
+        !logs_list_load(&pruning->logs.list, error) || !list_instances(pruning, error))
         return false;
     for (size_t i = 0; i < names->count; i++) {
         if (!strings_contain(&kept, names->items[i]))
             return error_set(error, "there is no kept home \"%s\" in %s", names->items[i], folder);
-        if (!check_unused(&pruning->lives, names->items[i], error))
+        if (!check_unused(&pruning->instances, names->items[i], error))
             return false;
     }
     if (!check_all_listed(pruning, error))
@@ -201,7 +201,7 @@ static void say_result(const struct pruning *pruning, const char *age, bool were
     const char *verb = pruning->dry_run ? "would remove" : "removed";
     AUTO_BUFFER struct buffer size = buffer_make(64);
 
-    words_add_size(&size, pruning->bytes);
+    describe_size(&size, pruning->bytes);
     fflush(stdout);
     if (were_homes)
         say("%s %" PRIu64 " kept home%s (%s)", verb, pruning->count, pruning->count == 1 ? "" : "s",

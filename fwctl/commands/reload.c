@@ -7,17 +7,18 @@
 int command_reload(const struct options *options)
 {
     AUTO_BUFFER struct buffer outcome = buffer_make(AUDIT_RECORD_MAX);
-    CLEANUP(lives_free) struct lives lives = {0};
+    CLEANUP(instances_free) struct instances instances = {0};
     const char *which = options->operands[0];
-    const struct live *live;
+    const struct instance *instance;
     enum control_reply reply;
     struct error error;
 
-    if (!lives_list(&lives, which, &error) || !(live = lives_only(&lives, which, &error))) {
+    if (!instances_list(&instances, which, &error) ||
+        !(instance = instances_only(&instances, which, &error))) {
         say("%s", error.message);
         return EXIT_FAILURE;
     }
-    reply = live_ask(&lives, live, CONTROL_RELOAD, &outcome);
+    reply = instance_ask(&instances, instance, CONTROL_RELOAD, &outcome);
     say("%s", buffer_string(&outcome));
     return (int)reply;
 }

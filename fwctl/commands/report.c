@@ -20,7 +20,7 @@ static enum reason find_reason(const char *name)
 }
 
 /* What the gate knew of the denial, as far as a remedy depends on it. False if it has none. */
-static bool recall(const struct tally_row *row, struct host *host, struct denial *denial)
+static bool recall(const struct aggregate_row *row, struct host *host, struct verdict *verdict)
 {
     enum reason reason = find_reason(row->key.reason);
     struct address address;
@@ -28,10 +28,10 @@ static bool recall(const struct tally_row *row, struct host *host, struct denial
     if (row->key.is_drop || reason == REASON_UNAUTHENTICATED ||
         !host_parse(cursor_from_string(row->key.host), host))
         return false;
-    *denial = (struct denial){.decision.reason = reason, .host = host, .port = row->key.port};
-    denial->private_would_pass = address_parse(cursor_from_string(row->address), &address) &&
-                                 (address_classify(&address) == ADDRESS_PRIVATE ||
-                                  address_classify(&address) == ADDRESS_PUBLIC);
+    *verdict = (struct verdict){.decision.reason = reason, .host = host, .port = row->key.port};
+    verdict->private_would_pass = address_parse(cursor_from_string(row->address), &address) &&
+                                  (address_classify(&address) == ADDRESS_PRIVATE ||
+                                   address_classify(&address) == ADDRESS_PUBLIC);
     if (host->is_address)
         return true;
     return reason != REASON_NO_NAME && !(reason == REASON_PROTOCOL && row->detail[0]) &&
@@ -40,25 +40,25 @@ static bool recall(const struct tally_row *row, struct host *host, struct denial
 }
 
 /* Only a host that parses gets a remedy, so no command holds a byte that a shell would act on. */
-static void append_remedy(const struct tally_row *row, struct buffer *remedy)
+static void append_remedy(const struct aggregate_row *row, struct buffer *remedy)
 {
     static const char marker[] = "; to allow it: ";
     AUTO_BUFFER struct buffer line = buffer_make(remedy->limit);
-    struct denial denial;
+    struct verdict verdict;
     struct host host;
     const char *found;
 
-    if (!recall(row, &host, &denial))
+    if (!recall(row, &host, &verdict))
         return;
-    denial.why = "";
-    denial_explain(&denial, "fwctl allow", &line);
+    verdict.why = "";
+    verdict_explain(&verdict, "fwctl allow", &line);
     found = strstr(buffer_string(&line), marker);
     if (found)
         buffer_append_string(remedy, found + strlen(marker));
     remedy->failed |= line.failed;
 }
 
-static void explain(const struct tally_row *row, struct buffer *why, struct buffer *remedy)
+static void explain(const struct aggregate_row *row, struct buffer *why, struct buffer *remedy)
 {
     buffer_append_string(why, row->key.reason);
     if (row->address[0])
@@ -68,9 +68,9 @@ static void explain(const struct tally_row *row, struct buffer *why, struct buff
     append_remedy(row, remedy);
 }
 
-static bool visit(void *tally, const struct record *record, struct error *error)
+static bool visit(void *aggregate, const struct record *record, struct error *error)
 {
-    return tally_add(tally, record) || error_no_memory(error);
+    return aggregate_add(aggregate, record) || error_no_memory(error);
 }
 
 static bool print(const struct report *report, bool as_markdown, struct error *error)
@@ -86,16 +86,16 @@ static bool print(const struct report *report, bool as_markdown, struct error *e
 
 int command_report(const struct options *options)
 {
-    CLEANUP(past_free) struct past past = {0};
-    CLEANUP(past_check_free) struct past_check check = {0};
-    CLEANUP(tally_free) struct tally tally = {0};
+    CLEANUP(logs_free) struct sandbox_log log = {0};
+    CLEANUP(logs_check_free) struct logs_check check = {0};
+    CLEANUP(aggregate_free) struct aggregate aggregate = {0};
     struct error error;
-    bool is_read = past_find(options->operands[0], &past, &error) &&
-                   past_verify(&past, options->key, &check, visit, &tally, &error);
+    bool is_read = logs_find(options->operands[0], &log, &error) &&
+                   logs_verify(&log, options->key, &check, visit, &aggregate, &error);
 
-    tally_sort(&tally);
+    aggregate_sort(&aggregate);
     if (!is_read ||
-        !print(&(struct report){&check.verifier, &tally, explain}, options->markdown, &error)) {
+        !print(&(struct report){&check.verifier, &aggregate, explain}, options->markdown, &error)) {
         say("%s", error.message);
         return EXIT_FAILURE;
     }

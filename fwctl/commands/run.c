@@ -93,7 +93,7 @@ static bool create_sandbox(struct run *run, struct error *error)
         .id = supervisor->id,
         .command = command[0] ? command : NULL,
         .protect = run->protect,
-        .authority = buffer_view(&supervisor->vault.certificates),
+        .ca = buffer_view(&supervisor->vault.certificates),
         .wire = wire,
         .notice = on_notice,
         .on_resume = on_resume,
@@ -142,7 +142,7 @@ static bool record_start(struct run *run, struct error *error)
                             error);
 }
 
-static bool tend_workload(struct run *run, struct error *error)
+static bool run_workload(struct run *run, struct error *error)
 {
     struct event_base *base = run->supervisor.base;
 
@@ -171,7 +171,7 @@ static int finish(struct run *run)
     supervisor_stop(supervisor, true);
     members = buffer_make(supervisor_room_for_end(supervisor));
     result = launcher_finish(run->launcher, &members);
-    if (result.exit_code == 0 && fails_on_denials(supervisor->options, &supervisor->ledger->totals))
+    if (result.exit_code == 0 && fails_on_denials(supervisor->options, &supervisor->shared->totals))
         status = EXIT_DENIED;
     else
         status = result.exit_code;
@@ -225,7 +225,7 @@ static int run_under(struct policy *policy, const struct options *options)
         run.supervisor.report.is_deferred = isatty(STDERR_FILENO);
         if (create_sandbox(&run, &error) &&
             publish_start(&run.publication, policy, &run.supervisor.fence, &error) &&
-            record_start(&run, &error) && tend_workload(&run, &error))
+            record_start(&run, &error) && run_workload(&run, &error))
             return finish(&run);
     }
     supervisor_say_failure(&error);

@@ -73,7 +73,7 @@ static bool check_options(struct serve *serve, struct error *error)
            check_access(serve, error) && listening_check_metrics(options, error) &&
            read_time("--drain-delay", options->drain_delay, &serve->drain_delay, error) &&
            read_time("--drain-timeout", options->drain_timeout, &serve->drain_timeout, error) &&
-           supervisor_check_name(options->name, error) && handout_check_options(options, error);
+           supervisor_check_name(options->name, error) && ca_export_check_options(options, error);
 }
 
 static bool take_number(struct cursor *text, uint64_t *number)
@@ -181,7 +181,7 @@ static bool start(struct supervisor *supervisor, struct error *error)
     json_add_bool(&members, "anonymous", !needs_tokens);
     if (members.failed)
         return error_no_memory(error);
-    if (!supervisor_fork_gate(supervisor, error) || !handout_publish(supervisor, error) ||
+    if (!supervisor_fork_gate(supervisor, error) || !ca_export_publish(supervisor, error) ||
         !supervisor_serve(supervisor, buffer_view(&members), cursor_make(NULL, 0), error))
         return false;
     supervisor_say_scope(supervisor);
@@ -210,20 +210,20 @@ static void on_signal(void *context, const struct signalfd_siginfo *info)
     struct timeval limit =
         clock_interval(serve->drain_delay + GATE_HANDSHAKE_WAIT_MS + serve->drain_timeout);
 
-    if (!tend_is_call_to_end(info->ssi_signo))
+    if (!signal_asks_to_end(info->ssi_signo))
         return;
-    if (supervisor->is_leaving || info->ssi_signo == SIGQUIT ||
+    if (supervisor->is_draining || info->ssi_signo == SIGQUIT ||
         evtimer_add(serve->deadline, &limit) < 0) {
         event_base_loopbreak(supervisor->base);
         return;
     }
-    supervisor_leave(supervisor, serve->drain_delay);
+    supervisor_drain(supervisor, serve->drain_delay);
     say("draining; a second signal ends it at once");
 }
 
 static bool finish(struct supervisor *supervisor, struct error *error)
 {
-    bool has_failed = supervisor->is_leaving && supervisor->gate_death.message[0];
+    bool has_failed = supervisor->is_draining && supervisor->gate_death.message[0];
     const char *members = has_failed ? "\"exit_code\":1" : "\"exit_code\":0";
 
     supervisor_stop(supervisor, false);
@@ -238,7 +238,7 @@ static bool supervise(struct serve *serve, struct policy *policy, struct error *
 {
     struct supervisor *supervisor = &serve->supervisor;
 
-    tend_block_signals();
+    signal_loop_block();
     place(supervisor);
     if (!supervisor_open(supervisor, policy, error))
         return false;
@@ -247,8 +247,9 @@ static bool supervise(struct serve *serve, struct policy *policy, struct error *
     return (serve->deadline || error_no_memory(error)) &&
            listening_open_metrics(supervisor, error) && open_listener(serve, error) &&
            start(supervisor, error) &&
-           tend_loop(supervisor, (struct tender){.on_signal = on_signal, .context = serve},
-                     error) &&
+           signal_loop_run(supervisor,
+                           (struct signal_handlers){.on_signal = on_signal, .context = serve},
+                           error) &&
            finish(supervisor, error);
 }
 
@@ -269,7 +270,7 @@ int command_serve(const struct options *options)
     ok = supervise(&serve, policy, &error);
     if (!ok)
         supervisor_say_failure(&error);
-    tend_free_event(&serve.deadline);
+    free_event(&serve.deadline);
     supervisor_free(&serve.supervisor);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -67,13 +67,13 @@ static void print_status(const json_t *status, const json_t *network, bool is_se
 }
 
 /* Returns whether it is in force. */
-static bool report(const struct lives *lives, const struct live *live, bool as_json)
+static bool report(const struct instances *instances, const struct instance *instance, bool as_json)
 {
     AUTO_BUFFER struct buffer reply = buffer_make(AUDIT_RECORD_MAX);
     json_auto_t *status = NULL;
     const json_t *network;
 
-    if (live_ask(lives, live, CONTROL_STATUS, &reply) != CONTROL_DONE) {
+    if (instance_ask(instances, instance, CONTROL_STATUS, &reply) != CONTROL_DONE) {
         say("%s", buffer_string(&reply));
         return false;
     }
@@ -82,22 +82,23 @@ static bool report(const struct lives *lives, const struct live *live, bool as_j
     if (as_json)
         puts(buffer_string(&reply));
     else
-        print_status(status, network, live_is_server(live));
+        print_status(status, network, instance_is_server(instance));
     return json_is_true(json_object_get(status, "serving")) &&
-           (live_is_server(live) || number(network, "rules") > 0);
+           (instance_is_server(instance) || number(network, "rules") > 0);
 }
 
-static bool report_past(const struct lives *lives, const char *which, bool as_json, size_t *count)
+static bool report_past(const struct instances *instances, const char *which, bool as_json,
+                        size_t *count)
 {
     struct error error;
 
-    if (!past_status_print(lives, which, as_json, count, &error)) {
+    if (!logs_status_print(instances, which, as_json, count, &error)) {
         say("%s", error.message);
         return false;
     }
-    if (*count == 0 && lives->count == 0 && which)
+    if (*count == 0 && instances->count == 0 && which)
         say("no sandbox of yours has the name or id \"%s\"", which);
-    else if (*count == 0 && lives->count == 0)
+    else if (*count == 0 && instances->count == 0)
         say("no sandbox of yours is live, or has left a log");
     return true;
 }
@@ -105,29 +106,30 @@ static bool report_past(const struct lives *lives, const char *which, bool as_js
 int command_status(const struct options *options)
 {
     CLEANUP(strings_free) struct strings remains = {0};
-    CLEANUP(lives_free) struct lives lives = {0};
+    CLEANUP(instances_free) struct instances instances = {0};
     AUTO_CLOSE int network = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
     const char *which = options->operands[0];
     AUTO_BUFFER struct buffer advice = buffer_make(SPACE_ADVICE_MAX);
     bool is_in_force = false, is_whole;
-    size_t past = 0;
+    size_t log = 0;
     struct error error;
 
     /* A health check that kept its capabilities would be reported as a hazard. */
     fence_list_remains(&remains, &error);
-    is_whole = privilege_drop(&error) && lives_list(&lives, which, &error);
-    if (!is_whole || (lives.count == 0 && !options->all && !lives_only(&lives, which, &error)))
+    is_whole = privilege_drop(&error) && instances_list(&instances, which, &error);
+    if (!is_whole ||
+        (instances.count == 0 && !options->all && !instances_only(&instances, which, &error)))
         say("%s", error.message);
     for (size_t i = 0; !which && i < remains.count; i++)
-        if (!lives_fencing(&lives, network, remains.items[i]))
+        if (!instances_fencing(&instances, network, remains.items[i]))
             say("the rules of a fence remain%s%s, so that network is closed; `fwctl up` opens it "
                 "to the policy again, and `fwctl down` removes them",
                 remains.items[i][0] ? " on " : "", remains.items[i]);
-    for (size_t i = 0; i < lives.count; i++)
-        is_in_force |= report(&lives, &lives.items[i], options->json);
+    for (size_t i = 0; i < instances.count; i++)
+        is_in_force |= report(&instances, &instances.items[i], options->json);
     if (options->all)
-        is_whole &= report_past(&lives, which, options->json, &past);
+        is_whole &= report_past(&instances, which, options->json, &log);
     if (space_check(&advice) != SPACE_ENOUGH)
         say("%s", buffer_string(&advice));
-    return is_whole && (is_in_force || past > 0) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return is_whole && (is_in_force || log > 0) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

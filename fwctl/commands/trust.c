@@ -40,7 +40,7 @@ static int trust(const char *path, const struct options *options)
         return EXIT_FAILURE;
     }
     say("trusted %s", path);
-    return lives_reload_users_of(path, NULL) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return instances_reload_users_of(path, NULL) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int command_trust(const struct options *options)

@@ -23,7 +23,7 @@ static bool check_options(struct up *up, struct error *error)
     const struct options *options = up->supervisor.options;
 
     if (!target_check_options(options, error) || !supervisor_check_name(options->name, error) ||
-        !handout_check_options(options, error) || !listening_check_metrics(options, error))
+        !ca_export_check_options(options, error) || !listening_check_metrics(options, error))
         return false;
     if (up->has_command && !options->user)
         return error_set(error, "a COMMAND needs --user, since it must not keep root's privilege; "
@@ -63,12 +63,14 @@ static bool sign(struct up *up, const struct policy *policy, struct error *error
     return !text.failed || error_no_memory(error);
 }
 
-static bool check_name_is_free(const struct lives *lives, const struct live *replaced,
+static bool check_name_is_free(const struct instances *instances, const struct instance *replaced,
                                const char *name, struct error *error)
 {
-    for (const struct live *live = lives->items; name && live < lives->items + lives->count; live++)
-        if (live != replaced && strcmp(live_fact(live, "name"), name) == 0)
-            return error_set(error, "the live sandbox %s has the name %s already", live->id, name);
+    for (const struct instance *instance = instances->items;
+         name && instance < instances->items + instances->count; instance++)
+        if (instance != replaced && strcmp(instance_fact(instance, "name"), name) == 0)
+            return error_set(error, "the live sandbox %s has the name %s already", instance->id,
+                             name);
     return true;
 }
 
@@ -92,31 +94,31 @@ static bool make_way(struct up *up, const struct policy *policy, bool *is_up_alr
                      struct error *error)
 {
     AUTO_BUFFER struct buffer reply = buffer_make(sizeof(error->message));
-    CLEANUP(lives_free) struct lives lives = {0};
-    const struct live *live;
+    CLEANUP(instances_free) struct instances instances = {0};
+    const struct instance *instance;
     bool is_same;
 
-    if (!lives_list(&lives, NULL, error))
+    if (!instances_list(&instances, NULL, error))
         return false;
-    live = lives_fencing(&lives, up->target.network, up->target.interface);
-    if (!check_name_is_free(&lives, live, up->supervisor.options->name, error))
+    instance = instances_fencing(&instances, up->target.network, up->target.interface);
+    if (!check_name_is_free(&instances, instance, up->supervisor.options->name, error))
         return false;
-    if (!live)
+    if (!instance)
         return true;
-    is_same = strcmp(live_fact(live, "signature"), up->signature.text) == 0;
-    *is_up_already = is_same && up->supervisor.placement.is_detached && !live->silence &&
-                     json_is_true(json_object_get(live->facts, "serving"));
+    is_same = strcmp(instance_fact(instance, "signature"), up->signature.text) == 0;
+    *is_up_already = is_same && up->supervisor.placement.is_detached && !instance->silence &&
+                     json_is_true(json_object_get(instance->facts, "serving"));
     if (*is_up_already) {
-        say("%s is already up, with this policy", live->id);
+        say("%s is already up, with this policy", instance->id);
         if (policy->secrets.count > 0)
             say("its secrets stay as they were; `fwctl reload` reads their files again, and a "
                 "variable's new value needs `fwctl down` first");
         return true;
     }
     if (!is_same && !check_successor(up, policy, error))
-        return error_advise(error, "%s stays up", live->id);
-    say("replacing %s", live->id);
-    return live_ask(&lives, live, CONTROL_STOP, &reply) == CONTROL_DONE ||
+        return error_advise(error, "%s stays up", instance->id);
+    say("replacing %s", instance->id);
+    return instance_ask(&instances, instance, CONTROL_STOP, &reply) == CONTROL_DONE ||
            error_set(error, "%s", buffer_string(&reply));
 }
 
@@ -135,7 +137,7 @@ static bool serve(struct up *up, struct error *error)
     }
     if (!records_add_hazards(supervisor, &hazards, &members) || members.failed)
         return error_no_memory(error);
-    if (!handout_publish(supervisor, error) ||
+    if (!ca_export_publish(supervisor, error) ||
         !supervisor_serve(supervisor, buffer_view(&members), buffer_view(&up->entry.boundaries),
                           error))
         return false;
@@ -184,7 +186,7 @@ static bool supervise(struct up *up, struct policy *policy, int lock, int ready,
 {
     CLEANUP(supervisor_release) struct supervisor *supervisor = &up->supervisor;
 
-    tend_block_signals();
+    signal_loop_block();
     if (!supervisor_open(supervisor, policy, error) || !up_build_fence(up, error))
         return false;
     supervisor->report.is_deferred = up->has_command && isatty(STDERR_FILENO);
@@ -193,7 +195,7 @@ static bool supervise(struct up *up, struct policy *policy, int lock, int ready,
     flock(lock, LOCK_UN);
     if (ready >= 0)
         detach_finish(ready);
-    if (!up_tend(up, error))
+    if (!up_loop(up, error))
         return false;
     finish(up);
     return true;
@@ -218,13 +220,14 @@ static bool bring_up(struct up *up, struct policy **policy, struct error *error)
     if (is_up_already)
         return true;
     if (up->supervisor.placement.is_detached) {
-        if (!vault_bequeath(vault, true, error))
+        if (!vault_keep_on_fork(vault, true, error))
             return false;
         ready = detach_begin(&up->status);
         if (ready < 0)
             return true;
     }
-    return vault_bequeath(vault, false, error) && supervise(up, STEAL(*policy), lock, ready, error);
+    return vault_keep_on_fork(vault, false, error) &&
+           supervise(up, STEAL(*policy), lock, ready, error);
 }
 
 int command_up(const struct options *options)
@@ -245,7 +248,7 @@ int command_up(const struct options *options)
         up.status = up.has_command ? EXIT_RUN_FAILED : EXIT_FAILURE;
     }
     policy_free(policy);
-    handout_withdraw(&up.supervisor);
+    ca_export_withdraw(&up.supervisor);
     vault_free(&up.supervisor.vault);
     entry_free(&up.entry);
     target_close(&up.target);

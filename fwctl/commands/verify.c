@@ -79,12 +79,12 @@ static void print_result(const struct verifier *verifier)
 
 int command_verify(const struct options *options)
 {
-    CLEANUP(past_check_free) struct past_check check = {0};
-    CLEANUP(past_free) struct past past = {0};
+    CLEANUP(logs_check_free) struct logs_check check = {0};
+    CLEANUP(logs_free) struct sandbox_log log = {0};
     struct error error;
 
-    if (!past_find(options->operands[0], &past, &error) ||
-        !past_verify(&past, options->key, &check, NULL, NULL, &error)) {
+    if (!logs_find(options->operands[0], &log, &error) ||
+        !logs_verify(&log, options->key, &check, NULL, NULL, &error)) {
         say("%s", error.message);
         return EXIT_FAILURE;
     }

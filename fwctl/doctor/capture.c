@@ -40,7 +40,7 @@ static const struct probe probes[CAPTURE_TRIALS] = {
     [CAPTURE_TCP_V4] = {{NOWHERE_V4, HTTPS_PORT}, SOCK_STREAM, DESCRIPTOR_TRANSPARENT},
     [CAPTURE_TCP_V6] = {{NOWHERE_V6, HTTPS_PORT}, SOCK_STREAM, DESCRIPTOR_TRANSPARENT},
     [CAPTURE_DNS] = {{NOWHERE_V4, DNS_PORT}, SOCK_DGRAM, DESCRIPTOR_DNS_UDP},
-    [CAPTURE_REJECTION] = {{NOWHERE_V4, HTTPS_PORT}, SOCK_DGRAM, DESCRIPTOR_DROPS},
+    [CAPTURE_REJECTION] = {{NOWHERE_V4, HTTPS_PORT}, SOCK_DGRAM, DESCRIPTOR_NFLOG},
 };
 
 /* -1 where IPv6 is off. */
@@ -63,7 +63,7 @@ static bool send_datagram(const struct probe *probe, int client, struct error *e
 {
     bool is_sent = send(client, "?", 1, 0) >= 0;
 
-    if (probe->receiver != DESCRIPTOR_DROPS)
+    if (probe->receiver != DESCRIPTOR_NFLOG)
         return is_sent || error_errno(error, "cannot send a datagram");
     return !is_sent || error_set(error, "the datagram was let through");
 }

@@ -13,10 +13,11 @@
 #include "fwctl/firewall/netlink.h"
 #include "gate/packet.h"
 
-/* Some versions never answer when every server fails, so silence after a sighting ends it too. */
+/* Some versions never answer when every server fails, so silence after a observation ends it too.
+ */
 enum {
-    FIRST_SIGHTING_MS = 2000,
-    NEXT_SIGHTING_MS = 100,
+    FIRST_NOTICE_MS = 2000,
+    NEXT_NOTICE_MS = 100,
     LABEL_LENGTH = 16
 };
 
@@ -87,7 +88,7 @@ static int on_notice(const struct nlmsghdr *header, void *context)
         setup->docker_server_count == ARRAY_SIZE(setup->docker_servers))
         return MNL_CB_OK;
     setup->docker_servers[setup->docker_server_count++] = packet.destination;
-    probe->deadline = clock_now() + NEXT_SIGHTING_MS;
+    probe->deadline = clock_now() + NEXT_NOTICE_MS;
     return MNL_CB_OK;
 }
 
@@ -96,7 +97,7 @@ static void watch(struct probe *probe, int notices, int answer)
     struct pollfd fds[] = {{.fd = notices, .events = POLLIN}, {.fd = answer, .events = POLLIN}};
     _Alignas(struct nlmsghdr) char block[8192];
 
-    probe->deadline = clock_now() + FIRST_SIGHTING_MS;
+    probe->deadline = clock_now() + FIRST_NOTICE_MS;
     for (uint64_t now; (now = clock_now()) < probe->deadline;) {
         ssize_t count = recv(notices, block, sizeof(block), MSG_DONTWAIT);
 
@@ -122,7 +123,7 @@ bool docker_find_servers(struct fence *fence, struct cursor resolv_conf,
     if (!endpoint_equal(&conf.servers[0], &docker) || forwards_only_from_host(resolv_conf))
         return true;
     rejecting.ruleset.dns_udp_port = 0;
-    if (!sockets_watch_drops(&notices, &rejecting.ruleset.log_group, error) ||
+    if (!sockets_open_nflog(&notices, &rejecting.ruleset.log_group, error) ||
         !fence_load(&rejecting, NULL, error))
         return false;
     fd = open_as(fence->ruleset.gate_uid);

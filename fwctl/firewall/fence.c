@@ -13,8 +13,8 @@ enum {
 
 bool fence_open(struct fence *fence, struct error *error)
 {
-    fence->route = netlink_open(NETLINK_ROUTE, 0);
-    fence->netfilter = fence->route < 0 ? -1 : netlink_open(NETLINK_NETFILTER, 0);
+    fence->rtnl_fd = netlink_open(NETLINK_ROUTE, 0);
+    fence->netfilter = fence->rtnl_fd < 0 ? -1 : netlink_open(NETLINK_NETFILTER, 0);
     if (fence->netfilter < 0 && errno == EPROTONOSUPPORT)
         return error_set(error, "this kernel lacks netfilter (nfnetlink, CONFIG_NF_TABLES); "
                                 "WSL1 and gVisor have none, so use WSL2 or a Linux kernel");
@@ -46,7 +46,7 @@ bool fence_listen(struct fence *fence, struct error *error)
                           error) &&
            sockets_listen(descriptors, DESCRIPTOR_TRANSPARENT, interface,
                           &ruleset->transparent_port, error) &&
-           sockets_watch_drops(descriptors, &ruleset->log_group, error);
+           sockets_open_nflog(descriptors, &ruleset->log_group, error);
 }
 
 bool fence_wire_sandbox(struct fence *fence, const struct policy *policy, struct error *error)
@@ -57,7 +57,7 @@ bool fence_wire_sandbox(struct fence *fence, const struct policy *policy, struct
                                       .transparent_port = FENCE_TRANSPARENT_PORT,
                                       .proxy_port = FENCE_PROXY_PORT};
     fence->is_new = true;
-    if (!fence_open(fence, error) || !links_raise_loopback(fence->route, error) ||
+    if (!fence_open(fence, error) || !links_raise_loopback(fence->rtnl_fd, error) ||
         !fence_listen(fence, error))
         return false;
     fence->ruleset.diverts = sockets_take_any_address(&fence->descriptors);
@@ -67,7 +67,7 @@ bool fence_wire_sandbox(struct fence *fence, const struct policy *policy, struct
             return false;
     }
     fence->is_new = false;
-    return links_wire_loopback(fence->route, fence->ruleset.diverts, error) &&
+    return links_wire_loopback(fence->rtnl_fd, fence->ruleset.diverts, error) &&
            sockets_listen(&fence->descriptors, DESCRIPTOR_EXPLICIT, "", &fence->ruleset.proxy_port,
                           error);
 }
@@ -152,7 +152,7 @@ bool fence_remove(const struct fence *fence, const char *interface, struct error
     if (!nft_commit(&nft, fence->netfilter, error))
         return false;
     if (!interface[0])
-        links_unwire_loopback(fence->route);
+        links_unwire_loopback(fence->rtnl_fd);
     return true;
 }
 
@@ -193,7 +193,7 @@ bool fence_describe(const struct fence *fence, struct buffer *json, struct error
     CLEANUP(links_free) struct links links = {0};
     struct table_summary table;
 
-    if (!links_list(fence->route, &links, error) || !read_rules(fence, &table, error))
+    if (!links_list(fence->rtnl_fd, &links, error) || !read_rules(fence, &table, error))
         return false;
     json_open_object(json, "network");
     json_open_array(json, "interfaces");
@@ -211,5 +211,5 @@ void fence_close(struct fence *fence)
 {
     descriptors_close(&fence->descriptors);
     fd_close(&fence->netfilter);
-    fd_close(&fence->route);
+    fd_close(&fence->rtnl_fd);
 }

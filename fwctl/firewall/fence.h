@@ -15,7 +15,7 @@ struct fence {
     struct ruleset ruleset;
     struct descriptors descriptors; /* for the gate */
     int netfilter;
-    int route;
+    int rtnl_fd;
     bool is_new;              /* the namespace has no table yet */
     bool wants_owner;         /* others could change the rules, so ask the kernel to stop them */
     bool is_owned;            /* and it does */
@@ -24,7 +24,7 @@ struct fence {
 
 static inline struct fence fence_make(void)
 {
-    return (struct fence){.netfilter = -1, .route = -1};
+    return (struct fence){.netfilter = -1, .rtnl_fd = -1};
 }
 
 /* These three act on the namespace that this process is in. */

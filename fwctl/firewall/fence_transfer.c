@@ -22,7 +22,7 @@ bool fence_send(const struct fence *fence, int channel, struct error *error)
 
     memcpy(fds, fence->descriptors.fds, count * sizeof(int));
     fds[count++] = fence->netfilter;
-    fds[count++] = fence->route;
+    fds[count++] = fence->rtnl_fd;
     return channel_send(channel, PARCEL_FENCE, cursor_make(fence, sizeof(*fence)), fds, count) ||
            error_errno(error, "cannot pass the listeners out");
 }
@@ -40,7 +40,7 @@ bool fence_receive(struct fence *fence, int channel, struct error *error)
     if (message.length != sizeof(*fence) || message.fd_count < 2)
         return error_set(error, "cannot receive the listeners: the message is malformed");
     memcpy(fence, message.data, sizeof(*fence));
-    fence->route = message.fds[--message.fd_count];
+    fence->rtnl_fd = message.fds[--message.fd_count];
     fence->netfilter = message.fds[--message.fd_count];
     fence->descriptors.count = message.fd_count;
     for (size_t i = 0; i < message.fd_count; i++)

@@ -41,7 +41,7 @@ static bool check_link(const struct links *links, const struct link *link, struc
     return true;
 }
 
-bool interface_examine(int route, struct ruleset *ruleset, struct error *error)
+bool interface_examine(int rtnl_fd, struct ruleset *ruleset, struct error *error)
 {
     AUTO_BUFFER struct buffer addresses = buffer_make(1 << 20);
     CLEANUP(links_free) struct links links = {0};
@@ -49,14 +49,14 @@ bool interface_examine(int route, struct ruleset *ruleset, struct error *error)
     struct cursor first;
     bool is_uplink;
 
-    if (!links_list(route, &links, error))
+    if (!links_list(rtnl_fd, &links, error))
         return false;
     link = find(&links, ruleset->interface, 0);
     if (!link)
         return error_set(error, "there is no interface %s; make it first", ruleset->interface);
     if (!check_link(&links, link, error) ||
-        !links_has_default_route(route, link->index, &is_uplink, error) ||
-        !links_list_addresses(route, link->index, &addresses, error))
+        !links_has_default_route(rtnl_fd, link->index, &is_uplink, error) ||
+        !links_list_addresses(rtnl_fd, link->index, &addresses, error))
         return false;
     if (is_uplink)
         return error_set(error,
@@ -81,12 +81,12 @@ bool interface_follow(struct fence *fence, struct error *error)
     const struct descriptors *descriptors = &fence->descriptors;
     struct ruleset now = fence->ruleset;
 
-    if (!interface_examine(fence->route, &now, error))
+    if (!interface_examine(fence->rtnl_fd, &now, error))
         return false;
     if (now.interface_index == fence->ruleset.interface_index)
         return true;
     for (size_t i = 0; i < descriptors->count; i++)
-        if (descriptors->kinds[i] != DESCRIPTOR_DROPS &&
+        if (descriptors->kinds[i] != DESCRIPTOR_NFLOG &&
             setsockopt(descriptors->fds[i], SOL_SOCKET, SO_BINDTOIFINDEX, &now.interface_index,
                        sizeof(int)) < 0)
             return error_set(error, "%s was made anew; run `fwctl up` again", now.interface);

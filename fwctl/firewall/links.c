@@ -16,18 +16,18 @@ const struct address sandbox_addresses[SANDBOX_ADDRESS_COUNT] = {
     {{0xfd, 0x66, 0x77, 0x63, 0x74, 0x6c, [15] = 1}},
 };
 
-bool links_raise_loopback(int route, struct error *error)
+bool links_raise_loopback(int rtnl_fd, struct error *error)
 {
     struct ifinfomsg link = {
         .ifi_index = LOOPBACK_INDEX, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
     struct netlink_message message;
 
-    return netlink_request(route, netlink_begin(&message, RTM_NEWLINK, 0, &link, sizeof(link)),
+    return netlink_request(rtnl_fd, netlink_begin(&message, RTM_NEWLINK, 0, &link, sizeof(link)),
                            NULL, NULL) ||
            error_errno(error, "cannot bring lo up");
 }
 
-static bool change_address(int route, uint16_t type, const struct address *address)
+static bool change_address(int rtnl_fd, uint16_t type, const struct address *address)
 {
     struct cursor bytes = address_bytes(address);
     struct ifaddrmsg fixed = {.ifa_family = (uint8_t)address_family(address),
@@ -40,11 +40,11 @@ static bool change_address(int route, uint16_t type, const struct address *addre
                       &fixed, sizeof(fixed));
 
     mnl_attr_put(request, IFA_LOCAL, bytes.length, bytes.data);
-    return netlink_request(route, request, NULL, NULL);
+    return netlink_request(rtnl_fd, request, NULL, NULL);
 }
 
 /* What IPv4 routes to lo comes back in. IPv6 throws it away, unless the route is local. */
-static bool change_default_route(int route, uint16_t type, int family, bool loops)
+static bool change_default_route(int rtnl_fd, uint16_t type, int family, bool loops)
 {
     struct rtmsg fixed = {.rtm_family = (uint8_t)family,
                           .rtm_table = RT_TABLE_MAIN,
@@ -56,18 +56,18 @@ static bool change_default_route(int route, uint16_t type, int family, bool loop
         &message, type, type == RTM_NEWROUTE ? NLM_F_CREATE : 0, &fixed, sizeof(fixed));
 
     mnl_attr_put_u32(request, RTA_OIF, LOOPBACK_INDEX);
-    return netlink_request(route, request, NULL, NULL) || errno == EEXIST;
+    return netlink_request(rtnl_fd, request, NULL, NULL) || errno == EEXIST;
 }
 
-bool links_wire_loopback(int route, bool loops, struct error *error)
+bool links_wire_loopback(int rtnl_fd, bool loops, struct error *error)
 {
-    if (!links_raise_loopback(route, error))
+    if (!links_raise_loopback(rtnl_fd, error))
         return false;
     for (size_t i = 0; i < SANDBOX_ADDRESS_COUNT; i++) {
         const struct address *address = &sandbox_addresses[i];
 
-        if (change_address(route, RTM_NEWADDR, address) &&
-            change_default_route(route, RTM_NEWROUTE, address_family(address), loops))
+        if (change_address(rtnl_fd, RTM_NEWADDR, address) &&
+            change_default_route(rtnl_fd, RTM_NEWROUTE, address_family(address), loops))
             continue;
         if (address_is_v4(address) || (errno != EACCES && errno != EOPNOTSUPP))
             return error_errno(error, "cannot give lo the address %s and a route",
@@ -76,11 +76,12 @@ bool links_wire_loopback(int route, bool loops, struct error *error)
     return true;
 }
 
-void links_unwire_loopback(int route)
+void links_unwire_loopback(int rtnl_fd)
 {
     for (size_t i = 0; i < SANDBOX_ADDRESS_COUNT; i++)
-        if (change_address(route, RTM_DELADDR, &sandbox_addresses[i]))
-            change_default_route(route, RTM_DELROUTE, address_family(&sandbox_addresses[i]), false);
+        if (change_address(rtnl_fd, RTM_DELADDR, &sandbox_addresses[i]))
+            change_default_route(rtnl_fd, RTM_DELROUTE, address_family(&sandbox_addresses[i]),
+                                 false);
 }
 
 struct query {
@@ -89,13 +90,13 @@ struct query {
 };
 
 /* A dump is interrupted when something changes under it. Its callback then sees entries again. */
-static bool dump(int route, uint16_t type, mnl_cb_t on_entry, struct query *query)
+static bool dump(int rtnl_fd, uint16_t type, mnl_cb_t on_entry, struct query *query)
 {
     struct ifinfomsg all = {0}; /* the longest of the fixed headers; each starts with a family */
     struct netlink_message message;
     struct nlmsghdr *request = netlink_begin(&message, type, NLM_F_DUMP, &all, sizeof(all));
 
-    for (int tries = 1; !netlink_request(route, request, on_entry, query); tries++)
+    for (int tries = 1; !netlink_request(rtnl_fd, request, on_entry, query); tries++)
         if (errno != EINTR || tries == DUMP_TRIES)
             return false;
     return true;
@@ -127,9 +128,10 @@ static int on_address(const struct nlmsghdr *header, void *context)
     return MNL_CB_OK;
 }
 
-bool links_list_addresses(int route, unsigned index, struct buffer *addresses, struct error *error)
+bool links_list_addresses(int rtnl_fd, unsigned index, struct buffer *addresses,
+                          struct error *error)
 {
-    if (!dump(route, RTM_GETADDR, on_address, &(struct query){index, addresses}))
+    if (!dump(rtnl_fd, RTM_GETADDR, on_address, &(struct query){index, addresses}))
         return error_errno(error, "cannot list this machine's addresses");
     return !addresses->failed || error_no_memory(error);
 }
@@ -162,9 +164,9 @@ static int on_link(const struct nlmsghdr *header, void *context)
                : mnl_attr_parse_payload(info.data, info.length, on_link_info, link);
 }
 
-bool links_list(int route, struct links *links, struct error *error)
+bool links_list(int rtnl_fd, struct links *links, struct error *error)
 {
-    return dump(route, RTM_GETLINK, on_link, &(struct query){0, links}) ||
+    return dump(rtnl_fd, RTM_GETLINK, on_link, &(struct query){0, links}) ||
            error_errno(error, "cannot list the interfaces");
 }
 
@@ -195,9 +197,9 @@ static int on_route(const struct nlmsghdr *header, void *context)
     return MNL_CB_OK;
 }
 
-bool links_has_default_route(int route, unsigned index, bool *found, struct error *error)
+bool links_has_default_route(int rtnl_fd, unsigned index, bool *found, struct error *error)
 {
     *found = false;
-    return dump(route, RTM_GETROUTE, on_route, &(struct query){index, found}) ||
+    return dump(rtnl_fd, RTM_GETROUTE, on_route, &(struct query){index, found}) ||
            error_errno(error, "cannot list the routes");
 }

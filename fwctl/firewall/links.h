@@ -28,25 +28,26 @@ struct links {
     size_t count;
 };
 
-bool links_raise_loopback(int route, struct error *error);
+bool links_raise_loopback(int rtnl_fd, struct error *error);
 
 /*
  * Makes a namespace whose only interface is lo look connected: it gets an address in each family
  * that is not a loopback one, which AI_ADDRCONFIG looks for, and default routes that end at lo.
  * With `loops`, what is sent there comes back in. IPv6 is skipped where the kernel has it off.
  */
-bool links_wire_loopback(int route, bool loops, struct error *error);
+bool links_wire_loopback(int rtnl_fd, bool loops, struct error *error);
 
 /* Takes away whatever of that is there. */
-void links_unwire_loopback(int route);
+void links_unwire_loopback(int rtnl_fd);
 
-bool links_list(int route, struct links *links, struct error *error);
+bool links_list(int rtnl_fd, struct links *links, struct error *error);
 void links_free(struct links *links);
 
 /* Whether it is one of the interfaces that a tunnel module puts, down, in every namespace. */
 bool link_is_idle_tunnel(const struct link *link);
 
 /* Appends a struct address for each address of one interface, or of all if `index` is 0. */
-bool links_list_addresses(int route, unsigned index, struct buffer *addresses, struct error *error);
+bool links_list_addresses(int rtnl_fd, unsigned index, struct buffer *addresses,
+                          struct error *error);
 
-bool links_has_default_route(int route, unsigned index, bool *found, struct error *error);
+bool links_has_default_route(int rtnl_fd, unsigned index, bool *found, struct error *error);

@@ -151,7 +151,7 @@ bool sockets_listen_or_move(struct descriptors *descriptors, enum gate_descripto
 bool sockets_take_any_address(const struct descriptors *descriptors)
 {
     for (size_t i = 0; i < descriptors->count; i++)
-        if (descriptors->kinds[i] != DESCRIPTOR_DROPS &&
+        if (descriptors->kinds[i] != DESCRIPTOR_NFLOG &&
             !set_option(descriptors->fds[i], SOL_IP, IP_TRANSPARENT, 1))
             return false;
     return true;
@@ -174,7 +174,7 @@ static bool bind_log_group(int fd, uint16_t group)
     return netlink_request(fd, request, NULL, NULL);
 }
 
-bool sockets_watch_drops(struct descriptors *descriptors, uint16_t *group, struct error *error)
+bool sockets_open_nflog(struct descriptors *descriptors, uint16_t *group, struct error *error)
 {
     AUTO_CLOSE int fd = netlink_open(NETLINK_NETFILTER, 0);
 
@@ -182,7 +182,7 @@ bool sockets_watch_drops(struct descriptors *descriptors, uint16_t *group, struc
     for (*group = FIRST_LOG_GROUP; fd >= 0 && *group < FIRST_LOG_GROUP + LOG_GROUP_TRIES;
          ++*group) {
         if (bind_log_group(fd, *group) && set_option(fd, SOL_NETLINK, NETLINK_NO_ENOBUFS, 1))
-            return descriptors_add(descriptors, DESCRIPTOR_DROPS, fd_steal(&fd), error);
+            return descriptors_add(descriptors, DESCRIPTOR_NFLOG, fd_steal(&fd), error);
         if (errno != EPERM)
             break;
     }

@@ -233,7 +233,7 @@ static bool step(struct search *search, char at[PATH_MAX], struct cursor name)
     return false;
 }
 
-/* Not route_find, which forgets the folders that a ".." leaves; each of them could become a link.
+/* Not path_resolve, which forgets the folders that a ".." leaves; each of them could become a link.
  */
 static bool walk(struct search *search, char at[PATH_MAX], const char *path)
 {

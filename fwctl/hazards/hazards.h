@@ -39,4 +39,4 @@ bool hazards_can_write(const struct hazard_scope *scope, const char *path, struc
  * A live process in the network namespace `network` (a descriptor), other than the caller; or 0,
  * and then errno is 0 only if every process was looked at.
  */
-pid_t hazards_find_inhabitant(int network);
+pid_t hazards_find_member(int network);

@@ -191,7 +191,7 @@ struct network_mark {
     bool was_refused;
 };
 
-static bool is_inhabitant(void *context, UNUSED pid_t pid, int folder)
+static bool is_member(void *context, UNUSED pid_t pid, int folder)
 {
     struct network_mark *network = context;
     ino_t inode = inode_of(folder, network->file);
@@ -201,7 +201,7 @@ static bool is_inhabitant(void *context, UNUSED pid_t pid, int folder)
     return inode && inode == network->inode && task_read(folder, &task);
 }
 
-pid_t hazards_find_inhabitant(int network)
+pid_t hazards_find_member(int network)
 {
     struct network_mark by_link = {.file = "ns/net"}, by_list = {.file = "net/dev"};
     struct stat status;
@@ -210,12 +210,12 @@ pid_t hazards_find_inhabitant(int network)
     if (fstat(network, &status) < 0)
         return 0;
     by_link.inode = status.st_ino;
-    pid = tasks_visit(is_inhabitant, &by_link);
+    pid = tasks_visit(is_member, &by_link);
     if (pid || !by_link.was_refused)
         return pid;
     by_list.inode = identify_network(network);
     if (by_list.inode)
-        return tasks_visit(is_inhabitant, &by_list);
+        return tasks_visit(is_member, &by_list);
     errno = EAGAIN;
     return 0;
 }

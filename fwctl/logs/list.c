@@ -11,18 +11,18 @@ static bool is_id_byte(uint8_t byte)
     return byte_is_digit(byte) || byte_is_letter(byte);
 }
 
-static bool read_id(const char *name, struct past_entry *entry)
+static bool read_id(const char *name, struct logs_entry *entry)
 {
     struct cursor id = cursor_from_string(name);
 
-    return cursor_skip_suffix(&id, PAST_SUFFIX) && !cursor_at_end(&id) &&
+    return cursor_skip_suffix(&id, LOGS_SUFFIX) && !cursor_at_end(&id) &&
            cursor_all(id, is_id_byte) && cursor_to_string(id, entry->id, sizeof(entry->id));
 }
 
 /* Adds an entry for the log `name`, or for its rotated file `number`. */
-static bool add(struct past_list *list, const char *name, uint64_t number, struct error *error)
+static bool add(struct logs_list *list, const char *name, uint64_t number, struct error *error)
 {
-    struct past_entry entry = {.is_only_rotated = number > 0}, *slot;
+    struct logs_entry entry = {.is_only_rotated = number > 0}, *slot;
     AUTO_FREE char *path = NULL;
     struct rotated_path file;
     struct stat status;
@@ -50,10 +50,10 @@ static bool add(struct past_list *list, const char *name, uint64_t number, struc
 
 static int by_id(const void *left, const void *right)
 {
-    return strcmp(((const struct past_entry *)left)->id, ((const struct past_entry *)right)->id);
+    return strcmp(((const struct logs_entry *)left)->id, ((const struct logs_entry *)right)->id);
 }
 
-static int compare_ages(const struct past_entry *a, const struct past_entry *b)
+static int compare_ages(const struct logs_entry *a, const struct logs_entry *b)
 {
     if (a->modified.tv_sec != b->modified.tv_sec)
         return a->modified.tv_sec < b->modified.tv_sec ? -1 : 1;
@@ -64,18 +64,18 @@ static int compare_ages(const struct past_entry *a, const struct past_entry *b)
 
 static int by_age(const void *left, const void *right)
 {
-    return compare_ages(*(struct past_entry *const *)left, *(struct past_entry *const *)right);
+    return compare_ages(*(struct logs_entry *const *)left, *(struct logs_entry *const *)right);
 }
 
 /* Among the files of one log, the one that stands for it comes first. */
 static int by_id_and_rank(const void *left, const void *right)
 {
-    const struct past_entry *a = left, *b = right;
+    const struct logs_entry *a = left, *b = right;
 
     return by_id(a, b) ?: a->is_only_rotated - b->is_only_rotated ?: compare_ages(b, a);
 }
 
-static void merge_rotated(struct past_list *list)
+static void merge_rotated(struct logs_list *list)
 {
     size_t last = 0;
 
@@ -91,7 +91,7 @@ static void merge_rotated(struct past_list *list)
     list->count = last + 1;
 }
 
-bool past_list_load(struct past_list *list, struct error *error)
+bool logs_list_load(struct logs_list *list, struct error *error)
 {
     CLEANUP(strings_free) struct strings names = {0};
     AUTO_FREE char *state = folder_state(error);
@@ -112,16 +112,16 @@ bool past_list_load(struct past_list *list, struct error *error)
     if (list->count == 0)
         return true;
     merge_rotated(list);
-    list->by_age = calloc(list->count, sizeof(struct past_entry *));
+    list->by_age = calloc(list->count, sizeof(struct logs_entry *));
     if (!list->by_age)
         return error_no_memory(error);
     for (size_t i = 0; i < list->count; i++)
         list->by_age[i] = &list->items[i];
-    qsort(list->by_age, list->count, sizeof(struct past_entry *), by_age);
+    qsort(list->by_age, list->count, sizeof(struct logs_entry *), by_age);
     return true;
 }
 
-void past_list_free(struct past_list *list)
+void logs_list_free(struct logs_list *list)
 {
     for (size_t i = 0; i < list->count; i++) {
         free(list->items[i].path);
@@ -134,19 +134,19 @@ void past_list_free(struct past_list *list)
     table_free(&list->visited, summary_free_visit);
 }
 
-struct past_entry *past_list_find(const struct past_list *list, const char *id)
+struct logs_entry *logs_list_find(const struct logs_list *list, const char *id)
 {
-    struct past_entry key;
+    struct logs_entry key;
 
     if (list->count == 0 || !cursor_to_string(cursor_from_string(id), key.id, sizeof(key.id)))
         return NULL;
     return bsearch(&key, list->items, list->count, sizeof(key), by_id);
 }
 
-bool past_entry_is_live(const struct past_entry *entry, const struct lives *lives)
+bool logs_entry_is_live(const struct logs_entry *entry, const struct instances *instances)
 {
-    for (size_t i = 0; i < lives->count; i++)
-        if (strcmp(lives->items[i].id, entry->id) == 0)
+    for (size_t i = 0; i < instances->count; i++)
+        if (strcmp(instances->items[i].id, entry->id) == 0)
             return true;
     return false;
 }

@@ -10,9 +10,9 @@
 #include "base/table.h"
 #include "fwctl/instance.h"
 
-#define PAST_SUFFIX ".jsonl"
+#define LOGS_SUFFIX ".jsonl"
 
-struct past_entry {
+struct logs_entry {
     char id[32];
     char *path; /* logs/ID.jsonl */
     bool is_link;
@@ -27,19 +27,19 @@ struct past_entry {
 };
 
 /* Zeroed is empty. */
-struct past_list {
+struct logs_list {
     char *folder;               /* logs/; NULL if there is no state folder */
-    struct past_entry *items;   /* by id */
-    struct past_entry **by_age; /* oldest first */
+    struct logs_entry *items;   /* by id */
+    struct logs_entry **by_age; /* oldest first */
     size_t count;
     struct rotated_files rotated;
     struct table visited; /* the folders and logs that links lead to */
 };
 
-bool past_list_load(struct past_list *list, struct error *error);
-void past_list_free(struct past_list *list);
+bool logs_list_load(struct logs_list *list, struct error *error);
+void logs_list_free(struct logs_list *list);
 
 /* NULL if none has that id. */
-struct past_entry *past_list_find(const struct past_list *list, const char *id);
+struct logs_entry *logs_list_find(const struct logs_list *list, const char *id);
 
-bool past_entry_is_live(const struct past_entry *entry, const struct lives *lives);
+bool logs_entry_is_live(const struct logs_entry *entry, const struct instances *instances);

@@ -69,7 +69,7 @@ static void add_text(struct buffer *words, const struct record *record, const ch
     const json_t *text = json_object_get(record->json, key);
 
     if (json_is_string(text))
-        words_add_value(words, key, text);
+        describe_value(words, key, text);
 }
 
 static void add_time(struct buffer *words, const struct record *record)
@@ -119,9 +119,9 @@ static void add_details(struct buffer *words, const struct record *record)
     if (strcmp(record_text(record, "via"), "socks5") == 0)
         buffer_append_string(words, " via socks5"); /* which `protocol` gives no hint of */
     if (record_is(record, "close")) {
-        words_add_size(words, record_number(record, "bytes_out"));
+        describe_size(words, record_number(record, "bytes_out"));
         buffer_append_string(words, " out, ");
-        words_add_size(words, record_number(record, "bytes_in"));
+        describe_size(words, record_number(record, "bytes_in"));
         buffer_append_string(words, " in");
     }
     for (size_t i = 0; i < ARRAY_SIZE(details); i++) {
@@ -131,7 +131,7 @@ static void add_details(struct buffer *words, const struct record *record)
             (json_is_false(value) && strcmp(details[i], "holds") != 0))
             continue;
         separate(words, "; ");
-        words_add_member(words, details[i], value);
+        describe_member(words, details[i], value);
     }
 }
 

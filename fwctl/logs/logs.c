@@ -12,14 +12,15 @@
 #include "fwctl/logs/progress.h"
 #include "fwctl/logs/summary.h"
 
-static bool choose(struct past *past, const char *path, const char *id, struct error *error)
+static bool choose(struct sandbox_log *log, const char *path, const char *id, struct error *error)
 {
-    snprintf(past->id, sizeof(past->id), "%s", id);
-    past->path = strdup(path);
-    return past->path || error_no_memory(error);
+    snprintf(log->id, sizeof(log->id), "%s", id);
+    log->path = strdup(path);
+    return log->path || error_no_memory(error);
 }
 
-static bool choose_sandbox(struct past *past, const char *path, const char *id, struct error *error)
+static bool choose_sandbox(struct sandbox_log *log, const char *path, const char *id,
+                           struct error *error)
 {
     struct stat status;
 
@@ -27,14 +28,14 @@ static bool choose_sandbox(struct past *past, const char *path, const char *id, 
         return error_errno(error, "cannot read the log of %s, %s", id, path);
     if (!S_ISREG(status.st_mode))
         return error_set(error, "the log of %s went to a pipe or a device; name a copy of it", id);
-    return choose(past, path, id, error);
+    return choose(log, path, id, error);
 }
 
 /* The one with that id, else the latest with that name. A log that cannot be read may be it. */
-static bool search(struct past_list *list, const char *which, const struct past_entry **found,
+static bool search(struct logs_list *list, const char *which, const struct logs_entry **found,
                    struct error *error)
 {
-    *found = which ? past_list_find(list, which) : NULL;
+    *found = which ? logs_list_find(list, which) : NULL;
     for (size_t i = list->count; !*found && i-- > 0;) {
         CLEANUP(summary_free) struct summary summary = {0};
 
@@ -52,27 +53,27 @@ static bool may_exist(const char *path)
     return access(path, F_OK) == 0 || !folder_lacks(errno);
 }
 
-static bool choose_file(const char *path, struct past *past, struct error *error)
+static bool choose_file(const char *path, struct sandbox_log *log, struct error *error)
 {
-    CLEANUP(lives_free) struct lives lives = {0};
+    CLEANUP(instances_free) struct instances instances = {0};
     struct error ignored;
 
-    past->is_live = lives_list(&lives, path, &ignored) && lives.count > 0;
-    return choose(past, path, "", error);
+    log->is_live = instances_list(&instances, path, &ignored) && instances.count > 0;
+    return choose(log, path, "", error);
 }
 
-static bool choose_ended(const char *which, struct past *past, struct error *error)
+static bool choose_ended(const char *which, struct sandbox_log *log, struct error *error)
 {
-    CLEANUP(past_list_free) struct past_list list = {0};
-    const struct past_entry *entry = NULL;
-    bool is_listed = past_list_load(&list, error) && search(&list, which, &entry, error);
+    CLEANUP(logs_list_free) struct logs_list list = {0};
+    const struct logs_entry *entry = NULL;
+    bool is_listed = logs_list_load(&list, error) && search(&list, which, &entry, error);
 
     if (entry)
-        return (entry->is_only_rotated ? choose : choose_sandbox)(past, entry->path, entry->id,
+        return (entry->is_only_rotated ? choose : choose_sandbox)(log, entry->path, entry->id,
                                                                   error);
     /* With no state folder there is no sandbox that a file could be mistaken for. */
     if (which && (is_listed || (!list.folder && !folder_may_recover(error))) && may_exist(which))
-        return choose_file(which, past, error);
+        return choose_file(which, log, error);
     if (!is_listed)
         return false;
     if (!which)
@@ -83,54 +84,57 @@ static bool choose_ended(const char *which, struct past *past, struct error *err
                      which);
 }
 
-static bool choose_live(const struct live *live, struct past *past, struct error *error)
+static bool choose_live(const struct instance *instance, struct sandbox_log *log,
+                        struct error *error)
 {
-    past->is_live = true;
-    if (!live->facts)
-        return choose_ended(live->id, past, error);
-    if (strcmp(live_fact(live, "log"), "-") == 0)
+    log->is_live = true;
+    if (!instance->facts)
+        return choose_ended(instance->id, log, error);
+    if (strcmp(instance_fact(instance, "log"), "-") == 0)
         return error_set(error, "the log of %s goes to its standard output; name a copy of it",
-                         live->id);
-    return choose_sandbox(past, live_fact(live, "log"), live->id, error);
+                         instance->id);
+    return choose_sandbox(log, instance_fact(instance, "log"), instance->id, error);
 }
 
-static bool is_called(const struct live *live, const char *which)
+static bool is_called(const struct instance *instance, const char *which)
 {
-    return !which || strcmp(which, live->id) == 0 || strcmp(which, live_fact(live, "name")) == 0;
+    return !which || strcmp(which, instance->id) == 0 ||
+           strcmp(which, instance_fact(instance, "name")) == 0;
 }
 
 /* Names and ids come before files, since a workload can leave a file of any name. */
-bool past_find(const char *which, struct past *past, struct error *error)
+bool logs_find(const char *which, struct sandbox_log *log, struct error *error)
 {
-    CLEANUP(lives_free) struct lives lives = {0};
-    const struct live *live;
+    CLEANUP(instances_free) struct instances instances = {0};
+    const struct instance *instance;
 
-    *past = (struct past){0};
+    *log = (struct sandbox_log){0};
     if (which && strchr(which, '/') && may_exist(which))
-        return choose_file(which, past, error);
-    if (!lives_list(&lives, which, error) && !which)
+        return choose_file(which, log, error);
+    if (!instances_list(&instances, which, error) && !which)
         return false;
-    if (lives.count == 0 || !is_called(&lives.items[0], which))
-        return choose_ended(which, past, error);
-    live = lives_only(&lives, which, error);
-    return live && choose_live(live, past, error);
+    if (instances.count == 0 || !is_called(&instances.items[0], which))
+        return choose_ended(which, log, error);
+    instance = instances_only(&instances, which, error);
+    return instance && choose_live(instance, log, error);
 }
 
-void past_free(struct past *past)
+void logs_free(struct sandbox_log *log)
 {
-    free(STEAL(past->path));
+    free(STEAL(log->path));
 }
 
-bool past_is_live(const struct past *past, bool *is_live, struct error *error)
+bool logs_is_live(const struct sandbox_log *log, bool *is_live, struct error *error)
 {
-    CLEANUP(lives_free) struct lives lives = {0};
+    CLEANUP(instances_free) struct instances instances = {0};
     struct error ignored; /* the lock tells too */
 
-    *is_live = lives_list(&lives, past->id[0] ? past->id : past->path, &ignored) && lives.count > 0;
-    return *is_live || past_is_locked(past->path, is_live, error);
+    *is_live = instances_list(&instances, log->id[0] ? log->id : log->path, &ignored) &&
+               instances.count > 0;
+    return *is_live || logs_is_locked(log->path, is_live, error);
 }
 
-bool past_is_locked(const char *path, bool *is_locked, struct error *error)
+bool logs_is_locked(const char *path, bool *is_locked, struct error *error)
 {
     AUTO_CLOSE int fd = -1;
     struct stat status;
@@ -146,16 +150,16 @@ bool past_is_locked(const char *path, bool *is_locked, struct error *error)
            error_errno(error, "cannot tell whether a sandbox is writing %s", path);
 }
 
-bool past_owns(const struct past *past, const struct record *record)
+bool logs_owns(const struct sandbox_log *log, const struct record *record)
 {
-    return record->json && (!past->id[0] || strcmp(record_text(record, "sandbox"), past->id) == 0);
+    return record->json && (!log->id[0] || strcmp(record_text(record, "sandbox"), log->id) == 0);
 }
 
-bool past_read(const struct past *past,
+bool logs_read(const struct sandbox_log *log,
                bool (*visit)(void *context, const struct record *, struct error *), void *context,
                uint64_t *bad_lines, struct error *error)
 {
-    CLEANUP(reader_close) struct reader *reader = reader_open(past->path, error);
+    CLEANUP(reader_close) struct reader *reader = reader_open(log->path, error);
     CLEANUP(progress_end) struct progress progress = progress_begin();
     enum reading reading = READING_FAILED;
     struct record record;
@@ -163,7 +167,7 @@ bool past_read(const struct past *past,
     while (reader && (reading = reader_next(reader, &record, error)) == READING_RECORD) {
         progress_step(&progress, reader);
         *bad_lines += !record.json;
-        if (past_owns(past, &record) && !visit(context, &record, error))
+        if (logs_owns(log, &record) && !visit(context, &record, error))
             return false;
     }
     return reading == READING_END;

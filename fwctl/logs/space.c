@@ -73,7 +73,7 @@ static bool is_large(const char *state, struct usage usage)
 static void measure(struct prunable *logs, struct usage freed[ARRAY_SIZE(remedies)])
 {
     for (size_t i = 0; i < logs->list.count; i++) {
-        struct past_entry *entry = logs->list.by_age[i];
+        struct logs_entry *entry = logs->list.by_age[i];
         bool is_prunable = true;
         struct error ignored;
 
@@ -115,13 +115,13 @@ static void advise(const char *state, bool is_disk_full,
                   state);
     if (home_bytes > freed[LAST_REMEDY].bytes) {
         buffer_printf(advice, "`fwctl prune --home %s` removes that kept home, and frees ", home);
-        words_add_size(advice, home_bytes);
+        describe_size(advice, home_bytes);
         buffer_append_string(advice, " or more");
     } else if (freed[remedy].bytes > 0) {
         buffer_printf(advice, "`%s` removes the logs of %ju ended sandbox%s, and frees ",
                       remedies[remedy].command, (uintmax_t)freed[remedy].logs,
                       freed[remedy].logs == 1 ? "" : "es");
-        words_add_size(advice, freed[remedy].bytes);
+        describe_size(advice, freed[remedy].bytes);
     } else {
         buffer_printf(advice,
                       "no ended sandbox's log takes any of it, so remove other files, or end a "
@@ -136,7 +136,7 @@ static enum space check(const char *state, bool is_disk_full, size_t *count, str
     struct usage all = {0}, freed[ARRAY_SIZE(remedies)] = {0};
     struct error ignored;
 
-    if (!past_list_load(&logs.list, &ignored))
+    if (!logs_list_load(&logs.list, &ignored))
         return SPACE_ENOUGH;
     all.logs = *count = logs.list.count;
     for (size_t i = 0; i < logs.list.count; i++)

@@ -18,7 +18,7 @@ enum {
 
 /* Either record may have no `json`. */
 struct row {
-    const struct past_entry *entry;
+    const struct logs_entry *entry;
     const char *name;
     struct record start, end;
 };
@@ -77,16 +77,16 @@ static bool print_row(const struct row *row)
     if (totals.json)
         snprintf(denials, sizeof(denials), "%" PRIu64, record_number(&totals, "denials"));
     if (what)
-        words_add_value(&words, "", what);
+        describe_value(&words, "", what);
     else if (row->start.json)
         buffer_printf(&words, "(around %s)", record_text(&row->start, "target"));
-    words_copy(command, sizeof(command), buffer_view(&words));
+    describe_copy(command, sizeof(command), buffer_view(&words));
     show(ROW, row->entry->id, row->name[0] ? row->name : "-", started, ending, denials,
          command[0] ? command : "-");
     return !words.failed;
 }
 
-static bool print_entry(struct past_list *list, struct past_entry *entry, const char *which,
+static bool print_entry(struct logs_list *list, struct logs_entry *entry, const char *which,
                         bool as_json, size_t *count, struct error *error)
 {
     CLEANUP(summary_free) struct summary start = {0}, summary = {0};
@@ -108,17 +108,17 @@ static bool print_entry(struct past_list *list, struct past_entry *entry, const 
     return (as_json ? print_json(&row) : print_row(&row)) || error_no_memory(error);
 }
 
-bool past_status_print(const struct lives *lives, const char *which, bool as_json, size_t *count,
-                       struct error *error)
+bool logs_status_print(const struct instances *instances, const char *which, bool as_json,
+                       size_t *count, struct error *error)
 {
-    CLEANUP(past_list_free) struct past_list list = {0};
+    CLEANUP(logs_list_free) struct logs_list list = {0};
     size_t failures = 0;
 
     *count = 0;
-    if (!past_list_load(&list, error))
+    if (!logs_list_load(&list, error))
         return false;
     for (size_t i = 0; i < list.count; i++) {
-        if (past_entry_is_live(list.by_age[i], lives) ||
+        if (logs_entry_is_live(list.by_age[i], instances) ||
             print_entry(&list, list.by_age[i], which, as_json, count, error))
             continue;
         say("%s", error->message);

@@ -4,5 +4,5 @@
 #include "fwctl/instance.h"
 
 /* Oldest first. With `which`, only those with that id or name. `count` gets how many there were. */
-bool past_status_print(const struct lives *lives, const char *which, bool as_json, size_t *count,
-                       struct error *error);
+bool logs_status_print(const struct instances *instances, const char *which, bool as_json,
+                       size_t *count, struct error *error);

@@ -24,7 +24,7 @@ void summary_free_visit(struct table_entry *entry)
     free(visit);
 }
 
-static struct visit *find_visit(struct past_list *list, struct cursor path, struct error *error)
+static struct visit *find_visit(struct logs_list *list, struct cursor path, struct error *error)
 {
     uint64_t hash = hash_bytes(path, 0);
     AUTO_FREE struct visit *visit = NULL;
@@ -52,7 +52,7 @@ static bool take_head(struct cursor *line, struct cursor *id)
 
 /* Leaves `target` NULL if the link leads to no file. Reading a pipe would take somebody's records.
  */
-static bool follow(struct past_list *list, struct past_entry *entry, struct error *error)
+static bool follow(struct logs_list *list, struct logs_entry *entry, struct error *error)
 {
     char text[PATH_MAX];
     struct visit *visit;
@@ -77,7 +77,7 @@ static bool follow(struct past_list *list, struct past_entry *entry, struct erro
 }
 
 /* Gives a position to each entry that links to `path`. */
-static bool search(struct past_list *list, const char *path, const struct rotated_files *rotated,
+static bool search(struct logs_list *list, const char *path, const struct rotated_files *rotated,
                    struct error *error)
 {
     CLEANUP(reader_close) struct reader *reader = reader_open_listed(path, rotated, NULL, error);
@@ -86,13 +86,13 @@ static bool search(struct past_list *list, const char *path, const struct rotate
     struct record record;
 
     while (reader && (reading = reader_next_line(reader, &record, error)) == READING_RECORD) {
-        struct past_entry *entry;
+        struct logs_entry *entry;
         struct cursor id;
 
         if (!take_head(&record.line, &id) || cursor_equals(id, last) ||
             !cursor_to_string(id, last, sizeof(last)))
             continue;
-        entry = past_list_find(list, last);
+        entry = logs_list_find(list, last);
         if (!entry || !entry->is_link || entry->has_position)
             continue;
         if (!follow(list, entry, error))
@@ -104,7 +104,7 @@ static bool search(struct past_list *list, const char *path, const struct rotate
 }
 
 /* Leaves `*reader` NULL if the sandbox has no record there. */
-static bool open_link(struct past_list *list, struct past_entry *entry, struct reader **reader,
+static bool open_link(struct logs_list *list, struct logs_entry *entry, struct reader **reader,
                       struct error *error)
 {
     struct visit *folder, *log;
@@ -209,7 +209,7 @@ static bool is_blank(const struct reader *reader)
 }
 
 /* A sandbox has the log to itself while it lives, so its records stand together. */
-bool summary_read(struct past_list *list, struct past_entry *entry, unsigned parts,
+bool summary_read(struct logs_list *list, struct logs_entry *entry, unsigned parts,
                   struct summary *summary, struct error *error)
 {
     CLEANUP(reader_close) struct reader *reader = NULL;

@@ -18,9 +18,9 @@ struct summary {
 };
 
 /* Reads those `parts`. A log that is gone has none; one that cannot be read is an error. */
-bool summary_read(struct past_list *list, struct past_entry *entry, unsigned parts,
+bool summary_read(struct logs_list *list, struct logs_entry *entry, unsigned parts,
                   struct summary *summary, struct error *error);
 void summary_free(struct summary *summary);
 
-/* For past_list_free. */
+/* For logs_list_free. */
 void summary_free_visit(struct table_entry *entry);

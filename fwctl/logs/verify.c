@@ -6,7 +6,7 @@
 #include "fwctl/logs/progress.h"
 
 /* A user who has never run a sandbox has no key, and that is no error. */
-static bool load_key(const char *path, struct past_check *check, struct error *error)
+static bool load_key(const char *path, struct logs_check *check, struct error *error)
 {
     AUTO_FREE char *state = path ? NULL : folder_state(error);
     AUTO_FREE char *own = state ? folder_join(state, "keys/" SEAL_PUBLIC_FILE) : NULL;
@@ -17,7 +17,7 @@ static bool load_key(const char *path, struct past_check *check, struct error *e
     return check->has_key || (!path && error->code == ENOENT);
 }
 
-bool past_verify(const struct past *past, const char *key_path, struct past_check *check,
+bool logs_verify(const struct sandbox_log *log, const char *key_path, struct logs_check *check,
                  bool (*visit)(void *context, const struct record *, struct error *), void *context,
                  struct error *error)
 {
@@ -29,12 +29,12 @@ bool past_verify(const struct past *past, const char *key_path, struct past_chec
 
     if (!load_key(key_path, check, error))
         return false;
-    verifier_init(verifier, check->has_key ? &check->key : NULL, past->id);
-    reader = reader_open(past->path, error);
+    verifier_init(verifier, check->has_key ? &check->key : NULL, log->id);
+    reader = reader_open(log->path, error);
     while (reader && (reading = reader_next(reader, &record, error)) == READING_RECORD) {
         progress_step(&progress, reader);
         if (!verifier_add(verifier, &record, error) ||
-            (visit && past_owns(past, &record) && !visit(context, &record, error)))
+            (visit && logs_owns(log, &record) && !visit(context, &record, error)))
             return false;
         if (!visit && verifier->outcome == VERIFY_BROKEN)
             break;
@@ -46,7 +46,7 @@ bool past_verify(const struct past *past, const char *key_path, struct past_chec
     return verifier_finish(verifier, error);
 }
 
-void past_check_free(struct past_check *check)
+void logs_check_free(struct logs_check *check)
 {
     verifier_free(&check->verifier);
 }

@@ -19,7 +19,7 @@ static bool copy_approval(const struct approval *from, struct approval *to)
 
 void asking_list(const struct supervisor *supervisor, struct buffer *text)
 {
-    const struct approvals *approvals = &supervisor->ledger->approvals;
+    const struct approvals *approvals = &supervisor->shared->approvals;
     struct approval question;
 
     for (size_t i = 0; i < APPROVALS_MAX && i < approvals->count; i++)

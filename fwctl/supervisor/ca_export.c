@@ -11,24 +11,24 @@
 
 #define JAVA_VARIABLE "JAVA_TOOL_OPTIONS"
 
-bool handout_check_options(const struct options *options, struct error *error)
+bool ca_export_check_options(const struct options *options, struct error *error)
 {
     return !options->ca_cert == !options->ca_key ||
            error_set(error, "--ca-cert and --ca-key go together; give both, or neither");
 }
 
 /* Beside the control sockets, whose own modes keep others out. Returns the path, or NULL. */
-static const char *hand_out(struct supervisor *supervisor, const char *name,
-                            const struct buffer *content, struct error *error)
+static const char *export_file(struct supervisor *supervisor, const char *name,
+                               const struct buffer *content, struct error *error)
 {
     AUTO_BUFFER struct buffer path = buffer_make(PATH_MAX);
     AUTO_FREE char *folder = folder_runtime(error);
-    struct strings *handouts = &supervisor->handouts;
+    struct strings *exported_files = &supervisor->exported_files;
 
     if (!folder)
         return NULL;
     buffer_printf(&path, "%s/%s-%s", folder, supervisor->id, name);
-    if (content->failed || path.failed || !strings_add(handouts, buffer_string(&path))) {
+    if (content->failed || path.failed || !strings_add(exported_files, buffer_string(&path))) {
         error_no_memory(error);
         return NULL;
     }
@@ -37,7 +37,7 @@ static const char *hand_out(struct supervisor *supervisor, const char *name,
         return NULL;
     }
     return file_replace(buffer_string(&path), buffer_view(content), 0644, error)
-               ? handouts->items[handouts->count - 1]
+               ? exported_files->items[exported_files->count - 1]
                : NULL;
 }
 
@@ -64,7 +64,7 @@ static bool export_to(const char *path, const struct supervisor *supervisor, str
            error_wrap(error, "--ca-export");
 }
 
-bool handout_publish(struct supervisor *supervisor, struct error *error)
+bool ca_export_publish(struct supervisor *supervisor, struct error *error)
 {
     const struct buffer *certificates = &supervisor->vault.certificates;
     const struct secrets *secrets = &supervisor->policy->secrets;
@@ -76,8 +76,9 @@ bool handout_publish(struct supervisor *supervisor, struct error *error)
             say("the policy inspects no host, so there is no certificate to write to %s", path);
         return true;
     }
-    if (path ? !export_to(path, supervisor, error)
-             : !options->ca_cert && !(path = hand_out(supervisor, "ca.pem", certificates, error)))
+    if (path
+            ? !export_to(path, supervisor, error)
+            : !options->ca_cert && !(path = export_file(supervisor, "ca.pem", certificates, error)))
         return false;
     if (path && !options->quiet)
         say("clients of inspected hosts must trust the certificate in %s", path);
@@ -98,28 +99,28 @@ static bool point_java(struct strings *environment, const char *store)
     return !value.failed && environment_set(environment, JAVA_VARIABLE, buffer_string(&value));
 }
 
-bool handout_equip(struct supervisor *supervisor, const struct policy *policy,
-                   struct strings *environment, struct error *error)
+bool ca_export_equip(struct supervisor *supervisor, const struct policy *policy,
+                     struct strings *environment, struct error *error)
 {
-    struct cursor authority = buffer_view(&supervisor->vault.certificates);
+    struct cursor ca = buffer_view(&supervisor->vault.certificates);
     AUTO_BUFFER struct buffer bundle = buffer_make(ROOTS_MAX);
     AUTO_BUFFER struct buffer store = buffer_make(ROOTS_MAX);
     const char *bundle_path, *store_path;
 
-    if (authority.length == 0)
+    if (ca.length == 0)
         return true;
-    roots_build_bundle(authority, environment, &bundle);
+    roots_build_bundle(ca, environment, &bundle);
     keystore_build(cursor_make(NULL, 0), buffer_view(&bundle), &store);
-    bundle_path = hand_out(supervisor, "ca-bundle.pem", &bundle, error);
-    store_path = bundle_path ? hand_out(supervisor, "cacerts", &store, error) : NULL;
+    bundle_path = export_file(supervisor, "ca-bundle.pem", &bundle, error);
+    store_path = bundle_path ? export_file(supervisor, "cacerts", &store, error) : NULL;
     return store_path && ((roots_point_to(bundle_path, environment, &policy->process) &&
                            point_java(environment, store_path)) ||
                           error_no_memory(error));
 }
 
-void handout_withdraw(struct supervisor *supervisor)
+void ca_export_withdraw(struct supervisor *supervisor)
 {
-    for (size_t i = 0; i < supervisor->handouts.count; i++)
-        unlink(supervisor->handouts.items[i]);
-    strings_free(&supervisor->handouts);
+    for (size_t i = 0; i < supervisor->exported_files.count; i++)
+        unlink(supervisor->exported_files.items[i]);
+    strings_free(&supervisor->exported_files);
 }

@@ -24,20 +24,20 @@ void denial_report_news(struct denial_report *report)
 {
     if (report->is_quiet || report->is_deferred)
         return;
-    print_from(&report->ledger->denials, &report->denials_printed, DENIALS_MAX);
-    print_from(&report->ledger->failures, &report->failures_printed, DENIALS_MAX);
+    print_from(&report->shared->denials, &report->denials_printed, DENIALS_MAX);
+    print_from(&report->shared->failures, &report->failures_printed, DENIALS_MAX);
 }
 
 void denial_report_summary(struct denial_report *report, const char *log_path)
 {
-    const struct denials *denials = &report->ledger->denials;
-    uint64_t total = report->ledger->totals.denials;
+    const struct denials *denials = &report->shared->denials;
+    uint64_t total = report->shared->totals.denials;
     size_t count = denials_count(denials);
 
     if (report->is_quiet)
         return;
     denial_report_news(report);
-    print_from(&report->ledger->failures, &report->failures_printed, SUMMARY_LINES_MAX);
+    print_from(&report->shared->failures, &report->failures_printed, SUMMARY_LINES_MAX);
     if (count == 0)
         return;
     say("%" PRIu64 " %s%s%s", total, total == 1 ? "denial" : "denials",

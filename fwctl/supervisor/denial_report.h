@@ -4,7 +4,7 @@
 #include "enforce/enforcer.h"
 
 struct denial_report {
-    const struct ledger *ledger;
+    const struct shared_state *shared;
     bool is_quiet;
     bool is_deferred; /* a line now would spoil a full-screen program */
     size_t denials_printed;

@@ -37,14 +37,14 @@ static bool has_changed(struct host_fact *fact)
 static bool read_fact(struct host_fact *fact, struct error *error)
 {
     AUTO_BUFFER struct buffer content = buffer_make(fact->content.limit);
-    AUTO_CLOSE int route = fact->path ? -1 : netlink_open(NETLINK_ROUTE, 0);
+    AUTO_CLOSE int rtnl_fd = fact->path ? -1 : netlink_open(NETLINK_ROUTE, 0);
 
     if (fact->path) {
         if (!file_read(AT_FDCWD, fact->path, &content, error) && error->code != ENOENT)
             return false;
-    } else if (route < 0) {
+    } else if (rtnl_fd < 0) {
         return error_errno(error, "cannot list this machine's addresses");
-    } else if (!links_list_addresses(route, 0, &content, error)) {
+    } else if (!links_list_addresses(rtnl_fd, 0, &content, error)) {
         return false;
     }
     buffer_free(&fact->content);

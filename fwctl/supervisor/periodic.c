@@ -43,7 +43,7 @@ static bool switch_log(struct supervisor *supervisor, struct error *error)
     if (gate_process_await(&supervisor->gate, GATE_DONE, error))
         return audit_file_recover(&old, &ignored, error);
     supervisor_replace_gate(supervisor);
-    return audit_file_recover(&old, &supervisor->ledger->chain, error);
+    return audit_file_recover(&old, &supervisor->shared->chain, error);
 }
 
 /* A sandbox's view protects the file that the log was when it started, and no later one. */
@@ -157,12 +157,12 @@ static void on_turn(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
         follow_policy(supervisor, is_slow_turn);
 }
 
-bool upkeep_start(struct supervisor *supervisor, struct error *error)
+bool periodic_start(struct supervisor *supervisor, struct error *error)
 {
     struct timeval interval = clock_interval(INTERVAL_MS);
 
     supervisor->inputs_loaded = reload_inputs_version(supervisor);
-    supervisor->upkeep = event_new(supervisor->base, -1, EV_PERSIST, on_turn, supervisor);
-    return (supervisor->upkeep && event_add(supervisor->upkeep, &interval) == 0) ||
+    supervisor->periodic = event_new(supervisor->base, -1, EV_PERSIST, on_turn, supervisor);
+    return (supervisor->periodic && event_add(supervisor->periodic, &interval) == 0) ||
            error_no_memory(error);
 }

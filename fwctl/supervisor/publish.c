@@ -44,14 +44,14 @@ static bool listen_on_host(const struct policy *policy, uint16_t port, struct li
     return is_listening || error_wrap(error, "cannot publish port %u", port);
 }
 
-static int become_publisher(const struct fence *fence, int channel,
-                            const struct listeners *listeners)
+static int become_port_forwarder(const struct fence *fence, int channel,
+                                 const struct listeners *listeners)
 {
-    AUTO_CLOSE int network = ioctl(fence->route, SIOCGSKNS);
+    AUTO_CLOSE int network = ioctl(fence->rtnl_fd, SIOCGSKNS);
     struct error error;
 
     if (fence_enter(network, &error))
-        return publisher_main(channel, listeners->fds, listeners->count);
+        return port_forward_main(channel, listeners->fds, listeners->count);
     channel_send_text(channel, GATE_FAILED, error.message);
     return EXIT_FAILURE;
 }
@@ -90,7 +90,7 @@ bool publish_start(struct publication *publication, const struct policy *policy,
         return error_errno(error, "cannot make a socket pair");
     publication->pid = fork();
     if (publication->pid == 0)
-        _exit(become_publisher(fence, ends[1], &listeners));
+        _exit(become_port_forwarder(fence, ends[1], &listeners));
     fd_close(&ends[1]);
     has_answered = publication->pid > 0 && channel_receive(ends[0], &message);
     fd_close(&ends[0]);

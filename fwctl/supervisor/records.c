@@ -54,7 +54,7 @@ bool records_build_start(const struct supervisor *supervisor, struct cursor memb
 void records_add_end(const struct supervisor *supervisor, struct cursor members,
                      struct cursor boundaries, struct buffer *record)
 {
-    const struct totals *totals = &supervisor->ledger->totals;
+    const struct totals *totals = &supervisor->shared->totals;
     struct error error;
 
     json_add_members(record, members);
@@ -93,7 +93,7 @@ static void add_status(const struct supervisor *supervisor, struct buffer *json)
     json_add_string(json, "proxy", supervisor->placement.proxy_url);
     if (supervisor->placement.metrics_url[0])
         json_add_string(json, "metrics", supervisor->placement.metrics_url);
-    if (supervisor->is_leaving)
+    if (supervisor->is_draining)
         json_add_bool(json, "draining", true);
     vault_describe_parent(&supervisor->vault, json);
     json_add_string(json, "policy_hash", supervisor->policy_hash.text);

@@ -179,7 +179,7 @@ static bool prepare(struct supervisor *supervisor, struct reload *reload, bool i
         (!reload_check_writers(&supervisor->placement, policy, old, reload->edit, error) ||
          !check_removals(&supervisor->placement, old, policy, error)))
         return false;
-    return vault_draft(&supervisor->vault, policy, error) &&
+    return vault_stage(&supervisor->vault, policy, error) &&
            (is_same || prepare_change(supervisor, reload, error));
 }
 
@@ -204,7 +204,7 @@ static void tell_gate(struct supervisor *supervisor, const struct reload *reload
 static void commit(struct supervisor *supervisor, struct reload *reload, bool is_same)
 {
     struct vault *vault = &supervisor->vault;
-    bool has_new_keys = vault_draft_differs(vault);
+    bool has_new_keys = vault_stage_differs(vault);
 
     vault_commit(vault);
     supervisor_send_keys(supervisor);

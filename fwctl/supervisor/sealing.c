@@ -35,7 +35,7 @@ bool sealing_catch_up(struct supervisor *supervisor, struct error *error)
     struct seal seal = {0};
 
     if (!gate->pid || clock_now() - supervisor->sealed_at < INTERVAL_MS ||
-        supervisor->ledger->chain.seq == supervisor->sealed_seq)
+        supervisor->shared->chain.seq == supervisor->sealed_seq)
         return true;
     supervisor->sealed_at = clock_now();
     if (supervisor->sealed_seq == 0 && !seal_make(supervisor->key_folder, &seal.prev, &seal, error))

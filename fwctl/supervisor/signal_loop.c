@@ -7,9 +7,9 @@
 #include "fwctl/supervisor/reloading.h"
 #include "launcher/signals.h"
 
-struct tending {
+struct signal_loop {
     struct supervisor *supervisor;
-    struct tender tender;
+    struct signal_handlers handlers;
 };
 
 static sigset_t handled_signals(void)
@@ -24,7 +24,7 @@ static sigset_t handled_signals(void)
     return set;
 }
 
-void tend_block_signals(void)
+void signal_loop_block(void)
 {
     sigset_t handled = handled_signals();
 
@@ -32,19 +32,19 @@ void tend_block_signals(void)
 }
 
 /* As a container's pid 1, we inherit every orphan. */
-static void reap_children(const struct tending *tending)
+static void reap_children(const struct signal_loop *loop)
 {
     for (;;) {
         siginfo_t child = {0};
 
         if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) < 0 || child.si_pid == 0)
             return;
-        if (child.si_pid == tending->supervisor->gate.pid) {
-            supervisor_replace_gate(tending->supervisor);
+        if (child.si_pid == loop->supervisor->gate.pid) {
+            supervisor_replace_gate(loop->supervisor);
             continue;
         }
-        if (tending->tender.on_child_exit)
-            tending->tender.on_child_exit(tending->tender.context, &child);
+        if (loop->handlers.on_child_exit)
+            loop->handlers.on_child_exit(loop->handlers.context, &child);
         waitpid(child.si_pid, NULL, 0);
     }
 }
@@ -52,27 +52,27 @@ static void reap_children(const struct tending *tending)
 /* A SIGHUP from the kernel means that the terminal has gone, which `nohup` says to outlive. */
 static void on_signal(evutil_socket_t fd, UNUSED short events, void *context)
 {
-    const struct tending *tending = context;
+    const struct signal_loop *loop = context;
     struct signalfd_siginfo info;
 
     if (read(fd, &info, sizeof(info)) != sizeof(info))
         return;
     if (info.ssi_signo == SIGCHLD)
-        reap_children(tending);
+        reap_children(loop);
     else if (info.ssi_signo == SIGHUP && info.ssi_code != SI_KERNEL)
-        reload_and_say(tending->supervisor, "SIGHUP");
+        reload_and_say(loop->supervisor, "SIGHUP");
     else if (info.ssi_code != SI_KERNEL || !signals_caller_ignores((int)info.ssi_signo))
-        tending->tender.on_signal(tending->tender.context, &info);
+        loop->handlers.on_signal(loop->handlers.context, &info);
 }
 
-bool tend_loop(struct supervisor *supervisor, struct tender tender, struct error *error)
+bool signal_loop_run(struct supervisor *supervisor, struct signal_handlers handlers,
+                     struct error *error)
 {
-    struct tending tending = {supervisor, tender};
+    struct signal_loop loop = {supervisor, handlers};
     sigset_t handled = handled_signals();
     AUTO_CLOSE int fd = signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC);
-    CLEANUP(tend_free_event)
-    struct event *signals =
-        event_new(supervisor->base, fd, EV_READ | EV_PERSIST, on_signal, &tending);
+    CLEANUP(free_event)
+    struct event *signals = event_new(supervisor->base, fd, EV_READ | EV_PERSIST, on_signal, &loop);
 
     if (fd < 0 || !signals || event_add(signals, NULL) < 0)
         return error_errno(error, "cannot handle signals");

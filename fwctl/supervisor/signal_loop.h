@@ -7,7 +7,7 @@
 
 #include "fwctl/supervisor/supervisor.h"
 
-struct tender {
+struct signal_handlers {
     /* Any but SIGCHLD, and a SIGHUP that asks for a reload. */
     void (*on_signal)(void *context, const struct signalfd_siginfo *info);
     /* Any but the gate, before it is collected. May be NULL. */
@@ -15,18 +15,19 @@ struct tender {
     void *context;
 };
 
-/* Holds signals back until tend_loop. */
-void tend_block_signals(void);
+/* Holds signals back until signal_loop_run. */
+void signal_loop_block(void);
 
 /* Returns once something breaks the loop. */
-bool tend_loop(struct supervisor *supervisor, struct tender tender, struct error *error);
+bool signal_loop_run(struct supervisor *supervisor, struct signal_handlers handlers,
+                     struct error *error);
 
-static inline bool tend_is_call_to_end(uint32_t number)
+static inline bool signal_asks_to_end(uint32_t number)
 {
     return number == SIGTERM || number == SIGINT || number == SIGQUIT || number == SIGHUP;
 }
 
-static inline void tend_free_event(struct event **event)
+static inline void free_event(struct event **event)
 {
     if (*event)
         event_free(*event);

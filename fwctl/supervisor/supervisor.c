@@ -78,7 +78,7 @@ static bool open_log(struct supervisor *supervisor, struct error *error)
     has_folder = state && file_make_folders(buffer_string(&path), 0700, error);
     buffer_printf(&path, "/%s.jsonl", supervisor->id);
     if ((!given && !has_folder) || !audit_file_open(&supervisor->log, given ?: buffer_string(&path),
-                                                    &supervisor->ledger->chain, error))
+                                                    &supervisor->shared->chain, error))
         return false;
     if (given && has_folder && supervisor->log.repair_fd >= 0 &&
         symlink(supervisor->log.path, buffer_string(&path)) < 0)
@@ -150,8 +150,8 @@ void supervisor_replace_gate(struct supervisor *supervisor)
         return;
     gate_process_reap(&supervisor->gate, &supervisor->gate_death);
     say("the gate stopped (%s), which cut its connections%s", supervisor->gate_death.message,
-        supervisor->is_leaving ? "" : "; starting it again");
-    if (supervisor->is_leaving)
+        supervisor->is_draining ? "" : "; starting it again");
+    if (supervisor->is_draining)
         event_base_loopbreak(supervisor->base);
     else
         schedule_restart(supervisor);
@@ -172,7 +172,7 @@ bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error)
         .sandbox = supervisor->id,
         .version = FWCTL_VERSION,
         .policy = supervisor->policy,
-        .ledger = supervisor->ledger,
+        .shared = supervisor->shared,
         .allow_command = buffer_string(&supervisor->allow_command),
         .default_log_limit = is_log_kept_whole ? GATE_DEFAULT_LOG_LIMIT : 0,
         .uid = placement->gate_uid,
@@ -224,7 +224,7 @@ static void on_restart(UNUSED evutil_socket_t fd, UNUSED short events, void *con
 
     json_add_string(&members, "cause", supervisor->gate_death.message);
     json_add_string(&members, "policy_hash", supervisor->policy_hash.text);
-    if (audit_file_recover(&supervisor->log, &supervisor->ledger->chain, &error) &&
+    if (audit_file_recover(&supervisor->log, &supervisor->shared->chain, &error) &&
         supervisor_fork_gate(supervisor, &error) &&
         gate_process_await(&supervisor->gate, GATE_CONFINED, &error) &&
         gate_process_describe(&supervisor->gate, &members, &error) &&
@@ -250,7 +250,7 @@ bool supervisor_begin(struct supervisor *supervisor, const struct policy *policy
 
 bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struct error *error)
 {
-    void *shared = mmap(NULL, sizeof(struct ledger), PROT_READ | PROT_WRITE,
+    void *shared = mmap(NULL, sizeof(struct shared_state), PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
     supervisor->policy = policy;
@@ -258,15 +258,15 @@ bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struc
     supervisor->log = (struct audit_file){.append_fd = -1, .repair_fd = -1};
     if (shared == MAP_FAILED)
         return error_no_memory(error);
-    supervisor->ledger = shared;
+    supervisor->shared = shared;
     supervisor->report =
-        (struct denial_report){.ledger = shared, .is_quiet = supervisor->options->quiet};
+        (struct denial_report){.shared = shared, .is_quiet = supervisor->options->quiet};
     supervisor->base = event_base_new();
     supervisor->restart =
         supervisor->base ? evtimer_new(supervisor->base, on_restart, supervisor) : NULL;
     if (!supervisor->restart)
         return error_errno(error, "cannot make an event loop");
-    hash_seed(); /* every gate must hash the ledger alike */
+    hash_seed(); /* every gate must hash the shared state alike */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     if (!supervisor->options->quiet)
@@ -292,7 +292,7 @@ bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
     if (supervisor->gate.landlock_abi == 0)
         say("this kernel has no Landlock, so seccomp alone keeps the gate from files");
     return records_build_start(supervisor, members, boundaries, &record, error) &&
-           control_open(supervisor, error) && upkeep_start(supervisor, error) &&
+           control_open(supervisor, error) && periodic_start(supervisor, error) &&
            put_gate_to_work(supervisor, "start", &record, error) &&
            reload_if_edited(supervisor, error);
 }
@@ -323,10 +323,10 @@ void supervisor_say_scope(const struct supervisor *supervisor)
         say("metrics are at %s", placement->metrics_url);
 }
 
-void supervisor_leave(struct supervisor *supervisor, uint64_t delay_ms)
+void supervisor_drain(struct supervisor *supervisor, uint64_t delay_ms)
 {
-    supervisor->is_leaving = true;
-    gate_process_send(&supervisor->gate, GATE_LEAVE, cursor_make(&delay_ms, sizeof(delay_ms)), NULL,
+    supervisor->is_draining = true;
+    gate_process_send(&supervisor->gate, GATE_DRAIN, cursor_make(&delay_ms, sizeof(delay_ms)), NULL,
                       0);
     if (!supervisor->gate.pid)
         event_base_loopbreak(supervisor->base);
@@ -348,10 +348,10 @@ static bool write_record(struct supervisor *supervisor, const char *event, struc
     struct seal seal;
     bool is_sealed;
 
-    if (!audit_file_recover(&supervisor->log, &supervisor->ledger->chain, error))
+    if (!audit_file_recover(&supervisor->log, &supervisor->shared->chain, error))
         return false;
-    audit_init(&log, supervisor->log.append_fd, supervisor->id, &supervisor->ledger->chain);
-    log.quota = &supervisor->ledger->quota;
+    audit_init(&log, supervisor->log.append_fd, supervisor->id, &supervisor->shared->chain);
+    log.quota = &supervisor->shared->quota;
     json_add_members(audit_begin(&log, event), members);
     audit_end(&log);
     is_sealed = strcmp(event, "end") != 0 ||
@@ -359,7 +359,7 @@ static bool write_record(struct supervisor *supervisor, const char *event, struc
                  seal_append(&log, &seal));
     if (audit_flush(&log))
         return is_sealed || error_wrap(error, "cannot seal the log");
-    audit_file_recover(&supervisor->log, &supervisor->ledger->chain, error);
+    audit_file_recover(&supervisor->log, &supervisor->shared->chain, error);
     return error_set(error, "cannot write the log's `%s` record: %s", event, audit_failure(&log));
 }
 
@@ -375,7 +375,7 @@ void supervisor_record(struct supervisor *supervisor, const char *event, struct 
 
 size_t supervisor_room_for_end(const struct supervisor *supervisor)
 {
-    uint64_t room = audit_room(&(struct audit_log){.quota = &supervisor->ledger->quota}, AUDIT_END);
+    uint64_t room = audit_room(&(struct audit_log){.quota = &supervisor->shared->quota}, AUDIT_END);
 
     return MIN(MAX(room, END_MEMBERS_MIN), AUDIT_RECORD_MAX / 2);
 }
@@ -403,18 +403,18 @@ void supervisor_free(struct supervisor *supervisor)
 {
     gate_process_reap(&supervisor->gate, NULL);
     host_watch_free(&supervisor->host);
-    handout_withdraw(supervisor);
+    ca_export_withdraw(supervisor);
     fence_close(&supervisor->fence);
     audit_file_close(&supervisor->log);
     control_close(&supervisor->control); /* last: it tells the next `up` that all else is free */
-    if (supervisor->upkeep)
-        event_free(supervisor->upkeep);
+    if (supervisor->periodic)
+        event_free(supervisor->periodic);
     if (supervisor->restart)
         event_free(supervisor->restart);
     if (supervisor->base)
         event_base_free(supervisor->base);
-    if (supervisor->ledger)
-        munmap(supervisor->ledger, sizeof(*supervisor->ledger));
+    if (supervisor->shared)
+        munmap(supervisor->shared, sizeof(*supervisor->shared));
     vault_free(&supervisor->vault);
     policy_free(supervisor->policy);
     free(supervisor->key_folder);

@@ -32,15 +32,15 @@ struct supervisor {
     struct policy *policy;
     struct digest policy_hash;
     struct vault vault;
-    struct strings handouts; /* the files that handout.c is to remove */
+    struct strings exported_files; /* the files that handout.c is to remove */
     struct audit_file log;
-    struct ledger *ledger;
+    struct shared_state *shared;
     struct fence fence;
     struct host_watch host;
     struct denial_report report;
     struct control control;
     char *editable_policy;       /* see layers_edit_target */
-    struct buffer allow_command; /* see denial_explain */
+    struct buffer allow_command; /* see verdict_explain */
 
     /* sealing.c */
     char *key_folder;
@@ -53,8 +53,8 @@ struct supervisor {
     struct error gate_death; /* its cause, until a `restart` record has told of it */
     struct event *restart;
 
-    /* upkeep.c and reloading.c */
-    struct event *upkeep;
+    /* periodic.c and reloading.c */
+    struct event *periodic;
     struct error rules_fault, interface_fault; /* why the fence may not hold; empty if it does */
     unsigned turns;
     uint64_t inputs_loaded; /* a hash of the policy files' versions */
@@ -62,7 +62,7 @@ struct supervisor {
     struct error reload_error; /* of the last reload; empty if it worked */
     bool policy_is_invalid;
 
-    bool is_leaving;    /* see supervisor_leave */
+    bool is_draining;   /* see supervisor_drain */
     bool has_timed_out; /* so the end does not wait for servers */
     uint64_t deadline;  /* of limits.timeout, or 0 */
 
@@ -103,7 +103,7 @@ void supervisor_send_keys(struct supervisor *supervisor);
 void supervisor_replace_gate(struct supervisor *supervisor);
 
 /* Has the gate drain, after `delay_ms`. The loop ends once it has, or if there is no gate. */
-void supervisor_leave(struct supervisor *supervisor, uint64_t delay_ms);
+void supervisor_drain(struct supervisor *supervisor, uint64_t delay_ms);
 
 /* Stops the gate, which closes the network. `drain` lets out what a finished workload had sent. */
 void supervisor_stop(struct supervisor *supervisor, bool drain);
@@ -120,6 +120,6 @@ bool supervisor_record_end(struct supervisor *supervisor, struct cursor members,
 /* Safe after a supervisor_open that failed. */
 void supervisor_free(struct supervisor *supervisor);
 
-/* upkeep.c: from now on, rotates the log, restores the rules, and follows the policy if asked to.
+/* periodic.c: from now on, rotates the log, restores the rules, and follows the policy if asked to.
  */
-bool upkeep_start(struct supervisor *supervisor, struct error *error);
+bool periodic_start(struct supervisor *supervisor, struct error *error);

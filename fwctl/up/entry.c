@@ -110,9 +110,9 @@ static bool confine(struct entry *entry, const struct policy *policy,
         return error_no_memory(error);
     return privilege_become(account->uid, account->gid, entry->groups, entry->group_count, error) &&
            privilege_drop(error) &&
-           access_restrict_in_place(policy, &entry->command, search_path(entry), readable,
-                                    &entry->landlock_abi, error) &&
-           filter_apply(&policy->process, error) && limits_apply_in_place(&policy->limits, error);
+           landlock_restrict_in_place(policy, &entry->command, search_path(entry), readable,
+                                      &entry->landlock_abi, error) &&
+           seccomp_apply(&policy->process, error) && limits_apply_in_place(&policy->limits, error);
 }
 
 /* Asked as the command itself, so that ACLs and Landlock count. An owner can change the mode. */
@@ -136,7 +136,7 @@ static int become_command(struct entry *entry, const struct supervisor *supervis
     struct error error;
     int status;
 
-    if (!confine(entry, policy, &supervisor->handouts, &error)) {
+    if (!confine(entry, policy, &supervisor->exported_files, &error)) {
         channel_send_text(entry->channel, ENTRY_FAILED, error.message);
         return EXIT_RUN_FAILED;
     }
@@ -210,7 +210,7 @@ bool entry_create(struct entry *entry, struct supervisor *supervisor, struct pol
     if (!build_environment(entry, &policy->process) ||
         !environment_set_placeholders(&entry->environment, &policy->secrets))
         return error_no_memory(error);
-    return handout_equip(supervisor, policy, &entry->environment, error) &&
+    return ca_export_equip(supervisor, policy, &entry->environment, error) &&
            command_find(&entry->command, supervisor->options->operands, search_path(entry),
                         error) &&
            spawn(entry, supervisor, policy, error);

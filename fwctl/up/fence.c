@@ -95,8 +95,8 @@ bool up_place(struct up *up, struct error *error)
         .is_detached = !options->foreground && !up->has_command,
         .has_command = up->has_command,
         .resolver.shares_network = !target->is_elsewhere,
-        .has_hazards = is_shared(target) || target->inhabitant != 0,
-        .hazards = {.pid = target->inhabitant, .gate_uid = gate_uid},
+        .has_hazards = is_shared(target) || target->member_pid != 0,
+        .hazards = {.pid = target->member_pid, .gate_uid = gate_uid},
         .can_write = can_write,
     };
     return target->is_elsewhere || check_gate_uid(up, gate_uid, error);
@@ -133,10 +133,10 @@ static bool choose_kind(struct fence *fence, const struct target *target, struct
         fence->ruleset.kind = RULESET_INTERFACE;
         snprintf(fence->ruleset.interface, sizeof(fence->ruleset.interface), "%s",
                  target->interface);
-        return interface_examine(fence->route, &fence->ruleset, error);
+        return interface_examine(fence->rtnl_fd, &fence->ruleset, error);
     }
     fence->ruleset.kind = target->is_elsewhere ? RULESET_ISLAND : RULESET_SHARED;
-    if (!links_list(fence->route, &links, error))
+    if (!links_list(fence->rtnl_fd, &links, error))
         return false;
     for (const struct link *link = links.items; link < links.items + links.count; link++)
         if (target->is_elsewhere && link->index != LOOPBACK_INDEX && !link_is_idle_tunnel(link))
@@ -152,7 +152,7 @@ static bool open_sockets(struct fence *fence, const void *context, struct error 
     fence->wants_owner = true;
     fence->ruleset.gate_uid = up->supervisor.placement.gate_uid;
     return fence_open(fence, error) && choose_kind(fence, &up->target, error) &&
-           (up->target.interface[0] || links_raise_loopback(fence->route, error)) &&
+           (up->target.interface[0] || links_raise_loopback(fence->rtnl_fd, error)) &&
            listen_for_proxy(fence, &up->listen, error) && fence_listen(fence, error);
 }
 
@@ -214,5 +214,6 @@ bool up_build_fence(struct up *up, struct error *error)
                          error,
                          "another fwctl may be holding this fence; `fwctl down` there ends it")
                    : false;
-    return fence->ruleset.kind != RULESET_ISLAND || links_wire_loopback(fence->route, false, error);
+    return fence->ruleset.kind != RULESET_ISLAND ||
+           links_wire_loopback(fence->rtnl_fd, false, error);
 }

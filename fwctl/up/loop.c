@@ -30,7 +30,7 @@ static void on_signal(void *context, const struct signalfd_siginfo *info)
     if (up->entry.pid) {
         if (info->ssi_code != SI_KERNEL || info->ssi_signo == SIGHUP)
             privilege_kill(up->entry.pid, up->entry.account.uid, (int)info->ssi_signo);
-    } else if (tend_is_call_to_end(info->ssi_signo)) {
+    } else if (signal_asks_to_end(info->ssi_signo)) {
         event_base_loopbreak(up->supervisor.base);
     }
 }
@@ -45,8 +45,8 @@ static void on_poll(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
         say("%s has gone", up->target.description);
         event_base_loopbreak(up->supervisor.base);
     }
-    placement->hazards.pid = up->target.inhabitant;
-    placement->has_hazards = up->target.inhabitant != 0;
+    placement->hazards.pid = up->target.member_pid;
+    placement->has_hazards = up->target.member_pid != 0;
 }
 
 static void on_timeout(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
@@ -57,12 +57,12 @@ static void on_timeout(UNUSED evutil_socket_t fd, UNUSED short events, void *con
     event_base_loopbreak(up->supervisor.base);
 }
 
-bool up_tend(struct up *up, struct error *error)
+bool up_loop(struct up *up, struct error *error)
 {
     struct event_base *base = up->supervisor.base;
     struct timeval interval = clock_interval(TARGET_POLL_MS);
-    CLEANUP(tend_free_event) struct event *poll = event_new(base, -1, EV_PERSIST, on_poll, up);
-    CLEANUP(tend_free_event) struct event *timeout = evtimer_new(base, on_timeout, up);
+    CLEANUP(free_event) struct event *poll = event_new(base, -1, EV_PERSIST, on_poll, up);
+    CLEANUP(free_event) struct event *timeout = evtimer_new(base, on_timeout, up);
     uint64_t timeout_ms = up->has_command ? up->supervisor.policy->limits.timeout_ms : 0;
     struct timeval limit = clock_interval(timeout_ms);
 
@@ -71,5 +71,6 @@ bool up_tend(struct up *up, struct error *error)
         return error_no_memory(error);
     if (up->has_command && !entry_start(&up->entry, error))
         return false;
-    return tend_loop(&up->supervisor, (struct tender){on_signal, on_child_exit, up}, error);
+    return signal_loop_run(&up->supervisor, (struct signal_handlers){on_signal, on_child_exit, up},
+                           error);
 }

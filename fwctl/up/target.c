@@ -42,8 +42,8 @@ bool target_open(struct target *target, const struct options *options, struct er
     *target = (struct target){.is_elsewhere = path != own,
                               .interface = options->interface ?: "",
                               .path = options->netns,
-                              .inhabitant = (pid_t)options->pid};
-    snprintf(by_pid, sizeof(by_pid), "/proc/%d/ns/net", target->inhabitant);
+                              .member_pid = (pid_t)options->pid};
+    snprintf(by_pid, sizeof(by_pid), "/proc/%d/ns/net", target->member_pid);
     if (options->interface)
         snprintf(target->description, sizeof(target->description), "the guests behind %s",
                  options->interface);
@@ -55,7 +55,7 @@ bool target_open(struct target *target, const struct options *options, struct er
 
     target->network = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (target->network < 0 && options->pid && errno == ENOENT)
-        return error_set(error, "there is no process %d", target->inhabitant);
+        return error_set(error, "there is no process %d", target->member_pid);
     if (target->network < 0) {
         error_errno(error, "cannot open %s", path);
         return strchr(path, '/')
@@ -70,7 +70,7 @@ bool target_open(struct target *target, const struct options *options, struct er
                          "no way out; to fence this one, give neither --pid nor --netns",
                          path);
     if (target->path)
-        target->inhabitant = hazards_find_inhabitant(target->network);
+        target->member_pid = hazards_find_member(target->network);
     return true;
 }
 
@@ -83,14 +83,14 @@ bool target_exists(struct target *target)
 {
     char by_pid[64];
 
-    snprintf(by_pid, sizeof(by_pid), "/proc/%d/ns/net", target->inhabitant);
+    snprintf(by_pid, sizeof(by_pid), "/proc/%d/ns/net", target->member_pid);
     if (!target->is_elsewhere || leads_to(by_pid, target->network))
         return true;
-    if (target->inhabitant == 0 && target->path && leads_to(target->path, target->network))
+    if (target->member_pid == 0 && target->path && leads_to(target->path, target->network))
         return true;
-    target->inhabitant = hazards_find_inhabitant(target->network);
+    target->member_pid = hazards_find_member(target->network);
     /* With errno set, not every process could be looked at. */
-    return target->inhabitant != 0 || errno != 0 ||
+    return target->member_pid != 0 || errno != 0 ||
            (target->path && leads_to(target->path, target->network));
 }
 

@@ -8,7 +8,7 @@ struct target {
     bool is_elsewhere;     /* --pid or --netns */
     const char *interface; /* or "" */
     const char *path;      /* --netns, or NULL */
-    pid_t inhabitant;      /* a process that was in it when last we looked, or 0 */
+    pid_t member_pid;      /* a process that was in it when last we looked, or 0 */
     char description[256];
 };
 

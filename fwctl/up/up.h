@@ -21,4 +21,4 @@ bool up_place(struct up *up, struct error *error);
 bool up_build_fence(struct up *up, struct error *error);
 
 /* tend.c: runs the loop until the fence is to end. */
-bool up_tend(struct up *up, struct error *error);
+bool up_loop(struct up *up, struct error *error);

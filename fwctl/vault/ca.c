@@ -11,7 +11,7 @@
 #include "proxy/tls/ca.h"
 
 enum {
-    ANSWER_DONE, /* with two files: KEY_AUTHORITY's value, and the certificates alone */
+    ANSWER_DONE, /* with two files: KEY_CA's value, and the certificates alone */
     ANSWER_FAILED,
 };
 
@@ -26,13 +26,12 @@ static bool read_supplied(const struct options *options, struct buffer *pem, str
 static bool examine(struct cursor pem, const struct policy *policy, struct buffer *certificates,
                     struct error *error)
 {
-    struct authority *authority = authority_load(pem, error);
-    bool ok = authority && authority_check_dates(authority, error) &&
-              (authority_export(authority, certificates) || error_no_memory(error));
-    const struct rule *omitted =
-        ok ? authority_find_omitted(buffer_view(certificates), policy) : NULL;
+    struct ca *ca = ca_load(pem, error);
+    bool ok =
+        ca && ca_check_dates(ca, error) && (ca_export(ca, certificates) || error_no_memory(error));
+    const struct rule *omitted = ok ? ca_find_omitted(buffer_view(certificates), policy) : NULL;
 
-    authority_free(authority);
+    ca_free(ca);
     if (omitted)
         return error_set(error,
                          "the certificate's name constraints leave out %s, which the policy "
@@ -44,14 +43,14 @@ static bool examine(struct cursor pem, const struct policy *policy, struct buffe
 static bool answer(int channel, const struct policy *policy, const struct options *options,
                    const char *sandbox, struct error *error)
 {
-    AUTO_BUFFER struct buffer pem = buffer_make(SHELF_SIZE / 2);
-    AUTO_BUFFER struct buffer certificates = buffer_make(SHELF_SIZE);
+    AUTO_BUFFER struct buffer pem = buffer_make(SECURE_BUFFER_SIZE / 2);
+    AUTO_BUFFER struct buffer certificates = buffer_make(SECURE_BUFFER_SIZE);
     AUTO_CLOSE int private = -1, public = -1;
 
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return error_errno(error, "cannot stop being dumpable");
     if (options->ca_cert ? !read_supplied(options, &pem, error)
-                         : !authority_create(policy, sandbox, &pem, error))
+                         : !ca_create(policy, sandbox, &pem, error))
         return false;
     if (!examine(buffer_view(&pem), policy, &certificates, error))
         return options->ca_cert ? error_wrap(error, "--ca-cert %s --ca-key %s", options->ca_cert,
@@ -74,13 +73,13 @@ static bool hear(struct vault *vault, int channel, struct error *error)
     if (message.type != ANSWER_DONE)
         return error_set(error, "%s", (const char *)message.data);
     return (message.fd_count == 2 &&
-            shelf_read(&vault->shelves[VAULT_KEPT], KEY_AUTHORITY, "", message.fds[0], false) &&
+            secure_buffer_read(&vault->buffers[VAULT_KEPT], KEY_CA, "", message.fds[0], false) &&
             fd_read_all(message.fds[1], &vault->certificates)) ||
            error_errno(error, "cannot keep the certificate authority");
 }
 
-bool vault_obtain_authority(struct vault *vault, const struct policy *policy,
-                            const struct options *options, const char *sandbox, struct error *error)
+bool vault_obtain_ca(struct vault *vault, const struct policy *policy,
+                     const struct options *options, const char *sandbox, struct error *error)
 {
     int ends[2] = {-1, -1};
     pid_t child = channel_open(ends) ? fork() : -1;

@@ -46,10 +46,10 @@ static bool read_public_keys(const char *pem, struct buffer *keys)
     return is_whole;
 }
 
-static bool draft_token_keys(struct vault *vault, const char *path, struct error *error)
+static bool stage_token_keys(struct vault *vault, const char *path, struct error *error)
 {
-    AUTO_BUFFER struct buffer pem = buffer_make(SHELF_SIZE);
-    AUTO_BUFFER struct buffer keys = buffer_make(SHELF_SIZE);
+    AUTO_BUFFER struct buffer pem = buffer_make(SECURE_BUFFER_SIZE);
+    AUTO_BUFFER struct buffer keys = buffer_make(SECURE_BUFFER_SIZE);
     AUTO_CLOSE int fd = vault_open_file(path, error);
     struct cursor rest, key;
 
@@ -67,7 +67,7 @@ static bool draft_token_keys(struct vault *vault, const char *path, struct error
     if (buffer_length(&keys) == 0)
         return error_set(error, "%s holds no Ed25519 public key; " HOW_TO_MAKE, path);
     for (rest = buffer_view(&keys); cursor_take(&rest, TOKEN_KEY_SIZE, &key);)
-        if (!vault_draft_value(vault, KEY_TOKEN, key, error))
+        if (!vault_stage_value(vault, KEY_TOKEN, key, error))
             return false;
     return !keys.failed || error_no_memory(error);
 }
@@ -78,7 +78,7 @@ static bool try_certificate(const struct vault *vault, struct error *error)
     CLEANUP(tls_keys_free) struct tls_keys keys = {0};
     SSL *ssl;
 
-    if (!tls_keys_replace(&keys, shelf_view(&vault->shelves[VAULT_DRAFT])))
+    if (!tls_keys_replace(&keys, secure_buffer_view(&vault->buffers[VAULT_STAGED])))
         return error_no_memory(error);
     ssl = tls_keys_listen(&keys, error);
     SSL_free(ssl);
@@ -90,25 +90,25 @@ static bool try_certificate(const struct vault *vault, struct error *error)
                                "without a passphrase");
 }
 
-bool vault_draft_listener(struct vault *vault, struct error *error)
+bool vault_stage_listener(struct vault *vault, struct error *error)
 {
     const struct options *options = vault->options;
 
     for (size_t i = 0; i < options->token_keys.count; i++)
-        if (!draft_token_keys(vault, options->token_keys.items[i], error))
+        if (!stage_token_keys(vault, options->token_keys.items[i], error))
             return error_wrap(error, "--token-key");
     if (!options->tls_cert)
         return true;
-    if (!vault_draft_file(vault, KEY_LISTENER_CHAIN, options->tls_cert, false, error))
+    if (!vault_stage_file(vault, KEY_LISTENER_CHAIN, options->tls_cert, false, error))
         return error_wrap(error, "--tls-cert");
-    if (!vault_draft_file(vault, KEY_LISTENER_KEY, options->tls_key, false, error))
+    if (!vault_stage_file(vault, KEY_LISTENER_KEY, options->tls_key, false, error))
         return error_wrap(error, "--tls-key");
     return try_certificate(vault, error);
 }
 
 void vault_describe_token_keys(const struct vault *vault, struct buffer *json)
 {
-    struct cursor items = shelf_view(&vault->shelves[VAULT_CURRENT]);
+    struct cursor items = secure_buffer_view(&vault->buffers[VAULT_CURRENT]);
     struct key_item key;
 
     if (vault->options->token_keys.count == 0)

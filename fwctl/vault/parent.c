@@ -24,7 +24,8 @@ static const char *find_variable(const struct vault *vault, const char *const *n
                                  struct cursor *value)
 {
     for (; *names; names++) {
-        if (!keyring_find(shelf_view(&vault->shelves[VAULT_KEPT]), KEY_SECRET, *names, value))
+        if (!keyring_find(secure_buffer_view(&vault->buffers[VAULT_KEPT]), KEY_SECRET, *names,
+                          value))
             *value = cursor_from_string(getenv(*names) ?: "");
         if (value->length > 0)
             break;
@@ -32,19 +33,19 @@ static const char *find_variable(const struct vault *vault, const char *const *n
     return *names;
 }
 
-static bool draft_url(struct vault *vault, const struct policy *policy, struct cursor url,
+static bool stage_url(struct vault *vault, const struct policy *policy, struct cursor url,
                       struct error *error)
 {
     struct parent parent;
     struct cursor bypass;
 
-    return parent_parse(url, &parent, error) && vault_draft_value(vault, KEY_PARENT, url, error) &&
+    return parent_parse(url, &parent, error) && vault_stage_value(vault, KEY_PARENT, url, error) &&
            (!find_variable(vault, bypass_variables, &bypass) ||
-            vault_draft_value(vault, KEY_BYPASS, bypass, error)) &&
+            vault_stage_value(vault, KEY_BYPASS, bypass, error)) &&
            (!parent.is_tls || vault_read_roots(vault, policy, error));
 }
 
-static bool draft_from_environment(struct vault *vault, const struct policy *policy,
+static bool stage_from_environment(struct vault *vault, const struct policy *policy,
                                    struct error *error)
 {
     struct cursor url;
@@ -53,7 +54,7 @@ static bool draft_from_environment(struct vault *vault, const struct policy *pol
     if (!name)
         return true;
     if (parent_parse(url, &(struct parent){0}, error))
-        return draft_url(vault, policy, url, error);
+        return stage_url(vault, policy, url, error);
     if (policy->network.parent)
         return error_wrap(error, "network.parent is environment, but $%s cannot be used", name);
     if (!vault->has_warned_of_parent)
@@ -62,7 +63,7 @@ static bool draft_from_environment(struct vault *vault, const struct policy *pol
     return true;
 }
 
-bool vault_draft_parent(struct vault *vault, const struct policy *policy, struct error *error)
+bool vault_stage_parent(struct vault *vault, const struct policy *policy, struct error *error)
 {
     const char *choice = policy->network.parent ?: vault->default_parent ?: "none";
     bool is_environment = strcmp(choice, "environment") == 0;
@@ -71,14 +72,14 @@ bool vault_draft_parent(struct vault *vault, const struct policy *policy, struct
     if ((is_environment || vault->default_parent) && !hide_credentials(vault, policy, error))
         return false;
     if (is_environment)
-        return draft_from_environment(vault, policy, error);
+        return stage_from_environment(vault, policy, error);
     return strcmp(choice, "none") == 0 ||
-           draft_url(vault, policy, cursor_from_string(choice), error);
+           stage_url(vault, policy, cursor_from_string(choice), error);
 }
 
 void vault_describe_parent(const struct vault *vault, struct buffer *json)
 {
-    struct cursor items = shelf_view(&vault->shelves[VAULT_CURRENT]), value;
+    struct cursor items = secure_buffer_view(&vault->buffers[VAULT_CURRENT]), value;
     char url[sizeof("https://") + sizeof(struct host_text)];
     struct parent parent;
     struct error ignored;

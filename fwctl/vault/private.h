@@ -9,17 +9,17 @@ bool vault_take_variable(struct vault *vault, const char *name, struct error *er
 /* Opens a regular file, or returns -1. */
 int vault_open_file(const char *path, struct error *error);
 
-/* Each adds an item to VAULT_DRAFT. A file's is named by its path. */
-bool vault_draft_value(struct vault *vault, enum key_kind kind, struct cursor value,
+/* Each adds an item to VAULT_STAGED. A file's is named by its path. */
+bool vault_stage_value(struct vault *vault, enum key_kind kind, struct cursor value,
                        struct error *error);
-bool vault_draft_file(struct vault *vault, enum key_kind kind, const char *path, bool trims,
+bool vault_stage_file(struct vault *vault, enum key_kind kind, const char *path, bool trims,
                       struct error *error);
 
 /* Fills `system_roots`, the first time. */
 bool vault_read_roots(struct vault *vault, const struct policy *policy, struct error *error);
 
 /* parent.c */
-bool vault_draft_parent(struct vault *vault, const struct policy *policy, struct error *error);
+bool vault_stage_parent(struct vault *vault, const struct policy *policy, struct error *error);
 
 /* listener.c: --token-key, --tls-cert and --tls-key. */
-bool vault_draft_listener(struct vault *vault, struct error *error);
+bool vault_stage_listener(struct vault *vault, struct error *error);

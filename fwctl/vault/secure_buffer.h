@@ -7,33 +7,36 @@
 #include "proxy/auth/keyring.h"
 
 enum {
-    SHELF_SIZE = 1 << 20
+    SECURE_BUFFER_SIZE = 1 << 20
 };
 
-struct shelf {
+struct secure_buffer {
     uint8_t *bytes;
     size_t length;
 };
 
-/* Makes `count` shelves in one mapping, which the first one's `bytes` must go on pointing to. */
-bool shelves_map(struct shelf *shelves, size_t count, struct error *error);
-void shelves_unmap(struct shelf *shelves, size_t count);
+/* Makes `count` buffers in one mapping, which the first one's `bytes` must go on pointing to. */
+bool secure_buffers_map(struct secure_buffer *buffers, size_t count, struct error *error);
+void secure_buffers_unmap(struct secure_buffer *buffers, size_t count);
 
 /* Whether children inherit them after all. */
-bool shelves_bequeath(struct shelf *shelves, size_t count, bool inherits);
+bool secure_buffers_keep_on_fork(struct secure_buffer *buffers, size_t count, bool inherits);
 
-static inline struct cursor shelf_view(const struct shelf *shelf)
+static inline struct cursor secure_buffer_view(const struct secure_buffer *secure)
 {
-    return cursor_make(shelf->bytes, shelf->length);
+    return cursor_make(secure->bytes, secure->length);
 }
 
-/* These set errno on failure; EFBIG means that the shelf is full. */
-bool shelf_add(struct shelf *shelf, enum key_kind kind, const char *name, struct cursor value);
+/* These set errno on failure; EFBIG means that the buffer is full. */
+bool secure_buffer_add(struct secure_buffer *secure, enum key_kind kind, const char *name,
+                       struct cursor value);
 
 /* All that is left to read in `fd`, less a last line's ending if `trims`. */
-bool shelf_read(struct shelf *shelf, enum key_kind kind, const char *name, int fd, bool trims);
+bool secure_buffer_read(struct secure_buffer *secure, enum key_kind kind, const char *name, int fd,
+                        bool trims);
 
-void shelf_clear(struct shelf *shelf);
+void secure_buffer_clear(struct secure_buffer *secure);
 
 /* What comes before a value of `length` bytes. */
-void shelf_format_head(struct buffer *head, enum key_kind kind, const char *name, size_t length);
+void secure_buffer_format_head(struct buffer *head, enum key_kind kind, const char *name,
+                               size_t length);

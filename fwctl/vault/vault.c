@@ -20,7 +20,7 @@ enum {
 
 static bool map(struct vault *vault, struct error *error)
 {
-    return vault_is_used(vault) || shelves_map(vault->shelves, VAULT_SHELVES, error);
+    return vault_is_used(vault) || secure_buffers_map(vault->buffers, VAULT_BUFFERS, error);
 }
 
 /* unsetenv alone would leave the value where /proc/PID/environ and every child have it. */
@@ -33,7 +33,8 @@ bool vault_take_variable(struct vault *vault, const char *name, struct error *er
         return true;
     if (!map(vault, error))
         return false;
-    if (!shelf_add(&vault->shelves[VAULT_KEPT], KEY_SECRET, name, cursor_from_string(value)))
+    if (!secure_buffer_add(&vault->buffers[VAULT_KEPT], KEY_SECRET, name,
+                           cursor_from_string(value)))
         return error_errno(error, "cannot keep $%s", name);
     for (char **variable = environ; *variable; variable++)
         if (strncmp(*variable, name, length) == 0 && (*variable)[length] == '=')
@@ -42,24 +43,25 @@ bool vault_take_variable(struct vault *vault, const char *name, struct error *er
     return true;
 }
 
-static bool draft_variable(struct vault *vault, enum key_kind kind, const char *name,
+static bool stage_variable(struct vault *vault, enum key_kind kind, const char *name,
                            struct error *error)
 {
     struct cursor value;
 
     if (!vault_take_variable(vault, name, error))
         return false;
-    if (!keyring_find(shelf_view(&vault->shelves[VAULT_KEPT]), KEY_SECRET, name, &value))
+    if (!keyring_find(secure_buffer_view(&vault->buffers[VAULT_KEPT]), KEY_SECRET, name, &value))
         return error_set(error, "$%s was not set when fwctl started", name);
-    return shelf_add(&vault->shelves[VAULT_DRAFT], kind, name, value) ||
+    return secure_buffer_add(&vault->buffers[VAULT_STAGED], kind, name, value) ||
            error_errno(error, "cannot keep $%s", name);
 }
 
-bool vault_draft_value(struct vault *vault, enum key_kind kind, struct cursor value,
+bool vault_stage_value(struct vault *vault, enum key_kind kind, struct cursor value,
                        struct error *error)
 {
-    return map(vault, error) && (shelf_add(&vault->shelves[VAULT_DRAFT], kind, "", value) ||
-                                 error_errno(error, "cannot add to the keyring"));
+    return map(vault, error) &&
+           (secure_buffer_add(&vault->buffers[VAULT_STAGED], kind, "", value) ||
+            error_errno(error, "cannot add to the keyring"));
 }
 
 /* A pipe could be read only once, and could keep a reload waiting for ever. */
@@ -77,13 +79,13 @@ int vault_open_file(const char *path, struct error *error)
     return -1;
 }
 
-bool vault_draft_file(struct vault *vault, enum key_kind kind, const char *path, bool trims,
+bool vault_stage_file(struct vault *vault, enum key_kind kind, const char *path, bool trims,
                       struct error *error)
 {
     AUTO_CLOSE int fd = vault_open_file(path, error);
 
     return fd >= 0 && map(vault, error) &&
-           (shelf_read(&vault->shelves[VAULT_DRAFT], kind, path, fd, trims) ||
+           (secure_buffer_read(&vault->buffers[VAULT_STAGED], kind, path, fd, trims) ||
             error_errno(error, "cannot read %s", path));
 }
 
@@ -103,7 +105,7 @@ static const char *find_flaw(struct cursor value)
     return cursor_trim(value).length < value.length ? "starts or ends with a space" : NULL;
 }
 
-static bool draft_secret(struct vault *vault, const struct secret *secret, struct error *error)
+static bool stage_secret(struct vault *vault, const struct secret *secret, struct error *error)
 {
     const char *name = keyring_secret_name(secret), *flaw;
     struct cursor value = {0};
@@ -111,55 +113,55 @@ static bool draft_secret(struct vault *vault, const struct secret *secret, struc
     /* Beside a file, the variable is likely to hold the same key. */
     if (!vault_take_variable(vault, secret->env, error))
         return false;
-    if (secret->file && !vault_draft_file(vault, KEY_SECRET, name, true, error))
+    if (secret->file && !vault_stage_file(vault, KEY_SECRET, name, true, error))
         return error_advise(error, "put the key in a file there, or mend `file`");
-    if (!secret->file && !draft_variable(vault, KEY_SECRET, name, error))
+    if (!secret->file && !stage_variable(vault, KEY_SECRET, name, error))
         return error_advise(error, "export it, or give the secret a `file`");
-    keyring_find(shelf_view(&vault->shelves[VAULT_DRAFT]), KEY_SECRET, name, &value);
+    keyring_find(secure_buffer_view(&vault->buffers[VAULT_STAGED]), KEY_SECRET, name, &value);
     flaw = find_flaw(value);
     return !flaw || error_set(error, "%s%s %s; it must hold the key and nothing else",
                               secret->file ? "" : "$", name, flaw);
 }
 
-static bool draft_secrets(struct vault *vault, const struct policy *policy, struct error *error)
+static bool stage_secrets(struct vault *vault, const struct policy *policy, struct error *error)
 {
     for (size_t i = 0; i < policy->secrets.count; i++)
-        if (!draft_secret(vault, &policy->secrets.items[i], error))
+        if (!stage_secret(vault, &policy->secrets.items[i], error))
             return error_wrap(error, "the secret %s", policy->secrets.items[i].env);
     return true;
 }
 
-bool vault_draft(struct vault *vault, const struct policy *policy, struct error *error)
+bool vault_stage(struct vault *vault, const struct policy *policy, struct error *error)
 {
-    if (draft_secrets(vault, policy, error) && vault_draft_parent(vault, policy, error) &&
-        vault_draft_listener(vault, error))
+    if (stage_secrets(vault, policy, error) && vault_stage_parent(vault, policy, error) &&
+        vault_stage_listener(vault, error))
         return true;
     vault_discard(vault);
     return false;
 }
 
 /* Not memcmp, which would leave a value in vector registers. */
-bool vault_draft_differs(const struct vault *vault)
+bool vault_stage_differs(const struct vault *vault)
 {
-    struct cursor draft = shelf_view(&vault->shelves[VAULT_DRAFT]);
-    struct cursor current = shelf_view(&vault->shelves[VAULT_CURRENT]);
+    struct cursor staged = secure_buffer_view(&vault->buffers[VAULT_STAGED]);
+    struct cursor current = secure_buffer_view(&vault->buffers[VAULT_CURRENT]);
 
-    return draft.length != current.length ||
-           CRYPTO_memcmp(draft.data, current.data, draft.length) != 0;
+    return staged.length != current.length ||
+           CRYPTO_memcmp(staged.data, current.data, staged.length) != 0;
 }
 
 void vault_commit(struct vault *vault)
 {
-    struct shelf old = vault->shelves[VAULT_CURRENT];
+    struct secure_buffer old = vault->buffers[VAULT_CURRENT];
 
-    vault->shelves[VAULT_CURRENT] = vault->shelves[VAULT_DRAFT];
-    vault->shelves[VAULT_DRAFT] = old;
+    vault->buffers[VAULT_CURRENT] = vault->buffers[VAULT_STAGED];
+    vault->buffers[VAULT_STAGED] = old;
     vault_discard(vault);
 }
 
 void vault_discard(struct vault *vault)
 {
-    shelf_clear(&vault->shelves[VAULT_DRAFT]);
+    secure_buffer_clear(&vault->buffers[VAULT_STAGED]);
 }
 
 bool vault_read_roots(struct vault *vault, const struct policy *policy, struct error *error)
@@ -191,21 +193,21 @@ bool vault_open(struct vault *vault, const struct policy *policy, const struct o
                 const char *sandbox, struct error *error)
 {
     vault->options = options;
-    vault->certificates = buffer_make(SHELF_SIZE);
+    vault->certificates = buffer_make(SECURE_BUFFER_SIZE);
     vault->system_roots = buffer_make(ROOTS_MAX);
-    if (!vault_draft(vault, policy, error))
+    if (!vault_stage(vault, policy, error))
         return false;
     vault_commit(vault);
     if (!note_first_secrets(vault, &policy->secrets))
         return error_no_memory(error);
     return (!policy_inspects(policy) && !options->ca_cert) ||
-           (map(vault, error) && vault_obtain_authority(vault, policy, options, sandbox, error) &&
+           (map(vault, error) && vault_obtain_ca(vault, policy, options, sandbox, error) &&
             vault_read_roots(vault, policy, error));
 }
 
 void vault_free(struct vault *vault)
 {
-    shelves_unmap(vault->shelves, VAULT_SHELVES);
+    secure_buffers_unmap(vault->buffers, VAULT_BUFFERS);
     buffer_free(&vault->certificates);
     buffer_free(&vault->system_roots);
     strings_free(&vault->first_variables);
@@ -214,42 +216,43 @@ void vault_free(struct vault *vault)
 
 bool vault_is_used(const struct vault *vault)
 {
-    return vault->shelves[VAULT_KEPT].bytes != NULL;
+    return vault->buffers[VAULT_KEPT].bytes != NULL;
 }
 
 static bool write_item(int fd, enum key_kind kind, struct cursor value)
 {
     AUTO_BUFFER struct buffer head = buffer_make(UINT8_MAX);
 
-    shelf_format_head(&head, kind, "", value.length);
+    secure_buffer_format_head(&head, kind, "", value.length);
     return value.length == 0 ||
            (!head.failed && fd_write_all(fd, buffer_view(&head)) && fd_write_all(fd, value));
 }
 
 int vault_make_keyring(const struct vault *vault, const struct policy *policy)
 {
-    AUTO_CLOSE int fd = fd_from_bytes("fwctl-keyring", shelf_view(&vault->shelves[VAULT_CURRENT]));
+    AUTO_CLOSE int fd =
+        fd_from_bytes("fwctl-keyring", secure_buffer_view(&vault->buffers[VAULT_CURRENT]));
     const struct strings *roots = &policy->network.roots;
-    struct cursor authority = {0};
+    struct cursor ca = {0};
     bool ok;
 
-    keyring_find(shelf_view(&vault->shelves[VAULT_KEPT]), KEY_AUTHORITY, "", &authority);
-    ok = fd >= 0 && lseek(fd, 0, SEEK_END) >= 0 && write_item(fd, KEY_AUTHORITY, authority) &&
+    keyring_find(secure_buffer_view(&vault->buffers[VAULT_KEPT]), KEY_CA, "", &ca);
+    ok = fd >= 0 && lseek(fd, 0, SEEK_END) >= 0 && write_item(fd, KEY_CA, ca) &&
          write_item(fd, KEY_ROOTS, buffer_view(&vault->system_roots));
     for (size_t i = 0; ok && i < roots->count; i++)
         ok = write_item(fd, KEY_ROOTS, cursor_from_string(roots->items[i]));
     return ok && lseek(fd, 0, SEEK_SET) == 0 ? fd_steal(&fd) : -1;
 }
 
-bool vault_bequeath(struct vault *vault, bool inherits, struct error *error)
+bool vault_keep_on_fork(struct vault *vault, bool inherits, struct error *error)
 {
-    return shelves_bequeath(vault->shelves, VAULT_SHELVES, inherits) ||
+    return secure_buffers_keep_on_fork(vault->buffers, VAULT_BUFFERS, inherits) ||
            error_errno(error, "cannot hand the secrets to the background process");
 }
 
 void vault_describe(const struct vault *vault, const struct policy *policy, struct buffer *json)
 {
-    AUTO_BUFFER struct buffer der = buffer_make(SHELF_SIZE);
+    AUTO_BUFFER struct buffer der = buffer_make(SECURE_BUFFER_SIZE);
     struct cursor certificates = buffer_view(&vault->certificates);
 
     if (!roots_take_der(&certificates, &der))
@@ -267,8 +270,7 @@ void vault_advise(const struct vault *vault, const struct policy *policy, bool h
                   struct buffer *outcome)
 {
     const struct rule *omitted =
-        policy_inspects(policy) ? authority_find_omitted(buffer_view(&vault->certificates), policy)
-                                : NULL;
+        policy_inspects(policy) ? ca_find_omitted(buffer_view(&vault->certificates), policy) : NULL;
 
     if (omitted)
         buffer_printf(outcome,

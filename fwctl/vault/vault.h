@@ -1,8 +1,8 @@
 /*
  * What the gate's keyring is made from. The sandbox's init and the gate are forks of the
- * supervisor, so nothing private may lie in its heap, stack or environment: that is all on shelves.
+ * supervisor, so nothing private may lie in its heap, stack or environment: that is all on buffers.
  *
- *     vault_open;   at each reload, vault_draft and then vault_commit or vault_discard
+ *     vault_open;   at each reload, vault_stage and then vault_commit or vault_discard
  */
 #pragma once
 
@@ -13,8 +13,8 @@
 enum {
     VAULT_KEPT, /* what cannot be had again: the authority, and variables taken from the caller */
     VAULT_CURRENT,
-    VAULT_DRAFT,
-    VAULT_SHELVES
+    VAULT_STAGED,
+    VAULT_BUFFERS
 };
 
 /* Zeroed is empty. */
@@ -23,7 +23,7 @@ struct vault {
     const struct options *options;
     bool has_warned_of_parent;
     bool has_read_roots;
-    struct shelf shelves[VAULT_SHELVES];
+    struct secure_buffer buffers[VAULT_BUFFERS];
     struct buffer certificates; /* PEM: the authority's, then those above it; empty without one */
     struct buffer
         system_roots; /* as they were at the start, since a workload may have changed them */
@@ -38,8 +38,8 @@ bool vault_open(struct vault *vault, const struct policy *policy, const struct o
 void vault_free(struct vault *vault);
 
 /* Reads all that `policy` needs. No error quotes a value. */
-bool vault_draft(struct vault *vault, const struct policy *policy, struct error *error);
-bool vault_draft_differs(const struct vault *vault);
+bool vault_stage(struct vault *vault, const struct policy *policy, struct error *error);
+bool vault_stage_differs(const struct vault *vault);
 void vault_commit(struct vault *vault);
 void vault_discard(struct vault *vault);
 
@@ -50,7 +50,7 @@ bool vault_is_used(const struct vault *vault);
 int vault_make_keyring(const struct vault *vault, const struct policy *policy);
 
 /* Around a fork whose child is to be the supervisor: first with true, and then with false. */
-bool vault_bequeath(struct vault *vault, bool inherits, struct error *error);
+bool vault_keep_on_fork(struct vault *vault, bool inherits, struct error *error);
 
 /* Adds "inspection" to an open JSON object, if there is any. */
 void vault_describe(const struct vault *vault, const struct policy *policy, struct buffer *json);
@@ -66,6 +66,5 @@ void vault_advise(const struct vault *vault, const struct policy *policy, bool h
                   struct buffer *outcome);
 
 /* authority.c: makes one, or loads the user's, in a child that takes its traces with it. */
-bool vault_obtain_authority(struct vault *vault, const struct policy *policy,
-                            const struct options *options, const char *sandbox,
-                            struct error *error);
+bool vault_obtain_ca(struct vault *vault, const struct policy *policy,
+                     const struct options *options, const char *sandbox, struct error *error);

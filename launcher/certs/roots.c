@@ -107,12 +107,11 @@ static void add_once(const char *path, struct strings *seen, struct buffer *bund
     roots_read(path, bundle, &ignored);
 }
 
-void roots_build_bundle(struct cursor authority, const struct strings *environment,
-                        struct buffer *bundle)
+void roots_build_bundle(struct cursor ca, const struct strings *environment, struct buffer *bundle)
 {
     CLEANUP(strings_free) struct strings seen = {0};
 
-    buffer_append_cursor(bundle, authority);
+    buffer_append_cursor(bundle, ca);
     add_once(roots_find_system(), &seen, bundle);
     for (const char *const *name = variables; *name; name++)
         add_once(environment_get(environment, *name), &seen, bundle);

@@ -20,8 +20,7 @@ bool roots_read(const char *path, struct buffer *pem, struct error *error);
 bool roots_take_der(struct cursor *pem, struct buffer *der);
 
 /* `authority`, the system's roots, and those that clients would find by `environment`. */
-void roots_build_bundle(struct cursor authority, const struct strings *environment,
-                        struct buffer *bundle);
+void roots_build_bundle(struct cursor ca, const struct strings *environment, struct buffer *bundle);
 
 /* Sets the variables that name a bundle, but for those that `policy` sets. False without memory. */
 bool roots_point_to(const char *bundle, struct strings *environment,

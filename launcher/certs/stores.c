@@ -23,7 +23,7 @@ static const char *const stores_in_java_home[] = {
 
 struct stores {
     struct view *view;
-    struct cursor authority;
+    struct cursor ca;
     struct buffer bundle;
 };
 
@@ -34,23 +34,23 @@ static void add_file(struct view *view, const char *path, const struct buffer *c
 }
 
 static bool read_uncovered(struct view *view, const char *folder, const char *path,
-                           struct route *route, struct buffer *content)
+                           struct resolved_path *resolved, struct buffer *content)
 {
-    return view_find(view, route, folder, path) &&
-           !plan_find(&view->plan, MOUNT_TEXT, route->real) &&
+    return view_find(view, resolved, folder, path) &&
+           !plan_find(&view->plan, MOUNT_TEXT, resolved->real) &&
            view_read(view, folder, path, content);
 }
 
 static void cover_bundle(const struct stores *stores, const char *path)
 {
     AUTO_BUFFER struct buffer content = buffer_make(ROOTS_MAX);
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    if (!read_uncovered(stores->view, "/", path, &route, &content))
+    if (!read_uncovered(stores->view, "/", path, &resolved, &content))
         return;
     buffer_append_u8(&content, '\n');
-    buffer_append_cursor(&content, stores->authority);
-    add_file(stores->view, route.real, &content);
+    buffer_append_cursor(&content, stores->ca);
+    add_file(stores->view, resolved.real, &content);
 }
 
 /* One in another format gives way to the system's roots. */
@@ -58,16 +58,16 @@ static void cover_java_store(const struct stores *stores, const char *folder, co
 {
     AUTO_BUFFER struct buffer original = buffer_make(ROOTS_MAX);
     AUTO_BUFFER struct buffer store = buffer_make(ROOTS_MAX);
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    if (!read_uncovered(stores->view, folder, path, &route, &original) ||
-        strcmp(path_name(route.real), "cacerts") != 0)
+    if (!read_uncovered(stores->view, folder, path, &resolved, &original) ||
+        strcmp(path_name(resolved.real), "cacerts") != 0)
         return;
     if (keystore_is_jks(buffer_view(&original)))
-        keystore_build(buffer_view(&original), stores->authority, &store);
+        keystore_build(buffer_view(&original), stores->ca, &store);
     else
         keystore_build(cursor_make(NULL, 0), buffer_view(&stores->bundle), &store);
-    add_file(stores->view, route.real, &store);
+    add_file(stores->view, resolved.real, &store);
 }
 
 static void cover_installed_javas(const struct stores *stores)
@@ -91,13 +91,13 @@ static void cover_java_home(const struct stores *stores, const char *home)
 /* `program` may be a Java's HOME/bin/java. */
 static void cover_java_of(const struct stores *stores, const char *folder, const char *program)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
     char home[PATH_MAX];
 
-    if (!view_find(stores->view, &route, folder, program) ||
-        strcmp(path_name(route.real), "java") != 0)
+    if (!view_find(stores->view, &resolved, folder, program) ||
+        strcmp(path_name(resolved.real), "java") != 0)
         return;
-    path_parent(route.real, home);
+    path_parent(resolved.real, home);
     path_parent(home, home);
     cover_java_home(stores, home);
 }
@@ -119,13 +119,13 @@ static void cover_javas(const struct stores *stores, const struct command *comma
 
 void stores_plan(struct view *view, const struct command *command, struct strings *environment)
 {
-    struct stores stores = {view, view->launch->authority, buffer_make(ROOTS_MAX)};
+    struct stores stores = {view, view->launch->ca, buffer_make(ROOTS_MAX)};
 
-    if (stores.authority.length == 0)
+    if (stores.ca.length == 0)
         return;
-    roots_build_bundle(stores.authority, environment, &stores.bundle);
+    roots_build_bundle(stores.ca, environment, &stores.bundle);
     add_file(view, LAUNCHER_BUNDLE_PATH, &stores.bundle);
-    plan_add_bytes(&view->plan, MOUNT_TEXT, LAUNCHER_AUTHORITY_PATH, stores.authority);
+    plan_add_bytes(&view->plan, MOUNT_TEXT, LAUNCHER_CA_PATH, stores.ca);
     for (const char *const *path = roots_system_paths; *path; path++)
         cover_bundle(&stores, *path);
     cover_javas(&stores, command, environment);

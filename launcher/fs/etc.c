@@ -45,7 +45,7 @@ static void add_link(struct view *view, const char *path)
 {
     char *paths[] = {(char *)path};
 
-    view_add_links(view, &(struct route){.links = {paths, 1}});
+    view_add_links(view, &(struct resolved_path){.links = {paths, 1}});
 }
 
 static bool scan(struct view *view, const char *path, unsigned depth, struct error *error);

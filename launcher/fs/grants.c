@@ -17,12 +17,12 @@ static bool is_reserved(const char *path)
 
 static bool holds_home(struct view *view, const char *path)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
     struct account account;
 
     /* $HOME may have been pointed elsewhere, and the real home is no less precious for it. */
-    view_find(view, &route, "/", account_by_uid(geteuid(), &account) ? account.home : "/");
-    return strcmp(route.real, path) == 0 ||
+    view_find(view, &resolved, "/", account_by_uid(geteuid(), &account) ? account.home : "/");
+    return strcmp(resolved.real, path) == 0 ||
            (view->host_home && path_is_within(view->host_home, path));
 }
 
@@ -50,7 +50,7 @@ static bool add_workspace(struct view *view, enum mount_kind kind, struct error 
 struct grant {
     enum mount_kind kind;
     const char *written;
-    struct route route;
+    struct resolved_path resolved;
 };
 
 struct grants {
@@ -61,32 +61,32 @@ struct grants {
 static void grants_free(struct grants *grants)
 {
     for (size_t i = 0; i < grants->count; i++)
-        route_free(&grants->items[i].route);
+        resolved_path_free(&grants->items[i].resolved);
     free(grants->items);
 }
 
 static bool add_grant(struct view *view, const struct launch *launch, struct grant *grant,
                       struct error *error)
 {
-    const struct route *route = &grant->route;
+    const struct resolved_path *resolved = &grant->resolved;
 
-    if (!view_find_written(view, &grant->route, grant->written, "granting") &&
-        route->problem == ENOENT)
+    if (!view_find_written(view, &grant->resolved, grant->written, "granting") &&
+        resolved->problem == ENOENT)
         return true;
-    if (route->problem == 0) {
-        if (grant->kind == MOUNT_SOCKET && !S_ISSOCK(route->mode))
+    if (resolved->problem == 0) {
+        if (grant->kind == MOUNT_SOCKET && !S_ISSOCK(resolved->mode))
             return error_set(error, "cannot grant %s under filesystem.sockets: it is not a socket",
                              grant->written);
-        if (is_reserved(route->real))
+        if (is_reserved(resolved->real))
             return error_set(error,
                              "cannot grant %s: the sandbox has its own %s; name what is "
                              "needed more exactly",
-                             grant->written, route->real);
-        view_add(view, grant->kind, route);
-    } else if (route->problem == ENOENT || route->problem == ENOTDIR) {
+                             grant->written, resolved->real);
+        view_add(view, grant->kind, resolved);
+    } else if (resolved->problem == ENOENT || resolved->problem == ENOTDIR) {
         notice_printf(launch, "not granting %s: it does not exist", grant->written);
     } else {
-        return error_set(error, "cannot grant %s: %s", grant->written, strerror(route->problem));
+        return error_set(error, "cannot grant %s: %s", grant->written, strerror(resolved->problem));
     }
     return true;
 }
@@ -111,18 +111,19 @@ static bool check_links(const struct view *view, const struct grants *grants, st
 {
     for (size_t i = 0; i < grants->count; i++) {
         const struct grant *grant = &grants->items[i];
-        const char *link = grant->route.problem ? NULL : view_escaping_link(view, &grant->route);
+        const char *link =
+            grant->resolved.problem ? NULL : view_escaping_link(view, &grant->resolved);
 
         if (link)
             return error_set(error,
                              "cannot grant %s: the link %s leads out of a writable folder, so a "
                              "workload may have made it; if you mean %s, grant that",
-                             grant->written, link, grant->route.real);
+                             grant->written, link, grant->resolved.real);
     }
     return true;
 }
 
-static bool overlaps(const struct route *folder, const char *path)
+static bool overlaps(const struct resolved_path *folder, const char *path)
 {
     for (size_t i = 0; i < folder->links.count; i++)
         if (path_is_within(folder->links.items[i], path))
@@ -134,22 +135,22 @@ static bool overlaps(const struct route *folder, const char *path)
 static bool guard(struct view *view, const char *folder, const char *role, bool secret,
                   struct error *error)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    view_find(view, &route, "/", folder);
+    view_find(view, &resolved, "/", folder);
     if (secret)
         view_hide(view, "/", folder);
     for (size_t i = 0; i < view->plan.count; i++) {
         const struct mount *grant = &view->plan.mounts[i];
 
-        if (grant->kind == MOUNT_WRITE && overlaps(&route, grant->path))
+        if (grant->kind == MOUNT_WRITE && overlaps(&resolved, grant->path))
             return error_set(error,
                              "%s cannot be writable: the workload could change fwctl's %s in %s; "
                              "choose a narrower folder",
                              grant->path, role, folder);
         if ((grant->kind == MOUNT_READ || grant->kind == MOUNT_OVERLAY ||
              grant->kind == MOUNT_SOCKET) &&
-            secret && path_is_within(grant->path, route.real))
+            secret && path_is_within(grant->path, resolved.real))
             return error_set(error, "cannot grant %s: it is part of fwctl's %s", grant->path, role);
     }
     return true;

@@ -70,9 +70,9 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
 
 static bool examine(struct view *view, const char *path, struct stat *status)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    if (!view_find_checked(view, "hide what is in", &route, "/", path))
+    if (!view_find_checked(view, "hide what is in", &resolved, "/", path))
         return false;
     if (lstat(path, status) == 0)
         return true;
@@ -212,36 +212,37 @@ static bool is_ours_to_open(const struct view *view, const char *folder)
            status.st_uid == geteuid();
 }
 
-static bool hide_route(struct view *view, struct cursor table, const struct route *route,
-                       const char *written, struct error *error)
+static bool hide_resolved(struct view *view, struct cursor table,
+                          const struct resolved_path *resolved, const char *written,
+                          struct error *error)
 {
-    if (route->problem == ENOENT || route->problem == ENOTDIR) {
+    if (resolved->problem == ENOENT || resolved->problem == ENOTDIR) {
         notice_printf(view->launch, "not hiding %s: it does not exist%s", written,
                       strpbrk(written, "*?[") ? ", and globs are not expanded" : "");
         return true;
     }
-    if (route->problem == EACCES && is_ours_to_open(view, route->found))
+    if (resolved->problem == EACCES && is_ours_to_open(view, resolved->found))
         return error_set(error, "cannot hide %s: %s cannot be entered; open it with chmod u+rx",
-                         written, route->found);
+                         written, resolved->found);
     /* A folder that cannot be searched is hidden whole, since its owner could change its mode. */
-    if (route->problem && route->problem != EACCES)
-        return error_set(error, "cannot hide %s: %s", written, strerror(route->problem));
-    if (path_is_within(view->workspace, route->found))
+    if (resolved->problem && resolved->problem != EACCES)
+        return error_set(error, "cannot hide %s: %s", written, strerror(resolved->problem));
+    if (path_is_within(view->workspace, resolved->found))
         return error_set(error, "cannot hide %s: it holds the working directory", written);
     /* Were a link changed, the next run would hide something else. */
-    for (size_t i = 0; i < route->links.count; i++)
-        plan_add(&view->plan, MOUNT_PROTECT, route->links.items[i], S_IFLNK);
-    hide_in_every_mount(view, table, route->found, route->mode);
-    return hide_hard_links(view, route->found, error);
+    for (size_t i = 0; i < resolved->links.count; i++)
+        plan_add(&view->plan, MOUNT_PROTECT, resolved->links.items[i], S_IFLNK);
+    hide_in_every_mount(view, table, resolved->found, resolved->mode);
+    return hide_hard_links(view, resolved->found, error);
 }
 
 static bool hide(struct view *view, struct cursor table, const char *written, struct error *error)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    if (!view_find_written(view, &route, written, "hiding") && route.problem == ENOENT)
+    if (!view_find_written(view, &resolved, written, "hiding") && resolved.problem == ENOENT)
         return true;
-    return hide_route(view, table, &route, written, error);
+    return hide_resolved(view, table, &resolved, written, error);
 }
 
 /* When a file is renamed over, the kernel drops the mount that covered it. */
@@ -259,15 +260,15 @@ static bool is_shown(const struct plan *plan, const char *path)
 static bool hide_secret(struct view *view, struct cursor table, const char *file,
                         struct error *error)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    view_find(view, &route, "/", file);
-    if (!route.problem && is_shown(&view->plan, route.found))
+    view_find(view, &resolved, "/", file);
+    if (!resolved.problem && is_shown(&view->plan, resolved.found))
         notice_printf(view->launch,
                       "warning: the secret %s is hidden only until it is replaced, since the "
                       "command can see its folder; keep it elsewhere, or rewrite it only in place",
                       file);
-    return hide_route(view, table, &route, file, error);
+    return hide_resolved(view, table, &resolved, file, error);
 }
 
 bool hide_plan(struct view *view, struct error *error)

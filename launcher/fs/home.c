@@ -14,7 +14,7 @@ enum {
 };
 
 /* Service accounts have homes such as /, /bin and /usr/sbin, which an empty one must not cover. */
-static bool can_be_emptied(const struct view *view, const struct route *home)
+static bool can_be_emptied(const struct view *view, const struct resolved_path *home)
 {
     const struct mount *system = plan_find(&view->plan, MOUNT_INSTALLED, home->real);
     const char *name = path_name(home->real);
@@ -29,14 +29,14 @@ static bool can_be_emptied(const struct view *view, const struct route *home)
 void home_find(struct view *view)
 {
     AUTO_FREE char *home = folder_home();
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    view_find(view, &route, "/", home ? home : "/");
-    if (home && can_be_emptied(view, &route)) {
+    view_find(view, &resolved, "/", home ? home : "/");
+    if (home && can_be_emptied(view, &resolved)) {
         view->home = STEAL(home);
-        view->host_home = strdup(route.real);
+        view->host_home = strdup(resolved.real);
         view->plan.failed |= !view->host_home;
-        view_add_links(view, &route);
+        view_add_links(view, &resolved);
     } else {
         view->home = strdup(SPARE_HOME);
     }
@@ -51,7 +51,7 @@ static const char *place(const struct view *view)
 static bool plan_kept_home(struct view *view, const char *name, struct error *error)
 {
     AUTO_FREE char *state = folder_state(error);
-    AUTO_ROUTE struct route route = {0};
+    AUTO_RESOLVED_PATH struct resolved_path resolved = {0};
     char homes[PATH_MAX], folder[PATH_MAX];
 
     if (!state)
@@ -66,9 +66,9 @@ static bool plan_kept_home(struct view *view, const char *name, struct error *er
         return error_set(error, "cannot keep the home %s: the path is too long", name);
     if (!file_make_folders(folder, 0700, error))
         return false;
-    if (!view_find(view, &route, "/", folder) || !S_ISDIR(route.mode))
+    if (!view_find(view, &resolved, "/", folder) || !S_ISDIR(resolved.mode))
         return error_set(error, "cannot keep the home %s: %s is not a folder", name, folder);
-    plan_add_text(&view->plan, MOUNT_HOME, place(view), route.real);
+    plan_add_text(&view->plan, MOUNT_HOME, place(view), resolved.real);
     return true;
 }
 

@@ -68,7 +68,7 @@ static bool make(int folder, const struct mount *mount)
     return make_node(folder, name, mount->kind == MOUNT_HOME ? S_IFDIR : mount->mode);
 }
 
-bool point_make(const struct mount *mount, struct error *error)
+bool mountpoint_make(const struct mount *mount, struct error *error)
 {
     AUTO_CLOSE int folder = -1;
     char parent[PATH_MAX];

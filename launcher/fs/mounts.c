@@ -220,7 +220,7 @@ static bool apply(struct stage *stage, const struct mount *mount, size_t index, 
 {
     AUTO_CLOSE int tree = -1;
 
-    if (mount->needs_point && !point_make(mount, error))
+    if (mount->needs_point && !mountpoint_make(mount, error))
         return false;
     if (mount->kind == MOUNT_LINK || mount->kind == MOUNT_SEED)
         return true;

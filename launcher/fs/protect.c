@@ -15,64 +15,64 @@ static const char *const protected[] = {
     ".envrc", ".vscode", ".idea", ".devcontainer", ".claude", ".codex", ".mcp.json",
 };
 
-static void watch_route(struct view *view, const struct route *route)
+static void watch_resolved(struct view *view, const struct resolved_path *resolved)
 {
-    if (route->problem == ENOENT && plan_find(&view->plan, MOUNT_WRITE, route->real) &&
-        !strings_contain(&view->absent, route->real))
-        view->plan.failed |= !strings_add(&view->absent, route->real);
+    if (resolved->problem == ENOENT && plan_find(&view->plan, MOUNT_WRITE, resolved->real) &&
+        !strings_contain(&view->absent, resolved->real))
+        view->plan.failed |= !strings_add(&view->absent, resolved->real);
 }
 
 void protect_watch(struct view *view, const char *folder, const char *path)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    view_find_checked(view, "protect", &route, folder, path);
-    watch_route(view, &route);
+    view_find_checked(view, "protect", &resolved, folder, path);
+    watch_resolved(view, &resolved);
 }
 
-void protect_route(struct view *view, const struct route *route)
+void protect_resolved(struct view *view, const struct resolved_path *resolved)
 {
-    bool is_writable = plan_find(&view->plan, MOUNT_WRITE, route->found) ||
-                       plan_find(&view->plan, MOUNT_OVERLAY, route->found);
+    bool is_writable = plan_find(&view->plan, MOUNT_WRITE, resolved->found) ||
+                       plan_find(&view->plan, MOUNT_OVERLAY, resolved->found);
 
     /* A loop stays one, since its links are protected. */
-    if (route->problem == ENAMETOOLONG || (is_writable && route->problem != ELOOP))
-        view_check(view, "protect", route_obstacle(route), route->problem);
-    for (size_t i = 0; i < route->links.count; i++)
-        plan_add(&view->plan, MOUNT_PROTECT, route->links.items[i], S_IFLNK);
+    if (resolved->problem == ENAMETOOLONG || (is_writable && resolved->problem != ELOOP))
+        view_check(view, "protect", resolved_path_obstacle(resolved), resolved->problem);
+    for (size_t i = 0; i < resolved->links.count; i++)
+        plan_add(&view->plan, MOUNT_PROTECT, resolved->links.items[i], S_IFLNK);
     /*
      * What blocks the way is protected in its place: a .git that is a file names the real one, and
      * the owner of a folder that cannot be searched could open it during the run.
      */
-    if (route->problem == 0 || route->problem == ENOTDIR || route->problem == EACCES)
-        plan_add(&view->plan, MOUNT_PROTECT, route->found, route->mode);
-    watch_route(view, route);
+    if (resolved->problem == 0 || resolved->problem == ENOTDIR || resolved->problem == EACCES)
+        plan_add(&view->plan, MOUNT_PROTECT, resolved->found, resolved->mode);
+    watch_resolved(view, resolved);
 }
 
 void protect_path(struct view *view, const char *folder, const char *path)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    view_find(view, &route, folder, path);
-    protect_route(view, &route);
+    view_find(view, &resolved, folder, path);
+    protect_resolved(view, &resolved);
 }
 
 static bool protect_written(struct view *view, const char *written, struct error *error)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    if (view_find_written(view, &route, written, "protecting")) {
-        protect_route(view, &route);
+    if (view_find_written(view, &resolved, written, "protecting")) {
+        protect_resolved(view, &resolved);
         /* What is writable beneath it is so by an entry of its own, which needs its own cover. */
-        for (size_t i = 0, count = view->plan.count; i < count && !route.problem; i++) {
+        for (size_t i = 0, count = view->plan.count; i < count && !resolved.problem; i++) {
             struct mount tree = view->plan.mounts[i];
 
             if ((tree.kind == MOUNT_WRITE || tree.kind == MOUNT_OVERLAY) &&
-                path_is_within(tree.path, route.real))
+                path_is_within(tree.path, resolved.real))
                 plan_add(&view->plan, MOUNT_PROTECT, tree.path, tree.mode);
         }
     }
-    return route.problem != ENAMETOOLONG ||
+    return resolved.problem != ENAMETOOLONG ||
            error_set(error, "cannot protect %s: the path is too long", written);
 }
 

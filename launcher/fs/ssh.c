@@ -21,17 +21,17 @@ static void copy_includes(struct view *view, struct cursor text, unsigned depth)
 static void copy(struct view *view, const char *folder, const char *name, unsigned depth)
 {
     AUTO_BUFFER struct buffer text = buffer_make(CONFIG_MAX);
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
     struct stat status;
 
-    if (!view_find(view, &route, folder, name) || stat(route.real, &status) < 0 ||
+    if (!view_find(view, &resolved, folder, name) || stat(resolved.real, &status) < 0 ||
         status.st_uid != 0 || status.st_mode & (S_IWGRP | S_IWOTH) ||
-        plan_find(&view->plan, MOUNT_TEXT, route.real) ||
-        !(path_is_within(route.real, "/etc") ||
-          plan_find(&view->plan, MOUNT_INSTALLED, route.real)) ||
-        !view_read(view, "/", route.real, &text))
+        plan_find(&view->plan, MOUNT_TEXT, resolved.real) ||
+        !(path_is_within(resolved.real, "/etc") ||
+          plan_find(&view->plan, MOUNT_INSTALLED, resolved.real)) ||
+        !view_read(view, "/", resolved.real, &text))
         return;
-    plan_add_text(&view->plan, MOUNT_TEXT, route.real, buffer_string(&text));
+    plan_add_text(&view->plan, MOUNT_TEXT, resolved.real, buffer_string(&text));
     view->plan.failed |= text.failed;
     copy_includes(view, buffer_view(&text), depth + 1);
 }

@@ -98,16 +98,16 @@ static void hide_credentials(struct view *view, const char *folder)
 
 static void show(struct view *view, const char *folder, const char *name)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    if (!view_find(view, &route, folder, name) || is_shared(view, route.real) ||
-        view_escaping_link(view, &route))
+    if (!view_find(view, &resolved, folder, name) || is_shared(view, resolved.real) ||
+        view_escaping_link(view, &resolved))
         return;
-    view_add_links(view, &route);
-    if (is_decided(view, route.real))
+    view_add_links(view, &resolved);
+    if (is_decided(view, resolved.real))
         return;
-    plan_add(&view->plan, MOUNT_INSTALLED, route.real, route.mode);
-    hide_credentials(view, route.real);
+    plan_add(&view->plan, MOUNT_INSTALLED, resolved.real, resolved.mode);
+    hide_credentials(view, resolved.real);
 }
 
 static bool show_manager(struct view *view, const char *path)
@@ -154,35 +154,35 @@ static void show_installation(struct view *view, const char *bin)
 
 static void add_search_folder(struct view *view, const char *folder)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    if (!view_find(view, &route, "/", folder) || !S_ISDIR(route.mode) ||
-        view_escaping_link(view, &route))
+    if (!view_find(view, &resolved, "/", folder) || !S_ISDIR(resolved.mode) ||
+        view_escaping_link(view, &resolved))
         return;
-    view_add_links(view, &route);
-    if (!show_manager(view, route.real) && is_decided(view, route.real))
+    view_add_links(view, &resolved);
+    if (!show_manager(view, resolved.real) && is_decided(view, resolved.real))
         return;
-    if (is_bin(route.real))
-        show_installation(view, route.real);
-    show(view, "/", route.real);
+    if (is_bin(resolved.real))
+        show_installation(view, resolved.real);
+    show(view, "/", resolved.real);
 }
 
 static void add_program(struct view *view, const char *path)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
     char folder[PATH_MAX];
     char *modules;
 
-    if (!view_find(view, &route, view->workspace, path))
+    if (!view_find(view, &resolved, view->workspace, path))
         return;
-    path_parent(route.real, folder);
+    path_parent(resolved.real, folder);
     /* A Python environment in the workspace links to its interpreter; nothing else may lead out. */
-    if (view_escaping_link(view, &route) && !is_bin(folder))
+    if (view_escaping_link(view, &resolved) && !is_bin(folder))
         return;
-    view_add_links(view, &route);
-    if (is_decided(view, route.real))
+    view_add_links(view, &resolved);
+    if (is_decided(view, resolved.real))
         return;
-    show_manager(view, route.real);
+    show_manager(view, resolved.real);
     modules = strstr(folder, "/node_modules/");
     if (modules) {
         modules[strlen("/node_modules")] = '\0';
@@ -190,19 +190,19 @@ static void add_program(struct view *view, const char *path)
     } else if (is_bin(folder)) {
         show_installation(view, folder);
     }
-    plan_add(&view->plan, MOUNT_INSTALLED, route.real, route.mode);
+    plan_add(&view->plan, MOUNT_INSTALLED, resolved.real, resolved.mode);
 }
 
 /* The interpreter of a Python environment is a link, and looks for the environment beside that. */
 static void add_surroundings(struct view *view, const char *program)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
     char folder[PATH_MAX];
 
-    view_find(view, &route, view->workspace, program);
-    for (size_t i = 0; i < route.links.count; i++) {
-        path_parent(route.links.items[i], folder);
-        if (is_bin(folder) && !is_decided(view, folder) && !view_escaping_link(view, &route))
+    view_find(view, &resolved, view->workspace, program);
+    for (size_t i = 0; i < resolved.links.count; i++) {
+        path_parent(resolved.links.items[i], folder);
+        if (is_bin(folder) && !is_decided(view, folder) && !view_escaping_link(view, &resolved))
             show_installation(view, folder);
     }
 }
@@ -210,21 +210,21 @@ static void add_surroundings(struct view *view, const char *program)
 /* Installers put a link on PATH and the tool elsewhere. Only the file that it names is shown. */
 static void add_linked_tools(struct view *view, const char *path)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
     AUTO_FOLDER DIR *folder = NULL;
     const struct dirent *entry;
 
-    if (view_find(view, &route, "/", path) && view->host_home &&
-        path_is_within(route.real, view->host_home) && !is_shared(view, route.real) &&
-        !is_workloads(view, route.real) && !view_escaping_link(view, &route))
-        folder = opendir(route.real);
+    if (view_find(view, &resolved, "/", path) && view->host_home &&
+        path_is_within(resolved.real, view->host_home) && !is_shared(view, resolved.real) &&
+        !is_workloads(view, resolved.real) && !view_escaping_link(view, &resolved))
+        folder = opendir(resolved.real);
     while ((entry = path_next_entry(folder))) {
-        AUTO_ROUTE struct route tool = {0};
+        AUTO_RESOLVED_PATH struct resolved_path tool = {0};
 
-        if (entry->d_type != DT_REG && view_find(view, &tool, route.real, entry->d_name) &&
+        if (entry->d_type != DT_REG && view_find(view, &tool, resolved.real, entry->d_name) &&
             S_ISREG(tool.mode) && access(tool.real, X_OK) == 0 &&
             !plan_find(&view->plan, MOUNT_HIDE, tool.real))
-            show(view, route.real, entry->d_name);
+            show(view, resolved.real, entry->d_name);
     }
 }
 
@@ -256,13 +256,14 @@ void toolchains_plan(struct view *view, const struct command *command, const cha
     for (size_t i = 0; i < command->programs.count; i++) {
         const char *program = command->programs.items[i];
         size_t first = view->plan.count;
-        AUTO_ROUTE struct route route;
+        AUTO_RESOLVED_PATH struct resolved_path resolved;
 
         add_surroundings(view, program);
         add_program(view, program);
         if (script)
             announce(view, first, script);
-        if (view_find(view, &route, view->workspace, program) && is_workloads(view, route.real))
+        if (view_find(view, &resolved, view->workspace, program) &&
+            is_workloads(view, resolved.real))
             script = program;
     }
     /* Last, since a program that is already shown would not bring its installation. */

@@ -56,12 +56,12 @@ void view_check(struct view *view, const char *doing, const char *obstacle, int 
                   doing, obstacle, strerror(problem));
 }
 
-bool view_find_checked(struct view *view, const char *doing, struct route *route,
+bool view_find_checked(struct view *view, const char *doing, struct resolved_path *resolved,
                        const char *folder, const char *path)
 {
-    if (!view_find(view, route, folder, path))
-        view_check(view, doing, route_obstacle(route), route->problem);
-    return route->problem == 0;
+    if (!view_find(view, resolved, folder, path))
+        view_check(view, doing, resolved_path_obstacle(resolved), resolved->problem);
+    return resolved->problem == 0;
 }
 
 const struct dirent *view_next_entry(struct view *view, const char *doing, DIR *folder,
@@ -76,26 +76,27 @@ const struct dirent *view_next_entry(struct view *view, const char *doing, DIR *
 
 void view_hide(struct view *view, const char *folder, const char *path)
 {
-    AUTO_ROUTE struct route route = {0};
+    AUTO_RESOLVED_PATH struct resolved_path resolved = {0};
     char whole[PATH_MAX];
 
     /* Nearly all are absent, which one call shows. */
     if (path_join(folder, path, whole) && access(whole, F_OK) < 0 && path_is_absent(errno))
         return;
-    if (view_find_checked(view, "hide", &route, folder, path))
-        view_add(view, MOUNT_HIDE, &route);
+    if (view_find_checked(view, "hide", &resolved, folder, path))
+        view_add(view, MOUNT_HIDE, &resolved);
 }
 
-bool view_find(struct view *view, struct route *route, const char *folder, const char *path)
+bool view_find(struct view *view, struct resolved_path *resolved, const char *folder,
+               const char *path)
 {
-    if (!route_find(route, folder, path)) {
+    if (!path_resolve(resolved, folder, path)) {
         view->plan.failed = true;
-        route->problem = ENOMEM;
+        resolved->problem = ENOMEM;
     }
-    return route->problem == 0;
+    return resolved->problem == 0;
 }
 
-bool view_find_written(struct view *view, struct route *route, const char *written,
+bool view_find_written(struct view *view, struct resolved_path *resolved, const char *written,
                        const char *doing)
 {
     AUTO_BUFFER struct buffer path = buffer_make(PATH_MAX);
@@ -103,80 +104,81 @@ bool view_find_written(struct view *view, struct route *route, const char *writt
     const char *expanded = buffer_string(&path);
 
     if (has_values && !path.failed) {
-        view_find(view, route, view->workspace, expanded);
+        view_find(view, resolved, view->workspace, expanded);
         return true;
     }
     if (!has_values)
         notice_printf(view->launch, "not %s %s: a variable in it has no value", doing, written);
-    *route = (struct route){.problem = has_values ? ENAMETOOLONG : ENOENT};
+    *resolved = (struct resolved_path){.problem = has_values ? ENAMETOOLONG : ENOENT};
     return false;
 }
 
-bool view_find_source(struct view *view, struct route *route, const char *folder, const char *path)
+bool view_find_source(struct view *view, struct resolved_path *resolved, const char *folder,
+                      const char *path)
 {
-    return view_find(view, route, folder, path) && !view_escaping_link(view, route) &&
-           !plan_find(&view->plan, MOUNT_HIDE, route->real);
+    return view_find(view, resolved, folder, path) && !view_escaping_link(view, resolved) &&
+           !plan_find(&view->plan, MOUNT_HIDE, resolved->real);
 }
 
 bool view_read(struct view *view, const char *folder, const char *path, struct buffer *content)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
     AUTO_CLOSE int fd = -1;
     struct error cause;
 
-    if (!view_find_source(view, &route, folder, path))
+    if (!view_find_source(view, &resolved, folder, path))
         return false;
     /* No link is followed, so one that has appeared since the check leads nowhere. */
-    fd = path_open(AT_FDCWD, route.real);
+    fd = path_open(AT_FDCWD, resolved.real);
     if (path_read_located(fd, content, &cause))
         return true;
     if (cause.code != EACCES && cause.code != EISDIR)
-        notice_printf(view->launch, "not using %s: %s", route.real, cause.message);
+        notice_printf(view->launch, "not using %s: %s", resolved.real, cause.message);
     return false;
 }
 
-void view_add_links(struct view *view, const struct route *route)
+void view_add_links(struct view *view, const struct resolved_path *resolved)
 {
     char destination[PATH_MAX];
 
-    for (size_t i = 0; i < route->links.count; i++) {
-        ssize_t length = readlink(route->links.items[i], destination, sizeof(destination) - 1);
+    for (size_t i = 0; i < resolved->links.count; i++) {
+        ssize_t length = readlink(resolved->links.items[i], destination, sizeof(destination) - 1);
 
         if (length > 0) {
             destination[length] = '\0';
-            plan_add_text(&view->plan, MOUNT_LINK, route->links.items[i], destination);
+            plan_add_text(&view->plan, MOUNT_LINK, resolved->links.items[i], destination);
         }
     }
 }
 
-void view_add(struct view *view, enum mount_kind kind, const struct route *route)
+void view_add(struct view *view, enum mount_kind kind, const struct resolved_path *resolved)
 {
-    plan_add(&view->plan, kind, route->real, route->mode);
+    plan_add(&view->plan, kind, resolved->real, resolved->mode);
     if (kind != MOUNT_HIDE)
-        view_add_links(view, route);
+        view_add_links(view, resolved);
 }
 
 bool view_add_path(struct view *view, enum mount_kind kind, const char *folder, const char *path)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    if (!view_find(view, &route, folder, path))
+    if (!view_find(view, &resolved, folder, path))
         return false;
-    view_add(view, kind, &route);
+    view_add(view, kind, &resolved);
     return true;
 }
 
-const char *view_escaping_link(const struct view *view, const struct route *route)
+const char *view_escaping_link(const struct view *view, const struct resolved_path *resolved)
 {
     for (size_t i = 0; i < view->plan.count; i++) {
         const struct mount *tree = &view->plan.mounts[i];
 
         if ((tree->kind != MOUNT_WRITE && strcmp(tree->path, view->workspace) != 0) ||
-            path_is_within(route->real, tree->path))
+            path_is_within(resolved->real, tree->path))
             continue;
-        for (size_t j = 0; j < route->links.count; j++)
-            if (path_is_within(route->links.items[j], tree->path))
-                return route->links.items[j];
+        for (size_t j = 0; j < resolved->links.count; j++)
+            if (path_is_within(resolved->links.items[j], tree->path))
+                return resolved->links.items[j];
     }
     return NULL;
 }
@@ -243,14 +245,14 @@ static bool is_writable(const struct view *view, int root, const char *path)
 
 bool view_can_write(const struct view *view, int root, const char *path)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    if (!route_find(&route, view->workspace, path))
+    if (!path_resolve(&resolved, view->workspace, path))
         return true;
-    for (size_t i = 0; i < route.links.count; i++)
-        if (is_writable(view, root, route.links.items[i]))
+    for (size_t i = 0; i < resolved.links.count; i++)
+        if (is_writable(view, root, resolved.links.items[i]))
             return true;
-    return is_writable(view, root, route.found);
+    return is_writable(view, root, resolved.found);
 }
 
 void view_describe(const struct view *view, int scratch, struct buffer *json)

@@ -56,7 +56,7 @@ bool view_fail(struct view *view, const char *format, ...) PRINTF(2, 3);
 void view_check(struct view *view, const char *doing, const char *obstacle, int problem);
 
 /* view_find and path_next_entry, with view_check. */
-bool view_find_checked(struct view *view, const char *doing, struct route *route,
+bool view_find_checked(struct view *view, const char *doing, struct resolved_path *resolved,
                        const char *folder, const char *path);
 const struct dirent *view_next_entry(struct view *view, const char *doing, DIR *folder,
                                      const char *path);
@@ -64,33 +64,35 @@ const struct dirent *view_next_entry(struct view *view, const char *doing, DIR *
 /* Hides what is at `path`, if anything. */
 void view_hide(struct view *view, const char *folder, const char *path);
 
-/* route_find, and then whether the path exists. For what is only shown. */
-bool view_find(struct view *view, struct route *route, const char *folder, const char *path);
+/* path_resolve, and then whether the path exists. For what is only shown. */
+bool view_find(struct view *view, struct resolved_path *resolved, const char *folder,
+               const char *path);
 
 /*
  * view_find for a path as a policy has it. False if it cannot be spelt out; if that is because a
  * variable has no value, the problem is ENOENT, and the user is told what fwctl is not `doing`.
  */
-bool view_find_written(struct view *view, struct route *route, const char *written,
+bool view_find_written(struct view *view, struct resolved_path *resolved, const char *written,
                        const char *doing);
 
 /* view_find for a file to copy from: false too if it is hidden, or a workload may have chosen it.
  */
-bool view_find_source(struct view *view, struct route *route, const char *folder, const char *path);
+bool view_find_source(struct view *view, struct resolved_path *resolved, const char *folder,
+                      const char *path);
 
 /* The content of such a file. If it is there and permitted but cannot be read, the user is told. */
 bool view_read(struct view *view, const char *folder, const char *path, struct buffer *content);
 
 /* Adds where a route ends, and the links that lead there, so that its first spelling works too. */
-void view_add(struct view *view, enum mount_kind kind, const struct route *route);
-void view_add_links(struct view *view, const struct route *route);
+void view_add(struct view *view, enum mount_kind kind, const struct resolved_path *resolved);
+void view_add_links(struct view *view, const struct resolved_path *resolved);
 
 /* view_find and view_add. False if there is nothing at that path. */
 bool view_add_path(struct view *view, enum mount_kind kind, const char *folder, const char *path);
 
 /* The link on a route that leads out of the workspace or a writable tree, or NULL. A workload may
  * have made it. */
-const char *view_escaping_link(const struct view *view, const struct route *route);
+const char *view_escaping_link(const struct view *view, const struct resolved_path *resolved);
 
 /* system.c: the system's folders, /dev, /proc and the scratch space. */
 void system_plan(struct view *view);
@@ -115,13 +117,13 @@ bool git_locate(struct view *view, const char *folder, const char *value, char p
 
 /* Follows a file that holds `prefix` and a path, which starts at the file's folder. */
 bool git_follow(struct view *view, const char *folder, const char *name, const char *prefix,
-                struct route *route);
+                struct resolved_path *resolved);
 
 /* Whether git would accept `folder` as a git folder. */
 bool git_is_valid(const char *folder);
 
 /* Where the .git file in `tree` says that its git folder is. False if there is no such folder. */
-bool git_follow_file(struct view *view, const char *tree, struct route *folder);
+bool git_follow_file(struct view *view, const char *tree, struct resolved_path *folder);
 
 /* Adds the git folder of a workspace that is a linked worktree or a submodule. */
 void git_plan(struct view *view, enum mount_kind kind);

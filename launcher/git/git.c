@@ -34,16 +34,17 @@ static bool is_anothers(const char *path)
 
 bool git_read(struct view *view, const char *path, bool is_optional, struct buffer *text)
 {
-    AUTO_ROUTE struct route route = {0};
+    AUTO_RESOLVED_PATH struct resolved_path resolved = {0};
     struct error cause;
 
     if (path_read(path, text, &cause))
         return true;
     if (path_is_absent(cause.code))
         return false;
-    view_find(view, &route, "/", path);
+    view_find(view, &resolved, "/", path);
     /* Docker, told to mount a file that is not there, leaves a folder of root's in its place. */
-    if ((cause.code == EACCES || cause.code == EISDIR) && is_optional && is_anothers(route.found))
+    if ((cause.code == EACCES || cause.code == EISDIR) && is_optional &&
+        is_anothers(resolved.found))
         return false;
     return view_fail(view, "cannot read git's file %.512s: %s", path, cause.message);
 }
@@ -151,7 +152,7 @@ static void read_identity(struct view *view, const char *folder, const char *nam
                           struct identity *identity)
 {
     AUTO_BUFFER struct buffer text = buffer_make(GITCONFIG_MAX);
-    AUTO_ROUTE struct route file = {0};
+    AUTO_RESOLVED_PATH struct resolved_path file = {0};
     struct gitconfig config;
     char path[PATH_MAX];
 
@@ -204,10 +205,10 @@ void git_identity(struct view *view, struct buffer *config)
 }
 
 bool git_follow(struct view *view, const char *folder, const char *name, const char *prefix,
-                struct route *route)
+                struct resolved_path *resolved)
 {
     AUTO_BUFFER struct buffer text = buffer_make(LINK_FILE_MAX);
-    AUTO_ROUTE struct route file;
+    AUTO_RESOLVED_PATH struct resolved_path file;
     struct cursor named;
     char path[PATH_MAX];
 
@@ -218,12 +219,14 @@ bool git_follow(struct view *view, const char *folder, const char *name, const c
     if (!cursor_to_string(named, path, sizeof(path)))
         return view_fail(view, "cannot read git's file %.512s: the path in it is too long",
                          file.real);
-    if (!view_find(view, route, folder, path) && plan_find(&view->plan, MOUNT_WRITE, route->found))
-        view_check(view, "read git's files in", route_obstacle(route), route->problem);
-    return route->problem == 0;
+    if (!view_find(view, resolved, folder, path) &&
+        plan_find(&view->plan, MOUNT_WRITE, resolved->found))
+        view_check(view, "read git's files in", resolved_path_obstacle(resolved),
+                   resolved->problem);
+    return resolved->problem == 0;
 }
 
-bool git_follow_file(struct view *view, const char *tree, struct route *folder)
+bool git_follow_file(struct view *view, const char *tree, struct resolved_path *folder)
 {
     return git_follow(view, tree, ".git", "gitdir: ", folder) && S_ISDIR(folder->mode);
 }
@@ -232,9 +235,9 @@ bool git_follow_file(struct view *view, const char *tree, struct route *folder)
  */
 static bool is_our_worktree(struct view *view, const char *folder, char common[PATH_MAX])
 {
-    AUTO_ROUTE struct route link = {0};
-    AUTO_ROUTE struct route back = {0};
-    AUTO_ROUTE struct route named = {0};
+    AUTO_RESOLVED_PATH struct resolved_path link = {0};
+    AUTO_RESOLVED_PATH struct resolved_path back = {0};
+    AUTO_RESOLVED_PATH struct resolved_path named = {0};
     char file[PATH_MAX];
 
     path_parent(folder, common);
@@ -251,7 +254,7 @@ static bool is_our_worktree(struct view *view, const char *folder, char common[P
 static bool is_our_module(struct view *view, const char *folder)
 {
     AUTO_BUFFER struct buffer text = buffer_make(GITCONFIG_MAX);
-    AUTO_ROUTE struct route back = {0};
+    AUTO_RESOLVED_PATH struct resolved_path back = {0};
     struct gitconfig config;
 
     if (!view_read(view, folder, "config", &text))
@@ -295,7 +298,8 @@ bool git_is_valid(const char *folder)
 }
 
 /* A workload can write a .git file that names any repository. It cannot write the link back. */
-static bool find_repository(struct view *view, const struct route *named, char repository[PATH_MAX])
+static bool find_repository(struct view *view, const struct resolved_path *named,
+                            char repository[PATH_MAX])
 {
     if (!is_our_worktree(view, named->real, repository)) {
         if (!is_our_module(view, named->real))
@@ -322,8 +326,8 @@ static bool is_granted_read_only(const struct view *view, const char *repository
 
 void git_plan(struct view *view, enum mount_kind kind)
 {
-    AUTO_ROUTE struct route file;
-    AUTO_ROUTE struct route named = {0};
+    AUTO_RESOLVED_PATH struct resolved_path file;
+    AUTO_RESOLVED_PATH struct resolved_path named = {0};
     char repository[PATH_MAX];
 
     if (!view_find_source(view, &file, view->workspace, ".git") ||

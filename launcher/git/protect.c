@@ -17,8 +17,8 @@ static const char *const in_bare_folder[] = {"objects", "refs", "commondir"};
 /* The parts of a git folder that are not searched for more git folders. */
 static const char *const bulk[] = {"objects", "refs", "logs", "lfs", "rr-cache", "worktrees"};
 
-static void protect_tree(struct survey *survey, const char *tree, unsigned depth);
-static void protect_git_folder(struct survey *survey, const char *folder, unsigned depth);
+static void protect_tree(struct git_scan *scan, const char *tree, unsigned depth);
+static void protect_git_folder(struct git_scan *scan, const char *folder, unsigned depth);
 
 static void protect_each(struct view *view, const char *folder, const char *const *names,
                          size_t count)
@@ -27,59 +27,60 @@ static void protect_each(struct view *view, const char *folder, const char *cons
         protect_path(view, folder, names[i]);
 }
 
-static bool has(struct survey *survey, const char *folder, const char *name)
+static bool has(struct git_scan *scan, const char *folder, const char *name)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    return survey_find(survey, &route, folder, name);
+    return git_scan_find(scan, &resolved, folder, name);
 }
 
-static void protect_checkout(struct survey *survey, const char *folder, const char *path,
+static void protect_checkout(struct git_scan *scan, const char *folder, const char *path,
                              unsigned depth)
 {
-    AUTO_ROUTE struct route route = {0};
+    AUTO_RESOLVED_PATH struct resolved_path resolved = {0};
 
-    if (survey_find(survey, &route, folder, path) &&
-        plan_find(&survey->view->plan, MOUNT_WRITE, route.real) && has(survey, route.real, ".git"))
-        protect_tree(survey, route.real, depth + 1);
+    if (git_scan_find(scan, &resolved, folder, path) &&
+        plan_find(&scan->view->plan, MOUNT_WRITE, resolved.real) &&
+        has(scan, resolved.real, ".git"))
+        protect_tree(scan, resolved.real, depth + 1);
 }
 
 /* Protects each checkout that the file `name` in `folder` gives as `setting`. */
-static void protect_checkouts(struct survey *survey, const char *folder, const char *name,
+static void protect_checkouts(struct git_scan *scan, const char *folder, const char *name,
                               const char *setting, unsigned depth)
 {
     AUTO_BUFFER struct buffer text = buffer_make(GITCONFIG_MAX);
-    AUTO_ROUTE struct route file;
+    AUTO_RESOLVED_PATH struct resolved_path file;
     struct gitconfig config;
     char path[PATH_MAX];
 
-    if (!survey_find(survey, &file, folder, name) || S_ISDIR(file.mode) ||
-        !git_locate(survey->view, folder, name, path) || !survey_read(survey, path, false, &text))
+    if (!git_scan_find(scan, &file, folder, name) || S_ISDIR(file.mode) ||
+        !git_locate(scan->view, folder, name, path) || !git_scan_read(scan, path, false, &text))
         return;
     config = gitconfig_make(buffer_view(&text));
-    while (survey_next_setting(survey, path, &config, (const char *[]){setting, NULL}))
-        protect_checkout(survey, folder, config.value, depth);
+    while (git_scan_next_setting(scan, path, &config, (const char *[]){setting, NULL}))
+        protect_checkout(scan, folder, config.value, depth);
 }
 
-static void protect_worktrees(struct survey *survey, const char *git_folder, unsigned depth)
+static void protect_worktrees(struct git_scan *scan, const char *git_folder, unsigned depth)
 {
-    AUTO_ROUTE struct route parent;
-    AUTO_FOLDER DIR *folder = survey_find(survey, &parent, git_folder, "worktrees")
-                                  ? survey_open(survey, parent.real)
+    AUTO_RESOLVED_PATH struct resolved_path parent;
+    AUTO_FOLDER DIR *folder = git_scan_find(scan, &parent, git_folder, "worktrees")
+                                  ? git_scan_open(scan, parent.real)
                                   : NULL;
     char path[PATH_MAX];
 
-    while (survey_next(survey, folder, parent.real, path) &&
-           survey_step(survey, parent.real, depth)) {
-        AUTO_ROUTE struct route file = {0};
+    while (git_scan_next(scan, folder, parent.real, path) &&
+           git_scan_step(scan, parent.real, depth)) {
+        AUTO_RESOLVED_PATH struct resolved_path file = {0};
 
-        protect_each(survey->view, path, in_worktree_folder, ARRAY_SIZE(in_worktree_folder));
-        if (!has(survey, path, "gitdir"))
+        protect_each(scan->view, path, in_worktree_folder, ARRAY_SIZE(in_worktree_folder));
+        if (!has(scan, path, "gitdir"))
             continue;
-        git_follow(survey->view, path, "gitdir", "", &file);
+        git_follow(scan->view, path, "gitdir", "", &file);
         if (file.real[0]) {
             path_parent(file.real, path);
-            protect_checkout(survey, "/", path, depth);
+            protect_checkout(scan, "/", path, depth);
         }
     }
 }
@@ -96,101 +97,100 @@ static bool is_bulk(const char *name)
  * A submodule's name may have slashes, so its git folder is at any depth. The search goes on past a
  * config, which a workload could put in a folder on the way.
  */
-static void protect_modules(struct survey *survey, const char *parent, unsigned depth)
+static void protect_modules(struct git_scan *scan, const char *parent, unsigned depth)
 {
     AUTO_FOLDER DIR *folder = NULL;
-    bool is_module = has(survey, parent, "config");
+    bool is_module = has(scan, parent, "config");
     const struct dirent *entry;
     char path[PATH_MAX];
 
-    if (!survey_step(survey, parent, depth))
+    if (!git_scan_step(scan, parent, depth))
         return;
     if (is_module)
-        protect_git_folder(survey, parent, depth + 1);
-    folder = survey_open(survey, parent);
-    while ((entry = survey_next(survey, folder, parent, path))) {
+        protect_git_folder(scan, parent, depth + 1);
+    folder = git_scan_open(scan, parent);
+    while ((entry = git_scan_next(scan, folder, parent, path))) {
         if (entry->d_type != DT_DIR && entry->d_type != DT_UNKNOWN)
             continue;
-        if (!is_module || !is_bulk(entry->d_name) || has(survey, path, "config"))
-            protect_modules(survey, path, depth + 1);
+        if (!is_module || !is_bulk(entry->d_name) || has(scan, path, "config"))
+            protect_modules(scan, path, depth + 1);
     }
 }
 
-static void protect_git_folder(struct survey *survey, const char *folder, unsigned depth)
+static void protect_git_folder(struct git_scan *scan, const char *folder, unsigned depth)
 {
-    if (!survey_visit(survey, &survey->git_folders, folder, depth))
+    if (!git_scan_visit(scan, &scan->git_folders, folder, depth))
         return;
-    protect_each(survey->view, folder, in_git_folder, ARRAY_SIZE(in_git_folder));
-    protect_worktrees(survey, folder, depth);
-    protect_checkouts(survey, folder, "config", "core.worktree", depth);
+    protect_each(scan->view, folder, in_git_folder, ARRAY_SIZE(in_git_folder));
+    protect_worktrees(scan, folder, depth);
+    protect_checkouts(scan, folder, "config", "core.worktree", depth);
 }
 
 /* A repository's git folder holds those of its submodules, to any depth. */
-static void protect_repository(struct survey *survey, const char *folder, unsigned depth)
+static void protect_repository(struct git_scan *scan, const char *folder, unsigned depth)
 {
-    AUTO_ROUTE struct route modules = {0};
+    AUTO_RESOLVED_PATH struct resolved_path modules = {0};
 
-    if (!plan_find(&survey->view->plan, MOUNT_WRITE, folder) ||
-        strings_contain(&survey->git_folders, folder))
+    if (!plan_find(&scan->view->plan, MOUNT_WRITE, folder) ||
+        strings_contain(&scan->git_folders, folder))
         return;
-    protect_git_folder(survey, folder, depth);
-    if (survey_find(survey, &modules, folder, "modules") && modules.links.count == 0)
-        protect_modules(survey, modules.real, depth + 1);
+    protect_git_folder(scan, folder, depth);
+    if (git_scan_find(scan, &modules, folder, "modules") && modules.links.count == 0)
+        protect_modules(scan, modules.real, depth + 1);
 }
 
 /* Where .git is missing or damaged, git tries the folder itself as a bare repository. */
-static void protect_bare(struct survey *survey, const char *tree, unsigned depth)
+static void protect_bare(struct git_scan *scan, const char *tree, unsigned depth)
 {
-    protect_watch(survey->view, tree, "HEAD");
-    if (!has(survey, tree, "HEAD"))
+    protect_watch(scan->view, tree, "HEAD");
+    if (!has(scan, tree, "HEAD"))
         return;
     /* Not git_is_valid, since a workload can spoil HEAD in one run and mend it in the next. */
-    if (has(survey, tree, "objects") && has(survey, tree, "refs")) {
-        protect_repository(survey, tree, depth);
-        protect_settings(survey, tree, tree);
+    if (has(scan, tree, "objects") && has(scan, tree, "refs")) {
+        protect_repository(scan, tree, depth);
+        protect_settings(scan, tree, tree);
         return;
     }
     for (size_t i = 0; i < ARRAY_SIZE(in_bare_folder); i++)
-        protect_watch(survey->view, tree, in_bare_folder[i]);
+        protect_watch(scan->view, tree, in_bare_folder[i]);
 }
 
-static void protect_tree(struct survey *survey, const char *tree, unsigned depth)
+static void protect_tree(struct git_scan *scan, const char *tree, unsigned depth)
 {
-    AUTO_ROUTE struct route own = {0};
-    AUTO_ROUTE struct route named = {0};
-    struct view *view = survey->view;
+    AUTO_RESOLVED_PATH struct resolved_path own = {0};
+    AUTO_RESOLVED_PATH struct resolved_path named = {0};
+    struct view *view = scan->view;
     char folder[PATH_MAX];
 
-    if (!survey_visit(survey, &survey->trees, tree, depth) ||
-        !git_locate(view, tree, ".git", folder))
+    if (!git_scan_visit(scan, &scan->trees, tree, depth) || !git_locate(view, tree, ".git", folder))
         return;
     protect_each(view, folder, in_git_folder, ARRAY_SIZE(in_git_folder));
-    if (survey_find(survey, &own, "/", folder) && S_ISDIR(own.mode)) {
+    if (git_scan_find(scan, &own, "/", folder) && S_ISDIR(own.mode)) {
         if (git_is_valid(own.real))
             view->plan.failed |= !strings_add(&view->git_folders, own.real);
-        protect_repository(survey, own.real, depth);
-        protect_settings(survey, own.real, tree);
+        protect_repository(scan, own.real, depth);
+        protect_settings(scan, own.real, tree);
     } else if (git_follow_file(view, tree, &named)) {
-        protect_repository(survey, named.real, depth);
-        protect_settings(survey, named.real, tree);
+        protect_repository(scan, named.real, depth);
+        protect_settings(scan, named.real, tree);
     }
-    protect_bare(survey, tree, depth);
+    protect_bare(scan, tree, depth);
     /* `git status` enters each checked-out submodule, and obeys whatever its .git leads to. */
-    protect_checkouts(survey, tree, ".gitmodules", "submodule.*.path", depth);
+    protect_checkouts(scan, tree, ".gitmodules", "submodule.*.path", depth);
 }
 
 void protect_repositories(struct view *view)
 {
-    struct survey survey = {.view = view};
+    struct git_scan scan = {.view = view};
 
     if (view->repository)
-        protect_repository(&survey, view->repository, 0);
+        protect_repository(&scan, view->repository, 0);
     for (size_t i = 0, count = view->plan.count; i < count; i++) {
         struct mount tree = view->plan.mounts[i];
 
         if (tree.kind == MOUNT_WRITE && S_ISDIR(tree.mode))
-            protect_tree(&survey, tree.path, 0);
+            protect_tree(&scan, tree.path, 0);
     }
-    strings_free(&survey.trees);
-    strings_free(&survey.git_folders);
+    strings_free(&scan.trees);
+    strings_free(&scan.git_folders);
 }

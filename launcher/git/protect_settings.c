@@ -4,24 +4,24 @@
 #include "launcher/fs/protect.h"
 
 struct settings {
-    struct survey *survey;
+    struct git_scan *scan;
     const char *tree;
     struct strings files; /* those already read */
 };
 
-static void protect_hooks(struct survey *survey, const char *start, const char *path)
+static void protect_hooks(struct git_scan *scan, const char *start, const char *path)
 {
-    AUTO_ROUTE struct route hooks;
+    AUTO_RESOLVED_PATH struct resolved_path hooks;
     AUTO_FOLDER DIR *folder = NULL;
     const struct dirent *entry;
     char hook[PATH_MAX];
 
-    if (survey_find(survey, &hooks, start, path))
-        folder = survey_open(survey, hooks.real);
-    protect_route(survey->view, &hooks);
-    while ((entry = survey_next(survey, folder, hooks.real, hook)))
-        if (entry->d_type != DT_REG && survey_step(survey, hooks.real, 0))
-            protect_path(survey->view, "/", hook);
+    if (git_scan_find(scan, &hooks, start, path))
+        folder = git_scan_open(scan, hooks.real);
+    protect_resolved(scan->view, &hooks);
+    while ((entry = git_scan_next(scan, folder, hooks.real, hook)))
+        if (entry->d_type != DT_REG && git_scan_step(scan, hooks.real, 0))
+            protect_path(scan->view, "/", hook);
 }
 
 /* A condition that is false now may be true later, as onbranch is after a checkout. */
@@ -31,28 +31,28 @@ static void read_settings(struct settings *settings, const char *start, const ch
                           bool is_optional, unsigned depth)
 {
     AUTO_BUFFER struct buffer text = buffer_make(GITCONFIG_MAX);
-    AUTO_ROUTE struct route folder = {0};
-    struct survey *survey = settings->survey;
+    AUTO_RESOLVED_PATH struct resolved_path folder = {0};
+    struct git_scan *scan = settings->scan;
     char file[PATH_MAX], path[PATH_MAX];
     struct gitconfig config;
 
-    if (!git_locate(survey->view, start, name, path))
+    if (!git_locate(scan->view, start, name, path))
         return;
     /* Includes start beside the name, and not where it leads: each link to a file is a new one. */
     path_parent(path, file);
-    survey_find(survey, &folder, "/", file);
+    git_scan_find(scan, &folder, "/", file);
     if (!path_join(folder.real, path_name(path), file))
-        view_check(survey->view, "read git's file", path, ENAMETOOLONG);
-    if (!survey_visit(survey, &settings->files, file, depth) ||
-        !survey_read(survey, file, is_optional, &text))
+        view_check(scan->view, "read git's file", path, ENAMETOOLONG);
+    if (!git_scan_visit(scan, &settings->files, file, depth) ||
+        !git_scan_read(scan, file, is_optional, &text))
         return;
     config = gitconfig_make(buffer_view(&text));
-    while (survey_next_setting(survey, file, &config, followed)) {
+    while (git_scan_next_setting(scan, file, &config, followed)) {
         if (gitconfig_is(&config, "core.hookspath")) {
-            if (git_locate(survey->view, settings->tree, config.value, path))
-                protect_hooks(survey, "/", path);
-        } else if (git_locate(survey->view, folder.real, config.value, path)) {
-            protect_path(survey->view, "/", path);
+            if (git_locate(scan->view, settings->tree, config.value, path))
+                protect_hooks(scan, "/", path);
+        } else if (git_locate(scan->view, folder.real, config.value, path)) {
+            protect_path(scan->view, "/", path);
             read_settings(settings, "/", path, gitconfig_is(&config, "includeif.*.path"),
                           depth + 1);
         }
@@ -72,15 +72,15 @@ static void read_global_settings(struct settings *settings)
         read_settings(settings, "/", "~/.config/git/config", true, 0);
 }
 
-void protect_settings(struct survey *survey, const char *git_folder, const char *tree)
+void protect_settings(struct git_scan *scan, const char *git_folder, const char *tree)
 {
-    AUTO_ROUTE struct route named = {0};
-    struct settings settings = {.survey = survey, .tree = tree};
+    AUTO_RESOLVED_PATH struct resolved_path named = {0};
+    struct settings settings = {.scan = scan, .tree = tree};
     const char *common =
-        git_follow(survey->view, git_folder, "commondir", "", &named) ? named.real : git_folder;
+        git_follow(scan->view, git_folder, "commondir", "", &named) ? named.real : git_folder;
 
-    protect_path(survey->view, common, "config");
-    protect_hooks(survey, common, "hooks");
+    protect_path(scan->view, common, "config");
+    protect_hooks(scan, common, "hooks");
     read_settings(&settings, common, "config", false, 0);
     read_settings(&settings, git_folder, "config.worktree", false, 0);
     read_global_settings(&settings);

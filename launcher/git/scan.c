@@ -11,68 +11,69 @@ enum {
     DEPTH_MAX = 64
 };
 
-bool survey_step(struct survey *survey, const char *path, unsigned depth)
+bool git_scan_step(struct git_scan *scan, const char *path, unsigned depth)
 {
-    if (++survey->steps > STEPS_MAX || depth > DEPTH_MAX)
-        view_fail(survey->view,
+    if (++scan->steps > STEPS_MAX || depth > DEPTH_MAX)
+        view_fail(scan->view,
                   "cannot protect git's files: there are too many submodules, worktrees or "
                   "includes, or they nest too deeply, at %s",
                   path);
-    return !survey->view->failed;
+    return !scan->view->failed;
 }
 
-bool survey_visit(struct survey *survey, struct strings *seen, const char *path, unsigned depth)
+bool git_scan_visit(struct git_scan *scan, struct strings *seen, const char *path, unsigned depth)
 {
-    if (!survey_step(survey, path, depth) || strings_contain(seen, path))
+    if (!git_scan_step(scan, path, depth) || strings_contain(seen, path))
         return false;
-    survey->view->plan.failed |= !strings_add(seen, path);
-    return !survey->view->plan.failed;
+    scan->view->plan.failed |= !strings_add(seen, path);
+    return !scan->view->plan.failed;
 }
 
 /* What lies outside the writable trees needs no protection. Another user's folder gets it whole. */
-static void meet_obstacle(struct survey *survey, const char *path, int problem)
+static void meet_obstacle(struct git_scan *scan, const char *path, int problem)
 {
-    if (!plan_find(&survey->view->plan, MOUNT_WRITE, path))
+    if (!plan_find(&scan->view->plan, MOUNT_WRITE, path))
         return;
-    view_check(survey->view, DOING, path, problem);
+    view_check(scan->view, DOING, path, problem);
     if (problem == EACCES)
-        protect_path(survey->view, "/", path);
+        protect_path(scan->view, "/", path);
 }
 
-bool survey_find(struct survey *survey, struct route *route, const char *folder, const char *path)
+bool git_scan_find(struct git_scan *scan, struct resolved_path *resolved, const char *folder,
+                   const char *path)
 {
-    if (!view_find(survey->view, route, folder, path))
-        meet_obstacle(survey, route_obstacle(route), route->problem);
-    return route->problem == 0;
+    if (!view_find(scan->view, resolved, folder, path))
+        meet_obstacle(scan, resolved_path_obstacle(resolved), resolved->problem);
+    return resolved->problem == 0;
 }
 
-DIR *survey_open(struct survey *survey, const char *path)
+DIR *git_scan_open(struct git_scan *scan, const char *path)
 {
     DIR *folder = opendir(path);
 
     /* Even outside the writable trees, a folder of hooks may hold links into them. */
     if (!folder && errno == EACCES)
-        meet_obstacle(survey, path, errno);
+        meet_obstacle(scan, path, errno);
     else if (!folder)
-        view_check(survey->view, DOING, path, errno);
+        view_check(scan->view, DOING, path, errno);
     return folder;
 }
 
-const struct dirent *survey_next(struct survey *survey, DIR *folder, const char *parent,
-                                 char path[PATH_MAX])
+const struct dirent *git_scan_next(struct git_scan *scan, DIR *folder, const char *parent,
+                                   char path[PATH_MAX])
 {
-    const struct dirent *entry = view_next_entry(survey->view, DOING, folder, parent);
+    const struct dirent *entry = view_next_entry(scan->view, DOING, folder, parent);
 
     if (entry && !path_join(parent, entry->d_name, path))
-        view_check(survey->view, DOING, parent, ENAMETOOLONG);
-    return survey->view->failed ? NULL : entry;
+        view_check(scan->view, DOING, parent, ENAMETOOLONG);
+    return scan->view->failed ? NULL : entry;
 }
 
-bool survey_read(struct survey *survey, const char *path, bool is_optional, struct buffer *text)
+bool git_scan_read(struct git_scan *scan, const char *path, bool is_optional, struct buffer *text)
 {
-    if (!git_read(survey->view, path, is_optional, text))
+    if (!git_read(scan->view, path, is_optional, text))
         return false;
-    survey->steps += buffer_length(text) / STEP_BYTES;
+    scan->steps += buffer_length(text) / STEP_BYTES;
     return true;
 }
 
@@ -83,19 +84,19 @@ static bool is_one_of(const struct gitconfig *config, const char *const *names)
     return *names != NULL;
 }
 
-bool survey_next_setting(struct survey *survey, const char *file, struct gitconfig *config,
-                         const char *const *names)
+bool git_scan_next_setting(struct git_scan *scan, const char *file, struct gitconfig *config,
+                           const char *const *names)
 {
     while (gitconfig_next(config)) {
         if (!is_one_of(config, names))
             continue;
         if (config->is_cut || config->is_ambiguous)
-            view_fail(survey->view, "cannot follow %.128s in %.512s: %s", config->name, file,
+            view_fail(scan->view, "cannot follow %.128s in %.512s: %s", config->name, file,
                       config->is_cut ? "the path is too long"
                                      : "versions of git differ on its blanks; put it in quotes");
-        return survey_step(survey, file, 0);
+        return git_scan_step(scan, file, 0);
     }
     if (config->failed)
-        view_fail(survey->view, "cannot read git's file %.512s: a name in it is too long", file);
+        view_fail(scan->view, "cannot read git's file %.512s: a name in it is too long", file);
     return false;
 }

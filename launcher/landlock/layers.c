@@ -40,8 +40,8 @@ static bool allow_command(struct landlock *layer, char *name, const char *search
     return true;
 }
 
-bool rights_limit_commands(const struct strings *names, const char *search_path,
-                           struct error *error)
+bool landlock_limit_commands(const struct strings *names, const char *search_path,
+                             struct error *error)
 {
     CLEANUP(close_layer) struct landlock layer = {.fd = -1};
 
@@ -56,7 +56,7 @@ bool rights_limit_commands(const struct strings *names, const char *search_path,
     return landlock_enforce(&layer, error);
 }
 
-bool rights_limit_sockets(const struct plan *plan, struct error *error)
+bool landlock_limit_sockets(const struct plan *plan, struct error *error)
 {
     CLEANUP(close_layer) struct landlock layer = {.fd = -1};
 

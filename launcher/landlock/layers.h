@@ -7,14 +7,14 @@
 
 enum {
     /* Before this ABI, any layer stops every rename and link from one folder to another. */
-    RIGHTS_ABI_RENAME = 2,
-    RIGHTS_ABI_SOCKETS = 9,
+    LANDLOCK_ABI_RENAME = 2,
+    LANDLOCK_ABI_SOCKETS = 9,
 };
 
 /* Only these can be executed, with their interpreters and loaders. A folder stands for all in it.
  */
-bool rights_limit_commands(const struct strings *names, const char *search_path,
-                           struct error *error);
+bool landlock_limit_commands(const struct strings *names, const char *search_path,
+                             struct error *error);
 
 /* Of the Unix sockets with a path that were made outside, only the plan's can be reached. */
-bool rights_limit_sockets(const struct plan *plan, struct error *error);
+bool landlock_limit_sockets(const struct plan *plan, struct error *error);

@@ -73,21 +73,21 @@ static bool restrict_to_view(const struct plan *plan, struct error *error)
     return grant_standard_descriptors(&ruleset, error) && landlock_enforce(&ruleset, error);
 }
 
-bool access_restrict_view(const struct view *view, const struct policy *policy,
-                          UNUSED const struct command *command, const char *search_path, int *abi,
-                          struct error *error)
+bool landlock_restrict_view(const struct view *view, const struct policy *policy,
+                            UNUSED const struct command *command, const char *search_path, int *abi,
+                            struct error *error)
 {
     const struct strings *commands = &policy->process.commands;
     int available = landlock_abi();
     /* No process under Landlock can mount, which is what `nested` is for. */
     bool wanted =
-        commands->count > 0 || (available >= RIGHTS_ABI_RENAME && !policy->process.nested);
+        commands->count > 0 || (available >= LANDLOCK_ABI_RENAME && !policy->process.nested);
 
     *abi = wanted ? available : 0;
     return !wanted ||
-           ((commands->count == 0 || rights_limit_commands(commands, search_path, error)) &&
+           ((commands->count == 0 || landlock_limit_commands(commands, search_path, error)) &&
             restrict_to_view(&view->plan, error) &&
-            (available < RIGHTS_ABI_SOCKETS || rights_limit_sockets(&view->plan, error)));
+            (available < LANDLOCK_ABI_SOCKETS || landlock_limit_sockets(&view->plan, error)));
 }
 
 static const char *key_that_needs_mounts(const struct policy *policy)
@@ -138,14 +138,14 @@ static bool grant_unhidden(struct landlock *ruleset, const struct plan *plan, co
            error_errno(error, "cannot list %s", path);
 }
 
-static bool grant_by_route(struct landlock *ruleset, const char *path, unsigned grants,
-                           struct error *error)
+static bool grant_by_resolved(struct landlock *ruleset, const char *path, unsigned grants,
+                              struct error *error)
 {
-    AUTO_ROUTE struct route route;
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    if (!route_find(&route, "/", path))
+    if (!path_resolve(&resolved, "/", path))
         return error_no_memory(error);
-    return route.problem || grant(ruleset, route.real, grants, error);
+    return resolved.problem || grant(ruleset, resolved.real, grants, error);
 }
 
 /* The real /run holds the container's secrets, and is no scratch space. */
@@ -172,7 +172,7 @@ static bool grant_in_place(struct landlock *ruleset, const struct plan *plan,
     if (mount->kind == MOUNT_WRITE)
         return grant(ruleset, mount->path, TO_WRITE, error);
     if (is_writable_in_place(mount))
-        return grant_by_route(ruleset, mount->path, TO_WRITE, error);
+        return grant_by_resolved(ruleset, mount->path, TO_WRITE, error);
     if (mount->kind == MOUNT_READ)
         return check_read_only(plan, mount->path, error) &&
                grant(ruleset, mount->path, TO_READ, error);
@@ -204,15 +204,15 @@ static bool restrict_files_in_place(const struct policy *policy, const struct co
         if (!grant_in_place(&ruleset, &view.plan, &view.plan.mounts[i], error))
             return false;
     for (size_t i = 0; i < readable->count; i++)
-        if (!grant_by_route(&ruleset, readable->items[i], TO_READ, error))
+        if (!grant_by_resolved(&ruleset, readable->items[i], TO_READ, error))
             return false;
-    return grant_by_route(&ruleset, "/dev/ptmx", TO_WRITE, error) &&
+    return grant_by_resolved(&ruleset, "/dev/ptmx", TO_WRITE, error) &&
            grant_standard_descriptors(&ruleset, error) && landlock_enforce(&ruleset, error);
 }
 
-bool access_restrict_in_place(const struct policy *policy, const struct command *command,
-                              const char *search_path, const struct strings *readable, int *abi,
-                              struct error *error)
+bool landlock_restrict_in_place(const struct policy *policy, const struct command *command,
+                                const char *search_path, const struct strings *readable, int *abi,
+                                struct error *error)
 {
     const struct filesystem_policy *files = &policy->filesystem;
     const struct strings *commands = &policy->process.commands;
@@ -223,6 +223,6 @@ bool access_restrict_in_place(const struct policy *policy, const struct command 
     *abi = has_files || commands->count > 0 ? landlock_abi() : 0;
     if (key)
         return error_set(error, "`up` cannot apply %s; remove it, or use `fwctl run`", key);
-    return (commands->count == 0 || rights_limit_commands(commands, search_path, error)) &&
+    return (commands->count == 0 || landlock_limit_commands(commands, search_path, error)) &&
            (!has_files || restrict_files_in_place(policy, command, search_path, readable, error));
 }

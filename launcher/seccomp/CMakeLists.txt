@@ -7,7 +7,7 @@ set(programs ${CMAKE_CURRENT_BINARY_DIR}/filter_programs.c)
 if(CMAKE_CROSSCOMPILING)
     file(CONFIGURE OUTPUT ${programs} CONTENT [[
 #include "launcher/filter_private.h"
-const struct sock_fprog filter_programs[2][FILTER_LAYERS] = {0};
+const struct sock_fprog seccomp_programs[2][SECCOMP_LAYERS] = {0};
 ]])
 else()
     add_executable(filter_export export.c calls.c rules.c)

@@ -10,7 +10,7 @@
 
 #include "launcher/seccomp/private.h"
 
-const struct call_group filter_call_groups[] = {
+const struct call_group seccomp_call_groups[] = {
     /* Descriptors that the process already holds. */
     {CALL_ALLOWED,
      "read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek _llseek "

@@ -1,5 +1,5 @@
 /*
- * A tool of the build: writes the C source of filter_programs to the file that it is given.
+ * A tool of the build: writes the C source of seccomp_programs to the file that it is given.
  * Compiling the allowlist takes libseccomp some 15 ms, which each start would otherwise pay.
  */
 #include <err.h>
@@ -9,7 +9,7 @@
 
 #include "launcher/seccomp/private.h"
 
-static void write_program(FILE *source, enum filter_layer layer, bool nested)
+static void write_program(FILE *source, enum seccomp_layer layer, bool nested)
 {
     FILE *binary = tmpfile();
     scmp_filter_ctx filter;
@@ -18,7 +18,7 @@ static void write_program(FILE *source, enum filter_layer layer, bool nested)
 
     if (!binary)
         err(EXIT_FAILURE, "cannot make a temporary file");
-    errno = -filter_build(&filter, layer, nested);
+    errno = -seccomp_build(&filter, layer, nested);
     if (errno == 0)
         errno = -seccomp_export_bpf(filter, fileno(binary));
     if (errno != 0 || fseek(binary, 0, SEEK_SET) < 0)
@@ -45,9 +45,9 @@ int main(int argc, char **argv)
     if (!source)
         err(EXIT_FAILURE, "cannot open %s", argv[1]);
     fputs("#include \"launcher/seccomp/private.h\"\n"
-          "const struct sock_fprog filter_programs[2][FILTER_LAYERS] = {\n",
+          "const struct sock_fprog seccomp_programs[2][SECCOMP_LAYERS] = {\n",
           source);
-    for (enum filter_layer layer = 0; layer < FILTER_LAYERS; layer++) {
+    for (enum seccomp_layer layer = 0; layer < SECCOMP_LAYERS; layer++) {
         write_program(source, layer, false);
         write_program(source, layer, true);
     }

@@ -45,22 +45,22 @@ static int load(scmp_filter_ctx filter)
     return result == 0 ? seccomp_load(filter) : result;
 }
 
-static int load_layer(enum filter_layer layer, bool nested)
+static int load_layer(enum seccomp_layer layer, bool nested)
 {
-    const struct sock_fprog *program = &filter_programs[nested][layer];
+    const struct sock_fprog *program = &seccomp_programs[nested][layer];
     CLEANUP(release) scmp_filter_ctx filter = NULL;
     int result;
 
     if (program->len > 0)
         return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program) == 0 ? 0 : -errno;
-    result = filter_build(&filter, layer, nested);
+    result = seccomp_build(&filter, layer, nested);
     return result == 0 ? load(filter) : result;
 }
 
 static int load_denials(const struct strings *denied)
 {
     CLEANUP(release) scmp_filter_ctx filter = NULL;
-    int result = filter_begin(&filter, SCMP_ACT_ALLOW);
+    int result = seccomp_begin(&filter, SCMP_ACT_ALLOW);
 
     for (size_t i = 0; result == 0 && i < denied->count; i++)
         result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM),
@@ -68,14 +68,14 @@ static int load_denials(const struct strings *denied)
     return result == 0 ? load(filter) : result;
 }
 
-bool filter_apply(const struct process_policy *policy, struct error *error)
+bool seccomp_apply(const struct process_policy *policy, struct error *error)
 {
     int result;
 
     if (!check_denials(&policy->deny_syscalls, error))
         return false;
     result = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 ? 0 : -errno;
-    for (enum filter_layer layer = 0; result == 0 && layer < FILTER_LAYERS; layer++)
+    for (enum seccomp_layer layer = 0; result == 0 && layer < SECCOMP_LAYERS; layer++)
         result = load_layer(layer, policy->nested);
     /* Last, since the newest program's errno wins, and since it may deny loading another. */
     if (result == 0 && policy->deny_syscalls.count > 0)

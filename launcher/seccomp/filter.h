@@ -6,4 +6,4 @@
  * Applies the system call filter to this thread and all that it starts, and sets no_new_privs. It
  * relies on no namespace. It fails if the policy denies a call that the launcher has yet to make.
  */
-bool filter_apply(const struct process_policy *policy, struct error *error);
+bool seccomp_apply(const struct process_policy *policy, struct error *error);

@@ -8,10 +8,10 @@
 #include <seccomp.h>
 #include <stdbool.h>
 
-enum filter_layer {
-    FILTER_CALLS,     /* the allowlist, by number alone */
-    FILTER_ARGUMENTS, /* takes back some uses of calls that the allowlist has */
-    FILTER_LAYERS
+enum seccomp_layer {
+    SECCOMP_LAYER_CALLS,     /* the allowlist, by number alone */
+    SECCOMP_LAYER_ARGUMENTS, /* takes back some uses of calls that the allowlist has */
+    SECCOMP_LAYERS
 };
 
 enum call_verdict {
@@ -26,14 +26,14 @@ struct call_group {
     const char *names; /* separated by spaces; NULL ends the table */
 };
 
-extern const struct call_group filter_call_groups[];
+extern const struct call_group seccomp_call_groups[];
 
 /* By `nested`, then by layer. Made at build time; a cross build leaves them all empty. */
-extern const struct sock_fprog filter_programs[2][FILTER_LAYERS];
+extern const struct sock_fprog seccomp_programs[2][SECCOMP_LAYERS];
 
 /*
  * These return 0 or a negative errno, as libseccomp does. The caller releases `*filter` either way.
- * filter_begin gives one with no rules, for each ABI that this machine's programs may use.
+ * seccomp_begin gives one with no rules, for each ABI that this machine's programs may use.
  */
-int filter_begin(scmp_filter_ctx *filter, uint32_t default_action);
-int filter_build(scmp_filter_ctx *filter, enum filter_layer layer, bool nested);
+int seccomp_begin(scmp_filter_ctx *filter, uint32_t default_action);
+int seccomp_build(scmp_filter_ctx *filter, enum seccomp_layer layer, bool nested);

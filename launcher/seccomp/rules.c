@@ -14,7 +14,7 @@ enum {
 };
 
 /* Under an ABI that is not added here, such as x32, no call works. */
-int filter_begin(scmp_filter_ctx *filter, uint32_t default_action)
+int seccomp_begin(scmp_filter_ctx *filter, uint32_t default_action)
 {
     int result;
 
@@ -50,12 +50,12 @@ static int add_calls(scmp_filter_ctx filter, uint32_t action, const char *names)
 
 static int build_calls(scmp_filter_ctx *filter, bool nested)
 {
-    int result = filter_begin(filter, SCMP_ACT_ERRNO(ENOSYS));
+    int result = seccomp_begin(filter, SCMP_ACT_ERRNO(ENOSYS));
 
     /* To fill its cache, the kernel runs a new program once for every call number. */
     if (result == 0)
         result = seccomp_attr_set(*filter, SCMP_FLTATR_CTL_OPTIMIZE, OPTIMIZE_AS_TREE);
-    for (const struct call_group *group = filter_call_groups; result == 0 && group->names;
+    for (const struct call_group *group = seccomp_call_groups; result == 0 && group->names;
          group++) {
         bool allowed = group->verdict == CALL_ALLOWED || (group->verdict == CALL_NESTED && nested);
 
@@ -111,7 +111,7 @@ static int build_arguments(scmp_filter_ctx *filter, bool nested)
     /* See clone(2), "C library/kernel differences". */
     unsigned clone_flags =
         seccomp_arch_native() == SCMP_ARCH_S390X || seccomp_arch_native() == SCMP_ARCH_S390;
-    int result = filter_begin(filter, SCMP_ACT_ALLOW);
+    int result = seccomp_begin(filter, SCMP_ACT_ALLOW);
 
     for (size_t i = 0; result == 0 && i < ARRAY_SIZE(requests); i++)
         result = refuse_request(*filter, requests[i]);
@@ -126,7 +126,8 @@ static int build_arguments(scmp_filter_ctx *filter, bool nested)
     return result;
 }
 
-int filter_build(scmp_filter_ctx *filter, enum filter_layer layer, bool nested)
+int seccomp_build(scmp_filter_ctx *filter, enum seccomp_layer layer, bool nested)
 {
-    return layer == FILTER_CALLS ? build_calls(filter, nested) : build_arguments(filter, nested);
+    return layer == SECCOMP_LAYER_CALLS ? build_calls(filter, nested)
+                                        : build_arguments(filter, nested);
 }

@@ -33,7 +33,7 @@ static bool query_needs_no_rule(const struct host *host)
            hostname_is_under(&host->name, "ip6.arpa");
 }
 
-static bool some_rule_admits(const struct sighting *seen)
+static bool some_rule_admits(const struct observation *seen)
 {
     struct host_text text = host_format(&seen->host, seen->port);
     AUTO_RULE struct rule rule = {0};
@@ -47,7 +47,7 @@ static bool some_rule_admits(const struct sighting *seen)
 }
 
 /* Leaves only what a rule for the host can say. */
-static void normalize(struct sighting *seen)
+static void normalize(struct observation *seen)
 {
     bool is_local = learn_is_localhost(&seen->host);
 
@@ -65,7 +65,7 @@ static void normalize(struct sighting *seen)
 }
 
 /* Only `tcp` admits two protocols on one port. */
-static void merge(struct need *need, const struct sighting *seen)
+static void merge(struct need *need, const struct observation *seen)
 {
     if (seen->has_protocol) {
         bool differs = need->seen.has_protocol && need->seen.protocol != seen->protocol;
@@ -77,7 +77,8 @@ static void merge(struct need *need, const struct sighting *seen)
     need->was_denied |= seen->outcome == OUTCOME_DENIED;
 }
 
-static struct need *find(const struct learner *learner, const struct sighting *seen, uint64_t hash)
+static struct need *find(const struct learner *learner, const struct observation *seen,
+                         uint64_t hash)
 {
     for (struct table_entry *at = table_first(&learner->table, hash); at; at = table_next(at)) {
         struct need *need = CONTAINER_OF(at, struct need, entry);
@@ -89,7 +90,7 @@ static struct need *find(const struct learner *learner, const struct sighting *s
     return NULL;
 }
 
-static struct need *insert(struct learner *learner, const struct sighting *seen, uint64_t hash)
+static struct need *insert(struct learner *learner, const struct observation *seen, uint64_t hash)
 {
     AUTO_FREE struct need *need = calloc(1, sizeof(*need));
 
@@ -101,9 +102,9 @@ static struct need *insert(struct learner *learner, const struct sighting *seen,
     return learner->needs[learner->count++] = STEAL(need);
 }
 
-bool learn_add(struct learner *learner, const struct sighting *sighting)
+bool learn_add(struct learner *learner, const struct observation *observation)
 {
-    struct sighting seen = *sighting;
+    struct observation seen = *observation;
     struct host_text text;
     struct need *need;
     uint64_t hash;
@@ -133,8 +134,8 @@ enum protocol need_protocol(const struct need *need)
 
 static int compare_needs(const void *first, const void *second)
 {
-    const struct sighting *a = &(*(struct need *const *)first)->seen;
-    const struct sighting *b = &(*(struct need *const *)second)->seen;
+    const struct observation *a = &(*(struct need *const *)first)->seen;
+    const struct observation *b = &(*(struct need *const *)second)->seen;
 
     if (a->host.is_address != b->host.is_address)
         return a->host.is_address - b->host.is_address;

@@ -16,7 +16,7 @@ enum outcome {
 };
 
 /* One query or connection. */
-struct sighting {
+struct observation {
     struct host host;
     uint16_t port; /* 0 for a query */
     enum outcome outcome;
@@ -32,13 +32,13 @@ struct learner {
     struct need **needs;
     size_t count;
     size_t counts[OUTCOME_COUNT];
-    uint64_t unlisted;   /* sightings that came once there was no room */
-    uint64_t skipped;    /* for the caller to count denials that it has no sighting for */
+    uint64_t unlisted;   /* observations that came once there was no room */
+    uint64_t skipped;    /* for the caller to count denials that it has no observation for */
     uint64_t restricted; /* and those that a restriction or a secret stopped, or would have */
 };
 
 /* False if memory ran out. */
-bool learn_add(struct learner *learner, const struct sighting *sighting);
+bool learn_add(struct learner *learner, const struct observation *observation);
 
 /* Writes the policy as YAML with comments. Call it once, and last. */
 bool learn_format(struct learner *learner, struct buffer *yaml, struct error *error);

@@ -37,7 +37,7 @@ static struct buffer *remark(struct line *line)
     return line->yaml;
 }
 
-static bool takes_uploads(const struct sighting *seen)
+static bool takes_uploads(const struct observation *seen)
 {
     for (size_t i = 0; i < preset_count; i++) {
         const struct preset_host *entry = preset_match(&presets[i], &seen->host, seen->port);
@@ -197,7 +197,7 @@ static void append_omissions(const struct learner *learner, struct buffer *yaml)
     size_t refused = 0;
 
     for (size_t i = 0; i < learner->count; i++) {
-        const struct sighting *seen = &learner->needs[i]->seen;
+        const struct observation *seen = &learner->needs[i]->seen;
 
         if (seen->refusal && refused++ < REFUSALS_LISTED)
             buffer_printf(yaml, "# Left out: %s (%s)\n", host_format(&seen->host, seen->port).text,

@@ -4,10 +4,10 @@
 #include "policies/presets/presets.h"
 #include "policies/tools/learn.h"
 
-/* Every sighting of one host and port, merged. Refused ones are kept apart from the rest. */
+/* Every observation of one host and port, merged. Refused ones are kept apart from the rest. */
 struct need {
     struct table_entry entry;
-    struct sighting seen;
+    struct observation seen;
     bool was_denied;
     bool is_redundant;           /* a query that another need answers, or rules out */
     const struct preset *preset; /* the chosen one that meets it, or NULL */

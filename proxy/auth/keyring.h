@@ -11,7 +11,7 @@
 
 enum key_kind {
     KEY_SECRET = 1, /* named by keyring_secret_name; the value is fit for a header field */
-    KEY_AUTHORITY,  /* PEM: the private key that signs for inspected hosts, then its certificate */
+    KEY_CA,         /* PEM: the private key that signs for inspected hosts, then its certificate */
     KEY_ROOTS,      /* PEM: certificates that origins are verified against; may be repeated */
     KEY_PARENT,     /* the URL of the parent proxy, if there is one */
     KEY_BYPASS,     /* its NO_PROXY list */

@@ -1,6 +1,6 @@
 /*
- * A strand's session only ever submits frames, and the parent sends them. So nghttp2 calls back
- * only while the parent runs, and is then free to end a strand's session on the spot.
+ * An h2_stream's session only ever submits frames, and the parent sends them. So nghttp2 calls back
+ * only while the parent runs, and is then free to end an h2_stream's session on the spot.
  */
 #include "proxy/h2/stream.h"
 
@@ -16,69 +16,71 @@ enum {
     SPARE_MS = 2000,
 };
 
-struct strand {
+struct h2_stream {
     struct layer layer;
-    struct strands *strands;
-    LIST_ENTRY(strand) link;
+    struct h2_streams *h2_streams;
+    LIST_ENTRY(h2_stream) link;
     struct event wake; /* runs its session, later in this turn of the loop */
     int32_t id;        /* 0 while it is idle */
     struct buffer request;
     size_t unacknowledged; /* of the stream's window */
     struct h2_sender response;
-    enum strand_body body;
+    enum h2_stream_body body;
     bool is_head;
     bool is_repeatable;
     bool has_whole_request;
     bool has_answered;
 };
 
-static struct strand *strand_of(const struct layer *layer)
+static struct h2_stream *h2_stream_of(const struct layer *layer)
 {
-    return CONTAINER_OF(layer, struct strand, layer);
+    return CONTAINER_OF(layer, struct h2_stream, layer);
 }
 
-static struct session *session_of(const struct strand *strand)
+static struct session *session_of(const struct h2_stream *h2_stream)
 {
-    return strand->layer.stream->owner;
+    return h2_stream->layer.stream->owner;
 }
 
-static void wake_parent(const struct strand *strand)
+static void wake_parent(const struct h2_stream *h2_stream)
 {
-    if (!evtimer_pending(strand->strands->has_frames, NULL))
-        evtimer_add(strand->strands->has_frames, &(struct timeval){0});
+    if (!evtimer_pending(h2_stream->h2_streams->has_frames, NULL))
+        evtimer_add(h2_stream->h2_streams->has_frames, &(struct timeval){0});
 }
 
-static void reset(const struct strand *strand, uint32_t code)
+static void reset(const struct h2_stream *h2_stream, uint32_t code)
 {
-    if (nghttp2_submit_rst_stream(strand->strands->h2, 0, strand->id, code) != 0)
-        strand->strands->has_failed = true;
-    wake_parent(strand);
+    if (nghttp2_submit_rst_stream(h2_stream->h2_streams->h2, 0, h2_stream->id, code) != 0)
+        h2_stream->h2_streams->has_failed = true;
+    wake_parent(h2_stream);
 }
 
-static ssize_t strand_read(struct layer *layer, uint8_t *block, size_t size)
+static ssize_t h2_stream_read(struct layer *layer, uint8_t *block, size_t size)
 {
-    struct strand *strand = strand_of(layer);
+    struct h2_stream *h2_stream = h2_stream_of(layer);
 
-    if (strand->request.failed)
+    if (h2_stream->request.failed)
         return layer_fail(ENOMEM);
-    if (buffer_length(&strand->request) <= size && strand->unacknowledged > 0 && strand->id) {
-        nghttp2_session_consume_stream(strand->strands->h2, strand->id, strand->unacknowledged);
-        strand->unacknowledged = 0;
-        wake_parent(strand);
+    if (buffer_length(&h2_stream->request) <= size && h2_stream->unacknowledged > 0 &&
+        h2_stream->id) {
+        nghttp2_session_consume_stream(h2_stream->h2_streams->h2, h2_stream->id,
+                                       h2_stream->unacknowledged);
+        h2_stream->unacknowledged = 0;
+        wake_parent(h2_stream);
     }
-    return layer_give(&strand->request, block, size);
+    return layer_give(&h2_stream->request, block, size);
 }
 
 /* The head's framing fields are dropped, so what they leave unclear the client could not judge. */
-static bool submit_head(struct strand *strand, struct cursor head)
+static bool submit_head(struct h2_stream *h2_stream, struct cursor head)
 {
-    nghttp2_data_provider provider = h2_sender_provider(&strand->response);
-    nghttp2_session *h2 = strand->strands->h2;
+    nghttp2_data_provider provider = h2_sender_provider(&h2_stream->response);
+    nghttp2_session *h2 = h2_stream->h2_streams->h2;
     struct http_response response;
     struct h2_fields fields;
     char status[8];
 
-    if (!http_parse_response(head, strand->is_head, &response) || response.is_unclear)
+    if (!http_parse_response(head, h2_stream->is_head, &response) || response.is_unclear)
         return false;
     snprintf(status, sizeof(status), "%u", response.status);
     fields.count = 0;
@@ -89,39 +91,40 @@ static bool submit_head(struct strand *strand, struct cursor head)
                 (response.body.state == BODY_COUNTED || response.body.state == BODY_DONE)))
         return false;
     if (response.status < 200)
-        return nghttp2_submit_headers(h2, 0, strand->id, NULL, fields.items, fields.count, NULL) ==
-               0;
+        return nghttp2_submit_headers(h2, 0, h2_stream->id, NULL, fields.items, fields.count,
+                                      NULL) == 0;
     /* gRPC takes a status from the head only if that ends the stream. */
-    if (http_body_is_chunked(&response.body) && h2_sender_skip_no_chunks(&strand->response))
+    if (http_body_is_chunked(&response.body) && h2_sender_skip_no_chunks(&h2_stream->response))
         response.body = http_body_counted(0);
-    strand->response.has_head = true;
-    strand->response.body = response.body;
-    return nghttp2_submit_response(h2, strand->id, fields.items, fields.count,
+    h2_stream->response.has_head = true;
+    h2_stream->response.body = response.body;
+    return nghttp2_submit_response(h2, h2_stream->id, fields.items, fields.count,
                                    response.body.state == BODY_DONE ? NULL : &provider) == 0;
 }
 
-static ssize_t strand_write(struct layer *layer, struct cursor bytes)
+static ssize_t h2_stream_write(struct layer *layer, struct cursor bytes)
 {
-    struct strand *strand = strand_of(layer);
-    ssize_t count = strand->id ? h2_sender_write(&strand->response, bytes) : layer_fail(EPIPE);
+    struct h2_stream *h2_stream = h2_stream_of(layer);
+    ssize_t count =
+        h2_stream->id ? h2_sender_write(&h2_stream->response, bytes) : layer_fail(EPIPE);
     enum parse found;
     struct cursor head;
 
     if (count < 0)
         return count;
-    if (strand->response.has_head)
-        nghttp2_session_resume_data(strand->strands->h2, strand->id);
-    while (!strand->response.has_head &&
-           (found = h2_sender_find_head(&strand->response, &head)) != PARSE_MORE) {
-        if (found == PARSE_INVALID || !submit_head(strand, head))
+    if (h2_stream->response.has_head)
+        nghttp2_session_resume_data(h2_stream->h2_streams->h2, h2_stream->id);
+    while (!h2_stream->response.has_head &&
+           (found = h2_sender_find_head(&h2_stream->response, &head)) != PARSE_MORE) {
+        if (found == PARSE_INVALID || !submit_head(h2_stream, head))
             return layer_fail(EPROTO);
-        h2_sender_drop_head(&strand->response);
+        h2_sender_drop_head(&h2_stream->response);
     }
-    wake_parent(strand);
+    wake_parent(h2_stream);
     return count;
 }
 
-static int strand_flush(UNUSED struct layer *layer)
+static int h2_stream_flush(UNUSED struct layer *layer)
 {
     return 0;
 }
@@ -130,28 +133,28 @@ static int strand_flush(UNUSED struct layer *layer)
  * With no response at all, the origin has refused the request, or a kept-alive one has hung up and
  * may have acted on it. Then only a GET or HEAD is safe for the client to send again.
  */
-static int strand_shut(struct layer *layer)
+static int h2_stream_shut(struct layer *layer)
 {
-    struct strand *strand = strand_of(layer);
-    const struct exchange *exchange = session_of(strand)->exchange;
-    bool may_retry = strand->is_repeatable || (exchange && exchange->was_refused);
+    struct h2_stream *h2_stream = h2_stream_of(layer);
+    const struct exchange *exchange = session_of(h2_stream)->exchange;
+    bool may_retry = h2_stream->is_repeatable || (exchange && exchange->was_refused);
 
-    strand->response.has_ended = true;
-    if (!strand->id)
+    h2_stream->response.has_ended = true;
+    if (!h2_stream->id)
         return EPIPE;
-    if (!strand->response.has_head)
-        reset(strand, may_retry ? NGHTTP2_REFUSED_STREAM : NGHTTP2_INTERNAL_ERROR);
-    nghttp2_session_resume_data(strand->strands->h2, strand->id);
+    if (!h2_stream->response.has_head)
+        reset(h2_stream, may_retry ? NGHTTP2_REFUSED_STREAM : NGHTTP2_INTERNAL_ERROR);
+    nghttp2_session_resume_data(h2_stream->h2_streams->h2, h2_stream->id);
 
-    wake_parent(strand);
+    wake_parent(h2_stream);
     return 0;
 }
 
-static size_t strand_backlog(const struct layer *layer)
+static size_t h2_stream_backlog(const struct layer *layer)
 {
-    const struct strand *strand = strand_of(layer);
+    const struct h2_stream *h2_stream = h2_stream_of(layer);
 
-    return buffer_length(&strand->response.text) + (strand->id && !strand->has_answered);
+    return buffer_length(&h2_stream->response.text) + (h2_stream->id && !h2_stream->has_answered);
 }
 
 /*
@@ -159,149 +162,151 @@ static size_t strand_backlog(const struct layer *layer)
  * response it says "stop sending" (RFC 9113 §8.1), and comes only once the session has lingered:
  * sooner, curl would report it in place of the response.
  */
-static void strand_free(struct layer *layer)
+static void h2_stream_free(struct layer *layer)
 {
-    struct strand *strand = strand_of(layer);
+    struct h2_stream *h2_stream = h2_stream_of(layer);
 
-    if (strand->id) {
-        nghttp2_session_set_stream_user_data(strand->strands->h2, strand->id, NULL);
-        nghttp2_session_consume_stream(strand->strands->h2, strand->id, strand->unacknowledged);
-        reset(strand, strand->has_answered ? NGHTTP2_NO_ERROR : NGHTTP2_INTERNAL_ERROR);
+    if (h2_stream->id) {
+        nghttp2_session_set_stream_user_data(h2_stream->h2_streams->h2, h2_stream->id, NULL);
+        nghttp2_session_consume_stream(h2_stream->h2_streams->h2, h2_stream->id,
+                                       h2_stream->unacknowledged);
+        reset(h2_stream, h2_stream->has_answered ? NGHTTP2_NO_ERROR : NGHTTP2_INTERNAL_ERROR);
     }
-    LIST_REMOVE(strand, link);
-    strand->strands->count--;
-    event_del(&strand->wake);
-    buffer_free(&strand->request);
-    h2_sender_free(&strand->response);
-    free(strand);
+    LIST_REMOVE(h2_stream, link);
+    h2_stream->h2_streams->count--;
+    event_del(&h2_stream->wake);
+    buffer_free(&h2_stream->request);
+    h2_sender_free(&h2_stream->response);
+    free(h2_stream);
 }
 
-static struct strand *strand_new(struct strands *strands)
+static struct h2_stream *h2_stream_new(struct h2_streams *h2_streams)
 {
-    static const struct layer_type type = {strand_read, strand_write,   strand_flush,
-                                           strand_shut, strand_backlog, strand_free};
-    AUTO_FREE struct strand *strand = calloc(1, sizeof(*strand));
-    struct session *session = strand && strands->count < 2 * (size_t)H2_STREAMS_MAX
-                                  ? session_spawn(strands->parent)
+    static const struct layer_type type = {h2_stream_read, h2_stream_write,   h2_stream_flush,
+                                           h2_stream_shut, h2_stream_backlog, h2_stream_free};
+    AUTO_FREE struct h2_stream *h2_stream = calloc(1, sizeof(*h2_stream));
+    struct session *session = h2_stream && h2_streams->count < 2 * (size_t)H2_STREAMS_MAX
+                                  ? session_spawn(h2_streams->parent)
                                   : NULL;
 
     if (!session)
         return NULL;
-    strand->strands = strands;
-    event_assign(&strand->wake, session->proxy->base, -1, 0, session_on_event, session);
-    strand->request = buffer_make(REQUEST_MAX);
-    strand->response = h2_sender_make();
-    layer_push(&session->client, &strand->layer, &type);
-    LIST_INSERT_HEAD(&strands->idle, strand, link);
-    strands->count++;
-    return STEAL(strand);
+    h2_stream->h2_streams = h2_streams;
+    event_assign(&h2_stream->wake, session->proxy->base, -1, 0, session_on_event, session);
+    h2_stream->request = buffer_make(REQUEST_MAX);
+    h2_stream->response = h2_sender_make();
+    layer_push(&session->client, &h2_stream->layer, &type);
+    LIST_INSERT_HEAD(&h2_streams->idle, h2_stream, link);
+    h2_streams->count++;
+    return STEAL(h2_stream);
 }
 
 /* Nothing of an earlier request may be left for the next to be read as part of. */
-static bool is_ready(const struct strand *strand)
+static bool is_ready(const struct h2_stream *h2_stream)
 {
-    return session_of(strand)->state == SESSION_REQUEST && buffer_length(&strand->request) == 0 &&
-           buffer_length(&strand->layer.stream->in) == 0;
+    return session_of(h2_stream)->state == SESSION_REQUEST &&
+           buffer_length(&h2_stream->request) == 0 &&
+           buffer_length(&h2_stream->layer.stream->in) == 0;
 }
 
-struct strand *strand_begin(struct strands *strands, int32_t id, struct cursor head,
-                            enum strand_body body)
+struct h2_stream *h2_stream_begin(struct h2_streams *h2_streams, int32_t id, struct cursor head,
+                                  enum h2_stream_body body)
 {
-    struct strand *strand = LIST_FIRST(&strands->idle);
+    struct h2_stream *h2_stream = LIST_FIRST(&h2_streams->idle);
 
-    while (strand && !is_ready(strand))
-        strand = LIST_NEXT(strand, link);
-    strand = strand ?: strand_new(strands);
-    if (!strand)
+    while (h2_stream && !is_ready(h2_stream))
+        h2_stream = LIST_NEXT(h2_stream, link);
+    h2_stream = h2_stream ?: h2_stream_new(h2_streams);
+    if (!h2_stream)
         return NULL;
-    LIST_REMOVE(strand, link);
-    LIST_INSERT_HEAD(&strands->busy, strand, link);
-    session_clear_timer(session_of(strand));
-    buffer_append_cursor(&strand->request, head);
-    strand->id = id;
-    strand->unacknowledged = 0;
-    strand->body = body;
-    session_of(strand)->expects_trailers = body == STRAND_COUNTED;
-    strand->is_head = cursor_skip_prefix_caseless(&head, "HEAD ");
-    strand->is_repeatable = strand->is_head || cursor_skip_prefix(&head, "GET ");
-    strand->has_whole_request = strand->has_answered = strand->response.has_head = false;
-    nghttp2_session_set_stream_user_data(strands->h2, id, strand);
-    event_active(&strand->wake, 0, 0);
-    return strand;
+    LIST_REMOVE(h2_stream, link);
+    LIST_INSERT_HEAD(&h2_streams->busy, h2_stream, link);
+    session_clear_timer(session_of(h2_stream));
+    buffer_append_cursor(&h2_stream->request, head);
+    h2_stream->id = id;
+    h2_stream->unacknowledged = 0;
+    h2_stream->body = body;
+    session_of(h2_stream)->expects_trailers = body == H2_STREAM_COUNTED;
+    h2_stream->is_head = cursor_skip_prefix_caseless(&head, "HEAD ");
+    h2_stream->is_repeatable = h2_stream->is_head || cursor_skip_prefix(&head, "GET ");
+    h2_stream->has_whole_request = h2_stream->has_answered = h2_stream->response.has_head = false;
+    nghttp2_session_set_stream_user_data(h2_streams->h2, id, h2_stream);
+    event_active(&h2_stream->wake, 0, 0);
+    return h2_stream;
 }
 
-void strand_add_data(struct strand *strand, struct cursor data)
+void h2_stream_add_data(struct h2_stream *h2_stream, struct cursor data)
 {
-    if (strand->body == STRAND_CHUNKED)
-        http_append_chunk(&strand->request, data);
+    if (h2_stream->body == H2_STREAM_CHUNKED)
+        http_append_chunk(&h2_stream->request, data);
     else
-        buffer_append_cursor(&strand->request, data);
-    strand->unacknowledged += data.length;
-    event_active(&strand->wake, 0, 0);
+        buffer_append_cursor(&h2_stream->request, data);
+    h2_stream->unacknowledged += data.length;
+    event_active(&h2_stream->wake, 0, 0);
 }
 
-void strand_end_request(struct strand *strand, struct cursor trailers)
+void h2_stream_end_request(struct h2_stream *h2_stream, struct cursor trailers)
 {
-    if (strand->body == STRAND_CHUNKED)
-        buffer_append_string(&strand->request, "0\r\n");
-    if (strand->body != STRAND_NO_BODY) {
-        buffer_append_cursor(&strand->request, trailers);
-        buffer_append_string(&strand->request, "\r\n");
+    if (h2_stream->body == H2_STREAM_CHUNKED)
+        buffer_append_string(&h2_stream->request, "0\r\n");
+    if (h2_stream->body != H2_STREAM_NO_BODY) {
+        buffer_append_cursor(&h2_stream->request, trailers);
+        buffer_append_string(&h2_stream->request, "\r\n");
     }
-    strand->has_whole_request = true;
-    event_active(&strand->wake, 0, 0);
+    h2_stream->has_whole_request = true;
+    event_active(&h2_stream->wake, 0, 0);
 }
 
-void strand_note_sent(struct strand *strand, const nghttp2_frame *frame)
+void h2_stream_note_sent(struct h2_stream *h2_stream, const nghttp2_frame *frame)
 {
-    if (h2_sender_take_room(&strand->response))
-        event_active(&strand->wake, 0, 0);
-    strand->has_answered |= h2_ends_stream(frame);
+    if (h2_sender_take_room(&h2_stream->response))
+        event_active(&h2_stream->wake, 0, 0);
+    h2_stream->has_answered |= h2_ends_stream(frame);
 }
 
-bool strand_has_response(const struct strand *strand)
+bool h2_stream_has_response(const struct h2_stream *h2_stream)
 {
-    return strand->response.has_head;
+    return h2_stream->response.has_head;
 }
 
-static void end_session(struct strand *strand, const char *error)
+static void end_session(struct h2_stream *h2_stream, const char *error)
 {
-    struct session *session = session_of(strand);
+    struct session *session = session_of(h2_stream);
 
     if (error)
         session_abort(session, error);
     else
-        passage_close(session, NULL);
+        upstream_close(session, NULL);
     session_free(session);
 }
 
-void strand_finish(struct strand *strand)
+void h2_stream_finish(struct h2_stream *h2_stream)
 {
-    struct strand *spare = LIST_FIRST(&strand->strands->idle);
+    struct h2_stream *spare = LIST_FIRST(&h2_stream->h2_streams->idle);
 
     /* One origin is kept for as long as it stays. The rest of a burst's would only use up the
      * limit. */
     if (spare && is_ready(spare))
         session_set_timer(session_of(spare), SPARE_MS);
-    strand->id = 0;
-    LIST_REMOVE(strand, link);
-    LIST_INSERT_HEAD(&strand->strands->idle, strand, link);
-    if (!strand->has_answered)
-        end_session(strand, "its HTTP/2 stream was reset");
-    else if (!strand->has_whole_request || strand->response.has_ended)
-        end_session(strand, NULL);
+    h2_stream->id = 0;
+    LIST_REMOVE(h2_stream, link);
+    LIST_INSERT_HEAD(&h2_stream->h2_streams->idle, h2_stream, link);
+    if (!h2_stream->has_answered)
+        end_session(h2_stream, "its HTTP/2 stream was reset");
+    else if (!h2_stream->has_whole_request || h2_stream->response.has_ended)
+        end_session(h2_stream, NULL);
 }
 
-void strands_free(struct strands *strands)
+void h2_streams_free(struct h2_streams *h2_streams)
 {
-    struct strand *strand, *next;
+    struct h2_stream *h2_stream, *next;
 
-    for (strand = LIST_FIRST(&strands->busy); strand; strand = next) {
-        next = LIST_NEXT(strand, link);
-        end_session(strand, "the client left before the response ended");
+    for (h2_stream = LIST_FIRST(&h2_streams->busy); h2_stream; h2_stream = next) {
+        next = LIST_NEXT(h2_stream, link);
+        end_session(h2_stream, "the client left before the response ended");
     }
-    for (strand = LIST_FIRST(&strands->idle); strand; strand = next) {
-        next = LIST_NEXT(strand, link);
-        end_session(strand, NULL);
+    for (h2_stream = LIST_FIRST(&h2_streams->idle); h2_stream; h2_stream = next) {
+        next = LIST_NEXT(h2_stream, link);
+        end_session(h2_stream, NULL);
     }
 }

@@ -7,7 +7,7 @@
 static enum step deny(struct session *session, const char *why)
 {
     return session_deny(
-        session, &(struct denial){.decision.reason = REASON_PROTOCOL, .why = why, .remedy = ""});
+        session, &(struct verdict){.decision.reason = REASON_PROTOCOL, .why = why, .remedy = ""});
 }
 
 static enum step begin_tls(struct session *session, uint8_t first)

@@ -38,7 +38,7 @@ static enum parse find_name(struct session *session, struct host *host)
 static enum step take_name(struct session *session, const struct host *named)
 {
     struct decision decision = policy_decide(session_policy(session), named, session->port);
-    struct denial mismatch = {
+    struct verdict mismatch = {
         .decision.reason = REASON_NAME_MISMATCH,
         .host = named,
         .port = session->port,

@@ -16,7 +16,7 @@ static enum step deny(struct session *session, enum reason reason, const char *w
     /* A client of the explicit proxy may not have said yet where it is going. */
     bool is_known = session->via != VIA_HTTP || reason == REASON_NAME_MISMATCH ||
                     (session->exchange && session->exchange->request.target.is_given);
-    struct denial denial = {
+    struct verdict verdict = {
         .decision = {.reason = reason, .protocol = PROTOCOL_HTTP},
         .host = is_known ? &session->host : NULL,
         .port = is_known ? session->port : 0,
@@ -24,14 +24,14 @@ static enum step deny(struct session *session, enum reason reason, const char *w
         .remedy = reason == REASON_PROTOCOL && !why && !session->is_inspected ? NULL : "",
     };
 
-    return session_deny(session, &denial);
+    return session_deny(session, &verdict);
 }
 
 /* Nobody can tell whose this is, and it need not be the client of the request before it. */
 static enum step deny_unparsed(struct session *session, enum reason reason, const char *why)
 {
     if (session->via == VIA_HTTP) {
-        passage_close(session, NULL);
+        upstream_close(session, NULL);
         identity_drop(session);
     }
     return deny(session, reason, why);
@@ -50,7 +50,7 @@ static enum step deny_mismatch(struct session *session, const struct http_author
 static void aim_at(struct session *session, const struct host *host, uint16_t port)
 {
     if (port != session->port || !host_equal(host, &session->host)) {
-        passage_close(session, NULL);
+        upstream_close(session, NULL);
         session->is_approved = false;
     }
     session->host = *host;
@@ -67,7 +67,7 @@ static enum step take_connect(struct session *session, const struct http_authori
 {
     if (session->via != VIA_HTTP)
         return deny(session, REASON_PROTOCOL, "CONNECT was sent to a server, not to FWCTL_PROXY");
-    passage_close(session, NULL);
+    upstream_close(session, NULL);
     aim_at(session, &target->host, target->port);
     session->via = VIA_CONNECT;
     stream_consume(&session->client, session->exchange->head_length);
@@ -103,28 +103,28 @@ static enum step take_request(struct session *session, const struct http_request
     if ((session->origin_speaks_h2 && !h2_origin_can_carry(request)) ||
         (session->is_forwarded && !parent_can_forward(request)) ||
         (session->is_inspected && session->origin && !stream_is_quiet(session->origin)))
-        passage_close(session, NULL);
+        upstream_close(session, NULL);
     return session_enter(session, SESSION_ADMIT);
 }
 
 /* Each request to the proxy itself must show a token. Those inside a tunnel go by the tunnel's. */
 static enum step take_credentials(struct session *session, const struct http_request *request)
 {
-    struct denial denial = {0};
+    struct verdict verdict = {0};
 
-    if (session->via != VIA_HTTP || identity_establish_http(session, request, &denial))
+    if (session->via != VIA_HTTP || identity_establish_http(session, request, &verdict))
         return take_request(session, request);
     if (request->target.is_given) {
         aim_at(session, &request->target.host, request->target.port ?: 80);
-        denial.host = &session->host;
-        denial.port = session->port;
+        verdict.host = &session->host;
+        verdict.port = session->port;
     }
     if (request->form == FORM_AUTHORITY) {
         session->via = VIA_CONNECT;
         session->protocol = protocol_default(session->port);
         exchange_free(STEAL(session->exchange));
     }
-    return session_deny(session, &denial);
+    return session_deny(session, &verdict);
 }
 
 /*
@@ -192,14 +192,14 @@ static enum step take_head(struct session *session, struct cursor head)
 static enum step wait_idle(struct session *session, enum io result)
 {
     if (session_hides_h2(session) && !stream_is_quiet(session->origin))
-        passage_close(session, NULL);
+        upstream_close(session, NULL);
     if (result == IO_BLOCKED && !session->has_expired &&
         (!session->origin || stream_is_quiet(session->origin)))
         return STEP_WAIT;
     if (session->in_tunnel && !session->origin && !session->is_inspected)
         return session_deny_silence(session);
-    passage_close(session, NULL);
-    return session_enter(session, SESSION_FAREWELL);
+    upstream_close(session, NULL);
+    return session_enter(session, SESSION_LINGER);
 }
 
 enum step request_read(struct session *session)

@@ -5,20 +5,20 @@
 
 static enum step deny(struct session *session, enum reason reason, const char *why)
 {
-    struct denial denial = {
+    struct verdict verdict = {
         .decision = {.reason = reason, .protocol = PROTOCOL_TLS},
         .host = &session->host,
         .port = session->port,
         .why = why,
     };
 
-    return session_deny(session, &denial);
+    return session_deny(session, &verdict);
 }
 
 /* An address rule is the one way to allow it, so the denial is about the address. */
 static enum step deny_nameless(struct session *session)
 {
-    struct denial denial = {
+    struct verdict verdict = {
         .decision.reason = REASON_NO_NAME,
         .host = &session->host,
         .port = session->port,
@@ -28,7 +28,7 @@ static enum step deny_nameless(struct session *session)
 
     if (!session->in_tunnel)
         session->host = host_from_address(&session->destination.address);
-    return session_deny(session, &denial);
+    return session_deny(session, &verdict);
 }
 
 static enum step take_name(struct session *session, const struct hostname *name)

@@ -26,7 +26,7 @@ void socks_queue_reply(struct session *session, enum socks_reply reply)
 static enum step deny(struct session *session, enum reason reason, const char *why)
 {
     return session_deny(session,
-                        &(struct denial){.decision.reason = reason, .why = why, .remedy = ""});
+                        &(struct verdict){.decision.reason = reason, .why = why, .remedy = ""});
 }
 
 static enum step read_more(struct session *session, enum parse parsed)
@@ -73,12 +73,12 @@ enum step socks_log_in(struct session *session)
 {
     struct cursor input = buffer_view(&session->client.in), user, password;
     enum parse parsed = socks_take_login(&input, &user, &password);
-    struct denial denial = {0};
+    struct verdict verdict = {0};
 
     if (parsed != PARSE_DONE)
         return read_more(session, parsed);
-    if (!identity_establish(session, password, &denial))
-        return session_deny(session, &denial);
+    if (!identity_establish(session, password, &verdict))
+        return session_deny(session, &verdict);
     queue_pair(session, SOCKS_LOGIN_VERSION, 0);
     return go_on(session, input, SESSION_SOCKS_REQUEST);
 }
@@ -86,11 +86,11 @@ enum step socks_log_in(struct session *session)
 /* A client that resolves names itself gives an address, which it will have had from us. */
 static void find_name(struct session *session)
 {
-    struct checkpoint *checkpoint = session->proxy->checkpoint;
+    struct enforcer *enforcer = session->proxy->enforcer;
 
     session->destination = (struct endpoint){session->host.address, session->port};
     if (policy_decide(session_policy(session), &session->host, session->port).reason)
-        checkpoint_name_address(checkpoint, &session->destination, &session->host);
+        enforcer_name_address(enforcer, &session->destination, &session->host);
 }
 
 enum step socks_read_request(struct session *session)

@@ -11,8 +11,8 @@ enum {
 /* Until the client names a host, the session's host is the best that the address book can offer. */
 enum step transparent_identify(struct session *session)
 {
-    struct checkpoint *checkpoint = session->proxy->checkpoint;
-    const struct policy *policy = checkpoint->policy;
+    struct enforcer *enforcer = session->proxy->enforcer;
+    const struct policy *policy = enforcer->policy;
     bool carries_names =
         policy_port_carries_names(policy, session->port) ||
         (policy->mode != MODE_ENFORCE && protocol_default(session->port) != PROTOCOL_TCP);
@@ -23,8 +23,8 @@ enum step transparent_identify(struct session *session)
     if (decision.reason == REASON_NONE)
         return peek_is_needed(session, &decision) ? session_enter_timed(session, SESSION_PEEK)
                                                   : session_enter(session, SESSION_ADMIT);
-    checkpoint_name_address(checkpoint, &session->destination, &session->host);
-    decision = checkpoint_decide(checkpoint, NULL, &session->host, session->port, false);
+    enforcer_name_address(enforcer, &session->destination, &session->host);
+    decision = enforcer_decide(enforcer, NULL, &session->host, session->port, false);
     /* Outside enforce mode an address may pass too, but not at the cost of a name that it could
      * give. */
     if ((!decision.reason || decision.may_ask) && decision.protocol == PROTOCOL_TCP &&

@@ -17,7 +17,7 @@
 
 enum {
     BACKDATED_DAYS = 1, /* for a guest whose clock is behind */
-    AUTHORITY_DAYS = 3650,
+    CA_DAYS = 3650,
     LEAF_DAYS = 7,
     LEAF_REUSE_SECONDS = 24 * 60 * 60,
     LEAVES_MAX = 512,
@@ -32,7 +32,7 @@ struct leaf {
     time_t minted_at;
 };
 
-struct authority {
+struct ca {
     EVP_PKEY *key;
     STACK_OF(X509) * chain; /* the key's own certificate first */
     STACK_OF(X509) * sent;  /* those of them that are not roots; borrowed */
@@ -45,7 +45,7 @@ struct extension {
     const char *value; /* as in x509v3_config(5) */
 };
 
-static const struct extension authority_extensions[] = {
+static const struct extension ca_extensions[] = {
     {NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
     {NID_key_usage, "critical,keyCertSign,cRLSign"},
     {NID_subject_key_identifier, "hash"},
@@ -145,8 +145,8 @@ static bool append_written(struct buffer *pem, BIO *bio)
     return !pem->failed;
 }
 
-bool authority_create(const struct policy *policy, const char *sandbox, struct buffer *pem,
-                      struct error *error)
+bool ca_create(const struct policy *policy, const char *sandbox, struct buffer *pem,
+               struct error *error)
 {
     CLEANUP(release_key) EVP_PKEY *key = EVP_EC_gen("P-256");
     CLEANUP(release_certificate) X509 *certificate = NULL;
@@ -154,10 +154,8 @@ bool authority_create(const struct policy *policy, const char *sandbox, struct b
     char name[ub_common_name + 1];
 
     snprintf(name, sizeof(name), "fwctl sandbox %s", sandbox);
-    if (!key || !bio ||
-        !(certificate = draft(name, key, NULL, AUTHORITY_DAYS, authority_extensions)) ||
-        !authority_names_constrain(certificate, policy) ||
-        !X509_sign(certificate, key, EVP_sha256()) ||
+    if (!key || !bio || !(certificate = draft(name, key, NULL, CA_DAYS, ca_extensions)) ||
+        !ca_names_constrain(certificate, policy) || !X509_sign(certificate, key, EVP_sha256()) ||
         !PEM_write_bio_PrivateKey(bio, key, NULL, NULL, 0, NULL, NULL) ||
         !PEM_write_bio_X509(bio, certificate))
         return fail(error, "cannot make a certificate authority");
@@ -201,64 +199,63 @@ static STACK_OF(X509) * read_chain(struct cursor pem, const EVP_PKEY *key)
     return NULL;
 }
 
-static X509 *own_certificate(const struct authority *authority)
+static X509 *own_certificate(const struct ca *ca)
 {
-    return sk_X509_value(authority->chain, 0);
+    return sk_X509_value(ca->chain, 0);
 }
 
-static bool read_authority(struct authority *authority, struct cursor pem, struct error *error)
+static bool read_authority(struct ca *ca, struct cursor pem, struct error *error)
 {
     CLEANUP(release_bio) BIO *bio = open_text(pem);
 
-    authority->key = bio ? PEM_read_bio_PrivateKey(bio, NULL, refuse_password, NULL) : NULL;
-    if (!authority->key)
+    ca->key = bio ? PEM_read_bio_PrivateKey(bio, NULL, refuse_password, NULL) : NULL;
+    if (!ca->key)
         return error_set(error, "there is no private key; give one in PEM, with no passphrase");
-    if (!EVP_PKEY_is_a(authority->key, "RSA") && !EVP_PKEY_is_a(authority->key, "EC"))
+    if (!EVP_PKEY_is_a(ca->key, "RSA") && !EVP_PKEY_is_a(ca->key, "EC"))
         return error_set(error, "the key is of a kind that many clients refuse; use RSA or EC");
-    authority->chain = read_chain(pem, authority->key);
-    if (!authority->chain)
+    ca->chain = read_chain(pem, ca->key);
+    if (!ca->chain)
         return fail(error, "cannot read a certificate");
-    if (!own_certificate(authority))
+    if (!own_certificate(ca))
         return error_set(error, "there is no certificate; give one in PEM");
-    if (!X509_check_private_key(own_certificate(authority), authority->key))
+    if (!X509_check_private_key(own_certificate(ca), ca->key))
         return error_set(error, "the certificate is for another key; give a pair that match");
-    if (X509_check_ca(own_certificate(authority)) != 1)
+    if (X509_check_ca(own_certificate(ca)) != 1)
         return error_set(error, "the certificate may not sign others; give one with CA:TRUE and "
                                 "keyCertSign");
-    authority->sent = sk_X509_new_null();
-    return (authority->sent &&
-            X509_add_certs(authority->sent, authority->chain, X509_ADD_FLAG_NO_SS)) ||
+    ca->sent = sk_X509_new_null();
+    return (ca->sent && X509_add_certs(ca->sent, ca->chain, X509_ADD_FLAG_NO_SS)) ||
            error_no_memory(error);
 }
 
-struct authority *authority_load(struct cursor pem, struct error *error)
+struct ca *ca_load(struct cursor pem, struct error *error)
 {
-    struct authority *authority = calloc(1, sizeof(*authority));
+    struct ca *ca = calloc(1, sizeof(*ca));
 
-    if (authority ? !read_authority(authority, pem, error) : !error_no_memory(error))
-        authority_free(STEAL(authority));
+    if (ca ? !read_authority(ca, pem, error) : !error_no_memory(error))
+        ca_free(STEAL(ca));
     ERR_clear_error();
-    return authority;
+    return ca;
 }
 
-void authority_free(struct authority *authority)
+void ca_free(struct ca *ca)
 {
-    if (!authority)
+    if (!ca)
         return;
     for (size_t kind = 0; kind < LEAF_KINDS; kind++) {
         for (size_t i = 0; i < LEAVES_MAX; i++)
-            X509_free(authority->leaves[kind][i].certificate);
-        EVP_PKEY_free(authority->leaf_keys[kind]);
+            X509_free(ca->leaves[kind][i].certificate);
+        EVP_PKEY_free(ca->leaf_keys[kind]);
     }
-    sk_X509_free(authority->sent);
-    release_chain(&authority->chain);
-    EVP_PKEY_free(authority->key);
-    free(authority);
+    sk_X509_free(ca->sent);
+    release_chain(&ca->chain);
+    EVP_PKEY_free(ca->key);
+    free(ca);
 }
 
-bool authority_check_dates(const struct authority *authority, struct error *error)
+bool ca_check_dates(const struct ca *ca, struct error *error)
 {
-    const X509 *certificate = own_certificate(authority);
+    const X509 *certificate = own_certificate(ca);
 
     if (X509_cmp_current_time(X509_get0_notAfter(certificate)) <= 0)
         return error_set(error, "the certificate has expired; renew it");
@@ -266,20 +263,20 @@ bool authority_check_dates(const struct authority *authority, struct error *erro
            error_set(error, "the certificate is not valid yet; check this machine's clock");
 }
 
-bool authority_export(const struct authority *authority, struct buffer *pem)
+bool ca_export(const struct ca *ca, struct buffer *pem)
 {
     CLEANUP(release_bio) BIO *bio = BIO_new(BIO_s_mem());
 
-    for (int i = 0; bio && i < sk_X509_num(authority->chain); i++)
-        if (!PEM_write_bio_X509(bio, sk_X509_value(authority->chain, i)))
+    for (int i = 0; bio && i < sk_X509_num(ca->chain); i++)
+        if (!PEM_write_bio_X509(bio, sk_X509_value(ca->chain, i)))
             return false;
     return bio && append_written(pem, bio);
 }
 
-const struct rule *authority_find_omitted(struct cursor certificates, const struct policy *policy)
+const struct rule *ca_find_omitted(struct cursor certificates, const struct policy *policy)
 {
     CLEANUP(release_chain) STACK_OF(X509) *chain = read_chain(certificates, NULL);
-    const struct rule *omitted = authority_names_find_omitted(chain, policy);
+    const struct rule *omitted = ca_names_find_omitted(chain, policy);
 
     ERR_clear_error();
     return omitted;
@@ -298,9 +295,9 @@ static EVP_PKEY *make_rsa_key(void)
     return key;
 }
 
-static X509 *mint(struct authority *authority, const struct hostname *name, enum leaf_kind kind)
+static X509 *mint(struct ca *ca, const struct hostname *name, enum leaf_kind kind)
 {
-    EVP_PKEY **key = &authority->leaf_keys[kind];
+    EVP_PKEY **key = &ca->leaf_keys[kind];
     CLEANUP(release_certificate) X509 *certificate = NULL;
     char alternative[sizeof("DNS:") + HOSTNAME_MAX];
     const struct extension extensions[] = {
@@ -317,9 +314,8 @@ static X509 *mint(struct authority *authority, const struct hostname *name, enum
     snprintf(alternative, sizeof(alternative), "DNS:%s", name->text);
     if (!*key && !(*key = kind == LEAF_RSA ? make_rsa_key() : EVP_EC_gen("P-256")))
         return NULL;
-    certificate = draft(name->text, *key, own_certificate(authority), LEAF_DAYS, extensions);
-    return certificate && X509_sign(certificate, authority->key, EVP_sha256()) ? STEAL(certificate)
-                                                                               : NULL;
+    certificate = draft(name->text, *key, own_certificate(ca), LEAF_DAYS, extensions);
+    return certificate && X509_sign(certificate, ca->key, EVP_sha256()) ? STEAL(certificate) : NULL;
 }
 
 /* By the wall clock, as clients judge it: that may jump either way. */
@@ -329,23 +325,22 @@ static bool is_fresh(const struct leaf *leaf, const struct hostname *name, time_
            now - leaf->minted_at < LEAF_REUSE_SECONDS;
 }
 
-bool authority_vouch(struct authority *authority, const struct hostname *name, enum leaf_kind kind,
-                     SSL *ssl, struct error *error)
+bool ca_issue(struct ca *ca, const struct hostname *name, enum leaf_kind kind, SSL *ssl,
+              struct error *error)
 {
-    struct leaf *leaf = &authority->leaves[kind][hash_bytes(hostname_view(name), 0) % LEAVES_MAX];
+    struct leaf *leaf = &ca->leaves[kind][hash_bytes(hostname_view(name), 0) % LEAVES_MAX];
     time_t now = time(NULL);
 
     if (!is_fresh(leaf, name, now)) {
-        if (!authority_names_admit(authority->chain, name->text))
+        if (!ca_names_admit(ca->chain, name->text))
             return error_set(error,
                              "the certificate authority may not stand in for %s; restart the "
                              "sandbox with one that may",
                              name->text);
         X509_free(leaf->certificate);
-        *leaf = (struct leaf){*name, mint(authority, name, kind), now};
+        *leaf = (struct leaf){*name, mint(ca, name, kind), now};
     }
-    return (leaf->certificate &&
-            SSL_use_cert_and_key(ssl, leaf->certificate, authority->leaf_keys[kind],
-                                 authority->sent, true) == 1) ||
+    return (leaf->certificate && SSL_use_cert_and_key(ssl, leaf->certificate, ca->leaf_keys[kind],
+                                                      ca->sent, true) == 1) ||
            fail(error, "cannot make a certificate");
 }

@@ -82,7 +82,7 @@ static bool permit_names(NAME_CONSTRAINTS *constraints, const struct policy *pol
     return true;
 }
 
-bool authority_names_constrain(X509 *certificate, const struct policy *policy)
+bool ca_names_constrain(X509 *certificate, const struct policy *policy)
 {
     static const uint8_t every_v4[2 * 4], every_v6[2 * 16]; /* an address and a mask */
     NAME_CONSTRAINTS *constraints = NAME_CONSTRAINTS_new();
@@ -140,7 +140,7 @@ static bool admits(const X509 *certificate, const char *name)
     return ok;
 }
 
-bool authority_names_admit(const STACK_OF(X509) * chain, const char *name)
+bool ca_names_admit(const STACK_OF(X509) * chain, const char *name)
 {
     for (int i = 0; i < sk_X509_num(chain); i++)
         if (!admits(sk_X509_value(chain, i), name))
@@ -148,8 +148,7 @@ bool authority_names_admit(const STACK_OF(X509) * chain, const char *name)
     return sk_X509_num(chain) > 0;
 }
 
-const struct rule *authority_names_find_omitted(const STACK_OF(X509) * chain,
-                                                const struct policy *policy)
+const struct rule *ca_names_find_omitted(const STACK_OF(X509) * chain, const struct policy *policy)
 {
     char sample[sizeof("*.") + HOSTNAME_MAX];
     struct walk walk = {0};
@@ -157,7 +156,7 @@ const struct rule *authority_names_find_omitted(const STACK_OF(X509) * chain,
     for (const struct rule *rule; (rule = next_inspected(policy, &walk));) {
         snprintf(sample, sizeof(sample), "%s%s", rule->kind == RULE_EXACT ? "" : "*.",
                  rule->name ?: "*");
-        if (!authority_names_admit(chain, sample))
+        if (!ca_names_admit(chain, sample))
             return rule;
     }
     return NULL;

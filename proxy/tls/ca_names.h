@@ -6,10 +6,9 @@
 #include "policies/policy.h"
 
 /* Permits the names that `policy` inspects, and excludes every address. */
-bool authority_names_constrain(X509 *certificate, const struct policy *policy);
+bool ca_names_constrain(X509 *certificate, const struct policy *policy);
 
 /* Whether every certificate of `chain` admits `name`. */
-bool authority_names_admit(const STACK_OF(X509) * chain, const char *name);
+bool ca_names_admit(const STACK_OF(X509) * chain, const char *name);
 
-const struct rule *authority_names_find_omitted(const STACK_OF(X509) * chain,
-                                                const struct policy *policy);
+const struct rule *ca_names_find_omitted(const STACK_OF(X509) * chain, const struct policy *policy);

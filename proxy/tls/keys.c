@@ -19,8 +19,8 @@ void tls_keys_free(struct tls_keys *keys)
     if (keys->items.storage)
         explicit_bzero(keys->items.storage, keys->items.capacity);
     buffer_free(&keys->items);
-    if (keys->authority)
-        authority_free(keys->authority);
+    if (keys->ca)
+        ca_free(keys->ca);
     SSL_CTX_free(keys->server);
     SSL_CTX_free(keys->client);
     SSL_CTX_free(keys->listener);
@@ -83,22 +83,21 @@ static int choose_protocol(UNUSED SSL *ssl, const unsigned char **chosen, unsign
                : SSL_TLSEXT_ERR_NOACK;
 }
 
-static bool load_authority(struct tls_keys *keys, struct error *error)
+static bool load_ca(struct tls_keys *keys, struct error *error)
 {
     struct cursor items = buffer_view(&keys->items);
     struct key_item item;
 
-    if (!keyring_take(&items, KEY_AUTHORITY, &item))
+    if (!keyring_take(&items, KEY_CA, &item))
         return error_set(error, "it is to be inspected, but this sandbox began with no authority");
-    keys->authority = authority_load(item.value, error);
-    return keys->authority != NULL;
+    keys->ca = ca_load(item.value, error);
+    return keys->ca != NULL;
 }
 
 static bool vouch(struct tls_keys *keys, const struct hostname *name, enum leaf_kind kind, SSL *ssl,
                   struct error *error)
 {
-    return (keys->authority || load_authority(keys, error)) &&
-           authority_vouch(keys->authority, name, kind, ssl, error);
+    return (keys->ca || load_ca(keys, error)) && ca_issue(keys->ca, name, kind, ssl, error);
 }
 
 static bool shares_ecdsa_suite(const SSL *ssl)

@@ -8,7 +8,7 @@
 /* Zeroed is empty. */
 struct tls_keys {
     struct buffer items;
-    struct authority *authority;
+    struct ca *ca;
     SSL_CTX *server;
     SSL_CTX *client;
     SSL_CTX *listener;

@@ -68,7 +68,7 @@ static void send_policy(struct cursor text)
 static void send_own_addresses(struct cursor bytes)
 {
     assert(rig_order(rig, GATE_OWN_ADDRESSES, bytes));
-    assert(rig->gate.checkpoint.own.count == bytes.length / sizeof(struct address));
+    assert(rig->gate.enforcer.own.count == bytes.length / sizeof(struct address));
 }
 
 static bool is_in_a_question(uint8_t byte)
@@ -80,14 +80,14 @@ static bool is_in_a_question(uint8_t byte)
 static void send_answer(struct cursor bytes)
 {
     static struct supervisor supervisor;
-    static struct ledger ledger;
-    struct approval *approval = &ledger.approvals.items[0];
+    static struct shared_state shared;
+    struct approval *approval = &shared.approvals.items[0];
     SCRATCH(text);
 
     memset(approval, 0, sizeof(*approval));
     memcpy(approval, bytes.data, MIN(bytes.length, sizeof(*approval)));
-    ledger.approvals.count = 1;
-    supervisor.ledger = &ledger;
+    shared.approvals.count = 1;
+    supervisor.shared = &shared;
     supervisor.policy = rig->gate.policy;
     asking_list(&supervisor, &text);
     assert(cursor_all(buffer_view(&text), is_in_a_question));
@@ -97,19 +97,19 @@ static void send_answer(struct cursor bytes)
 /* A packet is counted as one denial, whether or not it can be read. */
 static void send_packet(struct cursor bytes)
 {
-    const uint64_t *denials = &rig->gate.checkpoint.ledger->totals.denials;
+    const uint64_t *denials = &rig->gate.enforcer.shared->totals.denials;
     _Alignas(struct nlmsghdr) char block[1024];
     struct nlmsghdr *header = mnl_nlmsg_put_header(block);
     uint64_t before = *denials;
-    struct drops drops;
+    struct nflog drops;
 
     bytes = cursor_take_up_to(&bytes, sizeof(block) / 2);
     header->nlmsg_type = NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_PACKET;
     mnl_nlmsg_put_extra_header(header, sizeof(struct nfgenmsg));
     mnl_attr_put(header, NFULA_PAYLOAD, bytes.length, bytes.data);
     assert(send(rig->supervisor, block, header->nlmsg_len, 0) > 0);
-    assert(drops_start(&drops, rig->gate.base, &rig->gate.checkpoint, rig->gate.channel));
-    drops_stop(&drops);
+    assert(nflog_start(&drops, rig->gate.base, &rig->gate.enforcer, rig->gate.channel));
+    nflog_stop(&drops);
     assert(*denials - before == 1);
 }
 

@@ -6,15 +6,15 @@
 #include "base/fd.h"
 #include "tests/fuzz/support/fuzz.h"
 
-static void explain(const struct tally_row *row, struct buffer *why, struct buffer *remedy)
+static void explain(const struct aggregate_row *row, struct buffer *why, struct buffer *remedy)
 {
     buffer_append_string(why, row->detail);
     buffer_append_string(remedy, row->key.host);
 }
 
-static void check_reports(const struct verifier *verifier, const struct tally *tally)
+static void check_reports(const struct verifier *verifier, const struct aggregate *aggregate)
 {
-    struct report report = {verifier, tally, explain};
+    struct report report = {verifier, aggregate, explain};
     SCRATCH(html);
     SCRATCH(markdown);
 
@@ -30,7 +30,7 @@ static enum verify_outcome read_log(struct cursor log, const struct public_key *
     AUTO_CLOSE int fd = fd_from_bytes("log", log);
     CLEANUP(verifier_free) struct verifier verifier = {0};
     CLEANUP(reader_close) struct reader *reader = NULL;
-    CLEANUP(tally_free) struct tally tally = {0};
+    CLEANUP(aggregate_free) struct aggregate aggregate = {0};
     struct record record;
     struct cursor line;
     struct error error;
@@ -44,7 +44,7 @@ static enum verify_outcome read_log(struct cursor log, const struct public_key *
         assert(cursor_take_field(&log, '\n', &line));
         assert(same(line, record.line) || same(chain_trim_nuls(line), record.line));
         assert(verifier_add(&verifier, &record, &error));
-        assert(!record.json || tally_add(&tally, &record));
+        assert(!record.json || aggregate_add(&aggregate, &record));
     }
     if (reader_fragment(reader, &record))
         verifier_add_fragment(&verifier, &record);
@@ -52,8 +52,8 @@ static enum verify_outcome read_log(struct cursor log, const struct public_key *
         assert(cursor_at_end(&log));
     assert(verifier_finish(&verifier, &error));
     assert(verifier.outcome == VERIFY_WHOLE || verifier.problem.message[0]);
-    tally_sort(&tally);
-    check_reports(&verifier, &tally);
+    aggregate_sort(&aggregate);
+    check_reports(&verifier, &aggregate);
     return verifier.outcome;
 }
 

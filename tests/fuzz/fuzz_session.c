@@ -70,7 +70,7 @@ int connect(UNUSED int fd, __CONST_SOCKADDR_ARG addr, UNUSED socklen_t len)
     for (size_t i = 0; i < ARRAY_SIZE(allowed); i++)
         if (endpoint_equal(&endpoint, &allowed[i].endpoint))
             origin->place = &allowed[i];
-    assert(origin->place && rig->gate.checkpoint.ledger->chain.seq >= origin_count);
+    assert(origin->place && rig->gate.enforcer.shared->chain.seq >= origin_count);
     return 0;
 }
 
@@ -184,7 +184,7 @@ void fuzz(struct cursor input)
     rig = rig_open(policy);
     assert(rig_order(rig, GATE_HOSTS, cursor_from_string(hosts)));
     assert(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    proxy_accept(&rig->gate.proxy, ends[0], way & 1 ? ENTRANCE_EXPLICIT : ENTRANCE_TRANSPARENT,
+    proxy_accept(&rig->gate.proxy, ends[0], way & 1 ? LISTENER_EXPLICIT : LISTENER_TRANSPARENT,
                  &(struct address)ADDRESS_LOOPBACK_V4);
     if (way & WAY_H2)
         switch_to_h2(LIST_FIRST(&rig->gate.proxy.sessions));

@@ -11,7 +11,7 @@ struct rig *rig_open(const char *policy)
 {
     static struct rig rig;
     struct gate *gate = &rig.gate;
-    struct checkpoint *checkpoint = &gate->checkpoint;
+    struct enforcer *enforcer = &gate->enforcer;
     struct error error;
     int ends[2];
 
@@ -21,19 +21,19 @@ struct rig *rig_open(const char *policy)
     assert(channel_open(ends) && fd_set_nonblocking(ends[0]) && fd_set_nonblocking(ends[1]));
     gate->channel = ends[0];
     rig.supervisor = ends[1];
-    checkpoint->ledger = mmap(NULL, sizeof(struct ledger), PROT_READ | PROT_WRITE,
-                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    assert(checkpoint->ledger != MAP_FAILED);
-    checkpoint->ledger->chain = chain_first();
-    checkpoint->allow_command = "fwctl allow";
-    checkpoint->denials_fd = -1;
-    TAILQ_INIT(&checkpoint->held);
-    audit_init(&checkpoint->log, memfd_create("log", 0), "fuzzed", &checkpoint->ledger->chain);
-    checkpoint->log.quota = &checkpoint->ledger->quota;
+    enforcer->shared = mmap(NULL, sizeof(struct shared_state), PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert(enforcer->shared != MAP_FAILED);
+    enforcer->shared->chain = chain_first();
+    enforcer->allow_command = "fwctl allow";
+    enforcer->denials_fd = -1;
+    TAILQ_INIT(&enforcer->held);
+    audit_init(&enforcer->log, memfd_create("log", 0), "fuzzed", &enforcer->shared->chain);
+    enforcer->log.quota = &enforcer->shared->quota;
     gate_set_policy(gate, must_parse_policy(policy));
-    checkpoint->resolver = resolver_new(gate->base, &(struct resolver_setup){0}, &error);
-    assert(checkpoint->resolver);
-    gate->proxy.checkpoint = checkpoint;
+    enforcer->resolver = resolver_new(gate->base, &(struct resolver_setup){0}, &error);
+    assert(enforcer->resolver);
+    gate->proxy.enforcer = enforcer;
     gate->proxy.descriptor_room = 16;
     return &rig;
 }
@@ -47,7 +47,7 @@ bool rig_order(struct rig *rig, enum gate_message type, struct cursor file)
 
     assert(channel_send(rig->supervisor, type, cursor_make(NULL, 0), &fd, 1));
     assert(channel_receive(rig->gate.channel, &message));
-    is_obeyed = orders_obey(&rig->gate, &message, &error);
+    is_obeyed = control_handle(&rig->gate, &message, &error);
     assert(is_obeyed || error.message[0]);
     message_close(&message);
     while (channel_receive(rig->supervisor, &message))
@@ -58,7 +58,7 @@ bool rig_order(struct rig *rig, enum gate_message type, struct cursor file)
 void rig_turn(struct rig *rig)
 {
     assert(event_base_loop(rig->gate.base, EVLOOP_ONCE | EVLOOP_NONBLOCK) >= 0);
-    assert(audit_flush(&rig->gate.checkpoint.log));
+    assert(audit_flush(&rig->gate.enforcer.log));
 }
 
 static void check_chain(struct cursor log)
@@ -81,19 +81,19 @@ static void check_chain(struct cursor log)
 void rig_close(struct rig *rig, struct buffer *log)
 {
     struct gate *gate = &rig->gate;
-    struct checkpoint *checkpoint = &gate->checkpoint;
+    struct enforcer *enforcer = &gate->enforcer;
 
     proxy_free(&gate->proxy);
-    fold_finish(&checkpoint->ledger->fold, &checkpoint->log);
-    assert(audit_flush(&checkpoint->log) && checkpoint->log.owed == 0);
-    assert(lseek(checkpoint->log.fd, 0, SEEK_SET) == 0 && fd_read_all(checkpoint->log.fd, log));
+    rate_limit_finish(&enforcer->shared->rate_limit, &enforcer->log);
+    assert(audit_flush(&enforcer->log) && enforcer->log.owed == 0);
+    assert(lseek(enforcer->log.fd, 0, SEEK_SET) == 0 && fd_read_all(enforcer->log.fd, log));
     check_chain(buffer_view(log));
 
-    close(checkpoint->log.fd);
-    audit_free(&checkpoint->log);
-    resolver_free(checkpoint->resolver);
-    free(checkpoint->own.items);
-    munmap(checkpoint->ledger, sizeof(struct ledger));
+    close(enforcer->log.fd);
+    audit_free(&enforcer->log);
+    resolver_free(enforcer->resolver);
+    free(enforcer->own.items);
+    munmap(enforcer->shared, sizeof(struct shared_state));
     policy_free(gate->policy);
     event_del(&gate->proxy.poller.event);
     close(event_get_fd(&gate->proxy.poller.event));

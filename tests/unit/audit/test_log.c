@@ -149,19 +149,20 @@ static void a_record_that_is_too_large_stops_the_log_for_good(UNUSED void **stat
 
 static void denials_past_the_rate_are_folded_until_the_next_second(UNUSED void **state)
 {
-    static struct fold fold;
+    static struct rate_limit rate_limit;
     struct fixture fixture;
     struct host host;
-    struct fold_key key = {"connect", "port", &host, 22, NULL, NULL};
+    struct rate_limit_key key = {"connect", "port", &host, 22, NULL, NULL};
 
     fixture_open(&fixture);
     assert_true(host_parse(BYTES("a.example"), &host));
-    for (int i = 0; i < FOLD_RATE + 4; i++)
-        assert_int_equal(!fold_admit(&fold, &fixture.log, &key, 5000), i >= FOLD_RATE);
-    assert_null(fold_admit(&fold, &fixture.log, &key, 5999));
-    assert_non_null(fold_admit(&fold, &fixture.log, &key, 6000));
-    fold_emit(&fold, &fixture.log, 6000);
-    fold_emit(&fold, &fixture.log, 6000);
+    for (int i = 0; i < RATE_LIMIT_PER_SECOND + 4; i++)
+        assert_int_equal(!rate_limit_admit(&rate_limit, &fixture.log, &key, 5000),
+                         i >= RATE_LIMIT_PER_SECOND);
+    assert_null(rate_limit_admit(&rate_limit, &fixture.log, &key, 5999));
+    assert_non_null(rate_limit_admit(&rate_limit, &fixture.log, &key, 6000));
+    rate_limit_emit(&rate_limit, &fixture.log, 6000);
+    rate_limit_emit(&rate_limit, &fixture.log, 6000);
     assert_true(audit_flush(&fixture.log));
     assert_int_equal(audit_lines_check(fixture.log.fd), 1);
     assert_true(audit_lines_contain(fixture.log.fd,
@@ -172,21 +173,21 @@ static void denials_past_the_rate_are_folded_until_the_next_second(UNUSED void *
 
 static void denials_are_all_counted_while_the_log_is_broken(UNUSED void **state)
 {
-    static struct fold fold;
+    static struct rate_limit rate_limit;
     struct fixture fixture;
-    struct fold_key key = {.event = "drop", .reason = "protocol"};
+    struct rate_limit_key key = {.event = "drop", .reason = "protocol"};
 
     fixture_open(&fixture);
     record_and_wait(&fixture, BYTES("a"));
     assert_false(flush_within(&fixture.log, 0));
-    for (key.port = 1; key.port <= FOLD_NAMED + 500; key.port++)
-        assert_null(fold_admit(&fold, &fixture.log, &key, 5000));
-    fold_emit(&fold, &fixture.log, 6000);
+    for (key.port = 1; key.port <= RATE_LIMIT_NAMED + 500; key.port++)
+        assert_null(rate_limit_admit(&rate_limit, &fixture.log, &key, 5000));
+    rate_limit_emit(&rate_limit, &fixture.log, 6000);
     assert_true(audit_flush(&fixture.log));
     assert_int_equal(audit_lines_check(fixture.log.fd), 1);
-    fold_emit(&fold, &fixture.log, 6000);
+    rate_limit_emit(&rate_limit, &fixture.log, 6000);
     assert_true(audit_flush(&fixture.log));
-    assert_int_equal(audit_lines_check(fixture.log.fd), 1 + FOLD_NAMED + 1);
+    assert_int_equal(audit_lines_check(fixture.log.fd), 1 + RATE_LIMIT_NAMED + 1);
     assert_true(audit_lines_contain(
         fixture.log.fd, "\"drop\",\"verdict\":\"deny\",\"reason\":\"protocol\",\"count\":500,"));
     fixture_close(&fixture);
@@ -199,8 +200,8 @@ static void a_flood_for_days_keeps_to_its_budgets(UNUSED void **state)
         EACH_MINUTE = 200,
         SIZE = 1000
     };
-    static struct fold fold;
-    struct fold_key key = {.event = "drop", .reason = "protocol"};
+    static struct rate_limit rate_limit;
+    struct rate_limit_key key = {.event = "drop", .reason = "protocol"};
     uint64_t listed = 0;
     struct fixture fixture;
     off_t size;
@@ -208,13 +209,13 @@ static void a_flood_for_days_keeps_to_its_budgets(UNUSED void **state)
     fixture_open(&fixture);
     for (uint64_t minute = 0; minute < HOURS * UINT64_C(60); minute++) {
         for (key.port = 1; key.port <= EACH_MINUTE; key.port++) {
-            uint64_t *budget = fold_admit(&fold, &fixture.log, &key, minute * 60000);
+            uint64_t *budget = rate_limit_admit(&rate_limit, &fixture.log, &key, minute * 60000);
 
             if (budget)
                 *budget += SIZE;
             listed += budget ? SIZE : 0;
         }
-        fold_emit(&fold, &fixture.log, minute * 60000);
+        rate_limit_emit(&rate_limit, &fixture.log, minute * 60000);
         assert_true(audit_flush(&fixture.log));
     }
     size = lseek(fixture.log.fd, 0, SEEK_END);

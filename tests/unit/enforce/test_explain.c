@@ -4,16 +4,16 @@
 
 #define TO_ALLOW "; to allow it: "
 
-static void assert_explained(struct denial denial, const char *host_text, const char *expected)
+static void assert_explained(struct verdict verdict, const char *host_text, const char *expected)
 {
     struct host host;
     SCRATCH(line);
 
     if (host_text) {
         assert_true(host_parse(cursor_from_string(host_text), &host));
-        denial.host = &host;
+        verdict.host = &host;
     }
-    denial_explain(&denial, "fwctl allow", &line);
+    verdict_explain(&verdict, "fwctl allow", &line);
     assert_text(buffer_view(&line), expected);
 }
 
@@ -55,8 +55,8 @@ static void a_denial_says_what_why_and_what_would_allow_it(UNUSED void **state)
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
         assert_explained(
-            (struct denial){.decision = {cases[i].reason, &rule, .protocol = PROTOCOL_TLS},
-                            .port = cases[i].port},
+            (struct verdict){.decision = {cases[i].reason, &rule, .protocol = PROTOCOL_TLS},
+                             .port = cases[i].port},
             cases[i].host, cases[i].line);
 }
 
@@ -64,23 +64,23 @@ static void private_is_offered_only_where_it_would_help(UNUSED void **state)
 {
 #define WHY "denied a.example (it resolves to 10.0.0.1, which is not a public address)"
     const struct address address = ADDRESS_V4(10, 0, 0, 1);
-    struct denial denial = {.decision.reason = REASON_PRIVATE_ADDRESS, .address = &address};
+    struct verdict verdict = {.decision.reason = REASON_PRIVATE_ADDRESS, .address = &address};
 
-    assert_explained(denial, "a.example", WHY);
-    denial.private_would_pass = true;
-    assert_explained(denial, "a.example",
+    assert_explained(verdict, "a.example", WHY);
+    verdict.private_would_pass = true;
+    assert_explained(verdict, "a.example",
                      WHY TO_ALLOW "add {host: \"a.example\", private: true} to network.allow");
 }
 
 static void a_caller_may_give_its_own_words(UNUSED void **state)
 {
-    struct denial denial = {.decision.reason = REASON_NOT_ALLOWED, .why = "why"};
+    struct verdict verdict = {.decision.reason = REASON_NOT_ALLOWED, .why = "why"};
 
-    assert_explained(denial, NULL, "denied a request (why)");
-    denial.remedy = "how";
-    assert_explained(denial, "a.example", "denied a.example (why)" TO_ALLOW "how");
-    denial.remedy = "";
-    assert_explained(denial, "a.example", "denied a.example (why)");
+    assert_explained(verdict, NULL, "denied a request (why)");
+    verdict.remedy = "how";
+    assert_explained(verdict, "a.example", "denied a.example (why)" TO_ALLOW "how");
+    verdict.remedy = "";
+    assert_explained(verdict, "a.example", "denied a.example (why)");
 }
 
 int main(void)

@@ -145,10 +145,10 @@ static void a_zombie_is_no_inhabitant(UNUSED void **state)
     AUTO_CLOSE int network = open(hazards_proc_path(workload.pid, "ns/net").text, O_RDONLY);
     siginfo_t info;
 
-    assert_int_equal(hazards_find_inhabitant(network), workload.pid);
+    assert_int_equal(hazards_find_member(network), workload.pid);
     fd_close(&workload.channel);
     assert_int_equal(waitid(P_PID, (id_t)workload.pid, &info, WEXITED | WNOWAIT), 0);
-    assert_int_equal(hazards_find_inhabitant(network), 0);
+    assert_int_equal(hazards_find_member(network), 0);
 }
 
 static bool become_nobody(void)
@@ -175,7 +175,7 @@ static void without_ptrace_rights_it_finds_inhabitants_and_trusts_no_file(UNUSED
     struct error how;
 
     assert_true(set_ptrace_rights(false));
-    assert_int_equal(hazards_find_inhabitant(network), workload.pid);
+    assert_int_equal(hazards_find_member(network), workload.pid);
     assert_true(finds(&scope, "SYS_PTRACE"));
     assert_true(hazards_can_write(&scope, POLICY, &how));
     assert_non_null(strstr(how.message, "cannot tell"));

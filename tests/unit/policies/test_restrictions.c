@@ -147,10 +147,10 @@ static void a_spent_budget_names_its_rule_and_size(UNUSED void **state)
     AUTO_BUFFER struct buffer line = buffer_make(256);
     struct policy *policy = parse(ALLOW("{host: '*.example', upload: 10MiB}"));
     struct host host = host_of("a.example");
-    struct denial denial = {policy_decide(policy, &host, 443), &host, .port = 443};
+    struct verdict denial = {policy_decide(policy, &host, 443), &host, .port = 443};
 
     denial.decision.reason = REASON_UPLOAD_BUDGET;
-    denial_explain(&denial, "fwctl allow", &line);
+    verdict_explain(&denial, "fwctl allow", &line);
     assert_string_equal(buffer_string(&line),
                         "denied a.example:443 (it would take *.example past its upload "
                         "budget of 10 MiB); to allow it: raise that rule's upload");

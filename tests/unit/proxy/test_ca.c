@@ -15,7 +15,7 @@ static const char rules[] = "network:\n"
                             "secrets: [{env: KEY, hosts: [secret.example]}]\n";
 
 struct fixture {
-    struct authority *authority;
+    struct ca *ca;
     struct buffer certificate;
     X509 *root;
     SSL_CTX *context;
@@ -30,10 +30,10 @@ static struct fixture make(const char *text)
     struct error error;
     BIO *bio;
 
-    assert_true(authority_create(policy, "k3f9x2", &pem, &error));
-    made.authority = authority_load(buffer_view(&pem), &error);
-    assert_non_null(made.authority);
-    assert_true(authority_export(made.authority, &made.certificate));
+    assert_true(ca_create(policy, "k3f9x2", &pem, &error));
+    made.ca = ca_load(buffer_view(&pem), &error);
+    assert_non_null(made.ca);
+    assert_true(ca_export(made.ca, &made.certificate));
     bio = BIO_new_mem_buf(buffer_string(&made.certificate), -1);
     made.root = PEM_read_bio_X509(bio, NULL, NULL, NULL);
     BIO_free(bio);
@@ -43,7 +43,7 @@ static struct fixture make(const char *text)
 
 static void release(struct fixture *fixture)
 {
-    authority_free(fixture->authority);
+    ca_free(fixture->ca);
     buffer_free(&fixture->certificate);
     X509_free(fixture->root);
     SSL_CTX_free(fixture->context);
@@ -58,7 +58,7 @@ static X509 *leaf_for(const struct fixture *fixture, const char *text)
     X509 *leaf = NULL;
 
     assert_true(hostname_parse(cursor_from_string(text), &name));
-    if (authority_vouch(fixture->authority, &name, LEAF_ECDSA, ssl, &error))
+    if (ca_issue(fixture->ca, &name, LEAF_ECDSA, ssl, &error))
         leaf = X509_dup(SSL_get_certificate(ssl));
     SSL_free(ssl);
     return leaf;
@@ -163,9 +163,9 @@ static void a_later_policy_is_held_against_the_constraints(UNUSED void **state)
         snprintf(text, sizeof(text), "network: {allow: [{host: \"%s\", inspect: true}]}",
                  cases[i].host);
         policy = parse(text);
-        assert_int_equal(authority_find_omitted(buffer_view(&fixture.certificate), policy) != NULL,
+        assert_int_equal(ca_find_omitted(buffer_view(&fixture.certificate), policy) != NULL,
                          cases[i].is_omitted);
-        assert_non_null(authority_find_omitted(cursor_make(NULL, 0), policy));
+        assert_non_null(ca_find_omitted(cursor_make(NULL, 0), policy));
         policy_free(policy);
     }
 }
@@ -176,10 +176,10 @@ static void a_damaged_certificate_is_not_the_end_of_the_chain(UNUSED void **stat
     struct policy *policy = parse(rules);
     struct error error;
 
-    assert_true(authority_create(policy, "k3f9x2", &pem, &error));
+    assert_true(ca_create(policy, "k3f9x2", &pem, &error));
     policy_free(policy);
     buffer_append_string(&pem, "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n");
-    assert_null(authority_load(buffer_view(&pem), &error));
+    assert_null(ca_load(buffer_view(&pem), &error));
     assert_non_null(strstr(error.message, "cannot read a certificate"));
 }
 

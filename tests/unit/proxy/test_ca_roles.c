@@ -13,9 +13,9 @@ static void an_authority_covers_each_role(UNUSED void **state)
         cursor_from_string(FIRST "  b: {allow: [{host: b.example, methods: [GET]}]}"), &error);
     const struct rule *omitted;
 
-    assert_true(authority_create(one, "k3f9x2", &pem, &error));
-    assert_null(authority_find_omitted(buffer_view(&pem), one));
-    omitted = authority_find_omitted(buffer_view(&pem), two);
+    assert_true(ca_create(one, "k3f9x2", &pem, &error));
+    assert_null(ca_find_omitted(buffer_view(&pem), one));
+    omitted = ca_find_omitted(buffer_view(&pem), two);
     assert_string_equal(omitted ? omitted->text : "", "b.example");
     policy_free(one);
     policy_free(two);

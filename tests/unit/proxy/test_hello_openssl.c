@@ -62,7 +62,7 @@ static void connect_to(const struct client *client, const char *name, struct buf
     SSL_CTX_free(context);
 }
 
-struct sighting {
+struct observation {
     bool was_accepted;
     char name[256]; /* empty if it had none */
 };
@@ -70,26 +70,26 @@ struct sighting {
 static int note_name(SSL *ssl, int *alert, void *argument)
 {
     const char *name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
-    struct sighting *sighting = argument;
+    struct observation *observation = argument;
 
-    sighting->was_accepted = true;
-    snprintf(sighting->name, sizeof(sighting->name), "%s", name ?: "");
+    observation->was_accepted = true;
+    snprintf(observation->name, sizeof(observation->name), "%s", name ?: "");
     *alert = SSL_AD_UNRECOGNIZED_NAME;
     return SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
-static struct sighting show_to_server(SSL_CTX *context, struct cursor wire)
+static struct observation show_to_server(SSL_CTX *context, struct cursor wire)
 {
-    struct sighting sighting = {0};
+    struct observation observation = {0};
     SSL *ssl = open_in_memory(context);
 
     SSL_CTX_set_tlsext_servername_callback(context, note_name);
-    SSL_CTX_set_tlsext_servername_arg(context, &sighting);
+    SSL_CTX_set_tlsext_servername_arg(context, &observation);
     BIO_write(SSL_get_rbio(ssl), wire.data, (int)wire.length);
     assert_true(SSL_accept(ssl) <= 0);
     SSL_free(ssl);
     ERR_clear_error();
-    return sighting;
+    return observation;
 }
 
 static void what_real_clients_send_is_read_a_byte_at_a_time(UNUSED void **state)
@@ -128,21 +128,22 @@ static void take_message(const struct client *client, const char *name, struct b
     buffer_append_cursor(message, content);
 }
 
-struct tally {
+struct aggregate {
     size_t same, changed, refused;
 };
 
-static void compare(SSL_CTX *server, struct cursor wire, const char *original, struct tally *tally)
+static void compare(SSL_CTX *server, struct cursor wire, const char *original,
+                    struct aggregate *aggregate)
 {
     AUTO_FREE void *copy = bytes_copy(wire);
-    struct sighting theirs = show_to_server(server, wire);
+    struct observation theirs = show_to_server(server, wire);
     struct hostname ours = {0};
     enum hello_result result =
         hello_read(&(struct hello_reader){0}, cursor_make(copy, wire.length), &ours);
     struct cursor name = cursor_from_string(theirs.name);
 
     if (!theirs.was_accepted || result == HELLO_INVALID) {
-        tally->refused++;
+        aggregate->refused++;
         return;
     }
     assert_int_equal(result, cursor_at_end(&name) ? HELLO_NAMELESS : HELLO_NAMED);
@@ -150,16 +151,16 @@ static void compare(SSL_CTX *server, struct cursor wire, const char *original, s
     if (result == HELLO_NAMED && !cursor_equals_caseless(name, ours.text))
         fail_msg("we read %s, and OpenSSL %s", ours.text, theirs.name);
     if (cursor_equals_caseless(name, original))
-        tally->same++;
+        aggregate->same++;
     else
-        tally->changed++;
+        aggregate->changed++;
 }
 
 static void whenever_both_accept_a_mutated_hello_the_name_is_the_same(UNUSED void **state)
 {
     SSL_CTX *server = SSL_CTX_new(TLS_server_method());
     struct random random = {2};
-    struct tally tally = {0};
+    struct aggregate aggregate = {0};
 
     for (size_t i = 0; i < 40; i++) {
         SCRATCH(name);
@@ -177,12 +178,12 @@ static void whenever_both_accept_a_mutated_hello_the_name_is_the_same(UNUSED voi
             client_hello_records(&wire, buffer_view(&message), 16 + random_below(&random, 800));
             if (round % 4 == 0)
                 bytes_mutate(&wire, &random);
-            compare(server, buffer_view(&wire), buffer_string(&name), &tally);
+            compare(server, buffer_view(&wire), buffer_string(&name), &aggregate);
         }
     }
     SSL_CTX_free(server);
     /* Agreement would mean little if one side refused nearly everything. */
-    assert_true(tally.same > 1000 && tally.changed > 50 && tally.refused > 1000);
+    assert_true(aggregate.same > 1000 && aggregate.changed > 50 && aggregate.refused > 1000);
 }
 
 int main(void)
