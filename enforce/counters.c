@@ -3,12 +3,12 @@
 const uint64_t histogram_bounds[HISTOGRAM_BOUNDS] = {1,   5,    10,   25,    50,     100,
                                                      250, 1000, 5000, 30000, 300000, 3600000};
 
-void counters_add(struct counters *counters, enum counted event, const struct decision *decision)
+void counters_add(struct counters *counters, enum counted event, const struct verdict *verdict)
 {
-    if (!decision->reason && decision->would_deny)
-        counters->observed[event][decision->would_deny]++;
+    if (!verdict->decision.reason && verdict->would_deny)
+        counters->observed[event][verdict->would_deny]++;
     else
-        counters->verdicts[event][decision->reason]++;
+        counters->verdicts[event][verdict->decision.reason]++;
 }
 
 void histogram_add(struct histogram *histogram, uint64_t milliseconds)

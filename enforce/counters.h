@@ -1,7 +1,7 @@
 /* What the gate counts for its metrics. It holds no pointers, and no label comes from a client. */
 #pragma once
 
-#include "policies/decide.h"
+#include "enforce/verdict.h"
 
 enum counted {
     COUNTED_DNS,
@@ -31,5 +31,5 @@ struct counters {
     struct histogram durations;
 };
 
-void counters_add(struct counters *counters, enum counted event, const struct decision *decision);
+void counters_add(struct counters *counters, enum counted event, const struct verdict *verdict);
 void histogram_add(struct histogram *histogram, uint64_t milliseconds);

@@ -2,96 +2,25 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/hash.h"
 
-enum {
-    CLIENT_LOOKUPS_MAX = 256 /* an eighth of what the resolver takes at once */
-};
-
-bool enforcer_is_open(const struct enforcer *enforcer, struct verdict *verdict)
+uint64_t *enforcer_uploaded(struct enforcer *enforcer, const struct client *client,
+                            const struct rule *budget)
 {
-    if (audit_is_open(&enforcer->log))
-        return true;
-    verdict->decision = (struct decision){.reason = REASON_LIMIT};
-    verdict->why = "the log cannot be written";
-    if (audit_is_full(&enforcer->log)) {
-        verdict->why = "the log is full";
-        verdict->remedy = "raise limits.log";
-    }
-    return false;
+    struct upload_account *account = uploads_account(
+        &enforcer->shared->uploads, budget, client_hash(client), client ? client->expires : INT64_MAX);
+
+    return account ? &account->spent : NULL;
 }
 
-/* Keeps the addresses that pass, each once. If none does, the first one stays at the front. */
-static void vet(const struct enforcer *enforcer, const struct policy *policy,
-                struct verdict *verdict, struct answer *answer)
+static int fitness(struct verdict verdict)
 {
-    struct decision allowed = verdict->decision, if_private = allowed;
-    size_t kept = 0;
+    bool is_tcp = verdict.decision.protocol == PROTOCOL_TCP;
 
-    for (size_t i = 0; i < answer->count; i++) {
-        const struct address *address = &answer->addresses[i];
-        bool repeated = false;
-
-        for (size_t earlier = 0; earlier < kept; earlier++)
-            repeated = repeated || address_equal(&answer->addresses[earlier], address);
-        if (!repeated &&
-            !policy_vet(policy, &enforcer->own, &allowed, address, verdict->port).reason)
-            answer->addresses[kept++] = *address;
-    }
-    if (kept == 0 && answer->count > 0) {
-        if_private.is_private = true;
-        verdict->address = &answer->addresses[0];
-        verdict->decision =
-            policy_vet(policy, &enforcer->own, &allowed, verdict->address, verdict->port);
-        verdict->private_would_pass =
-            !policy_vet(policy, &enforcer->own, &if_private, verdict->address, verdict->port)
-                 .reason;
-    }
-    answer->count = kept;
-}
-
-bool enforcer_charge(struct enforcer *enforcer, const struct client *client,
-                     struct verdict *verdict)
-{
-    if (budgets_charge(&enforcer->shared->budgets, enforcer->policy, verdict->decision.rule,
-                       &verdict->host->name, client_hash(client), clock_now()))
-        return true;
-    if (enforcer->policy->mode == MODE_OBSERVE)
-        verdict->decision.would_deny = REASON_WILDCARD_BUDGET;
-    else
-        verdict->decision.reason = REASON_WILDCARD_BUDGET;
-    return !verdict->decision.reason;
-}
-
-enum admission enforcer_resolve(struct enforcer *enforcer, const struct client *client,
-                                const struct address *source, struct verdict *verdict,
-                                struct waiter *waiter, struct answer *answer)
-{
-    const struct hostname *name = &verdict->host->name;
-    /* A rule for "db" means whatever "db" means on the host. The workload chose none of it. */
-    bool search =
-        verdict->decision.rule->kind == RULE_EXACT && !cursor_contains(hostname_view(name), '.');
-    uint64_t asker = source ? hash_bytes(address_bytes(source), 0) : client_hash(client);
-
-    if (client && resolver_count_lookups(enforcer->resolver, asker) >= CLIENT_LOOKUPS_MAX &&
-        resolver_is_new(enforcer->resolver, name, search)) {
-        verdict->decision = (struct decision){.reason = REASON_LIMIT};
-        verdict->why = "this client has too many names being looked up";
-        return ADMISSION_DENIED;
-    }
-    if (!resolver_lookup(enforcer->resolver, name, search, asker, waiter, answer))
-        return ADMISSION_PENDING;
-    vet(enforcer, enforcer_policy(enforcer, client), verdict, answer);
-    return verdict->decision.reason ? ADMISSION_DENIED : ADMISSION_ALLOWED;
-}
-
-static int fitness(struct decision decision)
-{
-    if (decision.would_deny || decision.may_ask)
-        return decision.protocol == PROTOCOL_TCP ? 3 : 2;
-    if (decision.reason == REASON_NONE)
-        return decision.protocol == PROTOCOL_TCP ? 5 : 4;
-    return decision.reason == REASON_NOT_ALLOWED ? 0 : 1;
+    if (verdict.would_deny || verdict.action == ACTION_ASK)
+        return is_tcp ? 3 : 2;
+    if (verdict.action == ACTION_ALLOW)
+        return is_tcp ? 5 : 4;
+    return verdict.decision.reason == REASON_NOT_ALLOWED ? 0 : 1;
 }
 
 size_t enforcer_names(struct enforcer *enforcer, const struct address *address,
@@ -112,7 +41,7 @@ bool enforcer_name_address(struct enforcer *enforcer, const struct endpoint *des
 
     for (size_t i = 0; i < count; i++) {
         struct host candidate = host_from_name(&names[i]);
-        int score = fitness(enforcer_decide(enforcer, NULL, &candidate, destination->port, false));
+        int score = fitness(enforcer_preview(enforcer, &candidate, destination->port));
 
         if (score > best) {
             best = score;
@@ -139,27 +68,19 @@ void enforcer_explain(struct enforcer *enforcer, const struct verdict *verdict, 
     bool was_complete = denials->unlisted == 0;
     struct verdict told = *verdict;
 
+    if (!verdict_reason(verdict))
+        return;
     line = line ?: &own_line;
     /* Anybody could fill the list with hosts of their choice. */
     if (verdict->decision.reason == REASON_UNAUTHENTICATED)
         told.host = NULL;
     verdict_explain(&told, enforcer->allow_command, line);
-    enforcer->shared->totals.denials += !verdict->is_observed;
-    enforcer->shared->totals.observed += verdict->is_observed;
+    enforcer->shared->totals.denials += verdict->decision.reason != REASON_NONE;
+    enforcer->shared->totals.observed += verdict->decision.reason == REASON_NONE;
     if (denials_add(denials, buffer_view(line)))
         enforcer_tell_workload(enforcer, buffer_view(line));
     else if (was_complete && denials->unlisted > 0)
         enforcer_tell_workload(enforcer, cursor_from_string("further denials are only in the log"));
-}
-
-void enforcer_explain_observed(struct enforcer *enforcer, const struct verdict *passed)
-{
-    struct verdict verdict = *passed;
-
-    verdict.decision.reason = passed->decision.would_deny;
-    verdict.is_observed = true;
-    if (verdict.decision.reason)
-        enforcer_explain(enforcer, &verdict, NULL);
 }
 
 void enforcer_explain_meant(struct enforcer *enforcer, uint64_t now)
@@ -167,10 +88,9 @@ void enforcer_explain_meant(struct enforcer *enforcer, uint64_t now)
     struct host meant = {0};
 
     while (expansions_take_meant(&enforcer->expansions, now, &meant.name)) {
-        struct verdict verdict = {policy_decide(enforcer->policy, &meant, 0), .host = &meant,
-                                  .is_observed = enforcer->policy->mode == MODE_OBSERVE};
+        struct verdict verdict = enforcer_preview(enforcer, &meant, 0);
 
-        if (verdict.decision.reason == REASON_NOT_ALLOWED)
+        if (verdict_reason(&verdict) == REASON_NOT_ALLOWED)
             enforcer_explain(enforcer, &verdict, NULL);
     }
 }
@@ -223,9 +143,10 @@ void record_add_answers(struct buffer *record, const struct address *addresses, 
     json_close_array(record);
 }
 
-void record_add_verdict(struct buffer *record, const struct decision *decision)
+void record_add_verdict(struct buffer *record, const struct verdict *verdict)
 {
-    enum reason reason = decision->reason ?: decision->would_deny;
+    const struct decision *decision = &verdict->decision;
+    enum reason reason = verdict_reason(verdict);
 
     json_add_string(record, "verdict", decision->reason ? "deny" : reason ? "observe" : "allow");
     if (reason)

@@ -1,6 +1,6 @@
 /*
- * The checks that a name passes on its way out, and the record of them. A DNS query and a
- * connection both come through here, so no way in can have a verdict of its own.
+ * What verdicts go by and leave behind: the policy, the state that the gate shares with its
+ * supervisor, and the log. The verdicts themselves are in verdict.h.
  */
 #pragma once
 
@@ -17,7 +17,8 @@
 #include "policies/parent.h"
 
 enum {
-    ENFORCER_NAMES_MAX = ADDRESS_BOOK_WAYS + 64
+    ENFORCER_NAMES_MAX = ADDRESS_BOOK_WAYS + 64,
+    ENFORCER_OWN_PORTS_MAX = 32,
 };
 
 struct totals {
@@ -62,6 +63,8 @@ static inline uint64_t client_hash(const struct client *client)
 struct enforcer {
     const struct policy *policy;
     struct own_addresses own;
+    uint16_t own_ports[ENFORCER_OWN_PORTS_MAX]; /* of our listeners, if they are where we dial */
+    size_t own_port_count;
     struct parent parent;
     struct cursor bypass; /* the hosts that are not reached through it */
     struct resolver *resolver;
@@ -73,12 +76,6 @@ struct enforcer {
     const char *allow_command; /* see verdict_explain */
     int denials_fd;            /* each new denial is added to this file, unless it is -1 */
     bool names_clients;        /* records carry the client's address */
-};
-
-enum admission {
-    ADMISSION_PENDING, /* the waiter will be woken; then ask again, from the decision on */
-    ADMISSION_DENIED,
-    ADMISSION_ALLOWED, /* though the answer may be empty */
 };
 
 static inline const struct policy *enforcer_policy(const struct enforcer *enforcer,
@@ -94,11 +91,6 @@ static inline bool enforcer_uses_parent(const struct enforcer *enforcer, const s
     return enforcer->parent.port && !parent_is_bypassed(enforcer->bypass, host, port);
 }
 
-/* policy_decide, as the mode changes it. `is_approved` is for a connection that had a yes for once.
- */
-struct decision enforcer_decide(const struct enforcer *enforcer, const struct client *client,
-                                const struct host *host, uint16_t port, bool is_approved);
-
 /* Ask mode. Puts a question, and has `waiter` wait for its answer; false if there are too many. */
 bool enforcer_hold(struct enforcer *enforcer, const struct host *host, uint16_t port,
                    struct waiter *waiter);
@@ -109,22 +101,9 @@ void enforcer_release(struct enforcer *enforcer);
 /* An address to answer with, for a name that may not be resolved yet. */
 struct address enforcer_stand_in(struct enforcer *enforcer, const struct hostname *name);
 
-/* Pays the wildcard budget for a name that `denial->decision` allows. If it cannot, that says so.
- */
-bool enforcer_charge(struct enforcer *enforcer, const struct client *client,
-                     struct verdict *verdict);
-
-/*
- * Takes a name that has been paid for through the resolver and address vetting. `answer` keeps only
- * the addresses that passed. If it is denied, `denial` says why, and may point into `answer`.
- * `source` is as in a struct rate_limit_key.
- */
-enum admission enforcer_resolve(struct enforcer *enforcer, const struct client *client,
-                                const struct address *source, struct verdict *verdict,
-                                struct waiter *waiter, struct answer *answer);
-
-/* While the log takes no new traffic, turns `denial` into the one for that, and returns false. */
-bool enforcer_is_open(const struct enforcer *enforcer, struct verdict *verdict);
+/* The bytes that `client` has sent under `budget`, or NULL if there is no room to count them. */
+uint64_t *enforcer_uploaded(struct enforcer *enforcer, const struct client *client,
+                            const struct rule *budget);
 
 /* The names of `address`, from the address book and then the hosts file; returns how many. */
 size_t enforcer_names(struct enforcer *enforcer, const struct address *address,
@@ -138,21 +117,11 @@ bool enforcer_name_address(struct enforcer *enforcer, const struct endpoint *des
                            struct host *host);
 
 /*
- * ADMISSION_DENIED if `destination` belongs to a name that inspection or a budget binds, which goes
- * in `host`; or, not `is_certain`, if such a name's lookup failed. ADMISSION_PENDING while `host`
- * is looked up; with no `waiter`, nothing is asked upstream.
- */
-enum admission enforcer_find_restricted(struct enforcer *enforcer, const struct client *client,
-                                        const struct endpoint *destination, struct waiter *waiter,
-                                        struct host *host, bool *is_certain);
-
-/* Counts a denial, and tells the user and the workload of it. `line`, unless NULL, gets the words.
+ * Counts a denial, or something that observe mode let through, and tells the user and the workload
+ * of it. `line`, unless NULL, gets the words. For any other verdict it does nothing.
  */
 void enforcer_explain(struct enforcer *enforcer, const struct verdict *verdict,
                       struct buffer *line);
-
-/* Tells of something that observe mode let through, if `passed` is such. */
-void enforcer_explain_observed(struct enforcer *enforcer, const struct verdict *passed);
 
 void enforcer_tell_workload(const struct enforcer *enforcer, struct cursor text);
 
@@ -176,4 +145,4 @@ void enforcer_end_denial(struct enforcer *enforcer);
 void enforcer_add_client(const struct enforcer *enforcer, struct buffer *record,
                          const struct address *client);
 void record_add_answers(struct buffer *record, const struct address *addresses, size_t count);
-void record_add_verdict(struct buffer *record, const struct decision *decision);
+void record_add_verdict(struct buffer *record, const struct verdict *verdict);

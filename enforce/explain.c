@@ -138,11 +138,13 @@ static void append_remedy(const struct verdict *verdict, const char *command, st
     }
 }
 
-void verdict_explain(const struct verdict *verdict, const char *allow_command, struct buffer *line)
+void verdict_explain(const struct verdict *given, const char *allow_command, struct buffer *line)
 {
+    struct verdict enforced = *given, *verdict = &enforced;
     size_t without_remedy, before_remedy;
 
-    buffer_append_string(line, verdict->is_observed ? "would deny " : "denied ");
+    enforced.decision.reason = verdict_reason(given);
+    buffer_append_string(line, given->decision.reason ? "denied " : "would deny ");
     buffer_append_string(line, verdict->host ? host_format(verdict->host, verdict->port).text
                                              : "a request");
     buffer_append_string(line, " (");

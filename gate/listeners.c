@@ -30,12 +30,12 @@ static void take_connection(struct acceptor *acceptor, int fd, const struct addr
 }
 
 /* A listener whose port is unknown could be dialled by the proxy itself. */
-static bool note_own_port(struct proxy *proxy, int fd)
+static bool note_own_port(struct enforcer *enforcer, int fd)
 {
     uint16_t port = socket_port(fd);
 
-    _Static_assert((int)PROXY_OWN_PORTS_MAX >= (int)MESSAGE_FDS_MAX, "a port for each service");
-    proxy->own_ports[proxy->own_port_count++] = port;
+    _Static_assert((int)ENFORCER_OWN_PORTS_MAX >= (int)MESSAGE_FDS_MAX, "a port for each service");
+    enforcer->own_ports[enforcer->own_port_count++] = port;
     return port != 0;
 }
 
@@ -52,7 +52,7 @@ static bool start(struct gate *gate, struct listener *listener)
         return true;
     default:
         if ((gate->shares_network || listener->kind == DESCRIPTOR_METRICS) &&
-            !note_own_port(&gate->proxy, listener->fd))
+            !note_own_port(&gate->enforcer, listener->fd))
             return false;
         listener->acceptor.take = take_connection;
         return acceptor_start(&listener->acceptor, gate->base, listener->fd);

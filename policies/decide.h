@@ -43,11 +43,6 @@ struct decision {
     bool has_paths;
     const struct rule *budget;      /* the one with the smallest `upload`, or NULL */
     const struct index_entry *ties; /* for policy_decide_request */
-
-    /* Set by the gate, in modes other than enforce. */
-    enum reason would_deny; /* it passes, though this would deny it */
-    bool may_ask;           /* it is denied, unless a person approves */
-    bool is_approved;
 };
 
 /* The addresses of this machine's interfaces, which are never public. */

@@ -1,6 +1,6 @@
 folder_library(proxy
-    SOURCES admission.c exchange.c identity.c inspect.c parent.c proxy.c records.c relay.c reply.c
-        request_check.c session.c verdict.c
+    SOURCES admission.c attempt.c exchange.c identity.c inspect.c parent.c proxy.c records.c relay.c reply.c
+        session.c
     LINKS base policies enforce proxy_auth proxy_h2 proxy_ingress proxy_io proxy_tls proxy_wire)
 
 add_subdirectory(auth)

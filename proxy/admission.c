@@ -3,13 +3,20 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "proxy/identity.h"
 #include "proxy/io/dialer.h"
 #include "proxy/parent.h"
 #include "proxy/records.h"
-#include "proxy/verdict.h"
+#include "proxy/attempt.h"
 
-static const struct address loopbacks[] = {ADDRESS_LOOPBACK_V4, ADDRESS_LOOPBACK_V6};
+static struct verdict judge(struct session *session, enum attempt_kind kind, struct findings *found)
+{
+    struct attempt attempt = attempt_describe(session, kind);
+    struct verdict verdict = enforcer_decide(session->proxy->enforcer, &attempt, found);
+
+    session->is_approved = verdict.is_approved;
+    session->protocol = verdict.protocol;
+    return verdict;
+}
 
 void admission_record_denial(struct session *session, const struct verdict *verdict)
 {
@@ -32,23 +39,21 @@ void upstream_close(struct session *session, const char *error)
 
 enum step upstream_overdraw(struct session *session)
 {
-    struct verdict verdict = verdict_reach(session);
+    struct attempt attempt = attempt_describe(session, ATTEMPT_RECHECK);
+    struct findings found;
+    struct verdict verdict;
 
-    verdict.why = NULL;
-    if (session->proxy->enforcer->policy->mode == MODE_OBSERVE) {
-        if (!enforcer_is_open(session->proxy->enforcer, &verdict)) {
-            stream_abort(session->origin);
-            return session_deny(session, &verdict);
-        }
-        verdict.decision.would_deny = REASON_UPLOAD_BUDGET;
+    attempt.is_overdrawn = true;
+    verdict = enforcer_decide(session->proxy->enforcer, &attempt, &found);
+    if (verdict.action == ACTION_ALLOW) {
         record_second_thought(session, &verdict);
         session->origin->meter.most = UINT64_MAX;
         session->origin->meter.is_overdrawn = false;
         return session_enter_once_logged(session, session->state);
     }
-    verdict.decision.reason = REASON_UPLOAD_BUDGET;
     stream_abort(session->origin);
-    upstream_close(session, "its upload budget is spent");
+    if (verdict.decision.reason == REASON_UPLOAD_BUDGET)
+        upstream_close(session, "its upload budget is spent");
     return session_deny(session, &verdict);
 }
 
@@ -56,9 +61,10 @@ void upstream_abandon(struct session *session)
 {
     /* The kernel goes on delivering after a close, but not after a reset. */
     bool is_whole = session->origin && session->origin->is_shut;
+    struct findings found;
 
     if (session->is_held) {
-        struct verdict verdict = verdict_reach(session);
+        struct verdict verdict = judge(session, ATTEMPT_PREVIEW, &found);
 
         verdict.why = "nobody approved it";
         admission_record_denial(session, &verdict);
@@ -66,66 +72,13 @@ void upstream_abandon(struct session *session)
     }
     /* In a full log, the `lookup` record has to do. */
     if (session->is_resolving && !audit_is_full(&session->proxy->enforcer->log)) {
-        struct verdict verdict = verdict_reach(session);
+        struct verdict verdict = judge(session, ATTEMPT_PREVIEW, &found);
 
         record_opening(session, &verdict, &(struct answer){0});
     }
     if (session->conn && !is_whole)
         session_abort(session, "the gate closed it");
     upstream_close(session, NULL);
-}
-
-static bool is_local(const struct enforcer *enforcer, const struct address *address)
-{
-    for (size_t i = 0; i < enforcer->own.count; i++)
-        if (address_equal(address, &enforcer->own.items[i]))
-            return true;
-    return address_equal(address, &loopbacks[0]) || address_equal(address, &loopbacks[1]);
-}
-
-static uint16_t port_to_dial(const struct session *session)
-{
-    return session->parent_id ? session->proxy->enforcer->parent.port : session->port;
-}
-
-static bool leads_back_here(const struct session *session, const struct answer *answer)
-{
-    const struct proxy *proxy = session->proxy;
-
-    for (size_t i = 0; i < proxy->own_port_count; i++)
-        for (size_t j = 0; proxy->own_ports[i] == port_to_dial(session) && j < answer->count; j++)
-            if (is_local(proxy->enforcer, &answer->addresses[j]))
-                return true;
-    return false;
-}
-
-/* The user chose the parent, so its addresses are not vetted. */
-static enum admission look_up(struct session *session, struct verdict *verdict,
-                              struct answer *answer)
-{
-    struct enforcer *enforcer = session->proxy->enforcer;
-    const struct host *host = session->parent_id ? &enforcer->parent.host : &session->host;
-    bool is_known;
-
-    if (!session->host.is_address && !enforcer_charge(enforcer, session->who, verdict))
-        return ADMISSION_DENIED;
-    if (verdict->decision.rule->kind == RULE_LOCALHOST ||
-        (session->parent_id && !host->is_address && strcmp(host->name.text, "localhost") == 0)) {
-        memcpy(answer->addresses, loopbacks, sizeof(loopbacks));
-        answer->count = ARRAY_SIZE(loopbacks);
-        return ADMISSION_ALLOWED;
-    }
-    if (host->is_address) {
-        answer->addresses[0] = host->address;
-        answer->count = 1;
-        return ADMISSION_ALLOWED;
-    }
-    if (!session->parent_id)
-        return enforcer_resolve(enforcer, session->who, identity_source(session), verdict,
-                                &session->waiter, answer);
-    is_known = resolver_lookup(enforcer->resolver, &host->name, !strchr(host->name.text, '.'), 0,
-                               &session->waiter, answer);
-    return is_known ? ADMISSION_ALLOWED : ADMISSION_PENDING;
 }
 
 static enum step fail_to_reach(struct session *session, const char *cause)
@@ -136,13 +89,6 @@ static enum step fail_to_reach(struct session *session, const char *cause)
     return session_fail(session, error.message);
 }
 
-static enum step wait_for_lookup(struct session *session, const struct host *host)
-{
-    if (waiter_is_first(&session->waiter))
-        record_lookup(session, host);
-    return STEP_WAIT;
-}
-
 /* Nothing is dialled until what comes through the tunnel has been checked too. */
 static enum step open_tunnel(struct session *session, enum session_state next)
 {
@@ -151,36 +97,22 @@ static enum step open_tunnel(struct session *session, enum session_state next)
     return session_enter_timed(session, next);
 }
 
-static enum step resolve_and_dial(struct session *session, struct verdict *verdict)
+static enum step dial(struct session *session, const struct verdict *verdict,
+                      const struct answer *answer)
 {
-    struct answer answer;
-    enum admission result;
+    uint16_t port = verdict->uses_parent ? session->proxy->enforcer->parent.port : session->port;
 
-    session->parent_id = parent_id(session, &verdict->decision);
-    result = look_up(session, verdict, &answer);
-    session->is_resolving = result == ADMISSION_PENDING;
-    if (result == ADMISSION_PENDING)
-        return wait_for_lookup(session, session->parent_id ? &session->proxy->enforcer->parent.host
-                                                           : &session->host);
-    if (result == ADMISSION_ALLOWED && leads_back_here(session, &answer)) {
-        verdict->decision = (struct decision){.reason = REASON_PRIVATE_ADDRESS};
-        verdict->why = session->parent_id ? "the parent proxy is one of fwctl's own listeners"
-                                          : "that is one of fwctl's own listeners";
-    }
-    if (result == ADMISSION_DENIED || verdict->decision.reason)
-        return session_deny(session, verdict);
-    if (answer.count > 0 && session_awaits_tunnel(session) && session->protocol != PROTOCOL_TCP)
+    if (answer->count > 0 && session_awaits_tunnel(session) && session->protocol != PROTOCOL_TCP)
         return open_tunnel(session,
                            session->protocol == PROTOCOL_TLS ? SESSION_HELLO : SESSION_REQUEST);
     if (session_awaits_tunnel(session) && peek_is_needed(session, &verdict->decision))
         return open_tunnel(session, SESSION_PEEK);
 
-    record_opening(session, verdict, &answer);
-    if (answer.count == 0)
-        return fail_to_reach(session, answer_failure(&answer));
-    session->dialer =
-        dialer_new(&session->proxy->poller, answer.addresses, answer.count,
-                   &session->destination.address, port_to_dial(session), session_run, session);
+    record_opening(session, verdict, answer);
+    if (answer->count == 0)
+        return fail_to_reach(session, answer_failure(answer));
+    session->dialer = dialer_new(&session->proxy->poller, answer->addresses, answer->count,
+                                 &session->destination.address, port, session_run, session);
     if (!session->dialer)
         return session_fail(session, "out of memory");
     if (session->parent_id || buffer_length(&session->client.in) > 0)
@@ -188,93 +120,85 @@ static enum step resolve_and_dial(struct session *session, struct verdict *verdi
     return session_enter_once_logged(session, SESSION_DIAL);
 }
 
-static bool hold_for_approval(struct session *session, struct verdict *verdict)
-{
-    enum reason reason = verdict->decision.reason;
-
-    if (session->is_held && (reason == REASON_NOT_ALLOWED || reason == REASON_PORT))
-        verdict->why = "it was not approved";
-    session->is_held =
-        verdict->decision.may_ask &&
-        enforcer_hold(session->proxy->enforcer, &session->host, session->port, &session->waiter);
-    return session->is_held;
-}
-
 static void on_woken(struct waiter *waiter)
 {
     session_run(CONTAINER_OF(waiter, struct session, waiter));
 }
 
-/* It starts afresh at each call, so a policy that changes meanwhile applies in full. */
 enum step admission_step(struct session *session)
 {
-    struct verdict verdict = verdict_reach(session);
-    bool needs_decryption = verdict_needs_decryption(session, &verdict.decision);
-    enum admission result;
-    struct owner owner;
+    struct enforcer *enforcer = session->proxy->enforcer;
+    bool was_held = session->is_held;
+    struct findings found;
+    struct verdict verdict;
 
     proxy_remove_pending(session);
-    session->is_resolving = false;
     session->waiter.wake = on_woken;
-    if (hold_for_approval(session, &verdict))
-        return STEP_WAIT;
-    if (verdict.decision.reason || !enforcer_is_open(session->proxy->enforcer, &verdict))
-        return session_deny(session, &verdict);
-    result = verdict_check_owner(session, &verdict, &session->waiter, &owner);
-    if (result == ADMISSION_PENDING)
-        return wait_for_lookup(session, &owner.host);
-    if (result == ADMISSION_DENIED && owner.is_certain &&
-        policy_decide(session_policy(session), &owner.host, session->port).protocol ==
-            PROTOCOL_TCP) {
-        session->host = owner.host; /* raw TCP has no way to give the name itself */
-        return STEP_AGAIN;
-    }
-    if (!verdict.decision.reason && !needs_decryption)
-        verdict_check_budget(session, &verdict);
-    if (verdict.decision.reason)
-        return session_deny(session, &verdict);
-    if (needs_decryption && !session_awaits_tunnel(session))
-        return inspect_begin(session);
+    verdict = judge(session, session->origin ? ATTEMPT_REQUEST : ATTEMPT_CONNECTION, &found);
+    session->is_held = verdict.action == ACTION_ASK &&
+                       enforcer_hold(enforcer, &session->host, session->port, &session->waiter);
+    /* An address's possible owner is looked up for the check, and not to be dialled. */
+    session->is_resolving =
+        verdict.action == ACTION_WAIT && !session->origin && (!session->host.is_address || verdict.uses_parent);
     if (!session->origin)
-        return resolve_and_dial(session, &verdict);
-    record_request(session, &verdict);
-    enforcer_explain_observed(session->proxy->enforcer, &verdict);
-    return session_enter_once_logged(session, SESSION_EXCHANGE);
+        session->parent_id = parent_id(session, &verdict);
+    switch (verdict.action) {
+    case ACTION_ALLOW:
+        if (!session->origin)
+            return dial(session, &verdict, &found.answer);
+        record_request(session, &verdict);
+        enforcer_explain(enforcer, &verdict, NULL);
+        return session_enter_once_logged(session, SESSION_EXCHANGE);
+    case ACTION_INSPECT:
+        return inspect_begin(session);
+    case ACTION_RENAME:
+        session->host = found.other;
+        return STEP_AGAIN;
+    case ACTION_WAIT:
+        if (waiter_is_first(&session->waiter))
+            record_lookup(session, &found.other);
+        return STEP_WAIT;
+    default:
+        if (session->is_held)
+            return STEP_WAIT;
+        if (was_held && (verdict.decision.reason == REASON_NOT_ALLOWED ||
+                         verdict.decision.reason == REASON_PORT))
+            verdict.why = "it was not approved";
+        return session_deny(session, &verdict);
+    }
 }
 
-static const char *find_change(struct session *session, struct verdict *verdict)
+/* With no room to keep its account, a budget is as good as spent. */
+static struct meter meter_for(const struct session *session, const struct rule *budget)
 {
-    struct enforcer *enforcer = session->proxy->enforcer;
-    struct owner owner;
+    static uint64_t overflow;
+    uint64_t *spent;
 
-    if (!verdict->decision.reason && verdict_needs_decryption(session, &verdict->decision))
-        return "the policy now has it inspected";
-    if (!verdict->decision.reason && parent_id(session, &verdict->decision) != session->parent_id)
-        return "the parent proxy has changed";
-    verdict_check_owner(session, verdict, NULL, &owner);
-    if (!verdict->decision.reason && !session->host.is_address && !session->parent_id &&
-        verdict->decision.rule->kind != RULE_LOCALHOST) {
-        verdict->address = &session->origin_address;
-        verdict->decision = policy_vet(session_policy(session), &enforcer->own, &verdict->decision,
-                                       verdict->address, session->port);
-    }
-    if (!verdict->decision.reason)
-        return NULL;
-    enforcer_explain(enforcer, verdict, NULL);
-    return verdict->decision.reason == REASON_UNAUTHENTICATED ? verdict->why
-                                                              : "the policy no longer allows it";
+    if (!budget)
+        return (struct meter){0};
+    spent = enforcer_uploaded(session->proxy->enforcer, session->who, budget);
+    return (struct meter){.spent = spent ?: &overflow, .most = spent ? budget->upload : 0};
 }
 
 bool upstream_holds(struct session *session)
 {
-    struct verdict verdict = verdict_reach(session);
-    const char *change = find_change(session, &verdict);
+    struct findings found;
+    struct verdict verdict = judge(session, ATTEMPT_RECHECK, &found);
 
-    if (change)
-        session_abort(session, change);
-    else
-        session->origin->meter = verdict_meter(session, &verdict.decision);
-    return !change;
+    if (verdict.action == ACTION_INSPECT) {
+        session_abort(session, "the policy now has it inspected");
+    } else if (verdict.action != ACTION_ALLOW) {
+        enforcer_explain(session->proxy->enforcer, &verdict, NULL);
+        session_abort(session, verdict.decision.reason == REASON_UNAUTHENTICATED
+                                   ? verdict.why
+                                   : "the policy no longer allows it");
+    } else if (parent_id(session, &verdict) != session->parent_id) {
+        session_abort(session, "the parent proxy has changed");
+    } else {
+        session->origin->meter = meter_for(session, verdict.decision.budget);
+        return true;
+    }
+    return false;
 }
 
 enum step upstream_dial(struct session *session)

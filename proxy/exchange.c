@@ -9,8 +9,7 @@
 #include "proxy/h2/origin.h"
 #include "proxy/parent.h"
 #include "proxy/records.h"
-#include "proxy/request_check.h"
-#include "proxy/verdict.h"
+#include "proxy/attempt.h"
 
 enum {
     COPY_MAX = 128 * 1024,
@@ -33,7 +32,6 @@ struct exchange *exchange_new(void)
 
     if (!exchange)
         return NULL;
-    exchange->why = buffer_make(DENIAL_TEXT_MAX);
     exchange->trailers = buffer_make(HTTP_HEAD_MAX);
     exchange->copy = buffer_make(COPY_MAX);
     return exchange;
@@ -44,7 +42,6 @@ void exchange_free(struct exchange *exchange)
     if (!exchange)
         return;
     buffer_free(&exchange->target);
-    buffer_free(&exchange->why);
     buffer_free(&exchange->trailers);
     buffer_free(&exchange->copy);
     free(exchange);
@@ -71,14 +68,10 @@ static void consume_request(struct session *session, size_t count)
     stream_consume(&session->client, count);
 }
 
-static struct verdict judge_trailers(struct session *session)
+struct credentials exchange_credentials(const struct session *session)
 {
-    struct verdict verdict = verdict_reach(session);
-
-    verdict.decision.would_deny = REASON_NONE; /* the head's record has that */
-    if (!verdict.decision.reason)
-        request_check_trailers(session, &verdict);
-    return verdict;
+    return (struct credentials){&session->proxy->enforcer->policy->secrets, &session->host,
+                                session->port, buffer_view(&session->proxy->keys.items)};
 }
 
 /* The last chunk waits for the trailers, so a request that is denied for them is never whole. */
@@ -94,11 +87,13 @@ static enum progress end_request(struct session *session)
         !http_rebuild_trailers(buffer_view(&exchange->trailers), &fields))
         return PROGRESS_INVALID;
     if (buffer_length(&exchange->trailers) > 0) {
-        struct verdict verdict = judge_trailers(session);
+        struct findings found;
+        struct verdict verdict = attempt_judge_trailers(session, &found);
 
-        if (verdict.decision.reason)
+        if (verdict.action != ACTION_ALLOW)
             return PROGRESS_DENIED;
-        if (verdict.decision.would_deny)
+        /* Any other reason is in the head's record. */
+        if (verdict.would_deny == REASON_METHOD || verdict.would_deny == REASON_PATH)
             record_second_thought(session, &verdict);
     }
     if (exchange->is_chunked)
@@ -274,11 +269,12 @@ static enum step end_on_bad_request(struct session *session, enum progress progr
         .port = session->port,
         .why = "the chunks or trailers of its HTTP request are malformed",
     };
+    struct findings found;
 
     if (progress == PROGRESS_CUT)
         return session_abort(session, "the client left in mid-request");
     if (progress == PROGRESS_DENIED)
-        verdict = judge_trailers(session);
+        verdict = attempt_judge_trailers(session, &found);
     stream_abort(session->origin);
     return session_deny(session, &verdict);
 }
@@ -364,7 +360,7 @@ static enum progress begin(struct session *session)
 {
     AUTO_BUFFER struct buffer lines = buffer_make(HTTP_HEAD_MAX);
     struct exchange *exchange = session->exchange;
-    struct credentials credentials = request_credentials(session);
+    struct credentials credentials = exchange_credentials(session);
     struct http_rewrite rewrite = {.context = &credentials, .keeps_te = session->is_inspected};
 
     if (exchange->has_secret && session->is_inspected)

@@ -1,6 +1,7 @@
 /* One HTTP/1.1 request and its response. A connection has one at a time. */
 #pragma once
 
+#include "proxy/auth/credentials.h"
 #include "proxy/session.h"
 #include "proxy/wire/http_head.h"
 
@@ -9,7 +10,6 @@ struct exchange {
     struct http_request request;
     size_t head_length;
     struct buffer target;   /* holds the request's path, if that was rewritten */
-    struct buffer why;      /* holds the words for its denial */
     struct buffer trailers; /* are held until all have come, and have been checked */
     struct buffer copy;     /* of what the client has sent, while `may_replay` */
     bool may_replay;
@@ -28,3 +28,5 @@ struct exchange {
 
 struct exchange *exchange_new(void);
 void exchange_free(struct exchange *exchange);
+
+struct credentials exchange_credentials(const struct session *session);

@@ -10,12 +10,11 @@ enum {
     REASON_MAX = 300
 };
 
-uint64_t parent_id(const struct session *session, const struct decision *decision)
+uint64_t parent_id(const struct session *session, const struct verdict *verdict)
 {
     const struct parent *parent = &session->proxy->enforcer->parent;
 
-    if (decision->rule->kind == RULE_LOCALHOST ||
-        !enforcer_uses_parent(session->proxy->enforcer, &session->host, session->port))
+    if (!verdict->uses_parent)
         return 0;
     return 1 | hash_bytes(cursor_from_string(host_format(&parent->host, parent->port).text),
                           parent->is_tls);

@@ -5,7 +5,7 @@
 #include "proxy/wire/http_head.h"
 
 /* What stands for the parent that the session's host is reached through now; 0 for none. */
-uint64_t parent_id(const struct session *session, const struct decision *decision);
+uint64_t parent_id(const struct session *session, const struct verdict *verdict);
 
 /* Whether a request can go by its whole URL. A parent would echo a TRACE, with our credentials. */
 static inline bool parent_can_forward(const struct http_request *request)

@@ -12,10 +12,6 @@ enum listener_kind {
     LISTENER_EXPLICIT,    /* CONNECT and absolute-form HTTP */
 };
 
-enum {
-    PROXY_OWN_PORTS_MAX = 32
-};
-
 struct identities {
     bool are_needed;
     struct table holders;
@@ -27,10 +23,6 @@ struct proxy {
     struct poller poller;
     struct enforcer *enforcer;
     size_t descriptor_room; /* how many connections there are descriptors for */
-
-    /* Where our listeners are, if they are in the network that we dial in. */
-    uint16_t own_ports[PROXY_OWN_PORTS_MAX];
-    size_t own_port_count;
 
     LIST_HEAD(, session) sessions;
     size_t session_count;

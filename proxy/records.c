@@ -46,7 +46,7 @@ static void add_connect(const struct session *session, struct buffer *record, ui
     add_client(session, record);
     if (session->who)
         json_add_string(record, "source", address_format(&session->client_address).text);
-    record_add_verdict(record, &verdict->decision);
+    record_add_verdict(record, verdict);
 }
 
 /* A path is cut short for a client with no token, and as the log nears its limit. */
@@ -69,7 +69,7 @@ static void begin_request(const struct session *session, uint64_t conn,
     if (!cursor_at_end(&path))
         json_add_bool(record, "truncated", true);
     add_client(session, record);
-    record_add_verdict(record, &verdict->decision);
+    record_add_verdict(record, verdict);
 }
 
 static struct counters *counters_of(const struct session *session)
@@ -81,7 +81,7 @@ void record_request(struct session *session, const struct verdict *verdict)
 {
     if (!session->exchange)
         return;
-    counters_add(counters_of(session), COUNTED_REQUEST, &verdict->decision);
+    counters_add(counters_of(session), COUNTED_REQUEST, verdict);
     begin_request(session, session->conn, verdict);
     audit_end(&session->proxy->enforcer->log);
 }
@@ -94,9 +94,9 @@ void record_refusal(struct session *session, const struct verdict *verdict)
     bool has_request = session->exchange && !session->exchange->is_under_way;
     uint64_t conn;
 
-    counters_add(counters_of(session), COUNTED_CONNECT, &verdict->decision);
+    counters_add(counters_of(session), COUNTED_CONNECT, verdict);
     if (has_request)
-        counters_add(counters_of(session), COUNTED_REQUEST, &verdict->decision);
+        counters_add(counters_of(session), COUNTED_REQUEST, verdict);
     if (!record)
         return;
     conn = ++enforcer->shared->totals.last_conn;
@@ -132,7 +132,7 @@ void record_opening(struct session *session, const struct verdict *verdict,
     session->conn = ++enforcer->shared->totals.last_conn;
     session->opened_at = clock_now();
     enforcer->shared->totals.connections++;
-    counters_add(counters_of(session), COUNTED_CONNECT, &verdict->decision);
+    counters_add(counters_of(session), COUNTED_CONNECT, verdict);
     add_connect(session, record, session->conn, verdict);
     record_add_answers(record, answer->addresses, session->parent_id ? 0 : answer->count);
     if (session->parent_id)
@@ -143,7 +143,7 @@ void record_opening(struct session *session, const struct verdict *verdict,
     audit_end(&enforcer->log);
     audit_owe(&enforcer->log);
     record_request(session, verdict);
-    enforcer_explain_observed(enforcer, verdict);
+    enforcer_explain(enforcer, verdict, NULL);
 }
 
 void record_second_thought(struct session *session, const struct verdict *verdict)
@@ -152,7 +152,7 @@ void record_second_thought(struct session *session, const struct verdict *verdic
 
     add_connect(session, audit_begin(&enforcer->log, "connect"), session->conn, verdict);
     audit_end(&enforcer->log);
-    enforcer_explain_observed(enforcer, verdict);
+    enforcer_explain(enforcer, verdict, NULL);
 }
 
 void record_closing(struct session *session, const char *error)

@@ -116,12 +116,11 @@ enum step session_deny(struct session *session, const struct verdict *verdict)
 /* Browsers connect ahead of need, and scripts probe ports. For an allowed host that is no news. */
 enum step session_deny_silence(struct session *session)
 {
-    struct enforcer *enforcer = session->proxy->enforcer;
-    struct verdict verdict = {.host = &session->host, .port = session->port};
+    struct attempt attempt = {ATTEMPT_PREVIEW, &session->host, session->port,
+                              .client = session->who, .is_approved = session->is_approved};
+    struct verdict verdict = enforcer_decide(session->proxy->enforcer, &attempt, NULL);
 
-    verdict.decision = enforcer_decide(enforcer, session->who, &session->host, session->port,
-                                       session->is_approved);
-    if (verdict.decision.reason && !verdict.decision.may_ask)
+    if (verdict.action == ACTION_DENY)
         return session_deny(session, &verdict);
     verdict.decision.reason = REASON_NO_NAME;
     admission_record_denial(session, &verdict);

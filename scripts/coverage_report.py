@@ -10,11 +10,11 @@ from typing import Any
 
 File = dict[str, Any]
 
-DECIDING_FOLDERS = {"policies", "dns", "proxy", "gate"}
+DECIDING_FOLDERS = {"policies", "dns", "enforce", "proxy", "gate"}
 
 # A reason that is given, rather than compared or used as a label; or a call that denies.
 DENIAL = re.compile(r"(?<![=!]= )(?<!case )(?<!\[)\bREASON_(?!NONE|COUNT|MAX)\w+"
-                    r"|\b((session_)?deny\w*|dismiss|\w*record_denial)\(|return PASSAGE_DENIED")
+                    r"|\b((session_)?deny\w*|dismiss|\w*record_denial)\(")
 
 
 def path_of(file: File) -> pathlib.Path:

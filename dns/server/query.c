@@ -56,12 +56,12 @@ static void record_denial(struct dns_query *query, const struct verdict *verdict
         query->went_upstream ? audit_begin(&query->enforcer->log, "dns")
                              : enforcer_begin_denial(query->enforcer, "dns", NULL, NULL, verdict);
 
-    counters_add(&query->enforcer->shared->counters, COUNTED_DNS, &verdict->decision);
+    counters_add(&query->enforcer->shared->counters, COUNTED_DNS, verdict);
     if (!record)
         return;
     add_question(query, record);
-    record_add_verdict(record, &verdict->decision);
-    if (verdict->decision.may_ask && verdict->decision.reason != REASON_SEARCH_SUFFIX)
+    record_add_verdict(record, verdict);
+    if (verdict->action == ACTION_ASK && verdict->decision.reason != REASON_SEARCH_SUFFIX)
         json_add_bool(record, "stand_in", true);
     if (verdict->address)
         json_add_string(record, "address", address_format(verdict->address).text);
@@ -71,23 +71,23 @@ static void record_denial(struct dns_query *query, const struct verdict *verdict
         enforcer_end_denial(query->enforcer);
 }
 
-static size_t write_allowed(const struct dns_query *query, const struct decision *decision,
+static size_t write_allowed(const struct dns_query *query, const struct verdict *verdict,
                             const struct dns_reply *reply, const char *error)
 {
     struct buffer *record = audit_begin(&query->enforcer->log, "dns");
 
     add_question(query, record);
-    record_add_verdict(record, decision);
+    record_add_verdict(record, verdict);
     record_add_answers(record, reply->addresses, reply->address_count);
     if (error)
         json_add_string(record, "error", error);
     return audit_end(&query->enforcer->log);
 }
 
-static void count_allowed(struct dns_query *query, const struct decision *decision)
+static void count_allowed(struct dns_query *query, const struct verdict *verdict)
 {
     query->enforcer->shared->totals.queries++;
-    counters_add(&query->enforcer->shared->counters, COUNTED_DNS, decision);
+    counters_add(&query->enforcer->shared->counters, COUNTED_DNS, verdict);
     query->is_allowed = true;
 }
 
@@ -117,22 +117,22 @@ static bool is_reverse(const struct hostname *name)
     return hostname_is_under(name, "in-addr.arpa") || hostname_is_under(name, "ip6.arpa");
 }
 
-static void record_allowed(struct dns_query *query, const struct decision *decision,
+static void record_allowed(struct dns_query *query, const struct verdict *verdict,
                            const struct dns_reply *reply, const char *error)
 {
-    write_allowed(query, decision, reply, error);
-    count_allowed(query, decision);
+    write_allowed(query, verdict, reply, error);
+    count_allowed(query, verdict);
 }
 
-static void allow(struct dns_query *query, const struct decision *decision,
+static void allow(struct dns_query *query, const struct verdict *verdict,
                   const struct dns_reply *reply, const char *error)
 {
     struct host host = host_from_name(&query->question.name);
 
-    if (decision->would_deny && !is_reverse(&host.name) &&
+    if (verdict->would_deny && !is_reverse(&host.name) &&
         (reply->address_count > 0 || !may_be_expansion(query->enforcer, &host.name)))
-        enforcer_explain_observed(query->enforcer, &(struct verdict){*decision, .host = &host});
-    record_allowed(query, decision, reply, error);
+        enforcer_explain(query->enforcer, verdict, NULL);
+    record_allowed(query, verdict, reply, error);
     reply_once_logged(query, reply);
 }
 
@@ -159,7 +159,7 @@ static bool strip_service(const struct hostname *name, struct hostname *rest)
     return hostname_parse(text, rest);
 }
 
-static void answer_with(struct dns_query *query, const struct decision *decision,
+static void answer_with(struct dns_query *query, const struct verdict *verdict,
                         struct answer *answer)
 {
     struct enforcer *enforcer = query->enforcer;
@@ -184,7 +184,7 @@ static void answer_with(struct dns_query *query, const struct decision *decision
     }
     if (reply.code == DNS_SERVFAIL && wants_v4)
         enforcer_explain_failure(enforcer, &host, 0, answer_failure(answer), NULL);
-    allow(query, decision, &reply, reply.code ? answer_failure(answer) : NULL);
+    allow(query, verdict, &reply, reply.code ? answer_failure(answer) : NULL);
 }
 
 /* RFC 6761 §6.3. It is the workload's own loopback, so this needs no rule, and nothing leaves. */
@@ -197,7 +197,7 @@ static bool answer_localhost(struct dns_query *query)
         .address_count = question->type == DNS_TYPE_A || question->type == DNS_TYPE_AAAA,
     };
     char text[] = "localhost";
-    struct decision decision = {.rule = &(struct rule){.text = text}};
+    struct verdict verdict = {ACTION_ALLOW, .decision.rule = &(struct rule){.text = text}};
     struct host host = {0};
     uint64_t *budget;
 
@@ -208,8 +208,8 @@ static bool answer_localhost(struct dns_query *query)
     budget = rate_limit_admit(&query->enforcer->shared->rate_limit, &query->enforcer->log,
                               &(struct rate_limit_key){.event = "dns", .host = &host}, clock_now());
     if (budget)
-        *budget += write_allowed(query, &decision, &reply, NULL);
-    count_allowed(query, &decision);
+        *budget += write_allowed(query, &verdict, &reply, NULL);
+    count_allowed(query, &verdict);
     reply_once_logged(query, &reply);
     return true;
 }
@@ -238,61 +238,45 @@ static void answer_with_stand_in(struct dns_query *query, struct verdict *verdic
     if (verdict->decision.reason)
         record_denial(query, verdict);
     else
-        record_allowed(query, &verdict->decision, &reply, NULL);
+        record_allowed(query, verdict, &reply, NULL);
     reply_once_logged(query, &reply);
 }
 
 static void on_resolved(struct waiter *waiter);
 
-static void resolve(struct dns_query *query, struct verdict *verdict)
-{
-    struct enforcer *enforcer = query->enforcer;
-    enum admission admission = ADMISSION_DENIED;
-    struct answer answer;
-
-    query->waiter.wake = on_resolved;
-    if (enforcer_charge(enforcer, NULL, verdict)) {
-        if (enforcer_uses_parent(enforcer, verdict->host, 0)) {
-            answer_with_stand_in(query, verdict);
-            return;
-        }
-        admission = enforcer_resolve(enforcer, NULL, NULL, verdict, &query->waiter, &answer);
-    }
-    if (admission == ADMISSION_DENIED)
-        deny(query, verdict);
-    else if (admission == ADMISSION_ALLOWED)
-        answer_with(query, &verdict->decision, &answer);
-    else
-        audit_owe(&enforcer->log);
-}
-
 static void decide(struct dns_query *query)
 {
     struct enforcer *enforcer = query->enforcer;
-    struct host host = host_from_name(&query->question.name), parent = {0};
-    struct verdict verdict = {.decision = enforcer_decide(enforcer, NULL, &host, 0, false),
-                              .host = &host};
-    bool wants_address =
-        query->question.type == DNS_TYPE_A || query->question.type == DNS_TYPE_AAAA;
+    struct host host = host_from_name(&query->question.name), service_host = {0};
+    bool is_service = strip_service(&host.name, &service_host.name);
+    struct attempt attempt = {
+        .kind = ATTEMPT_QUERY,
+        .host = &host,
+        .waiter = &query->waiter,
+        .wants_addresses = !is_service && (query->question.type == DNS_TYPE_A ||
+                                           query->question.type == DNS_TYPE_AAAA),
+        .service_host = is_service ? &service_host : NULL,
+    };
+    struct findings found;
+    struct verdict verdict;
 
-    if (verdict.decision.reason != REASON_DENY_RULE && strip_service(&host.name, &parent.name)) {
-        struct decision inherited = enforcer_decide(enforcer, NULL, &parent, 0, false);
-
-        verdict.decision = inherited.reason == REASON_NOT_ALLOWED ? verdict.decision : inherited;
-        wants_address = false;
-    }
-    if (verdict.decision.may_ask && !looks_expanded(enforcer, &host.name)) {
+    query->waiter.wake = on_resolved;
+    verdict = enforcer_decide(enforcer, &attempt, &found);
+    if (verdict.action == ACTION_WAIT) {
+        audit_owe(&enforcer->log);
+    } else if (verdict.action == ACTION_ALLOW && !attempt.wants_addresses) {
+        allow(query, &verdict, &empty, NULL);
+    } else if (verdict.action == ACTION_ALLOW && !verdict.uses_parent) {
+        answer_with(query, &verdict, &found.answer);
+    } else if (verdict.action == ACTION_ALLOW ||
+               (verdict.action == ACTION_ASK && !looks_expanded(enforcer, &host.name))) {
         answer_with_stand_in(query, &verdict);
-    } else if (verdict.decision.reason) {
-        deny(query, &verdict);
-    } else if (!enforcer_is_open(enforcer, &verdict)) {
+    } else if (verdict.decision.reason == REASON_LIMIT) {
         enforcer_explain(enforcer, &verdict, NULL);
         record_denial(query, &verdict);
         reply_once_logged(query, &server_failure);
-    } else if (!wants_address) {
-        allow(query, &verdict.decision, &empty, NULL);
     } else {
-        resolve(query, &verdict);
+        deny(query, &verdict);
     }
 }
 
@@ -338,13 +322,13 @@ void dns_query_start(struct dns_query *query, struct cursor message)
 static bool stop_waiting(struct dns_query *query, const char *error)
 {
     struct host host = host_from_name(&query->question.name);
-    struct decision decision;
+    struct verdict verdict;
 
     if (!query->waiter.queue || query->waiter.wake != on_resolved)
         return false;
-    decision = enforcer_decide(query->enforcer, NULL, &host, 0, false);
+    verdict = enforcer_preview(query->enforcer, &host, 0);
     audit_repay(&query->enforcer->log);
-    record_allowed(query, &decision, &empty, error);
+    record_allowed(query, &verdict, &empty, error);
     waiter_cancel(&query->waiter);
     return true;
 }

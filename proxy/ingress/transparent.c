@@ -17,6 +17,7 @@ enum step transparent_identify(struct session *session)
         policy_port_carries_names(policy, session->port) ||
         (policy->mode != MODE_ENFORCE && protocol_default(session->port) != PROTOCOL_TCP);
     struct decision decision;
+    struct verdict verdict;
 
     session->host = host_from_address(&session->destination.address);
     decision = policy_decide(policy, &session->host, session->port);
@@ -24,10 +25,10 @@ enum step transparent_identify(struct session *session)
         return peek_is_needed(session, &decision) ? session_enter_timed(session, SESSION_PEEK)
                                                   : session_enter(session, SESSION_ADMIT);
     enforcer_name_address(enforcer, &session->destination, &session->host);
-    decision = enforcer_decide(enforcer, NULL, &session->host, session->port, false);
+    verdict = enforcer_preview(enforcer, &session->host, session->port);
     /* Outside enforce mode an address may pass too, but not at the cost of a name that it could
      * give. */
-    if ((!decision.reason || decision.may_ask) && decision.protocol == PROTOCOL_TCP &&
+    if (verdict.action != ACTION_DENY && verdict.decision.protocol == PROTOCOL_TCP &&
         !(session->host.is_address && carries_names))
         return session_enter(session, SESSION_ADMIT);
     session->state = SESSION_SNIFF;

@@ -1,0 +1,110 @@
+/*
+ * May this pass? A DNS query, a connection and a request are all put to enforcer_decide, so no way
+ * in can have a verdict of its own. It keeps nothing from one call to the next: a caller that was
+ * told to wait asks again from the top, and so a reload in between applies in full.
+ */
+#pragma once
+
+#include "dns/resolver.h"
+#include "enforce/denials.h"
+#include "policies/decide.h"
+
+struct client;
+struct enforcer;
+
+enum action {
+    ACTION_DENY,    /* so a zeroed verdict denies */
+    ACTION_ASK,     /* deny, unless a person approves */
+    ACTION_WAIT,    /* for the lookup of findings.other, which wakes the attempt's waiter */
+    ACTION_RENAME,  /* the address belongs to findings.other, so ask again under that name */
+    ACTION_INSPECT, /* end the client's TLS here, and ask again for each request */
+    ACTION_ALLOW,
+};
+
+struct verdict {
+    enum action action;
+    struct decision decision; /* the rule that matched; and for a denial, its reason */
+    enum reason would_deny;   /* it passes in observe mode, though this would deny it */
+    bool is_approved;         /* it passes in ask mode, by a person's answer */
+    enum protocol protocol;   /* what the client speaks, or is held to */
+    bool uses_parent;
+
+    /* For the record and the explanation. */
+    const struct host *host; /* NULL if the client gave none that could be read */
+    uint16_t port;           /* 0 for a DNS query */
+    const char *why;         /* in place of the reason's usual words; required where it has none */
+    const char *remedy;      /* in place of the usual one; "" for none */
+
+    /* For REASON_PRIVATE_ADDRESS, and REASON_DENY_RULE on an answer: an address that failed. */
+    const struct address *address;
+    bool private_would_pass;
+};
+
+/* The reason that it was denied for, or would have been. */
+static inline enum reason verdict_reason(const struct verdict *verdict)
+{
+    return verdict->decision.reason ?: verdict->would_deny;
+}
+
+/* What matters of an HTTP request, or of its trailers. Each string names a field, or is NULL. */
+struct request_facts {
+    struct cursor method;
+    struct cursor path; /* with no query; in normal form, if the rules list paths */
+    bool is_trailers;
+    bool is_path_ambiguous;
+    bool has_body;
+    const char *method_override, *path_override, *host_override;
+    const char *credential_field, *credential_parameter; /* one that is not the policy's */
+};
+
+enum attempt_kind {
+    ATTEMPT_PREVIEW,    /* only as far as the rules: it spends nothing, and looks nothing up */
+    ATTEMPT_QUERY,      /* of DNS, with port 0 */
+    ATTEMPT_CONNECTION, /* a new one to an origin, perhaps for a request */
+    ATTEMPT_REQUEST,    /* on a connection that is open */
+    ATTEMPT_RECHECK,    /* of a connection that is open */
+};
+
+/* All that is known of what wants to pass. */
+struct attempt {
+    enum attempt_kind kind;
+    const struct host *host;
+    uint16_t port;
+    struct waiter *waiter; /* needed by all but a preview and a recheck */
+
+    const struct client *client;  /* NULL unless it has shown a token */
+    const char *token_fault;      /* why it is not let in without another token, or NULL */
+    const struct address *source; /* where clients are told apart by address; else NULL */
+    bool is_approved;             /* it has had a yes for once */
+
+    /* A query. */
+    bool wants_addresses;
+    const struct host *service_host; /* NAME, if it asks for "_service._proto.NAME" */
+
+    /* A connection. One that has yet to speak, as a new tunnel, is held to its rule's protocol. */
+    bool has_spoken;
+    enum protocol protocol;
+    bool is_decrypted;
+    const struct address *address; /* where an open one leads, unless that is the parent proxy */
+    bool is_overdrawn;             /* it has sent all that its upload budget allows */
+
+    /* A request. It is read only if it is inspected, and only as far as `decision` needs. */
+    void (*read_request)(void *context, const struct decision *decision, bool has_secret,
+                         struct request_facts *facts);
+    void *context;
+    uint64_t upload_length; /* what it says that it will send */
+};
+
+/* What enforcer_decide found out on the way. The verdict may point into it. */
+struct findings {
+    struct answer answer; /* for ACTION_ALLOW of a query or a new connection: where it may go */
+    struct host other;
+    char why[DENIAL_TEXT_MAX];
+};
+
+/* `found` need not be initialised, and for a preview with no request may be NULL. */
+struct verdict enforcer_decide(struct enforcer *enforcer, const struct attempt *attempt,
+                               struct findings *found);
+
+/* What the rules and the mode say of a host and port, for a client with no token. */
+struct verdict enforcer_preview(struct enforcer *enforcer, const struct host *host, uint16_t port);
