@@ -1,6 +1,6 @@
 folder_library(fwctl
-    SOURCES grants.c instance.c layers.c options.c say.c trusted.c
-    LINKS base policies policies_load audit launcher fwctl_commands fwctl_supervisor
+    SOURCES grants.c instance.c layers.c say.c trusted.c
+    LINKS base policies policies_load audit launcher fwctl_commands fwctl_options fwctl_supervisor
         Library::jansson)
 
 add_subdirectory(commands)
@@ -9,6 +9,7 @@ add_subdirectory(editing)
 add_subdirectory(firewall)
 add_subdirectory(hazards)
 add_subdirectory(logs)
+add_subdirectory(options)
 add_subdirectory(supervisor)
 add_subdirectory(up)
 add_subdirectory(vault)

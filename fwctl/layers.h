@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "fwctl/options.h"
+#include "fwctl/options/options.h"
 
 #define LAYERS_SYSTEM_POLICY "/etc/fwctl/fwctl.yaml"
 

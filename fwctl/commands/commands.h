@@ -1,7 +1,7 @@
 /* Each command is one file. It returns the status to exit with. */
 #pragma once
 
-#include "fwctl/options.h"
+#include "fwctl/options/options.h"
 
 enum {
     EXIT_USAGE = 2,

@@ -12,7 +12,7 @@
 #include "audit/file.h"
 #include "audit/seal.h"
 #include "fwctl/firewall/fence.h"
-#include "fwctl/options.h"
+#include "fwctl/options/options.h"
 #include "fwctl/supervisor/control.h"
 #include "fwctl/supervisor/denial_report.h"
 #include "fwctl/supervisor/gate_process.h"

@@ -1,7 +1,7 @@
 /* What `up` and `down` act on: this network namespace, another one, or an interface. */
 #pragma once
 
-#include "fwctl/options.h"
+#include "fwctl/options/options.h"
 
 struct target {
     int network;

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/digest.h"
-#include "fwctl/options.h"
+#include "fwctl/options/options.h"
 #include "fwctl/vault/secure_buffer.h"
 
 enum {

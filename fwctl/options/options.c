@@ -1,4 +1,4 @@
-#include "fwctl/options.h"
+#include "fwctl/options/options.h"
 
 #include "base/units.h"
 
