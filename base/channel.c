@@ -1,7 +1,9 @@
 #include "base/channel.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -75,4 +77,13 @@ void message_close(struct message *message)
 {
     while (message->fd_count > 0)
         fd_close(&message->fds[--message->fd_count]);
+}
+
+bool channel_attach(int fd, int folder, const char *name,
+                    int (*use)(int, __CONST_SOCKADDR_ARG, socklen_t))
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", folder, name);
+    return use(fd, (struct sockaddr *)&address, sizeof(address)) == 0;
 }

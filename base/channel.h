@@ -1,6 +1,8 @@
 /* Typed messages, with descriptors, between fwctl's own processes over a SOCK_SEQPACKET socket. */
 #pragma once
 
+#include <sys/socket.h>
+
 #include "base/cursor.h"
 #include "base/error.h"
 
@@ -25,3 +27,7 @@ bool channel_receive(int channel, struct message *message);
 
 /* Closes the descriptors that nobody took. Safe on a zeroed message and after a failed receive. */
 void message_close(struct message *message);
+
+/* Binds or connects to the socket `name` in `folder`, however long the folder's path is. */
+bool channel_attach(int fd, int folder, const char *name,
+                    int (*use)(int, __CONST_SOCKADDR_ARG, socklen_t));

@@ -1,7 +1,6 @@
 folder_library(fwctl
     SOURCES grants.c instance.c layers.c say.c trusted.c
-    LINKS base policies policies_load audit launcher fwctl_commands fwctl_options fwctl_supervisor
-        Library::jansson)
+    LINKS base policies policies_load audit Library::jansson)
 
 add_subdirectory(commands)
 add_subdirectory(doctor)
@@ -15,7 +14,7 @@ add_subdirectory(up)
 add_subdirectory(vault)
 
 add_executable(program main.c)
-target_link_libraries(program fwctl_commands)
+target_link_libraries(program fwctl fwctl_commands launcher)
 set_target_properties(program PROPERTIES
     OUTPUT_NAME fwctl RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS program)

@@ -13,7 +13,6 @@
 #include "base/folders.h"
 #include "base/list.h"
 #include "fwctl/say.h"
-#include "fwctl/supervisor/placement.h"
 
 /* A supervisor that was stopped, with Ctrl-Z say, does not answer at all. */
 enum {
@@ -49,7 +48,7 @@ static int send_request(int folder, const char *id, enum control_request request
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) < 0 ||
         setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0)
         return -1;
-    if (!control_address(fd, folder, name, connect)) {
+    if (!channel_attach(fd, folder, name, connect)) {
         if (errno == ECONNREFUSED) {
             sweep(folder, id, name);
             errno = ENOENT;
@@ -131,7 +130,7 @@ const char *instance_fact(const struct instance *instance, const char *key)
 
 bool instance_is_server(const struct instance *instance)
 {
-    return strcmp(instance_fact(instance, "placement"), PLACEMENT_SERVE) == 0;
+    return strcmp(instance_fact(instance, "placement"), CONTROL_PLACEMENT_SERVE) == 0;
 }
 
 bool instance_is_fence(const struct instance *instance)

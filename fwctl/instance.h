@@ -4,7 +4,8 @@
 #include <jansson.h>
 
 #include "base/buffer.h"
-#include "fwctl/supervisor/control.h"
+#include "base/error.h"
+#include "fwctl/control_protocol.h"
 
 struct instance {
     char id[32];
@@ -25,7 +26,7 @@ struct instances {
 bool instances_list(struct instances *instances, const char *which, struct error *error);
 void instances_free(struct instances *instances);
 
-/* The one that `lives` holds, or an error that says there is none or lists them all. */
+/* The one that `instances` holds, or an error that says there is none or lists them all. */
 const struct instance *instances_only(const struct instances *instances, const char *which,
                                       struct error *error);
 

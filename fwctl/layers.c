@@ -1,6 +1,7 @@
 #include "fwctl/layers.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -75,9 +76,9 @@ char *layers_find_project(void)
     return found;
 }
 
-char *layers_edit_target(const struct options *options)
+char *layers_edit_target(struct layers layers)
 {
-    const struct strings *given = &options->policy_files;
+    const struct strings *given = &layers.files;
     const char *named = given->count > 0 ? given->items[given->count - 1] : NULL;
     AUTO_FREE char *here = getcwd(NULL, 0);
     char *found = named ? NULL : layers_find_project();
@@ -116,13 +117,13 @@ static bool add_users_own(struct strings *files)
 }
 
 /* `*project` becomes the file that needs trust, if there is one. */
-static struct policy *load(const struct options *options, char **project, struct error *error)
+static struct policy *load(struct layers layers, char **project, struct error *error)
 {
     CLEANUP(strings_free) struct strings files = {0};
-    const struct strings *given = &options->policy_files;
+    const struct strings *given = &layers.files;
     bool is_listed;
 
-    if (options->closed)
+    if (layers.is_closed)
         return policy_load(NULL, NULL, 0, error);
     is_listed = add_if_present(&files, LAYERS_SYSTEM_POLICY, false) &&
                 (given->count > 0 || add_users_own(&files));
@@ -136,22 +137,22 @@ static struct policy *load(const struct options *options, char **project, struct
         error_no_memory(error);
         return NULL;
     }
-    return policy_load(&files, options->policy_flags, options->policy_flag_count, error);
+    return policy_load(&files, layers.flags, layers.flag_count, error);
 }
 
-struct policy *layers_load_any(const struct options *options, bool *is_trusted, struct error *error)
+struct policy *layers_load_any(struct layers layers, bool *is_trusted, struct error *error)
 {
     AUTO_FREE char *project = NULL;
-    struct policy *policy = load(options, &project, error);
+    struct policy *policy = load(layers, &project, error);
 
     *is_trusted = policy && (!project || trusted_holds(policy, project));
     return policy;
 }
 
-struct policy *layers_load(const struct options *options, struct error *error)
+struct policy *layers_load(struct layers layers, struct error *error)
 {
     AUTO_FREE char *project = NULL;
-    struct policy *policy = load(options, &project, error);
+    struct policy *policy = load(layers, &project, error);
 
     if (!policy || !project || trusted_holds(policy, project))
         return policy;
@@ -163,25 +164,24 @@ struct policy *layers_load(const struct options *options, struct error *error)
 }
 
 /* A workload may have removed it, with its deny rules and hidden paths. */
-static void warn_of_removal(const struct options *options)
+static void warn_of_removal(struct layers layers)
 {
-    if (options->policy_files.count == 0 && !options->closed &&
-        access(LAYERS_PROJECT_FILE, F_OK) < 0 && trusted_is_recorded(LAYERS_PROJECT_FILE))
+    if (layers.files.count == 0 && !layers.is_closed && access(LAYERS_PROJECT_FILE, F_OK) < 0 &&
+        trusted_is_recorded(LAYERS_PROJECT_FILE))
         say("warning: ./" LAYERS_PROJECT_FILE " was trusted, and is gone; put it back, or run "
             "`fwctl trust --revoke " LAYERS_PROJECT_FILE "`");
 }
 
-struct policy *layers_load_or_say(const struct options *options)
+struct policy *layers_load_or_say(struct layers layers)
 {
     struct error error, ignored;
-    struct policy *policy = layers_load(options, &error), *alone;
+    struct policy *policy = layers_load(layers, &error), *alone;
     AUTO_FREE char *project = NULL;
 
-    warn_of_removal(options);
+    warn_of_removal(layers);
     if (policy)
         return policy;
-    if (error.code == EACCES && options->policy_files.count == 0 &&
-        (project = layers_find_project()) &&
+    if (error.code == EACCES && layers.files.count == 0 && (project = layers_find_project()) &&
         (alone = trusted_load_alone(project, false, &ignored))) {
         grants_print(alone, say, SHOWN_GRANTS_MAX);
         policy_free(alone);

@@ -113,7 +113,7 @@ static struct policy *load(const struct options *options, bool *is_trusted, stru
         return NULL;
     }
     with_file.policy_files = files;
-    return layers_load_any(&with_file, is_trusted, error);
+    return layers_load_any(options_layers(&with_file), is_trusted, error);
 }
 
 int command_check(const struct options *options)

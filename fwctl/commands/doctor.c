@@ -116,7 +116,7 @@ static bool can_up(const struct doctor *doctor)
 static void check_policy(struct doctor *doctor, const struct options *options)
 {
     struct error error;
-    const struct policy *policy = doctor->policy = layers_load(options, &error);
+    const struct policy *policy = doctor->policy = layers_load(options_layers(options), &error);
 
     if (policy)
         report(doctor, GRADE_OK, "policy: it loads (files: %zu, allow rules: %zu, deny rules: %zu)",

@@ -252,7 +252,7 @@ static void say_notes(const struct request *request, const char *name, bool is_p
     const struct strings *items = &request->items[EDITOR_ALLOW];
     struct error error;
     bool is_trusted;
-    struct policy *policy = layers_load_any(&options, &is_trusted, &error);
+    struct policy *policy = layers_load_any(options_layers(&options), &is_trusted, &error);
 
     if (!policy) {
         say("%s", error.message);

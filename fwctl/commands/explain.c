@@ -284,7 +284,7 @@ int command_explain(const struct options *options)
             quote(cursor_from_string(operand)).text);
         return EXIT_USAGE;
     }
-    policy = layers_load_any(options, &is_trusted, &error);
+    policy = layers_load_any(options_layers(options), &is_trusted, &error);
     if (!policy) {
         say("%s", error.message);
         return EXIT_USAGE;

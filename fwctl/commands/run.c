@@ -12,6 +12,7 @@
 #include "launcher/launcher.h"
 
 struct run {
+    const struct options *options;
     struct supervisor supervisor;
     struct launcher *launcher;
     const char *protect[2];
@@ -61,14 +62,6 @@ static void on_hangup(evutil_socket_t number, UNUSED short events, void *context
     launcher_signal(run->launcher, number);
 }
 
-static bool can_write(const struct placement *placement, const char *path, struct error *how)
-{
-    const struct run *run = CONTAINER_OF(placement, struct run, supervisor.placement);
-
-    error_set(how, "it is in a writable folder, where replacing the file ends its protection");
-    return launcher_can_write(run->launcher, path);
-}
-
 static bool check_log(const struct audit_file *log, struct error *error)
 {
     struct stat file, inherited;
@@ -87,7 +80,7 @@ static bool check_log(const struct audit_file *log, struct error *error)
 static bool create_sandbox(struct run *run, struct error *error)
 {
     struct supervisor *supervisor = &run->supervisor;
-    char **command = supervisor->options->operands;
+    char **command = run->options->operands;
     struct launch launch = {
         .policy = supervisor->policy,
         .id = supervisor->id,
@@ -116,6 +109,7 @@ static bool create_sandbox(struct run *run, struct error *error)
     fd_close(&run->wiring[1]);
     if (!run->launcher || !fence_receive(&supervisor->fence, run->wiring[0], error))
         return false;
+    supervisor->placement.launcher = run->launcher;
     supervisor->placement.target = launcher_command(run->launcher)[0];
     denials = fcntl(launcher_denials_file(run->launcher), F_DUPFD_CLOEXEC, 0);
     return denials >= 0
@@ -171,7 +165,7 @@ static int finish(struct run *run)
     supervisor_stop(supervisor, true);
     members = buffer_make(supervisor_room_for_end(supervisor));
     result = launcher_finish(run->launcher, &members);
-    if (result.exit_code == 0 && fails_on_denials(supervisor->options, &supervisor->shared->totals))
+    if (result.exit_code == 0 && fails_on_denials(run->options, &supervisor->shared->totals))
         status = EXIT_DENIED;
     else
         status = result.exit_code;
@@ -203,16 +197,13 @@ static int run_under(struct policy *policy, const struct options *options)
 {
     CLEANUP(run_free)
     struct run run = {
-        .supervisor.options = options,
-        .supervisor.placement = {.name = "run",
-                                 .interface = "",
+        .options = options,
+        .supervisor.config = options_supervisor(options),
+        .supervisor.placement = {.kind = &placements[PLACEMENT_RUN],
                                  .network = -1,
-                                 .signature = "",
                                  .resolv_conf = "/etc/resolv.conf",
                                  .gate_uid = GATE_SAME_UID,
-                                 .has_command = true,
-                                 .can_write = can_write},
-        .supervisor.vault.default_parent = "environment",
+                                 .has_command = true},
         .resolv_conf = buffer_make(2 * RESOLV_CONF_SIZE_MAX),
         .wiring = {-1, -1},
     };
@@ -240,7 +231,7 @@ int command_run(const struct options *options)
         say("--log -: standard output belongs to the command; name a file");
         return EXIT_RUN_FAILED;
     }
-    policy = layers_load_or_say(options);
+    policy = layers_load_or_say(options_layers(options));
     if (policy && policy->mode == MODE_OBSERVE && options->fail_on_deny &&
         !options->fail_on_observe)
         say("--fail-on-deny does not count what observe mode lets through; to fail on that too, "

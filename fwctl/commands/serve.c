@@ -24,6 +24,7 @@ enum {
 };
 
 struct serve {
+    const struct options *options;
     struct supervisor supervisor;
     struct endpoint listen;
     uint64_t drain_delay;
@@ -40,7 +41,7 @@ static bool read_time(const char *flag, const char *text, uint64_t *milliseconds
 
 static bool check_access(const struct serve *serve, struct error *error)
 {
-    const struct options *options = serve->supervisor.options;
+    const struct options *options = serve->options;
 
     if (options->token_keys.count > 0)
         return !options->allow_anonymous ||
@@ -56,7 +57,7 @@ static bool check_access(const struct serve *serve, struct error *error)
 
 static bool check_options(struct serve *serve, struct error *error)
 {
-    const struct options *options = serve->supervisor.options;
+    const struct options *options = serve->options;
     struct cursor listen = cursor_from_string(options->listen ?: "");
 
     if (!options->listen)
@@ -70,10 +71,10 @@ static bool check_options(struct serve *serve, struct error *error)
     serve->drain_delay = options->metrics ? DRAIN_DELAY_MS : 0;
     serve->drain_timeout = DRAIN_TIMEOUT_MS;
     return listening_parse("--listen", options->listen, USUAL_PORT, &serve->listen, error) &&
-           check_access(serve, error) && listening_check_metrics(options, error) &&
+           check_access(serve, error) &&
            read_time("--drain-delay", options->drain_delay, &serve->drain_delay, error) &&
            read_time("--drain-timeout", options->drain_timeout, &serve->drain_timeout, error) &&
-           supervisor_check_name(options->name, error) && ca_export_check_options(options, error);
+           supervisor_check_config(&serve->supervisor.config, error);
 }
 
 static bool take_number(struct cursor *text, uint64_t *number)
@@ -116,29 +117,6 @@ static uid_t choose_gate_uid(const struct options *options)
                : GATE_SAME_UID;
 }
 
-/* A client reaches no file through a proxy. */
-static bool can_write(UNUSED const struct placement *placement, UNUSED const char *path,
-                      UNUSED struct error *how)
-{
-    return false;
-}
-
-static void place(struct supervisor *supervisor)
-{
-    supervisor->placement = (struct placement){
-        .name = PLACEMENT_SERVE,
-        .target = supervisor->placement.proxy_url,
-        .interface = "",
-        .network = -1,
-        .signature = "",
-        .resolv_conf = "/etc/resolv.conf",
-        .gate_uid = choose_gate_uid(supervisor->options),
-        .has_no_fence = true,
-        .resolver.shares_network = true,
-        .can_write = can_write,
-    };
-}
-
 /* It binds and does not listen, so it can take no client. */
 static bool is_taken(struct endpoint endpoint)
 {
@@ -166,16 +144,14 @@ static bool open_listener(struct serve *serve, struct error *error)
                                          "another with --listen"
                                        : "choose another place with --listen");
     snprintf(placement->proxy_url, sizeof(placement->proxy_url), "%s://%s",
-             supervisor->options->tls_cert ? "https" : "http",
-             endpoint_format(&serve->listen).text);
+             serve->options->tls_cert ? "https" : "http", endpoint_format(&serve->listen).text);
     return true;
 }
 
 static bool start(struct supervisor *supervisor, struct error *error)
 {
     AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
-    const struct options *options = supervisor->options;
-    bool needs_tokens = options->token_keys.count > 0;
+    bool needs_tokens = supervisor->config.keys.token_keys.count > 0;
 
     json_add_string(&members, "listen", supervisor->placement.proxy_url);
     json_add_bool(&members, "anonymous", !needs_tokens);
@@ -239,7 +215,13 @@ static bool supervise(struct serve *serve, struct policy *policy, struct error *
     struct supervisor *supervisor = &serve->supervisor;
 
     signal_loop_block();
-    place(supervisor);
+    supervisor->placement = (struct placement){
+        .kind = &placements[PLACEMENT_SERVE],
+        .target = supervisor->placement.proxy_url,
+        .network = -1,
+        .resolv_conf = "/etc/resolv.conf",
+        .gate_uid = choose_gate_uid(serve->options),
+    };
     if (!supervisor_open(supervisor, policy, error))
         return false;
     serve->deadline = evtimer_new(supervisor->base, on_deadline, supervisor);
@@ -255,7 +237,7 @@ static bool supervise(struct serve *serve, struct policy *policy, struct error *
 
 int command_serve(const struct options *options)
 {
-    struct serve serve = {.supervisor.options = options};
+    struct serve serve = {.options = options, .supervisor.config = options_supervisor(options)};
     struct policy *policy;
     struct error error;
     bool ok;
@@ -264,7 +246,7 @@ int command_serve(const struct options *options)
         say("%s", error.message);
         return EXIT_USAGE;
     }
-    policy = layers_load_or_say(options);
+    policy = layers_load_or_say(options_layers(options));
     if (!policy)
         return EXIT_USAGE;
     ok = supervise(&serve, policy, &error);

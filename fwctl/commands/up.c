@@ -12,7 +12,6 @@
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
 #include "fwctl/supervisor/ca_export.h"
-#include "fwctl/supervisor/listening.h"
 #include "fwctl/supervisor/records.h"
 #include "fwctl/supervisor/reloading.h"
 #include "fwctl/supervisor/signal_loop.h"
@@ -20,10 +19,10 @@
 
 static bool check_options(struct up *up, struct error *error)
 {
-    const struct options *options = up->supervisor.options;
+    const struct options *options = up->options;
 
-    if (!target_check_options(options, error) || !supervisor_check_name(options->name, error) ||
-        !ca_export_check_options(options, error) || !listening_check_metrics(options, error))
+    if (!target_check_options(options, error) ||
+        !supervisor_check_config(&up->supervisor.config, error))
         return false;
     if (up->has_command && !options->user)
         return error_set(error, "a COMMAND needs --user, since it must not keep root's privilege; "
@@ -46,7 +45,7 @@ static bool check_options(struct up *up, struct error *error)
 static bool sign(struct up *up, const struct policy *policy, struct error *error)
 {
     AUTO_BUFFER struct buffer text = buffer_make(2 * (size_t)POLICY_TEXT_MAX);
-    const struct options *options = up->supervisor.options;
+    const struct options *options = up->options;
 
     policy_format(policy, &text);
     for (size_t i = 0; i < policy->inputs.count; i++)
@@ -78,7 +77,7 @@ static bool check_name_is_free(const struct instances *instances, const struct i
  */
 static bool check_successor(const struct up *up, const struct policy *policy, struct error *error)
 {
-    const char *log = up->supervisor.options->log;
+    const char *log = up->options->log;
     AUTO_CLOSE int fd = -1;
 
     if (!reload_check_writers(&up->supervisor.placement, policy, NULL, NULL, error))
@@ -101,7 +100,7 @@ static bool make_way(struct up *up, const struct policy *policy, bool *is_up_alr
     if (!instances_list(&instances, NULL, error))
         return false;
     instance = instances_fencing(&instances, up->target.network, up->target.interface);
-    if (!check_name_is_free(&instances, instance, up->supervisor.options->name, error))
+    if (!check_name_is_free(&instances, instance, up->options->name, error))
         return false;
     if (!instance)
         return true;
@@ -144,7 +143,7 @@ static bool serve(struct up *up, struct error *error)
     for (size_t i = 0; i < hazards.count; i++)
         say("warning: %s", hazards.items[i]);
     supervisor_say_scope(supervisor);
-    if (!supervisor->options->quiet)
+    if (!up->options->quiet)
         say("%s is up: %s is fenced, and the log is %s", supervisor->id,
             up->target.interface[0] ? up->target.interface : up->target.description,
             supervisor->log.path ?: "on standard output");
@@ -203,7 +202,7 @@ static bool supervise(struct up *up, struct policy *policy, int lock, int ready,
 
 static bool bring_up(struct up *up, struct policy **policy, struct error *error)
 {
-    const struct options *options = up->supervisor.options;
+    const struct options *options = up->options;
     struct vault *vault = &up->supervisor.vault;
     AUTO_CLOSE int lock = -1;
     bool is_up_already = false;
@@ -212,8 +211,12 @@ static bool bring_up(struct up *up, struct policy **policy, struct error *error)
     if (!target_open(&up->target, options, error) ||
         (!up->target.is_elsewhere && !up_check_privilege(error)))
         return false;
+    up->supervisor.placement.kind = &placements[up->target.is_elsewhere   ? PLACEMENT_OUTSIDE
+                                                : up->target.interface[0] ? PLACEMENT_INTERFACE
+                                                                          : PLACEMENT_UP];
     if (!supervisor_begin(&up->supervisor, *policy, error) ||
-        (up->has_command && !entry_create(&up->entry, &up->supervisor, *policy, error)) ||
+        (up->has_command &&
+         !entry_create(&up->entry, &up->supervisor, *policy, options->operands, error)) ||
         !up_place(up, error) || !sign(up, *policy, error) || (lock = target_lock(error)) < 0 ||
         !make_way(up, *policy, &is_up_already, error))
         return false;
@@ -233,7 +236,11 @@ static bool bring_up(struct up *up, struct policy **policy, struct error *error)
 int command_up(const struct options *options)
 {
     struct up up = {
-        .supervisor.options = options, .target.network = -1, .has_command = options->operands[0]};
+        .options = options,
+        .supervisor.config = options_supervisor(options),
+        .target.network = -1,
+        .has_command = options->operands[0],
+    };
     struct policy *policy = NULL;
     struct error error;
 
@@ -241,7 +248,7 @@ int command_up(const struct options *options)
         (up.has_command && !entry_find_user(&up.entry, options->user, &error))) {
         say("%s", error.message);
         up.status = EXIT_USAGE;
-    } else if (!(policy = layers_load_or_say(options))) {
+    } else if (!(policy = layers_load_or_say(options_layers(options)))) {
         up.status = EXIT_USAGE;
     } else if (!bring_up(&up, &policy, &error)) {
         supervisor_say_failure(&error);

@@ -1,3 +1,3 @@
 folder_library(fwctl_options
     SOURCES options.c
-    LINKS base policies)
+    LINKS base fwctl_supervisor)

@@ -244,3 +244,26 @@ void options_print_help(FILE *out, unsigned groups)
             fprintf(out, "  %-24s %s\n", usage, option->help);
     }
 }
+
+struct layers options_layers(const struct options *options)
+{
+    return (struct layers){options->policy_files, options->policy_flags, options->policy_flag_count,
+                           options->closed};
+}
+
+struct supervisor_config options_supervisor(const struct options *options)
+{
+    return (struct supervisor_config){
+        .layers = options_layers(options),
+        .keys = {options->ca_cert, options->ca_key, options->tls_cert, options->tls_key,
+                 options->token_keys},
+        .name = options->name,
+        .log = options->log,
+        .log_max_size = options->log_max_size,
+        .log_keep = options->log_keep,
+        .metrics = options->metrics,
+        .ca_export = options->ca_export,
+        .watch = options->watch,
+        .quiet = options->quiet,
+    };
+}

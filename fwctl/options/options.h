@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "policies/policy.h"
+#include "fwctl/supervisor/config.h"
 
 /* A command names the groups that it takes. */
 enum option_group {
@@ -100,3 +100,7 @@ bool options_parse(char **arguments, unsigned groups, size_t operands_max, struc
 void options_free(struct options *options);
 
 void options_print_help(FILE *out, unsigned groups);
+
+/* These two borrow from `options`. */
+struct layers options_layers(const struct options *options);
+struct supervisor_config options_supervisor(const struct options *options);

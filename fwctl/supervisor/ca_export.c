@@ -11,12 +11,6 @@
 
 #define JAVA_VARIABLE "JAVA_TOOL_OPTIONS"
 
-bool ca_export_check_options(const struct options *options, struct error *error)
-{
-    return !options->ca_cert == !options->ca_key ||
-           error_set(error, "--ca-cert and --ca-key go together; give both, or neither");
-}
-
 /* Beside the control sockets, whose own modes keep others out. Returns the path, or NULL. */
 static const char *export_file(struct supervisor *supervisor, const char *name,
                                const struct buffer *content, struct error *error)
@@ -51,10 +45,10 @@ static bool is_same_file(const char *a, const char *b)
 
 static bool export_to(const char *path, const struct supervisor *supervisor, struct error *error)
 {
-    const struct options *options = supervisor->options;
+    const struct supervisor_config *config = &supervisor->config;
     struct stat status;
 
-    if (is_same_file(path, options->ca_key) || is_same_file(path, options->ca_cert))
+    if (is_same_file(path, config->keys.ca_key) || is_same_file(path, config->keys.ca_cert))
         return error_set(error, "--ca-export %s would replace the authority; name another file",
                          path);
     if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
@@ -68,21 +62,21 @@ bool ca_export_publish(struct supervisor *supervisor, struct error *error)
 {
     const struct buffer *certificates = &supervisor->vault.certificates;
     const struct secrets *secrets = &supervisor->policy->secrets;
-    const struct options *options = supervisor->options;
-    const char *path = options->ca_export;
+    const struct supervisor_config *config = &supervisor->config;
+    const char *path = config->ca_export;
 
     if (buffer_length(certificates) == 0) {
         if (path)
             say("the policy inspects no host, so there is no certificate to write to %s", path);
         return true;
     }
-    if (path
-            ? !export_to(path, supervisor, error)
-            : !options->ca_cert && !(path = export_file(supervisor, "ca.pem", certificates, error)))
+    if (path ? !export_to(path, supervisor, error)
+             : !config->keys.ca_cert &&
+                   !(path = export_file(supervisor, "ca.pem", certificates, error)))
         return false;
-    if (path && !options->quiet)
+    if (path && !config->quiet)
         say("clients of inspected hosts must trust the certificate in %s", path);
-    for (size_t i = 0; i < secrets->count && !options->quiet; i++)
+    for (size_t i = 0; i < secrets->count && !config->quiet; i++)
         say("clients use a placeholder for the secret: %s=%s", secrets->items[i].env,
             secrets->items[i].placeholder);
     return true;

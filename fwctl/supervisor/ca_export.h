@@ -3,9 +3,6 @@
 
 #include "fwctl/supervisor/supervisor.h"
 
-/* Whether the flags of OPTIONS_CA make sense together. */
-bool ca_export_check_options(const struct options *options, struct error *error);
-
 /* Writes the authority's certificate out, and says where it is and what the placeholders are. */
 bool ca_export_publish(struct supervisor *supervisor, struct error *error);
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -25,15 +24,6 @@ struct control_client {
     struct event *request;
     struct ucred peer;
 };
-
-bool control_address(int fd, int folder, const char *name,
-                     int (*use)(int, __CONST_SOCKADDR_ARG, socklen_t))
-{
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-
-    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", folder, name);
-    return use(fd, (struct sockaddr *)&address, sizeof(address)) == 0;
-}
 
 static void free_with_descriptor(struct event *event)
 {
@@ -76,7 +66,7 @@ static enum control_reply answer(const struct control_client *client, const stru
             message->length == sizeof(struct control_edit) ? (const void *)message->data : NULL,
             text);
     case CONTROL_STOP:
-        if (supervisor->placement.network >= 0 || supervisor->placement.has_no_fence) {
+        if (!supervisor->placement.kind->is_sandbox) {
             event_base_loopbreak(supervisor->base);
             return CONTROL_DONE;
         }
@@ -183,7 +173,7 @@ bool control_open(struct supervisor *supervisor, struct error *error)
     if (!path || (!control->path && !control_name(control, supervisor->id, error)))
         return false;
     snprintf(name, sizeof(name), "%s" CONTROL_SUFFIX, supervisor->id);
-    if (fd < 0 || folder < 0 || !control_address(fd, folder, supervisor->id, bind) ||
+    if (fd < 0 || folder < 0 || !channel_attach(fd, folder, supervisor->id, bind) ||
         fchmodat(folder, supervisor->id, 0600, 0) < 0 || listen(fd, BACKLOG) < 0 ||
         renameat(folder, supervisor->id, folder, name) < 0)
         return error_errno(error, "cannot make a control socket in %s", path);

@@ -21,15 +21,9 @@ bool listening_parse(const char *flag, const char *text, uint16_t usual_port,
                      flag, text, usual_port, usual_port);
 }
 
-static bool parse_metrics(const struct options *options, struct endpoint *endpoint,
-                          struct error *error)
+bool listening_parse_metrics(const char *text, struct endpoint *endpoint, struct error *error)
 {
-    return listening_parse("--metrics", options->metrics, USUAL_METRICS_PORT, endpoint, error);
-}
-
-bool listening_check_metrics(const struct options *options, struct error *error)
-{
-    return !options->metrics || parse_metrics(options, &(struct endpoint){0}, error);
+    return listening_parse("--metrics", text, USUAL_METRICS_PORT, endpoint, error);
 }
 
 bool listening_open_metrics(struct supervisor *supervisor, struct error *error)
@@ -37,9 +31,9 @@ bool listening_open_metrics(struct supervisor *supervisor, struct error *error)
     struct placement *placement = &supervisor->placement;
     struct endpoint endpoint;
 
-    if (!supervisor->options->metrics)
+    if (!supervisor->config.metrics)
         return true;
-    if (!parse_metrics(supervisor->options, &endpoint, error))
+    if (!listening_parse_metrics(supervisor->config.metrics, &endpoint, error))
         return false;
     if (!sockets_listen_openly(&supervisor->fence.descriptors, DESCRIPTOR_METRICS, &endpoint, false,
                                error))

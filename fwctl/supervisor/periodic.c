@@ -29,15 +29,15 @@ static bool switch_log(struct supervisor *supervisor, struct error *error)
     AUTO_BUFFER struct buffer members = buffer_make(MESSAGE_DATA_MAX);
     struct chain ignored = chain_first();
 
-    if (!rotation_begin(&old, supervisor->options->log_keep, &supervisor->log, error)) {
+    if (!rotation_begin(&old, supervisor->config.log_keep, &supervisor->log, error)) {
         struct audit_file failed = supervisor->log;
 
         supervisor->log = old;
         old = failed;
         return false;
     }
-    if (supervisor->options->name) /* the file with the `start` record may be removed */
-        json_add_string(&members, "name", supervisor->options->name);
+    if (supervisor->config.name) /* the file with the `start` record may be removed */
+        json_add_string(&members, "name", supervisor->config.name);
     gate_process_send(&supervisor->gate, GATE_LOG, buffer_view(&members),
                       &supervisor->log.append_fd, 1);
     if (gate_process_await(&supervisor->gate, GATE_DONE, error))
@@ -54,11 +54,11 @@ static void rotate(struct supervisor *supervisor)
     struct error error;
 
     if (!supervisor->gate.pid ||
-        !rotation_is_due(&supervisor->log,
-                         supervisor->options->log_max_size ?: default_log_max_size))
+        !rotation_is_due(&supervisor->log, supervisor->config.log_max_size ?: default_log_max_size))
         return;
     buffer_printf(&beside, "%s.0", supervisor->log.path);
-    if (placement->network < 0 && placement->can_write(placement, buffer_string(&beside), &error)) {
+    if (placement->kind->is_sandbox &&
+        placement_can_write(placement, buffer_string(&beside), &error)) {
         say("the log %s is not rotated, since the command can write its folder",
             supervisor->log.path);
         supervisor->log.can_rotate = false;
@@ -121,7 +121,7 @@ static void check_interface(struct supervisor *supervisor)
 static bool has_fault_changed(const struct supervisor *supervisor)
 {
     struct error error;
-    struct policy *policy = layers_load(supervisor->options, &error);
+    struct policy *policy = layers_load(supervisor->config.layers, &error);
     bool has_changed = policy || strcmp(error.message, supervisor->reload_error.message) != 0;
 
     policy_free(policy);
@@ -149,11 +149,11 @@ static void on_turn(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
 
     say_retry();
     restore_rules(supervisor);
-    if (supervisor->placement.interface[0] && is_slow_turn)
+    if (supervisor->placement.kind == &placements[PLACEMENT_INTERFACE] && is_slow_turn)
         check_interface(supervisor);
     rotate(supervisor);
     complain_once(&supervisor->seal_failed, sealing_catch_up(supervisor, &error), &error);
-    if (supervisor->options->watch)
+    if (supervisor->config.watch)
         follow_policy(supervisor, is_slow_turn);
 }
 

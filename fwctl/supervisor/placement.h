@@ -1,20 +1,38 @@
-/* Where a fence stands, as far as the supervisor needs to know. The command fills it in. */
+/* Where a gate stands: what follows from each kind of place, and the facts of this one. */
 #pragma once
 
 #include "dns/resolver.h"
 #include "fwctl/hazards/hazards.h"
 
-#define PLACEMENT_SERVE "serve"
+enum {
+    PLACEMENT_RUN,
+    PLACEMENT_UP,
+    PLACEMENT_OUTSIDE,
+    PLACEMENT_INTERFACE,
+    PLACEMENT_SERVE,
+};
 
+struct placement_kind {
+    const char *name;
+    const char *default_parent; /* for a policy that names none; or NULL */
+    bool has_fence;             /* else its clients come of their own accord */
+    bool is_sandbox;            /* it has its own view of the files, and ends with its command */
+    bool is_lasting;            /* its rules outlive the supervisor */
+    bool shares_network;        /* the gate is in its clients' network namespace */
+    bool names_clients;         /* there are several, so records say which */
+};
+
+extern const struct placement_kind placements[];
+
+/* The command fills it in. */
 struct placement {
-    const char *name;      /* "run", "up", "outside", "interface" or "serve" */
+    const struct placement_kind *kind;
     const char *target;    /* what is fenced, in words */
-    const char *interface; /* or "" */
+    const char *interface; /* for PLACEMENT_INTERFACE */
     int network;           /* the fenced namespace, not owned; -1 for `run` and `serve` */
-    const char *signature; /* equal for two `up` commands that ask for the same; or "" */
+    const char *signature; /* equal for two `up` commands that ask for the same; or NULL */
     char proxy_url[96];
     char metrics_url[96]; /* or "" */
-    bool has_no_fence;    /* its clients come of their own accord */
 
     const char *resolv_conf;
     uid_t gate_uid; /* or GATE_SAME_UID */
@@ -24,7 +42,8 @@ struct placement {
 
     bool has_hazards; /* else the sandbox's own namespaces rule them out */
     struct hazard_scope hazards;
-
-    /* Whether the workload could change the file at `path`, and if so `how`. */
-    bool (*can_write)(const struct placement *placement, const char *path, struct error *how);
+    const struct launcher *launcher; /* of a sandbox, once there is one */
 };
+
+/* Whether the workload could change the file at `path`, and if so `how`. */
+bool placement_can_write(const struct placement *placement, const char *path, struct error *how);

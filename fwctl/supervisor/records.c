@@ -25,16 +25,17 @@ static void add_origin(struct buffer *record)
 static bool describe_fence(const struct supervisor *supervisor, struct buffer *json,
                            struct error *error)
 {
-    return supervisor->placement.has_no_fence || fence_describe(&supervisor->fence, json, error);
+    return !supervisor->placement.kind->has_fence ||
+           fence_describe(&supervisor->fence, json, error);
 }
 
 bool records_build_start(const struct supervisor *supervisor, struct cursor members,
                          struct cursor boundaries, struct buffer *record, struct error *error)
 {
     json_add_string(record, "version", FWCTL_VERSION);
-    json_add_string(record, "placement", supervisor->placement.name);
-    if (supervisor->options->name)
-        json_add_string(record, "name", supervisor->options->name);
+    json_add_string(record, "placement", supervisor->placement.kind->name);
+    if (supervisor->config.name)
+        json_add_string(record, "name", supervisor->config.name);
     add_origin(record);
     json_add_members(record, members);
     json_add_string(record, "policy_hash", supervisor->policy_hash.text);
@@ -114,11 +115,11 @@ void records_describe_live(const struct supervisor *supervisor, bool in_full, st
 
     json_open_object(json, NULL);
     json_add_string(json, "id", supervisor->id);
-    if (supervisor->options->name)
-        json_add_string(json, "name", supervisor->options->name);
-    json_add_string(json, "placement", placement->name);
+    if (supervisor->config.name)
+        json_add_string(json, "name", supervisor->config.name);
+    json_add_string(json, "placement", placement->kind->name);
     json_add_string(json, "target", placement->target);
-    if (placement->interface[0])
+    if (placement->kind == &placements[PLACEMENT_INTERFACE])
         json_add_string(json, "interface", placement->interface);
     json_add_number(json, "pid", (uint64_t)getpid());
     json_add_number(json, "gate_pid", (uint64_t)supervisor->gate.pid);
@@ -133,7 +134,7 @@ void records_describe_live(const struct supervisor *supervisor, bool in_full, st
     if (in_full) {
         add_status(supervisor, json);
     } else {
-        json_add_string(json, "signature", placement->signature);
+        json_add_string(json, "signature", placement->signature ?: "");
         if (fstat(placement->network, &network) == 0)
             json_add_number(json, "network_inode", network.st_ino);
     }

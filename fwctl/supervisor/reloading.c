@@ -46,16 +46,16 @@ static uint64_t mix_version(uint64_t version, const char *path)
 uint64_t reload_inputs_version(const struct supervisor *supervisor)
 {
     const struct strings *inputs = &supervisor->policy->inputs;
-    const struct options *options = supervisor->options;
+    const struct supervisor_config *config = &supervisor->config;
     uint64_t version = mix_version(0, LAYERS_SYSTEM_POLICY);
 
     version = mix_version(version, supervisor->editable_policy ?: "");
     for (size_t i = 0; i < inputs->count; i++)
         version = mix_version(version, inputs->items[i]);
-    for (size_t i = 0; i < options->token_keys.count; i++)
-        version = mix_version(version, options->token_keys.items[i]);
-    if (options->tls_cert)
-        version = mix_version(mix_version(version, options->tls_cert), options->tls_key);
+    for (size_t i = 0; i < config->keys.token_keys.count; i++)
+        version = mix_version(version, config->keys.token_keys.items[i]);
+    if (config->keys.tls_cert)
+        version = mix_version(mix_version(version, config->keys.tls_cert), config->keys.tls_key);
     return version;
 }
 
@@ -86,7 +86,7 @@ bool reload_check_writers(const struct placement *placement, const struct policy
         const struct policy_reading *reading = &policy->readings[i];
 
         if (!is_known(reading, loaded, edit) &&
-            placement->can_write(placement, reading->path, error) &&
+            placement_can_write(placement, reading->path, error) &&
             !trusted_holds(policy, reading->top)) {
             error_wrap(error, "the workload could have written %s", reading->path);
             return error_advise(error, "read it, and then run `fwctl trust %s`", reading->top);
@@ -102,7 +102,7 @@ static bool check_removals(const struct placement *placement, const struct polic
     for (size_t i = 0; i < old->reading_count; i++) {
         const char *top = old->readings[i].top;
 
-        if (!strings_contain(&policy->inputs, top) && placement->can_write(placement, top, error))
+        if (!strings_contain(&policy->inputs, top) && placement_can_write(placement, top, error))
             return error_set(error, "the workload could have removed %s; put it back", top);
     }
     return true;
@@ -142,7 +142,7 @@ static bool prepare_change(struct supervisor *supervisor, struct reload *reload,
         !add_changes(&reload->members, "removed", &reload->old_text, &reload->new_text) ||
         reload->members.failed)
         return error_no_memory(error);
-    if (supervisor->placement.has_no_fence ||
+    if (!supervisor->placement.kind->has_fence ||
         (!has_localhost_rules(supervisor->policy) && !has_localhost_rules(reload->policy)))
         return true;
     if (!fence_load(&supervisor->fence, supervisor->policy, error))
@@ -244,7 +244,7 @@ static enum control_reply apply(struct supervisor *supervisor, struct reload *re
                   supervisor->id);
     if (is_same && supervisor->policy->secrets.count > 0)
         buffer_append_string(outcome, "; its secrets were read again");
-    if (supervisor->options->token_keys.count > 0 || supervisor->options->tls_cert)
+    if (supervisor->config.keys.token_keys.count > 0 || supervisor->config.keys.tls_cert)
         buffer_append_string(outcome, "; its keys were read again");
     if (has_more)
         buffer_append_string(outcome,
@@ -271,7 +271,7 @@ static enum control_reply attempt(struct supervisor *supervisor, const char *by,
         error_set(error, "part of the policy came through a pipe, which cannot be read again");
         return CONTROL_FAILED;
     }
-    reload.policy = layers_load(supervisor->options, error);
+    reload.policy = layers_load(supervisor->config.layers, error);
     json_add_string(&reload.members, "by", by);
     return reload.policy ? apply(supervisor, &reload, outcome, error) : CONTROL_INVALID;
 }
@@ -322,8 +322,8 @@ static bool was_edited(const struct supervisor *supervisor)
         if (strings_contain(&policy->inputs, policy->readings[i].path) &&
             !is_as_read(&policy->readings[i]))
             return true;
-    return project && supervisor->options->policy_files.count == 0 &&
-           !supervisor->options->closed && !strings_contain(&policy->inputs, project) &&
+    return project && supervisor->config.layers.files.count == 0 &&
+           !supervisor->config.layers.is_closed && !strings_contain(&policy->inputs, project) &&
            access(project, F_OK) == 0;
 }
 

@@ -20,7 +20,7 @@ bool sealing_open(struct supervisor *supervisor, struct error *error)
     supervisor->key_folder = folder_join(state ?: runtime, "keys");
     if (!supervisor->key_folder)
         return error_no_memory(error);
-    if (runtime && !supervisor->options->quiet)
+    if (runtime && !supervisor->config.quiet)
         say("there is no writable state folder, so the log's key is %s/" SEAL_PUBLIC_FILE
             ", which may not last; copy it, or set XDG_STATE_HOME",
             supervisor->key_folder);

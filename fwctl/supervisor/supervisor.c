@@ -14,6 +14,7 @@
 #include "fwctl/logs/space.h"
 #include "fwctl/say.h"
 #include "fwctl/supervisor/ca_export.h"
+#include "fwctl/supervisor/listening.h"
 #include "fwctl/supervisor/records.h"
 #include "fwctl/supervisor/reloading.h"
 #include "fwctl/supervisor/sealing.h"
@@ -45,15 +46,20 @@ static bool is_name_byte(uint8_t byte)
     return byte_is_letter(byte) || byte_is_digit(byte) || byte == '-' || byte == '_' || byte == '.';
 }
 
-bool supervisor_check_name(const char *name, struct error *error)
+bool supervisor_check_config(const struct supervisor_config *config, struct error *error)
 {
-    return !name ||
-           (strlen(name) <= NAME_MAX_LENGTH && name[0] != '.' && name[0] != '-' &&
-            cursor_all(cursor_from_string(name), is_name_byte)) ||
-           error_set(error,
-                     "--name \"%s\": a name is up to %d letters, digits, '-', '_' and '.', and "
-                     "does not start with '-' or '.'",
-                     name, NAME_MAX_LENGTH);
+    const char *name = config->name;
+
+    if (name && (strlen(name) > NAME_MAX_LENGTH || name[0] == '.' || name[0] == '-' ||
+                 !cursor_all(cursor_from_string(name), is_name_byte)))
+        return error_set(error,
+                         "--name \"%s\": a name is up to %d letters, digits, '-', '_' and '.', and "
+                         "does not start with '-' or '.'",
+                         name, NAME_MAX_LENGTH);
+    if (!config->keys.ca_cert != !config->keys.ca_key)
+        return error_set(error, "--ca-cert and --ca-key go together; give both, or neither");
+    return !config->metrics ||
+           listening_parse_metrics(config->metrics, &(struct endpoint){0}, error);
 }
 
 static bool hash_policy(struct supervisor *supervisor, struct error *error)
@@ -70,7 +76,7 @@ static bool hash_policy(struct supervisor *supervisor, struct error *error)
 static bool open_log(struct supervisor *supervisor, struct error *error)
 {
     AUTO_BUFFER struct buffer path = buffer_make(PATH_MAX);
-    const char *given = supervisor->options->log;
+    const char *given = supervisor->config.log;
     AUTO_FREE char *state = folder_state(error);
     bool has_folder;
 
@@ -95,16 +101,16 @@ static bool is_plain_in_shell(uint8_t byte)
 static bool word_remedy(struct supervisor *supervisor, struct error *error)
 {
     struct buffer *command = &supervisor->allow_command;
-    const char *path = supervisor->editable_policy = layers_edit_target(supervisor->options);
+    const char *path = supervisor->editable_policy = layers_edit_target(supervisor->config.layers);
 
     *command = buffer_make(2 * PATH_MAX);
     buffer_append_string(command, "fwctl allow");
-    if (path && supervisor->options->policy_files.count == 0 &&
-        supervisor->placement.network >= 0 && access(path, F_OK) < 0 &&
+    if (path && supervisor->config.layers.files.count == 0 &&
+        supervisor->placement.kind->is_lasting && access(path, F_OK) < 0 &&
         access(LAYERS_SYSTEM_POLICY, F_OK) == 0) {
         free(supervisor->editable_policy);
         path = supervisor->editable_policy = strdup(LAYERS_SYSTEM_POLICY);
-    } else if (supervisor->options->policy_files.count == 0) {
+    } else if (supervisor->config.layers.files.count == 0) {
         return !command->failed || error_no_memory(error);
     }
     if (!path || strlen(path) > REMEDY_PATH_MAX ||
@@ -165,7 +171,7 @@ static void on_gate_death(void *context)
 bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error)
 {
     const struct placement *placement = &supervisor->placement;
-    bool is_log_kept_whole = !placement->has_no_fence && !supervisor->options->log_keep &&
+    bool is_log_kept_whole = placement->kind->has_fence && !supervisor->config.log_keep &&
                              supervisor->log.repair_fd >= 0;
     struct gate_setup setup = {
         .log_fd = supervisor->log.append_fd,
@@ -177,10 +183,11 @@ bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error)
         .default_log_limit = is_log_kept_whole ? GATE_DEFAULT_LOG_LIMIT : 0,
         .uid = placement->gate_uid,
         .is_detached = placement->is_detached,
-        .names_clients = placement->interface[0] != '\0' || placement->has_no_fence,
+        .names_clients = placement->kind->names_clients,
         .resolver = placement->resolver,
     };
 
+    setup.resolver.shares_network = placement->kind->shares_network;
     supervisor->gate_started_at = clock_now();
     return gate_process_start(
         &supervisor->gate, &setup, supervisor->base,
@@ -244,8 +251,9 @@ static void on_restart(UNUSED evutil_socket_t fd, UNUSED short events, void *con
 bool supervisor_begin(struct supervisor *supervisor, const struct policy *policy,
                       struct error *error)
 {
+    supervisor->vault.default_parent = supervisor->placement.kind->default_parent;
     return make_id(supervisor->id, error) &&
-           vault_open(&supervisor->vault, policy, supervisor->options, supervisor->id, error);
+           vault_open(&supervisor->vault, policy, &supervisor->config.keys, supervisor->id, error);
 }
 
 bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struct error *error)
@@ -260,7 +268,7 @@ bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struc
         return error_no_memory(error);
     supervisor->shared = shared;
     supervisor->report =
-        (struct denial_report){.shared = shared, .is_quiet = supervisor->options->quiet};
+        (struct denial_report){.shared = shared, .is_quiet = supervisor->config.quiet};
     supervisor->base = event_base_new();
     supervisor->restart =
         supervisor->base ? evtimer_new(supervisor->base, on_restart, supervisor) : NULL;
@@ -269,9 +277,9 @@ bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struc
     hash_seed(); /* every gate must hash the shared state alike */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    if (!supervisor->options->quiet)
+    if (!supervisor->config.quiet)
         space_warn();
-    return supervisor_check_name(supervisor->options->name, error) &&
+    return supervisor_check_config(&supervisor->config, error) &&
            (supervisor->id[0] || supervisor_begin(supervisor, policy, error)) &&
            hash_policy(supervisor, error) && word_remedy(supervisor, error) &&
            sealing_open(supervisor, error) && open_log(supervisor, error) &&
@@ -316,10 +324,10 @@ void supervisor_say_scope(const struct supervisor *supervisor)
     if (!placement->has_command && policy_has_launcher_keys(policy))
         say("without a COMMAND, only the policy's network keys, limits.connections and limits.log "
             "are enforced");
-    if (policy->network.allow_count == 0 && !supervisor->options->closed &&
-        !(placement->has_no_fence && policy->role_count > 0))
+    if (policy->network.allow_count == 0 && !supervisor->config.layers.is_closed &&
+        !(!placement->kind->has_fence && policy->role_count > 0))
         say("the policy allows nothing; give one with --policy FILE, or rules with --allow");
-    if (placement->metrics_url[0] && (!supervisor->options->quiet || placement->has_no_fence))
+    if (placement->metrics_url[0] && (!supervisor->config.quiet || !placement->kind->has_fence))
         say("metrics are at %s", placement->metrics_url);
 }
 

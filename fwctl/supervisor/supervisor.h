@@ -12,7 +12,7 @@
 #include "audit/file.h"
 #include "audit/seal.h"
 #include "fwctl/firewall/fence.h"
-#include "fwctl/options/options.h"
+#include "fwctl/supervisor/config.h"
 #include "fwctl/supervisor/control.h"
 #include "fwctl/supervisor/denial_report.h"
 #include "fwctl/supervisor/gate_process.h"
@@ -25,7 +25,7 @@ enum {
 };
 
 struct supervisor {
-    const struct options *options;
+    struct supervisor_config config;
     struct placement placement;
     char id[SANDBOX_ID_LENGTH + 1];
     struct event_base *base;
@@ -70,14 +70,14 @@ struct supervisor {
     bool restart_failed, seal_failed, rotation_failed;
 };
 
-/* `name` may be NULL. */
-bool supervisor_check_name(const char *name, struct error *error);
+/* For a command that tells a mistake in its options from a failure. supervisor_open does it too. */
+bool supervisor_check_config(const struct supervisor_config *config, struct error *error);
 
 /* Picks the id and opens the vault. supervisor_open does it, unless the command must fork first. */
 bool supervisor_begin(struct supervisor *supervisor, const struct policy *policy,
                       struct error *error);
 
-/* Takes `policy`. `options` and `placement` must be set, and the rest zeroed. */
+/* Takes `policy`. `config` and `placement` must be set, and the rest zeroed. */
 bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struct error *error);
 
 /* The gate confines itself meanwhile, so call it as soon as the placement is known in full. */

@@ -140,7 +140,7 @@ static int become_command(struct entry *entry, const struct supervisor *supervis
         channel_send_text(entry->channel, ENTRY_FAILED, error.message);
         return EXIT_RUN_FAILED;
     }
-    warn_if_readable(supervisor->options->ca_key, "the authority's key");
+    warn_if_readable(supervisor->config.keys.ca_key, "the authority's key");
     for (size_t i = 0; i < policy->secrets.count; i++)
         warn_if_readable(policy->secrets.items[i].file, "a secret");
     if (!channel_send(entry->channel, ENTRY_READY, cursor_make(&entry->landlock_abi, sizeof(int)),
@@ -199,7 +199,7 @@ static void drop_preset_conveniences(struct policy *policy)
 }
 
 bool entry_create(struct entry *entry, struct supervisor *supervisor, struct policy *policy,
-                  struct error *error)
+                  char **command, struct error *error)
 {
     entry->late_variables = buffer_make(MESSAGE_DATA_MAX);
     entry->boundaries = buffer_make(TEXT_MAX);
@@ -211,8 +211,7 @@ bool entry_create(struct entry *entry, struct supervisor *supervisor, struct pol
         !environment_set_placeholders(&entry->environment, &policy->secrets))
         return error_no_memory(error);
     return ca_export_equip(supervisor, policy, &entry->environment, error) &&
-           command_find(&entry->command, supervisor->options->operands, search_path(entry),
-                        error) &&
+           command_find(&entry->command, command, search_path(entry), error) &&
            spawn(entry, supervisor, policy, error);
 }
 

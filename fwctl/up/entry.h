@@ -30,7 +30,7 @@ bool entry_find_user(struct entry *entry, const char *user, struct error *error)
 
 /* After supervisor_begin. A preset's home and login port are taken out of `policy`. */
 bool entry_create(struct entry *entry, struct supervisor *supervisor, struct policy *policy,
-                  struct error *error);
+                  char **command, struct error *error);
 
 void entry_set_variable(struct entry *entry, const char *name, const char *value);
 

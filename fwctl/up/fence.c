@@ -24,11 +24,6 @@ static bool is_shared(const struct target *target)
     return !target->is_elsewhere && !target->interface[0];
 }
 
-static bool can_write(const struct placement *placement, const char *path, struct error *how)
-{
-    return placement->has_hazards && hazards_can_write(&placement->hazards, path, how);
-}
-
 bool up_check_privilege(struct error *error)
 {
     if (!privilege_has(CAP_NET_ADMIN))
@@ -49,7 +44,7 @@ static bool check_gate_uid(const struct up *up, uid_t uid, struct error *error)
                          "give the gate another with --gate-uid",
                          uid);
     if (account_by_uid(uid, &account) &&
-        (!up->supervisor.options->gate_uid ||
+        (!up->options->gate_uid ||
          (!strstr(account.shell, "nologin") && !strstr(account.shell, "false"))))
         return error_set(error,
                          "uid %u belongs to %s, whose traffic would not be fenced; give the "
@@ -78,14 +73,12 @@ static const char *choose_resolv_conf(const struct target *target)
 
 bool up_place(struct up *up, struct error *error)
 {
-    const struct options *options = up->supervisor.options;
+    const struct options *options = up->options;
     const struct target *target = &up->target;
     uid_t gate_uid = target->is_elsewhere ? GATE_SAME_UID : (uid_t)options->gate_uid ?: DEFAULT_GATE_UID;
 
     up->supervisor.placement = (struct placement){
-        .name = target->is_elsewhere   ? "outside"
-                : target->interface[0] ? "interface"
-                                       : "up",
+        .kind = up->supervisor.placement.kind,
         .target = target->description,
         .interface = target->interface,
         .network = target->network,
@@ -94,10 +87,8 @@ bool up_place(struct up *up, struct error *error)
         .gate_uid = gate_uid,
         .is_detached = !options->foreground && !up->has_command,
         .has_command = up->has_command,
-        .resolver.shares_network = !target->is_elsewhere,
         .has_hazards = is_shared(target) || target->member_pid != 0,
         .hazards = {.pid = target->member_pid, .gate_uid = gate_uid},
-        .can_write = can_write,
     };
     return target->is_elsewhere || check_gate_uid(up, gate_uid, error);
 }

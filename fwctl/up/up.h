@@ -6,6 +6,7 @@
 #include "fwctl/up/target.h"
 
 struct up {
+    const struct options *options;
     struct supervisor supervisor;
     struct target target;
     struct digest signature;

@@ -15,12 +15,13 @@ enum {
     ANSWER_FAILED,
 };
 
-static bool read_supplied(const struct options *options, struct buffer *pem, struct error *error)
+static bool read_supplied(const struct vault_config *config, struct buffer *pem,
+                          struct error *error)
 {
-    if (!file_read(AT_FDCWD, options->ca_key, pem, error))
+    if (!file_read(AT_FDCWD, config->ca_key, pem, error))
         return error_wrap(error, "--ca-key");
     buffer_append_u8(pem, '\n');
-    return file_read(AT_FDCWD, options->ca_cert, pem, error) || error_wrap(error, "--ca-cert");
+    return file_read(AT_FDCWD, config->ca_cert, pem, error) || error_wrap(error, "--ca-cert");
 }
 
 static bool examine(struct cursor pem, const struct policy *policy, struct buffer *certificates,
@@ -40,7 +41,7 @@ static bool examine(struct cursor pem, const struct policy *policy, struct buffe
     return ok;
 }
 
-static bool answer(int channel, const struct policy *policy, const struct options *options,
+static bool answer(int channel, const struct policy *policy, const struct vault_config *config,
                    const char *sandbox, struct error *error)
 {
     AUTO_BUFFER struct buffer pem = buffer_make(SECURE_BUFFER_SIZE / 2);
@@ -49,13 +50,13 @@ static bool answer(int channel, const struct policy *policy, const struct option
 
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return error_errno(error, "cannot stop being dumpable");
-    if (options->ca_cert ? !read_supplied(options, &pem, error)
-                         : !ca_create(policy, sandbox, &pem, error))
+    if (config->ca_cert ? !read_supplied(config, &pem, error)
+                        : !ca_create(policy, sandbox, &pem, error))
         return false;
     if (!examine(buffer_view(&pem), policy, &certificates, error))
-        return options->ca_cert ? error_wrap(error, "--ca-cert %s --ca-key %s", options->ca_cert,
-                                             options->ca_key)
-                                : false;
+        return config->ca_cert
+                   ? error_wrap(error, "--ca-cert %s --ca-key %s", config->ca_cert, config->ca_key)
+                   : false;
     private = fd_from_bytes("fwctl-authority", buffer_view(&pem));
     public = fd_from_bytes("fwctl-certificates", buffer_view(&certificates));
     return (private >= 0 && public >= 0 &&
@@ -79,14 +80,14 @@ static bool hear(struct vault *vault, int channel, struct error *error)
 }
 
 bool vault_obtain_ca(struct vault *vault, const struct policy *policy,
-                     const struct options *options, const char *sandbox, struct error *error)
+                     const struct vault_config *config, const char *sandbox, struct error *error)
 {
     int ends[2] = {-1, -1};
     pid_t child = channel_open(ends) ? fork() : -1;
     bool ok;
 
     if (child == 0) {
-        if (!answer(ends[1], policy, options, sandbox, error))
+        if (!answer(ends[1], policy, config, sandbox, error))
             channel_send_text(ends[1], ANSWER_FAILED, error->message);
         _exit(EXIT_SUCCESS);
     }

@@ -84,24 +84,24 @@ static bool try_certificate(const struct vault *vault, struct error *error)
     SSL_free(ssl);
     if (ssl)
         return true;
-    error_wrap(error, "--tls-cert %s --tls-key %s", vault->options->tls_cert,
-               vault->options->tls_key);
+    error_wrap(error, "--tls-cert %s --tls-key %s", vault->config->tls_cert,
+               vault->config->tls_key);
     return error_advise(error, "give a PEM certificate, and the private key that matches it, "
                                "without a passphrase");
 }
 
 bool vault_stage_listener(struct vault *vault, struct error *error)
 {
-    const struct options *options = vault->options;
+    const struct vault_config *config = vault->config;
 
-    for (size_t i = 0; i < options->token_keys.count; i++)
-        if (!stage_token_keys(vault, options->token_keys.items[i], error))
+    for (size_t i = 0; i < config->token_keys.count; i++)
+        if (!stage_token_keys(vault, config->token_keys.items[i], error))
             return error_wrap(error, "--token-key");
-    if (!options->tls_cert)
+    if (!config->tls_cert)
         return true;
-    if (!vault_stage_file(vault, KEY_LISTENER_CHAIN, options->tls_cert, false, error))
+    if (!vault_stage_file(vault, KEY_LISTENER_CHAIN, config->tls_cert, false, error))
         return error_wrap(error, "--tls-cert");
-    if (!vault_stage_file(vault, KEY_LISTENER_KEY, options->tls_key, false, error))
+    if (!vault_stage_file(vault, KEY_LISTENER_KEY, config->tls_key, false, error))
         return error_wrap(error, "--tls-key");
     return try_certificate(vault, error);
 }
@@ -111,7 +111,7 @@ void vault_describe_token_keys(const struct vault *vault, struct buffer *json)
     struct cursor items = secure_buffer_view(&vault->buffers[VAULT_CURRENT]);
     struct key_item key;
 
-    if (vault->options->token_keys.count == 0)
+    if (vault->config->token_keys.count == 0)
         return;
     json_open_array(json, "token_keys");
     while (keyring_take(&items, KEY_TOKEN, &key))

@@ -1,8 +1,10 @@
 /* Which parent proxy there is, if any: network.parent, and the variables that it may point to. */
-#include "policies/parent.h"
+#include <stdio.h>
+
 #include "base/json.h"
 #include "fwctl/say.h"
 #include "fwctl/vault/private.h"
+#include "policies/parent.h"
 
 static const char *const url_variables[] = {
     "https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY", NULL};

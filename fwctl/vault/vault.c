@@ -189,10 +189,10 @@ static bool note_first_secrets(struct vault *vault, const struct secrets *secret
     return true;
 }
 
-bool vault_open(struct vault *vault, const struct policy *policy, const struct options *options,
+bool vault_open(struct vault *vault, const struct policy *policy, const struct vault_config *config,
                 const char *sandbox, struct error *error)
 {
-    vault->options = options;
+    vault->config = config;
     vault->certificates = buffer_make(SECURE_BUFFER_SIZE);
     vault->system_roots = buffer_make(ROOTS_MAX);
     if (!vault_stage(vault, policy, error))
@@ -200,8 +200,8 @@ bool vault_open(struct vault *vault, const struct policy *policy, const struct o
     vault_commit(vault);
     if (!note_first_secrets(vault, &policy->secrets))
         return error_no_memory(error);
-    return (!policy_inspects(policy) && !options->ca_cert) ||
-           (map(vault, error) && vault_obtain_ca(vault, policy, options, sandbox, error) &&
+    return (!policy_inspects(policy) && !config->ca_cert) ||
+           (map(vault, error) && vault_obtain_ca(vault, policy, config, sandbox, error) &&
             vault_read_roots(vault, policy, error));
 }
 

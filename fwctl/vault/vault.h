@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/digest.h"
-#include "fwctl/options/options.h"
+#include "fwctl/vault/config.h"
 #include "fwctl/vault/secure_buffer.h"
 
 enum {
@@ -19,8 +19,8 @@ enum {
 
 /* Zeroed is empty. */
 struct vault {
-    const char *default_parent; /* for a policy that names none; the command may set it first */
-    const struct options *options;
+    const char *default_parent; /* for a policy that names none; set it before vault_open */
+    const struct vault_config *config;
     bool has_warned_of_parent;
     bool has_read_roots;
     struct secure_buffer buffers[VAULT_BUFFERS];
@@ -33,7 +33,7 @@ struct vault {
 
 /* Call it before any fork. It takes secrets, and proxy URLs with a password, out of the
  * environment. */
-bool vault_open(struct vault *vault, const struct policy *policy, const struct options *options,
+bool vault_open(struct vault *vault, const struct policy *policy, const struct vault_config *config,
                 const char *sandbox, struct error *error);
 void vault_free(struct vault *vault);
 
@@ -67,4 +67,4 @@ void vault_advise(const struct vault *vault, const struct policy *policy, bool h
 
 /* authority.c: makes one, or loads the user's, in a child that takes its traces with it. */
 bool vault_obtain_ca(struct vault *vault, const struct policy *policy,
-                     const struct options *options, const char *sandbox, struct error *error);
+                     const struct vault_config *config, const char *sandbox, struct error *error);
