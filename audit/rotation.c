@@ -7,13 +7,14 @@
 #include <unistd.h>
 
 #include "base/folders.h"
+#include "base/path.h"
 
 static bool is_in_place(const struct audit_file *file, struct stat *open)
 {
     struct stat named;
 
     return fstat(file->append_fd, open) == 0 && lstat(file->path, &named) == 0 &&
-           named.st_dev == open->st_dev && named.st_ino == open->st_ino;
+           stat_is_same_file(&named, open);
 }
 
 bool rotation_is_due(const struct audit_file *file, uint64_t max_size)
@@ -22,13 +23,6 @@ bool rotation_is_due(const struct audit_file *file, uint64_t max_size)
 
     return file->can_rotate &&
            (!is_in_place(file, &status) || (uint64_t)status.st_size >= max_size);
-}
-
-static const char *last_part(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-
-    return slash ? slash + 1 : path;
 }
 
 bool rotation_add(struct rotated_files *files, const char *name)
@@ -68,7 +62,7 @@ void rotation_sort(struct rotated_files *files)
 
 bool rotation_list(const char *path, struct rotated_files *files, struct error *error)
 {
-    size_t length = (size_t)(last_part(path) - path);
+    size_t length = (size_t)(path_name(path) - path);
     AUTO_FREE char *folder = length ? strndup(path, length) : strdup(".");
     CLEANUP(strings_free) struct strings names = {0};
 
@@ -109,8 +103,8 @@ static size_t count_up_to(const struct rotated_files *files, const char *log, ui
 struct rotated_files rotation_select(const struct rotated_files *files, const char *path,
                                      uint64_t after)
 {
-    size_t first = count_up_to(files, last_part(path), after);
-    size_t end = count_up_to(files, last_part(path), UINT64_MAX);
+    size_t first = count_up_to(files, path_name(path), after);
+    size_t end = count_up_to(files, path_name(path), UINT64_MAX);
 
     return (struct rotated_files){first < end ? &files->items[first] : NULL, end - first};
 }

@@ -74,15 +74,10 @@ bool cursor_take_field(struct cursor *cursor, uint8_t delimiter, struct cursor *
                                       cursor_take(cursor, cursor->length, taken));
 }
 
-static bool is_not_blank(uint8_t byte)
-{
-    return !byte_is_blank(byte);
-}
-
 bool cursor_take_word(struct cursor *cursor, struct cursor *word)
 {
     cursor_take_while(cursor, byte_is_blank);
-    *word = cursor_take_while(cursor, is_not_blank);
+    *word = cursor_take_while(cursor, byte_is_not_blank);
     return !cursor_at_end(word);
 }
 

@@ -108,10 +108,14 @@ bool cursor_skip_suffix(struct cursor *cursor, const char *text);
 /* Without spaces, tabs, CRs and LFs at either end. */
 struct cursor cursor_trim(struct cursor cursor);
 
+static inline bool cursor_same(struct cursor a, struct cursor b)
+{
+    return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
+}
+
 static inline bool cursor_equals(struct cursor cursor, const char *text)
 {
-    return cursor.length == strlen(text) &&
-           (cursor_at_end(&cursor) || memcmp(cursor.data, text, cursor.length) == 0);
+    return cursor_same(cursor, cursor_from_string(text));
 }
 
 bool cursor_equals_caseless(struct cursor cursor, const char *text);
@@ -158,4 +162,9 @@ static inline bool byte_is_hex(uint8_t byte)
 static inline bool byte_is_blank(uint8_t byte)
 {
     return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
+}
+
+static inline bool byte_is_not_blank(uint8_t byte)
+{
+    return !byte_is_blank(byte);
 }

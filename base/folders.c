@@ -1,6 +1,5 @@
 #include "base/folders.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -8,6 +7,7 @@
 
 #include "base/account.h"
 #include "base/fd.h"
+#include "base/path.h"
 
 char *folder_join(const char *folder, const char *name)
 {
@@ -16,27 +16,16 @@ char *folder_join(const char *folder, const char *name)
     return asprintf(&path, "%s/%s", strcmp(folder, "/") == 0 ? "" : folder, name) < 0 ? NULL : path;
 }
 
-bool folder_lacks(int code)
-{
-    return code == ENOENT || code == ENOTDIR;
-}
-
 bool folder_list(const char *folder, struct strings *names, struct error *error)
 {
-    DIR *listing = opendir(folder);
+    AUTO_FOLDER DIR *listing = opendir(folder);
     const struct dirent *entry;
-    bool is_whole;
 
-    if (!listing)
-        return errno == ENOENT || error_errno(error, "cannot list %s", folder);
-    do {
-        errno = 0;
-        entry = readdir(listing);
-    } while (entry && (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
-                       strings_add(names, entry->d_name)));
-    is_whole = (!entry && errno == 0) || error_errno(error, "cannot list %s", folder);
-    closedir(listing);
-    return is_whole;
+    if (!listing && errno == ENOENT)
+        return true;
+    while ((entry = path_next_entry(listing)) && strings_add(names, entry->d_name))
+        continue;
+    return (!entry && errno == 0) || error_errno(error, "cannot list %s", folder);
 }
 
 /* The specification says to ignore a relative path. */
@@ -114,7 +103,7 @@ static bool is_ours(const char *path)
 
     if (stat(path, &status) == 0 && access(path, W_OK) == 0)
         return status.st_uid == geteuid();
-    return !folder_lacks(errno) && errno != EACCES && errno != EPERM && errno != EROFS;
+    return !path_is_absent(errno) && errno != EACCES && errno != EPERM && errno != EROFS;
 }
 
 char *folder_state(struct error *error)
@@ -134,6 +123,16 @@ char *folder_state(struct error *error)
     if (!folder)
         error_advise(error, "set XDG_STATE_HOME to a folder of yours");
     return folder;
+}
+
+char *folder_in_state(const char *name, struct error *error)
+{
+    AUTO_FREE char *state = folder_state(error);
+    char *path = state ? folder_join(state, name) : NULL;
+
+    if (state && !path)
+        error_no_memory(error);
+    return path;
 }
 
 bool folder_may_recover(const struct error *error)

@@ -17,14 +17,14 @@ char *folder_config(void);
 char *folder_state(struct error *error);
 char *folder_runtime(struct error *error);
 
+/* The path of `name` in the state folder. Only that folder is made. */
+char *folder_in_state(const char *name, struct error *error);
+
 /* Whether one of those failed for a reason that may pass, and not since there can be no folder. */
 bool folder_may_recover(const struct error *error);
 
-/* "FOLDER/NAME". */
+/* As path_join, but of any length. */
 char *folder_join(const char *folder, const char *name);
-
-/* Whether a call on a path failed with `code` because nothing is there, and for no other reason. */
-bool folder_lacks(int code);
 
 /* Adds the names in it, but for "." and "..". A folder that is not there has none. */
 bool folder_list(const char *folder, struct strings *names, struct error *error);

@@ -24,7 +24,9 @@ bool path_is_within(const char *path, const char *folder)
 
 const char *path_name(const char *path)
 {
-    return strrchr(path, '/') + 1;
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
 }
 
 void path_parent(const char *path, char parent[PATH_MAX])

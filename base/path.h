@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <limits.h>
+#include <sys/stat.h>
 
 #include "base/buffer.h"
 #include "base/error.h"
@@ -23,18 +24,23 @@ struct resolved_path {
 bool path_resolve(struct resolved_path *resolved, const char *folder, const char *path);
 void resolved_path_free(struct resolved_path *resolved);
 
-/* What to name for a route's problem: the folder that is closed, or else the path itself. */
+/* What to name for its `problem`: the folder that is closed, or else the path itself. */
 const char *resolved_path_obstacle(const struct resolved_path *resolved);
 
 /* Whether `path` is `folder` or lies beneath it, by spelling alone. */
 bool path_is_within(const char *path, const char *folder);
 
-/* The last component of an absolute path, and what comes before it ("/" at the top). */
+/* The last component of a path; and what comes before it in an absolute one ("/" at the top). */
 const char *path_name(const char *path);
 void path_parent(const char *path, char parent[PATH_MAX]);
 
 /* Expands a leading "~", "$NAME" and "${NAME}". False if one of them has no value. */
 bool path_expand(const char *written, const char *home, struct buffer *path);
+
+static inline bool stat_is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
 #define AUTO_FOLDER CLEANUP(path_close_folder)
 

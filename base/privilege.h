@@ -16,6 +16,5 @@ bool privilege_become(uid_t uid, gid_t gid, const gid_t *groups, size_t group_co
 /* Empties every capability set that this process can, and sets no_new_privs. */
 bool privilege_drop(struct error *error);
 
-/* kill(2) for a child that became `uid`. It works without CAP_KILL, by taking that uid for a
- * moment. */
+/* kill(2) for a child that became `uid`. Without CAP_KILL, it takes that uid for a moment. */
 void privilege_kill(pid_t pid, uid_t uid, int signal_number);

@@ -16,6 +16,7 @@
 #include "base/fd.h"
 #include "base/folders.h"
 #include "base/json.h"
+#include "base/path.h"
 #include "fwctl/say.h"
 
 #define HEADER "fwctl-trust-v1\n"
@@ -32,11 +33,11 @@ struct entry_line {
  * named. */
 static char *canonical(const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    AUTO_FREE char *folder = slash ? strndup(path, (size_t)(slash + 1 - path)) : strdup(".");
+    const char *name = path_name(path);
+    AUTO_FREE char *folder = name > path ? strndup(path, (size_t)(name - path)) : strdup(".");
     AUTO_FREE char *real = folder ? realpath(folder, NULL) : NULL;
 
-    return real ? folder_join(real, slash ? slash + 1 : path) : NULL;
+    return real ? folder_join(real, name) : NULL;
 }
 
 static bool entry_for(const char *top, const char *file, const struct digest *content,
@@ -48,7 +49,7 @@ static bool entry_for(const char *top, const char *file, const struct digest *co
 
     if (!real_top || !real)
         return false;
-    shared = (size_t)(strrchr(real_top, '/') + 1 - real_top);
+    shared = (size_t)(path_name(real_top) - real_top);
     snprintf(
         line->text, sizeof(line->text), "\n%s %s\n",
         digest_bytes(cursor_from_string(real + (strncmp(real, real_top, shared) == 0 ? shared : 0)))
@@ -59,15 +60,10 @@ static bool entry_for(const char *top, const char *file, const struct digest *co
 
 static char *record_path(const char *real_top, struct error *error)
 {
-    AUTO_FREE char *state = folder_state(error);
-    char *path = NULL;
+    char name[sizeof("trust/") + DIGEST_LENGTH];
 
-    if (state && asprintf(&path, "%s/trust/%s", state,
-                          digest_bytes(cursor_from_string(real_top)).text) < 0) {
-        error_no_memory(error);
-        return NULL;
-    }
-    return path;
+    snprintf(name, sizeof(name), "trust/%s", digest_bytes(cursor_from_string(real_top)).text);
+    return folder_in_state(name, error);
 }
 
 static bool read_line_of(const char *folder, const char *name, struct buffer *text,
@@ -142,7 +138,7 @@ static bool read_record_of(const char *top, struct trust_record *record, struct 
     AUTO_FREE char *path = NULL;
 
     if (!real_top)
-        return folder_lacks(errno) || error_errno(error, "cannot find %s", top);
+        return path_is_absent(errno) || error_errno(error, "cannot find %s", top);
     path = record_path(real_top, error);
     return (path ? read_record_file(path, record, error) : !folder_may_recover(error)) ||
            error_wrap(error, "the trust record of %s", top);
@@ -320,7 +316,7 @@ bool trusted_is_stale(const char *path, bool *is_stale, struct error *error)
     json_auto_t *top = NULL;
 
     *is_stale = false;
-    if (strlen(strrchr(path, '/') + 1) != DIGEST_LENGTH) /* no record, or one being written */
+    if (strlen(path_name(path)) != DIGEST_LENGTH) /* no record, or one being written */
         return true;
     if (!read_record_file(path, &record, error))
         return false;
@@ -331,11 +327,10 @@ bool trusted_is_stale(const char *path, bool *is_stale, struct error *error)
     if (!json_is_string(top))
         return error_set(error, "%s is damaged; remove it", path);
     /* The record does not spell a path that is not UTF-8 as it is. */
-    if (strcmp(digest_bytes(cursor_from_string(json_string_value(top))).text,
-               strrchr(path, '/') + 1) != 0)
+    if (strcmp(digest_bytes(cursor_from_string(json_string_value(top))).text, path_name(path)) != 0)
         return true;
     real_top = canonical(json_string_value(top));
     *is_stale = !real_top;
-    return real_top || folder_lacks(errno) ||
+    return real_top || path_is_absent(errno) ||
            error_errno(error, "cannot find %s", json_string_value(top));
 }

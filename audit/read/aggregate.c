@@ -263,7 +263,7 @@ static bool is_one_of(struct cursor event, const char *words)
     struct cursor rest = cursor_from_string(words), word;
 
     while (cursor_take_word(&rest, &word))
-        if (word.length == event.length && memcmp(word.data, event.data, word.length) == 0)
+        if (cursor_same(word, event))
             return true;
     return false;
 }

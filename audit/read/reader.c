@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/folders.h"
+#include "base/path.h"
 
 enum {
     BLOCK_SIZE = 64 << 10,
@@ -62,8 +62,7 @@ static bool source_open(struct source *source, const char *path, uint64_t number
 
 static bool is_present(const struct reader *reader, const struct stat *status)
 {
-    return reader->present.fd >= 0 && status->st_dev == reader->present.status.st_dev &&
-           status->st_ino == reader->present.status.st_ino;
+    return reader->present.fd >= 0 && stat_is_same_file(status, &reader->present.status);
 }
 
 static bool is_successor(const struct reader *reader, const struct source *source)
@@ -173,7 +172,7 @@ struct reader *reader_open(const char *path, struct error *error)
     struct stat status;
 
     if ((lstat(path, &status) < 0 || (S_ISLNK(status.st_mode) && !(real = realpath(path, NULL)))) &&
-        !folder_lacks(errno) && errno != EACCES) {
+        !path_is_absent(errno) && errno != EACCES) {
         error_errno(error, "cannot read %s", path);
         return NULL;
     }

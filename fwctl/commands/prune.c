@@ -6,6 +6,7 @@
 
 #include "audit/read/describe.h"
 #include "base/folders.h"
+#include "base/path.h"
 #include "base/units.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/logs/homes.h"
@@ -89,20 +90,10 @@ static bool prune_logs(struct pruning *pruning, struct error *error)
     return true;
 }
 
-static char *in_state(const char *name, struct error *error)
-{
-    AUTO_FREE char *state = folder_state(error);
-    char *path = state ? folder_join(state, name) : NULL;
-
-    if (state && !path)
-        error_no_memory(error);
-    return path;
-}
-
 static bool prune_trust(struct pruning *pruning, struct error *error)
 {
     CLEANUP(strings_free) struct strings names = {0};
-    AUTO_FREE char *folder = in_state("trust", error);
+    AUTO_FREE char *folder = folder_in_state("trust", error);
 
     if (!folder || !folder_list(folder, &names, error))
         return false;
@@ -140,8 +131,8 @@ static bool is_log_of_one(const struct instances *instances, const char *path)
     for (size_t i = 0; i < instances->count; i++) {
         const char *name = json_string_value(json_object_get(instances->items[i].facts, "log"));
 
-        if (name && stat(name, &log) == 0 && stat(path, &file) == 0 && log.st_dev == file.st_dev &&
-            log.st_ino == file.st_ino)
+        if (name && stat(name, &log) == 0 && stat(path, &file) == 0 &&
+            stat_is_same_file(&log, &file))
             return true;
     }
     return false;
@@ -168,7 +159,7 @@ static bool check_all_listed(const struct pruning *pruning, struct error *error)
 static bool prune_homes(struct pruning *pruning, const struct strings *names, struct error *error)
 {
     CLEANUP(strings_free) struct strings kept = {0};
-    AUTO_FREE char *folder = in_state("homes", error);
+    AUTO_FREE char *folder = folder_in_state("homes", error);
 
     if (!folder || !folder_list(folder, &kept, error) ||
         !logs_list_load(&pruning->logs.list, error) || !list_instances(pruning, error))

@@ -11,6 +11,7 @@
 
 #include "base/fd.h"
 #include "base/folders.h"
+#include "base/path.h"
 #include "fwctl/layers.h"
 #include "policies/load/loader.h"
 
@@ -25,22 +26,14 @@ struct draft {
 
 int edit_file_lock(struct error *error)
 {
-    AUTO_FREE char *state = folder_state(error);
-    AUTO_FREE char *path = state ? folder_join(state, "edit.lock") : NULL;
+    AUTO_FREE char *path = folder_in_state("edit.lock", error);
     AUTO_CLOSE int fd = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600) : -1;
 
     if (fd >= 0 && TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) == 0)
         return fd_steal(&fd);
-    if (state)
-        error_errno(error, "cannot lock %s/edit.lock", state);
+    if (path)
+        error_errno(error, "cannot lock %s", path);
     return -1;
-}
-
-static const char *last_part(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-
-    return slash ? slash + 1 : path;
 }
 
 static char *real_folder(const char *path)
@@ -74,7 +67,7 @@ static bool is_a_layers_name(const char *path)
 static bool follow_link(struct edit_file *file, const struct stat *link, bool is_named,
                         struct error *error)
 {
-    size_t folder_length = (size_t)(last_part(file->path) - file->path);
+    size_t folder_length = (size_t)(path_name(file->path) - file->path);
 
     file->target = realpath(file->path, NULL);
     if (!file->target)
@@ -94,7 +87,7 @@ static bool locate(struct edit_file *file, bool is_named, struct error *error)
 
     if (!folder)
         return error_errno(error, "cannot find the folder of %s", file->name);
-    file->path = folder_join(folder, last_part(file->name));
+    file->path = folder_join(folder, path_name(file->name));
     if (!file->path)
         return error_no_memory(error);
     if (lstat(file->path, &status) == 0 && S_ISLNK(status.st_mode))
@@ -122,7 +115,7 @@ static int open_folder_of(const char *path)
 
 static int open_target(const struct edit_file *file)
 {
-    return openat(file->folder, last_part(file->target),
+    return openat(file->folder, path_name(file->target),
                   O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK);
 }
 
@@ -187,7 +180,7 @@ struct policy *edit_file_try(const struct edit_file *file, struct cursor bytes, 
         error_errno(error, "cannot write in the folder of %s", file->name);
         return NULL;
     }
-    snprintf(path, sizeof(path), "%.*s%s", (int)(last_part(file->path) - file->path), file->path,
+    snprintf(path, sizeof(path), "%.*s%s", (int)(path_name(file->path) - file->path), file->path,
              draft.name);
     return policy_load(&(struct strings){paths, 1}, NULL, 0, error);
 }
@@ -216,14 +209,13 @@ static bool is_unchanged(const struct edit_file *file)
     if (fd < 0)
         return !file->exists && errno == ENOENT;
     return file->exists && fd_read_all(fd, &now) &&
-           strcmp(digest_bytes(buffer_view(&now)).text,
-                  digest_bytes(buffer_view(&file->content)).text) == 0;
+           cursor_same(buffer_view(&now), buffer_view(&file->content));
 }
 
 bool edit_file_replace(const struct edit_file *file, struct cursor bytes, struct error *error)
 {
     CLEANUP(draft_discard) struct draft draft = {.folder = file->folder, .fd = -1};
-    const char *name = last_part(file->target);
+    const char *name = path_name(file->target);
 
     if ((file->exists && faccessat(file->folder, name, W_OK, 0) < 0) ||
         !draft_write(&draft, file->exists ? 0600 : 0666, bytes) || fsync(draft.fd) < 0)

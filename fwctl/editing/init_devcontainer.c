@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/folders.h"
+#include "base/path.h"
 #include "fwctl/editing/edit_file.h"
 #include "fwctl/editing/registries.h"
 #include "fwctl/say.h"
@@ -135,7 +135,7 @@ static bool advise(const char *path, struct error *error)
 
 static int is_glob_fault(UNUSED const char *path, int code)
 {
-    return !folder_lacks(code);
+    return !path_is_absent(code);
 }
 
 /* With a bracket in the name, glob lists each folder, and so reports one that it cannot. */

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/folders.h"
+#include "base/path.h"
 #include "fwctl/say.h"
 #include "launcher/git/config.h"
 #include "policies/presets/presets.h"
@@ -118,7 +118,7 @@ static bool read_signs(struct project *project)
 {
     for (const struct sign *sign = signs; sign < signs + ARRAY_SIZE(signs); sign++) {
         if (access(sign->file, F_OK) < 0) {
-            if (!folder_lacks(errno))
+            if (!path_is_absent(errno))
                 say("cannot look at %s: %m; what it needs is left out", sign->file);
             continue;
         }

@@ -26,11 +26,6 @@ static bool is_in_authority(uint8_t byte)
     return byte > ' ' && !strchr("/?#\\", byte);
 }
 
-static bool is_not_blank(uint8_t byte)
-{
-    return !byte_is_blank(byte);
-}
-
 /*
  * A password with a bare / or # in it ends the authority early, and what came before would pass for
  * the host. So a later @ spoils the URL, unless it starts a segment, as an npm scope does.
@@ -52,7 +47,7 @@ static bool read_authority(struct cursor url, struct host *host, uint16_t *port)
 
     while (cursor_take_until(&authority, '@', &part))
         has_user = true;
-    return (has_user || !has_stray_at(cursor_take_while(&url, is_not_blank))) &&
+    return (has_user || !has_stray_at(cursor_take_while(&url, byte_is_not_blank))) &&
            host_port_split(authority, &part, port) && host_parse(part, host);
 }
 

@@ -262,9 +262,8 @@ static bool sees_the_same(pid_t pid, const char *path)
     struct statvfs file_system;
     AUTO_CLOSE int fd = hazards_locate(pid, path, &theirs);
 
-    return fd >= 0 && stat(path, &ours) == 0 && ours.st_dev == theirs.st_dev &&
-           ours.st_ino == theirs.st_ino && fstatvfs(fd, &file_system) == 0 &&
-           !(file_system.f_flag & ST_RDONLY);
+    return fd >= 0 && stat(path, &ours) == 0 && stat_is_same_file(&ours, &theirs) &&
+           fstatvfs(fd, &file_system) == 0 && !(file_system.f_flag & ST_RDONLY);
 }
 
 /* A workload that simply shares our files is judged as under plain `up`: its root could do

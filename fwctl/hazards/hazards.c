@@ -45,7 +45,7 @@ static bool check_socket(struct socket_search *search, const char *path)
     if (!S_ISSOCK(status.st_mode) || search->seen_count == ARRAY_SIZE(search->seen))
         return true;
     for (size_t i = 0; i < search->seen_count; i++)
-        if (search->seen[i].st_dev == status.st_dev && search->seen[i].st_ino == status.st_ino)
+        if (stat_is_same_file(&search->seen[i], &status))
             return true;
     search->seen[search->seen_count++] = status;
     return hazards_add(search->lines,

@@ -111,11 +111,6 @@ static bool take_record(struct cursor *text, struct record *record)
     return false;
 }
 
-static bool is_same(struct cursor a, struct cursor b)
-{
-    return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
-}
-
 static bool is_root(struct cursor user)
 {
     return cursor_equals(user, "root") || cursor_equals(user, "#0");
@@ -131,13 +126,13 @@ static bool find_member(const struct reading *reading, struct cursor name, struc
     do {
         if (!take_record(&groups, &group))
             return false;
-    } while (!is_same(is_id ? group.id : group.name, name));
+    } while (!cursor_same(is_id ? group.id : group.name, name));
     while (cursor_take_field(&group.fourth, ',', member))
         if (member->length > 0 && !is_root(*member))
             return true;
     while (take_record(&users, &user)) {
         *member = user.name;
-        if (is_same(user.fourth, group.id) && !cursor_equals(user.id, "0"))
+        if (cursor_same(user.fourth, group.id) && !cursor_equals(user.id, "0"))
             return true;
     }
     return false;

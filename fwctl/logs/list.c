@@ -94,12 +94,9 @@ static void merge_rotated(struct logs_list *list)
 bool logs_list_load(struct logs_list *list, struct error *error)
 {
     CLEANUP(strings_free) struct strings names = {0};
-    AUTO_FREE char *state = folder_state(error);
 
-    list->folder = state ? folder_join(state, "logs") : NULL;
-    if (!list->folder)
-        return state && error_no_memory(error);
-    if (!folder_list(list->folder, &names, error))
+    list->folder = folder_in_state("logs", error);
+    if (!list->folder || !folder_list(list->folder, &names, error))
         return false;
     for (size_t i = 0; i < names.count; i++)
         if (!add(list, names.items[i], 0, error) ||

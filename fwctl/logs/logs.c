@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/folders.h"
+#include "base/path.h"
 #include "fwctl/instance.h"
 #include "fwctl/logs/progress.h"
 #include "fwctl/logs/summary.h"
@@ -50,7 +51,7 @@ static bool search(struct logs_list *list, const char *which, const struct logs_
 /* If it cannot be told, opening the file says why. */
 static bool may_exist(const char *path)
 {
-    return access(path, F_OK) == 0 || !folder_lacks(errno);
+    return access(path, F_OK) == 0 || !path_is_absent(errno);
 }
 
 static bool choose_file(const char *path, struct sandbox_log *log, struct error *error)
@@ -146,7 +147,7 @@ bool logs_is_locked(const char *path, bool *is_locked, struct error *error)
           flock(fd, LOCK_SH | LOCK_NB) == 0)))
         return true;
     *is_locked = errno == EWOULDBLOCK;
-    return *is_locked || (fd < 0 ? folder_lacks(errno) : audit_file_lacks_locks(errno)) ||
+    return *is_locked || (fd < 0 ? path_is_absent(errno) : audit_file_lacks_locks(errno)) ||
            error_errno(error, "cannot tell whether a sandbox is writing %s", path);
 }
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "base/folders.h"
+#include "base/path.h"
 #include "fwctl/logs/logs.h"
 #include "fwctl/logs/summary.h"
 
@@ -28,7 +28,7 @@ static bool find_targets(struct prunable *logs, struct error *error)
         if (!entry->is_link)
             continue;
         if (stat(entry->path, &status) < 0) {
-            if (folder_lacks(errno) || errno == EACCES || errno == ELOOP)
+            if (path_is_absent(errno) || errno == EACCES || errno == ELOOP)
                 continue;
             return error_errno(error, "cannot follow %s", entry->path);
         }

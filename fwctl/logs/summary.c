@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/folders.h"
 #include "base/hash.h"
+#include "base/path.h"
 
 /* A folder that was listed, with its last slash; or a log that was followed or searched. */
 struct visit {
@@ -71,7 +71,7 @@ static bool follow(struct logs_list *list, struct logs_entry *entry, struct erro
         return (entry->target = strdup(visit->path)) || error_no_memory(error);
     if (stat(entry->path, &status) < 0 ||
         (S_ISREG(status.st_mode) && !(entry->target = realpath(entry->path, NULL))))
-        return folder_lacks(errno) || error_errno(error, "cannot read %s", entry->path);
+        return path_is_absent(errno) || error_errno(error, "cannot read %s", entry->path);
     visit->is_real = entry->target && strcmp(entry->target, visit->path) == 0;
     return true;
 }
@@ -115,7 +115,7 @@ static bool open_link(struct logs_list *list, struct logs_entry *entry, struct r
     path = entry->target;
     if (!path)
         return true;
-    folder = find_visit(list, cursor_make(path, (size_t)(strrchr(path, '/') + 1 - path)), error);
+    folder = find_visit(list, cursor_make(path, (size_t)(path_name(path) - path)), error);
     log = folder ? find_visit(list, cursor_from_string(path), error) : NULL;
     if (!log || (!folder->is_done && !rotation_list(path, &folder->rotated, error)))
         return false;

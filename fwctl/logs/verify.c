@@ -8,11 +8,10 @@
 /* A user who has never run a sandbox has no key, and that is no error. */
 static bool load_key(const char *path, struct logs_check *check, struct error *error)
 {
-    AUTO_FREE char *state = path ? NULL : folder_state(error);
-    AUTO_FREE char *own = state ? folder_join(state, "keys/" SEAL_PUBLIC_FILE) : NULL;
+    AUTO_FREE char *own = path ? NULL : folder_in_state("keys/" SEAL_PUBLIC_FILE, error);
 
     if (!path && !own)
-        return state ? error_no_memory(error) : !folder_may_recover(error);
+        return !folder_may_recover(error);
     check->has_key = seal_key_read(path ?: own, &check->key, error);
     return check->has_key || (!path && error->code == ENOENT);
 }
