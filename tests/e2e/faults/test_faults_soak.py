@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-TESTS = pathlib.Path(__file__).resolve().parents[1]
+TESTS = pathlib.Path(__file__).resolve().parents[2]
 
 
 def test_a_short_soak_leaves_memory_and_descriptors_flat_and_the_log_whole():

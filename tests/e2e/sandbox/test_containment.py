@@ -15,7 +15,7 @@ from lab.waiting import wait_until
 
 pytest_plugins = ["lab.serve"]
 
-THREAT_MODEL = pathlib.Path(__file__).resolve().parents[2] / "docs/threat-model.md"
+THREAT_MODEL = pathlib.Path(__file__).resolve().parents[3] / "docs/threat-model.md"
 
 GRANTED = {Packet("udp", RESOLVER, 53),
            *(Packet("tcp", address, port) for site in (ALLOWED, containment.INSPECTED, WILD)

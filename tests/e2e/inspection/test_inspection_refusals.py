@@ -36,7 +36,7 @@ def sandbox(fwctl):
 def go_client(tmp_path_factory):
     folder = tmp_path_factory.mktemp("go")
     subprocess.run(["go", "build", "-o", folder / "post",
-                    pathlib.Path(__file__).with_name("clients") / "post.go"], check=True)
+                    pathlib.Path(__file__).parents[2] / "lab/clients/post.go"], check=True)
     return folder / "post"
 
 

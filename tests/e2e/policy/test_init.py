@@ -5,7 +5,7 @@ import pathlib
 
 import pytest
 
-FEATURE = pathlib.Path(__file__).parents[2] / "deploy/devcontainer/fwctl"
+FEATURE = pathlib.Path(__file__).parents[3] / "deploy/devcontainer/fwctl"
 
 
 @pytest.fixture(autouse=True)

@@ -19,7 +19,7 @@ from lab.web import page
 pytest_plugins = ["lab.serve"]
 
 HTTPS, HTTP = "https://allowed.example/", "http://allowed.example/"
-FETCH = pathlib.Path(__file__).with_name("clients") / "fetch.py"
+FETCH = pathlib.Path(__file__).parents[2] / "lab/clients/fetch.py"
 PROXY_NAME = "proxy.example"
 
 # The scheme of the proxy's URL, the command, and the `via` of its record.

@@ -12,7 +12,7 @@ import pytest
 
 from lab.terminal import Terminal
 
-REPOSITORY = pathlib.Path(__file__).resolve().parents[2]
+REPOSITORY = pathlib.Path(__file__).resolve().parents[3]
 MAN, COMPLETIONS = REPOSITORY / "man", REPOSITORY / "completions"
 
 

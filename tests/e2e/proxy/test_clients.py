@@ -11,7 +11,7 @@ from lab.fwctl import allow
 from lab.plan import ALLOWED, OTHER
 from lab.web import page
 
-SOURCES = pathlib.Path(__file__).with_name("clients")
+SOURCES = pathlib.Path(__file__).parents[2] / "lab/clients"
 HTTPS, HTTP = "https://allowed.example/", "http://allowed.example/"
 CURL = ["curl", "-fsS"]
 JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]

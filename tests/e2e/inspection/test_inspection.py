@@ -19,7 +19,7 @@ from lab.trial import is_sanitized
 from lab.waiting import TIMEOUT, wait_until
 from lab.web import HTTP1_PORT, page
 
-SOURCES = pathlib.Path(__file__).with_name("clients")
+SOURCES = pathlib.Path(__file__).parents[2] / "lab/clients"
 MIB, GIB = 1 << 20, 1 << 30
 
 INSPECTED = {"host": ALLOWED.name, "ports": [443, HTTP1_PORT, origin.PORT], "protocol": "tls",

@@ -4,7 +4,7 @@ import pathlib
 
 import pytest
 
-REPOSITORY = pathlib.Path(__file__).resolve().parents[2]
+REPOSITORY = pathlib.Path(__file__).resolve().parents[3]
 FILES = {path.stem: path for path in (REPOSITORY / "policies/presets").glob("*.yaml")}
 AGENTS = {"claude-code": "ANTHROPIC_API_KEY", "codex": "CODEX_API_KEY", "gemini": "GEMINI_API_KEY",
           "copilot": "COPILOT_GITHUB_TOKEN"}

@@ -15,7 +15,7 @@ from lab.plan import ALLOWED
 from lab.terminal import Terminal
 from lab.trial import is_sanitized
 
-SAMPLES = pathlib.Path(__file__).parents[1] / "samples/audit-log-v1"
+SAMPLES = pathlib.Path(__file__).parents[2] / "samples/audit-log-v1"
 STATE = ".local/state/fwctl"
 NETWORK = {"interfaces": ["lo"], "rules": 14, "rules_hash": "a" * 64}
 BOUNDARIES = {"network": NETWORK, "files": {"writable": ["/srv/project"]},

@@ -41,7 +41,7 @@ REWRITES = {
 @pytest.fixture(scope="module", params=[["cc"], ["musl-gcc", "-static"]], ids=["glibc", "musl"])
 def lookup_program(request, tmp_path_factory):
     program = tmp_path_factory.mktemp("lookup") / "lookup"
-    source = pathlib.Path(__file__).with_name("clients") / "lookup.c"
+    source = pathlib.Path(__file__).parents[2] / "lab/clients/lookup.c"
     subprocess.run([*request.param, "-o", program, source], check=True)
     return program.read_bytes()
 

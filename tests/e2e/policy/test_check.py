@@ -5,7 +5,7 @@ import pathlib
 
 import pytest
 
-SCHEMA = pathlib.Path(__file__).resolve().parents[2] / "docs/policy.schema.json"
+SCHEMA = pathlib.Path(__file__).resolve().parents[3] / "docs/policy.schema.json"
 
 POLICY = """\
 use: [github]

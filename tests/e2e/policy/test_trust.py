@@ -103,7 +103,7 @@ def test_a_workload_can_read_neither_the_key_nor_the_trust_records(fwctl, host):
 
 
 def test_a_version_1_trust_record_still_holds(fwctl, host):
-    sample = pathlib.Path(__file__).parents[1] / "samples/state-v1"
+    sample = pathlib.Path(__file__).parents[2] / "samples/state-v1"
     shutil.copytree(sample / "project", host.path("/run/project"))
     assert fwctl.run("true", cwd="/run/project").status == 125
     for record in (sample / "trust").iterdir():
