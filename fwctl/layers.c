@@ -9,6 +9,7 @@
 #include "fwctl/grants.h"
 #include "fwctl/say.h"
 #include "fwctl/trusted.h"
+#include "policies/load/load.h"
 
 enum {
     SHOWN_GRANTS_MAX = 40

@@ -18,6 +18,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "fwctl/say.h"
+#include "policies/load/load.h"
 
 #define HEADER "fwctl-trust-v1\n"
 

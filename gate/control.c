@@ -4,6 +4,7 @@
 #include "audit/seal.h"
 #include "base/fd.h"
 #include "gate/state.h"
+#include "policies/load/load.h"
 
 enum {
     PAUSE_MS = 200

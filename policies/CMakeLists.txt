@@ -1,6 +1,6 @@
 folder_library(policies
-    SOURCES address_class.c decide.c index.c parent.c path.c policy.c roles.c rule.c
-    LINKS base policies_load)
+    SOURCES address_class.c decide.c index.c pack.c parent.c path.c policy.c rule.c
+    LINKS base)
 
 add_subdirectory(load)
 add_subdirectory(presets)

@@ -3,7 +3,6 @@
 #include "policies/address_class.h"
 #include "policies/index.h"
 #include "policies/path.h"
-#include "policies/roles.h"
 #include "policies/rule.h"
 
 /* The patterns that hold a host. All of them may deny it, but only the first few may allow it. */

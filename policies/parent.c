@@ -1,8 +1,6 @@
 /* No error here quotes any of a URL: in a malformed one, any part may be the password. */
 #include "policies/parent.h"
 
-#include "policies/load/keys.h"
-
 enum {
     PORT_HTTP = 80,
     PORT_HTTPS = 443,
@@ -24,7 +22,7 @@ static bool is_in_scheme(uint8_t byte)
     return byte_is_letter(byte) || byte_is_digit(byte);
 }
 
-static bool has_scheme(struct cursor url)
+bool parent_has_scheme(struct cursor url)
 {
     cursor_take_while(&url, is_in_scheme);
     return cursor_skip_prefix(&url, "://");
@@ -56,7 +54,7 @@ bool parent_parse(struct cursor url, struct parent *parent, struct error *error)
         return error_set(error, "the proxy's URL holds a blank or a control character; remove it, "
                                 "or percent-encode it");
     found.is_tls = cursor_skip_prefix_caseless(&url, "https://");
-    if (!found.is_tls && !cursor_skip_prefix_caseless(&url, "http://") && has_scheme(url))
+    if (!found.is_tls && !cursor_skip_prefix_caseless(&url, "http://") && parent_has_scheme(url))
         return error_set(error, "a parent proxy must speak HTTP; start its URL with http:// or "
                                 "https://");
     authority = cursor_take_while(&url, is_in_authority);
@@ -119,55 +117,3 @@ bool parent_is_bypassed(struct cursor list, const struct host *host, uint16_t po
                 return true;
     return false;
 }
-
-static const char *find_word(struct cursor text)
-{
-    static const char *const words[] = {"environment", "none"};
-
-    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-        if (cursor_equals_caseless(text, words[i]))
-            return words[i];
-    return NULL;
-}
-
-/* A policy's URL needs its scheme, or a misspelt word would be taken for a host. */
-static bool read_parent(struct loader *loader, const struct key *key, const struct node *node,
-                        void *field)
-{
-    struct cursor text = cursor_trim(node_text(node));
-    const char *word = find_word(text);
-    struct parent parent;
-    char **kept = field;
-
-    if (!word && !has_scheme(text))
-        return loader_fail(loader, node, "parent takes environment, none, or a URL such as %s",
-                           key->example);
-    if (!word && !parent_parse(text, &parent, loader->error))
-        return loader_blame(loader, node->position);
-    free(*kept);
-    *kept = word ? strdup(word) : strndup((const char *)text.data, text.length);
-    return *kept || error_no_memory(loader->error);
-}
-
-static void write_parent(UNUSED const struct key *key, const void *field, struct buffer *out)
-{
-    const char *text = *(char *const *)field;
-    struct parent parent;
-    struct error ignored;
-
-    if (!text)
-        return;
-    if (find_word(cursor_from_string(text)))
-        buffer_append_string(out, text);
-    else if (parent_parse(cursor_from_string(text), &parent, &ignored))
-        buffer_printf(out, "\"%s://%s\"", parent.is_tls ? "https" : "http",
-                      host_format(&parent.host, parent.port).text);
-}
-
-static void release_parent(void *field)
-{
-    free(STEAL(*(char **)field));
-}
-
-const struct key_type type_parent = {NODE_SCALAR, .read = read_parent, .write = write_parent,
-                                     .release = release_parent};

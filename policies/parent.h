@@ -16,6 +16,8 @@ struct parent {
  */
 bool parent_parse(struct cursor url, struct parent *parent, struct error *error);
 
+bool parent_has_scheme(struct cursor url);
+
 /* Appends "USER:PASSWORD", decoded, as Basic has it; nothing if the URL had no user. */
 void parent_append_credentials(const struct parent *parent, struct buffer *pair);
 

@@ -1,169 +1,218 @@
-/* A policy's life: defaults, then files, then flags, then the canonical order and the index. */
+/*
+ * Each role has an index of its own, over the shared rules and its own, so that precedence and the
+ * cost of a decision are as they are without roles.
+ */
 #include "policies/policy.h"
 
 #include <malloc.h>
 
-#include "base/units.h"
 #include "policies/index.h"
-#include "policies/load/keys.h"
-#include "policies/load/set.h"
-#include "policies/roles.h"
+#include "policies/rule.h"
 
-typedef bool field_visitor(const struct key *key, void *field);
+enum {
+    SHARED_COPIES_MAX = 1000000 /* of shared rules, over all roles' indexes; bounds memory */
+};
 
-static bool visit_fields(const struct key *section, struct policy *policy, field_visitor *visit)
+const char *mode_name(enum mode mode)
 {
-    for (const struct key *key = section->members; key->name; key++) {
-        if (key_is_section(key) && !visit_fields(key, policy, visit))
-            return false;
-        if (key->type && !visit(key, (char *)policy + key->offset))
-            return false;
-    }
+    static const char *const names[] = {
+        [MODE_ENFORCE] = "enforce", [MODE_ASK] = "ask", [MODE_OBSERVE] = "observe"};
+
+    return names[mode];
+}
+
+static bool is_in_client_name(uint8_t byte)
+{
+    return byte_is_letter(byte) || byte_is_digit(byte) || (byte && strchr("-_.@:/+", byte));
+}
+
+bool client_name_is_valid(struct cursor name)
+{
+    return name.length > 0 && name.length <= CLIENT_NAME_MAX && cursor_all(name, is_in_client_name);
+}
+
+/* Repeats are kept, since each has its own source. */
+static int compare_rules(const void *left, const void *right)
+{
+    const struct rule *a = left, *b = right;
+    int order = rule_compare(a, b);
+
+    if (order == 0)
+        order = strcmp(a->source, b->source);
+    return order ? order : (a->line > b->line) - (a->line < b->line);
+}
+
+static void sort_rules(struct network_policy *network)
+{
+    if (network->allow_count > 1)
+        qsort(network->allow, network->allow_count, sizeof(struct rule), compare_rules);
+    if (network->deny_count > 1)
+        qsort(network->deny, network->deny_count, sizeof(struct rule), compare_rules);
+}
+
+/* Replaces a borrowed array of rules with a new one, which holds `more` too. */
+static bool join_rules(struct rule **rules, size_t *count, const struct rule *more,
+                       size_t more_count)
+{
+    const struct rule *shared = *rules;
+
+    *rules = calloc(*count + more_count + 1, sizeof(**rules));
+    if (!*rules)
+        return false;
+    for (size_t i = 0; i < *count; i++)
+        (*rules)[i] = shared[i];
+    for (size_t i = 0; i < more_count; i++)
+        (*rules)[(*count)++] = more[i];
     return true;
 }
 
-static bool start_field(const struct key *key, void *field)
+static bool merge_role(const struct policy *policy, struct role *role)
 {
-    if (key->type->start)
-        key->type->start(key, field);
+    struct network_policy *network = &role->merged.network;
+    bool has_allow, has_deny;
+
+    for (size_t i = 0; i < role->own.allow_count; i++)
+        role->own.allow[i].role = role->name;
+    for (size_t i = 0; i < role->own.deny_count; i++)
+        role->own.deny[i].role = role->name;
+    sort_rules(&role->own);
+    role->merged = (struct policy){.mode = policy->mode,
+                                   .network = policy->network,
+                                   .secrets = policy->secrets,
+                                   .revoked = policy->revoked,
+                                   .limits.connections = policy->limits.connections};
+
+    /* Both are tried, so that neither array is left borrowed for policy_free to free. */
+    has_allow =
+        join_rules(&network->allow, &network->allow_count, role->own.allow, role->own.allow_count);
+    has_deny =
+        join_rules(&network->deny, &network->deny_count, role->own.deny, role->own.deny_count);
+    if (!has_allow || !has_deny)
+        return false;
+    sort_rules(network);
+    role->merged.index = index_build(network, &role->merged.secrets);
+    return role->merged.index != NULL;
+}
+
+static int compare_roles(const void *a, const void *b)
+{
+    return strcmp(((const struct role *)a)->name, ((const struct role *)b)->name);
+}
+
+bool policy_index(struct policy *policy, struct error *error)
+{
+    size_t shared = policy->network.allow_count + policy->network.deny_count;
+
+    for (size_t i = 0; i < policy->secrets.count; i++)
+        shared += policy->secrets.items[i].host_count;
+    if (shared * policy->role_count > SHARED_COPIES_MAX)
+        return error_set(error,
+                         "%zu roles times %zu shared rules passes the limit of %d; merge some "
+                         "roles, or cover some rules with wildcards",
+                         policy->role_count, shared, SHARED_COPIES_MAX);
+    sort_rules(&policy->network);
+    policy->index = index_build(&policy->network, &policy->secrets);
+    if (!policy->index)
+        return error_no_memory(error);
+    if (policy->role_count > 1)
+        qsort(policy->roles, policy->role_count, sizeof(*policy->roles), compare_roles);
+    for (size_t i = 0; i < policy->role_count; i++)
+        if (!merge_role(policy, &policy->roles[i]))
+            return error_no_memory(error);
     return true;
 }
 
-static bool finish_field(const struct key *key, void *field)
+static int compare_with_role(const void *name, const void *role)
 {
-    return !key->type->finish || key->type->finish(field);
+    return strcmp(name, ((const struct role *)role)->name);
 }
 
-static bool release_field(const struct key *key, void *field)
+const struct policy *policy_for_role(const struct policy *policy, const char *role)
 {
-    if (key->type->release)
-        key->type->release(field);
-    return true;
+    const struct role *found = NULL;
+
+    if (policy->role_count > 0)
+        found = bsearch(role, policy->roles, policy->role_count, sizeof(*found), compare_with_role);
+    return found ? &found->merged : policy;
+}
+
+static int compare_with_string(const void *name, const void *item)
+{
+    return strcmp(name, *(char *const *)item);
+}
+
+bool policy_revokes(const struct policy *policy, const char *name)
+{
+    return policy->revoked.count > 0 && bsearch(name, policy->revoked.items, policy->revoked.count,
+                                                sizeof(char *), compare_with_string);
+}
+
+static void free_rules(struct rule *rules, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        rule_free(&rules[i]);
+    free(rules);
+}
+
+static void free_network(struct network_policy *network)
+{
+    free_rules(network->allow, network->allow_count);
+    free_rules(network->deny, network->deny_count);
+    free(network->resolvers);
+    free(network->treat_as_public);
+    strings_free(&network->ca_files);
+    strings_free(&network->roots);
+    free(network->parent);
+}
+
+void secret_free(struct secret *secret)
+{
+    free_rules(secret->hosts, secret->host_count);
+    free(secret->env);
+    free(secret->file);
+    free(secret->header);
+    free(secret->placeholder);
+    *secret = (struct secret){0};
 }
 
 void policy_free(struct policy *policy)
 {
     if (!policy)
         return;
+    for (size_t i = 0; i < policy->role_count; i++) {
+        struct role *role = &policy->roles[i];
+
+        index_free(role->merged.index);
+        free(role->merged.network.allow);
+        free(role->merged.network.deny);
+        free_network(&role->own);
+        free(role->name);
+    }
+    free(policy->roles);
     index_free(policy->index);
-    visit_fields(&policy_root, policy, release_field);
+    free_network(&policy->network);
+    for (size_t i = 0; i < policy->secrets.count; i++)
+        secret_free(&policy->secrets.items[i]);
+    free(policy->secrets.items);
+    strings_free(&policy->revoked);
+    free(policy->filesystem.home);
+    strings_free(&policy->filesystem.read);
+    strings_free(&policy->filesystem.write);
+    strings_free(&policy->filesystem.hide);
+    strings_free(&policy->filesystem.protect);
+    strings_free(&policy->filesystem.sockets);
+    strings_free(&policy->process.commands);
+    strings_free(&policy->process.deny_syscalls);
+    strings_free(&policy->process.env_pass);
+    strings_free(&policy->process.env_set);
+    strings_free(&policy->inputs);
+    strings_free(&policy->sources);
     for (size_t i = 0; i < policy->reading_count; i++) {
         free(policy->readings[i].path);
         free(policy->readings[i].top);
     }
     free(policy->readings);
-    strings_free(&policy->inputs);
-    strings_free(&policy->sources);
     free(policy);
     /* By itself, glibc gives back only the top of the heap, and a policy's successor lies there. */
     malloc_trim(0);
-}
-
-static const struct key *find_flag(const struct key *section, const char *name)
-{
-    for (const struct key *key = section->members; key->name; key++) {
-        const struct key *found = key_is_section(key) ? find_flag(key, name) : NULL;
-
-        if (found)
-            return found;
-        if (key->flag && strcmp(key->flag + strlen("--"), name) == 0)
-            return key;
-    }
-    return NULL;
-}
-
-static bool read_flag(struct loader *loader, const struct key *key, const char *value)
-{
-    AUTO_NODE struct node node = {.kind = NODE_SCALAR, .text = strdup(value)};
-    struct origin origin = {.name = key->flag, .is_flag = true};
-    void *field = (char *)loader->policy + key->offset;
-    bool read;
-
-    if (!node.text)
-        return error_no_memory(loader->error);
-    loader->origin = &origin;
-    read =
-        (key->type->read_flag ? key->type->read_flag : key->type->read)(loader, key, &node, field);
-    loader->origin = NULL;
-    return read;
-}
-
-/* As in a file, what is used comes first, so that the other flags go over it. */
-static bool read_flags(struct loader *loader, const struct policy_flag *flags, size_t count)
-{
-    enum {
-        EARLY,
-        REPLACE,
-        LATE
-    };
-
-    for (int pass = EARLY; pass <= LATE; pass++) {
-        for (size_t i = 0; i < count; i++) {
-            const struct key *key = find_flag(&policy_root, flags[i].name);
-
-            if (!key)
-                return error_set(loader->error, "--%s is not a policy flag in this build",
-                                 printable(cursor_from_string(flags[i].name)).text);
-            if (pass == REPLACE && key->flag_replaces)
-                release_field(key, (char *)loader->policy + key->offset);
-            if (pass == (key->is_early ? EARLY : LATE) && !read_flag(loader, key, flags[i].value))
-                return false;
-        }
-    }
-    return true;
-}
-
-static bool start_loading(struct loader *loader)
-{
-    loader->policy = calloc(1, sizeof(*loader->policy));
-    if (!loader->policy)
-        return error_no_memory(loader->error);
-    return visit_fields(&policy_root, loader->policy, start_field);
-}
-
-static struct policy *finish_loading(struct loader *loader)
-{
-    if (visit_fields(&policy_root, loader->policy, finish_field))
-        loader->policy->index = index_build(&loader->policy->network, &loader->policy->secrets);
-    if (!loader->policy->index) {
-        error_no_memory(loader->error);
-        return NULL;
-    }
-    return roles_merge(loader->policy, loader->error) ? STEAL(loader->policy) : NULL;
-}
-
-static void free_loader(struct loader *loader)
-{
-    policy_free(loader->policy);
-    set_free(&loader->files_seen);
-    set_free(&loader->inputs_seen);
-}
-
-struct policy *policy_load(const struct strings *files, const struct policy_flag *flags,
-                           size_t flag_count, struct error *error)
-{
-    CLEANUP(free_loader) struct loader loader = {.error = error, .may_open_files = true};
-
-    if (!start_loading(&loader))
-        return NULL;
-    for (size_t i = 0; files && i < files->count; i++)
-        if (!loader_read_layer(&loader, files->items[i]))
-            return NULL;
-    if (!read_flags(&loader, flags, flag_count) || !secrets_check_environment(loader.policy, error))
-        return NULL;
-    return finish_loading(&loader);
-}
-
-struct policy *policy_parse(struct cursor text, struct error *error)
-{
-    static const struct origin origin = {.name = "policy"};
-    CLEANUP(free_loader) struct loader loader = {.error = error, .origin = &origin};
-
-    if (text.length > POLICY_TEXT_MAX) {
-        error_set(error, "the effective policy passes the limit of %d MiB", POLICY_TEXT_MAX >> 20);
-        return NULL;
-    }
-    if (!start_loading(&loader) || !loader_read_document(&loader, text))
-        return NULL;
-    return finish_loading(&loader);
 }

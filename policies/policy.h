@@ -167,29 +167,19 @@ struct policy {
     struct strings sources; /* files and pipes as they were named; owns each rule's `source` */
 };
 
-/* A command-line flag that adds to a policy: {"allow", "example.com"}. */
-struct policy_flag {
-    const char *name;
-    const char *value;
+struct role {
+    char *name;
+    struct network_policy own; /* only `allow` and `deny` */
+
+    /* The gate's keys, with `own` among the rules. It owns its index and its two arrays of rules,
+     * and borrows all else. */
+    struct policy merged;
 };
 
-/*
- * Loads `files` in order, each merged over the ones before as a file is over those that it uses,
- * and then `flags`. With neither, the policy allows nothing. An error in a file reads
- * "FILE:LINE:COLUMN: what is wrong; how to mend it".
- */
-struct policy *policy_load(const struct strings *files, const struct policy_flag *flags,
-                           size_t flag_count, struct error *error);
+/* The last step in making a policy: sorts its rules and roles, and builds their indexes. */
+bool policy_index(struct policy *policy, struct error *error);
 
-/*
- * The effective policy as one self-contained YAML document, in canonical form: however a policy was
- * spelt or spread over files, the same settings give the same text.
- */
-void policy_format(const struct policy *policy, struct buffer *text);
-
-/* Loads what policy_format wrote. It opens no file. */
-struct policy *policy_parse(struct cursor text, struct error *error);
-
+void secret_free(struct secret *secret);
 void policy_free(struct policy *policy);
 
 /*
@@ -205,11 +195,6 @@ enum {
     CLIENT_NAME_MAX = 63
 };
 bool client_name_is_valid(struct cursor name);
-
-/* The most that policy_format can write. */
-enum {
-    POLICY_TEXT_MAX = 128 << 20
-};
 
 const char *mode_name(enum mode mode);
 const char *protocol_name(enum protocol protocol);

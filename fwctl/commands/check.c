@@ -7,7 +7,7 @@
 #include "fwctl/commands/commands.h"
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
-#include "policies/roles.h"
+#include "policies/load/load.h"
 #include "policies/tools/json_schema.h"
 #include "policies/tools/lint.h"
 

@@ -16,6 +16,7 @@
 #include "fwctl/supervisor/reloading.h"
 #include "fwctl/supervisor/signal_loop.h"
 #include "fwctl/up/detach.h"
+#include "policies/load/load.h"
 
 static bool check_options(struct up *up, struct error *error)
 {

@@ -1,3 +1,3 @@
 folder_library(fwctl_doctor
     SOURCES capture.c trials.c
-    LINKS base policies gate launcher fwctl_firewall fwctl_hazards)
+    LINKS base policies policies_load gate launcher fwctl_firewall fwctl_hazards)

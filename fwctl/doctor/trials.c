@@ -10,6 +10,7 @@
 #include "fwctl/hazards/hazards.h"
 #include "gate/confine.h"
 #include "launcher/launcher.h"
+#include "policies/load/load.h"
 
 static const char *const scratch_folders[] = {"/tmp", "/var/tmp", "/dev/shm"};
 

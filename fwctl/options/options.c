@@ -1,6 +1,7 @@
 #include "fwctl/options/options.h"
 
 #include "base/units.h"
+#include "policies/load/load.h"
 
 enum option_kind {
     KIND_SWITCH,      /* sets a bool */

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "policies/policy.h"
+#include "policies/load/load.h"
 
 /* If memory runs out, these two answer that there are such keys, or that they differ. */
 bool policy_has_launcher_keys(const struct policy *policy);

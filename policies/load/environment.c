@@ -52,12 +52,8 @@ static bool read_flag(struct loader *loader, UNUSED const struct key *key, const
            (strings_add(list, node->text) || error_no_memory(loader->error));
 }
 
-const struct key_type type_env_pass = {NODE_LIST,
-                                       .read = read_pass,
-                                       .read_flag = read_flag,
-                                       .finish = strings_finish,
-                                       .write = strings_write,
-                                       .release = strings_release};
+const struct key_type type_env_pass = {NODE_LIST, .read = read_pass, .read_flag = read_flag,
+                                       .finish = strings_finish, .write = strings_write};
 
 static bool read_assignment(struct loader *loader, const struct node *name,
                             const struct node *value, struct strings *assignments)
@@ -127,4 +123,4 @@ static void write_set(UNUSED const struct key *key, const void *field, struct bu
 }
 
 const struct key_type type_env_set = {NODE_MAP, .read = read_set, .finish = finish_set,
-                                      .write = write_set, .release = strings_release};
+                                      .write = write_set};

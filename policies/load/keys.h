@@ -1,6 +1,6 @@
 /*
  * The policy format as data. A key's row in schema.c gives its name, its flag, its type and its
- * field, and that row drives reading, defaults, suggestions, formatting and freeing.
+ * field, and that row drives reading, defaults, suggestions and formatting.
  */
 #pragma once
 
@@ -27,8 +27,6 @@ struct key_type {
 
     /* Writes a scalar, or a line for each entry. A key for which it writes nothing is left out. */
     void (*write)(const struct key *key, const void *field, struct buffer *out);
-
-    void (*release)(void *field); /* leaves it empty */
 };
 
 struct key {
@@ -38,7 +36,6 @@ struct key {
     const struct key *members; /* of a section, which has no type; or of a list's or map's items */
     const char *example;       /* a value, for errors */
     const char *flag;          /* with its dashes */
-    bool flag_replaces;        /* the flags take the place of what files gave */
     bool is_early;             /* read before its neighbours, wherever it stands */
     uint64_t initial, least, most;
 };
@@ -64,10 +61,11 @@ extern const struct key_type type_paths;             /* struct strings */
 extern const struct key_type type_resolvers, type_public_ranges,
     type_ca_file; /* struct network_policy */
 
-/* The finish, write and release of a struct strings that is a set. */
+extern const struct key_type type_parent; /* a string */
+
+/* The finish and write of a struct strings that is a set. */
 bool strings_finish(void *field);
 void strings_write(const struct key *key, const void *field, struct buffer *out);
-void strings_release(void *field);
 
 /* launch_values.c */
 extern const struct key_type type_workspace, type_home, type_boolean, type_ports, type_calls;
@@ -82,14 +80,10 @@ bool environment_check_name(struct loader *loader, const struct node *node, stru
 /* rule_lists.c; each field is the struct network_policy */
 extern const struct key_type type_allow, type_deny;
 bool rules_allow_line(struct loader *loader, struct cursor text, struct position position);
-void rules_sort(struct network_policy *network);
 
 /* roles.c */
 extern const struct key_type type_roles;   /* the struct policy */
 extern const struct key_type type_revoked; /* struct strings */
-
-/* parent.c */
-extern const struct key_type type_parent; /* a string */
 
 /* restrictions.c; `list` is network.allow, and `rule` has its other settings already */
 bool restrictions_read(struct loader *loader, const struct key *list,

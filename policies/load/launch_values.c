@@ -43,11 +43,6 @@ static bool is_name_byte(uint8_t byte)
     return byte_is_letter(byte) || byte_is_digit(byte) || byte == '-' || byte == '_' || byte == '.';
 }
 
-static void release_home(void *field)
-{
-    free(STEAL(*(char **)field));
-}
-
 static bool read_home(struct loader *loader, UNUSED const struct key *key, const struct node *node,
                       void *field)
 {
@@ -59,7 +54,7 @@ static bool read_home(struct loader *loader, UNUSED const struct key *key, const
                            "%s is not a home's name; write ephemeral, or up to %d letters, digits, "
                            "'-', '_' and '.'",
                            quote(name).text, HOME_NAME_MAX);
-    release_home(field);
+    free(STEAL(*(char **)field));
     return cursor_equals_caseless(name, "ephemeral") || (*(char **)field = strdup(node->text)) ||
            error_no_memory(loader->error);
 }
@@ -70,8 +65,7 @@ static void write_home(UNUSED const struct key *key, const void *field, struct b
         format_string(out, cursor_from_string(*(char *const *)field));
 }
 
-const struct key_type type_home = {NODE_SCALAR, .read = read_home, .write = write_home,
-                                   .release = release_home};
+const struct key_type type_home = {NODE_SCALAR, .read = read_home, .write = write_home};
 
 static bool read_boolean(struct loader *loader, const struct key *key, const struct node *node,
                          void *field)
@@ -181,4 +175,4 @@ static bool read_call(struct loader *loader, UNUSED const struct key *key, const
 }
 
 const struct key_type type_calls = {NODE_LIST, .read = read_call, .finish = strings_finish,
-                                    .write = strings_write, .release = strings_release};
+                                    .write = strings_write};

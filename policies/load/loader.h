@@ -4,8 +4,8 @@
 #include <sys/types.h>
 
 #include "base/table.h"
+#include "policies/load/load.h"
 #include "policies/load/node.h"
-#include "policies/policy.h"
 #include "policies/presets/presets.h"
 
 /* For a whole policy, over all its files. */

@@ -163,35 +163,6 @@ static bool read_rule(struct loader *loader, const struct key *key, const struct
            read_text(loader, field, list, node_text(node), node->position);
 }
 
-/* Repeats are kept, since each has its own source. */
-static int compare_rules(const void *left, const void *right)
-{
-    const struct rule *a = left, *b = right;
-    int order = rule_compare(a, b);
-
-    if (order == 0)
-        order = strcmp(a->source, b->source);
-    return order ? order : (a->line > b->line) - (a->line < b->line);
-}
-
-/* What policy_format wrote is in order already. */
-static bool sort_rules(struct rule *rules, size_t count)
-{
-    size_t in_order = 1;
-
-    while (in_order < count && compare_rules(&rules[in_order - 1], &rules[in_order]) <= 0)
-        in_order++;
-    if (in_order < count)
-        qsort(rules, count, sizeof(*rules), compare_rules);
-    return true;
-}
-
-void rules_sort(struct network_policy *network)
-{
-    sort_rules(network->allow, network->allow_count);
-    sort_rules(network->deny, network->deny_count);
-}
-
 static void write_rule(const struct rule *rule, enum rule_list list, struct buffer *out)
 {
     bool has_protocol = rule->has_protocol && rule_is_for_names(rule);
@@ -224,20 +195,6 @@ static void write_rules(const struct rule *rules, size_t count, enum rule_list l
             write_rule(&rules[i], list, out);
 }
 
-static void release_rules(struct rule **rules, size_t *count)
-{
-    while (*count > 0)
-        rule_free(&(*rules)[--*count]);
-    free(STEAL(*rules));
-}
-
-static bool finish_allow(void *field)
-{
-    struct network_policy *network = field;
-
-    return sort_rules(network->allow, network->allow_count);
-}
-
 static void write_allow(UNUSED const struct key *key, const void *field, struct buffer *out)
 {
     const struct network_policy *network = field;
@@ -245,26 +202,8 @@ static void write_allow(UNUSED const struct key *key, const void *field, struct 
     write_rules(network->allow, network->allow_count, RULE_ALLOWS, out);
 }
 
-static void release_allow(void *field)
-{
-    struct network_policy *network = field;
-
-    release_rules(&network->allow, &network->allow_count);
-}
-
-const struct key_type type_allow = {NODE_LIST,
-                                    .has_map_items = true,
-                                    .read = read_rule,
-                                    .finish = finish_allow,
-                                    .write = write_allow,
-                                    .release = release_allow};
-
-static bool finish_deny(void *field)
-{
-    struct network_policy *network = field;
-
-    return sort_rules(network->deny, network->deny_count);
-}
+const struct key_type type_allow = {NODE_LIST, .has_map_items = true, .read = read_rule,
+                                    .write = write_allow};
 
 static void write_deny(UNUSED const struct key *key, const void *field, struct buffer *out)
 {
@@ -273,13 +212,5 @@ static void write_deny(UNUSED const struct key *key, const void *field, struct b
     write_rules(network->deny, network->deny_count, RULE_DENIES, out);
 }
 
-static void release_deny(void *field)
-{
-    struct network_policy *network = field;
-
-    release_rules(&network->deny, &network->deny_count);
-}
-
-const struct key_type type_deny = {NODE_LIST,           .has_map_items = true,
-                                   .read = read_rule,   .finish = finish_deny,
-                                   .write = write_deny, .release = release_deny};
+const struct key_type type_deny = {NODE_LIST, .has_map_items = true, .read = read_rule,
+                                   .write = write_deny};

@@ -10,18 +10,6 @@ enum {
     HEADER_MAX = 128,
 };
 
-static void secret_free(struct secret *secret)
-{
-    while (secret->host_count > 0)
-        rule_free(&secret->hosts[--secret->host_count]);
-    free(secret->hosts);
-    free(secret->env);
-    free(secret->file);
-    free(secret->header);
-    free(secret->placeholder);
-    *secret = (struct secret){0};
-}
-
 static bool expect(struct loader *loader, const struct key *list, const char *name,
                    const struct node *node, enum node_kind kind)
 {
@@ -284,18 +272,5 @@ static void write_secrets(UNUSED const struct key *key, const void *field, struc
     }
 }
 
-static void release_secrets(void *field)
-{
-    struct secrets *secrets = field;
-
-    while (secrets->count > 0)
-        secret_free(&secrets->items[--secrets->count]);
-    free(STEAL(secrets->items));
-}
-
-const struct key_type type_secrets = {NODE_LIST,
-                                      .has_map_items = true,
-                                      .read = read_secret,
-                                      .finish = finish_secrets,
-                                      .write = write_secrets,
-                                      .release = release_secrets};
+const struct key_type type_secrets = {NODE_LIST, .has_map_items = true, .read = read_secret,
+                                      .finish = finish_secrets, .write = write_secrets};

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "policies/load/keys.h"
 #include "policies/load/set.h"
+#include "policies/parent.h"
 #include "policies/rule.h"
 
 enum {
@@ -25,14 +26,6 @@ static void write_example(const struct key *key, UNUSED const void *field, struc
 }
 
 const struct key_type type_version = {NODE_SCALAR, .read = read_version, .write = write_example};
-
-const char *mode_name(enum mode mode)
-{
-    static const char *const names[] = {
-        [MODE_ENFORCE] = "enforce", [MODE_ASK] = "ask", [MODE_OBSERVE] = "observe"};
-
-    return names[mode];
-}
 
 static bool read_mode(struct loader *loader, UNUSED const struct key *key, const struct node *node,
                       void *field)
@@ -134,16 +127,8 @@ static void write_ca_files(const struct key *key, const void *field, struct buff
     strings_write(key, &network->ca_files, out);
 }
 
-static void release_ca_files(void *field)
-{
-    struct network_policy *network = field;
-
-    strings_free(&network->ca_files);
-    strings_free(&network->roots);
-}
-
 const struct key_type type_ca_file = {NODE_NULL, .read = read_ca_files, .finish = finish_ca_files,
-                                      .write = write_ca_files, .release = release_ca_files};
+                                      .write = write_ca_files};
 
 static bool keep_node(UNUSED struct loader *loader, UNUSED const struct key *key,
                       const struct node *node, void *field)
@@ -237,13 +222,8 @@ void strings_write(UNUSED const struct key *key, const void *field, struct buffe
         format_item(out, strings->items[i]);
 }
 
-void strings_release(void *field)
-{
-    strings_free(field);
-}
-
 const struct key_type type_paths = {NODE_LIST, .read = read_path, .finish = strings_finish,
-                                    .write = strings_write, .release = strings_release};
+                                    .write = strings_write};
 
 static bool read_resolver(struct loader *loader, UNUSED const struct key *key,
                           const struct node *node, void *field)
@@ -287,17 +267,8 @@ static void write_resolvers(UNUSED const struct key *key, const void *field, str
         format_item(out, endpoint_format(&network->resolvers[i]).text);
 }
 
-static void release_resolvers(void *field)
-{
-    struct network_policy *network = field;
-
-    free(STEAL(network->resolvers));
-    network->resolver_count = 0;
-}
-
 const struct key_type type_resolvers = {NODE_LIST, .read = read_resolver,
-                                        .finish = finish_resolvers, .write = write_resolvers,
-                                        .release = release_resolvers};
+                                        .finish = finish_resolvers, .write = write_resolvers};
 
 static bool read_public_range(struct loader *loader, UNUSED const struct key *key,
                               const struct node *node, void *field)
@@ -340,14 +311,52 @@ static void write_public_ranges(UNUSED const struct key *key, const void *field,
         format_item(out, prefix_format(&network->treat_as_public[i]).text);
 }
 
-static void release_public_ranges(void *field)
-{
-    struct network_policy *network = field;
+const struct key_type type_public_ranges = {NODE_LIST, .read = read_public_range,
+                                            .finish = finish_public_ranges,
+                                            .write = write_public_ranges};
 
-    free(STEAL(network->treat_as_public));
-    network->treat_as_public_count = 0;
+static const char *find_word(struct cursor text)
+{
+    static const char *const words[] = {"environment", "none"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+        if (cursor_equals_caseless(text, words[i]))
+            return words[i];
+    return NULL;
 }
 
-const struct key_type type_public_ranges = {
-    NODE_LIST, .read = read_public_range, .finish = finish_public_ranges,
-    .write = write_public_ranges, .release = release_public_ranges};
+/* A policy's URL needs its scheme, or a misspelt word would be taken for a host. */
+static bool read_parent(struct loader *loader, const struct key *key, const struct node *node,
+                        void *field)
+{
+    struct cursor text = cursor_trim(node_text(node));
+    const char *word = find_word(text);
+    struct parent parent;
+    char **kept = field;
+
+    if (!word && !parent_has_scheme(text))
+        return loader_fail(loader, node, "parent takes environment, none, or a URL such as %s",
+                           key->example);
+    if (!word && !parent_parse(text, &parent, loader->error))
+        return loader_blame(loader, node->position);
+    free(*kept);
+    *kept = word ? strdup(word) : strndup((const char *)text.data, text.length);
+    return *kept || error_no_memory(loader->error);
+}
+
+static void write_parent(UNUSED const struct key *key, const void *field, struct buffer *out)
+{
+    const char *text = *(char *const *)field;
+    struct parent parent;
+    struct error ignored;
+
+    if (!text)
+        return;
+    if (find_word(cursor_from_string(text)))
+        buffer_append_string(out, text);
+    else if (parent_parse(cursor_from_string(text), &parent, &ignored))
+        buffer_printf(out, "\"%s://%s\"", parent.is_tls ? "https" : "http",
+                      host_format(&parent.host, parent.port).text);
+}
+
+const struct key_type type_parent = {NODE_SCALAR, .read = read_parent, .write = write_parent};

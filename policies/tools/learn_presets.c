@@ -1,5 +1,6 @@
 /* A preset is shorter than its rules but grants more, so it is chosen only if most of it was used.
  */
+#include "policies/load/load.h"
 #include "policies/tools/learn_need.h"
 
 struct fit {

@@ -3,7 +3,6 @@
 
 #include "base/fd.h"
 #include "policies/load/loader.h"
-#include "policies/roles.h"
 #include "policies/tools/lint_private.h"
 
 void lint_warn(struct lint *lint, struct lint_warning warning, const char *format, ...)

@@ -4,7 +4,6 @@
 #include "policies/decide.h"
 #include "policies/index.h"
 #include "policies/presets/presets.h"
-#include "policies/roles.h"
 #include "policies/rule.h"
 #include "policies/tools/lint_private.h"
 

@@ -3,7 +3,6 @@
 #include <openssl/x509v3.h>
 #include <stdio.h>
 
-#include "policies/roles.h"
 
 /* Zeroed is at the start. */
 struct walk {

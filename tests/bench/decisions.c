@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "policies/decide.h"
+#include "policies/load/load.h"
 #include "tests/bench/tool.h"
 
 /* A rule and a name of the same kind share a number. Its width is fixed, and so is the hashing. */

@@ -1,30 +1,7 @@
-/* A policy: the gate, which gets it as policy_format writes it, decides as the loader would. */
-#include "policies/decide.h"
+/* A policy says and decides the same once it is formatted, or packed for the gate. */
 #include "policies/tools/editor.h"
 #include "tests/fuzz/support/fuzz.h"
-
-static void compare_decisions(const struct policy *a, const struct policy *b,
-                              const struct rule *rule)
-{
-    struct host host = host_from_address(&rule->prefix.address);
-    uint16_t port = rule->port_count ? rule->ports[0] : 443;
-    struct decision first, second;
-    SCRATCH(name);
-
-    if (rule->name) {
-        buffer_printf(&name, "%s%s", rule->kind == RULE_EXACT ? "" : "x.", rule->name);
-        if (!host_parse(buffer_view(&name), &host))
-            return;
-    }
-    first = policy_decide(a, &host, port);
-    second = policy_decide(b, &host, port);
-    assert(first.reason == second.reason && first.protocol == second.protocol);
-    assert(first.is_private == second.is_private && first.inspects == second.inspects);
-    assert(first.has_methods == second.has_methods && first.has_paths == second.has_paths);
-    assert(first.reason || strcmp(first.rule->text, second.rule->text) == 0);
-    if (rule->name && rule >= a->network.deny && rule < a->network.deny + a->network.deny_count)
-        assert(first.reason != REASON_NONE);
-}
+#include "tests/unit/policies/packed.h"
 
 /* An edit that succeeds leaves a policy that loads, and has what was added. */
 static void check_editing(struct cursor text)
@@ -62,10 +39,14 @@ void fuzz(struct cursor input)
     again = must_parse_policy(buffer_string(&text));
     policy_format(again, &second);
     assert(same(buffer_view(&text), buffer_view(&second)) && is_utf8(buffer_view(&text)));
-    for (size_t i = 0; i < policy->network.allow_count; i++)
-        compare_decisions(policy, again, &policy->network.allow[i]);
-    for (size_t i = 0; i < policy->network.deny_count; i++)
-        compare_decisions(policy, again, &policy->network.deny[i]);
+    assert(all_decide_alike(policy, again) && survives_packing(policy));
+    for (size_t i = 0; i < policy->network.deny_count; i++) {
+        const struct rule *rule = &policy->network.deny[i];
+        struct host host;
+
+        if (host_under(rule, &host) && rule->name)
+            assert(policy_decide(policy, &host, first_port(rule)).reason != REASON_NONE);
+    }
     policy_free(policy);
     policy_free(again);
     check_editing(input);

@@ -4,7 +4,7 @@
 #include <assert.h>
 
 #include "base/buffer.h"
-#include "policies/policy.h"
+#include "policies/load/load.h"
 #include "proxy/auth/keyring.h"
 #include "proxy/wire/http_body.h"
 

@@ -1,6 +1,7 @@
 #include "enforce/budget.h"
 
 #include "policies/decide.h"
+#include "policies/load/load.h"
 #include "tests/unit/support/bytes.h"
 
 enum {

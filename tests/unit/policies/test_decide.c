@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "policies/load/load.h"
 #include "tests/unit/support/unit.h"
 
 /* `expected` is "REASON [RULE]" for a denial, else "PROTOCOL RULE [private]". */

@@ -1,7 +1,7 @@
 /* What the loader says of each mistake, and where. */
 #include <stdio.h>
 
-#include "policies/policy.h"
+#include "policies/load/load.h"
 #include "tests/unit/support/unit.h"
 
 /* What follows is a rule, at line 3 and column 7. */

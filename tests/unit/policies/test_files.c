@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "policies/decide.h"
+#include "policies/load/load.h"
 #include "policies/load/source.h"
 #include "tests/unit/support/unit.h"
 

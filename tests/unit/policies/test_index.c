@@ -1,5 +1,6 @@
 /* The index against a matcher that reads every rule, on random policies over a few hosts. */
 #include "policies/decide.h"
+#include "policies/load/load.h"
 #include "tests/unit/support/unit.h"
 
 #define PICK(random, array) (array)[random_below(random, ARRAY_SIZE(array))]

@@ -1,4 +1,5 @@
 /* Which policies draw which warnings, and their neighbours that draw none. */
+#include "policies/load/load.h"
 #include "policies/tools/lint.h"
 #include "tests/unit/support/unit.h"
 

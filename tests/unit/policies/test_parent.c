@@ -1,4 +1,5 @@
 /* A parent proxy's URL, its password, and NO_PROXY lists. */
+#include "policies/load/load.h"
 #include "policies/parent.h"
 #include "tests/unit/support/unit.h"
 

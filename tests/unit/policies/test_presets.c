@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "policies/decide.h"
+#include "policies/load/load.h"
 #include "policies/presets/presets.h"
 #include "policies/tools/lint.h"
 #include "tests/unit/support/unit.h"

@@ -1,4 +1,5 @@
 /* One authority signs for every client, so its names must cover what any role inspects. */
+#include "policies/load/load.h"
 #include "proxy/tls/ca.h"
 #include "tests/unit/support/unit.h"
 

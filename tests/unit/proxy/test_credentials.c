@@ -1,3 +1,4 @@
+#include "policies/load/load.h"
 #include "proxy/auth/credentials.h"
 
 #include "base/base64.h"

@@ -1,7 +1,7 @@
 /* For tests that start from a policy's text. */
 #pragma once
 
-#include "policies/policy.h"
+#include "policies/load/load.h"
 #include "tests/unit/support/unit.h"
 
 static inline struct policy *parse(const char *text)
