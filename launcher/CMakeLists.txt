@@ -1,7 +1,7 @@
 folder_library(launcher
-    SOURCES command.c environment.c init.c janitor.c launcher.c limits.c namespaces.c notice.c
+    SOURCES init.c janitor.c launcher.c limits.c namespaces.c
         readback.c rlimit.c signals.c terminal.c
-    LINKS base policies launcher_cgroup launcher_fs launcher_landlock launcher_seccomp
+    LINKS base policies launcher_cgroup launcher_fs launcher_landlock launcher_seccomp launcher_workload
         Library::event)
 
 add_subdirectory(certs)
@@ -10,3 +10,4 @@ add_subdirectory(fs)
 add_subdirectory(git)
 add_subdirectory(landlock)
 add_subdirectory(seccomp)
+add_subdirectory(workload)

@@ -21,12 +21,12 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/privilege.h"
-#include "launcher/environment.h"
 #include "launcher/fs/mounts.h"
-#include "launcher/landlock/view.h"
+#include "launcher/landlock/rules.h"
 #include "launcher/seccomp/filter.h"
 #include "launcher/signals.h"
 #include "launcher/terminal.h"
+#include "launcher/workload/environment.h"
 
 /* After a timeout, from SIGTERM to SIGKILL. */
 enum {

@@ -15,13 +15,13 @@
 #include "base/fd.h"
 #include "base/json.h"
 #include "base/syscalls.h"
-#include "launcher/environment.h"
 #include "launcher/init.h"
 #include "launcher/janitor.h"
 #include "launcher/limits.h"
-#include "launcher/notice.h"
 #include "launcher/rlimit.h"
 #include "launcher/signals.h"
+#include "launcher/workload/environment.h"
+#include "launcher/workload/launch.h"
 
 enum {
     DESCRIPTION_MAX = 16 << 20,

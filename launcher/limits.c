@@ -12,8 +12,8 @@
 #include "base/json.h"
 #include "launcher/cgroup/readings.h"
 #include "launcher/init.h"
-#include "launcher/notice.h"
 #include "launcher/rlimit.h"
+#include "launcher/workload/launch.h"
 
 enum {
     DEFAULT_PIDS = 4096,

@@ -1,6 +1,6 @@
 folder_library(fwctl_editing
     SOURCES edit_file.c edit_notes.c init_devcontainer.c project.c registries.c
         registries_clients.c
-    LINKS base policies policies_load policies_presets policies_tools launcher_git fwctl
+    LINKS base policies policies_load policies_presets policies_tools fwctl
         Library::jansson)
 include(${PROJECT_SOURCE_DIR}/cmake/Feature.cmake)

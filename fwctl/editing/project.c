@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/gitconfig.h"
 #include "base/path.h"
 #include "fwctl/say.h"
-#include "launcher/git/config.h"
 #include "policies/presets/presets.h"
 
 /* A lockfile also links to home pages and sponsors, so only a URL after one of `keys` counts. */

@@ -7,7 +7,7 @@
 #include "base/folders.h"
 #include "fwctl/say.h"
 #include "launcher/certs/roots.h"
-#include "launcher/environment.h"
+#include "launcher/workload/environment.h"
 
 #define JAVA_VARIABLE "JAVA_TOOL_OPTIONS"
 

@@ -16,12 +16,12 @@
 #include "fwctl/hazards/tasks.h"
 #include "fwctl/say.h"
 #include "fwctl/supervisor/ca_export.h"
-#include "launcher/environment.h"
-#include "launcher/landlock/view.h"
+#include "launcher/landlock/rules.h"
 #include "launcher/limits.h"
 #include "launcher/readback.h"
 #include "launcher/seccomp/filter.h"
 #include "launcher/signals.h"
+#include "launcher/workload/environment.h"
 #include "policies/presets/presets.h"
 
 enum entry_message {

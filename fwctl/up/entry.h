@@ -9,7 +9,7 @@
 
 #include "base/account.h"
 #include "fwctl/supervisor/supervisor.h"
-#include "launcher/command.h"
+#include "launcher/workload/command.h"
 #include "policies/policy.h"
 
 struct entry {

@@ -5,7 +5,7 @@
 
 #include "base/base64.h"
 #include "base/fd.h"
-#include "launcher/environment.h"
+#include "launcher/workload/environment.h"
 
 #define BEGIN "-----BEGIN CERTIFICATE-----"
 #define END   "-----END CERTIFICATE-----"

@@ -6,7 +6,7 @@
 #include "base/account.h"
 #include "base/folders.h"
 #include "launcher/fs/view.h"
-#include "launcher/notice.h"
+#include "launcher/workload/launch.h"
 
 /* The host's versions of these hold its processes, devices and sockets. */
 static bool is_reserved(const char *path)

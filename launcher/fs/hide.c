@@ -11,7 +11,7 @@
 #include "base/fd.h"
 #include "base/mountinfo.h"
 #include "launcher/fs/view.h"
-#include "launcher/notice.h"
+#include "launcher/workload/launch.h"
 
 enum {
     TABLE_MAX = 64 << 20,

@@ -8,7 +8,7 @@
 
 #include "base/json.h"
 #include "launcher/fs/protect.h"
-#include "launcher/notice.h"
+#include "launcher/workload/launch.h"
 
 /* From the top of each writable tree. */
 static const char *const protected[] = {

@@ -1,8 +1,8 @@
 /* What the parts of protect_plan share. */
 #pragma once
 
+#include "base/gitconfig.h"
 #include "launcher/fs/view.h"
-#include "launcher/git/config.h"
 
 /* One search for everything that git obeys. A workload may have shaped what is searched. */
 struct git_scan {

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "launcher/fs/view.h"
-#include "launcher/notice.h"
+#include "launcher/workload/launch.h"
 
 /* Under the home folder. Their shims and links reach all over them, and into the companions. */
 static const struct manager {

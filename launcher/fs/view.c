@@ -9,9 +9,9 @@
 
 #include "base/fd.h"
 #include "base/json.h"
-#include "launcher/environment.h"
 #include "launcher/fs/scratch.h"
-#include "launcher/notice.h"
+#include "launcher/workload/environment.h"
+#include "launcher/workload/launch.h"
 
 bool view_fail(struct view *view, const char *format, ...)
 {

@@ -6,9 +6,9 @@
 #pragma once
 
 #include "base/path.h"
-#include "launcher/command.h"
 #include "launcher/fs/plan.h"
 #include "launcher/launcher.h"
+#include "launcher/workload/command.h"
 
 struct view {
     const struct launch *launch;

@@ -9,9 +9,9 @@
 #include "base/account.h"
 #include "base/fd.h"
 #include "base/folders.h"
+#include "base/gitconfig.h"
 #include "launcher/fs/view.h"
-#include "launcher/git/config.h"
-#include "launcher/notice.h"
+#include "launcher/workload/launch.h"
 
 enum {
     INCLUDES_MAX = 32,

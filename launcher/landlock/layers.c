@@ -4,7 +4,7 @@
 
 #include "base/fd.h"
 #include "base/landlock.h"
-#include "launcher/command.h"
+#include "launcher/workload/command.h"
 
 static void close_layer(struct landlock *layer)
 {

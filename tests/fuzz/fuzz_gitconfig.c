@@ -1,5 +1,5 @@
 /* Git's configuration, and the files that link git folders. */
-#include "launcher/git/config.h"
+#include "base/gitconfig.h"
 #include "tests/fuzz/support/fuzz.h"
 
 static void append_quoted(struct buffer *out, struct cursor text)

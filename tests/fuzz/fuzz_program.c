@@ -1,7 +1,7 @@
 /* The start of a program: a "#!" line, or ELF's headers. */
 #include <elf.h>
 
-#include "launcher/command.h"
+#include "launcher/workload/command.h"
 #include "tests/fuzz/support/fuzz.h"
 
 /* execve(2), "Interpreter scripts", with the C library's string functions for a second opinion. */

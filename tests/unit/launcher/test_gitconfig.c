@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "launcher/git/config.h"
+#include "base/gitconfig.h"
 
 enum {
     FILES = 600,

@@ -1,9 +1,9 @@
 /* The launcher's small parsers and builders. */
 #include "tests/unit/support/unit.h"
 
-#include "launcher/environment.h"
 #include "launcher/fs/view.h"
 #include "launcher/readback.h"
+#include "launcher/workload/environment.h"
 
 static void paths_expand_home_and_variables(UNUSED void **state)
 {

@@ -1,4 +1,4 @@
-#include "launcher/git/config.h"
+#include "base/gitconfig.h"
 
 #include <fnmatch.h>
 

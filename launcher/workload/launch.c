@@ -1,4 +1,4 @@
-#include "launcher/notice.h"
+#include "launcher/workload/launch.h"
 
 #include <stdio.h>
 

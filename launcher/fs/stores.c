@@ -6,8 +6,8 @@
 #include <glob.h>
 
 #include "launcher/certs/roots.h"
-#include "launcher/environment.h"
 #include "launcher/fs/view.h"
+#include "launcher/workload/environment.h"
 
 static const char *const java_stores[] = {
     "/etc/ssl/certs/java/cacerts",

@@ -1,4 +1,4 @@
-#include "launcher/environment.h"
+#include "launcher/workload/environment.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
  * and writes outside the writable trees. In place, a folder with something to hide is granted entry
  * by entry.
  */
-#include "launcher/landlock/view.h"
+#include "launcher/landlock/rules.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "launcher/command.h"
+#include "launcher/workload/command.h"
 
 #include <elf.h>
 #include <errno.h>
