@@ -58,7 +58,7 @@ static bool wire(const struct init *init, struct error *error)
     if (!init->launch->wire(init->launch->context, &added, error))
         return false;
     for (size_t i = 0; i < added.count; i++)
-        if (!environment_put(init->environment, added.items[i]))
+        if (!environment_put(&init->workload->environment, added.items[i]))
             return error_no_memory(error);
     return fd_close_others(&init->channel, 1) || error_errno(error, "cannot close descriptors");
 }
@@ -86,8 +86,9 @@ static bool confine(const struct init *init, int *landlock, struct error *error)
     const struct policy *policy = init->launch->policy;
 
     return privilege_drop(error) &&
-           landlock_restrict_view(init->view, policy, init->command,
-                                  environment_get(init->environment, "PATH"), landlock, error) &&
+           landlock_restrict_view(&init->workload->view.plan, &policy->process,
+                                  environment_get(&init->workload->environment, "PATH"), landlock,
+                                  error) &&
            seccomp_apply(&policy->process, error);
 }
 
@@ -96,7 +97,8 @@ static bool set_up(const struct init *init, struct error *error)
     int fds[INIT_FDS + 1], landlock;
 
     if (!detach(init, error) || !wire(init, error) || !await_admission(init, error) ||
-        !enter_view(init->view, fds, error) || !readback_open(&fds[INIT_FD_READBACK], error) ||
+        !enter_view(&init->workload->view, fds, error) ||
+        !readback_open(&fds[INIT_FD_READBACK], error) ||
         (init->has_terminal && !terminal_create(&fds[INIT_FDS], error)) ||
         !confine(init, &landlock, error))
         return false;
@@ -115,7 +117,7 @@ static _Noreturn void run_workload(const struct init *init)
     if (init->has_terminal)
         tcsetpgrp(STDIN_FILENO, getpid());
     signals_restore();
-    status = command_execute(init->command, init->environment->items, &error);
+    status = command_execute(&init->workload->command, init->workload->environment.items, &error);
     fail(init, &error, status);
 }
 

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "launcher/fs/view.h"
+#include "launcher/prepare.h"
 #include "launcher/readback.h"
 
 enum init_message {
@@ -32,9 +32,7 @@ enum {
 
 struct init {
     const struct launch *launch;
-    const struct view *view;
-    const struct command *command;
-    struct strings *environment;
+    struct workload *workload;
     bool has_terminal;
     int channel;
     uid_t uid;

@@ -15,13 +15,13 @@
 #include "base/fd.h"
 #include "base/json.h"
 #include "base/syscalls.h"
+#include "launcher/fs/scratch.h"
+#include "launcher/git/git.h"
 #include "launcher/init.h"
 #include "launcher/janitor.h"
 #include "launcher/limits.h"
 #include "launcher/rlimit.h"
 #include "launcher/signals.h"
-#include "launcher/workload/environment.h"
-#include "launcher/workload/launch.h"
 
 enum {
     DESCRIPTION_MAX = 16 << 20,
@@ -29,9 +29,7 @@ enum {
 
 struct launcher {
     struct launch launch;
-    struct view view;
-    struct strings environment;
-    struct command command;
+    struct workload workload;
     struct limits *limits;
     struct janitor janitor;
 
@@ -66,28 +64,6 @@ static bool check_standard_descriptors(struct error *error)
     return true;
 }
 
-static bool prepare(struct launcher *launcher, struct error *error)
-{
-    const struct launch *launch = &launcher->launch;
-    char *shell[] = {NULL, NULL};
-    const char *search_path;
-
-    if (!check_standard_descriptors(error) || !view_begin(&launcher->view, launch, error))
-        return false;
-    if (!environment_build(&launcher->environment, environ, launcher->view.home,
-                           &launch->policy->process) ||
-        !environment_pass_sockets(&launcher->environment, environ,
-                                  &launch->policy->filesystem.sockets) ||
-        !environment_set_placeholders(&launcher->environment, &launch->policy->secrets))
-        return error_no_memory(error);
-    search_path = environment_get(&launcher->environment, "PATH");
-    shell[0] = (char *)environment_get(&launcher->environment, "SHELL");
-    return command_find(&launcher->command,
-                        launch->command && launch->command[0] ? launch->command : shell,
-                        search_path, error) &&
-           view_finish(&launcher->view, &launcher->command, &launcher->environment, error);
-}
-
 static bool prepare_limits(struct launcher *launcher, struct error *error)
 {
     CLEANUP(strings_free) struct strings leftovers = {0};
@@ -104,9 +80,7 @@ static bool prepare_limits(struct launcher *launcher, struct error *error)
 static bool spawn_init(struct launcher *launcher, struct error *error)
 {
     struct init init = {.launch = &launcher->launch,
-                        .view = &launcher->view,
-                        .command = &launcher->command,
-                        .environment = &launcher->environment,
+                        .workload = &launcher->workload,
                         .has_terminal = terminal_is_interactive(),
                         .uid = geteuid(),
                         .gid = getegid()};
@@ -182,8 +156,10 @@ struct launcher *launcher_create(const struct launch *launch, struct error *erro
                                   .result.exit_code = EXIT_LAUNCHER_FAILED};
     for (size_t i = 0; i < INIT_FDS; i++)
         launcher->fds[i] = -1;
-    if (prepare(launcher, error) && prepare_limits(launcher, error) &&
-        spawn_init(launcher, error) && await_ready(launcher, error))
+    if (check_standard_descriptors(error) &&
+        prepare_workload(&launcher->workload, &launcher->launch, error) &&
+        prepare_limits(launcher, error) && spawn_init(launcher, error) &&
+        await_ready(launcher, error))
         return launcher;
     launcher_free(launcher);
     return NULL;
@@ -196,22 +172,22 @@ int launcher_denials_file(const struct launcher *launcher)
 
 const char *launcher_workspace(const struct launcher *launcher)
 {
-    return launcher->view.workspace;
+    return launcher->workload.view.workspace;
 }
 
 char *const *launcher_command(const struct launcher *launcher)
 {
-    return launcher->command.arguments.items;
+    return launcher->workload.command.arguments.items;
 }
 
 const char *launcher_command_path(const struct launcher *launcher)
 {
-    return launcher->command.real_path;
+    return launcher->workload.command.real_path;
 }
 
 bool launcher_can_write(const struct launcher *launcher, const char *path)
 {
-    return view_can_write(&launcher->view, launcher->fds[INIT_FD_ROOT], path);
+    return view_can_write(&launcher->workload.view, launcher->fds[INIT_FD_ROOT], path);
 }
 
 void launcher_describe(const struct launcher *launcher, struct buffer *json)
@@ -229,7 +205,8 @@ void launcher_describe(const struct launcher *launcher, struct buffer *json)
     json_open_object(json, "files");
     readback_writable_mounts(readback_read(fds, READBACK_MOUNTS, &text), json);
     json_add_number(json, "landlock_abi", (uint64_t)launcher->landlock_abi);
-    view_describe(&launcher->view, launcher->fds[INIT_FD_SCRATCH], json);
+    json_add_string(json, "home", launcher->launch.policy->filesystem.home ?: "ephemeral");
+    scratch_describe(launcher->fds[INIT_FD_SCRATCH], json);
     json_close_object(json);
     limits_describe(launcher->limits, readback_read(fds, READBACK_LIMITS, &text), json);
 }
@@ -333,7 +310,12 @@ struct launch_result launcher_finish(struct launcher *launcher, struct buffer *j
     }
     limits_finish(launcher->limits, launcher->result.exit_code,
                   launcher->has_usage ? &launcher->usage : NULL, json);
-    view_report(&launcher->view, &launcher->launch, launcher->fds[INIT_FD_SCRATCH], json);
+    protect_report(&launcher->workload.view, json);
+    git_report_damage(&launcher->workload.view);
+    scratch_report(launcher->fds[INIT_FD_SCRATCH], &launcher->launch, json);
+    if (launcher->workload.view.workspace_kind == MOUNT_OVERLAY)
+        scratch_list_changes(launcher->fds[INIT_FD_SCRATCH], &launcher->workload.view.plan,
+                             &launcher->launch, json);
     return launcher->result;
 }
 
@@ -364,8 +346,8 @@ void launcher_free(struct launcher *launcher)
     fd_close(&launcher->channel);
     fd_close(&launcher->pidfd);
     buffer_free(&launcher->last_description);
-    command_free(&launcher->command);
-    strings_free(&launcher->environment);
-    view_free(&launcher->view);
+    command_free(&launcher->workload.command);
+    strings_free(&launcher->workload.environment);
+    view_free(&launcher->workload.view);
     free(launcher);
 }

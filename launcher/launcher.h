@@ -3,53 +3,16 @@
  *
  *     launcher_create    namespaces, files and limits are in place; nothing of the workload has run
  *     launcher_describe  what the kernel says is in force
- *     launcher_start     the workload runs, tended on the caller's event loop
+ *     launcher_start     the workload runs, watched on the caller's event loop
  *     launcher_finish    after on_exit: how it ended, and what it used
  *
  * If the caller dies at any point, the kernel ends the whole sandbox.
  */
 #pragma once
 
-#include "base/buffer.h"
-#include "policies/policy.h"
+#include "launcher/workload/launch.h"
 
 struct event_base;
-
-/* Where `shared_file` appears inside. */
-#define LAUNCHER_DENIALS_PATH "/run/fwctl/denials"
-
-/* With an authority: its certificate, and that with the roots that the workload trusts anyway. */
-#define LAUNCHER_CA_PATH     "/run/fwctl/ca.pem"
-#define LAUNCHER_BUNDLE_PATH "/run/fwctl/ca-bundle.pem"
-
-struct launch {
-    const struct policy *policy;
-    const char *id;             /* the sandbox's, for naming what is made for it */
-    char *const *command;       /* NULL for the user's shell */
-    const char *const *protect; /* absolute paths to keep read-only, besides the policy's inputs */
-    const char *leftovers[2];   /* files of the caller's, to remove should the caller be killed */
-    struct cursor resolv_conf;  /* the content of /etc/resolv.conf inside */
-    struct cursor ca;           /* PEM: a certificate for the workload to trust; or empty */
-
-    /*
-     * Called once, in another process that is in the sandbox's user and network namespaces and has
-     * every capability there, before the file view is built. It wires the network, sends its
-     * sockets out by a channel of its own, and adds "NAME=VALUE" variables for the workload. The
-     * launcher closes every descriptor of that process afterwards.
-     */
-    bool (*wire)(void *context, struct strings *environment, struct error *error);
-
-    /* Something that the user should hear, as one line. Called in the caller's process. */
-    void (*notice)(void *context, const char *text);
-
-    /* The caller goes on after Ctrl-Z, and the workload will when this returns. */
-    void (*on_resume)(void *context);
-
-    /* The workload and all its descendants are gone. */
-    void (*on_exit)(void *context);
-
-    void *context;
-};
 
 struct launch_result {
     int exit_code; /* the workload's, 128+N for signal N, or 124 to 127 as `fwctl run` documents */

@@ -13,7 +13,6 @@
 #include "launcher/cgroup/readings.h"
 #include "launcher/init.h"
 #include "launcher/rlimit.h"
-#include "launcher/workload/launch.h"
 
 enum {
     DEFAULT_PIDS = 4096,

@@ -8,7 +8,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "launcher/launcher.h"
+#include "launcher/workload/launch.h"
 
 /* In the supervisor, before init exists. Folders that it makes are added to `leftovers`. */
 struct limits *limits_create(const struct launch *launch, struct strings *leftovers,

@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "base/json.h"
 #include "base/mountinfo.h"
+#include "base/proc.h"
 
 enum {
     TEXT_MAX = 16 << 20
@@ -38,17 +39,6 @@ bool readback_open(int fds[READBACK_FDS], struct error *error)
             return error_errno(error, "cannot open %s", path);
     }
     return true;
-}
-
-bool readback_status_field(struct cursor status, const char *name, unsigned base, uint64_t *value)
-{
-    struct cursor line, word;
-
-    while (cursor_take_field(&status, '\n', &line))
-        if (cursor_skip_prefix(&line, name) && cursor_skip_prefix(&line, ":"))
-            return cursor_take_word(&line, &word) &&
-                   cursor_to_number(word, base, UINT64_MAX, value);
-    return false;
 }
 
 static void add_mount_point(struct cursor escaped, struct buffer *json)
@@ -93,7 +83,7 @@ static void describe_capabilities(struct cursor status, struct buffer *json)
     uint64_t held = 0, set;
 
     for (size_t i = 0; i < ARRAY_SIZE(capability_sets); i++) {
-        if (!readback_status_field(status, capability_sets[i], 16, &set))
+        if (!proc_status_field(status, capability_sets[i], 16, &set))
             return;
         held |= set;
     }
@@ -123,14 +113,14 @@ void readback_describe(const int *fds, struct cursor status, const struct proces
     if (fds)
         describe_namespaces(fds, json);
     describe_capabilities(status, json);
-    if (readback_status_field(status, "NoNewPrivs", 10, &value))
+    if (proc_status_field(status, "NoNewPrivs", 10, &value))
         json_add_bool(json, "no_new_privs", value);
     json_close_object(json);
 
     json_open_object(json, "syscalls");
-    if (readback_status_field(status, "Seccomp", 10, &value))
+    if (proc_status_field(status, "Seccomp", 10, &value))
         json_add_string(json, "seccomp", value == SECCOMP_MODE_FILTER ? "filter" : "none");
-    if (readback_status_field(status, "Seccomp_filters", 10, &value))
+    if (proc_status_field(status, "Seccomp_filters", 10, &value))
         json_add_number(json, "filters", value);
     json_add_bool(json, "nested", policy->nested);
     json_add_strings(json, "denied", &policy->deny_syscalls);

@@ -29,6 +29,5 @@ struct cursor readback_read(const int fds[READBACK_FDS], size_t which, struct bu
 void readback_describe(const int *fds, struct cursor status, const struct process_policy *policy,
                        struct buffer *json);
 
-/* Its two parsers, for the text of /proc/PID/status and /proc/PID/mountinfo. */
-bool readback_status_field(struct cursor status, const char *name, unsigned base, uint64_t *value);
+/* Adds "writable", from the text of /proc/PID/mountinfo. */
 void readback_writable_mounts(struct cursor mountinfo, struct buffer *json);

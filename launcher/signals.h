@@ -7,8 +7,8 @@
 
 #include <signal.h>
 
-#include "launcher/launcher.h"
 #include "launcher/terminal.h"
+#include "launcher/workload/launch.h"
 
 enum {
     SIGNALS_RELAYED = 8

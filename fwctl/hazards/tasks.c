@@ -10,8 +10,8 @@
 #include "base/channel.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/proc.h"
 #include "fwctl/hazards/private.h"
-#include "launcher/readback.h"
 
 enum {
     KERNEL_THREAD = 0x00200000, /* PF_KTHREAD */
@@ -123,8 +123,8 @@ static bool parse_status(struct cursor text, struct task *task)
     struct cursor line = {0}, word;
     uint64_t value;
 
-    if (!readback_status_field(text, "CapPrm", 16, &task->permitted) ||
-        !readback_status_field(text, "PPid", 10, &value))
+    if (!proc_status_field(text, "CapPrm", 16, &task->permitted) ||
+        !proc_status_field(text, "PPid", 10, &value))
         return false;
     task->parent = (pid_t)value;
     while (cursor_take_field(&text, '\n', &line) && !cursor_skip_prefix(&line, "Uid:"))

@@ -8,8 +8,8 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/proc.h"
 #include "fwctl/hazards/private.h"
-#include "launcher/readback.h"
 
 enum {
     LOOKUP_TRIES = 16
@@ -95,7 +95,7 @@ uint64_t hazards_bounding_set(pid_t pid)
     uint64_t set;
 
     return file_read(AT_FDCWD, hazards_proc_path(pid, "status").text, &status, &ignored) &&
-                   readback_status_field(buffer_view(&status), "CapBnd", 16, &set)
+                   proc_status_field(buffer_view(&status), "CapBnd", 16, &set)
                ? set
                : UINT64_MAX;
 }

@@ -11,9 +11,9 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/privilege.h"
+#include "base/proc.h"
 #include "fwctl/logs/space.h"
 #include "fwctl/say.h"
-#include "launcher/readback.h"
 
 enum {
     ANSWER_TIMEOUT_MS = 40000,
@@ -193,7 +193,7 @@ static uint64_t status_field(struct cursor status, const char *name, unsigned ba
 {
     uint64_t value;
 
-    return readback_status_field(status, name, base, &value) ? value : UINT32_MAX;
+    return proc_status_field(status, name, base, &value) ? value : UINT32_MAX;
 }
 
 bool gate_process_describe(const struct gate_process *gate, struct buffer *json,

@@ -16,8 +16,8 @@
 #include "fwctl/hazards/tasks.h"
 #include "fwctl/say.h"
 #include "fwctl/supervisor/ca_export.h"
-#include "launcher/landlock/rules.h"
 #include "launcher/limits.h"
+#include "launcher/prepare.h"
 #include "launcher/readback.h"
 #include "launcher/seccomp/filter.h"
 #include "launcher/signals.h"
@@ -110,8 +110,8 @@ static bool confine(struct entry *entry, const struct policy *policy,
         return error_no_memory(error);
     return privilege_become(account->uid, account->gid, entry->groups, entry->group_count, error) &&
            privilege_drop(error) &&
-           landlock_restrict_in_place(policy, &entry->command, search_path(entry), readable,
-                                      &entry->landlock_abi, error) &&
+           prepare_files_in_place(policy, &entry->command, search_path(entry), readable,
+                                  &entry->landlock_abi, error) &&
            seccomp_apply(&policy->process, error) && limits_apply_in_place(&policy->limits, error);
 }
 

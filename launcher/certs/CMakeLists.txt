@@ -1,3 +1,3 @@
 folder_library(launcher_certs
     SOURCES keystore.c roots.c
-    LINKS base policies launcher launcher_fs Library::crypto)
+    LINKS base policies launcher_workload Library::crypto)

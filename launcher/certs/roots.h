@@ -19,7 +19,7 @@ bool roots_read(const char *path, struct buffer *pem, struct error *error);
 /* Takes the next certificate of `pem`, and puts it in `der` in the place of what was there. */
 bool roots_take_der(struct cursor *pem, struct buffer *der);
 
-/* `authority`, the system's roots, and those that clients would find by `environment`. */
+/* `ca`, the system's roots, and those that clients would find by `environment`. */
 void roots_build_bundle(struct cursor ca, const struct strings *environment, struct buffer *bundle);
 
 /* Sets the variables that name a bundle, but for those that `policy` sets. False without memory. */

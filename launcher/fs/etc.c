@@ -14,7 +14,7 @@
 
 #include "base/account.h"
 #include "base/fd.h"
-#include "launcher/fs/view.h"
+#include "launcher/fs/steps.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
 #define PASSWD      "/etc/passwd"
@@ -41,13 +41,6 @@ static bool is_public(mode_t mode)
     return S_ISDIR(mode) ? (mode & S_IXOTH) : S_ISREG(mode) && (mode & S_IROTH);
 }
 
-static void add_link(struct view *view, const char *path)
-{
-    char *paths[] = {(char *)path};
-
-    view_add_links(view, &(struct resolved_path){.links = {paths, 1}});
-}
-
 static bool scan(struct view *view, const char *path, unsigned depth, struct error *error);
 
 static bool scan_entry(struct view *view, DIR *folder, const char *parent,
@@ -64,7 +57,7 @@ static bool scan_entry(struct view *view, DIR *folder, const char *parent,
         fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT || error_errno(error, "cannot examine %s", path);
     if (S_ISLNK(status.st_mode)) {
-        add_link(view, path);
+        view_add_links(view, &(struct resolved_path){.links = {(char *[]){path}, 1}});
         return true;
     }
     if (!is_public(status.st_mode) || depth == DEPTH_MAX) {
@@ -79,16 +72,15 @@ static bool scan_entry(struct view *view, DIR *folder, const char *parent,
 /* Adds each entry of /etc itself and, for root, hides all beneath that others could not read. */
 static bool scan(struct view *view, const char *path, unsigned depth, struct error *error)
 {
-    DIR *folder = opendir(path);
+    AUTO_FOLDER DIR *folder = opendir(path);
     const struct dirent *entry;
-    bool ok = true;
 
     if (!folder)
         return error_errno(error, "cannot list %s", path);
-    while (ok && (entry = view_next_entry(view, "list", folder, path)))
-        ok = scan_entry(view, folder, path, entry, depth, error);
-    closedir(folder);
-    return ok;
+    while ((entry = view_next_entry(view, "list", folder, path)))
+        if (!scan_entry(view, folder, path, entry, depth, error))
+            return false;
+    return true;
 }
 
 /* The other sources talk to daemons that do not exist inside, and some then end the search. */
@@ -135,14 +127,12 @@ static void add_text(struct view *view, const char *path, struct buffer *text)
     view->plan.failed |= text->failed;
 }
 
-static bool plan_resolver(struct view *view, struct cursor resolv_conf, struct error *error)
+static bool plan_resolver(struct view *view, struct error *error)
 {
-    AUTO_BUFFER struct buffer resolver = buffer_make(TEXT_MAX);
     AUTO_BUFFER struct buffer original = buffer_make(TEXT_MAX);
     AUTO_BUFFER struct buffer rewritten = buffer_make(2 * TEXT_MAX);
 
-    buffer_append_cursor(&resolver, resolv_conf);
-    add_text(view, RESOLV_CONF, &resolver);
+    plan_add_bytes(&view->plan, MOUNT_TEXT, RESOLV_CONF, view->launch->resolv_conf);
     /* Without the file, the C library asks DNS. */
     if (!file_read(AT_FDCWD, NSSWITCH, &original, error))
         return error->code == ENOENT || error->code == EACCES;
@@ -198,7 +188,7 @@ void etc_hide_secrets(struct view *view)
             view_hide(view, "/", secrets[i]);
 }
 
-bool etc_plan(struct view *view, struct cursor resolv_conf, struct error *error)
+bool etc_plan(struct view *view, struct error *error)
 {
     struct stat status;
 
@@ -211,5 +201,5 @@ bool etc_plan(struct view *view, struct cursor resolv_conf, struct error *error)
     }
     etc_hide_secrets(view);
     plan_passwd(view);
-    return plan_resolver(view, resolv_conf, error);
+    return plan_resolver(view, error);
 }

@@ -5,8 +5,7 @@
 
 #include "base/account.h"
 #include "base/folders.h"
-#include "launcher/fs/view.h"
-#include "launcher/workload/launch.h"
+#include "launcher/fs/steps.h"
 
 /* The host's versions of these hold its processes, devices and sockets. */
 static bool is_reserved(const char *path)
@@ -26,46 +25,7 @@ static bool holds_home(struct view *view, const char *path)
            (view->host_home && path_is_within(view->host_home, path));
 }
 
-static enum mount_kind workspace_kind(enum workspace_mode mode)
-{
-    return mode == WORKSPACE_READ      ? MOUNT_READ
-           : mode == WORKSPACE_OVERLAY ? MOUNT_OVERLAY
-                                       : MOUNT_WRITE;
-}
-
-static bool add_workspace(struct view *view, enum mount_kind kind, struct error *error)
-{
-    if (is_reserved(view->workspace))
-        return error_set(error, "%s cannot be the working directory; run from a project's folder",
-                         view->workspace);
-    if (holds_home(view, view->workspace))
-        return error_set(error,
-                         "the working directory %s would hand over your whole home folder; "
-                         "run from a project's folder",
-                         view->workspace);
-    plan_add(&view->plan, kind, view->workspace, S_IFDIR);
-    return true;
-}
-
-struct grant {
-    enum mount_kind kind;
-    const char *written;
-    struct resolved_path resolved;
-};
-
-struct grants {
-    struct grant *items;
-    size_t count;
-};
-
-static void grants_free(struct grants *grants)
-{
-    for (size_t i = 0; i < grants->count; i++)
-        resolved_path_free(&grants->items[i].resolved);
-    free(grants->items);
-}
-
-static bool add_grant(struct view *view, const struct launch *launch, struct grant *grant,
+static bool add_grant(struct view *view, enum mount_kind kind, struct grant *grant,
                       struct error *error)
 {
     const struct resolved_path *resolved = &grant->resolved;
@@ -74,7 +34,7 @@ static bool add_grant(struct view *view, const struct launch *launch, struct gra
         resolved->problem == ENOENT)
         return true;
     if (resolved->problem == 0) {
-        if (grant->kind == MOUNT_SOCKET && !S_ISSOCK(resolved->mode))
+        if (kind == MOUNT_SOCKET && !S_ISSOCK(resolved->mode))
             return error_set(error, "cannot grant %s under filesystem.sockets: it is not a socket",
                              grant->written);
         if (is_reserved(resolved->real))
@@ -82,35 +42,34 @@ static bool add_grant(struct view *view, const struct launch *launch, struct gra
                              "cannot grant %s: the sandbox has its own %s; name what is "
                              "needed more exactly",
                              grant->written, resolved->real);
-        view_add(view, grant->kind, resolved);
+        view_add(view, kind, resolved);
     } else if (resolved->problem == ENOENT || resolved->problem == ENOTDIR) {
-        notice_printf(launch, "not granting %s: it does not exist", grant->written);
+        notice_printf(view->launch, "not granting %s: it does not exist", grant->written);
     } else {
         return error_set(error, "cannot grant %s: %s", grant->written, strerror(resolved->problem));
     }
     return true;
 }
 
-static bool add_grants(struct view *view, const struct launch *launch, enum mount_kind kind,
-                       const struct strings *paths, struct grants *grants, struct error *error)
+static bool add_grants(struct view *view, enum mount_kind kind, const struct strings *paths,
+                       struct error *error)
 {
     for (size_t i = 0; i < paths->count; i++) {
-        struct grant *grant = ARRAY_PUSH(grants->items, grants->count);
+        struct grant *grant = ARRAY_PUSH(view->grants, view->grant_count);
 
         if (!grant)
             return error_no_memory(error);
-        grant->kind = kind;
         grant->written = paths->items[i];
-        if (!add_grant(view, launch, grant, error))
+        if (!add_grant(view, kind, grant, error))
             return false;
     }
     return true;
 }
 
-static bool check_links(const struct view *view, const struct grants *grants, struct error *error)
+bool grants_check_links(const struct view *view, struct error *error)
 {
-    for (size_t i = 0; i < grants->count; i++) {
-        const struct grant *grant = &grants->items[i];
+    for (size_t i = 0; i < view->grant_count; i++) {
+        const struct grant *grant = &view->grants[i];
         const char *link =
             grant->resolved.problem ? NULL : view_escaping_link(view, &grant->resolved);
 
@@ -168,16 +127,23 @@ bool grants_guard(struct view *view, struct error *error)
            (!config || guard(view, config, "configuration", false, error));
 }
 
-bool grants_plan(struct view *view, const struct launch *launch, struct error *error)
+bool grants_plan(struct view *view, struct error *error)
 {
-    const struct filesystem_policy *policy = &launch->policy->filesystem;
-    CLEANUP(grants_free) struct grants grants = {0};
+    const struct filesystem_policy *policy = &view->launch->policy->filesystem;
 
-    if (!add_workspace(view, workspace_kind(policy->workspace), error) ||
-        !add_grants(view, launch, MOUNT_WRITE, &policy->write, &grants, error) ||
-        !add_grants(view, launch, MOUNT_READ, &policy->read, &grants, error) ||
-        !add_grants(view, launch, MOUNT_SOCKET, &policy->sockets, &grants, error))
-        return false;
-    git_plan(view, workspace_kind(policy->workspace));
-    return check_links(view, &grants, error);
+    if (is_reserved(view->workspace))
+        return error_set(error, "%s cannot be the working directory; run from a project's folder",
+                         view->workspace);
+    if (holds_home(view, view->workspace))
+        return error_set(error,
+                         "the working directory %s would hand over your whole home folder; "
+                         "run from a project's folder",
+                         view->workspace);
+    view->workspace_kind = policy->workspace == WORKSPACE_READ      ? MOUNT_READ
+                           : policy->workspace == WORKSPACE_OVERLAY ? MOUNT_OVERLAY
+                                                                    : MOUNT_WRITE;
+    plan_add(&view->plan, view->workspace_kind, view->workspace, S_IFDIR);
+    return add_grants(view, MOUNT_WRITE, &policy->write, error) &&
+           add_grants(view, MOUNT_READ, &policy->read, error) &&
+           add_grants(view, MOUNT_SOCKET, &policy->sockets, error);
 }

@@ -10,8 +10,7 @@
 
 #include "base/fd.h"
 #include "base/mountinfo.h"
-#include "launcher/fs/view.h"
-#include "launcher/workload/launch.h"
+#include "launcher/fs/steps.h"
 
 enum {
     TABLE_MAX = 64 << 20,

@@ -4,7 +4,7 @@
 
 #include "base/fd.h"
 #include "base/folders.h"
-#include "launcher/fs/view.h"
+#include "launcher/fs/steps.h"
 
 #define SPARE_HOME  "/home/sandbox"
 #define KNOWN_HOSTS ".ssh/known_hosts"
@@ -82,7 +82,7 @@ bool home_plan(struct view *view, struct error *error)
     return true;
 }
 
-static void seed(struct view *view, const char *name, struct buffer *text)
+void home_seed(struct view *view, const char *name, struct buffer *text)
 {
     char path[PATH_MAX];
 
@@ -91,15 +91,10 @@ static void seed(struct view *view, const char *name, struct buffer *text)
     view->plan.failed |= text->failed;
 }
 
-void home_furnish(struct view *view)
+void home_seed_known_hosts(struct view *view)
 {
-    AUTO_BUFFER struct buffer identity = buffer_make(SEED_MAX);
     AUTO_BUFFER struct buffer hosts = buffer_make(SEED_MAX);
 
-    if (!view->host_home)
-        return;
-    git_identity(view, &identity);
-    seed(view, ".gitconfig", &identity);
-    if (view_read(view, view->host_home, KNOWN_HOSTS, &hosts))
-        seed(view, KNOWN_HOSTS, &hosts);
+    if (view->host_home && view_read(view, view->host_home, KNOWN_HOSTS, &hosts))
+        home_seed(view, KNOWN_HOSTS, &hosts);
 }

@@ -7,8 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/json.h"
-#include "launcher/fs/protect.h"
-#include "launcher/workload/launch.h"
+#include "launcher/fs/steps.h"
 
 /* From the top of each writable tree. */
 static const char *const protected[] = {
@@ -76,10 +75,10 @@ static bool protect_written(struct view *view, const char *written, struct error
            error_set(error, "cannot protect %s: the path is too long", written);
 }
 
-bool protect_plan(struct view *view, const struct launch *launch, struct error *error)
+bool protect_plan(struct view *view, struct error *error)
 {
-    const struct strings *inputs = &launch->policy->inputs;
-    const struct strings *written = &launch->policy->filesystem.protect;
+    const struct strings *inputs = &view->launch->policy->inputs;
+    const struct strings *written = &view->launch->policy->filesystem.protect;
 
     for (size_t i = 0, count = view->plan.count; i < count; i++) {
         struct mount tree = view->plan.mounts[i];
@@ -91,27 +90,15 @@ bool protect_plan(struct view *view, const struct launch *launch, struct error *
     }
     for (size_t i = 0; i < inputs->count; i++)
         protect_path(view, "/", inputs->items[i]);
-    for (const char *const *path = launch->protect; path && *path; path++)
+    for (const char *const *path = view->launch->protect; path && *path; path++)
         protect_path(view, "/", *path);
     for (size_t i = 0; i < written->count; i++)
         if (!protect_written(view, written->items[i], error))
             return false;
-    protect_repositories(view);
     return true;
 }
 
-static void report_damage(const struct view *view, const struct launch *launch)
-{
-    for (size_t i = 0; i < view->git_folders.count; i++)
-        if (!git_is_valid(view->git_folders.items[i]))
-            notice_printf(launch,
-                          "%s is no longer a valid git folder, so git may obey files that the "
-                          "sandbox wrote beside it; look before you run git here, and set "
-                          "safe.bareRepository=explicit in your own git configuration",
-                          view->git_folders.items[i]);
-}
-
-void protect_report(const struct view *view, const struct launch *launch, struct buffer *json)
+void protect_report(const struct view *view, struct buffer *json)
 {
     json_open_array(json, "appeared");
     for (size_t i = 0; i < view->absent.count; i++) {
@@ -121,11 +108,10 @@ void protect_report(const struct view *view, const struct launch *launch, struct
         if (lstat(path, &status) < 0 && errno == ENOENT)
             continue;
         json_add_string(json, NULL, path);
-        notice_printf(launch,
+        notice_printf(view->launch,
                       "%s appeared while the sandbox ran; look at it before you use this folder, "
                       "since programs outside obey it",
                       path);
     }
     json_close_array(json);
-    report_damage(view, launch);
 }

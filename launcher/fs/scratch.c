@@ -12,7 +12,6 @@
 #include "base/fd.h"
 #include "base/json.h"
 #include "base/path.h"
-#include "launcher/workload/launch.h"
 
 #define DEFAULT_BYTES_MAX (UINT64_C(8) << 30)
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "launcher/fs/plan.h"
-#include "launcher/launcher.h"
+#include "launcher/workload/launch.h"
 
 struct scratch_name {
     char text[24];

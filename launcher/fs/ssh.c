@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/fs/view.h"
+#include "launcher/fs/steps.h"
 
 #define SSH_FOLDER "/etc/ssh"
 

@@ -1,12 +1,12 @@
 /*
- * Adds the sandbox's authority to the trust stores in the view. Most clients follow a variable to a
+ * Adds the sandbox's CA to the trust stores in the view. Most clients follow a variable to a
  * bundle of ours. The system's own is covered for those that clear their environment; and Java's,
  * since Java announces on standard error any variable that it follows.
  */
 #include <glob.h>
 
 #include "launcher/certs/roots.h"
-#include "launcher/fs/view.h"
+#include "launcher/fs/steps.h"
 #include "launcher/workload/environment.h"
 
 static const char *const java_stores[] = {

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/fs/view.h"
+#include "launcher/fs/steps.h"
 
 /* Where /usr is merged, most of these are links, and come out as links. */
 static const char *const installed[] = {

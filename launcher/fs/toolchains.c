@@ -7,8 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/fs/view.h"
-#include "launcher/workload/launch.h"
+#include "launcher/fs/steps.h"
 
 /* Under the home folder. Their shims and links reach all over them, and into the companions. */
 static const struct manager {

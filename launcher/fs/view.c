@@ -8,10 +8,6 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/json.h"
-#include "launcher/fs/scratch.h"
-#include "launcher/workload/environment.h"
-#include "launcher/workload/launch.h"
 
 bool view_fail(struct view *view, const char *format, ...)
 {
@@ -26,7 +22,7 @@ bool view_fail(struct view *view, const char *format, ...)
     return false;
 }
 
-static bool is_sound(const struct view *view, struct error *error)
+bool view_is_sound(const struct view *view, struct error *error)
 {
     if (view->failed) {
         *error = view->failure;
@@ -183,51 +179,6 @@ const char *view_escaping_link(const struct view *view, const struct resolved_pa
     return NULL;
 }
 
-static bool start(struct view *view, const struct launch *launch, struct error *error)
-{
-    view->launch = launch;
-    view->workspace = getcwd(NULL, 0);
-    if (!view->workspace)
-        return error_errno(error, "cannot find the working directory");
-    system_plan(view);
-    home_find(view);
-    return is_sound(view, error);
-}
-
-bool view_begin(struct view *view, const struct launch *launch, struct error *error)
-{
-    view->plan.scratch_bytes = launch->policy->limits.disk ?: scratch_default_bytes();
-    if (!start(view, launch, error) || !etc_plan(view, launch->resolv_conf, error) ||
-        !grants_plan(view, launch, error) || !grants_guard(view, error) ||
-        !home_plan(view, error) || !protect_plan(view, launch, error))
-        return false;
-    ssh_plan(view);
-    return is_sound(view, error);
-}
-
-bool view_finish(struct view *view, const struct command *command, struct strings *environment,
-                 struct error *error)
-{
-    toolchains_plan(view, command, environment_get(environment, "PATH"));
-    stores_plan(view, command, environment);
-    if (!hide_plan(view, error))
-        return false;
-    home_furnish(view);
-    return is_sound(view, error) && (plan_settle(&view->plan) || error_no_memory(error));
-}
-
-bool view_plan_in_place(struct view *view, const struct launch *launch,
-                        const struct command *command, const char *search_path, struct error *error)
-{
-    if (!start(view, launch, error) || !grants_plan(view, launch, error))
-        return false;
-    view_add_path(view, MOUNT_INSTALLED, "/", "/etc");
-    view_add_path(view, MOUNT_INSTALLED, "/", "/etc/resolv.conf");
-    etc_hide_secrets(view);
-    toolchains_plan(view, command, search_path);
-    return is_sound(view, error);
-}
-
 /*
  * The plan alone cannot tell: when a protected file is replaced from outside, as editors do, the
  * kernel drops the mount that was on it.
@@ -255,26 +206,12 @@ bool view_can_write(const struct view *view, int root, const char *path)
     return is_writable(view, root, resolved.found);
 }
 
-void view_describe(const struct view *view, int scratch, struct buffer *json)
-{
-    const char *home = view->launch->policy->filesystem.home;
-
-    json_add_string(json, "home", home ? home : "ephemeral");
-    scratch_describe(scratch, json);
-}
-
-void view_report(const struct view *view, const struct launch *launch, int scratch,
-                 struct buffer *json)
-{
-    protect_report(view, launch, json);
-    scratch_report(scratch, launch, json);
-    if (launch->policy->filesystem.workspace == WORKSPACE_OVERLAY)
-        scratch_list_changes(scratch, &view->plan, launch, json);
-}
-
 void view_free(struct view *view)
 {
     plan_free(&view->plan);
+    for (size_t i = 0; i < view->grant_count; i++)
+        resolved_path_free(&view->grants[i].resolved);
+    free(view->grants);
     free(view->workspace);
     free(view->home);
     free(view->host_home);

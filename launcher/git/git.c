@@ -10,8 +10,7 @@
 #include "base/fd.h"
 #include "base/folders.h"
 #include "base/gitconfig.h"
-#include "launcher/fs/view.h"
-#include "launcher/workload/launch.h"
+#include "launcher/git/git.h"
 
 enum {
     INCLUDES_MAX = 32,
@@ -25,16 +24,10 @@ struct identity {
     unsigned files_read;
 };
 
-static bool is_anothers(const char *path)
-{
-    struct stat status;
-
-    return lstat(path, &status) == 0 && status.st_uid != geteuid();
-}
-
 bool git_read(struct view *view, const char *path, bool is_optional, struct buffer *text)
 {
     AUTO_RESOLVED_PATH struct resolved_path resolved = {0};
+    struct stat status;
     struct error cause;
 
     if (path_read(path, text, &cause))
@@ -44,7 +37,7 @@ bool git_read(struct view *view, const char *path, bool is_optional, struct buff
     view_find(view, &resolved, "/", path);
     /* Docker, told to mount a file that is not there, leaves a folder of root's in its place. */
     if ((cause.code == EACCES || cause.code == EISDIR) && is_optional &&
-        is_anothers(resolved.found))
+        lstat(resolved.found, &status) == 0 && status.st_uid != geteuid())
         return false;
     return view_fail(view, "cannot read git's file %.512s: %s", path, cause.message);
 }
@@ -190,18 +183,22 @@ static void append_setting(struct buffer *config, const char *key, const char *v
     buffer_append_string(config, "\"\n");
 }
 
-void git_identity(struct view *view, struct buffer *config)
+void git_seed_identity(struct view *view)
 {
+    AUTO_BUFFER struct buffer config = buffer_make(GITCONFIG_MAX);
     const char *base = getenv("XDG_CONFIG_HOME");
     struct identity identity = {0};
 
+    if (!view->host_home)
+        return;
     if (base && base[0] == '/')
         read_identity(view, base, "git/config", &identity);
     else
         read_identity(view, view->host_home, ".config/git/config", &identity);
     read_identity(view, view->host_home, ".gitconfig", &identity);
-    append_setting(config, "name", identity.name);
-    append_setting(config, "email", identity.email);
+    append_setting(&config, "name", identity.name);
+    append_setting(&config, "email", identity.email);
+    home_seed(view, ".gitconfig", &config);
 }
 
 bool git_follow(struct view *view, const char *folder, const char *name, const char *prefix,
@@ -324,7 +321,7 @@ static bool is_granted_read_only(const struct view *view, const char *repository
     return false;
 }
 
-void git_plan(struct view *view, enum mount_kind kind)
+void git_plan(struct view *view)
 {
     AUTO_RESOLVED_PATH struct resolved_path file;
     AUTO_RESOLVED_PATH struct resolved_path named = {0};
@@ -344,6 +341,6 @@ void git_plan(struct view *view, enum mount_kind kind)
     view->repository = strdup(repository);
     view->plan.failed |= !view->repository;
     if (!is_granted_read_only(view, repository))
-        plan_add(&view->plan, kind, repository, S_IFDIR);
+        plan_add(&view->plan, view->workspace_kind, repository, S_IFDIR);
     view_add_links(view, &named);
 }

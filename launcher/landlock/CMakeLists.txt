@@ -1,3 +1,3 @@
 folder_library(launcher_landlock
-    SOURCES layers.c rules.c
-    LINKS base policies launcher launcher_fs)
+    SOURCES rules.c
+    LINKS base policies launcher_fs launcher_workload)

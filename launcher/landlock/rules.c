@@ -13,16 +13,81 @@
 
 #include "base/fd.h"
 #include "base/landlock.h"
-#include "launcher/landlock/layers.h"
+#include "base/path.h"
+#include "launcher/workload/command.h"
 
 enum {
     TO_READ = LANDLOCK_READ | LANDLOCK_EXECUTE,
     TO_WRITE = TO_READ | LANDLOCK_WRITE,
+    /* Before this ABI, any layer stops every rename and link from one folder to another. */
+    ABI_RENAME = 2,
+    ABI_SOCKETS = 9,
 };
 
 static void close_ruleset(struct landlock *ruleset)
 {
     fd_close(&ruleset->fd);
+}
+
+static bool allow_program(struct landlock *layer, const char *path, struct error *error)
+{
+    char loader[PATH_MAX];
+
+    return landlock_grant_path(layer, path, LANDLOCK_EXECUTE, error) &&
+           (!command_find_loader(path, loader) ||
+            landlock_grant_path(layer, loader, LANDLOCK_EXECUTE, error));
+}
+
+static bool allow_command(struct landlock *layer, char *name, const char *search_path,
+                          struct error *error)
+{
+    CLEANUP(command_free) struct command command = {0};
+
+    if (!command_find(&command, (char *[]){name, NULL}, search_path, error))
+        return false;
+    if (command.problem == EISDIR)
+        return landlock_grant_path(layer, name, LANDLOCK_EXECUTE, error);
+    if (command.problem)
+        return error_set(error,
+                         "process.commands: %s is not a program that the workload can find; "
+                         "install it, or remove it from the list",
+                         name);
+    for (size_t i = 0; i < command.programs.count; i++)
+        if (!allow_program(layer, command.programs.items[i], error))
+            return false;
+    return true;
+}
+
+bool landlock_limit_commands(const struct strings *names, const char *search_path,
+                             struct error *error)
+{
+    CLEANUP(close_ruleset) struct landlock layer = {.fd = -1};
+
+    if (names->count == 0)
+        return true;
+    if (landlock_abi() == 0)
+        return error_set(error, "process.commands needs Landlock, which this kernel lacks; add "
+                                "landlock to its lsm= parameter, or remove the key");
+    if (!landlock_begin_only(&layer, LANDLOCK_EXECUTE, error))
+        return false;
+    for (size_t i = 0; i < names->count; i++)
+        if (!allow_command(&layer, names->items[i], search_path, error))
+            return false;
+    return landlock_enforce(&layer, error);
+}
+
+/* Of the Unix sockets with a path that were made outside, only the plan's can be reached. */
+static bool limit_sockets(const struct plan *plan, struct error *error)
+{
+    CLEANUP(close_ruleset) struct landlock layer = {.fd = -1};
+
+    if (!landlock_begin_only(&layer, LANDLOCK_CONNECT, error))
+        return false;
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->mounts[i].kind == MOUNT_SOCKET &&
+            !landlock_grant_path(&layer, plan->mounts[i].path, LANDLOCK_CONNECT, error))
+            return false;
+    return landlock_enforce(&layer, error);
 }
 
 /* What is absent, or closed to this user, needs no rule. */
@@ -60,55 +125,26 @@ static bool is_writable(enum mount_kind kind)
            kind == MOUNT_PROC;
 }
 
-static bool restrict_to_view(const struct plan *plan, struct error *error)
+bool landlock_restrict_view(const struct plan *plan, const struct process_policy *policy,
+                            const char *search_path, int *abi, struct error *error)
 {
     CLEANUP(close_ruleset) struct landlock ruleset = {.fd = -1};
 
-    if (!landlock_begin(&ruleset, true, error) || !grant(&ruleset, "/", TO_READ, error))
+    *abi = landlock_abi();
+    /* No process under Landlock can mount, which is what `nested` is for. */
+    if (policy->commands.count == 0 && (*abi < ABI_RENAME || policy->nested)) {
+        *abi = 0;
+        return true;
+    }
+    if (!landlock_limit_commands(&policy->commands, search_path, error) ||
+        !landlock_begin(&ruleset, true, error) || !grant(&ruleset, "/", TO_READ, error))
         return false;
     for (size_t i = 0; i < plan->count; i++)
         if (is_writable(plan->mounts[i].kind) &&
             !grant(&ruleset, plan->mounts[i].path, TO_WRITE, error))
             return false;
-    return grant_standard_descriptors(&ruleset, error) && landlock_enforce(&ruleset, error);
-}
-
-bool landlock_restrict_view(const struct view *view, const struct policy *policy,
-                            UNUSED const struct command *command, const char *search_path, int *abi,
-                            struct error *error)
-{
-    const struct strings *commands = &policy->process.commands;
-    int available = landlock_abi();
-    /* No process under Landlock can mount, which is what `nested` is for. */
-    bool wanted =
-        commands->count > 0 || (available >= LANDLOCK_ABI_RENAME && !policy->process.nested);
-
-    *abi = wanted ? available : 0;
-    return !wanted ||
-           ((commands->count == 0 || landlock_limit_commands(commands, search_path, error)) &&
-            restrict_to_view(&view->plan, error) &&
-            (available < LANDLOCK_ABI_SOCKETS || landlock_limit_sockets(&view->plan, error)));
-}
-
-static const char *key_that_needs_mounts(const struct policy *policy)
-{
-    const struct filesystem_policy *files = &policy->filesystem;
-    const struct {
-        bool is_set;
-        const char *name;
-    } keys[] = {
-        {files->workspace == WORKSPACE_OVERLAY, "filesystem.workspace: overlay"},
-        {files->home != NULL, "filesystem.home"},
-        {files->hide.count > 0, "filesystem.hide"},
-        {files->protect.count > 0, "filesystem.protect"},
-        {files->sockets.count > 0, "filesystem.sockets"},
-        {policy->limits.disk > 0, "limits.disk"},
-    };
-
-    for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-        if (keys[i].is_set)
-            return keys[i].name;
-    return NULL;
+    return grant_standard_descriptors(&ruleset, error) && landlock_enforce(&ruleset, error) &&
+           (*abi < ABI_SOCKETS || limit_sockets(plan, error));
 }
 
 static bool holds_hidden(const struct plan *plan, const char *folder)
@@ -138,8 +174,8 @@ static bool grant_unhidden(struct landlock *ruleset, const struct plan *plan, co
            error_errno(error, "cannot list %s", path);
 }
 
-static bool grant_by_resolved(struct landlock *ruleset, const char *path, unsigned grants,
-                              struct error *error)
+static bool grant_through_links(struct landlock *ruleset, const char *path, unsigned grants,
+                                struct error *error)
 {
     AUTO_RESOLVED_PATH struct resolved_path resolved;
 
@@ -172,7 +208,7 @@ static bool grant_in_place(struct landlock *ruleset, const struct plan *plan,
     if (mount->kind == MOUNT_WRITE)
         return grant(ruleset, mount->path, TO_WRITE, error);
     if (is_writable_in_place(mount))
-        return grant_by_resolved(ruleset, mount->path, TO_WRITE, error);
+        return grant_through_links(ruleset, mount->path, TO_WRITE, error);
     if (mount->kind == MOUNT_READ)
         return check_read_only(plan, mount->path, error) &&
                grant(ruleset, mount->path, TO_READ, error);
@@ -181,48 +217,19 @@ static bool grant_in_place(struct landlock *ruleset, const struct plan *plan,
     return true;
 }
 
-static void ignore_notice(UNUSED void *context, UNUSED const char *text)
-{
-}
-
-static bool restrict_files_in_place(const struct policy *policy, const struct command *command,
-                                    const char *search_path, const struct strings *readable,
-                                    struct error *error)
-{
-    const struct launch launch = {.policy = policy, .notice = ignore_notice};
-    CLEANUP(close_ruleset) struct landlock ruleset = {.fd = -1};
-    CLEANUP(view_free) struct view view = {0};
-
-    if (landlock_abi() == 0)
-        return error_set(
-            error, "under `up` the filesystem keys need Landlock, which this kernel lacks or the "
-                   "container's seccomp profile refuses; remove them, or use `fwctl run`");
-    if (!view_plan_in_place(&view, &launch, command, search_path, error) ||
-        !landlock_begin(&ruleset, false, error))
-        return false;
-    for (size_t i = 0; i < view.plan.count; i++)
-        if (!grant_in_place(&ruleset, &view.plan, &view.plan.mounts[i], error))
-            return false;
-    for (size_t i = 0; i < readable->count; i++)
-        if (!grant_by_resolved(&ruleset, readable->items[i], TO_READ, error))
-            return false;
-    return grant_by_resolved(&ruleset, "/dev/ptmx", TO_WRITE, error) &&
-           grant_standard_descriptors(&ruleset, error) && landlock_enforce(&ruleset, error);
-}
-
-bool landlock_restrict_in_place(const struct policy *policy, const struct command *command,
-                                const char *search_path, const struct strings *readable, int *abi,
+bool landlock_restrict_in_place(const struct plan *plan, const struct strings *readable,
                                 struct error *error)
 {
-    const struct filesystem_policy *files = &policy->filesystem;
-    const struct strings *commands = &policy->process.commands;
-    const char *key = key_that_needs_mounts(policy);
-    bool has_files =
-        files->workspace == WORKSPACE_READ || files->read.count + files->write.count > 0;
+    CLEANUP(close_ruleset) struct landlock ruleset = {.fd = -1};
 
-    *abi = has_files || commands->count > 0 ? landlock_abi() : 0;
-    if (key)
-        return error_set(error, "`up` cannot apply %s; remove it, or use `fwctl run`", key);
-    return (commands->count == 0 || landlock_limit_commands(commands, search_path, error)) &&
-           (!has_files || restrict_files_in_place(policy, command, search_path, readable, error));
+    if (!landlock_begin(&ruleset, false, error))
+        return false;
+    for (size_t i = 0; i < plan->count; i++)
+        if (!grant_in_place(&ruleset, plan, &plan->mounts[i], error))
+            return false;
+    for (size_t i = 0; i < readable->count; i++)
+        if (!grant_through_links(&ruleset, readable->items[i], TO_READ, error))
+            return false;
+    return grant_through_links(&ruleset, "/dev/ptmx", TO_WRITE, error) &&
+           grant_standard_descriptors(&ruleset, error) && landlock_enforce(&ruleset, error);
 }

@@ -6,7 +6,7 @@ folder_library(launcher_seccomp
 set(programs ${CMAKE_CURRENT_BINARY_DIR}/filter_programs.c)
 if(CMAKE_CROSSCOMPILING)
     file(CONFIGURE OUTPUT ${programs} CONTENT [[
-#include "launcher/filter_private.h"
+#include "launcher/seccomp/private.h"
 const struct sock_fprog seccomp_programs[2][SECCOMP_LAYERS] = {0};
 ]])
 else()

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/account.h"
-#include "launcher/launcher.h"
+#include "launcher/workload/launch.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

@@ -1,6 +1,44 @@
+/* What a caller asks the launcher to run, and how the launcher calls back. */
 #pragma once
 
-#include "launcher/launcher.h"
+#include "base/buffer.h"
+#include "policies/policy.h"
+
+/* Where the list of denials appears inside. */
+#define LAUNCHER_DENIALS_PATH "/run/fwctl/denials"
+
+/* With a CA: its certificate, and that with the roots that the workload trusts anyway. */
+#define LAUNCHER_CA_PATH     "/run/fwctl/ca.pem"
+#define LAUNCHER_BUNDLE_PATH "/run/fwctl/ca-bundle.pem"
+
+struct launch {
+    const struct policy *policy;
+    const char *id;             /* the sandbox's, for naming what is made for it */
+    char *const *command;       /* NULL for the user's shell */
+    const char *const *protect; /* absolute paths to keep read-only, besides the policy's inputs */
+    const char *leftovers[2];   /* files of the caller's, to remove should the caller be killed */
+    struct cursor resolv_conf;  /* the content of /etc/resolv.conf inside */
+    struct cursor ca;           /* PEM: a certificate for the workload to trust; or empty */
+
+    /*
+     * Called once, in another process that is in the sandbox's user and network namespaces and has
+     * every capability there, before the file view is built. It wires the network, sends its
+     * sockets out by a channel of its own, and adds "NAME=VALUE" variables for the workload. The
+     * launcher closes every descriptor of that process afterwards.
+     */
+    bool (*wire)(void *context, struct strings *environment, struct error *error);
+
+    /* Something that the user should hear, as one line. Called in the caller's process. */
+    void (*notice)(void *context, const char *text);
+
+    /* The caller goes on after Ctrl-Z, and the workload will when this returns. */
+    void (*on_resume)(void *context);
+
+    /* The workload and all its descendants are gone. */
+    void (*on_exit)(void *context);
+
+    void *context;
+};
 
 /* Tells the user one line. It may hold names that a workload chose, so it is made printable. */
 void notice_printf(const struct launch *launch, const char *format, ...) PRINTF(2, 3);

@@ -1,7 +1,8 @@
 /* The launcher's small parsers and builders. */
 #include "tests/unit/support/unit.h"
 
-#include "launcher/fs/view.h"
+#include "base/proc.h"
+#include "launcher/fs/steps.h"
 #include "launcher/readback.h"
 #include "launcher/workload/environment.h"
 
@@ -105,9 +106,9 @@ static void a_status_field_is_matched_by_its_whole_name(UNUSED void **state)
     struct cursor status = cursor_from_string("Seccomp_filters:\t1\nSeccomp:\t2\n");
     uint64_t value = 0;
 
-    assert_true(readback_status_field(status, "Seccomp", 10, &value));
+    assert_true(proc_status_field(status, "Seccomp", 10, &value));
     assert_int_equal(value, 2);
-    assert_false(readback_status_field(status, "NoNewPrivs", 10, &value));
+    assert_false(proc_status_field(status, "NoNewPrivs", 10, &value));
 }
 
 int main(void)

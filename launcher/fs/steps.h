@@ -1,0 +1,48 @@
+/*
+ * The steps that build a view, by file. Those that take no error record a failure in the view, or
+ * want of memory in the plan, and the launch then stops.
+ */
+#pragma once
+
+#include "launcher/fs/view.h"
+#include "launcher/workload/command.h"
+
+/* The system's folders, /dev, /proc and the scratch space. */
+void system_plan(struct view *view);
+
+/* Which folder is the home; what is mounted there; and the files that it starts with. */
+void home_find(struct view *view);
+bool home_plan(struct view *view, struct error *error);
+void home_seed(struct view *view, const char *name, struct buffer *text);
+void home_seed_known_hosts(struct view *view);
+
+void etc_hide_secrets(struct view *view);
+bool etc_plan(struct view *view, struct error *error);
+
+/* `original` with host names looked up in files and DNS alone. False if they already are. */
+bool etc_rewrite_nsswitch(struct cursor original, struct buffer *rewritten);
+
+/* The workspace and filesystem.read, write and sockets. */
+bool grants_plan(struct view *view, struct error *error);
+
+/* These refuse a grant that a workload may have redirected, or that reaches fwctl's own folders. */
+bool grants_check_links(const struct view *view, struct error *error);
+bool grants_guard(struct view *view, struct error *error);
+
+/* The report tells the user, and the `end` record, which absent paths have appeared. */
+bool protect_plan(struct view *view, struct error *error);
+void protect_report(const struct view *view, struct buffer *json);
+
+/* Read-only if it exists, and otherwise watched: looked for again at the end. */
+void protect_resolved(struct view *view, const struct resolved_path *resolved);
+void protect_path(struct view *view, const char *folder, const char *path);
+void protect_watch(struct view *view, const char *folder, const char *path);
+
+void ssh_plan(struct view *view);
+void toolchains_plan(struct view *view, const struct command *command, const char *search_path);
+
+/* Has clients trust the launch's CA, by files and by variables. */
+void stores_plan(struct view *view, const struct command *command, struct strings *environment);
+
+/* filesystem.hide and secrets' files. */
+bool hide_plan(struct view *view, struct error *error);

@@ -1,0 +1,135 @@
+#include "launcher/prepare.h"
+
+#include <unistd.h>
+
+#include "base/landlock.h"
+#include "launcher/fs/scratch.h"
+#include "launcher/git/git.h"
+#include "launcher/landlock/rules.h"
+#include "launcher/workload/environment.h"
+
+static bool begin_view(struct view *view, const struct launch *launch, struct error *error)
+{
+    view->launch = launch;
+    view->plan.scratch_bytes = launch->policy->limits.disk ?: scratch_default_bytes();
+    view->workspace = getcwd(NULL, 0);
+    if (!view->workspace)
+        return error_errno(error, "cannot find the working directory");
+    system_plan(view);
+    home_find(view);
+    return view_is_sound(view, error);
+}
+
+static bool plan_grants(struct view *view, struct error *error)
+{
+    if (!grants_plan(view, error))
+        return false;
+    git_plan(view);
+    return grants_check_links(view, error);
+}
+
+/*
+ * The order matters. What is writable is known before anything is protected or copied, since a
+ * workload may have shaped it. Hiding withdraws whatever was shown, so it comes after all of that;
+ * and the home is seeded last, so that nothing hidden is copied into it.
+ */
+static bool plan_view(struct view *view, const struct command *command, struct strings *environment,
+                      struct error *error)
+{
+    if (!etc_plan(view, error) || !plan_grants(view, error) || !grants_guard(view, error) ||
+        !home_plan(view, error) || !protect_plan(view, error))
+        return false;
+    git_protect(view);
+    ssh_plan(view);
+    if (!view_is_sound(view, error))
+        return false;
+    toolchains_plan(view, command, environment_get(environment, "PATH"));
+    stores_plan(view, command, environment);
+    if (!hide_plan(view, error))
+        return false;
+    git_seed_identity(view);
+    home_seed_known_hosts(view);
+    return view_is_sound(view, error) && (plan_settle(&view->plan) || error_no_memory(error));
+}
+
+/* With no mounts, only what the host has. */
+static bool plan_view_in_place(struct view *view, const struct command *command,
+                               const char *search_path, struct error *error)
+{
+    if (!plan_grants(view, error))
+        return false;
+    view_add_path(view, MOUNT_INSTALLED, "/", "/etc");
+    view_add_path(view, MOUNT_INSTALLED, "/", "/etc/resolv.conf");
+    etc_hide_secrets(view);
+    toolchains_plan(view, command, search_path);
+    return view_is_sound(view, error);
+}
+
+bool prepare_workload(struct workload *workload, const struct launch *launch, struct error *error)
+{
+    const struct policy *policy = launch->policy;
+    struct strings *environment = &workload->environment;
+    char *shell[] = {NULL, NULL};
+
+    if (!begin_view(&workload->view, launch, error))
+        return false;
+    if (!environment_build(environment, environ, workload->view.home, &policy->process) ||
+        !environment_pass_sockets(environment, environ, &policy->filesystem.sockets) ||
+        !environment_set_placeholders(environment, &policy->secrets))
+        return error_no_memory(error);
+    shell[0] = (char *)environment_get(environment, "SHELL");
+    return command_find(&workload->command,
+                        launch->command && launch->command[0] ? launch->command : shell,
+                        environment_get(environment, "PATH"), error) &&
+           plan_view(&workload->view, &workload->command, environment, error);
+}
+
+static const char *key_that_needs_mounts(const struct policy *policy)
+{
+    const struct filesystem_policy *files = &policy->filesystem;
+    const struct {
+        bool is_set;
+        const char *name;
+    } keys[] = {
+        {files->workspace == WORKSPACE_OVERLAY, "filesystem.workspace: overlay"},
+        {files->home != NULL, "filesystem.home"},
+        {files->hide.count > 0, "filesystem.hide"},
+        {files->protect.count > 0, "filesystem.protect"},
+        {files->sockets.count > 0, "filesystem.sockets"},
+        {policy->limits.disk > 0, "limits.disk"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+        if (keys[i].is_set)
+            return keys[i].name;
+    return NULL;
+}
+
+static void ignore_notice(UNUSED void *context, UNUSED const char *text)
+{
+}
+
+bool prepare_files_in_place(const struct policy *policy, const struct command *command,
+                            const char *search_path, const struct strings *readable, int *abi,
+                            struct error *error)
+{
+    const struct launch quiet = {.policy = policy, .notice = ignore_notice};
+    const struct filesystem_policy *files = &policy->filesystem;
+    const char *key = key_that_needs_mounts(policy);
+    bool has_files =
+        files->workspace == WORKSPACE_READ || files->read.count + files->write.count > 0;
+    CLEANUP(view_free) struct view view = {0};
+
+    *abi = has_files || policy->process.commands.count > 0 ? landlock_abi() : 0;
+    if (key)
+        return error_set(error, "`up` cannot apply %s; remove it, or use `fwctl run`", key);
+    if (!landlock_limit_commands(&policy->process.commands, search_path, error))
+        return false;
+    if (has_files && *abi == 0)
+        return error_set(
+            error, "under `up` the filesystem keys need Landlock, which this kernel lacks or the "
+                   "container's seccomp profile refuses; remove them, or use `fwctl run`");
+    return !has_files || (begin_view(&view, &quiet, error) &&
+                          plan_view_in_place(&view, command, search_path, error) &&
+                          landlock_restrict_in_place(&view.plan, readable, error));
+}

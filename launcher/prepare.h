@@ -1,0 +1,22 @@
+/* Everything that can be decided before a fork: the environment, the command and the view. */
+#pragma once
+
+#include "launcher/fs/view.h"
+#include "launcher/workload/command.h"
+
+struct workload {
+    struct strings environment;
+    struct command command;
+    struct view view;
+};
+
+bool prepare_workload(struct workload *workload, const struct launch *launch, struct error *error);
+
+/*
+ * In place, the view is of what the workload's user can reach. So this is called as that user, with
+ * no_new_privs, and has Landlock keep the view and process.commands. A key that needs a mount is an
+ * error. `*abi` is the version that was applied, or 0.
+ */
+bool prepare_files_in_place(const struct policy *policy, const struct command *command,
+                            const char *search_path, const struct strings *readable, int *abi,
+                            struct error *error);
