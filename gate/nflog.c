@@ -5,7 +5,7 @@
 #include <linux/sock_diag.h>
 #include <stdio.h>
 
-#include "gate/packet.h"
+#include "base/packet.h"
 
 enum {
     BATCH = 64,

@@ -9,9 +9,9 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/packet.h"
 #include "dns/wire.h"
 #include "fwctl/firewall/netlink.h"
-#include "gate/packet.h"
 
 /* Some versions never answer when every server fails, so silence after a observation ends it too.
  */

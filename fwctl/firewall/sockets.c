@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/tcp.h"
 #include "fwctl/firewall/netlink.h"
-#include "proxy/io/stream.h"
 
 enum {
     BACKLOG = 65535, /* the kernel lowers it to somaxconn */

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/tcp.h"
 #include "proxy/io/layer.h"
 #include "proxy/io/pipes.h"
 #include "proxy/io/poller.h"
@@ -90,7 +91,3 @@ bool stream_is_quiet(struct stream *stream);
 
 /* Whether the peer has sent something that is not yet dealt with. */
 bool stream_has_input(const struct stream *stream);
-
-/* Accepted sockets inherit these from a listener. Keep-alive is what finds dead peers. */
-void socket_disable_delay(int fd);
-void socket_keep_alive(int fd);

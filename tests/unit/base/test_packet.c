@@ -1,4 +1,4 @@
-#include "gate/packet.h"
+#include "base/packet.h"
 
 #include "tests/unit/support/bytes.h"
 
