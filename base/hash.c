@@ -58,21 +58,22 @@ static uint64_t siphash(uint64_t k0, uint64_t k1, struct cursor bytes)
     return v[0] ^ v[1] ^ v[2] ^ v[3];
 }
 
-uint64_t hash_keyed(const uint8_t key[16], struct cursor bytes)
+uint64_t hash_keyed(const uint8_t key[HASH_KEY_SIZE], struct cursor bytes)
 {
     return siphash(little_endian(cursor_make(key, 8)), little_endian(cursor_make(key + 8, 8)),
                    bytes);
 }
 
-void hash_seed(void)
+void hash_set_key(const uint8_t key[HASH_KEY_SIZE])
 {
-    if (!seeded && getrandom(process_key, sizeof(process_key), 0) != sizeof(process_key))
-        abort(); /* getrandom(2): a request this small neither fails nor comes up short */
+    memcpy(process_key, key, sizeof(process_key));
     seeded = true;
 }
 
 uint64_t hash_bytes(struct cursor bytes, uint64_t salt)
 {
-    hash_seed();
+    if (!seeded && getrandom(process_key, sizeof(process_key), 0) != sizeof(process_key))
+        abort(); /* getrandom(2): a request this small neither fails nor comes up short */
+    seeded = true;
     return siphash(process_key[0] ^ salt, process_key[1], bytes);
 }

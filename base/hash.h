@@ -3,11 +3,15 @@
 
 #include "base/cursor.h"
 
-/* SipHash-2-4 (Aumasson and Bernstein). */
-uint64_t hash_keyed(const uint8_t key[16], struct cursor bytes);
+enum {
+    HASH_KEY_SIZE = 16
+};
 
-/* Picks this process's random key, once. Call it before a fork whose sides share hashed data. */
-void hash_seed(void);
+/* SipHash-2-4 (Aumasson and Bernstein). */
+uint64_t hash_keyed(const uint8_t key[HASH_KEY_SIZE], struct cursor bytes);
+
+/* A process's key is random, unless it calls this first: to share hashed data with another. */
+void hash_set_key(const uint8_t key[HASH_KEY_SIZE]);
 
 /* `bytes` under this process's key. Equal bytes with different salts give unrelated hashes. */
 uint64_t hash_bytes(struct cursor bytes, uint64_t salt);

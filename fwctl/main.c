@@ -3,6 +3,7 @@
 
 #include "fwctl/commands/commands.h"
 #include "fwctl/say.h"
+#include "gate/gate.h"
 #include "launcher/signals.h"
 
 static const struct command {
@@ -157,5 +158,7 @@ static int run_command_line(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    if (argc == 1 && strcmp(argv[0], GATE_NAME) == 0)
+        gate_main();
     return fill_standard_descriptors() ? finish_output(run_command_line(argc, argv)) : EXIT_FAILURE;
 }

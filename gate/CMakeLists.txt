@@ -1,5 +1,9 @@
 folder_library(gate
     SOURCES acceptor.c confine.c control.c drain.c gate.c listeners.c metrics.c metrics_text.c
         nflog.c port_forward.c
-    LINKS base policies_load audit dns_server enforce proxy proxy_io proxy_wire Library::event Library::mnl
-        Library::seccomp)
+    LINKS base policies audit dns dns_server enforce proxy proxy_io proxy_wire Library::event
+        Library::mnl Library::seccomp)
+
+# protocol.h alone, for those who speak to the gate.
+add_library(gate_protocol INTERFACE)
+target_link_libraries(gate_protocol INTERFACE dns)

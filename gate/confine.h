@@ -1,7 +1,7 @@
 /* What the gate gives up, in the order that it does. */
 #pragma once
 
-#include "gate/gate.h"
+#include "gate/protocol.h"
 
 struct confinement {
     const char *name;
@@ -11,8 +11,7 @@ struct confinement {
     bool drops_stderr;
 };
 
-/* Leaves behind the supervisor's descriptors, terminal, signal handlers, environment and privilege.
- */
+/* Leaves behind inherited descriptors, terminal, signal handlers, environment and privilege. */
 bool confine_detach(const struct confinement *confinement, struct error *error);
 
 /* No more files, if the kernel has Landlock. `abi` is the version applied, or 0. */

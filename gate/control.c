@@ -4,7 +4,7 @@
 #include "audit/seal.h"
 #include "base/fd.h"
 #include "gate/state.h"
-#include "policies/load/load.h"
+#include "policies/pack.h"
 
 enum {
     PAUSE_MS = 200
@@ -12,7 +12,7 @@ enum {
 
 struct control_message {
     struct message *message;
-    struct cursor file; /* the content of its descriptor, for orders that come "in a file" */
+    struct cursor files[CONFIGURE_FILES]; /* what its descriptors hold */
 };
 
 static bool take_descriptors(struct gate *gate, const struct control_message *received,
@@ -23,16 +23,15 @@ static bool take_descriptors(struct gate *gate, const struct control_message *re
 
 static void configure_resolver(struct gate *gate)
 {
-    const struct network_policy *network = &gate->policy->network;
-
-    resolver_configure(gate->enforcer.resolver, &gate->resolv_conf, network->resolvers,
-                       network->resolver_count);
+    if (gate->policy)
+        resolver_configure(gate->enforcer.resolver, &gate->resolv_conf,
+                           gate->policy->network.resolvers, gate->policy->network.resolver_count);
 }
 
 static bool take_resolv_conf(struct gate *gate, const struct control_message *received,
                              UNUSED struct error *error)
 {
-    resolv_conf_parse(received->file, &gate->resolv_conf);
+    resolv_conf_parse(received->files[0], &gate->resolv_conf);
     configure_resolver(gate);
     return true;
 }
@@ -40,7 +39,7 @@ static bool take_resolv_conf(struct gate *gate, const struct control_message *re
 static bool take_hosts(struct gate *gate, const struct control_message *received,
                        struct error *error)
 {
-    return hosts_load(resolver_hosts(gate->enforcer.resolver), received->file) ||
+    return hosts_load(resolver_hosts(gate->enforcer.resolver), received->files[0]) ||
            error_no_memory(error);
 }
 
@@ -50,19 +49,13 @@ static bool take_own_addresses(struct gate *gate, const struct control_message *
     struct own_addresses *own = &gate->enforcer.own;
 
     free(own->items);
-    own->count = received->file.length / sizeof(*own->items);
+    own->count = received->files[0].length / sizeof(*own->items);
     own->items = calloc(own->count + 1, sizeof(*own->items));
     if (!own->items)
         return error_no_memory(error);
     if (own->count > 0)
-        memcpy(own->items, received->file.data, own->count * sizeof(*own->items));
+        memcpy(own->items, received->files[0].data, own->count * sizeof(*own->items));
     return true;
-}
-
-static bool take_keys(struct gate *gate, const struct control_message *received,
-                      struct error *error)
-{
-    return proxy_set_keys(&gate->proxy, received->file, error);
 }
 
 static bool record(struct gate *gate, const char *event, struct cursor members, struct error *error)
@@ -88,15 +81,7 @@ static bool record_or_count(struct gate *gate, const char *event, struct cursor 
 static bool take_record(struct gate *gate, const struct control_message *received,
                         struct error *error)
 {
-    const char *event = (const char *)received->message->data;
-    struct audit_log *log = &gate->enforcer.log;
-
-    if (strcmp(event, "start") != 0)
-        return record_or_count(gate, event, received->file, error);
-    log->quota->start_size = received->file.length;
-    if (audit_room(log, AUDIT_TRAFFIC) <= received->file.length)
-        return error_set(error, "limits.log leaves no room after the `start` record; raise it");
-    return record(gate, event, received->file, error);
+    return record_or_count(gate, (const char *)received->message->data, received->files[0], error);
 }
 
 static bool answer_done(struct gate *gate, struct error *error)
@@ -106,34 +91,62 @@ static bool answer_done(struct gate *gate, struct error *error)
            error_errno(error, "cannot answer the supervisor");
 }
 
-/* Nothing holds on to a rule from one event to the next, so the old policy can go at once. */
-static bool take_policy(struct gate *gate, const struct control_message *received,
-                        struct error *error)
+static bool record_occasion(struct gate *gate, enum gate_occasion occasion, struct cursor members,
+                            struct error *error)
 {
-    struct cursor text = received->file, members = {0};
-    struct policy *policy;
+    struct audit_log *log = &gate->enforcer.log;
 
-    cursor_take_until(&text, '\n', &members);
-    policy = policy_parse(text, error);
+    switch (occasion) {
+    case OCCASION_START:
+        log->quota->start_size = members.length;
+        if (audit_room(log, AUDIT_TRAFFIC) <= members.length)
+            return error_set(error, "limits.log leaves no room after the `start` record; raise it");
+        return record(gate, "start", members, error);
+    case OCCASION_RESTART:
+        return record_or_count(gate, "restart", members, error);
+    case OCCASION_NEW_POLICY:
+        return record(gate, "policy", members, error);
+    case OCCASION_NEW_KEYS:
+        return record_or_count(gate, "policy", members, error);
+    default:
+        return true;
+    }
+}
+
+static bool serve(struct gate *gate, struct error *error)
+{
+    if (!audit_flush(&gate->enforcer.log))
+        return error_set(error, "cannot write the log %s: %s", gate->setup.log_name,
+                         audit_failure(&gate->enforcer.log));
+    gate->is_serving = true;
+    return listeners_start(gate, error);
+}
+
+/* Nothing holds on to a rule from one event to the next, so the old policy can go at once. */
+static bool configure(struct gate *gate, const struct control_message *received,
+                      struct error *error)
+{
+    enum gate_occasion occasion = received->message->data[0];
+    struct policy *policy = policy_unpack(received->files[CONFIGURE_POLICY], error);
+
     if (!policy)
         return false;
-    if (!record(gate, "policy", members, error)) {
-        policy_free(policy);
-        return false;
-    }
     policy_free(gate->policy);
     gate_set_policy(gate, policy);
-    proxy_recheck(&gate->proxy);
+    /* The record comes before those of the connections that proxy_set_keys cuts. */
+    if (!record_occasion(gate, occasion, received->files[CONFIGURE_RECORD], error) ||
+        !proxy_set_keys(&gate->proxy, received->files[CONFIGURE_KEYS], error))
+        return false;
     configure_resolver(gate);
     enforcer_release(&gate->enforcer);
-    return answer_done(gate, error);
+    return (occasion > OCCASION_RESTART || serve(gate, error)) && answer_done(gate, error);
 }
 
 /* A no also cuts what an earlier yes let through. */
 static bool take_answer(struct gate *gate, const struct control_message *received,
                         struct error *error)
 {
-    struct cursor members = received->file, bytes;
+    struct cursor members = received->files[0], bytes;
     struct approvals *approvals = &gate->enforcer.shared->approvals;
     struct approval answer;
 
@@ -206,15 +219,6 @@ static bool answer_ping(struct gate *gate, UNUSED const struct control_message *
     return true;
 }
 
-static bool serve(struct gate *gate, const struct control_message *received, struct error *error)
-{
-    if (!audit_flush(&gate->enforcer.log))
-        return error_set(error, "cannot write the log %s: %s",
-                         (const char *)received->message->data, audit_failure(&gate->enforcer.log));
-    gate->is_serving = true;
-    return listeners_start(gate, error) && answer_done(gate, error);
-}
-
 static bool begin_drain(struct gate *gate, const struct control_message *received,
                         struct error *error)
 {
@@ -234,34 +238,41 @@ static bool stop(struct gate *gate, const struct control_message *received,
 
 static const struct {
     bool (*handle)(struct gate *gate, const struct control_message *received, struct error *error);
-    bool is_in_a_file;
+    size_t file_count;
 } handlers[] = {
-    [GATE_DESCRIPTORS] = {take_descriptors, false},
-    [GATE_RESOLV_CONF] = {take_resolv_conf, true},
-    [GATE_HOSTS] = {take_hosts, true},
-    [GATE_OWN_ADDRESSES] = {take_own_addresses, true},
-    [GATE_KEYS] = {take_keys, true},
-    [GATE_RECORD] = {take_record, true},
-    [GATE_POLICY] = {take_policy, true},
-    [GATE_LOG] = {take_log, false},
-    [GATE_ANSWER] = {take_answer, true},
-    [GATE_PAUSE] = {pause_for_seal, false},
-    [GATE_SEAL] = {take_seal, false},
-    [GATE_PING] = {answer_ping, false},
-    [GATE_SERVE] = {serve, false},
-    [GATE_DRAIN] = {begin_drain, false},
-    [GATE_STOP] = {stop, false},
+    [GATE_DESCRIPTORS] = {take_descriptors, 0},
+    [GATE_RESOLV_CONF] = {take_resolv_conf, 1},
+    [GATE_HOSTS] = {take_hosts, 1},
+    [GATE_OWN_ADDRESSES] = {take_own_addresses, 1},
+    [GATE_CONFIGURE] = {configure, CONFIGURE_FILES},
+    [GATE_RECORD] = {take_record, 1},
+    [GATE_LOG] = {take_log, 0},
+    [GATE_ANSWER] = {take_answer, 1},
+    [GATE_PAUSE] = {pause_for_seal, 0},
+    [GATE_SEAL] = {take_seal, 0},
+    [GATE_PING] = {answer_ping, 0},
+    [GATE_DRAIN] = {begin_drain, 0},
+    [GATE_STOP] = {stop, 0},
 };
 
 bool control_handle(struct gate *gate, struct message *message, struct error *error)
 {
-    AUTO_BUFFER struct buffer file = buffer_make(POLICY_TEXT_MAX);
+    struct control_message received = {.message = message};
+    struct buffer files[CONFIGURE_FILES];
+    size_t count;
+    bool ok = true;
 
-    if (message->type >= ARRAY_SIZE(handlers))
-        return error_set(error, "unknown message %u", message->type);
-    if (handlers[message->type].is_in_a_file &&
-        (message->fd_count != 1 || !fd_read_all(message->fds[0], &file)))
-        return error_errno(error, "cannot read message %u", message->type);
-    return handlers[message->type].handle(
-        gate, &(struct control_message){message, buffer_view(&file)}, error);
+    if (message->type >= ARRAY_SIZE(handlers) || !handlers[message->type].handle ||
+        message->fd_count < handlers[message->type].file_count)
+        return error_set(error, "message %u is unknown, or lacks a file", message->type);
+    for (count = 0; ok && count < handlers[message->type].file_count; count++) {
+        files[count] = buffer_make(GATE_FILE_MAX);
+        ok = fd_read_all(message->fds[count], &files[count]) ||
+             error_errno(error, "cannot read message %u", message->type);
+        received.files[count] = buffer_view(&files[count]);
+    }
+    ok = ok && handlers[message->type].handle(gate, &received, error);
+    while (count > 0)
+        buffer_free(&files[--count]);
+    return ok;
 }

@@ -1,6 +1,7 @@
 #include "gate/gate.h"
 
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -40,6 +41,8 @@ static void on_control(UNUSED evutil_socket_t fd, UNUSED short events, void *con
         loop->has_failed = !error_errno(&loop->error, "cannot hear the supervisor");
     else if (!control_handle(&loop->gate, &message, &loop->error))
         loop->has_failed = true;
+    if (loop->has_failed) /* no client may meet an order that is half carried out */
+        event_base_loopbreak(loop->gate.base);
 }
 
 /* It also makes the loop turn, which tries again to write a log that failed. */
@@ -47,6 +50,8 @@ static void on_tick(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
 {
     struct gate *gate = context;
 
+    if (!gate->is_serving)
+        return;
     rate_limit_emit(&gate->enforcer.shared->rate_limit, &gate->enforcer.log, clock_now());
     enforcer_explain_meant(&gate->enforcer, clock_now());
     if (approvals_expire(&gate->enforcer.shared->approvals, clock_now()))
@@ -162,32 +167,49 @@ static size_t raise_descriptor_limit(void)
     return (limit.rlim_cur - MIN(RESERVED_DESCRIPTORS, limit.rlim_cur / 2)) / 2;
 }
 
-static bool assemble(struct loop *loop, const struct gate_setup *setup, struct error *error)
+static bool receive_setup(struct gate *gate, int *log_fd, struct error *error)
+{
+    CLEANUP(message_close) struct message message = {0};
+    struct gate_memory *memory;
+
+    if (!channel_receive(GATE_CHANNEL, &message))
+        return error_errno(error, "cannot hear the supervisor");
+    if (message.type != GATE_SETUP || message.length != sizeof(gate->setup) ||
+        message.fd_count != 2)
+        return error_set(error, "the first message is no set-up");
+    memcpy(&gate->setup, message.data, sizeof(gate->setup));
+    *log_fd = fd_steal(&message.fds[0]);
+    memory = mmap(NULL, sizeof(*memory), PROT_READ | PROT_WRITE, MAP_SHARED, message.fds[1], 0);
+    if (memory == MAP_FAILED)
+        return error_errno(error, "the gate cannot map its state");
+    hash_set_key(memory->hash_key);
+    gate->enforcer.shared = &memory->state;
+    return true;
+}
+
+static bool assemble(struct loop *loop, int log_fd, struct error *error)
 {
     struct gate *gate = &loop->gate;
+    const struct gate_setup *setup = &gate->setup;
+    struct shared_state *shared = gate->enforcer.shared;
     struct timeval tick = clock_interval(TICK_MS);
 
     gate->base = event_base_new();
     if (!gate->base || !poller_open(&gate->proxy.poller, gate->base) ||
-        !fd_set_nonblocking(setup->channel))
+        !fd_set_nonblocking(GATE_CHANNEL))
         return error_errno(error, "cannot make an event loop");
-    gate->channel = setup->channel;
-    gate->default_log_limit = setup->default_log_limit;
-    gate->enforcer.shared = setup->shared;
+    gate->channel = GATE_CHANNEL;
     gate->enforcer.allow_command = setup->allow_command;
     gate->enforcer.denials_fd = -1;
     TAILQ_INIT(&gate->enforcer.held);
     gate->enforcer.names_clients = setup->names_clients;
-    gate->shares_network = setup->resolver.shares_network;
-    audit_init(&gate->enforcer.log, setup->log_fd, setup->sandbox, &setup->shared->chain);
-    gate->enforcer.log.quota = &setup->shared->quota;
-    gate_set_policy(gate, setup->policy);
+    audit_init(&gate->enforcer.log, log_fd, setup->sandbox, &shared->chain);
+    gate->enforcer.log.quota = &shared->quota;
     gate->proxy.base = gate->base;
     gate->proxy.enforcer = &gate->enforcer;
     gate->proxy.descriptor_room = raise_descriptor_limit();
     dns_tcp_init(&gate->dns_tcp, gate->base, &gate->enforcer);
     TAILQ_INIT(&gate->metrics.scrapers);
-    gate->metrics.version = setup->version;
 
     loop->log_worked = true;
     event_assign(&loop->control, gate->base, gate->channel, EV_READ | EV_PERSIST, on_control, loop);
@@ -198,18 +220,21 @@ static bool assemble(struct loop *loop, const struct gate_setup *setup, struct e
     return gate->enforcer.resolver != NULL;
 }
 
-static bool run(struct loop *loop, const struct gate_setup *setup)
+static bool run(struct loop *loop)
 {
+    const struct gate_setup *setup = &loop->gate.setup;
     struct error *error = &loop->error;
-    const int keep[] = {setup->channel, setup->log_fd};
-    struct confinement confinement = {"fwctl-gate", setup->uid, keep, ARRAY_SIZE(keep),
-                                      setup->is_detached};
-    int landlock;
+    int log_fd = -1, landlock;
 
-    if (!confine_detach(&confinement, error) || !assemble(loop, setup, error) ||
-        !confine_files(&landlock, error) || !confine_system_calls(error))
+    if (!receive_setup(&loop->gate, &log_fd, error) ||
+        !confine_detach(&(struct confinement){GATE_NAME, setup->uid, (int[]){GATE_CHANNEL, log_fd},
+                                              2, setup->is_detached},
+                        error) ||
+        !assemble(loop, log_fd, error) || !confine_files(&landlock, error) ||
+        !confine_system_calls(error))
         return false;
-    if (!channel_send(setup->channel, GATE_CONFINED, cursor_make(&landlock, sizeof(landlock)), NULL,
+    /* If the supervisor died before its death could signal us, this fails. */
+    if (!channel_send(GATE_CHANNEL, GATE_CONFINED, cursor_make(&landlock, sizeof(landlock)), NULL,
                       0))
         return error_errno(error, "cannot answer the supervisor");
     while (!loop->has_failed && !loop->gate.is_stopping)
@@ -222,8 +247,6 @@ static bool run(struct loop *loop, const struct gate_setup *setup)
     return !loop->has_failed;
 }
 
-static int last_words_channel;
-
 /* libevent allocates only when its tables grow. Without that memory it would drop a timer, and
  * what waits on it would hang for good, so a new gate is the better end. */
 static void *reallocate_or_end(void *old, size_t size)
@@ -231,7 +254,7 @@ static void *reallocate_or_end(void *old, size_t size)
     void *memory = realloc(old, size);
 
     if (!memory && size > 0) {
-        channel_send_text(last_words_channel, GATE_FAILED, "out of memory");
+        channel_send_text(GATE_CHANNEL, GATE_FAILED, "out of memory");
         _exit(EXIT_FAILURE);
     }
     return memory;
@@ -242,14 +265,13 @@ static void *allocate_or_end(size_t size)
     return reallocate_or_end(NULL, size);
 }
 
-int gate_main(const struct gate_setup *setup)
+void gate_main(void)
 {
     static struct loop loop; /* zeroed, and its pages untouched until they are needed */
 
-    last_words_channel = setup->channel;
     event_set_mem_functions(allocate_or_end, reallocate_or_end, free);
-    if (run(&loop, setup))
-        return EXIT_SUCCESS;
-    channel_send_text(setup->channel, GATE_FAILED, loop.error.message);
-    return EXIT_FAILURE;
+    if (run(&loop))
+        _exit(EXIT_SUCCESS);
+    channel_send_text(GATE_CHANNEL, GATE_FAILED, loop.error.message);
+    _exit(EXIT_FAILURE);
 }

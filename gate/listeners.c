@@ -51,7 +51,7 @@ static bool start(struct gate *gate, struct listener *listener)
         gate->enforcer.denials_fd = listener->fd;
         return true;
     default:
-        if ((gate->shares_network || listener->kind == DESCRIPTOR_METRICS) &&
+        if ((gate->setup.resolver.shares_network || listener->kind == DESCRIPTOR_METRICS) &&
             !note_own_port(&gate->enforcer, listener->fd))
             return false;
         listener->acceptor.take = take_connection;

@@ -12,7 +12,6 @@ enum {
 struct metrics {
     TAILQ_HEAD(, scraper) scrapers; /* oldest first */
     size_t scraper_count;
-    const char *version;
 };
 
 struct gate;

@@ -88,7 +88,7 @@ void metrics_format(const struct gate *gate, struct buffer *text)
     const struct counters *counters = &gate->enforcer.shared->counters;
 
     declare(text, "build_info", "gauge", "The version of fwctl.");
-    buffer_printf(text, "fwctl_build_info{version=\"%s\"} 1\n", gate->metrics.version);
+    buffer_printf(text, "fwctl_build_info{version=\"%s\"} 1\n", FWCTL_VERSION);
     add_numbers(text, gate);
     add_decisions(text, counters);
     add_histogram(text, "dial_duration_seconds", &counters->dials, "Time to reach an origin.");

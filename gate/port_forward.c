@@ -5,6 +5,7 @@
 #include "base/channel.h"
 #include "gate/acceptor.h"
 #include "gate/confine.h"
+#include "policies/policy.h"
 #include "proxy/io/dialer.h"
 
 enum {

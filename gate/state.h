@@ -26,8 +26,8 @@ struct listener {
 struct gate {
     struct event_base *base;
     int channel;
-    struct policy *policy;
-    uint64_t default_log_limit;
+    struct gate_setup setup;
+    struct policy *policy; /* NULL until it is configured */
     struct resolv_conf resolv_conf;
     struct enforcer enforcer;
     struct proxy proxy;
@@ -36,7 +36,6 @@ struct gate {
     struct drain drain;
     struct listener listeners[MESSAGE_FDS_MAX];
     size_t listener_count;
-    bool shares_network; /* its listeners are where it dials */
     bool is_serving;
     bool is_stopping;
     bool should_drain;
@@ -57,7 +56,7 @@ static inline const char *gate_obstacle(const struct gate *gate)
 static inline void gate_set_policy(struct gate *gate, struct policy *policy)
 {
     gate->enforcer.policy = gate->policy = policy;
-    audit_set_limit(&gate->enforcer.log, policy->limits.log ?: gate->default_log_limit);
+    audit_set_limit(&gate->enforcer.log, policy->limits.log ?: gate->setup.default_log_limit);
 }
 
 /* listeners.c */
@@ -65,5 +64,5 @@ bool listeners_add(struct gate *gate, struct message *message, struct error *err
 bool listeners_start(struct gate *gate, struct error *error);
 void listeners_stop(struct gate *gate);
 
-/* orders.c: carries out one message from the supervisor. Any failure ends the gate. */
+/* control.c: carries out one message from the supervisor. Any failure ends the gate. */
 bool control_handle(struct gate *gate, struct message *message, struct error *error);

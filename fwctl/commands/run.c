@@ -212,7 +212,7 @@ static int run_under(struct policy *policy, const struct options *options)
     snprintf(run.supervisor.placement.proxy_url, sizeof(run.supervisor.placement.proxy_url),
              "http://127.0.0.1:%u", FENCE_PROXY_PORT);
     if (supervisor_open(&run.supervisor, policy, &error) &&
-        check_log(&run.supervisor.log, &error) && supervisor_fork_gate(&run.supervisor, &error)) {
+        check_log(&run.supervisor.log, &error) && supervisor_start_gate(&run.supervisor, &error)) {
         run.supervisor.report.is_deferred = isatty(STDERR_FILENO);
         if (create_sandbox(&run, &error) &&
             publish_start(&run.publication, policy, &run.supervisor.fence, &error) &&

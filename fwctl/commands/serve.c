@@ -157,7 +157,7 @@ static bool start(struct supervisor *supervisor, struct error *error)
     json_add_bool(&members, "anonymous", !needs_tokens);
     if (members.failed)
         return error_no_memory(error);
-    if (!supervisor_fork_gate(supervisor, error) || !ca_export_publish(supervisor, error) ||
+    if (!supervisor_start_gate(supervisor, error) || !ca_export_publish(supervisor, error) ||
         !supervisor_serve(supervisor, buffer_view(&members), cursor_make(NULL, 0), error))
         return false;
     supervisor_say_scope(supervisor);

@@ -190,7 +190,7 @@ static bool supervise(struct up *up, struct policy *policy, int lock, int ready,
     if (!supervisor_open(supervisor, policy, error) || !up_build_fence(up, error))
         return false;
     supervisor->report.is_deferred = up->has_command && isatty(STDERR_FILENO);
-    if (!supervisor_fork_gate(supervisor, error) || !serve(up, error))
+    if (!supervisor_start_gate(supervisor, error) || !serve(up, error))
         return error_advise(error, "the network stays closed until `fwctl up` or `fwctl down`");
     flock(lock, LOCK_UN);
     if (ready >= 0)

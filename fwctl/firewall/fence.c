@@ -3,9 +3,11 @@
 #include <errno.h>
 
 #include "base/fd.h"
+#include "base/json.h"
 #include "fwctl/firewall/links.h"
 #include "fwctl/firewall/netlink.h"
 #include "fwctl/firewall/readback.h"
+#include "policies/decide.h"
 
 enum {
     USUAL_DNS_PORT = 20053

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/channel.h"
-#include "gate/gate.h"
+#include "gate/protocol.h"
 
 /* Owned. Zeroed is empty. */
 struct descriptors {

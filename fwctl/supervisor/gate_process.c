@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/json.h"
 #include "base/privilege.h"
 #include "base/proc.h"
 #include "fwctl/logs/space.h"
@@ -77,8 +78,40 @@ static void on_readable(UNUSED evutil_socket_t fd, UNUSED short events, void *co
         gate->listener.on_death(gate->listener.context);
 }
 
-bool gate_process_start(struct gate_process *gate, struct gate_setup *setup,
-                        struct event_base *base, struct gate_listener listener, struct error *error)
+/* All that the gate gets of the environment: what a program may need to be loaded at all. */
+static bool is_for_loading(const char *variable)
+{
+    static const char *const names[] = {"LD_LIBRARY_PATH=", "LD_PRELOAD=",   "GLIBC_TUNABLES=",
+                                        "ASAN_OPTIONS=",    "LSAN_OPTIONS=", "UBSAN_OPTIONS="};
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        if (strncmp(variable, names[i], strlen(names[i])) == 0)
+            return true;
+    return false;
+}
+
+/*
+ * /proc/self/exe is the file that is running, even if its name now leads to another or to none. The
+ * loader must not search the working directory, where the workload may have left a library.
+ */
+static _Noreturn void execute(int channel)
+{
+    char **kept = environ;
+    struct error error;
+
+    for (char **variable = environ; *variable; variable++)
+        if (is_for_loading(*variable))
+            *kept++ = *variable;
+    *kept = NULL;
+    if (dup2(channel, GATE_CHANNEL) >= 0 && chdir("/") == 0)
+        execl("/proc/self/exe", GATE_NAME, NULL);
+    error_errno(&error, "cannot execute /proc/self/exe as the gate");
+    channel_send_text(channel, GATE_FAILED, error.message);
+    _exit(EXIT_FAILURE);
+}
+
+bool gate_process_start(struct gate_process *gate, uid_t uid, struct event_base *base,
+                        struct gate_listener listener, struct error *error)
 {
     sigset_t all, before;
     int ends[2];
@@ -86,13 +119,12 @@ bool gate_process_start(struct gate_process *gate, struct gate_setup *setup,
 
     if (!channel_open(ends))
         return error_errno(error, "cannot start the gate");
-    setup->channel = ends[1];
-    /* Until the child has dropped our handlers, a signal to it would wake our loop. */
+    /* Until the gate has chosen what to ignore, a signal to it would wake our loop, or end it. */
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
     pid = fork();
     if (pid == 0)
-        _exit(gate_main(setup));
+        execute(ends[1]);
     error_errno(error, "cannot start the gate");
     sigprocmask(SIG_SETMASK, &before, NULL);
     close(ends[1]);
@@ -100,8 +132,7 @@ bool gate_process_start(struct gate_process *gate, struct gate_setup *setup,
         close(ends[0]);
         return false;
     }
-    *gate = (struct gate_process){
-        .pid = pid, .uid = setup->uid, .channel = ends[0], .listener = listener};
+    *gate = (struct gate_process){.pid = pid, .uid = uid, .channel = ends[0], .listener = listener};
     gate->readable = event_new(base, gate->channel, EV_READ | EV_PERSIST, on_readable, gate);
     return (gate->readable && event_add(gate->readable, NULL) == 0 &&
             fd_set_nonblocking(gate->channel)) ||
@@ -168,16 +199,6 @@ void gate_process_ping(struct gate_process *gate)
     }
     if (gate->pid <= 0 || !hear_until(gate, GATE_PONG, PING_TIMEOUT_MS))
         gate->is_serving = false;
-}
-
-void gate_process_sync(struct gate_process *gate)
-{
-    struct error ignored;
-
-    if (gate->owes_pong) /* to an older ping */
-        gate_process_await(gate, GATE_PONG, &ignored);
-    gate_process_send(gate, GATE_PING, cursor_make(NULL, 0), NULL, 0);
-    gate_process_await(gate, GATE_PONG, &ignored);
 }
 
 bool gate_process_pause(struct gate_process *gate)

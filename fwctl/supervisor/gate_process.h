@@ -3,8 +3,9 @@
 
 #include <event2/event.h>
 
+#include "audit/chain.h"
 #include "base/channel.h"
-#include "gate/gate.h"
+#include "gate/protocol.h"
 
 struct gate_listener {
     void (*on_denials)(void *context);
@@ -29,10 +30,9 @@ struct gate_process {
     struct error refusal;    /* from the last GATE_DONE; likewise */
 };
 
-/* Forks the gate. `setup->channel` is filled in here. */
-bool gate_process_start(struct gate_process *gate, struct gate_setup *setup,
-                        struct event_base *base, struct gate_listener listener,
-                        struct error *error);
+/* Executes this program afresh, as the gate. It waits for GATE_SETUP. */
+bool gate_process_start(struct gate_process *gate, uid_t uid, struct event_base *base,
+                        struct gate_listener listener, struct error *error);
 
 /* These two never block. A gate that cannot take a message is killed, so that it misses none. */
 void gate_process_send(struct gate_process *gate, enum gate_message type, struct cursor data,
@@ -45,9 +45,6 @@ bool gate_process_await(struct gate_process *gate, enum gate_message type, struc
 
 /* Finds out whether it answers, and can write the log. */
 void gate_process_ping(struct gate_process *gate);
-
-/* Returns once it has dealt with every message so far, or has been killed for not doing so. */
-void gate_process_sync(struct gate_process *gate);
 
 /* Has it wait for a GATE_SEAL, and learns `head`. False if it is slow to answer. */
 bool gate_process_pause(struct gate_process *gate);

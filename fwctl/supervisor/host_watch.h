@@ -7,7 +7,7 @@
 #include <event2/event.h>
 #include <sys/stat.h>
 
-#include "gate/gate.h"
+#include "gate/protocol.h"
 
 struct host_fact {
     enum gate_message message;

@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "fwctl/say.h"
 #include "gate/port_forward.h"
+#include "policies/decide.h"
 #include "policies/presets/presets.h"
 
 struct listeners {

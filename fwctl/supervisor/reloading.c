@@ -183,44 +183,30 @@ static bool prepare(struct supervisor *supervisor, struct reload *reload, bool i
            (is_same || prepare_change(supervisor, reload, error));
 }
 
-/* A gate that does not take the policy is replaced by one that starts with it. */
-static void tell_gate(struct supervisor *supervisor, const struct reload *reload)
-{
-    AUTO_BUFFER struct buffer order = buffer_make(POLICY_TEXT_MAX + AUDIT_RECORD_MAX);
-    struct error error;
-
-    buffer_append_cursor(&order, buffer_view(&reload->members));
-    buffer_append_u8(&order, '\n');
-    buffer_append_cursor(&order, buffer_view(&reload->new_text));
-    if (!order.failed)
-        gate_process_send_file(&supervisor->gate, GATE_POLICY, "", buffer_view(&order));
-    if (order.failed || !gate_process_await(&supervisor->gate, GATE_DONE, &error)) {
-        supervisor_replace_gate(supervisor);
-        supervisor_record(supervisor, "policy", buffer_view(&reload->members));
-    }
-}
-
-/* Once it is prepared, a reload cannot fail. */
+/* A prepared reload cannot fail: a gate that does not take it is replaced by one that has it. */
 static void commit(struct supervisor *supervisor, struct reload *reload, bool is_same)
 {
     struct vault *vault = &supervisor->vault;
     bool has_new_keys = vault_stage_differs(vault);
+    enum gate_occasion occasion = !is_same       ? OCCASION_NEW_POLICY
+                                  : has_new_keys ? OCCASION_NEW_KEYS
+                                                 : OCCASION_NO_CHANGE;
+    struct error ignored;
 
     vault_commit(vault);
-    supervisor_send_keys(supervisor);
     supervisor->policy_hash = digest_bytes(buffer_view(&reload->new_text));
     json_add_string(&reload->members, "policy_hash", supervisor->policy_hash.text);
     if (has_new_keys)
         json_add_bool(&reload->members, "keys_changed", true);
     vault_describe_parent(vault, &reload->members);
     vault_describe_token_keys(vault, &reload->members);
-    if (!is_same) {
-        tell_gate(supervisor, reload);
-    } else if (vault_is_used(vault)) {
-        if (has_new_keys && !reload->members.failed)
-            supervisor_record(supervisor, "policy", buffer_view(&reload->members));
-        gate_process_sync(&supervisor->gate); /* the keys are in use once it answers */
-    }
+    /* A keyring also has the content of network.ca_file, which may be all that changed. */
+    if ((is_same && !vault_is_used(vault)) ||
+        supervisor_configure_gate(supervisor, occasion, &reload->members, &ignored))
+        return;
+    supervisor_replace_gate(supervisor);
+    if (occasion != OCCASION_NO_CHANGE && !reload->members.failed)
+        supervisor_record(supervisor, "policy", buffer_view(&reload->members));
 }
 
 static enum control_reply apply(struct supervisor *supervisor, struct reload *reload,

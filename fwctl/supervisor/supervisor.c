@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/folders.h"
-#include "base/hash.h"
+#include "base/units.h"
 #include "fwctl/layers.h"
 #include "fwctl/logs/space.h"
 #include "fwctl/say.h"
@@ -18,11 +18,17 @@
 #include "fwctl/supervisor/records.h"
 #include "fwctl/supervisor/reloading.h"
 #include "fwctl/supervisor/sealing.h"
+#include "gate/gate.h"
 #include "policies/load/change.h"
+#include "policies/pack.h"
 
-/* A gate that keeps dying is restarted this often, and no more. */
+#define DEFAULT_LOG_LIMIT (UINT64_C(10) << 30)
+
 enum {
+    /* From one start of the gate to the next. It doubles for each that soon died. */
     RESTART_INTERVAL_MS = 250,
+    RESTART_DOUBLINGS_MAX = 4,
+    SHORT_LIFE_MS = 1000,
     READER_PATIENCE_MS = 1000,
     END_MEMBERS_MIN = 1024, /* even if a reload set limits.log below what was written */
     NAME_MAX_LENGTH = 63,
@@ -144,8 +150,11 @@ static void on_drained(void *context)
 static void schedule_restart(struct supervisor *supervisor)
 {
     uint64_t lived = clock_now() - supervisor->gate_started_at;
-    struct timeval delay = clock_interval(RESTART_INTERVAL_MS - MIN(lived, RESTART_INTERVAL_MS));
+    uint64_t interval = RESTART_INTERVAL_MS << MIN(supervisor->short_lives, RESTART_DOUBLINGS_MAX);
+    bool was_short = lived < SHORT_LIFE_MS;
+    struct timeval delay = clock_interval(was_short ? interval - MIN(lived, interval) : 0);
 
+    supervisor->short_lives = was_short ? supervisor->short_lives + 1 : 0;
     evtimer_add(supervisor->restart, &delay);
 }
 
@@ -168,19 +177,13 @@ static void on_gate_death(void *context)
     supervisor_replace_gate(context);
 }
 
-bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error)
+bool supervisor_start_gate(struct supervisor *supervisor, struct error *error)
 {
     const struct placement *placement = &supervisor->placement;
     bool is_log_kept_whole = placement->kind->has_fence && !supervisor->config.log_keep &&
                              supervisor->log.repair_fd >= 0;
     struct gate_setup setup = {
-        .log_fd = supervisor->log.append_fd,
-        .sandbox = supervisor->id,
-        .version = FWCTL_VERSION,
-        .policy = supervisor->policy,
-        .shared = supervisor->shared,
-        .allow_command = buffer_string(&supervisor->allow_command),
-        .default_log_limit = is_log_kept_whole ? GATE_DEFAULT_LOG_LIMIT : 0,
+        .default_log_limit = is_log_kept_whole ? DEFAULT_LOG_LIMIT : 0,
         .uid = placement->gate_uid,
         .is_detached = placement->is_detached,
         .names_clients = placement->kind->names_clients,
@@ -188,39 +191,52 @@ bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error)
     };
 
     setup.resolver.shares_network = placement->kind->shares_network;
+    snprintf(setup.sandbox, sizeof(setup.sandbox), "%s", supervisor->id);
+    snprintf(setup.log_name, sizeof(setup.log_name), "%s", supervisor->log.path ?: "-");
+    snprintf(setup.allow_command, sizeof(setup.allow_command), "%s",
+             buffer_string(&supervisor->allow_command));
     supervisor->gate_started_at = clock_now();
-    return gate_process_start(
-        &supervisor->gate, &setup, supervisor->base,
-        (struct gate_listener){on_denials, on_drained, on_gate_death, supervisor}, error);
+    if (!gate_process_start(
+            &supervisor->gate, setup.uid, supervisor->base,
+            (struct gate_listener){on_denials, on_drained, on_gate_death, supervisor}, error))
+        return false;
+    gate_process_send(&supervisor->gate, GATE_SETUP, cursor_make(&setup, sizeof(setup)),
+                      (int[]){supervisor->log.append_fd, supervisor->memory_fd}, 2);
+    return true;
 }
 
-void supervisor_send_keys(struct supervisor *supervisor)
+bool supervisor_configure_gate(struct supervisor *supervisor, enum gate_occasion occasion,
+                               const struct buffer *members, struct error *error)
 {
-    AUTO_CLOSE int file = -1;
+    AUTO_BUFFER struct buffer packed = buffer_make(GATE_FILE_MAX);
+    AUTO_CLOSE int record = -1, policy = -1, keys = -1;
 
-    if (!vault_is_used(&supervisor->vault))
-        return;
-    file = vault_make_keyring(&supervisor->vault, supervisor->policy);
-    gate_process_send(&supervisor->gate, GATE_KEYS, cursor_make(NULL, 0), &file, 1);
+    policy_pack(supervisor->policy, &packed);
+    if (members->failed || packed.failed)
+        return error_no_memory(error);
+    if ((record = fd_from_bytes("fwctl-record", buffer_view(members))) < 0 ||
+        (policy = fd_from_bytes("fwctl-policy", buffer_view(&packed))) < 0 ||
+        (keys = vault_make_keyring(&supervisor->vault, supervisor->policy)) < 0)
+        return error_errno(error, "cannot configure the gate");
+    gate_process_send(
+        &supervisor->gate, GATE_CONFIGURE, cursor_make(&(uint8_t){occasion}, 1),
+        (int[]){[CONFIGURE_RECORD] = record, [CONFIGURE_POLICY] = policy, [CONFIGURE_KEYS] = keys},
+        CONFIGURE_FILES);
+    return gate_process_await(&supervisor->gate, GATE_DONE, error);
 }
 
-/* The gate writes `event` first, and serves only if it could. */
-static bool put_gate_to_work(struct supervisor *supervisor, const char *event,
+/* The gate writes its record first, and serves only if it could. */
+static bool put_gate_to_work(struct supervisor *supervisor, enum gate_occasion occasion,
                              const struct buffer *members, struct error *error)
 {
     const struct descriptors *descriptors = &supervisor->fence.descriptors;
-    struct gate_process *gate = &supervisor->gate;
 
-    if (members->failed)
-        return error_no_memory(error);
-    gate_process_send(gate, GATE_DESCRIPTORS, cursor_make(descriptors->kinds, descriptors->count),
-                      descriptors->fds, descriptors->count);
+    gate_process_send(&supervisor->gate, GATE_DESCRIPTORS,
+                      cursor_make(descriptors->kinds, descriptors->count), descriptors->fds,
+                      descriptors->count);
     for (size_t i = 0; i < HOST_FACT_COUNT; i++)
         send_fact(supervisor, &supervisor->host.facts[i]);
-    supervisor_send_keys(supervisor);
-    gate_process_send_file(gate, GATE_RECORD, event, buffer_view(members));
-    gate_process_send(gate, GATE_SERVE, cursor_from_string(supervisor->log.path ?: "-"), NULL, 0);
-    return gate_process_await(gate, GATE_DONE, error);
+    return supervisor_configure_gate(supervisor, occasion, members, error);
 }
 
 static void on_restart(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
@@ -232,10 +248,10 @@ static void on_restart(UNUSED evutil_socket_t fd, UNUSED short events, void *con
     json_add_string(&members, "cause", supervisor->gate_death.message);
     json_add_string(&members, "policy_hash", supervisor->policy_hash.text);
     if (audit_file_recover(&supervisor->log, &supervisor->shared->chain, &error) &&
-        supervisor_fork_gate(supervisor, &error) &&
+        supervisor_start_gate(supervisor, &error) &&
         gate_process_await(&supervisor->gate, GATE_CONFINED, &error) &&
         gate_process_describe(&supervisor->gate, &members, &error) &&
-        put_gate_to_work(supervisor, "restart", &members, &error)) {
+        put_gate_to_work(supervisor, OCCASION_RESTART, &members, &error)) {
         supervisor->restart_failed = false;
         supervisor->gate_death = (struct error){0};
         return;
@@ -256,27 +272,40 @@ bool supervisor_begin(struct supervisor *supervisor, const struct policy *policy
            vault_open(&supervisor->vault, policy, &supervisor->config.keys, supervisor->id, error);
 }
 
+static bool share_memory(struct supervisor *supervisor, struct error *error)
+{
+    AUTO_CLOSE int fd = memfd_create("fwctl-state", MFD_CLOEXEC);
+    struct gate_memory *memory = MAP_FAILED;
+
+    if (fd >= 0 && ftruncate(fd, sizeof(*memory)) == 0)
+        memory = mmap(NULL, sizeof(*memory), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED)
+        return error_errno(error, "cannot make a file in memory for the gate's state, of %s",
+                           size_format(sizeof(*memory)).text);
+    supervisor->memory = memory;
+    supervisor->memory_fd = fd_steal(&fd);
+    supervisor->shared = &memory->state;
+    return (madvise(memory, sizeof(*memory), MADV_DONTFORK) == 0 &&
+            getrandom(memory->hash_key, HASH_KEY_SIZE, 0) == HASH_KEY_SIZE) ||
+           error_errno(error, "cannot prepare the gate's state");
+}
+
 bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struct error *error)
 {
-    void *shared = mmap(NULL, sizeof(struct shared_state), PROT_READ | PROT_WRITE,
-                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-
     supervisor->policy = policy;
     supervisor->fence = fence_make();
     supervisor->log = (struct audit_file){.append_fd = -1, .repair_fd = -1};
-    if (shared == MAP_FAILED)
-        return error_no_memory(error);
-    supervisor->shared = shared;
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    if (!share_memory(supervisor, error))
+        return false;
     supervisor->report =
-        (struct denial_report){.shared = shared, .is_quiet = supervisor->config.quiet};
+        (struct denial_report){.shared = supervisor->shared, .is_quiet = supervisor->config.quiet};
     supervisor->base = event_base_new();
     supervisor->restart =
         supervisor->base ? evtimer_new(supervisor->base, on_restart, supervisor) : NULL;
     if (!supervisor->restart)
         return error_errno(error, "cannot make an event loop");
-    hash_seed(); /* every gate must hash the shared state alike */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
     if (!supervisor->config.quiet)
         space_warn();
     return supervisor_check_config(&supervisor->config, error) &&
@@ -301,7 +330,7 @@ bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
         say("this kernel has no Landlock, so seccomp alone keeps the gate from files");
     return records_build_start(supervisor, members, boundaries, &record, error) &&
            control_open(supervisor, error) && periodic_start(supervisor, error) &&
-           put_gate_to_work(supervisor, "start", &record, error) &&
+           put_gate_to_work(supervisor, OCCASION_START, &record, error) &&
            reload_if_edited(supervisor, error);
 }
 
@@ -421,8 +450,10 @@ void supervisor_free(struct supervisor *supervisor)
         event_free(supervisor->restart);
     if (supervisor->base)
         event_base_free(supervisor->base);
-    if (supervisor->shared)
-        munmap(supervisor->shared, sizeof(*supervisor->shared));
+    if (supervisor->memory) {
+        munmap(supervisor->memory, sizeof(*supervisor->memory));
+        close(supervisor->memory_fd);
+    }
     vault_free(&supervisor->vault);
     policy_free(supervisor->policy);
     free(supervisor->key_folder);

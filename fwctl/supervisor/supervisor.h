@@ -2,7 +2,7 @@
  * The supervisor: what every placement has in common. It holds the policy, the log and the fence,
  * keeps a gate running on them, and reads nothing that the workload sends.
  *
- *     supervisor_open → supervisor_fork_gate → supervisor_serve → supervisor_loop
+ *     supervisor_open → supervisor_start_gate → supervisor_serve → supervisor_loop
  *                     → supervisor_stop → supervisor_record_end → supervisor_free
  *
  * The command builds the fence between the first and the third.
@@ -32,9 +32,11 @@ struct supervisor {
     struct policy *policy;
     struct digest policy_hash;
     struct vault vault;
-    struct strings exported_files; /* the files that handout.c is to remove */
+    struct strings exported_files; /* the files that ca_export.c is to remove */
     struct audit_file log;
-    struct shared_state *shared;
+    struct gate_memory *memory; /* no fork inherits the mapping */
+    int memory_fd;
+    struct shared_state *shared; /* in it */
     struct fence fence;
     struct host_watch host;
     struct denial_report report;
@@ -50,6 +52,7 @@ struct supervisor {
 
     struct gate_process gate;
     uint64_t gate_started_at;
+    unsigned short_lives;    /* of the latest gates, in a row */
     struct error gate_death; /* its cause, until a `restart` record has told of it */
     struct event *restart;
 
@@ -80,8 +83,9 @@ bool supervisor_begin(struct supervisor *supervisor, const struct policy *policy
 /* Takes `policy`. `config` and `placement` must be set, and the rest zeroed. */
 bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struct error *error);
 
-/* The gate confines itself meanwhile, so call it as soon as the placement is known in full. */
-bool supervisor_fork_gate(struct supervisor *supervisor, struct error *error);
+/* The gate loads and confines itself meanwhile, so call it as soon as the placement is known in
+ * full. */
+bool supervisor_start_gate(struct supervisor *supervisor, struct error *error);
 
 /* Writes the `start` record, with these members added, and returns once the gate is serving. */
 bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
@@ -96,8 +100,10 @@ void supervisor_say_scope(const struct supervisor *supervisor);
 /* Writes a record: through the gate if it runs, since the log has one writer at a time. */
 void supervisor_record(struct supervisor *supervisor, const char *event, struct cursor members);
 
-/* Sends GATE_KEYS, if there are any. */
-void supervisor_send_keys(struct supervisor *supervisor);
+/* Has the gate take the policy and the vault's keys, and write a record with `members`. If it
+ * fails, the gate is to be replaced. */
+bool supervisor_configure_gate(struct supervisor *supervisor, enum gate_occasion occasion,
+                               const struct buffer *members, struct error *error);
 
 /* Collects a gate that died, or that failed an order, and starts another soon. */
 void supervisor_replace_gate(struct supervisor *supervisor);

@@ -1,6 +1,6 @@
 /*
- * What the gate's keyring is made from. The sandbox's init and the gate are forks of the
- * supervisor, so nothing private may lie in its heap, stack or environment: that is all on buffers.
+ * What the gate's keyring is made from. The sandbox's init is a fork of the supervisor, so nothing
+ * private may lie in its heap, stack or environment: that is all in secure buffers.
  *
  *     vault_open;   at each reload, vault_stage and then vault_commit or vault_discard
  */
@@ -43,10 +43,10 @@ bool vault_stage_differs(const struct vault *vault);
 void vault_commit(struct vault *vault);
 void vault_discard(struct vault *vault);
 
-/* False if it has never held anything, so that the gate needs no keyring. */
+/* False if it has never held anything. */
 bool vault_is_used(const struct vault *vault);
 
-/* An anonymous file for GATE_KEYS, or -1. */
+/* An anonymous file for GATE_CONFIGURE, or -1. */
 int vault_make_keyring(const struct vault *vault, const struct policy *policy);
 
 /* Around a fork whose child is to be the supervisor: first with true, and then with false. */
@@ -65,6 +65,6 @@ void vault_describe_token_keys(const struct vault *vault, struct buffer *json);
 void vault_advise(const struct vault *vault, const struct policy *policy, bool has_command,
                   struct buffer *outcome);
 
-/* authority.c: makes one, or loads the user's, in a child that takes its traces with it. */
+/* ca.c: makes one, or loads the user's, in a child that takes its traces with it. */
 bool vault_obtain_ca(struct vault *vault, const struct policy *policy,
                      const struct vault_config *config, const char *sandbox, struct error *error);

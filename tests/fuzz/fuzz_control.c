@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "fwctl/supervisor/asking.h"
+#include "policies/pack.h"
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/fuzz/support/rig.h"
 
@@ -45,6 +46,7 @@ static void send_keys(struct cursor keyring)
     struct cursor rest = keyring, value;
     struct key_item item;
     char name[64];
+    SCRATCH(packed);
 
     while (keyring_take(&rest, KEY_SECRET, &item)) {
         assert(item.value.length + item.name.length + rest.length < keyring.length);
@@ -52,17 +54,23 @@ static void send_keys(struct cursor keyring)
             assert(keyring_find(keyring, KEY_SECRET, name, &value) &&
                    value.data <= item.value.data);
     }
-    rig_order(rig, GATE_KEYS, keyring);
+    policy_pack(rig->gate.policy, &packed);
+    rig_configure(rig, buffer_view(&packed), keyring);
 }
 
-static void send_policy(struct cursor text)
+/* The bytes are tried as a packed policy, and as the text of one, which must then be taken. */
+static void send_policy(struct cursor bytes)
 {
     const struct policy *before = rig->gate.policy;
-    SCRATCH(file);
+    struct policy *policy = policy_parse(bytes, &(struct error){0});
+    SCRATCH(packed);
 
-    buffer_append_u8(&file, '\n');
-    buffer_append_cursor(&file, text);
-    assert(rig_order(rig, GATE_POLICY, buffer_view(&file)) == (rig->gate.policy != before));
+    assert(rig_configure(rig, bytes, cursor_make(NULL, 0)) == (rig->gate.policy != before));
+    if (!policy)
+        return;
+    policy_pack(policy, &packed);
+    policy_free(policy);
+    assert(rig_configure(rig, buffer_view(&packed), cursor_make(NULL, 0)));
 }
 
 static void send_own_addresses(struct cursor bytes)

@@ -21,11 +21,11 @@ class Clock:
     """Governs any sandbox that is started with `env=clock.env`."""
 
     def __init__(self, library, path):
-        self._path = path
+        self._path = pathlib.Path(f"{path}.data")
         self._offset = 0
-        path.write_bytes(struct.pack("q", 0))
-        self.env = {"LD_PRELOAD": library, "LAB_CLOCK": path,
-                    "ASAN_OPTIONS": "verify_asan_link_order=0"}
+        self._path.write_bytes(struct.pack("q", 0))
+        path.symlink_to(library)
+        self.env = {"LD_PRELOAD": path, "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
     def advance(self, sandbox, seconds):
         """Returns once the timers that fell due in this sandbox's gate have run."""

@@ -1,13 +1,16 @@
 /* Preloaded into fwctl, this makes allocations fail and the wall clock jump. Its orders are in a
- * file that is mapped before the gate confines itself, so a test can change them at any moment. */
+ * file that is mapped before the gate confines itself, so a test can change them at any moment. The
+ * gate gets no variable of ours, so that file is named after this library. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -27,13 +30,17 @@ static volatile struct {
 
 __attribute__((constructor)) static void map_orders(void)
 {
-    const char *path = getenv("LAB_MISHAPS");
+    Dl_info library;
+    char path[PATH_MAX];
     int file;
 
     /* The programs that start fwctl have the same environment. */
-    if (strcmp(program_invocation_short_name, "fwctl") != 0)
+    if (strncmp(program_invocation_short_name, "fwctl", strlen("fwctl")) != 0)
         return;
-    file = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
+    if (!dladdr((const void *)&orders, &library))
+        abort();
+    snprintf(path, sizeof(path), "%s.data", library.dli_fname);
+    file = open(path, O_RDWR | O_CLOEXEC);
     if (file < 0)
         abort();
     orders = mmap(NULL, sizeof(*orders), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);

@@ -24,11 +24,12 @@ def build_library(folder):
 
 class Mishaps:
     def __init__(self, library, host):
-        path = host.put(host.scratch / "mishaps", bytes(ctypes.sizeof(Orders)))
+        link = host.scratch / "mishaps"
+        link.symlink_to(library)
+        path = host.put(host.scratch / "mishaps.data", bytes(ctypes.sizeof(Orders)))
         with open(path, "r+b") as file:
             self._orders = Orders.from_buffer(mmap.mmap(file.fileno(), 0))
-        self.env = {"LD_PRELOAD": library, "LAB_MISHAPS": path,
-                    "ASAN_OPTIONS": "verify_asan_link_order=0"}
+        self.env = {"LD_PRELOAD": link, "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
     def set_wall_clock(self, offset):
         """Puts it this many seconds ahead of the true time. Other clocks are left alone."""

@@ -38,14 +38,14 @@ struct rig *rig_open(const char *policy)
     return &rig;
 }
 
-bool rig_order(struct rig *rig, enum gate_message type, struct cursor file)
+static bool deliver(struct rig *rig, enum gate_message type, struct cursor data, const int *fds,
+                    size_t count)
 {
     CLEANUP(message_close) struct message message = {0};
-    AUTO_CLOSE int fd = fd_from_bytes("order", file);
     struct error error = {0};
     bool is_obeyed;
 
-    assert(channel_send(rig->supervisor, type, cursor_make(NULL, 0), &fd, 1));
+    assert(channel_send(rig->supervisor, type, data, fds, count));
     assert(channel_receive(rig->gate.channel, &message));
     is_obeyed = control_handle(&rig->gate, &message, &error);
     assert(is_obeyed || error.message[0]);
@@ -53,6 +53,23 @@ bool rig_order(struct rig *rig, enum gate_message type, struct cursor file)
     while (channel_receive(rig->supervisor, &message))
         continue;
     return is_obeyed;
+}
+
+bool rig_order(struct rig *rig, enum gate_message type, struct cursor file)
+{
+    AUTO_CLOSE int fd = fd_from_bytes("order", file);
+
+    return deliver(rig, type, cursor_make(NULL, 0), &fd, 1);
+}
+
+bool rig_configure(struct rig *rig, struct cursor packed_policy, struct cursor keyring)
+{
+    AUTO_CLOSE int record = fd_from_bytes("record", cursor_make(NULL, 0));
+    AUTO_CLOSE int policy = fd_from_bytes("policy", packed_policy);
+    AUTO_CLOSE int keys = fd_from_bytes("keys", keyring);
+
+    return deliver(rig, GATE_CONFIGURE, cursor_make(&(uint8_t){OCCASION_NEW_POLICY}, 1),
+                   (int[]){record, policy, keys}, CONFIGURE_FILES);
 }
 
 void rig_turn(struct rig *rig)

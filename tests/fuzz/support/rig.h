@@ -13,6 +13,7 @@ struct rig *rig_open(const char *policy);
 
 /* Sends the gate an order with a file, has it obeyed, and discards the answers. */
 bool rig_order(struct rig *rig, enum gate_message type, struct cursor file);
+bool rig_configure(struct rig *rig, struct cursor packed_policy, struct cursor keyring);
 
 /* Handles the events that are ready. */
 void rig_turn(struct rig *rig);

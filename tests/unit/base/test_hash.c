@@ -22,7 +22,6 @@ static void the_process_key_is_chosen_once_and_salts_differ(UNUSED void **state)
 {
     uint64_t first = hash_bytes(BYTES("a"), 0);
 
-    hash_seed();
     assert_int_equal(hash_bytes(BYTES("a"), 0), first);
     assert_int_not_equal(hash_bytes(BYTES("a"), 1), first);
     assert_int_not_equal(hash_keyed((uint8_t[16]){0}, BYTES("a")), first);
