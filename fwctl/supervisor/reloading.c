@@ -284,6 +284,7 @@ enum control_reply reload_policy(struct supervisor *supervisor, const char *by,
     json_add_string(&members, "error", error->message);
     if (!members.failed)
         supervisor_record(supervisor, "policy", buffer_view(&members));
+    gate_process_ping(&supervisor->gate); /* once it answers, the record is in the file */
     return reply;
 }
 
