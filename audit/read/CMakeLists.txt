@@ -1,4 +1,4 @@
 folder_library(audit_read
-    SOURCES aggregate.c describe.c reader.c report.c report_format.c report_html.c
+    SOURCES aggregate.c describe.c reader.c report.c report_html.c
         report_markdown.c verify.c verify_statement.c
     LINKS base audit Library::crypto Library::jansson)

@@ -2,7 +2,6 @@
 #include <openssl/sha.h>
 
 #include "audit/read/report.h"
-#include "audit/read/report_format.h"
 #include "base/base64.h"
 
 enum {

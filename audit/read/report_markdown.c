@@ -1,6 +1,5 @@
 /* A report as GitHub-flavoured Markdown, short enough for a CI job's summary. */
 #include "audit/read/report.h"
-#include "audit/read/report_format.h"
 
 /*
  * Text from the log goes in a code span, where it makes no link, mention or emphasis. A backtick

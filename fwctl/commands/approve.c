@@ -5,7 +5,6 @@
 #include "audit/chain.h"
 #include "enforce/approvals.h"
 #include "fwctl/commands/commands.h"
-#include "fwctl/commands/edit.h"
 #include "fwctl/instance.h"
 #include "fwctl/say.h"
 

@@ -32,3 +32,9 @@ int command_token(const struct options *options);
 int command_trust(const struct options *options);
 int command_up(const struct options *options);
 int command_verify(const struct options *options);
+
+/*
+ * All that `fwctl allow --policy FILE RULE` does: it edits the file, renews trust, reloads the
+ * sandboxes that use it, and says how that went. It follows no link out of the file's folder.
+ */
+bool edit_allow(const char *policy_file, const char *rule);

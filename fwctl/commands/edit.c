@@ -1,5 +1,4 @@
-#include "fwctl/commands/edit.h"
-
+/* The commands that change a policy file: allow, deny and remove. */
 #include <errno.h>
 
 #include "base/fd.h"

@@ -7,7 +7,7 @@
 #include "base/fd.h"
 #include "enforce/explain.h"
 #include "fwctl/commands/commands.h"
-#include "fwctl/logs/verify.h"
+#include "fwctl/logs/logs.h"
 #include "fwctl/say.h"
 #include "policies/address_class.h"
 

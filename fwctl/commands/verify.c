@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "fwctl/commands/commands.h"
-#include "fwctl/logs/verify.h"
+#include "fwctl/logs/logs.h"
 #include "fwctl/say.h"
 
 static const char *plural(uint64_t count)

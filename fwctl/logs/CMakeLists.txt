@@ -1,4 +1,3 @@
 folder_library(fwctl_logs
-    SOURCES homes.c list.c log_line.c logs.c progress.c prunable.c space.c status.c summary.c
-        verify.c
+    SOURCES homes.c list.c logs.c prunable.c space.c
     LINKS base audit audit_read fwctl)

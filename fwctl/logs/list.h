@@ -43,3 +43,23 @@ void logs_list_free(struct logs_list *list);
 struct logs_entry *logs_list_find(const struct logs_list *list, const char *id);
 
 bool logs_entry_is_live(const struct logs_entry *entry, const struct instances *instances);
+
+/* How a sandbox began and ended, read from no more of its log than that takes. */
+enum summary_part {
+    SUMMARY_START = 1 << 0,
+    SUMMARY_END = 1 << 1,
+    SUMMARY_FIRST_LINE = 1 << 2, /* no other is read, however large a file that is no log */
+};
+
+/* Zeroed is empty. */
+struct summary {
+    bool is_sandbox;     /* false for a file that only has such a name, as one from --log may */
+    bool is_blank;       /* the file holds nothing but what a crash left of a first record */
+    char name[128];      /* from `start`, or if that was rotated away from a `rotate` record */
+    json_t *start, *end; /* with only the members that `status` shows; or NULL */
+};
+
+/* Reads those `parts`. A log that is gone has none; one that cannot be read is an error. */
+bool summary_read(struct logs_list *list, struct logs_entry *entry, unsigned parts,
+                  struct summary *summary, struct error *error);
+void summary_free(struct summary *summary);

@@ -2,16 +2,22 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/folders.h"
 #include "base/path.h"
 #include "fwctl/instance.h"
-#include "fwctl/logs/progress.h"
-#include "fwctl/logs/summary.h"
+#include "fwctl/logs/list.h"
+
+enum {
+    INTERVAL_MS = 200,
+    RECORDS_PER_LOOK = 1024, /* at the clock */
+};
 
 static bool choose(struct sandbox_log *log, const char *path, const char *id, struct error *error)
 {
@@ -156,6 +162,36 @@ bool logs_owns(const struct sandbox_log *log, const struct record *record)
     return record->json && (!log->id[0] || strcmp(record_text(record, "sandbox"), log->id) == 0);
 }
 
+struct progress progress_begin(void)
+{
+    return (struct progress){.is_wanted = isatty(STDERR_FILENO), .due = clock_now() + INTERVAL_MS};
+}
+
+void progress_step(struct progress *progress, const struct reader *reader)
+{
+    if (!progress->is_wanted || ++progress->records % RECORDS_PER_LOOK != 0 ||
+        clock_now() < progress->due)
+        return;
+    fprintf(stderr, "\rfwctl: reading the log: %u%%, %" PRIu64 " records", reader_percent(reader),
+            progress->records);
+    progress->is_shown = true;
+    progress->due = clock_now() + INTERVAL_MS;
+}
+
+void progress_wipe(struct progress *progress)
+{
+    if (progress->is_shown)
+        fputs("\r\033[K", stderr);
+    progress->is_shown = false;
+    progress->due = clock_now() + INTERVAL_MS;
+}
+
+void progress_end(struct progress *progress)
+{
+    progress_wipe(progress);
+    progress->is_wanted = false;
+}
+
 bool logs_read(const struct sandbox_log *log,
                bool (*visit)(void *context, const struct record *, struct error *), void *context,
                uint64_t *bad_lines, struct error *error)
@@ -172,4 +208,49 @@ bool logs_read(const struct sandbox_log *log,
             return false;
     }
     return reading == READING_END;
+}
+
+/* A user who has never run a sandbox has no key, and that is no error. */
+static bool load_key(const char *path, struct logs_check *check, struct error *error)
+{
+    AUTO_FREE char *own = path ? NULL : folder_in_state("keys/" SEAL_PUBLIC_FILE, error);
+
+    if (!path && !own)
+        return !folder_may_recover(error);
+    check->has_key = seal_key_read(path ?: own, &check->key, error);
+    return check->has_key || (!path && error->code == ENOENT);
+}
+
+bool logs_verify(const struct sandbox_log *log, const char *key_path, struct logs_check *check,
+                 bool (*visit)(void *context, const struct record *, struct error *), void *context,
+                 struct error *error)
+{
+    CLEANUP(progress_end) struct progress progress = progress_begin();
+    CLEANUP(reader_close) struct reader *reader = NULL;
+    struct verifier *verifier = &check->verifier;
+    enum reading reading = READING_FAILED;
+    struct record record;
+
+    if (!load_key(key_path, check, error))
+        return false;
+    verifier_init(verifier, check->has_key ? &check->key : NULL, log->id);
+    reader = reader_open(log->path, error);
+    while (reader && (reading = reader_next(reader, &record, error)) == READING_RECORD) {
+        progress_step(&progress, reader);
+        if (!verifier_add(verifier, &record, error) ||
+            (visit && logs_owns(log, &record) && !visit(context, &record, error)))
+            return false;
+        if (!visit && verifier->outcome == VERIFY_BROKEN)
+            break;
+    }
+    if (reading == READING_FAILED)
+        return false;
+    if (reader_fragment(reader, &record))
+        verifier_add_fragment(verifier, &record);
+    return verifier_finish(verifier, error);
+}
+
+void logs_check_free(struct logs_check *check)
+{
+    verifier_free(&check->verifier);
 }

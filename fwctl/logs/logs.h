@@ -5,6 +5,7 @@
 #pragma once
 
 #include "audit/read/reader.h"
+#include "audit/read/verify.h"
 
 struct sandbox_log {
     char *path;
@@ -33,3 +34,38 @@ bool logs_owns(const struct sandbox_log *log, const struct record *record);
 bool logs_read(const struct sandbox_log *log,
                bool (*visit)(void *context, const struct record *, struct error *), void *context,
                uint64_t *bad_lines, struct error *error);
+
+/* A line on standard error, if that is a terminal, while a log is read. Zeroed shows nothing. */
+struct progress {
+    bool is_wanted, is_shown;
+    uint64_t records;
+    uint64_t due;
+};
+
+struct progress progress_begin(void);
+
+/* For each record. */
+void progress_step(struct progress *progress, const struct reader *reader);
+
+/* Makes way for other output. */
+void progress_wipe(struct progress *progress);
+
+/* Wipes the line, for good. */
+void progress_end(struct progress *progress);
+
+/* Zeroed is empty. */
+struct logs_check {
+    struct verifier verifier;
+    struct public_key key;
+    bool has_key;
+};
+
+/*
+ * Checks the log against the key in `key_path`, or for NULL this user's own. `visit`, unless NULL,
+ * gets the records as in logs_read, from the same pass: what is shown is then what was checked.
+ * False only if the check could not be made; its outcome is in `check->verifier`.
+ */
+bool logs_verify(const struct sandbox_log *log, const char *key_path, struct logs_check *check,
+                 bool (*visit)(void *context, const struct record *, struct error *), void *context,
+                 struct error *error);
+void logs_check_free(struct logs_check *check);

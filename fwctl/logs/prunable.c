@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "base/path.h"
+#include "fwctl/logs/list.h"
 #include "fwctl/logs/logs.h"
-#include "fwctl/logs/summary.h"
 
 struct file_id {
     dev_t device;
