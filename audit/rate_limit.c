@@ -37,18 +37,18 @@ static uint64_t hash_key(const struct rate_limit_key *key)
     return hash;
 }
 
-static struct rate_limit_count *find_or_add(struct rate_limit *rate_limit,
+static struct rate_limit_count *find_or_add(struct rate_limit *limiter,
                                             const struct rate_limit_key *key, size_t limit)
 {
     uint64_t hash = hash_key(key);
     struct rate_limit_count *count;
 
-    for (size_t i = 0; i < rate_limit->used; i++)
-        if (rate_limit->counts[i].hash == hash)
-            return &rate_limit->counts[i];
-    if (rate_limit->used >= limit)
+    for (size_t i = 0; i < limiter->used; i++)
+        if (limiter->counts[i].hash == hash)
+            return &limiter->counts[i];
+    if (limiter->used >= limit)
         return NULL;
-    count = &rate_limit->counts[rate_limit->used];
+    count = &limiter->counts[limiter->used];
     *count =
         (struct rate_limit_count){.hash = hash, .has_host = key->host != NULL, .port = key->port};
     snprintf(count->event, sizeof(count->event), "%s", key->event);
@@ -56,53 +56,51 @@ static struct rate_limit_count *find_or_add(struct rate_limit *rate_limit,
     snprintf(count->client, sizeof(count->client), "%s", key->client ?: "");
     if (key->host)
         count->host = *key->host;
-    rate_limit->used++;
+    limiter->used++;
     return count;
 }
 
-void rate_limit_add(struct rate_limit *rate_limit, const struct rate_limit_key *key,
-                    uint64_t amount)
+void rate_limit_add(struct rate_limit *limiter, const struct rate_limit_key *key, uint64_t amount)
 {
     struct rate_limit_key unnamed = {.event = key->event, .reason = key->reason};
-    struct rate_limit_count *count = find_or_add(rate_limit, key, RATE_LIMIT_NAMED);
+    struct rate_limit_count *count = find_or_add(limiter, key, RATE_LIMIT_NAMED);
 
     unnamed.client = key->client;
     if (!count && key->client)
-        count = find_or_add(rate_limit, &unnamed, RATE_LIMIT_NAMED + RATE_LIMIT_CLIENTS);
+        count = find_or_add(limiter, &unnamed, RATE_LIMIT_NAMED + RATE_LIMIT_CLIENTS);
     unnamed.client = NULL;
     if (!count)
-        count = find_or_add(rate_limit, &unnamed, ARRAY_SIZE(rate_limit->counts));
+        count = find_or_add(limiter, &unnamed, ARRAY_SIZE(limiter->counts));
     assert(count);
     count->count += amount;
 }
 
-static uint64_t *find_budget(struct rate_limit *rate_limit, const struct rate_limit_key *key,
+static uint64_t *find_budget(struct rate_limit *limiter, const struct rate_limit_key *key,
                              uint64_t now)
 {
     uint64_t *own = NULL;
 
     if (!key->reason)
-        return has_bytes_left(&rate_limit->localhost_budget, &localhost_terms, now)
-                   ? &rate_limit->localhost_budget
+        return has_bytes_left(&limiter->localhost_budget, &localhost_terms, now)
+                   ? &limiter->localhost_budget
                    : NULL;
-    if (now - rate_limit->window_start >= 1000) {
-        rate_limit->window_start = now;
-        rate_limit->recorded = 0;
+    if (now - limiter->window_start >= 1000) {
+        limiter->window_start = now;
+        limiter->recorded = 0;
     }
-    if (rate_limit->recorded < RATE_LIMIT_PER_SECOND &&
-        has_bytes_left(&rate_limit->shared_budget, &shared_terms, now)) {
-        rate_limit->recorded++;
-        return &rate_limit->shared_budget;
+    if (limiter->recorded < RATE_LIMIT_PER_SECOND &&
+        has_bytes_left(&limiter->shared_budget, &shared_terms, now)) {
+        limiter->recorded++;
+        return &limiter->shared_budget;
     }
     if (key->client) {
-        own = &rate_limit->token_budgets[hash_bytes(cursor_from_string(key->client), 0) %
-                                         RATE_LIMIT_TOKEN_BUDGETS];
+        own = &limiter->token_budgets[hash_bytes(cursor_from_string(key->client), 0) %
+                                      RATE_LIMIT_TOKEN_BUDGETS];
     } else if (key->source) {
         struct cursor bytes = address_bytes(key->source);
 
         /* By the last byte, in which neighbours differ. */
-        own =
-            &rate_limit->address_budgets[bytes.data[bytes.length - 1] % RATE_LIMIT_ADDRESS_BUDGETS];
+        own = &limiter->address_budgets[bytes.data[bytes.length - 1] % RATE_LIMIT_ADDRESS_BUDGETS];
     }
     return own && has_bytes_left(own, &client_terms, now) ? own : NULL;
 }
@@ -112,13 +110,13 @@ static bool has_room(const struct audit_log *log)
     return audit_room(log, AUDIT_DENIALS) > 0;
 }
 
-uint64_t *rate_limit_admit(struct rate_limit *rate_limit, const struct audit_log *log,
+uint64_t *rate_limit_admit(struct rate_limit *limiter, const struct audit_log *log,
                            const struct rate_limit_key *key, uint64_t now)
 {
-    uint64_t *budget = audit_works(log) && has_room(log) ? find_budget(rate_limit, key, now) : NULL;
+    uint64_t *budget = audit_works(log) && has_room(log) ? find_budget(limiter, key, now) : NULL;
 
     if (!budget)
-        rate_limit_add(rate_limit, key, 1);
+        rate_limit_add(limiter, key, 1);
     return budget;
 }
 
@@ -144,38 +142,37 @@ static size_t write_count(struct audit_log *log, const struct rate_limit_count *
     return audit_end(log);
 }
 
-static void write_while_room(struct rate_limit *rate_limit, struct audit_log *log)
+static void write_while_room(struct rate_limit *limiter, struct audit_log *log)
 {
     size_t done = 0;
 
-    while (done < rate_limit->used && has_room(log))
-        rate_limit->counts_budget += write_count(log, &rate_limit->counts[done++]);
-    rate_limit->used -= done;
-    memmove(rate_limit->counts, rate_limit->counts + done,
-            rate_limit->used * sizeof(*rate_limit->counts));
+    while (done < limiter->used && has_room(log))
+        limiter->counts_budget += write_count(log, &limiter->counts[done++]);
+    limiter->used -= done;
+    memmove(limiter->counts, limiter->counts + done, limiter->used * sizeof(*limiter->counts));
 }
 
-void rate_limit_emit(struct rate_limit *rate_limit, struct audit_log *log, uint64_t now)
+void rate_limit_emit(struct rate_limit *limiter, struct audit_log *log, uint64_t now)
 {
-    if (audit_works(log) && has_bytes_left(&rate_limit->counts_budget, &counts_terms, now))
-        write_while_room(rate_limit, log);
+    if (audit_works(log) && has_bytes_left(&limiter->counts_budget, &counts_terms, now))
+        write_while_room(limiter, log);
 }
 
-void rate_limit_finish(struct rate_limit *rate_limit, struct audit_log *log)
+void rate_limit_finish(struct rate_limit *limiter, struct audit_log *log)
 {
     size_t left;
 
-    write_while_room(rate_limit, log);
-    left = rate_limit->used;
-    rate_limit->used = 0;
+    write_while_room(limiter, log);
+    left = limiter->used;
+    limiter->used = 0;
     for (size_t i = 0; i < left; i++) {
-        struct rate_limit_count count = rate_limit->counts[i]; /* its place may be taken now */
+        struct rate_limit_count count = limiter->counts[i]; /* its place may be taken now */
 
-        rate_limit_add(rate_limit,
+        rate_limit_add(limiter,
                        &(struct rate_limit_key){.event = count.event, .reason = count.reason},
                        count.count);
     }
-    for (size_t i = 0; i < rate_limit->used; i++)
-        write_count(log, &rate_limit->counts[i]);
-    rate_limit->used = 0;
+    for (size_t i = 0; i < limiter->used; i++)
+        write_count(log, &limiter->counts[i]);
+    limiter->used = 0;
 }

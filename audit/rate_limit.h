@@ -54,14 +54,13 @@ struct rate_limit {
 };
 
 /* NULL if it was counted. If not, the caller records it, and adds the size to this budget. */
-uint64_t *rate_limit_admit(struct rate_limit *rate_limit, const struct audit_log *log,
+uint64_t *rate_limit_admit(struct rate_limit *limiter, const struct audit_log *log,
                            const struct rate_limit_key *key, uint64_t now);
 
-void rate_limit_add(struct rate_limit *rate_limit, const struct rate_limit_key *key,
-                    uint64_t amount);
+void rate_limit_add(struct rate_limit *limiter, const struct rate_limit_key *key, uint64_t amount);
 
 /* Turns counts into records, as far as their budget and the log allow. */
-void rate_limit_emit(struct rate_limit *rate_limit, struct audit_log *log, uint64_t now);
+void rate_limit_emit(struct rate_limit *limiter, struct audit_log *log, uint64_t now);
 
 /* At the end, turns them all into records: with no host or client, if there is no room for that. */
-void rate_limit_finish(struct rate_limit *rate_limit, struct audit_log *log);
+void rate_limit_finish(struct rate_limit *limiter, struct audit_log *log);

@@ -57,7 +57,7 @@ static void widen_periods(struct aggregate *aggregate)
     aggregate->period_ms *= 2;
 }
 
-/* The tally's clock never goes back, though the machine's may have. */
+/* The aggregate's clock never goes back, though the machine's may have. */
 static void advance_clock(struct aggregate *aggregate, const struct record *record)
 {
     uint64_t now;

@@ -1,6 +1,6 @@
 /*
  * A log summed up in one pass. Every table is bounded, and counts what it had no room for. Nothing
- * in a record is trusted: a tally of a forged log is wrong, but no more than that.
+ * in a record is trusted: the sums of a forged log are wrong, but no more than that.
  */
 #pragma once
 

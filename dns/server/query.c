@@ -51,7 +51,7 @@ static void add_question(const struct dns_query *query, struct buffer *record)
 
 static void record_denial(struct dns_query *query, const struct verdict *verdict)
 {
-    /* A name that went upstream is never folded away. */
+    /* A name that went upstream is never rate-limited. */
     struct buffer *record =
         query->went_upstream ? audit_begin(&query->enforcer->log, "dns")
                              : enforcer_begin_denial(query->enforcer, "dns", NULL, NULL, verdict);

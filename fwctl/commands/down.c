@@ -18,7 +18,8 @@ static bool open_fence(struct fence *fence, UNUSED const void *context, struct e
     return fence_open(fence, error);
 }
 
-/* `live` is NULL if its supervisor has gone. Reading the rules shows that we may remove them. */
+/* `instance` is NULL if its supervisor has gone. Reading the rules shows that we may remove them.
+ */
 static bool take_down(const struct instances *instances, const struct instance *instance,
                       int network, const char *interface, struct error *error)
 {
@@ -54,8 +55,8 @@ static bool stop_server(const struct instances *instances, const struct instance
     return true;
 }
 
-static bool take_down_live(const struct instances *instances, const struct instance *instance,
-                           struct error *error)
+static bool take_down_instance(const struct instances *instances, const struct instance *instance,
+                               struct error *error)
 {
     if (instance_is_server(instance))
         return stop_server(instances, instance, error);
@@ -123,12 +124,12 @@ static bool choose_and_take_down(const struct options *options, const struct tar
                          "which `fwctl status` lists",
                          fence->id);
     if (!which && fences == 1 && servers == 0)
-        return take_down_live(&instances, fence, error);
+        return take_down_instance(&instances, fence, error);
     if (!which && fences == 0 && (instances.count == 0 || privilege_has(CAP_NET_ADMIN)) &&
         (servers == 0 || has_remains(&instances, target->network)))
         return take_down_remains(&instances, target->network, error);
     instance = instances_only(&instances, which, error);
-    return instance && take_down_live(&instances, instance, error);
+    return instance && take_down_instance(&instances, instance, error);
 }
 
 int command_down(const struct options *options)

@@ -137,7 +137,7 @@ static bool init(const struct options *options, struct error *error)
                          file.name);
     if (options->force && !named && strcmp(file.path, file.target) != 0)
         return error_set(error, "%s is a link to %s; remove it first", file.name, file.target);
-    if (!project_survey(&project))
+    if (!project_scan(&project))
         return error_no_memory(error);
     if (file.exists && !options->force)
         say("kept %s; --force replaces it", file.name);

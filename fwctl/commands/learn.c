@@ -1,5 +1,4 @@
-/* `fwctl learn`: reads each query and connection in a log as a observation, for
- * policies/tools/learn.h. */
+/* `fwctl learn`: turns a log's queries and connections into observations for the learner. */
 #include "policies/tools/learn.h"
 
 #include <inttypes.h>
@@ -7,7 +6,7 @@
 
 #include "base/fd.h"
 #include "fwctl/commands/commands.h"
-#include "fwctl/logs/logs.h"
+#include "fwctl/logs/sandbox_log.h"
 #include "fwctl/say.h"
 #include "policies/address_class.h"
 #include "policies/decide.h"
@@ -128,7 +127,7 @@ static bool read_record(struct learner *learner, const struct record *record)
     return read_answers(learner, record, &seen) && learn_add(learner, &seen);
 }
 
-struct lesson {
+struct learning {
     struct learner *learner;
     bool has_roles, has_start;
     uint64_t bad_lines;
@@ -136,40 +135,40 @@ struct lesson {
 
 static bool visit(void *context, const struct record *record, struct error *error)
 {
-    struct lesson *lesson = context;
+    struct learning *learning = context;
 
-    lesson->has_roles |= record_text(record, "role")[0] != '\0';
-    lesson->has_start |= record_is(record, "start");
-    return read_record(lesson->learner, record) || error_no_memory(error);
+    learning->has_roles |= record_text(record, "role")[0] != '\0';
+    learning->has_start |= record_is(record, "start");
+    return read_record(learning->learner, record) || error_no_memory(error);
 }
 
 int command_learn(const struct options *options)
 {
-    CLEANUP(logs_free) struct sandbox_log log = {0};
+    CLEANUP(sandbox_log_free) struct sandbox_log log = {0};
     CLEANUP(learn_free) struct learner learner = {0};
     AUTO_BUFFER struct buffer yaml = buffer_make(16 << 20);
-    struct lesson lesson = {.learner = &learner};
+    struct learning learning = {.learner = &learner};
     struct error error;
 
-    if (!logs_find(options->operands[0], &log, &error) ||
-        !logs_read(&log, visit, &lesson, &lesson.bad_lines, &error) ||
+    if (!sandbox_log_find(options->operands[0], &log, &error) ||
+        !sandbox_log_read(&log, visit, &learning, &learning.bad_lines, &error) ||
         !learn_format(&learner, &yaml, &error) ||
         !(fd_write_all(STDOUT_FILENO, buffer_view(&yaml)) ||
           error_errno(&error, "cannot write the policy"))) {
         say("%s", error.message);
         return EXIT_FAILURE;
     }
-    if (lesson.has_roles)
+    if (learning.has_roles)
         say("some clients had roles, but this policy allows every client all that any asked for; "
             "move a role's own hosts under `roles`");
     if (learner.unlisted)
         say("the policy is incomplete: past %d hosts and ports, %" PRIu64
             " queries and connections got no rule",
             LEARN_NEEDS_MAX, learner.unlisted);
-    if (lesson.bad_lines)
+    if (learning.bad_lines)
         say("the policy may be incomplete: %" PRIu64 " of the lines in %s are not records",
-            lesson.bad_lines, log.path);
-    else if (!lesson.has_start)
+            learning.bad_lines, log.path);
+    else if (!learning.has_start)
         say("the policy covers only what is left in %s, which has no `start` record", log.path);
-    return lesson.bad_lines ? EXIT_FAILURE : EXIT_SUCCESS;
+    return learning.bad_lines ? EXIT_FAILURE : EXIT_SUCCESS;
 }

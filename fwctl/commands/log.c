@@ -9,7 +9,7 @@
 #include "audit/read/describe.h"
 #include "base/clock.h"
 #include "fwctl/commands/commands.h"
-#include "fwctl/logs/logs.h"
+#include "fwctl/logs/sandbox_log.h"
 #include "fwctl/say.h"
 
 #define PLAIN  "\033[0m"
@@ -167,7 +167,7 @@ static const char *colour_of(const char *verdict)
 }
 
 /* Time, event, verdict, subject, and the rest in words. `out->failed` reports any error. */
-static void log_line_format(struct buffer *out, const struct record *record, bool in_colour)
+static void format_line(struct buffer *out, const struct record *record, bool in_colour)
 {
     struct line line = {out, buffer_make(out->limit), 0, in_colour};
     const char *verdict = record_text(record, "verdict");
@@ -190,7 +190,7 @@ static void listing_free(struct listing *listing)
 {
     progress_end(&listing->progress);
     reader_close(&listing->reader);
-    logs_free(&listing->log);
+    sandbox_log_free(&listing->log);
     buffer_free(&listing->line);
 }
 
@@ -210,7 +210,7 @@ static bool print(struct listing *listing, const struct record *record, struct e
 
     buffer_truncate(line, 0);
     if (!listing->options->json)
-        log_line_format(line, record, listing->in_colour);
+        format_line(line, record, listing->in_colour);
     else if (listing->is_terminal)
         say_append_safely(line, record->line);
     else
@@ -236,7 +236,7 @@ static bool take(struct listing *listing, const struct record *record, struct er
         say("%s:%" PRIu64 ": this line is not a record; such lines are left out", record->file,
             record->line_number);
     }
-    if (!logs_owns(&listing->log, record))
+    if (!sandbox_log_owns(&listing->log, record))
         return true;
     listing->is_sealed = listing->has_ended && record_is(record, "seal");
     listing->has_ended = listing->is_sealed || record_is(record, "end");
@@ -267,7 +267,7 @@ static bool follow(struct listing *listing, struct error *error)
         struct pollfd output = {.fd = STDOUT_FILENO};
 
         if (clock_now() >= due) {
-            if (!logs_is_live(&listing->log, &is_live, error))
+            if (!sandbox_log_is_live(&listing->log, &is_live, error))
                 return false;
             due = clock_now() + LIVENESS_INTERVAL_MS;
         }
@@ -282,7 +282,7 @@ static bool follow(struct listing *listing, struct error *error)
 
 static bool list(struct listing *listing, struct error *error)
 {
-    if (!logs_find(listing->options->operands[0], &listing->log, error))
+    if (!sandbox_log_find(listing->options->operands[0], &listing->log, error))
         return false;
     listing->reader = reader_open(listing->log.path, error);
     listing->progress = progress_begin();

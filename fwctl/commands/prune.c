@@ -10,8 +10,8 @@
 #include "base/units.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/logs/homes.h"
-#include "fwctl/logs/logs.h"
 #include "fwctl/logs/prunable.h"
+#include "fwctl/logs/sandbox_log.h"
 #include "fwctl/say.h"
 #include "fwctl/trusted.h"
 
@@ -52,7 +52,7 @@ static bool remove_name(struct pruning *pruning, const char *path, struct error 
 }
 
 /* The name that lists it goes last, so that a failure leaves it to be tried again. */
-static bool remove_entry(struct pruning *pruning, const struct logs_entry *entry,
+static bool remove_entry(struct pruning *pruning, const struct log_entry *entry,
                          struct error *error)
 {
     struct rotated_files rotated = rotation_select(&pruning->logs.list.rotated, entry->path, 0);
@@ -76,13 +76,13 @@ static bool list_instances(struct pruning *pruning, struct error *error)
 static bool prune_logs(struct pruning *pruning, struct error *error)
 {
     /* In this order, a sandbox that starts meanwhile is live or is not listed. */
-    if (!logs_list_load(&pruning->logs.list, error) || !list_instances(pruning, error))
+    if (!log_list_load(&pruning->logs.list, error) || !list_instances(pruning, error))
         return false;
     for (size_t i = 0; i < pruning->logs.list.count; i++) {
-        struct logs_entry *entry = pruning->logs.list.by_age[i];
+        struct log_entry *entry = pruning->logs.list.by_age[i];
         bool is_due;
 
-        if (!logs_entry_is_live(entry, &pruning->instances) &&
+        if (!log_entry_is_live(entry, &pruning->instances) &&
             (!prunable_is(&pruning->logs, entry, pruning->limit, &is_due, error) ||
              (is_due && !remove_entry(pruning, entry, error))))
             note_failure(pruning, error);
@@ -142,10 +142,10 @@ static bool is_log_of_one(const struct instances *instances, const char *path)
 static bool check_all_listed(const struct pruning *pruning, struct error *error)
 {
     for (size_t i = 0; i < pruning->logs.list.count; i++) {
-        const struct logs_entry *entry = &pruning->logs.list.items[i];
+        const struct log_entry *entry = &pruning->logs.list.items[i];
         bool is_locked;
 
-        if (!logs_is_locked(entry->path, &is_locked, error))
+        if (!log_is_locked(entry->path, &is_locked, error))
             return false;
         if (is_locked && !is_log_of_one(&pruning->instances, entry->path))
             return error_set(error,
@@ -162,7 +162,7 @@ static bool prune_homes(struct pruning *pruning, const struct strings *names, st
     AUTO_FREE char *folder = folder_in_state("homes", error);
 
     if (!folder || !folder_list(folder, &kept, error) ||
-        !logs_list_load(&pruning->logs.list, error) || !list_instances(pruning, error))
+        !log_list_load(&pruning->logs.list, error) || !list_instances(pruning, error))
         return false;
     for (size_t i = 0; i < names->count; i++) {
         if (!strings_contain(&kept, names->items[i]))

@@ -1,5 +1,4 @@
-/* `fwctl report`: verifies and tallies a log in one pass, and words its denials as the gate does.
- */
+/* `fwctl report`: verifies and aggregates a log in one pass; denials are worded as the gate's. */
 #include "audit/read/report.h"
 
 #include <unistd.h>
@@ -7,7 +6,7 @@
 #include "base/fd.h"
 #include "enforce/explain.h"
 #include "fwctl/commands/commands.h"
-#include "fwctl/logs/logs.h"
+#include "fwctl/logs/sandbox_log.h"
 #include "fwctl/say.h"
 #include "policies/address_class.h"
 
@@ -86,12 +85,12 @@ static bool print(const struct report *report, bool as_markdown, struct error *e
 
 int command_report(const struct options *options)
 {
-    CLEANUP(logs_free) struct sandbox_log log = {0};
-    CLEANUP(logs_check_free) struct logs_check check = {0};
+    CLEANUP(sandbox_log_free) struct sandbox_log log = {0};
+    CLEANUP(log_check_free) struct log_check check = {0};
     CLEANUP(aggregate_free) struct aggregate aggregate = {0};
     struct error error;
-    bool is_read = logs_find(options->operands[0], &log, &error) &&
-                   logs_verify(&log, options->key, &check, visit, &aggregate, &error);
+    bool is_read = sandbox_log_find(options->operands[0], &log, &error) &&
+                   sandbox_log_verify(&log, options->key, &check, visit, &aggregate, &error);
 
     aggregate_sort(&aggregate);
     if (!is_read ||

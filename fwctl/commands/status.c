@@ -24,7 +24,7 @@ enum {
 
 /* Either record may have no `json`. */
 struct row {
-    const struct logs_entry *entry;
+    const struct log_entry *entry;
     const char *name;
     struct record start, end;
 };
@@ -168,7 +168,7 @@ static bool print_row(const struct row *row)
     return !words.failed;
 }
 
-static bool print_entry(struct logs_list *list, struct logs_entry *entry, const char *which,
+static bool print_entry(struct log_list *list, struct log_entry *entry, const char *which,
                         bool as_json, size_t *count, struct error *error)
 {
     CLEANUP(summary_free) struct summary start = {0}, summary = {0};
@@ -191,17 +191,17 @@ static bool print_entry(struct logs_list *list, struct logs_entry *entry, const 
 }
 
 /* Oldest first. With `which`, only those with that id or name. `count` gets how many there were. */
-static bool logs_status_print(const struct instances *instances, const char *which, bool as_json,
-                              size_t *count, struct error *error)
+static bool print_ended(const struct instances *instances, const char *which, bool as_json,
+                        size_t *count, struct error *error)
 {
-    CLEANUP(logs_list_free) struct logs_list list = {0};
+    CLEANUP(log_list_free) struct log_list list = {0};
     size_t failures = 0;
 
     *count = 0;
-    if (!logs_list_load(&list, error))
+    if (!log_list_load(&list, error))
         return false;
     for (size_t i = 0; i < list.count; i++) {
-        if (logs_entry_is_live(list.by_age[i], instances) ||
+        if (log_entry_is_live(list.by_age[i], instances) ||
             print_entry(&list, list.by_age[i], which, as_json, count, error))
             continue;
         say("%s", error->message);
@@ -211,12 +211,12 @@ static bool logs_status_print(const struct instances *instances, const char *whi
                                       failures, failures == 1 ? "" : "s");
 }
 
-static bool report_past(const struct instances *instances, const char *which, bool as_json,
-                        size_t *count)
+static bool report_ended(const struct instances *instances, const char *which, bool as_json,
+                         size_t *count)
 {
     struct error error;
 
-    if (!logs_status_print(instances, which, as_json, count, &error)) {
+    if (!print_ended(instances, which, as_json, count, &error)) {
         say("%s", error.message);
         return false;
     }
@@ -235,7 +235,7 @@ int command_status(const struct options *options)
     const char *which = options->operands[0];
     AUTO_BUFFER struct buffer advice = buffer_make(SPACE_ADVICE_MAX);
     bool is_in_force = false, is_whole;
-    size_t log = 0;
+    size_t ended = 0;
     struct error error;
 
     /* A health check that kept its capabilities would be reported as a hazard. */
@@ -252,8 +252,8 @@ int command_status(const struct options *options)
     for (size_t i = 0; i < instances.count; i++)
         is_in_force |= report(&instances, &instances.items[i], options->json);
     if (options->all)
-        is_whole &= report_past(&instances, which, options->json, &log);
+        is_whole &= report_ended(&instances, which, options->json, &ended);
     if (space_check(&advice) != SPACE_ENOUGH)
         say("%s", buffer_string(&advice));
-    return is_whole && (is_in_force || log > 0) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return is_whole && (is_in_force || ended > 0) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

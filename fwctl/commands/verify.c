@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "fwctl/commands/commands.h"
-#include "fwctl/logs/logs.h"
+#include "fwctl/logs/sandbox_log.h"
 #include "fwctl/say.h"
 
 static const char *plural(uint64_t count)
@@ -79,12 +79,12 @@ static void print_result(const struct verifier *verifier)
 
 int command_verify(const struct options *options)
 {
-    CLEANUP(logs_check_free) struct logs_check check = {0};
-    CLEANUP(logs_free) struct sandbox_log log = {0};
+    CLEANUP(log_check_free) struct log_check check = {0};
+    CLEANUP(sandbox_log_free) struct sandbox_log log = {0};
     struct error error;
 
-    if (!logs_find(options->operands[0], &log, &error) ||
-        !logs_verify(&log, options->key, &check, NULL, NULL, &error)) {
+    if (!sandbox_log_find(options->operands[0], &log, &error) ||
+        !sandbox_log_verify(&log, options->key, &check, NULL, NULL, &error)) {
         say("%s", error.message);
         return EXIT_FAILURE;
     }

@@ -180,7 +180,7 @@ static bool read_remotes(struct project *project)
     return true;
 }
 
-bool project_survey(struct project *project)
+bool project_scan(struct project *project)
 {
     for (size_t i = 0; i < ARRAY_SIZE(agents); i++) {
         AUTO_FREE char *program = registries_find_program(agents[i].program);

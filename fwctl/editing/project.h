@@ -23,7 +23,7 @@ struct project {
 };
 
 /* False if there is no memory. */
-bool project_survey(struct project *project);
+bool project_scan(struct project *project);
 
 /* Whether one of its presets has the host of that rule. */
 bool project_presets_cover(const struct project *project, const char *rule);

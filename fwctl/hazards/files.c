@@ -35,7 +35,7 @@ struct place {
 };
 
 /* A file at one of the workload's paths. */
-struct sight {
+struct visible_file {
     char path[PATH_MAX];
     struct statx status;
     bool has_acl;
@@ -88,42 +88,41 @@ static bool shows_writable(const struct mount_entry *mount, const struct place *
 }
 
 static bool look(const struct search *search, const struct mount_entry *mount, const char *place,
-                 struct sight *sight)
+                 struct visible_file *file)
 {
     char path[PATH_MAX + sizeof(struct proc_path)];
 
-    if (!rebase(place, mount->root, mount->point, sight->path))
+    if (!rebase(place, mount->root, mount->point, file->path))
         return false;
     snprintf(path, sizeof(path), "%s%s",
-             search->pid ? hazards_proc_path(search->pid, "root").text : "", sight->path);
-    sight->has_acl = lgetxattr(path, "system.posix_acl_access", NULL, 0) >= 0 ||
-                     (errno != ENODATA && errno != ENOTSUP);
-    return examine(path, &sight->status);
+             search->pid ? hazards_proc_path(search->pid, "root").text : "", file->path);
+    file->has_acl = lgetxattr(path, "system.posix_acl_access", NULL, 0) >= 0 ||
+                    (errno != ENODATA && errno != ENOTSUP);
+    return examine(path, &file->status);
 }
 
-static bool is_workloads(const struct search *search, const struct sight *sight)
+static bool is_workloads(const struct search *search, const struct visible_file *file)
 {
-    return search->pid || (sight->status.stx_uid != 0 && sight->status.stx_uid != geteuid());
+    return search->pid || (file->status.stx_uid != 0 && file->status.stx_uid != geteuid());
 }
 
 /* With an access control list, the group's bits are the most that any entry grants; see acl(5). */
-static bool is_open(struct search *search, const struct sight *sight)
+static bool is_open(struct search *search, const struct visible_file *file)
 {
-    const struct statx *status = &sight->status;
+    const struct statx *status = &file->status;
 
     if (search->pid)
-        return !error_set(search->how, "%s is on a read-write mount of the workload's",
-                          sight->path);
-    if (is_workloads(search, sight))
-        return !error_set(search->how, "%s belongs to uid %u", sight->path, status->stx_uid);
+        return !error_set(search->how, "%s is on a read-write mount of the workload's", file->path);
+    if (is_workloads(search, file))
+        return !error_set(search->how, "%s belongs to uid %u", file->path, status->stx_uid);
     if (S_ISLNK(status->stx_mode))
         return false;
     if (status->stx_mode & S_IWOTH)
-        return !error_set(search->how, "anyone can write %s", sight->path);
+        return !error_set(search->how, "anyone can write %s", file->path);
     if (status->stx_mode & S_IWGRP && status->stx_gid != 0)
-        return !error_set(search->how, "group %u can write %s", status->stx_gid, sight->path);
-    if (status->stx_mode & S_IWGRP && sight->has_acl)
-        return !error_set(search->how, "an access control list opens %s", sight->path);
+        return !error_set(search->how, "group %u can write %s", status->stx_gid, file->path);
+    if (status->stx_mode & S_IWGRP && file->has_acl)
+        return !error_set(search->how, "an access control list opens %s", file->path);
     return false;
 }
 
@@ -131,7 +130,7 @@ static bool can_modify(struct search *search, const struct place *place)
 {
     for (size_t i = 0; i < search->theirs.count; i++) {
         const struct mount_entry *mount = &search->theirs.entries[i];
-        struct sight file;
+        struct visible_file file;
 
         if (!shows_writable(mount, place))
             continue;
@@ -148,7 +147,7 @@ static bool can_modify(struct search *search, const struct place *place)
 static bool can_replace_under(struct search *search, const struct mount_entry *mount,
                               const struct place *parent, const struct place *place)
 {
-    struct sight folder, entry;
+    struct visible_file folder, entry;
 
     if (!look(search, mount, parent->path, &folder))
         return !path_is_absent(errno) && cannot_tell(search, folder.path);

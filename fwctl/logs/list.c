@@ -13,18 +13,18 @@ static bool is_id_byte(uint8_t byte)
     return byte_is_digit(byte) || byte_is_letter(byte);
 }
 
-static bool read_id(const char *name, struct logs_entry *entry)
+static bool read_id(const char *name, struct log_entry *entry)
 {
     struct cursor id = cursor_from_string(name);
 
-    return cursor_skip_suffix(&id, LOGS_SUFFIX) && !cursor_at_end(&id) &&
+    return cursor_skip_suffix(&id, LOG_SUFFIX) && !cursor_at_end(&id) &&
            cursor_all(id, is_id_byte) && cursor_to_string(id, entry->id, sizeof(entry->id));
 }
 
 /* Adds an entry for the log `name`, or for its rotated file `number`. */
-static bool add(struct logs_list *list, const char *name, uint64_t number, struct error *error)
+static bool add(struct log_list *list, const char *name, uint64_t number, struct error *error)
 {
-    struct logs_entry entry = {.is_only_rotated = number > 0}, *slot;
+    struct log_entry entry = {.is_only_rotated = number > 0}, *slot;
     AUTO_FREE char *path = NULL;
     struct rotated_path file;
     struct stat status;
@@ -52,10 +52,10 @@ static bool add(struct logs_list *list, const char *name, uint64_t number, struc
 
 static int by_id(const void *left, const void *right)
 {
-    return strcmp(((const struct logs_entry *)left)->id, ((const struct logs_entry *)right)->id);
+    return strcmp(((const struct log_entry *)left)->id, ((const struct log_entry *)right)->id);
 }
 
-static int compare_ages(const struct logs_entry *a, const struct logs_entry *b)
+static int compare_ages(const struct log_entry *a, const struct log_entry *b)
 {
     if (a->modified.tv_sec != b->modified.tv_sec)
         return a->modified.tv_sec < b->modified.tv_sec ? -1 : 1;
@@ -66,18 +66,18 @@ static int compare_ages(const struct logs_entry *a, const struct logs_entry *b)
 
 static int by_age(const void *left, const void *right)
 {
-    return compare_ages(*(struct logs_entry *const *)left, *(struct logs_entry *const *)right);
+    return compare_ages(*(struct log_entry *const *)left, *(struct log_entry *const *)right);
 }
 
 /* Among the files of one log, the one that stands for it comes first. */
 static int by_id_and_rank(const void *left, const void *right)
 {
-    const struct logs_entry *a = left, *b = right;
+    const struct log_entry *a = left, *b = right;
 
     return by_id(a, b) ?: a->is_only_rotated - b->is_only_rotated ?: compare_ages(b, a);
 }
 
-static void merge_rotated(struct logs_list *list)
+static void merge_rotated(struct log_list *list)
 {
     size_t last = 0;
 
@@ -93,7 +93,7 @@ static void merge_rotated(struct logs_list *list)
     list->count = last + 1;
 }
 
-bool logs_list_load(struct logs_list *list, struct error *error)
+bool log_list_load(struct log_list *list, struct error *error)
 {
     CLEANUP(strings_free) struct strings names = {0};
 
@@ -111,12 +111,12 @@ bool logs_list_load(struct logs_list *list, struct error *error)
     if (list->count == 0)
         return true;
     merge_rotated(list);
-    list->by_age = calloc(list->count, sizeof(struct logs_entry *));
+    list->by_age = calloc(list->count, sizeof(struct log_entry *));
     if (!list->by_age)
         return error_no_memory(error);
     for (size_t i = 0; i < list->count; i++)
         list->by_age[i] = &list->items[i];
-    qsort(list->by_age, list->count, sizeof(struct logs_entry *), by_age);
+    qsort(list->by_age, list->count, sizeof(struct log_entry *), by_age);
     return true;
 }
 
@@ -137,7 +137,7 @@ static void free_visit(struct table_entry *entry)
     free(visit);
 }
 
-void logs_list_free(struct logs_list *list)
+void log_list_free(struct log_list *list)
 {
     for (size_t i = 0; i < list->count; i++) {
         free(list->items[i].path);
@@ -150,16 +150,16 @@ void logs_list_free(struct logs_list *list)
     table_free(&list->visited, free_visit);
 }
 
-struct logs_entry *logs_list_find(const struct logs_list *list, const char *id)
+struct log_entry *log_list_find(const struct log_list *list, const char *id)
 {
-    struct logs_entry key;
+    struct log_entry key;
 
     if (list->count == 0 || !cursor_to_string(cursor_from_string(id), key.id, sizeof(key.id)))
         return NULL;
     return bsearch(&key, list->items, list->count, sizeof(key), by_id);
 }
 
-bool logs_entry_is_live(const struct logs_entry *entry, const struct instances *instances)
+bool log_entry_is_live(const struct log_entry *entry, const struct instances *instances)
 {
     for (size_t i = 0; i < instances->count; i++)
         if (strcmp(instances->items[i].id, entry->id) == 0)
@@ -167,7 +167,7 @@ bool logs_entry_is_live(const struct logs_entry *entry, const struct instances *
     return false;
 }
 
-static struct visit *find_visit(struct logs_list *list, struct cursor path, struct error *error)
+static struct visit *find_visit(struct log_list *list, struct cursor path, struct error *error)
 {
     uint64_t hash = hash_bytes(path, 0);
     AUTO_FREE struct visit *visit = NULL;
@@ -195,7 +195,7 @@ static bool take_head(struct cursor *line, struct cursor *id)
 
 /* Leaves `target` NULL if the link leads to no file. Reading a pipe would take somebody's records.
  */
-static bool follow(struct logs_list *list, struct logs_entry *entry, struct error *error)
+static bool follow(struct log_list *list, struct log_entry *entry, struct error *error)
 {
     char text[PATH_MAX];
     struct visit *visit;
@@ -220,7 +220,7 @@ static bool follow(struct logs_list *list, struct logs_entry *entry, struct erro
 }
 
 /* Gives a position to each entry that links to `path`. */
-static bool search(struct logs_list *list, const char *path, const struct rotated_files *rotated,
+static bool search(struct log_list *list, const char *path, const struct rotated_files *rotated,
                    struct error *error)
 {
     CLEANUP(reader_close) struct reader *reader = reader_open_listed(path, rotated, NULL, error);
@@ -229,13 +229,13 @@ static bool search(struct logs_list *list, const char *path, const struct rotate
     struct record record;
 
     while (reader && (reading = reader_next_line(reader, &record, error)) == READING_RECORD) {
-        struct logs_entry *entry;
+        struct log_entry *entry;
         struct cursor id;
 
         if (!take_head(&record.line, &id) || cursor_equals(id, last) ||
             !cursor_to_string(id, last, sizeof(last)))
             continue;
-        entry = logs_list_find(list, last);
+        entry = log_list_find(list, last);
         if (!entry || !entry->is_link || entry->has_position)
             continue;
         if (!follow(list, entry, error))
@@ -247,7 +247,7 @@ static bool search(struct logs_list *list, const char *path, const struct rotate
 }
 
 /* Leaves `*reader` NULL if the sandbox has no record there. */
-static bool open_link(struct logs_list *list, struct logs_entry *entry, struct reader **reader,
+static bool open_link(struct log_list *list, struct log_entry *entry, struct reader **reader,
                       struct error *error)
 {
     struct visit *folder, *log;
@@ -352,7 +352,7 @@ static bool is_blank(const struct reader *reader)
 }
 
 /* A sandbox has the log to itself while it lives, so its records stand together. */
-bool summary_read(struct logs_list *list, struct logs_entry *entry, unsigned parts,
+bool summary_read(struct log_list *list, struct log_entry *entry, unsigned parts,
                   struct summary *summary, struct error *error)
 {
     CLEANUP(reader_close) struct reader *reader = NULL;

@@ -10,9 +10,9 @@
 #include "base/table.h"
 #include "fwctl/instance.h"
 
-#define LOGS_SUFFIX ".jsonl"
+#define LOG_SUFFIX ".jsonl"
 
-struct logs_entry {
+struct log_entry {
     char id[32];
     char *path; /* logs/ID.jsonl */
     bool is_link;
@@ -27,22 +27,22 @@ struct logs_entry {
 };
 
 /* Zeroed is empty. */
-struct logs_list {
-    char *folder;               /* logs/; NULL if there is no state folder */
-    struct logs_entry *items;   /* by id */
-    struct logs_entry **by_age; /* oldest first */
+struct log_list {
+    char *folder;              /* logs/; NULL if there is no state folder */
+    struct log_entry *items;   /* by id */
+    struct log_entry **by_age; /* oldest first */
     size_t count;
     struct rotated_files rotated;
     struct table visited; /* the folders and logs that links lead to */
 };
 
-bool logs_list_load(struct logs_list *list, struct error *error);
-void logs_list_free(struct logs_list *list);
+bool log_list_load(struct log_list *list, struct error *error);
+void log_list_free(struct log_list *list);
 
 /* NULL if none has that id. */
-struct logs_entry *logs_list_find(const struct logs_list *list, const char *id);
+struct log_entry *log_list_find(const struct log_list *list, const char *id);
 
-bool logs_entry_is_live(const struct logs_entry *entry, const struct instances *instances);
+bool log_entry_is_live(const struct log_entry *entry, const struct instances *instances);
 
 /* How a sandbox began and ended, read from no more of its log than that takes. */
 enum summary_part {
@@ -60,6 +60,6 @@ struct summary {
 };
 
 /* Reads those `parts`. A log that is gone has none; one that cannot be read is an error. */
-bool summary_read(struct logs_list *list, struct logs_entry *entry, unsigned parts,
+bool summary_read(struct log_list *list, struct log_entry *entry, unsigned parts,
                   struct summary *summary, struct error *error);
 void summary_free(struct summary *summary);

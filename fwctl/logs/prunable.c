@@ -5,7 +5,7 @@
 
 #include "base/path.h"
 #include "fwctl/logs/list.h"
-#include "fwctl/logs/logs.h"
+#include "fwctl/logs/sandbox_log.h"
 
 struct file_id {
     dev_t device;
@@ -21,7 +21,7 @@ static int by_file_id(const void *left, const void *right)
 static bool find_targets(struct prunable *logs, struct error *error)
 {
     for (size_t i = 0; i < logs->list.count; i++) {
-        const struct logs_entry *entry = &logs->list.items[i];
+        const struct log_entry *entry = &logs->list.items[i];
         struct file_id *slot;
         struct stat status;
 
@@ -66,13 +66,13 @@ int64_t prunable_limit(uint64_t age_ms)
     return age_ms ? milliseconds(now) - (int64_t)age_ms : INT64_MAX;
 }
 
-bool prunable_may_be(const struct logs_entry *entry, int64_t limit)
+bool prunable_may_be(const struct log_entry *entry, int64_t limit)
 {
     return milliseconds(entry->modified) <= limit;
 }
 
 /* A link is as old as its sandbox's start, and the file behind it may be in use by a later one. */
-static bool link_has_ended(struct prunable *logs, struct logs_entry *entry, int64_t limit,
+static bool link_has_ended(struct prunable *logs, struct log_entry *entry, int64_t limit,
                            bool *has_ended, struct error *error)
 {
     CLEANUP(summary_free) struct summary summary = {0};
@@ -93,7 +93,7 @@ static bool link_has_ended(struct prunable *logs, struct logs_entry *entry, int6
 }
 
 /* --log may name a file in the state folder, and that is still the user's own. */
-static bool is_own_log(struct prunable *logs, struct logs_entry *entry, const char *file,
+static bool is_own_log(struct prunable *logs, struct log_entry *entry, const char *file,
                        bool *is_own, struct error *error)
 {
     CLEANUP(summary_free) struct summary summary = {0};
@@ -110,7 +110,7 @@ static bool is_own_log(struct prunable *logs, struct logs_entry *entry, const ch
 }
 
 /* The lock shows a sandbox whose control socket is in another runtime folder. */
-bool prunable_is(struct prunable *logs, struct logs_entry *entry, int64_t limit, bool *is_prunable,
+bool prunable_is(struct prunable *logs, struct log_entry *entry, int64_t limit, bool *is_prunable,
                  struct error *error)
 {
     uint64_t number =
@@ -122,7 +122,7 @@ bool prunable_is(struct prunable *logs, struct logs_entry *entry, int64_t limit,
     if (!prunable_may_be(entry, limit))
         return true;
     file = rotation_path(entry->path, number);
-    if (!logs_is_locked(file.text, &is_locked, error))
+    if (!log_is_locked(file.text, &is_locked, error))
         return false;
     return is_locked || (entry->is_link ? link_has_ended(logs, entry, limit, is_prunable, error)
                                         : is_own_log(logs, entry, file.text, is_prunable, error));
@@ -130,6 +130,6 @@ bool prunable_is(struct prunable *logs, struct logs_entry *entry, int64_t limit,
 
 void prunable_free(struct prunable *logs)
 {
-    logs_list_free(&logs->list);
+    log_list_free(&logs->list);
     free(logs->targets);
 }

@@ -5,7 +5,7 @@
 
 /* Zeroed is empty. */
 struct prunable {
-    struct logs_list list;
+    struct log_list list;
     bool is_hurried;         /* a log whose first line is damaged may then be passed over */
     struct file_id *targets; /* of the links in `list`, sorted */
     size_t target_count;
@@ -16,10 +16,10 @@ struct prunable {
 int64_t prunable_limit(uint64_t age_ms);
 
 /* A first test, which reads nothing. */
-bool prunable_may_be(const struct logs_entry *entry, int64_t limit);
+bool prunable_may_be(const struct log_entry *entry, int64_t limit);
 
 /* Whether the entry is fwctl's to remove, and its sandbox had ended by `limit`. */
-bool prunable_is(struct prunable *logs, struct logs_entry *entry, int64_t limit, bool *is_prunable,
+bool prunable_is(struct prunable *logs, struct log_entry *entry, int64_t limit, bool *is_prunable,
                  struct error *error);
 
 void prunable_free(struct prunable *logs);

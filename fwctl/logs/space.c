@@ -73,7 +73,7 @@ static bool is_large(const char *state, struct usage usage)
 static void measure(struct prunable *logs, struct usage freed[ARRAY_SIZE(remedies)])
 {
     for (size_t i = 0; i < logs->list.count; i++) {
-        struct logs_entry *entry = logs->list.by_age[i];
+        struct log_entry *entry = logs->list.by_age[i];
         bool is_prunable = true;
         struct error ignored;
 
@@ -136,7 +136,7 @@ static enum space check(const char *state, bool is_disk_full, size_t *count, str
     struct usage all = {0}, freed[ARRAY_SIZE(remedies)] = {0};
     struct error ignored;
 
-    if (!logs_list_load(&logs.list, &ignored))
+    if (!log_list_load(&logs.list, &ignored))
         return SPACE_ENOUGH;
     all.logs = *count = logs.list.count;
     for (size_t i = 0; i < logs.list.count; i++)

@@ -1,4 +1,4 @@
-#include "fwctl/logs/logs.h"
+#include "fwctl/logs/sandbox_log.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -39,10 +39,10 @@ static bool choose_sandbox(struct sandbox_log *log, const char *path, const char
 }
 
 /* The one with that id, else the latest with that name. A log that cannot be read may be it. */
-static bool search(struct logs_list *list, const char *which, const struct logs_entry **found,
+static bool search(struct log_list *list, const char *which, const struct log_entry **found,
                    struct error *error)
 {
-    *found = which ? logs_list_find(list, which) : NULL;
+    *found = which ? log_list_find(list, which) : NULL;
     for (size_t i = list->count; !*found && i-- > 0;) {
         CLEANUP(summary_free) struct summary summary = {0};
 
@@ -71,9 +71,9 @@ static bool choose_file(const char *path, struct sandbox_log *log, struct error 
 
 static bool choose_ended(const char *which, struct sandbox_log *log, struct error *error)
 {
-    CLEANUP(logs_list_free) struct logs_list list = {0};
-    const struct logs_entry *entry = NULL;
-    bool is_listed = logs_list_load(&list, error) && search(&list, which, &entry, error);
+    CLEANUP(log_list_free) struct log_list list = {0};
+    const struct log_entry *entry = NULL;
+    bool is_listed = log_list_load(&list, error) && search(&list, which, &entry, error);
 
     if (entry)
         return (entry->is_only_rotated ? choose : choose_sandbox)(log, entry->path, entry->id,
@@ -91,8 +91,8 @@ static bool choose_ended(const char *which, struct sandbox_log *log, struct erro
                      which);
 }
 
-static bool choose_live(const struct instance *instance, struct sandbox_log *log,
-                        struct error *error)
+static bool choose_instance(const struct instance *instance, struct sandbox_log *log,
+                            struct error *error)
 {
     log->is_live = true;
     if (!instance->facts)
@@ -110,7 +110,7 @@ static bool is_called(const struct instance *instance, const char *which)
 }
 
 /* Names and ids come before files, since a workload can leave a file of any name. */
-bool logs_find(const char *which, struct sandbox_log *log, struct error *error)
+bool sandbox_log_find(const char *which, struct sandbox_log *log, struct error *error)
 {
     CLEANUP(instances_free) struct instances instances = {0};
     const struct instance *instance;
@@ -123,25 +123,25 @@ bool logs_find(const char *which, struct sandbox_log *log, struct error *error)
     if (instances.count == 0 || !is_called(&instances.items[0], which))
         return choose_ended(which, log, error);
     instance = instances_only(&instances, which, error);
-    return instance && choose_live(instance, log, error);
+    return instance && choose_instance(instance, log, error);
 }
 
-void logs_free(struct sandbox_log *log)
+void sandbox_log_free(struct sandbox_log *log)
 {
     free(STEAL(log->path));
 }
 
-bool logs_is_live(const struct sandbox_log *log, bool *is_live, struct error *error)
+bool sandbox_log_is_live(const struct sandbox_log *log, bool *is_live, struct error *error)
 {
     CLEANUP(instances_free) struct instances instances = {0};
     struct error ignored; /* the lock tells too */
 
     *is_live = instances_list(&instances, log->id[0] ? log->id : log->path, &ignored) &&
                instances.count > 0;
-    return *is_live || logs_is_locked(log->path, is_live, error);
+    return *is_live || log_is_locked(log->path, is_live, error);
 }
 
-bool logs_is_locked(const char *path, bool *is_locked, struct error *error)
+bool log_is_locked(const char *path, bool *is_locked, struct error *error)
 {
     AUTO_CLOSE int fd = -1;
     struct stat status;
@@ -157,7 +157,7 @@ bool logs_is_locked(const char *path, bool *is_locked, struct error *error)
            error_errno(error, "cannot tell whether a sandbox is writing %s", path);
 }
 
-bool logs_owns(const struct sandbox_log *log, const struct record *record)
+bool sandbox_log_owns(const struct sandbox_log *log, const struct record *record)
 {
     return record->json && (!log->id[0] || strcmp(record_text(record, "sandbox"), log->id) == 0);
 }
@@ -192,9 +192,9 @@ void progress_end(struct progress *progress)
     progress->is_wanted = false;
 }
 
-bool logs_read(const struct sandbox_log *log,
-               bool (*visit)(void *context, const struct record *, struct error *), void *context,
-               uint64_t *bad_lines, struct error *error)
+bool sandbox_log_read(const struct sandbox_log *log,
+                      bool (*visit)(void *context, const struct record *, struct error *),
+                      void *context, uint64_t *bad_lines, struct error *error)
 {
     CLEANUP(reader_close) struct reader *reader = reader_open(log->path, error);
     CLEANUP(progress_end) struct progress progress = progress_begin();
@@ -204,14 +204,14 @@ bool logs_read(const struct sandbox_log *log,
     while (reader && (reading = reader_next(reader, &record, error)) == READING_RECORD) {
         progress_step(&progress, reader);
         *bad_lines += !record.json;
-        if (logs_owns(log, &record) && !visit(context, &record, error))
+        if (sandbox_log_owns(log, &record) && !visit(context, &record, error))
             return false;
     }
     return reading == READING_END;
 }
 
 /* A user who has never run a sandbox has no key, and that is no error. */
-static bool load_key(const char *path, struct logs_check *check, struct error *error)
+static bool load_key(const char *path, struct log_check *check, struct error *error)
 {
     AUTO_FREE char *own = path ? NULL : folder_in_state("keys/" SEAL_PUBLIC_FILE, error);
 
@@ -221,9 +221,10 @@ static bool load_key(const char *path, struct logs_check *check, struct error *e
     return check->has_key || (!path && error->code == ENOENT);
 }
 
-bool logs_verify(const struct sandbox_log *log, const char *key_path, struct logs_check *check,
-                 bool (*visit)(void *context, const struct record *, struct error *), void *context,
-                 struct error *error)
+bool sandbox_log_verify(const struct sandbox_log *log, const char *key_path,
+                        struct log_check *check,
+                        bool (*visit)(void *context, const struct record *, struct error *),
+                        void *context, struct error *error)
 {
     CLEANUP(progress_end) struct progress progress = progress_begin();
     CLEANUP(reader_close) struct reader *reader = NULL;
@@ -238,7 +239,7 @@ bool logs_verify(const struct sandbox_log *log, const char *key_path, struct log
     while (reader && (reading = reader_next(reader, &record, error)) == READING_RECORD) {
         progress_step(&progress, reader);
         if (!verifier_add(verifier, &record, error) ||
-            (visit && logs_owns(log, &record) && !visit(context, &record, error)))
+            (visit && sandbox_log_owns(log, &record) && !visit(context, &record, error)))
             return false;
         if (!visit && verifier->outcome == VERIFY_BROKEN)
             break;
@@ -250,7 +251,7 @@ bool logs_verify(const struct sandbox_log *log, const char *key_path, struct log
     return verifier_finish(verifier, error);
 }
 
-void logs_check_free(struct logs_check *check)
+void log_check_free(struct log_check *check)
 {
     verifier_free(&check->verifier);
 }

@@ -13,27 +13,26 @@ struct sandbox_log {
     bool is_live;
 };
 
-/* `which` is a name, an id or a file. NULL means the only live sandbox, or with none live the
- * latest. */
-bool logs_find(const char *which, struct sandbox_log *log, struct error *error);
-void logs_free(struct sandbox_log *log);
+/* `which` is a name, an id or a file. NULL means the only live sandbox, or else the latest. */
+bool sandbox_log_find(const char *which, struct sandbox_log *log, struct error *error);
+void sandbox_log_free(struct sandbox_log *log);
 
-/* Asks again: `is_live` is as of logs_find. */
-bool logs_is_live(const struct sandbox_log *log, bool *is_live, struct error *error);
+/* Asks again: `is_live` is as of sandbox_log_find. */
+bool sandbox_log_is_live(const struct sandbox_log *log, bool *is_live, struct error *error);
 
 /* Whether a sandbox, perhaps of another user, holds the log at `path` open for writing. */
-bool logs_is_locked(const char *path, bool *is_locked, struct error *error);
+bool log_is_locked(const char *path, bool *is_locked, struct error *error);
 
 /* Whether the record is a JSON object, and one of those that count. */
-bool logs_owns(const struct sandbox_log *log, const struct record *record);
+bool sandbox_log_owns(const struct sandbox_log *log, const struct record *record);
 
 /*
  * Calls `visit` for each of its records that is a JSON object, with progress on a terminal. A
  * `visit` that fails ends it. The lines that are not are counted in `bad_lines`.
  */
-bool logs_read(const struct sandbox_log *log,
-               bool (*visit)(void *context, const struct record *, struct error *), void *context,
-               uint64_t *bad_lines, struct error *error);
+bool sandbox_log_read(const struct sandbox_log *log,
+                      bool (*visit)(void *context, const struct record *, struct error *),
+                      void *context, uint64_t *bad_lines, struct error *error);
 
 /* A line on standard error, if that is a terminal, while a log is read. Zeroed shows nothing. */
 struct progress {
@@ -54,7 +53,7 @@ void progress_wipe(struct progress *progress);
 void progress_end(struct progress *progress);
 
 /* Zeroed is empty. */
-struct logs_check {
+struct log_check {
     struct verifier verifier;
     struct public_key key;
     bool has_key;
@@ -62,10 +61,11 @@ struct logs_check {
 
 /*
  * Checks the log against the key in `key_path`, or for NULL this user's own. `visit`, unless NULL,
- * gets the records as in logs_read, from the same pass: what is shown is then what was checked.
- * False only if the check could not be made; its outcome is in `check->verifier`.
+ * gets the records as in sandbox_log_read, from the same pass: what is shown is then what was
+ * checked. False only if the check could not be made; its outcome is in `check->verifier`.
  */
-bool logs_verify(const struct sandbox_log *log, const char *key_path, struct logs_check *check,
-                 bool (*visit)(void *context, const struct record *, struct error *), void *context,
-                 struct error *error);
-void logs_check_free(struct logs_check *check);
+bool sandbox_log_verify(const struct sandbox_log *log, const char *key_path,
+                        struct log_check *check,
+                        bool (*visit)(void *context, const struct record *, struct error *),
+                        void *context, struct error *error);
+void log_check_free(struct log_check *check);
