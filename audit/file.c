@@ -11,13 +11,6 @@
 #include "base/fd.h"
 #include "base/folders.h"
 
-static char *make_absolute(const char *path)
-{
-    AUTO_FREE char *working = path[0] == '/' ? NULL : getcwd(NULL, 0);
-
-    return working ? folder_join(working, path) : strdup(path);
-}
-
 static bool open_for_repair(struct audit_file *file, struct error *error)
 {
     char same_file[32];
@@ -44,9 +37,10 @@ bool audit_file_lacks_locks(int code)
 static bool open_path(struct audit_file *file, const char *path, int flags, struct stat *status,
                       struct error *error)
 {
+    AUTO_FREE char *working = path[0] == '/' ? NULL : getcwd(NULL, 0);
     struct stat named;
 
-    file->path = make_absolute(path);
+    file->path = working ? folder_join(working, path) : strdup(path);
     if (!file->path)
         return error_no_memory(error);
     file->append_fd =

@@ -35,7 +35,7 @@ void audit_free(struct audit_log *log)
     buffer_free(&log->pending);
 }
 
-static void set_date(struct audit_log *log)
+struct buffer *audit_begin(struct audit_log *log, const char *event)
 {
     char *digit = log->date + sizeof(log->date) - sizeof("Z");
     struct timespec now;
@@ -48,11 +48,6 @@ static void set_date(struct audit_log *log)
     }
     for (long microseconds = now.tv_nsec / 1000, i = 0; i < 6; i++, microseconds /= 10)
         *--digit = (char)('0' + microseconds % 10);
-}
-
-struct buffer *audit_begin(struct audit_log *log, const char *event)
-{
-    set_date(log);
     return audit_begin_at_same_time(log, event);
 }
 

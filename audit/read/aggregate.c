@@ -48,15 +48,6 @@ static bool parse_time(const char *text, uint64_t *milliseconds)
     return true;
 }
 
-static void widen_periods(struct aggregate *aggregate)
-{
-    for (size_t i = 1; i < AGGREGATE_PERIODS; i++) {
-        add_period(&aggregate->periods[i / 2], &aggregate->periods[i]);
-        aggregate->periods[i] = (struct aggregate_period){0};
-    }
-    aggregate->period_ms *= 2;
-}
-
 /* The aggregate's clock never goes back, though the machine's may have. */
 static void advance_clock(struct aggregate *aggregate, const struct record *record)
 {
@@ -68,8 +59,14 @@ static void advance_clock(struct aggregate *aggregate, const struct record *reco
     aggregate->first_ms = aggregate->first_ms ?: now;
     if (now > aggregate->first_ms + aggregate->span_ms)
         aggregate->span_ms = now - aggregate->first_ms;
-    while (aggregate->span_ms / aggregate->period_ms >= AGGREGATE_PERIODS)
-        widen_periods(aggregate);
+    while (aggregate->span_ms / aggregate->period_ms >= AGGREGATE_PERIODS) {
+        /* Each pair of periods becomes one. */
+        for (size_t i = 1; i < AGGREGATE_PERIODS; i++) {
+            add_period(&aggregate->periods[i / 2], &aggregate->periods[i]);
+            aggregate->periods[i] = (struct aggregate_period){0};
+        }
+        aggregate->period_ms *= 2;
+    }
 }
 
 static void count_verdict(struct aggregate *aggregate, struct aggregate_period amount)

@@ -27,14 +27,6 @@ static bool ends_with(const char *key, const char *suffix)
     return cursor_skip_suffix(&text, suffix);
 }
 
-static void add_number(struct buffer *out, const char *key, json_int_t number)
-{
-    if (ends_with(key, "_bytes") && number >= 0)
-        describe_size(out, (uint64_t)number);
-    else
-        buffer_printf(out, "%lld%s", number, ends_with(key, "_ms") ? " ms" : "");
-}
-
 static void add_object(struct buffer *out, const json_t *object)
 {
     const char *key, *separator = "";
@@ -50,12 +42,16 @@ static void add_object(struct buffer *out, const json_t *object)
 
 void describe_value(struct buffer *out, const char *key, const json_t *value)
 {
+    json_int_t number = json_integer_value(value);
+
     if (json_is_string(value)) {
         buffer_append(
             out, json_string_value(value),
             MIN(json_string_length(value), ends_with(key, "_hash") ? HASH_SHOWN : SIZE_MAX));
+    } else if (json_is_integer(value) && ends_with(key, "_bytes") && number >= 0) {
+        describe_size(out, (uint64_t)number);
     } else if (json_is_integer(value)) {
-        add_number(out, key, json_integer_value(value));
+        buffer_printf(out, "%lld%s", number, ends_with(key, "_ms") ? " ms" : "");
     } else if (json_is_real(value)) {
         buffer_printf(out, "%g", json_real_value(value));
     } else if (json_is_boolean(value)) {

@@ -114,16 +114,6 @@ static bool find_successor(struct reader *reader, struct error *error)
     return is_listed;
 }
 
-static void move_on(struct reader *reader)
-{
-    fd_close(&reader->present.fd);
-    reader->present = reader->next;
-    reader->next.fd = -1;
-    reader->line_number = 0;
-    reader->offset = 0;
-    reader->is_rest_unwanted = false;
-}
-
 static bool start(struct reader *reader, struct error *error)
 {
     struct stat status = {0};
@@ -401,7 +391,13 @@ static enum reading next_line(struct reader *reader, struct cursor *line, struct
         reader->is_at_end = reader->next.fd < 0;
         if (reader->is_at_end)
             return READING_END;
-        move_on(reader);
+        /* On to the next file. */
+        fd_close(&reader->present.fd);
+        reader->present = reader->next;
+        reader->next.fd = -1;
+        reader->line_number = 0;
+        reader->offset = 0;
+        reader->is_rest_unwanted = false;
     }
     return READING_RECORD;
 }

@@ -65,23 +65,18 @@ static void append_element(struct buffer *out, const char *tag, struct cell cell
     buffer_printf(out, "</%s>", tag);
 }
 
-/* The style sheet is admitted by its hash, so no other could be, even if markup slipped in. */
-static void append_security_policy(struct buffer *out)
+static void begin(struct buffer *out, struct cell name)
 {
     uint8_t hash[SHA256_DIGEST_LENGTH] = {0};
 
+    buffer_append_string(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n"
+                              "<meta charset=\"utf-8\">\n");
+    /* The style sheet is admitted by its hash, so no other could be, even if markup slipped in. */
     out->failed |= !SHA256((const uint8_t *)style, strlen(style), hash);
     buffer_append_string(out, "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src "
                               "'none'; style-src 'sha256-");
     base64_encode(cursor_make(hash, sizeof(hash)), BASE64_STANDARD, out);
     buffer_append_string(out, "'; base-uri 'none'; form-action 'none'\">\n");
-}
-
-static void begin(struct buffer *out, struct cell name)
-{
-    buffer_append_string(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n"
-                              "<meta charset=\"utf-8\">\n");
-    append_security_policy(out);
     buffer_append_string(out, "<meta name=\"viewport\" content=\"width=device-width\">\n"
                               "<title>fwctl report ");
     report_append_literal(out, name.text, escape);

@@ -13,7 +13,7 @@ enum {
 };
 
 struct conversation {
-    struct instances instances;
+    const struct instances *instances;
     const struct instance *instance;
 };
 
@@ -32,7 +32,7 @@ static bool send_answer(const struct conversation *conversation, struct approval
     bool is_taken;
 
     answer.state = state;
-    is_taken = instance_tell(&conversation->instances, conversation->instance, CONTROL_ANSWER,
+    is_taken = instance_tell(conversation->instances, conversation->instance, CONTROL_ANSWER,
                              cursor_make(&answer, sizeof(answer)), &reply) == CONTROL_DONE;
     say("%s", buffer_string(&reply));
     return is_taken;
@@ -103,9 +103,9 @@ static bool converse(const struct conversation *conversation)
         struct approval question;
         struct cursor rest, first;
 
-        if (instance_ask(&conversation->instances, conversation->instance, CONTROL_QUESTIONS,
+        if (instance_ask(conversation->instances, conversation->instance, CONTROL_QUESTIONS,
                          &questions) != CONTROL_DONE) {
-            if (!instance_has_ended(&conversation->instances, conversation->instance)) {
+            if (!instance_has_ended(conversation->instances, conversation->instance)) {
                 say("%s", buffer_string(&questions));
                 return false;
             }
@@ -142,26 +142,21 @@ static bool answer_each(const struct conversation *conversation, const struct st
     return true;
 }
 
-static void conversation_free(struct conversation *conversation)
-{
-    instances_free(&conversation->instances);
-}
-
 int command_approve(const struct options *options)
 {
-    CLEANUP(conversation_free) struct conversation conversation = {0};
+    CLEANUP(instances_free) struct instances instances = {0};
+    struct conversation conversation = {.instances = &instances};
     const char *which = options->operands[0];
     struct error error;
 
     if (!answer_each(NULL, &options->yes, APPROVAL_YES) ||
         !answer_each(NULL, &options->no, APPROVAL_NO))
         return EXIT_USAGE;
-    if (!instances_list(&conversation.instances, which, &error) ||
-        !(conversation.instance = instances_only(&conversation.instances, which, &error))) {
+    if (!instances_list(&instances, which, &error) ||
+        !(conversation.instance = instances_only(&instances, which, &error))) {
         if (which && strchr(which, '.'))
             error_advise(&error, "to approve a host, write --yes %s", which);
-        say("%s", error.message);
-        return EXIT_FAILURE;
+        return command_fail(EXIT_FAILURE, &error);
     }
     if (strcmp(instance_fact(conversation.instance, "mode"), "ask") != 0) {
         say("%s is not in ask mode; start it with --mode ask, or use `fwctl allow`",

@@ -47,11 +47,6 @@ static int print_effective(const struct policy *policy)
     return EXIT_SUCCESS;
 }
 
-static const char *plural(size_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 static void show_role(const struct role *role)
 {
     size_t allows = role->own.allow_count, denies = role->own.deny_count;
@@ -126,10 +121,8 @@ int command_check(const struct options *options)
     if (options->schema)
         return print_schema();
     policy = load(options, &is_trusted, &error);
-    if (!policy) {
-        say("%s", error.message);
-        return EXIT_USAGE;
-    }
+    if (!policy)
+        return command_fail(EXIT_USAGE, &error);
     if (!is_trusted)
         say("this project's policy is untrusted, so nothing will run under it; to accept it: fwctl "
             "trust");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fwctl/options/options.h"
+#include "fwctl/say.h"
 
 enum {
     EXIT_USAGE = 2,
@@ -9,6 +10,18 @@ enum {
     EXIT_TIMED_OUT = 124,
     EXIT_RUN_FAILED = 125, /* `run` keeps the low numbers for the workload */
 };
+
+/* Says what went wrong, and returns `status`. */
+static inline int command_fail(int status, const struct error *error)
+{
+    say("%s", error->message);
+    return status;
+}
+
+static inline const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
 
 int command_allow(const struct options *options);
 int command_approve(const struct options *options);

@@ -44,22 +44,17 @@ static bool take_down(const struct instances *instances, const struct instance *
     return true;
 }
 
-static bool stop_server(const struct instances *instances, const struct instance *instance,
-                        struct error *error)
-{
-    AUTO_BUFFER struct buffer reply = buffer_make(sizeof(error->message));
-
-    if (instance_ask(instances, instance, CONTROL_STOP, &reply) != CONTROL_DONE)
-        return error_set(error, "%s", buffer_string(&reply));
-    say("%s is down", instance->id);
-    return true;
-}
-
 static bool take_down_instance(const struct instances *instances, const struct instance *instance,
                                struct error *error)
 {
-    if (instance_is_server(instance))
-        return stop_server(instances, instance, error);
+    AUTO_BUFFER struct buffer reply = buffer_make(sizeof(error->message));
+
+    if (instance_is_server(instance)) {
+        if (instance_ask(instances, instance, CONTROL_STOP, &reply) != CONTROL_DONE)
+            return error_set(error, "%s", buffer_string(&reply));
+        say("%s is down", instance->id);
+        return true;
+    }
     if (instance->network < 0)
         return error_set(error,
                          instance->silence
@@ -138,10 +133,8 @@ int command_down(const struct options *options)
     AUTO_CLOSE int lock = -1;
     struct error error;
 
-    if (!target_check_options(options, &error)) {
-        say("%s", error.message);
-        return EXIT_USAGE;
-    }
+    if (!target_check_options(options, &error))
+        return command_fail(EXIT_USAGE, &error);
     if (options->operands[0] && (options->pid || options->netns || options->interface)) {
         say("name a fence, or give --pid, --netns or --interface, but not both");
         return EXIT_USAGE;
@@ -150,6 +143,5 @@ int command_down(const struct options *options)
         lock = target_lock(&error);
     if (lock >= 0 && choose_and_take_down(options, &target, &error))
         return EXIT_SUCCESS;
-    say("%s", error.message);
-    return EXIT_FAILURE;
+    return command_fail(EXIT_FAILURE, &error);
 }

@@ -140,10 +140,17 @@ static bool change_text(const struct request *request, struct edit *edit, struct
 {
     const struct edit_file *file = &edit->file;
     char *names[] = {(char *)file->name, NULL};
-    struct policy *before = policy_load(&(struct strings){names, file->exists}, NULL, 0, error);
     AUTO_EDITOR struct editor editor = {0};
+    struct policy *before;
     bool is_done;
 
+    /* A workload may have removed it, and a blank one would be trusted in its place. */
+    if (!file->exists && trusted_is_recorded(file->path))
+        return error_set(error,
+                         "%s was trusted, and is gone; put it back, or start afresh after "
+                         "`fwctl trust --revoke %s`",
+                         file->name, file->name);
+    before = policy_load(&(struct strings){names, file->exists}, NULL, 0, error);
     edit->is_invalid = !before;
     if (!before)
         return false;
@@ -171,24 +178,13 @@ static bool save(const struct edit *edit, struct error *error)
     return edit_file_replace(&edit->file, buffer_view(&edit->result), error);
 }
 
-/* A workload may have removed it, and a blank one would be trusted in its place. */
-static bool check_not_removed(const struct edit_file *file, struct error *error)
-{
-    return file->exists || !trusted_is_recorded(file->path) ||
-           error_set(error,
-                     "%s was trusted, and is gone; put it back, or start afresh after `fwctl trust "
-                     "--revoke %s`",
-                     file->name, file->name);
-}
-
 static bool apply(const struct request *request, const char *name, struct edit *edit,
                   struct error *error)
 {
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         edit_free(edit);
         if (edit_file_open(&edit->file, name, request->follows_links, error) &&
-            check_not_removed(&edit->file, error) && change_text(request, edit, error) &&
-            (!edit->is_changed || save(edit, error)))
+            change_text(request, edit, error) && (!edit->is_changed || save(edit, error)))
             return true;
         if (error->code != EAGAIN)
             break;
@@ -234,8 +230,7 @@ static bool say_outcome(const struct request *request, const struct edit *edit)
             was_there |= strings_contain(&edit->changed[list], item);
         if (is_kept)
             say("kept the restricted rule %s, since another might then allow more; delete it from "
-                "%s "
-                "by hand, or use `fwctl deny`",
+                "%s by hand, or use `fwctl deny`",
                 item, name);
         else if (!was_there)
             say("%s is not in %s", item, name);
@@ -275,10 +270,8 @@ static int carry_out(const struct request *request)
     const char *name = request->named_file ? request->named_file : project;
     bool is_whole;
 
-    if (lock < 0 || !apply(request, name ? name : LAYERS_PROJECT_FILE, &edit, &error)) {
-        say("%s", error.message);
-        return edit.is_invalid ? EXIT_USAGE : EXIT_FAILURE;
-    }
+    if (lock < 0 || !apply(request, name ? name : LAYERS_PROJECT_FILE, &edit, &error))
+        return command_fail(edit.is_invalid ? EXIT_USAGE : EXIT_FAILURE, &error);
     is_whole = say_outcome(request, &edit);
     if (edit.is_changed && !renew_trust(&edit, project, &error)) {
         say("cannot renew trust: %s", error.message);
@@ -362,16 +355,11 @@ static int run(const struct options *options, enum editor_list list, bool remove
     CLEANUP(request_free) struct request request = {.removes = removes};
     struct error error;
 
-    if (!read_arguments(options, list, &request, &error)) {
-        say("%s", error.message);
-        return EXIT_USAGE;
-    }
-    for (size_t i = 0; i < options->from.count; i++) {
-        if (!request_registries(&request, options->from.items[i], &error)) {
-            say("%s", error.message);
-            return EXIT_FAILURE;
-        }
-    }
+    if (!read_arguments(options, list, &request, &error))
+        return command_fail(EXIT_USAGE, &error);
+    for (size_t i = 0; i < options->from.count; i++)
+        if (!request_registries(&request, options->from.items[i], &error))
+            return command_fail(EXIT_FAILURE, &error);
     return carry_out(&request);
 }
 

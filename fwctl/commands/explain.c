@@ -44,16 +44,6 @@ static bool is_in_authority(uint8_t byte)
     return byte != '/' && byte != '?' && byte != '#';
 }
 
-/* RFC 3986 §3.2. Clients disagree on where a backslash ends the host, so one is left to fail. */
-static struct cursor take_host_and_port(struct cursor *url)
-{
-    struct cursor authority = cursor_take_while(url, is_in_authority), user;
-
-    while (!cursor_contains(authority, '\\') && cursor_take_until(&authority, '@', &user))
-        continue;
-    return authority;
-}
-
 static bool parse_question(struct cursor text, struct question *question)
 {
     struct cursor host;
@@ -61,25 +51,18 @@ static bool parse_question(struct cursor text, struct question *question)
     *question = (struct question){.port = PORT_HTTPS};
     for (size_t i = 0; !question->scheme && i < ARRAY_SIZE(schemes); i++) {
         if (cursor_skip_prefix_caseless(&text, schemes[i].prefix)) {
-            struct cursor rest = text;
+            struct cursor rest = text, user;
 
             question->scheme = &schemes[i];
             question->port = schemes[i].port;
-            text = take_host_and_port(&rest);
+            /* RFC 3986 §3.2. Clients disagree on whether a backslash ends the host, so it fails. */
+            text = cursor_take_while(&rest, is_in_authority);
+            while (!cursor_contains(text, '\\') && cursor_take_until(&text, '@', &user))
+                continue;
             question->path = cursor_take_while(&rest, is_in_path);
         }
     }
     return host_port_split(text, &host, &question->port) && host_parse(host, &question->host);
-}
-
-static struct decision decide(const struct policy *policy, const struct question *question)
-{
-    struct decision decision = policy_decide(policy, &question->host, question->port);
-
-    if (!decision.reason && question->scheme && decision.protocol != PROTOCOL_TCP &&
-        decision.protocol != question->scheme->protocol)
-        decision.reason = REASON_PROTOCOL;
-    return decision;
 }
 
 static bool has_request(const struct question *question, const struct decision *decision)
@@ -140,18 +123,6 @@ static void show_secrets(const struct secrets *secrets, const struct question *q
         else
             show("  secret    %s is not sent, since this is not TLS", secret->env);
     }
-}
-
-static void show_restrictions(const struct policy *policy, const struct question *question,
-                              const struct decision *decision)
-{
-    show_requests(decision);
-    if (has_request(question, decision))
-        show("  path      judged for GET");
-    if (decision->budget)
-        show("  upload    at most %s, over all connections under %s",
-             size_format(decision->budget->upload).text, decision->budget->text);
-    show_secrets(&policy->secrets, question, decision->protocol);
 }
 
 static void show_rule(const struct rule *rule)
@@ -237,12 +208,22 @@ static bool mode_may_lift(enum mode mode, const struct host *host, enum reason r
 static int explain(const struct options *options, const struct policy *policy,
                    const struct question *question)
 {
-    struct decision decision = decide(policy, question);
-    const char *why = decide_request(question, &decision);
+    struct decision decision = policy_decide(policy, &question->host, question->port);
+    const char *why;
 
+    if (!decision.reason && question->scheme && decision.protocol != PROTOCOL_TCP &&
+        decision.protocol != question->scheme->protocol)
+        decision.reason = REASON_PROTOCOL;
+    why = decide_request(question, &decision);
     if (decision.reason == REASON_NONE) {
         show_allowed(question, &decision);
-        show_restrictions(policy, question, &decision);
+        show_requests(&decision);
+        if (has_request(question, &decision))
+            show("  path      judged for GET");
+        if (decision.budget)
+            show("  upload    at most %s, over all connections under %s",
+                 size_format(decision.budget->upload).text, decision.budget->text);
+        show_secrets(&policy->secrets, question, decision.protocol);
         return EXIT_SUCCESS;
     }
     show_denied(options, question, &decision, why);
@@ -285,10 +266,8 @@ int command_explain(const struct options *options)
         return EXIT_USAGE;
     }
     policy = layers_load_any(options_layers(options), &is_trusted, &error);
-    if (!policy) {
-        say("%s", error.message);
-        return EXIT_USAGE;
-    }
+    if (!policy)
+        return command_fail(EXIT_USAGE, &error);
     if (!is_trusted)
         say("this project's policy is untrusted, so this holds only after: fwctl trust");
     status = explain(options, choose_role(policy, options->role), &question);

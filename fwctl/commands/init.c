@@ -28,20 +28,6 @@ static void write_presets(const struct project *project, bool is_for_container, 
     buffer_append_string(text, "  # - vscode  # if your editor fetches its server from inside\n");
 }
 
-static void write_hosts(const struct project *project, struct buffer *text)
-{
-    buffer_append_string(text, "\nnetwork:\n  allow:\n");
-    for (size_t i = 0; i < project->hosts.count; i++) {
-        const struct registry *host = &project->hosts.items[i];
-        const char *quote = strchr(host->rule, '[') ? "\"" : "";
-
-        if (!project_presets_cover(project, host->rule))
-            buffer_printf(text, "    %s- %s%s%s  # from %s%s\n", host->is_doubtful ? "# " : "",
-                          quote, host->rule, quote, host->source,
-                          host->is_doubtful ? "; allow it only if you know it" : "");
-    }
-}
-
 static void write_agents(const struct project *project, struct buffer *text)
 {
     if (project->agent_count > 0)
@@ -58,7 +44,16 @@ static bool write_policy(const struct project *project, bool is_for_container, s
     buffer_append_string(text, "# What a sandbox of this project may reach. All else is denied.\n"
                                "version: 1\n");
     write_presets(project, is_for_container, text);
-    write_hosts(project, text);
+    buffer_append_string(text, "\nnetwork:\n  allow:\n");
+    for (size_t i = 0; i < project->hosts.count; i++) {
+        const struct registry *host = &project->hosts.items[i];
+        const char *quote = strchr(host->rule, '[') ? "\"" : "";
+
+        if (!project_presets_cover(project, host->rule))
+            buffer_printf(text, "    %s- %s%s%s  # from %s%s\n", host->is_doubtful ? "# " : "",
+                          quote, host->rule, quote, host->source,
+                          host->is_doubtful ? "; allow it only if you know it" : "");
+    }
     if (!is_for_container)
         write_agents(project, text);
     return !text->failed || error_no_memory(error);
@@ -159,6 +154,5 @@ int command_init(const struct options *options)
     }
     if (init(options, &error))
         return EXIT_SUCCESS;
-    say("%s", error.message);
-    return EXIT_FAILURE;
+    return command_fail(EXIT_FAILURE, &error);
 }

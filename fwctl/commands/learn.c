@@ -89,23 +89,16 @@ static bool read_denial(const struct record *record, struct observation *seen)
            has_reason(record, REASON_WILDCARD_BUDGET);
 }
 
-static bool met_restriction(const struct record *record)
-{
-    return has_reason(record, REASON_METHOD) || has_reason(record, REASON_PATH) ||
-           has_reason(record, REASON_UPLOAD_BUDGET) ||
-           has_reason(record, REASON_FOREIGN_CREDENTIAL);
-}
-
 static bool read_record(struct learner *learner, const struct record *record)
 {
-    bool is_connection = has(record, "event", "connect");
+    bool is_connection = record_is(record, "connect");
     uint64_t port = is_connection ? record_number(record, "port") : 0;
     struct observation seen = {.port = (uint16_t)port};
-    bool is_usable =
-        (is_connection ? port > 0 && port <= UINT16_MAX : has(record, "event", "dns")) &&
-        host_parse(cursor_from_string(record_text(record, "host")), &seen.host);
+    bool is_usable = (is_connection ? port > 0 && port <= UINT16_MAX : record_is(record, "dns")) &&
+                     host_parse(cursor_from_string(record_text(record, "host")), &seen.host);
 
-    if (met_restriction(record)) {
+    if (has_reason(record, REASON_METHOD) || has_reason(record, REASON_PATH) ||
+        has_reason(record, REASON_UPLOAD_BUDGET) || has_reason(record, REASON_FOREIGN_CREDENTIAL)) {
         learner->restricted += record_count(record);
         if (has(record, "verdict", "deny"))
             return true;
@@ -113,7 +106,7 @@ static bool read_record(struct learner *learner, const struct record *record)
     if (has(record, "verdict", "deny")) {
         seen.outcome = OUTCOME_DENIED;
         is_usable = is_usable && read_denial(record, &seen);
-        if (!is_usable && !has(record, "event", "request"))
+        if (!is_usable && !record_is(record, "request"))
             learner->skipped += record_count(record);
     } else if (has(record, "verdict", "observe")) {
         seen.outcome = OUTCOME_OBSERVED;
@@ -154,10 +147,8 @@ int command_learn(const struct options *options)
         !sandbox_log_read(&log, visit, &learning, &learning.bad_lines, &error) ||
         !learn_format(&learner, &yaml, &error) ||
         !(fd_write_all(STDOUT_FILENO, buffer_view(&yaml)) ||
-          error_errno(&error, "cannot write the policy"))) {
-        say("%s", error.message);
-        return EXIT_FAILURE;
-    }
+          error_errno(&error, "cannot write the policy")))
+        return command_fail(EXIT_FAILURE, &error);
     if (learning.has_roles)
         say("some clients had roles, but this policy allows every client all that any asked for; "
             "move a role's own hosts under `roles`");

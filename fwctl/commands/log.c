@@ -159,13 +159,6 @@ static void add_details(struct buffer *words, const struct record *record)
     }
 }
 
-static const char *colour_of(const char *verdict)
-{
-    if (strcmp(verdict, "allow") == 0)
-        return GREEN;
-    return strcmp(verdict, "deny") == 0 ? RED : YELLOW;
-}
-
 /* Time, event, verdict, subject, and the rest in words. `out->failed` reports any error. */
 static void format_line(struct buffer *out, const struct record *record, bool in_colour)
 {
@@ -178,7 +171,10 @@ static void format_line(struct buffer *out, const struct record *record, bool in
     add_text(&line.words, record, "event");
     end_column(&line, EVENT_WIDTH, is_traffic ? NULL : BOLD);
     add_text(&line.words, record, "verdict");
-    end_column(&line, VERDICT_WIDTH, colour_of(verdict));
+    end_column(&line, VERDICT_WIDTH,
+               strcmp(verdict, "allow") == 0  ? GREEN
+               : strcmp(verdict, "deny") == 0 ? RED
+                                              : YELLOW);
     add_subject(&line.words, record);
     end_column(&line, SUBJECT_WIDTH, NULL);
     add_details(&line.words, record);
@@ -280,16 +276,6 @@ static bool follow(struct listing *listing, struct error *error)
     return true;
 }
 
-static bool list(struct listing *listing, struct error *error)
-{
-    if (!sandbox_log_find(listing->options->operands[0], &listing->log, error))
-        return false;
-    listing->reader = reader_open(listing->log.path, error);
-    listing->progress = progress_begin();
-    return listing->reader && drain(listing, error) &&
-           (!listing->options->follow || follow(listing, error));
-}
-
 int command_log(const struct options *options)
 {
     CLEANUP(listing_free) struct listing listing = {.options = options};
@@ -301,11 +287,14 @@ int command_log(const struct options *options)
     listing.in_colour = listing.is_terminal && !(getenv("NO_COLOR") ?: "")[0] &&
                         strcmp(getenv("TERM") ?: "", "dumb") != 0;
     signal(SIGPIPE, SIG_IGN);
-    is_listed = list(&listing, &error);
+    if (sandbox_log_find(options->operands[0], &listing.log, &error))
+        listing.reader = reader_open(listing.log.path, &error);
+    listing.progress = progress_begin();
+    is_listed =
+        listing.reader && drain(&listing, &error) && (!options->follow || follow(&listing, &error));
     clearerr(stdout); /* `error` has it */
     if (is_listed || error.code == EPIPE)
         return listing.bad_lines ? EXIT_FAILURE : EXIT_SUCCESS;
     progress_end(&listing.progress);
-    say("%s", error.message);
-    return EXIT_FAILURE;
+    return command_fail(EXIT_FAILURE, &error);
 }

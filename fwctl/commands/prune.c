@@ -195,7 +195,7 @@ static void say_result(const struct pruning *pruning, const char *age, bool were
     describe_size(&size, pruning->bytes);
     fflush(stdout);
     if (were_homes)
-        say("%s %" PRIu64 " kept home%s (%s)", verb, pruning->count, pruning->count == 1 ? "" : "s",
+        say("%s %" PRIu64 " kept home%s (%s)", verb, pruning->count, plural(pruning->count),
             buffer_string(&size));
     else
         say("%s the record of %" PRIu64 " sandbox%s that ended over %s ago (%s)", verb,
@@ -223,10 +223,8 @@ int command_prune(const struct options *options)
     pruning.limit = prunable_limit(age_ms);
     if (has_homes
             ? !prune_homes(&pruning, &options->homes, &error)
-            : !prune_logs(&pruning, &error) || (options->trust && !prune_trust(&pruning, &error))) {
-        say("%s", error.message);
-        return EXIT_FAILURE;
-    }
+            : !prune_logs(&pruning, &error) || (options->trust && !prune_trust(&pruning, &error)))
+        return command_fail(EXIT_FAILURE, &error);
     say_result(&pruning, age, has_homes);
     return pruning.has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -14,10 +14,8 @@ int command_reload(const struct options *options)
     struct error error;
 
     if (!instances_list(&instances, which, &error) ||
-        !(instance = instances_only(&instances, which, &error))) {
-        say("%s", error.message);
-        return EXIT_FAILURE;
-    }
+        !(instance = instances_only(&instances, which, &error)))
+        return command_fail(EXIT_FAILURE, &error);
     reply = instance_ask(&instances, instance, CONTROL_RELOAD, &outcome);
     say("%s", buffer_string(&outcome));
     return (int)reply;

@@ -94,10 +94,8 @@ int command_report(const struct options *options)
 
     aggregate_sort(&aggregate);
     if (!is_read ||
-        !print(&(struct report){&check.verifier, &aggregate, explain}, options->markdown, &error)) {
-        say("%s", error.message);
-        return EXIT_FAILURE;
-    }
+        !print(&(struct report){&check.verifier, &aggregate, explain}, options->markdown, &error))
+        return command_fail(EXIT_FAILURE, &error);
     if (check.verifier.outcome != VERIFY_WHOLE)
         say("the log is not verified: %s", check.verifier.problem.message);
     return EXIT_SUCCESS;

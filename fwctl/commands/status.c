@@ -192,39 +192,30 @@ static bool print_entry(struct log_list *list, struct log_entry *entry, const ch
 
 /* Oldest first. With `which`, only those with that id or name. `count` gets how many there were. */
 static bool print_ended(const struct instances *instances, const char *which, bool as_json,
-                        size_t *count, struct error *error)
+                        size_t *count)
 {
     CLEANUP(log_list_free) struct log_list list = {0};
+    struct error error;
     size_t failures = 0;
 
-    *count = 0;
-    if (!log_list_load(&list, error))
-        return false;
-    for (size_t i = 0; i < list.count; i++) {
-        if (log_entry_is_live(list.by_age[i], instances) ||
-            print_entry(&list, list.by_age[i], which, as_json, count, error))
-            continue;
-        say("%s", error->message);
-        failures++;
-    }
-    return failures == 0 || error_set(error, "the list lacks %zu log%s that could not be read",
-                                      failures, failures == 1 ? "" : "s");
-}
-
-static bool report_ended(const struct instances *instances, const char *which, bool as_json,
-                         size_t *count)
-{
-    struct error error;
-
-    if (!print_ended(instances, which, as_json, count, &error)) {
+    if (!log_list_load(&list, &error)) {
         say("%s", error.message);
         return false;
     }
-    if (*count == 0 && instances->count == 0 && which)
+    for (size_t i = 0; i < list.count; i++) {
+        if (log_entry_is_live(list.by_age[i], instances) ||
+            print_entry(&list, list.by_age[i], which, as_json, count, &error))
+            continue;
+        say("%s", error.message);
+        failures++;
+    }
+    if (failures > 0)
+        say("the list lacks %zu log%s that could not be read", failures, plural(failures));
+    else if (*count == 0 && instances->count == 0 && which)
         say("no sandbox of yours has the name or id \"%s\"", which);
     else if (*count == 0 && instances->count == 0)
         say("no sandbox of yours is live, or has left a log");
-    return true;
+    return failures == 0;
 }
 
 int command_status(const struct options *options)
@@ -252,7 +243,7 @@ int command_status(const struct options *options)
     for (size_t i = 0; i < instances.count; i++)
         is_in_force |= report(&instances, &instances.items[i], options->json);
     if (options->all)
-        is_whole &= report_ended(&instances, which, options->json, &ended);
+        is_whole &= print_ended(&instances, which, options->json, &ended);
     if (space_check(&advice) != SPACE_ENOUGH)
         say("%s", buffer_string(&advice));
     return is_whole && (is_in_force || ended > 0) ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -126,6 +126,5 @@ int command_token(const struct options *options)
 
     if (is_usable && print_token(options, ttl, &error))
         return EXIT_SUCCESS;
-    say("%s", error.message);
-    return is_usable ? EXIT_FAILURE : EXIT_USAGE;
+    return command_fail(is_usable ? EXIT_FAILURE : EXIT_USAGE, &error);
 }

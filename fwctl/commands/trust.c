@@ -26,19 +26,15 @@ static int trust(const char *path, const struct options *options)
     struct policy *policy = trusted_load_alone(path, options->is_allow_file, &error);
     bool is_recorded;
 
-    if (!policy) {
-        say("%s", error.message);
-        return EXIT_USAGE;
-    }
+    if (!policy)
+        return command_fail(EXIT_USAGE, &error);
     grants_print(policy, show, SIZE_MAX);
     error_set(&error, "%s was not trusted", path);
     is_recorded = fflush(stdout) == 0 && !ferror(stdout) && is_confirmed(options) &&
                   trusted_record(policy, policy->readings[0].top, &error);
     policy_free(policy);
-    if (!is_recorded) {
-        say("%s", error.message);
-        return EXIT_FAILURE;
-    }
+    if (!is_recorded)
+        return command_fail(EXIT_FAILURE, &error);
     say("trusted %s", path);
     return instances_reload_users_of(path, NULL) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -61,10 +57,8 @@ int command_trust(const struct options *options)
         say("there is no %s, and no record of it", path);
         return EXIT_FAILURE;
     }
-    if (!trusted_revoke(path, &error)) {
-        say("%s", error.message);
-        return EXIT_FAILURE;
-    }
+    if (!trusted_revoke(path, &error))
+        return command_fail(EXIT_FAILURE, &error);
     say("%s is no longer trusted; a sandbox that has loaded it keeps it", path);
     return EXIT_SUCCESS;
 }

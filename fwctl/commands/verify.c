@@ -5,11 +5,6 @@
 #include "fwctl/logs/sandbox_log.h"
 #include "fwctl/say.h"
 
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 static void print_boundary(const struct boundary *boundary)
 {
     show("  %-13s %s%s%s", boundary->name, boundary_state_name(boundary->state),
@@ -18,21 +13,10 @@ static void print_boundary(const struct boundary *boundary)
         show("  %-13s at the end: %s", "", boundary->changes);
 }
 
-static void print_policy(const struct statement *statement)
-{
-    const char *mode = statement->mode[0] ? statement->mode : "not recorded";
-
-    if (statement->policy_changes == 0)
-        show("  %-13s hash %.12s throughout; mode %s", "policy", statement->policy_hash, mode);
-    else
-        show("  %-13s hash %.12s, and %.12s after %" PRIu64 " change%s; mode %s at the start",
-             "policy", statement->policy_hash, statement->last_policy_hash,
-             statement->policy_changes, plural(statement->policy_changes), mode);
-}
-
 static void print_statement(const struct statement *statement)
 {
     const char *name = statement->name;
+    const char *mode = statement->mode[0] ? statement->mode : "not recorded";
 
     putchar('\n');
     show("%s%s%s%s: %s%s%s", statement->id, name[0] ? " (" : "", name, name[0] ? ")" : "",
@@ -45,7 +29,12 @@ static void print_statement(const struct statement *statement)
     else if (statement->ended[0])
         show("  %-13s %s", "ended", statement->ended);
     if (statement->started[0]) {
-        print_policy(statement);
+        if (statement->policy_changes == 0)
+            show("  %-13s hash %.12s throughout; mode %s", "policy", statement->policy_hash, mode);
+        else
+            show("  %-13s hash %.12s, and %.12s after %" PRIu64 " change%s; mode %s at the start",
+                 "policy", statement->policy_hash, statement->last_policy_hash,
+                 statement->policy_changes, plural(statement->policy_changes), mode);
         for (size_t i = 0; i < BOUNDARY_KINDS; i++)
             print_boundary(&statement->boundaries[i]);
     }
@@ -84,10 +73,8 @@ int command_verify(const struct options *options)
     struct error error;
 
     if (!sandbox_log_find(options->operands[0], &log, &error) ||
-        !sandbox_log_verify(&log, options->key, &check, NULL, NULL, &error)) {
-        say("%s", error.message);
-        return EXIT_FAILURE;
-    }
+        !sandbox_log_verify(&log, options->key, &check, NULL, NULL, &error))
+        return command_fail(EXIT_FAILURE, &error);
     print_result(&check.verifier);
     return check.verifier.outcome == VERIFY_WHOLE ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -58,16 +58,6 @@ static int find_receiver(const struct descriptors *descriptors, const struct pro
     return -1;
 }
 
-/* A packet that the output hook drops fails the call that sent it, with EPERM. */
-static bool send_datagram(const struct probe *probe, int client, struct error *error)
-{
-    bool is_sent = send(client, "?", 1, 0) >= 0;
-
-    if (probe->receiver != DESCRIPTOR_NFLOG)
-        return is_sent || error_errno(error, "cannot send a datagram");
-    return !is_sent || error_set(error, "the datagram was let through");
-}
-
 static bool send_probe(const struct probe *probe, int receiver, struct error *error)
 {
     union socket_address destination;
@@ -79,8 +69,15 @@ static bool send_probe(const struct probe *probe, int receiver, struct error *er
     if (client < 0 || (connect(client, &destination.any, size) < 0 && errno != EINPROGRESS))
         return error_errno(error, "cannot connect to %s",
                            endpoint_format(&probe->destination).text);
-    if (probe->type == SOCK_DGRAM && !send_datagram(probe, client, error))
-        return false;
+    if (probe->type == SOCK_DGRAM) {
+        /* A packet that the output hook drops fails the call that sent it, with EPERM. */
+        bool is_sent = send(client, "?", 1, 0) >= 0;
+
+        if (!is_sent && probe->receiver != DESCRIPTOR_NFLOG)
+            return error_errno(error, "cannot send a datagram");
+        if (is_sent && probe->receiver == DESCRIPTOR_NFLOG)
+            return error_set(error, "the datagram was let through");
+    }
     if (poll(&arrival, 1, PATIENCE_MS) != 1)
         return error_set(error, "nothing arrived in %d s", PATIENCE_MS / 1000);
     return probe->type != SOCK_STREAM || confirm_destination(probe, receiver, error);

@@ -36,13 +36,6 @@ int edit_file_lock(struct error *error)
     return -1;
 }
 
-static char *real_folder(const char *path)
-{
-    AUTO_FREE char *copy = strdup(path);
-
-    return copy ? realpath(dirname(copy), NULL) : NULL;
-}
-
 /* These load with no trust, so a link that a workload planted must not lead an edit there. */
 static bool is_a_layers_file(const char *path)
 {
@@ -82,7 +75,8 @@ static bool follow_link(struct edit_file *file, const struct stat *link, bool is
 
 static bool locate(struct edit_file *file, bool is_named, struct error *error)
 {
-    AUTO_FREE char *folder = real_folder(file->name);
+    AUTO_FREE char *copy = strdup(file->name);
+    AUTO_FREE char *folder = copy ? realpath(dirname(copy), NULL) : NULL;
     struct stat status;
 
     if (!folder)

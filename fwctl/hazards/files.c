@@ -265,17 +265,12 @@ static bool sees_the_same(pid_t pid, const char *path)
            fstatvfs(fd, &file_system) == 0 && !(file_system.f_flag & ST_RDONLY);
 }
 
-/* A workload that simply shares our files is judged as under plain `up`: its root could do
- * anything. */
-static pid_t separate_view(pid_t pid, const char *path)
-{
-    return pid && sees_the_same(pid, "/") && sees_the_same(pid, path) ? 0 : pid;
-}
-
 bool hazards_can_write(const struct hazard_scope *scope, const char *path, struct error *how)
 {
-    CLEANUP(search_free)
-    struct search search = {.pid = separate_view(scope->pid, path), .how = how};
+    /* One that shares our files is judged as under plain `up`: its root could do anything. */
+    bool is_shared =
+        scope->pid && sees_the_same(scope->pid, "/") && sees_the_same(scope->pid, path);
+    CLEANUP(search_free) struct search search = {.pid = is_shared ? 0 : scope->pid, .how = how};
     char at[PATH_MAX] = "/", start[PATH_MAX] = "/";
 
     if (!mount_table_load(&search.ours, 0, how) ||

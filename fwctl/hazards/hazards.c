@@ -92,14 +92,6 @@ static bool find_sockets(const struct hazard_scope *scope, struct strings *lines
     return check_mounted_sockets(&search);
 }
 
-static bool find_privileged(const struct hazard_scope *scope, struct strings *lines)
-{
-    return !hazards_in_container(scope->pid) ||
-           (hazards_bounding_set(scope->pid) & privileged_set) != privileged_set ||
-           hazards_add(lines, "the container is privileged, so its root can leave it; replace "
-                              "--privileged with --cap-add NET_ADMIN");
-}
-
 static bool find_in_files(const struct hazard_scope *scope, struct strings *lines)
 {
     struct stat status;
@@ -110,8 +102,12 @@ static bool find_in_files(const struct hazard_scope *scope, struct strings *line
                            "cannot search the files of pid %d for sudo and runtime sockets: %s; "
                            "give fwctl the capability SYS_PTRACE",
                            scope->pid, strerror(errno));
-    return hazards_find_sudo(scope, lines) && find_sockets(scope, lines) &&
-           find_privileged(scope, lines);
+    if (!hazards_find_sudo(scope, lines) || !find_sockets(scope, lines))
+        return false;
+    return !hazards_in_container(scope->pid) ||
+           (hazards_bounding_set(scope->pid) & privileged_set) != privileged_set ||
+           hazards_add(lines, "the container is privileged, so its root can leave it; replace "
+                              "--privileged with --cap-add NET_ADMIN");
 }
 
 bool hazards_find(const struct hazard_scope *scope, const struct strings *policy_inputs,

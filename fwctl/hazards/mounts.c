@@ -16,26 +16,18 @@ static char *unescape(struct cursor escaped)
     return path.failed ? NULL : strdup(buffer_string(&path));
 }
 
-static bool parse_device(struct cursor text, dev_t *device)
-{
-    struct cursor first;
-    uint64_t high, low;
-
-    if (!cursor_take_until(&text, ':', &first) || !cursor_to_number(first, 10, UINT_MAX, &high) ||
-        !cursor_to_number(text, 10, UINT_MAX, &low))
-        return false;
-    *device = makedev(high, low);
-    return true;
-}
-
 static bool parse_line(struct cursor line, struct mount_entry *entry, struct error *error)
 {
-    struct cursor first = {0};
+    struct cursor first = {0}, major_text;
     struct mountinfo mount;
+    uint64_t high, low;
 
     if (!mountinfo_parse(line, &mount) || !cursor_to_number(mount.id, 10, UINT64_MAX, &entry->id) ||
-        !parse_device(mount.device, &entry->device))
+        !cursor_take_until(&mount.device, ':', &major_text) ||
+        !cursor_to_number(major_text, 10, UINT_MAX, &high) ||
+        !cursor_to_number(mount.device, 10, UINT_MAX, &low))
         return error_set(error, "the list of mounts is malformed");
+    entry->device = makedev(high, low);
     cursor_take_field(&mount.type_options, ',', &first);
     entry->is_writable = cursor_skip_prefix(&mount.options, "rw") && !cursor_equals(first, "ro");
     entry->root = unescape(mount.root);

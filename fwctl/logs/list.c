@@ -13,23 +13,17 @@ static bool is_id_byte(uint8_t byte)
     return byte_is_digit(byte) || byte_is_letter(byte);
 }
 
-static bool read_id(const char *name, struct log_entry *entry)
-{
-    struct cursor id = cursor_from_string(name);
-
-    return cursor_skip_suffix(&id, LOG_SUFFIX) && !cursor_at_end(&id) &&
-           cursor_all(id, is_id_byte) && cursor_to_string(id, entry->id, sizeof(entry->id));
-}
-
 /* Adds an entry for the log `name`, or for its rotated file `number`. */
 static bool add(struct log_list *list, const char *name, uint64_t number, struct error *error)
 {
     struct log_entry entry = {.is_only_rotated = number > 0}, *slot;
     AUTO_FREE char *path = NULL;
     struct rotated_path file;
+    struct cursor id = cursor_from_string(name);
     struct stat status;
 
-    if (!read_id(name, &entry))
+    if (!cursor_skip_suffix(&id, LOG_SUFFIX) || cursor_at_end(&id) || !cursor_all(id, is_id_byte) ||
+        !cursor_to_string(id, entry.id, sizeof(entry.id)))
         return true;
     path = folder_join(list->folder, name);
     if (!path)

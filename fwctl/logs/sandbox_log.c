@@ -103,12 +103,6 @@ static bool choose_instance(const struct instance *instance, struct sandbox_log 
     return choose_sandbox(log, instance_fact(instance, "log"), instance->id, error);
 }
 
-static bool is_called(const struct instance *instance, const char *which)
-{
-    return !which || strcmp(which, instance->id) == 0 ||
-           strcmp(which, instance_fact(instance, "name")) == 0;
-}
-
 /* Names and ids come before files, since a workload can leave a file of any name. */
 bool sandbox_log_find(const char *which, struct sandbox_log *log, struct error *error)
 {
@@ -120,7 +114,8 @@ bool sandbox_log_find(const char *which, struct sandbox_log *log, struct error *
         return choose_file(which, log, error);
     if (!instances_list(&instances, which, error) && !which)
         return false;
-    if (instances.count == 0 || !is_called(&instances.items[0], which))
+    if (instances.count == 0 || (which && strcmp(which, instances.items[0].id) != 0 &&
+                                 strcmp(which, instance_fact(&instances.items[0], "name")) != 0))
         return choose_ended(which, log, error);
     instance = instances_only(&instances, which, error);
     return instance && choose_instance(instance, log, error);
