@@ -42,11 +42,6 @@ static inline int sys_mount_setattr(int directory, const char *path, unsigned fl
     return (int)syscall(SYS_mount_setattr, directory, path, flags, attributes, size);
 }
 
-static inline int sys_pidfd_open(pid_t pid, unsigned flags)
-{
-    return (int)syscall(SYS_pidfd_open, pid, flags);
-}
-
 static inline int sys_pidfd_send_signal(int pidfd, int number, siginfo_t *info, unsigned flags)
 {
     return (int)syscall(SYS_pidfd_send_signal, pidfd, number, info, flags);

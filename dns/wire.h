@@ -7,7 +7,6 @@
 
 enum {
     DNS_TYPE_A = 1,
-    DNS_TYPE_PTR = 12,
     DNS_TYPE_AAAA = 28,
     DNS_WIRE_NAME_MAX = 255,
     DNS_UDP_MAX = 1232,

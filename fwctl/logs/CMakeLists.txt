@@ -1,3 +1,3 @@
 folder_library(fwctl_logs
     SOURCES homes.c list.c prunable.c sandbox_log.c space.c
-    LINKS base audit audit_read fwctl)
+    LINKS base audit_read fwctl)
