@@ -7,7 +7,8 @@ set(FWCTL_ZSH_FOLDER zsh/site-functions CACHE STRING "Where zsh's completions go
 set(share ${CMAKE_INSTALL_DATADIR})
 install(FILES docs/man/fwctl.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES docs/man/fwctl.yaml.5 DESTINATION ${CMAKE_INSTALL_MANDIR}/man5)
-install(FILES deploy/completions/fwctl.bash DESTINATION ${share}/bash-completion/completions RENAME fwctl)
+install(FILES deploy/completions/fwctl.bash
+    DESTINATION ${share}/bash-completion/completions RENAME fwctl)
 install(FILES deploy/completions/fwctl.fish DESTINATION ${share}/fish/vendor_completions.d)
 install(FILES deploy/completions/fwctl.zsh DESTINATION ${share}/${FWCTL_ZSH_FOLDER} RENAME _fwctl)
 install(FILES LICENSE cmake/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR})

@@ -13,7 +13,7 @@ import pytest
 from lab.terminal import Terminal
 
 REPOSITORY = pathlib.Path(__file__).resolve().parents[3]
-MAN, COMPLETIONS = REPOSITORY / "man", REPOSITORY / "completions"
+MAN, COMPLETIONS = REPOSITORY / "docs/man", REPOSITORY / "deploy/completions"
 
 
 def output(*command):
