@@ -19,6 +19,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 include(cmake/Flags.cmake)
 include(cmake/Coverage.cmake)
 include(cmake/Libraries.cmake)
+include(cmake/TestLinks.cmake)
 
 add_compile_definitions(FWCTL_VERSION="${PROJECT_VERSION}")
 
