@@ -15,6 +15,7 @@ import signal
 import socket
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -177,8 +178,9 @@ class Trial:
         return traffic.Background(*functions)
 
     def passing(self):
-        """The kinds that pass at the first try."""
-        return {kind for kind in self.kinds if self.passes(kind)}
+        """The kinds that pass at the first try. With fwctl dead, they time out side by side."""
+        with ThreadPoolExecutor(1 if self.process.running else len(self.kinds)) as pool:
+            return set(itertools.compress(self.kinds, pool.map(self.passes, self.kinds)))
 
     def wait_for_recovery(self):
         for kind in self.kinds:
