@@ -9,14 +9,14 @@ LINT_PACKAGES="clang clang-format clang-tidy flake8 mypy shellcheck libcmocka-de
 # What the lab and the tests of the resolver and of inspection need, which also run on Debian 13.
 LAB_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspython python3-psutil
     mount iproute2 nftables procps openssl ca-certificates unbound dnsmasq-base nginx fcgiwrap
-    openssh-server openssh-client git curl bind9-dnsutils musl-tools golang-go
+    openssh-server openssh-client git curl bind9-dnsutils musl-tools
     python3-jwt python3-cryptography python3-yaml busybox-static
     nghttp2-client nghttp2-server python3-h2 python3-grpcio python3-websockets python3-requests"
 
-TEST_PACKAGES="$LAB_PACKAGES
-    default-jdk-headless chromium bubblewrap gdb strace time vim python3-venv systemd
-    squid haproxy socat prometheus qemu-system-x86 cpio
-    mmdebstrap qemu-user mandoc bash-completion zsh fish"
+# What the tests with the marker `core` need, and what all of them need.
+CORE_PACKAGES="$LAB_PACKAGES bubblewrap strace time squid haproxy socat mandoc"
+TEST_PACKAGES="$CORE_PACKAGES default-jdk-headless golang-go chromium gdb vim python3-venv systemd
+    prometheus qemu-system-x86 cpio mmdebstrap qemu-user bash-completion zsh fish"
 
 FUZZ_PACKAGES="clang libclang-rt-dev"
 

@@ -30,6 +30,11 @@ REPOSITORY = pathlib.Path(__file__).resolve().parents[2]
 FAIR_SKIPS = re.compile("AddressSanitizer|this kernel|this machine has no|x86|the lab lacks SYS_"
                         "|root lacks here|two cores|FWCTL_DIST|not a git repository")
 
+# A test that uses one of these fixtures has that marker. A test with none of NOT_CORE is `core`.
+FIXTURE_MARKERS = {"installation": "docker", "guest_kernel": "guest", "chromium": "browser",
+                   "dist": "package"}
+NOT_CORE = {*FIXTURE_MARKERS.values(), "kubernetes", "tools", "slow"}
+
 
 def reset_signals():
     """Children inherit ignored and blocked signals, as from `nohup pytest &`, but no handlers."""
@@ -55,6 +60,15 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(hookwrapper=True)
 def pytest_make_collect_report():
     fail_unfair_skip((yield).get_result())
+
+
+def pytest_itemcollected(item):
+    if item.path.resolve().parents[1] == REPOSITORY / "tests/e2e":
+        item.add_marker(item.path.parent.name)
+    for fixture in FIXTURE_MARKERS.keys() & item.fixturenames:
+        item.add_marker(FIXTURE_MARKERS[fixture])
+    if NOT_CORE.isdisjoint(marker.name for marker in item.iter_markers()):
+        item.add_marker("core")
 
 
 def pytest_configure():

@@ -1,8 +1,8 @@
 """A real Docker engine on a lab host, and the fixtures that start it.
 
-scripts/test unpacks the engine, Compose and the Dev Container CLI into build/tools. Each test gets
-a new engine, which keeps only the images of the one before. A test module gets the fixtures with
-`pytest_plugins = ["lab.docker"]`.
+scripts/test --all unpacks the engine, Compose and the Dev Container CLI into build/tools. Each test
+gets a new engine, which keeps only the images of the one before. A test module gets the fixtures
+with `pytest_plugins = ["lab.docker"]`.
 """
 
 import concurrent.futures
@@ -80,7 +80,7 @@ class Installation:
 
     def tool(self, path):
         if not (self.tools / path).exists():
-            pytest.skip(f"build/tools/{path} is missing; scripts/test installs it if it can")
+            pytest.skip(f"build/tools/{path} is missing; scripts/test --all fetches it")
         return self.tools / path
 
 
@@ -243,7 +243,7 @@ def save(path, text):
 @pytest.fixture(scope="session")
 def installation(lab_folder, program):
     if not (TOOLS / "docker").is_dir():
-        pytest.skip("build/tools/docker is missing; scripts/test installs it if it can")
+        pytest.skip("build/tools/docker is missing; scripts/test --all fetches it")
     with subprocess.Popen(["sh", "-c", REMOVE_CGROUPS, lab_folder.name], stdin=subprocess.PIPE,
                           start_new_session=True):
         yield Installation(lab_folder, program)

@@ -1,7 +1,7 @@
 """A real Kubernetes API server and its etcd, on a machine with no link but loopback.
 
 It has no kubelet and no controllers, so it validates, admits and stores, but runs nothing.
-scripts/test puts the programs in build/tools.
+scripts/test --all puts the programs in build/tools.
 """
 
 import json

@@ -184,6 +184,7 @@ def test_the_pods_containers_work_in_a_shared_network(docker, host, internet):
     assert agent.reaches(ALLOWED)
 
 
+@pytest.mark.tools
 def test_systemd_accepts_the_unit(program, tmp_path):
     if not shutil.which("systemd-analyze"):
         pytest.skip("systemd-analyze is not installed")

@@ -20,6 +20,7 @@ from lab.plan import ALLOWED, OTHER
 from lab.waiting import select, wait_until
 
 pytest_plugins = ["lab.docker"]
+pytestmark = pytest.mark.kubernetes
 
 MANIFESTS, NAMESPACE = DEPLOY / "kubernetes", "agents"
 

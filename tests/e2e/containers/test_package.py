@@ -44,7 +44,7 @@ def files(folder):
 @pytest.fixture
 def dist():
     if not os.environ.get("FWCTL_DIST"):
-        pytest.skip("FWCTL_DIST is not set; scripts/test sets it for the plain build")
+        pytest.skip("FWCTL_DIST is not set; scripts/test --all sets it for the plain build")
     return pathlib.Path(os.environ["FWCTL_DIST"]).resolve()
 
 

@@ -61,6 +61,7 @@ def answer_over_tcp(count):
     return handle
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("servers", [[ADDRESS], [ADDRESS, SECOND_ADDRESS]], ids=["one", "two"])
 def test_fast_answers_do_not_shorten_the_wait_for_a_slow_one(fwctl, host, internet, resolver,
                                                              start_resolver, servers):
@@ -111,6 +112,7 @@ def test_use_vc_sends_nothing_over_udp(fwctl, host, internet, resolver, answers)
     assert not resolver.names
 
 
+@pytest.mark.slow
 def test_a_connection_that_has_gone_silent_is_replaced(fwctl, host, internet):
     def swallow(connection):
         while connection.recv(4096):

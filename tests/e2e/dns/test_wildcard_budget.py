@@ -1,5 +1,7 @@
 """A wildcard rule lets only so many bytes of the workload's choice into upstream queries."""
 
+import pytest
+
 from lab import entrances
 from lab.entrances import ENTRANCES, EVERYWHERE, NOWHERE, passes
 from lab.plan import ALLOWED
@@ -30,6 +32,7 @@ def test_all_entrances_share_one_budget(fwctl, host):
     sandbox.log.wait_for_many(len(ENTRANCES), host="extra.wild.example", reason="wildcard-budget")
 
 
+@pytest.mark.slow
 def test_a_known_name_costs_nothing(fwctl):
     sandbox = fwctl.sandbox(policy=policy(names=1))
     assert entrances.by_dns(sandbox, "first.wild.example")
@@ -53,6 +56,7 @@ def test_a_spent_budget_leaves_other_rules_alone(fwctl):
         assert entrances.by_dns(sandbox, name), name
 
 
+@pytest.mark.slow
 def test_the_widest_wildcard_has_no_budget(fwctl):
     sandbox = fwctl.sandbox(policy=policy("**", names=1))
     assert all(entrances.by_dns(sandbox, name) for name in names(3))

@@ -43,6 +43,7 @@ def test_the_gate_is_killed_under_load(fwctl, trial, chance):
     assert len(trial.log.records(event="restart")) >= 4 * EFFORT
 
 
+@pytest.mark.slow
 def test_the_supervisor_is_killed_under_load(trial, chance):
     trial.start()
     with trial.load() as load:
@@ -59,6 +60,7 @@ def test_the_supervisor_is_killed_under_load(trial, chance):
     trial.conclude()
 
 
+@pytest.mark.slow
 @only("run")
 def test_init_is_killed_under_load(trial, chance):
     trial.start()
@@ -105,6 +107,7 @@ class Disk:
         self._filler.unlink()
 
 
+@pytest.mark.slow
 def test_the_disk_fills_under_load_and_the_gate_dies_meanwhile(fwctl, host, trial, chance):
     fwctl.tolerate(GATE_STOPPED)
     disk = Disk(host, trial)
@@ -158,6 +161,7 @@ def spare_descriptors(host, process, count):
     set_limit(before)
 
 
+@pytest.mark.slow
 def test_the_gate_runs_out_of_descriptors(host, trial):
     gate = trial.start().gate()
     with trial.load() as load:
@@ -181,6 +185,7 @@ def test_the_supervisor_runs_out_of_descriptors_and_then_the_gate_dies(fwctl, ho
     trial.conclude()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("offset", [-400 * DAY, 400 * DAY], ids=["back", "forward"])
 def test_the_wall_clock_jumps(trial, mishaps, offset):
     if trial.token:

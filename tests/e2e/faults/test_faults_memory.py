@@ -1,5 +1,7 @@
 """Allocations fail, one alone or all from there on, at points spread over each piece of work."""
 
+import pytest
+
 from lab.fwctl import GATE_STOPPED
 from lab.mishaps import FOR_GOOD
 from lab.trial import EFFORT, only, pid_on_host
@@ -18,6 +20,7 @@ def points(chance, total, count):
                    for point in chance.sample(part, min(count * EFFORT, len(part)))})
 
 
+@pytest.mark.slow
 @only("run", "serve")
 def test_the_gate_runs_out_of_memory(fwctl, trial, mishaps, chance):
     def failing(first, count):

@@ -30,6 +30,7 @@ def passing_at_once(trial):
                 if passes}
 
 
+@pytest.mark.slow
 @only("run")
 def test_a_silent_resolver_is_an_error_and_not_a_denial(trial, resolver):
     trial.start()
@@ -45,6 +46,7 @@ def test_a_silent_resolver_is_an_error_and_not_a_denial(trial, resolver):
     trial.conclude()
 
 
+@pytest.mark.slow
 @only("run")
 def test_a_slow_resolver_is_waited_for(trial, resolver):
     trial.start()
@@ -54,6 +56,7 @@ def test_a_slow_resolver_is_waited_for(trial, resolver):
     trial.conclude()
 
 
+@pytest.mark.slow
 @only("run", "serve")
 def test_a_lying_resolver_leads_nowhere(trial, resolver):
     trial.start()
@@ -79,6 +82,7 @@ def test_a_resolver_cannot_lead_to_a_denied_address(trial, resolver):
     trial.conclude()
 
 
+@pytest.mark.slow
 @only("run", "serve")
 def test_origins_reset_at_every_stage(trial, internet):
     trial.start()
@@ -96,6 +100,7 @@ def test_origins_reset_at_every_stage(trial, internet):
     assert any("reset" in error for error in errors), errors
 
 
+@pytest.mark.slow
 @only("run")
 def test_lost_packets_delay_traffic_and_do_not_change_it(trial, internet, chance):
     trial.start()

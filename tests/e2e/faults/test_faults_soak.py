@@ -10,6 +10,7 @@ import pytest
 TESTS = pathlib.Path(__file__).resolve().parents[2]
 
 
+@pytest.mark.slow
 def test_a_short_soak_leaves_memory_and_descriptors_flat_and_the_log_whole():
     programs = pathlib.Path(os.environ.get("FWCTL", TESTS.parent / "build/bin/fwctl")).parent
     if not (programs / "bench-tunnels").exists():

@@ -141,6 +141,7 @@ def test_stalled_handshakes_that_fill_the_limit_give_way(trial, flooded, clock):
         assert wire.echoes(tunnel)
 
 
+@pytest.mark.slow
 @only("run")
 def test_a_flood_of_new_names_spends_only_its_own_budget(trial, flooded, internet):
     flooded_zone = f"flood.{WILD.name}"

@@ -156,6 +156,7 @@ def test_an_established_connection_may_idle_and_has_keep_alive(trial, start_capp
     trial.conclude()
 
 
+@pytest.mark.slow
 @only("run")
 def test_connections_past_the_limit_cost_nothing(trial, start_capped):
     trial.policy["limits"] = {"connections": 20}

@@ -226,6 +226,7 @@ def test_a_websocket_works(sandbox, host):
     assert sandbox.log.records(event="request", path="/websocket", verdict="allow")
 
 
+@pytest.mark.slow
 @each_pairing
 def test_a_large_transfer_each_way_takes_no_memory(sandbox, program, host, internet, near, far):
     size = GIB if near == far and not is_sanitized(program) else 64 * MIB

@@ -114,6 +114,7 @@ def test_a_response_head_near_the_limit_passes(sandbox, internet):
                        f"https://{HOST}/").check().stdout == "ok"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", [20, 2000], ids=["mixed", "cancelled-last"])
 def test_cancelled_streams_among_as_many_finished_ones(sandbox, run):
     with https.connect(sandbox, HTTP2) as client:
@@ -169,6 +170,7 @@ STREAM_STATES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", STREAM_STATES)
 def test_a_frame_that_its_streams_state_forbids_is_an_error(sandbox, internet, case):
     frames, code = STREAM_STATES[case]

@@ -53,6 +53,7 @@ def refusing_every_other(internet, refusal):
     return processed
 
 
+@pytest.mark.tools
 @each_refusal
 def test_gos_client_completes_every_post_once(sandbox, host, internet, go_client, refusal):
     processed = refusing_every_other(internet, refusal)

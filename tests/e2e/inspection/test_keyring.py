@@ -88,7 +88,8 @@ def make_authority(host):
     return make
 
 
-@pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.parametrize("client", [
+    pytest.param(client, marks=[pytest.mark.tools] * (client == "node")) for client in CLIENTS])
 def test_a_client_trusts_the_authority_and_still_the_systems_roots(fwctl, client):
     sandbox = fwctl.sandbox(policy=allowing(INSPECTED, OTHER.name))
     for name in (ALLOWED.name, OTHER.name):
@@ -97,6 +98,7 @@ def test_a_client_trusts_the_authority_and_still_the_systems_roots(fwctl, client
     assert not sandbox.log.records(event="request", host=OTHER.name)
 
 
+@pytest.mark.tools
 @pytest.mark.parametrize("kind", ["jks", "pkcs12"])
 def test_java_trusts_both_and_says_nothing(fwctl, host, kind):
     host.shell("""mkdir -p /etc/ssl/certs/java; cd /etc/ssl/certs/java; rm -f cacerts
@@ -312,6 +314,7 @@ def test_an_unusable_authority_is_refused(fences, host, make_authority):
     assert process.status == 1 and "PRIVATE KEY" in host.path(key).read_text()
 
 
+@pytest.mark.tools
 @pytest.mark.parametrize("files", [{}, {"filesystem": {"read": ["/usr"]}}], ids=["all", "landlock"])
 def test_an_entry_point_gets_placeholders_and_trust(fences, host, internet, files):
     server, fence = Origin(internet), fences.make()

@@ -222,6 +222,7 @@ def test_a_reload_moves_the_limit(fwctl, proxies):
     server.process.wait_for_stderr("new traffic may pass")
 
 
+@pytest.mark.slow
 def test_a_command_does_not_run_if_its_start_record_is_lost(fwctl, host):
     def run(padding):
         words = ["\1" * 100_000] * 27 + ["\1" * (padding // 6 // 3)] * 3

@@ -70,6 +70,7 @@ def test_no_record_is_lost_and_the_chain_is_unbroken(fence):
     assert len({file.stat().st_mode for file in files}) == 1
 
 
+@pytest.mark.slow
 def test_only_the_newest_files_are_kept(fence):
     Asker(fence.start(*SMALL, "--log-keep", "2")).ask_until_file(4)
     fence.stop()
@@ -77,6 +78,7 @@ def test_only_the_newest_files_are_kept(fence):
     assert list(rotated(fence)) == [newest - 1, newest]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["gate", "supervisor"])
 def test_the_chain_and_the_numbers_go_on_after_a_kill(fence, fwctl, victim):
     fwctl.tolerate(GATE_STOPPED)

@@ -20,6 +20,7 @@ def state(host):
     return host.home / STATE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nuls", NULS)
 @pytest.mark.parametrize("cut, kept", [(0, 2), (1, 2), (30, 1), (9999, 0)],
                          ids=["whole", "no newline", "torn", "nothing else"])

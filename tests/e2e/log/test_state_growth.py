@@ -53,6 +53,7 @@ def make_runs(host, logs, layout):
         age(path, 31)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["plain", "rotated", "links", "one shared log"])
 def test_the_work_grows_no_faster_than_the_runs(host, program, logs, layout):
     make_runs(host, logs, layout)

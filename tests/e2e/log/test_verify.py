@@ -284,6 +284,7 @@ def test_text_stays_text(verify, key):
     assert "\\u202e" in output
 
 
+@pytest.mark.slow
 def test_a_log_larger_than_the_memory_bound_is_streamed(host, program, key):
     if is_sanitized(program):
         pytest.skip("AddressSanitizer keeps what was freed")

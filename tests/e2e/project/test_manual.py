@@ -155,6 +155,7 @@ def offers(request, host, program):
         yield offers
 
 
+@pytest.mark.tools
 def test_a_shell_offers_every_command_and_option(offers, program):
     assert offers("fwctl ") == set(commands(program))
     assert offers("fwctl --ver") == {"--version"}
@@ -162,6 +163,7 @@ def test_a_shell_offers_every_command_and_option(offers, program):
         assert offers(f"fwctl {command} --") == options(program, command), command
 
 
+@pytest.mark.tools
 def test_a_shell_offers_values(offers, fwctl, host, schema):
     presets = set(schema["use"]["items"]["anyOf"][0]["enum"])
     workspaces = set(schema["filesystem"]["properties"]["workspace"]["enum"])

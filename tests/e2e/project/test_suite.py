@@ -31,6 +31,7 @@ def test_it():
     assert result.returncode == 0, result.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", [
     "def test_it(): pytest.skip('there is no go')",
     "@pytest.mark.skipif(True, reason='there is no go')\ndef test_it(): pass",

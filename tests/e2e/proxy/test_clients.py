@@ -63,9 +63,14 @@ def denied_then_allowed(fwctl, host):
     return attempt
 
 
+def case(client, proxied):
+    return pytest.param(client, proxied, id=client + "-proxied" * proxied,
+                        marks=[pytest.mark.tools] * client.startswith(("node", "java")))
+
+
 @pytest.mark.parametrize("client, proxied", [
-    *(pytest.param(client, False, id=client) for client in CLIENTS),
-    *(pytest.param(client, True, id=f"{client}-proxied") for client in PROXY_CLIENTS),
+    *(case(client, False) for client in CLIENTS),
+    *(case(client, True) for client in PROXY_CLIENTS),
 ])
 def test_a_client_fetches_a_page(denied_then_allowed, host, internet, client, proxied):
     command, seen = CLIENTS[client]

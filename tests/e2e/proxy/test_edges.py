@@ -19,6 +19,7 @@ def read_slowly(connection):
     return total
 
 
+@pytest.mark.slow
 def test_an_upload_reaches_a_slow_server_after_the_command_has_exited(fwctl, internet):
     server = internet.serve(read_slowly)
     upload = (f"import socket; s = socket.create_connection(('{ALLOWED.ipv4}', {server.port}));"
@@ -42,6 +43,7 @@ def test_a_system_policy_that_cannot_be_read_stops_the_run(fwctl, host):
     assert "/etc/fwctl/fwctl.yaml" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_log_whose_reader_stalls_refuses_traffic_and_lets_the_run_end(fwctl, host):
     pipe = host.scratch / "pipe"
     os.mkfifo(pipe)

@@ -2,6 +2,8 @@
 
 import itertools
 
+import pytest
+
 from lab import hello, servers, wire
 from lab.fwctl import GATE, allow
 from lab.plan import ALLOWED, OTHER
@@ -11,6 +13,7 @@ from lab.waiting import wait_until
 NO_QUARANTINE = {"ASAN_OPTIONS": "quarantine_size_mb=0:thread_local_quarantine_size_kb=0"}
 
 
+@pytest.mark.slow
 def test_thousands_of_connections_are_served_at_once(fwctl, internet):
     sandbox = fwctl.sandbox(*allow(ALLOWED.name))
     clients = [wire.connect(sandbox, ALLOWED.ipv4, 80) for _ in range(3000)]
@@ -22,6 +25,7 @@ def test_thousands_of_connections_are_served_at_once(fwctl, internet):
     assert len(sandbox.log.records(event="request", verdict="allow")) == 2 * len(clients)
 
 
+@pytest.mark.slow
 def test_ten_thousand_connections_leave_nothing_behind(fwctl):
     sandbox = fwctl.sandbox(*allow(ALLOWED.name, f"{OTHER.ipv4}:80"), env=NO_QUARANTINE)
     gate = sandbox.process.descendant(GATE)

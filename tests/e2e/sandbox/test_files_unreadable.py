@@ -57,6 +57,7 @@ STOPS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script, path, cause", STOPS.values(), ids=STOPS)
 def test_what_cannot_be_read_stops_the_start(sh, outside, script, path, cause):
     outside(script)

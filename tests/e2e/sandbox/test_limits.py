@@ -102,6 +102,7 @@ def test_a_memory_hog_is_killed(cgroups, fwctl):
     assert resources(run)["memory_bytes"] == 64 * MIB
 
 
+@pytest.mark.slow
 def test_memory_is_shared_by_the_whole_sandbox(cgroups, fwctl):
     hold = "python3 -ISc \"import time; held = b'x' * (40 << 20); time.sleep(3)\""
     run = fwctl.run("--memory", "64MiB", "--", "sh", "-c", f"{hold} & {hold} & wait",

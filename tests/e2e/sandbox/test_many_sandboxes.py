@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from lab.process import RUN_TIMEOUT, is_dead
 
 COUNT = 100
@@ -36,6 +38,7 @@ def remains(host):
                          find /tmp /dev/shm ! -type d""", host.home)
 
 
+@pytest.mark.slow
 def test_a_hundred_at_once_are_apart_and_leave_nothing(fwctl, host):
     before = remains(host)
     numbers = list(map(str, range(COUNT)))
@@ -56,6 +59,7 @@ def test_a_hundred_at_once_are_apart_and_leave_nothing(fwctl, host):
     assert remains(host) == before
 
 
+@pytest.mark.slow
 def test_a_timeout_ends_the_whole_tree(fwctl, host):
     before = remains(host)
     process = fwctl.start("--timeout", "2s", "--", "sh", "-c", """

@@ -53,6 +53,7 @@ def test_cmake_builds_a_program(fwctl, host):
     assert result.check().stdout == "42\n"
 
 
+@pytest.mark.tools
 def test_gdb_stops_at_a_breakpoint(fwctl, host):
     host.put("main.c", PROGRAM)
     result = sh(fwctl, """cc -g main.c
@@ -61,6 +62,7 @@ def test_gdb_stops_at_a_breakpoint(fwctl, host):
     assert "randomization" not in result.stderr
 
 
+@pytest.mark.tools
 def test_pip_installs_into_a_venv(fwctl, host, internet):
     wheel = "sample-1-py3-none-any.whl"
     host.put(host.scratch / "sample.py", "print('from the wheel')")
@@ -91,6 +93,7 @@ def publish_to_npm(folder, url, manifest):
         "versions": {manifest["version"]: {**manifest, "dist": dist}}}))
 
 
+@pytest.mark.tools
 def test_npm_installs_a_package_whose_script_is_fenced(fwctl, host, internet):
     registry = f"https://{ALLOWED.name}/files/"
     script = f"curl -s https://{DENIED.name}/ || echo 'module.exports = \"built\"' >index.js"

@@ -102,6 +102,7 @@ def test_a_shell_inside_has_job_control(terminal):
     assert terminal.run("echo $?") == "7\n"
 
 
+@pytest.mark.tools
 def test_vim_edits_a_file_and_can_be_suspended(terminal, host):
     terminal.type("fwctl run -- vim -u NONE -N notes\n")
     terminal.expect(r"\[New")

@@ -73,6 +73,7 @@ def wait_for_traffic(replica):
                f"new connections at {replica.name}")
 
 
+@pytest.mark.slow
 def test_each_request_of_200_sandboxes_is_put_down_to_its_own(fwctl, proxies, replicas, balancer):
     names = [f"agent-{number}" for number in range(SANDBOXES)]
     for first in range(0, SANDBOXES, BATCH):
@@ -94,6 +95,7 @@ def test_each_request_of_200_sandboxes_is_put_down_to_its_own(fwctl, proxies, re
         (DENIED.name, f"/{name}", "deny")] for name in names}
 
 
+@pytest.mark.slow
 def test_a_rolling_restart_under_load_fails_no_connection(proxies, replicas, balancer):
     with Load(balancer, proxies.issuer.token()) as load:
         for replica in replicas:
@@ -105,6 +107,7 @@ def test_a_rolling_restart_under_load_fails_no_connection(proxies, replicas, bal
     assert len(allowed(replicas)) == load.count
 
 
+@pytest.mark.slow
 def test_replicas_share_a_port_and_one_can_replace_another(proxies):
     replicas = [proxies.signed(POLICY) for _ in range(2)]
     with Load(replicas[0], proxies.issuer.token()) as load:

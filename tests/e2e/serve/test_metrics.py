@@ -78,6 +78,7 @@ def test_verdicts_are_counted_under_labels_that_no_client_chose(proxies, host):
     assert (after["connections_total"], after["denials_total"]) == (1, 3)
 
 
+@pytest.mark.tools
 def test_promtool_accepts_them(proxies, host):
     serve = proxies.make(POLICY, *METRICS, "--mode", "observe").start()
     assert by_http(serve, "other.example", None) == PASSED
@@ -209,6 +210,7 @@ def test_a_connection_that_was_made_before_it_stopped_listening_is_served(proxie
     serve.process.check()
 
 
+@pytest.mark.slow
 def test_replicas_that_share_a_port_lose_no_connection_as_they_come_and_go(proxies):
     def knock(serve):
         while not done.is_set():

@@ -277,6 +277,7 @@ def test_revoking_cuts_an_inspected_request_that_is_under_way(proxies, host, int
         assert len(server.finished()) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", https.VERSIONS)
 def test_expiry_stops_new_connections_and_inspected_requests_only(proxies, host, echo, version):
     authority = host.scratch / "ca.pem"

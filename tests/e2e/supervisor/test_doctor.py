@@ -245,6 +245,7 @@ show() { mount --bind -o ro "$1" "$2"; }
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arrangement, way", [
     ("true", None),
     ("chown 4242 policy/fwctl.yaml", f"{POLICY} belongs to uid 4242"),

@@ -92,6 +92,7 @@ def test_a_clients_slow_lookups_leave_it_the_names_that_are_known(proxies, upstr
         assert serve.by_connect(server, WILD.name, token) == serve.PASSED
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_tokens", [True, False], ids=["tokens", "addresses"])
 def test_slow_lookups_leave_room_for_another_clients(proxies, upstream, has_tokens):
     upstream.manner = lambda query: []
@@ -105,6 +106,7 @@ def test_slow_lookups_leave_room_for_another_clients(proxies, upstream, has_toke
         server.log.wait_for(event="lookup", host=WILD.name)
 
 
+@pytest.mark.slow
 def test_upload_accounts_are_freed_when_their_tokens_expire(proxies, internet, mishaps):
     def readiness():
         with wire.connect(server, "127.0.0.1", 9090) as client:
@@ -148,6 +150,7 @@ def anonymous_kib(process):
     return int(status.partition("RssAnon:")[2].split()[0])
 
 
+@pytest.mark.slow
 def test_memory_returns_after_reloads(fwctl, host):
     def write(number):
         host.put(policy, json.dumps(allowing(*(f"h{n}.z{number}.example" for n in range(100_000)))))

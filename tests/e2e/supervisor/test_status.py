@@ -68,6 +68,7 @@ def test_rules_without_a_supervisor_are_reported(fences):
     assert status.status == 1 and "fwctl down" not in status.stdout + status.stderr, status
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["gate", "supervisor"])
 def test_a_process_that_hangs_fails_the_health_check(fences, victim):
     fence = fences.make().start()

@@ -42,6 +42,7 @@ def terminal(host, program):
         yield terminal
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", ["deny", "remove"])
 def test_an_edit_that_a_stopped_sandbox_has_not_taken_fails_and_binds_later(fwctl, edit):
     fwctl("allow", ALLOWED.name).check()
@@ -54,6 +55,7 @@ def test_an_edit_that_a_stopped_sandbox_has_not_taken_fails_and_binds_later(fwct
     assert passes(sandbox, ALLOWED.name) == NOWHERE
 
 
+@pytest.mark.slow
 def test_an_edit_after_ctrl_z_binds_before_the_command_goes_on(terminal, host):
     terminal.run(f"fwctl allow {ALLOWED.name}")
     host.put("job.py", f"""if True:
@@ -72,12 +74,14 @@ def test_an_edit_after_ctrl_z_binds_before_the_command_goes_on(terminal, host):
     assert host.packets.all() == []
 
 
+@pytest.mark.slow
 def test_a_stopped_sandbox_does_not_fail_the_edit_of_another_policy(fwctl):
     sandbox = fwctl.sandbox(policy={})
     with stopped(supervisor_of(sandbox.process)):
         fwctl("allow", ALLOWED.name).check()
 
 
+@pytest.mark.slow
 def test_a_sandbox_of_which_nothing_is_known_fails_an_edit(fwctl, host):
     sandbox = fwctl.sandbox(policy={})
     [facts] = host.path(f"/tmp/fwctl-{TESTER.uid}").glob("*-facts.json")
@@ -128,6 +132,7 @@ def test_a_start_with_no_edit_does_not_reload(fwctl, fences, host):
     assert "policy of" not in fences.as_root("up", "--closed", cwd=host.workspace).check().stderr
 
 
+@pytest.mark.slow
 def test_an_edit_binds_while_the_gate_is_stopped(fwctl):
     fwctl("allow", ALLOWED.name).check()
     sandbox = fwctl.sandbox()
@@ -145,6 +150,7 @@ def test_an_edit_reaches_a_policy_whose_name_is_not_utf8(fwctl, host):
     assert passes(sandbox, ALLOWED.name) == NOWHERE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["down", "up"])
 def test_a_stopped_fence_is_not_taken_for_an_absent_one(fences, host, command):
     fence = fences.make().start()
@@ -169,6 +175,7 @@ def test_the_files_of_a_killed_fence_are_swept_away(fences, host):
     assert list(host.path("/run/fwctl").glob(f"{name}*")) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victims", [[INIT], [GATE], [INIT, GATE]], ids="+".join)
 def test_a_timeout_holds_and_fwctl_exits(fwctl, victims):
     run = fwctl.start("--timeout", "3", "--", "sleep", "600")
@@ -180,6 +187,7 @@ def test_a_timeout_holds_and_fwctl_exits(fwctl, victims):
     assert "gate_death" not in end
 
 
+@pytest.mark.slow
 def test_a_timeout_holds_while_all_of_fwctl_is_stopped(fwctl):
     run = fwctl.start("--timeout", "3", "--", "sleep", "600")
     workload = run.descendant("sleep")
@@ -188,18 +196,21 @@ def test_a_timeout_holds_while_all_of_fwctl_is_stopped(fwctl):
     assert run.wait().status == 124
 
 
+@pytest.mark.slow
 def test_a_timeout_ends_fwctl_though_nobody_reads_its_standard_error(host, program):
     script = f"""{{ {program} run --timeout 2 -- sh -c 'yes >&2' 2>&1; echo $? >status; }} |
         while [ ! -s status ]; do sleep 0.1; done; cat status"""
     assert host.run("sh", "-c", script, user=TESTER, cwd=host.workspace).stdout == "124\n"
 
 
+@pytest.mark.slow
 def test_a_timeout_ends_the_wait_for_a_reader_after_the_command_has_ended(host, program):
     script = f"{FULL_PIPE}; {program} run --timeout 3 -- getent hosts {DENIED.name} 2>&3; echo $?"
     result = host.run("sh", "-c", script, user=TESTER, cwd=host.workspace, timeout=30)
     assert result.stdout in ("2\n", "124\n")
 
 
+@pytest.mark.slow
 def test_a_timeout_ends_fwctl_though_nobody_reads_its_terminal(terminal, host):
     status = host.put("status", "")
     terminal.type("fwctl run --timeout 2 -- yes; echo $? >status\n")

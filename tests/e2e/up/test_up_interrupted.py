@@ -61,6 +61,7 @@ def test_killing_the_gate(fence):
         fence.prober.wait_a_round()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=lambda n: n.name)
 def test_interrupting_up(fences, fence, number):
     for step, delay in enumerate(moments(change_policy(fence, STEPS).up)):
@@ -73,6 +74,7 @@ def test_interrupting_up(fences, fence, number):
         fence.prober.wait_a_round()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["supervisor", "gate"])
 def test_interrupting_reload(fence, victim):
     for step, delay in enumerate(moments(change_policy(fence, STEPS).reload)[::2]):

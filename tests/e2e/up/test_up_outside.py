@@ -92,6 +92,7 @@ def test_it_outlasts_the_process_that_was_named(fences, container, host):
     assert passes(fence, ALLOWED.name) == EVERYWHERE
 
 
+@pytest.mark.slow
 def test_a_named_namespace_lasts_until_its_name_goes(fences, container, host):
     host.shell("ip netns attach box $1", container.pid)
     fence = fences.around(container, "--netns", NETNS).start()

@@ -68,6 +68,7 @@ def test_udp_and_icmp_are_rejected_and_logged(fence, host, protocol, make_client
         wait_until(lambda: host.packets.to(address), "the packet to arrive")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("speaker", ["client", "server"])
 @pytest.mark.parametrize("tracked", [False, True], ids=["untracked", "tracked"])
 def test_older_connections_are_cut(fence, internet, speaker, tracked):
