@@ -23,6 +23,7 @@ FUZZ_PACKAGES="clang libclang-rt-dev"
 BENCH_PACKAGES="haproxy nginx libnginx-mod-stream sniproxy squid unbound bubblewrap nghttp2-client
     socat ripgrep linux-perf python3-psutil iproute2 openssl curl"
 
+CLAUDE_CODE=@anthropic-ai/claude-code@2.1.358
 DEVCONTAINER_CLI=@devcontainers/cli@0.87.0
 SANDBOX_RUNTIME=@anthropic-ai/sandbox-runtime@0.0.78
 
@@ -128,17 +129,14 @@ fetch_glibc() {
         "sysroot_linux-$(uname -m | sed s/x86_64/64/)=2.34"
 }
 
-fetch_devcontainer() {
-    command -v npm >/dev/null || { echo "the Dev Container CLI needs npm on PATH"; return 1; }
-    npm install --prefix "$1" --silent --no-package-lock --no-audit --no-fund --ignore-scripts \
-        "$DEVCONTAINER_CLI"
+from_npm() {
+    command -v npm >/dev/null || { echo "$2 needs npm on PATH"; return 1; }
+    npm install --prefix "$1" --silent --no-package-lock --no-audit --no-fund --ignore-scripts "$2"
 }
 
-fetch_srt() {
-    command -v npm >/dev/null || { echo "sandbox-runtime needs npm on PATH"; return 1; }
-    npm install --prefix "$1" --silent --no-package-lock --no-audit --no-fund --ignore-scripts \
-        "$SANDBOX_RUNTIME"
-}
+fetch_claude() { from_npm "$1" "$CLAUDE_CODE"; }
+fetch_devcontainer() { from_npm "$1" "$DEVCONTAINER_CLI"; }
+fetch_srt() { from_npm "$1" "$SANDBOX_RUNTIME"; }
 
 # Only this build of Squid can read a ClientHello, and installing it would remove the usual one.
 fetch_squid() (
@@ -150,7 +148,7 @@ fetch_squid() (
 # standard error.
 fetch_missing() (
     status=0
-    for tool in ${2:-docker compose devcontainer kubernetes}; do
+    for tool in ${2:-docker compose devcontainer kubernetes claude}; do
         [ ! -d "$1/$tool" ] || continue
         echo "fetching $tool"
         draft=$1/$tool.new

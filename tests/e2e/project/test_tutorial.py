@@ -79,7 +79,7 @@ def terminal(host, program):
     """In the home of a user who has installed Claude Code, and set its key."""
     claude = next(REPOSITORY.glob("build/tools/claude/node_modules/*/claude-code-*/claude"), None)
     if not claude:
-        pytest.skip("build/tools/claude is missing; scripts/test installs it if it can")
+        pytest.skip("build/tools/claude is missing; scripts/test --all fetches it")
     shutil.copy(claude, host.put(host.home / ".local/bin/claude", ""))
     with contextlib.closing(Terminal(host, program)) as terminal:
         terminal.run(f"cd; PATH=~/.local/bin:$PATH; export ANTHROPIC_API_KEY={KEY}")
@@ -99,6 +99,7 @@ def steps():
             for line in shown.splitlines(keepends=True))
 
 
+@pytest.mark.tools
 def test_the_commands_print_what_the_page_shows(terminal, origin, host, internet):
     is_allowed = False
     for command, pattern in steps():
