@@ -7,6 +7,8 @@
  * Init is a copy of the supervisor. It erases the caller's environment, from which a reload may yet
  * take a secret; and it is not dumpable, which closes ptrace and /proc/1 to all but the host's
  * root.
+ *
+ * In place there is nothing to build: the process confines itself and becomes the workload.
  */
 #include "launcher/init.h"
 
@@ -23,15 +25,11 @@
 #include "base/privilege.h"
 #include "launcher/fs/mounts.h"
 #include "launcher/landlock/rules.h"
+#include "launcher/limits.h"
 #include "launcher/seccomp/filter.h"
 #include "launcher/signals.h"
 #include "launcher/terminal.h"
 #include "launcher/workload/environment.h"
-
-/* After a timeout, from SIGTERM to SIGKILL. */
-enum {
-    GRACE_MS = 1000
-};
 
 static _Noreturn void fail(const struct init *init, const struct error *error, int status)
 {
@@ -57,9 +55,8 @@ static bool wire(const struct init *init, struct error *error)
 
     if (!init->launch->wire(init->launch->context, &added, error))
         return false;
-    for (size_t i = 0; i < added.count; i++)
-        if (!environment_put(&init->workload->environment, added.items[i]))
-            return error_no_memory(error);
+    if (!environment_put_all(&init->workload->environment, &added))
+        return error_no_memory(error);
     return fd_close_others(&init->channel, 1) || error_errno(error, "cannot close descriptors");
 }
 
@@ -81,51 +78,82 @@ static bool await_admission(const struct init *init, struct error *error)
            error_errno(error, "cannot enter the sandbox's cgroup");
 }
 
-static bool confine(const struct init *init, int *landlock, struct error *error)
+static bool build_sandbox(const struct init *init, int fds[INIT_FDS + 1], struct error *error)
 {
-    const struct policy *policy = init->launch->policy;
+    return detach(init, error) && wire(init, error) && await_admission(init, error) &&
+           enter_view(&init->workload->view, fds, error) &&
+           readback_open(&fds[INIT_FD_READBACK], error) &&
+           (!init->has_terminal || terminal_create(&fds[INIT_FDS], error));
+}
 
+static bool confine(const struct init *init, int *abi, struct error *error)
+{
+    const struct launch_user *user = init->launch->user;
+    const struct policy *policy = init->launch->policy;
+    const struct workload *workload = init->workload;
+
+    if (user && !privilege_become(user->account.uid, user->account.gid, user->groups,
+                                  user->group_count, error))
+        return false;
     return privilege_drop(error) &&
-           landlock_restrict_view(&init->workload->view.plan, &policy->process,
-                                  environment_get(&init->workload->environment, "PATH"), landlock,
-                                  error) &&
-           seccomp_apply(&policy->process, error);
+           (user ? prepare_files_in_place(workload, init->launch, abi, error)
+                 : landlock_restrict_view(&workload->view.plan, &policy->process,
+                                          workload->search_path, abi, error)) &&
+           seccomp_apply(&policy->process, error) &&
+           (!user || limits_apply_in_place(&policy->limits, error));
 }
 
 static bool set_up(const struct init *init, struct error *error)
 {
-    int fds[INIT_FDS + 1], landlock;
+    const struct launch *launch = init->launch;
+    int fds[INIT_FDS + 1], abi;
 
-    if (!detach(init, error) || !wire(init, error) || !await_admission(init, error) ||
-        !enter_view(&init->workload->view, fds, error) ||
-        !readback_open(&fds[INIT_FD_READBACK], error) ||
-        (init->has_terminal && !terminal_create(&fds[INIT_FDS], error)) ||
-        !confine(init, &landlock, error))
+    if ((!launch->user && !build_sandbox(init, fds, error)) || !confine(init, &abi, error))
         return false;
-    return (channel_send(init->channel, INIT_READY, cursor_make(&landlock, sizeof(landlock)), fds,
-                         INIT_FDS + init->has_terminal) &&
-            fd_close_others(&init->channel, 1)) ||
+    if (launch->on_confined)
+        launch->on_confined(launch->context);
+    return (channel_send(init->channel, INIT_READY, cursor_make(&abi, sizeof(abi)), fds,
+                         launch->user ? 0 : INIT_FDS + init->has_terminal) &&
+            (launch->user || fd_close_others(&init->channel, 1))) ||
            error_errno(error, "cannot report to the supervisor");
 }
 
+static bool await_start(const struct init *init)
+{
+    struct cursor variables, variable;
+    struct message message;
+
+    if (!channel_receive(init->channel, &message) || message.type != INIT_START)
+        return false;
+    variables = cursor_make(message.data, message.length);
+    while (cursor_take_until(&variables, '\0', &variable))
+        if (!environment_put(&init->workload->environment, (const char *)variable.data))
+            return false;
+    return true;
+}
+
+/* In place, the workload stays in the caller's job, and nobody listens on the channel any more. */
 static _Noreturn void run_workload(const struct init *init)
 {
     struct error error = {0};
     int status;
 
-    setpgid(0, 0);
+    if (!init->launch->user)
+        setpgid(0, 0);
     if (init->has_terminal)
         tcsetpgrp(STDIN_FILENO, getpid());
     signals_restore();
     status = command_execute(&init->workload->command, init->workload->environment.items, &error);
-    fail(init, &error, status);
+    if (!init->launch->user)
+        fail(init, &error, status);
+    init->launch->notice(init->launch->context, error.message);
+    _exit(status);
 }
 
 struct watch {
     uint64_t deadline; /* 0 for none */
     bool has_timed_out;
-    bool has_told_of_stop; /* and no more until we are continued, lest the channel fill and block us
-                            */
+    bool has_told_of_stop; /* once until we are continued, lest the channel fill and block us */
 };
 
 /* Returns the signal, or 0 if the deadline came first. */
@@ -152,7 +180,7 @@ static void time_out(const struct init *init, struct watch *watch)
     kill(-1, watch->has_timed_out ? SIGKILL : SIGTERM);
     kill(-1, SIGCONT);
     watch->has_timed_out = true;
-    watch->deadline = clock_now() + GRACE_MS;
+    watch->deadline = clock_now() + SIGNALS_GRACE_MS;
 }
 
 /* Init can be stopped from outside too. From the deadline on, the kernel keeps waking it. */
@@ -160,7 +188,7 @@ static bool set_wake_up(const struct init *init, struct error *error)
 {
     uint64_t timeout = init->launch->policy->limits.timeout_ms;
     struct timeval first = clock_interval(timeout);
-    struct itimerspec times = {{GRACE_MS / 1000, 0}, {first.tv_sec, first.tv_usec * 1000}};
+    struct itimerspec times = {{SIGNALS_GRACE_MS / 1000, 0}, {first.tv_sec, first.tv_usec * 1000}};
     struct sigevent wake = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
     timer_t timer;
 
@@ -200,26 +228,19 @@ static int reap_loop(const struct init *init, pid_t workload, uint64_t started_a
     }
 }
 
-/* The kernel would kill them too, but would not count what they used. */
-static void reap_the_rest(void)
-{
-    kill(-1, SIGKILL);
-    while (waitpid(-1, NULL, __WALL) > 0)
-        continue;
-}
-
 void init_main(const struct init *init)
 {
     struct error error = {0};
-    struct message message;
     uint64_t started_at;
     pid_t workload;
     int status;
 
     if (!set_up(init, &error))
         fail(init, &error, EXIT_LAUNCHER_FAILED);
-    if (!channel_receive(init->channel, &message) || message.type != INIT_START)
+    if (!await_start(init))
         _exit(EXIT_LAUNCHER_FAILED);
+    if (init->launch->user)
+        run_workload(init);
     started_at = clock_now();
     if (!set_wake_up(init, &error))
         fail(init, &error, EXIT_LAUNCHER_FAILED);
@@ -234,6 +255,9 @@ void init_main(const struct init *init)
     if (!init->has_terminal)
         close_range(STDIN_FILENO, STDERR_FILENO, 0);
     status = reap_loop(init, workload, started_at);
-    reap_the_rest();
+    /* The kernel would kill the rest too, but would not count what they used. */
+    kill(-1, SIGKILL);
+    while (waitpid(-1, NULL, __WALL) > 0)
+        continue;
     _exit(WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status));
 }

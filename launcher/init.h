@@ -1,4 +1,4 @@
-/* Pid 1 of the sandbox, and what it says to the supervisor. */
+/* The launcher's child: pid 1 of the sandbox or, in place, the workload's own process. */
 #pragma once
 
 #include <signal.h>
@@ -6,12 +6,12 @@
 #include "launcher/prepare.h"
 #include "launcher/readback.h"
 
+/* In place there are only READY, with no descriptors, START and FAILED. */
 enum init_message {
     INIT_ADMITTED, /* to init: it is in its cgroup, and may begin */
-    INIT_READY, /* from init: the Landlock ABI as an int, the descriptors below, and its terminal's
-                   if it has one */
-    INIT_START, /* to init */
-    INIT_STOPPED,   /* from init: the workload was stopped from its terminal */
+    INIT_READY,    /* from init: the Landlock ABI, the descriptors below, and its terminal if any */
+    INIT_START,    /* to init: more variables, each ended by a NUL */
+    INIT_STOPPED,  /* from init: the workload was stopped from its terminal */
     INIT_TIMED_OUT, /* from init */
     INIT_FAILED,    /* from init or the workload, with a struct error, before it exits */
 };

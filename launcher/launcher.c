@@ -1,19 +1,22 @@
 /*
- * The supervisor's side of a sandbox. Everything that can be decided is decided here first: the
- * view, the environment and the command. Init then only carries it out (see init.c).
+ * The supervisor's side of a workload. Everything that can be decided is decided first (prepare.c),
+ * and the child then only carries it out (init.c).
  */
 #include "launcher/launcher.h"
 
 #include <errno.h>
 #include <event2/event.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/channel.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/json.h"
+#include "base/privilege.h"
 #include "base/syscalls.h"
 #include "launcher/fs/scratch.h"
 #include "launcher/git/git.h"
@@ -30,11 +33,12 @@ enum {
 struct launcher {
     struct launch launch;
     struct workload workload;
-    struct limits *limits;
+    struct buffer late_variables;
+    struct limits *limits; /* NULL in place */
     struct janitor janitor;
 
     pid_t pid;
-    int pidfd;
+    int pidfd; /* -1 in place */
     int channel;
     int fds[INIT_FDS];
     int master; /* of its terminal, until that is started; or -1 */
@@ -77,23 +81,35 @@ static bool prepare_limits(struct launcher *launcher, struct error *error)
            (leftovers.count == 0 || janitor_start(&launcher->janitor, &leftovers, error));
 }
 
-static bool spawn_init(struct launcher *launcher, struct error *error)
+/* As a subreaper, we stay the parent or an ancestor of all that the workload starts. */
+static pid_t fork_in_place(struct error *error)
 {
+    pid_t pid = prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 ? fork() : -1;
+
+    if (pid < 0)
+        error_errno(error, "cannot start the command");
+    return pid;
+}
+
+static bool spawn(struct launcher *launcher, struct error *error)
+{
+    bool is_in_place = launcher->launch.user;
     struct init init = {.launch = &launcher->launch,
                         .workload = &launcher->workload,
-                        .has_terminal = terminal_is_interactive(),
+                        .has_terminal = !is_in_place && terminal_is_interactive(),
                         .uid = geteuid(),
                         .gid = getegid()};
     int ends[2];
     sigset_t all, before;
 
     if (!channel_open(ends))
-        return error_errno(error, "cannot open a channel to the sandbox");
+        return error_errno(error, "cannot %s",
+                           is_in_place ? "start the command" : "open a channel to the sandbox");
     launcher->channel = ends[0];
     init.channel = ends[1];
-    sigfillset(&all); /* init keeps them blocked */
-    sigprocmask(SIG_SETMASK, &all, &before);
-    launcher->pid = namespaces_fork(&launcher->pidfd, error);
+    sigfillset(&all); /* a sandbox's init keeps them blocked */
+    sigprocmask(SIG_SETMASK, is_in_place ? NULL : &all, &before);
+    launcher->pid = is_in_place ? fork_in_place(error) : namespaces_fork(&launcher->pidfd, error);
     if (launcher->pid == 0) {
         close(launcher->channel);
         init_main(&init);
@@ -117,25 +133,35 @@ static bool read_failure(const struct message *message, struct error *error)
 static bool await_ready(struct launcher *launcher, struct error *error)
 {
     CLEANUP(message_close) struct message message = {0};
+    bool is_in_place = launcher->launch.user;
 
-    if (!limits_admit(launcher->limits, launcher->pid, error))
-        return false;
-    /* If init has failed by now, its message says why, after one ECONNRESET for ours. */
-    channel_send_text(launcher->channel, INIT_ADMITTED, "");
+    if (!is_in_place) {
+        if (!limits_admit(launcher->limits, launcher->pid, error))
+            return false;
+        /* If init has failed by now, its message says why, after one ECONNRESET for ours. */
+        channel_send_text(launcher->channel, INIT_ADMITTED, "");
+    }
     if (!channel_receive(launcher->channel, &message) &&
         (errno != ECONNRESET || !channel_receive(launcher->channel, &message)))
-        return error_errno(error, "the sandbox's init ended during set-up");
+        return error_errno(error, "%s",
+                           is_in_place ? "cannot start the command"
+                                       : "the sandbox's init ended during set-up");
     if (read_failure(&message, error)) {
-        namespaces_advise(error);
+        if (!is_in_place)
+            namespaces_advise(error);
         return false;
     }
-    if (message.type != INIT_READY || message.fd_count < INIT_FDS)
+    if (message.type != INIT_READY || (!is_in_place && message.fd_count < INIT_FDS))
         return error_set(error, "the sandbox's init sent an unexpected message");
+    memcpy(&launcher->landlock_abi, message.data, sizeof(launcher->landlock_abi));
+    if (is_in_place) {
+        readback_open_in_place(launcher->pid, &launcher->fds[INIT_FD_READBACK]);
+        return true;
+    }
     for (size_t i = 0; i < INIT_FDS; i++)
         launcher->fds[i] = fd_steal(&message.fds[i]);
     if (message.fd_count > INIT_FDS)
         launcher->master = fd_steal(&message.fds[INIT_FDS]);
-    memcpy(&launcher->landlock_abi, message.data, sizeof(launcher->landlock_abi));
     /* Only now, since a low limit on files would have kept init from sending these. */
     return rlimit_apply(launcher->pid, &launcher->launch.policy->limits, error);
 }
@@ -152,13 +178,14 @@ struct launcher *launcher_create(const struct launch *launch, struct error *erro
                                   .pidfd = -1,
                                   .channel = -1,
                                   .master = -1,
+                                  .late_variables = buffer_make(MESSAGE_DATA_MAX),
                                   .last_description = buffer_make(DESCRIPTION_MAX),
                                   .result.exit_code = EXIT_LAUNCHER_FAILED};
     for (size_t i = 0; i < INIT_FDS; i++)
         launcher->fds[i] = -1;
-    if (check_standard_descriptors(error) &&
+    if ((launch->user || check_standard_descriptors(error)) &&
         prepare_workload(&launcher->workload, &launcher->launch, error) &&
-        prepare_limits(launcher, error) && spawn_init(launcher, error) &&
+        (launch->user || prepare_limits(launcher, error)) && spawn(launcher, error) &&
         await_ready(launcher, error))
         return launcher;
     launcher_free(launcher);
@@ -203,12 +230,20 @@ void launcher_describe(const struct launcher *launcher, struct buffer *json)
     readback_describe(fds, readback_read(fds, READBACK_STATUS, &text),
                       &launcher->launch.policy->process, json);
     json_open_object(json, "files");
-    readback_writable_mounts(readback_read(fds, READBACK_MOUNTS, &text), json);
+    if (!launcher->launch.user)
+        readback_writable_mounts(readback_read(fds, READBACK_MOUNTS, &text), json);
     json_add_number(json, "landlock_abi", (uint64_t)launcher->landlock_abi);
-    json_add_string(json, "home", launcher->launch.policy->filesystem.home ?: "ephemeral");
-    scratch_describe(launcher->fds[INIT_FD_SCRATCH], json);
+    if (!launcher->launch.user) {
+        json_add_string(json, "home", launcher->launch.policy->filesystem.home ?: "ephemeral");
+        scratch_describe(launcher->fds[INIT_FD_SCRATCH], json);
+    }
     json_close_object(json);
     limits_describe(launcher->limits, readback_read(fds, READBACK_LIMITS, &text), json);
+}
+
+static int exit_code_of(const siginfo_t *child)
+{
+    return child->si_status + (child->si_code == CLD_EXITED ? 0 : EXIT_SIGNALLED);
 }
 
 /* Kills init if it still runs. It can be reaped only when the rest of its namespace is gone. */
@@ -224,7 +259,7 @@ static void reap(struct launcher *launcher)
         return;
     /* An init that was killed did not collect its children's usage. */
     launcher->has_usage = info.si_code == CLD_EXITED;
-    launcher->result.exit_code = info.si_status + (info.si_code == CLD_EXITED ? 0 : EXIT_SIGNALLED);
+    launcher->result.exit_code = exit_code_of(&info);
 }
 
 /* False once there is nothing more to hear for now. */
@@ -257,6 +292,11 @@ static void end(struct launcher *launcher)
     if (launcher->ended)
         return;
     launcher_describe(launcher, &launcher->last_description);
+    if (launcher->launch.user) {
+        signals_end_descendants(launcher->launch.user->account.uid);
+        launcher->ended = true;
+        return;
+    }
     reap(launcher);
     terminal_stop(&launcher->terminal);
     while (hear_init(launcher))
@@ -271,7 +311,26 @@ static void on_init_exit(UNUSED evutil_socket_t pidfd, UNUSED short what, void *
     launcher->launch.on_exit(launcher->launch.context);
 }
 
-bool launcher_start(struct launcher *launcher, struct event_base *base, struct error *error)
+void launcher_child_exited(struct launcher *launcher, const siginfo_t *child)
+{
+    if (launcher->ended || child->si_pid != launcher->pid)
+        return;
+    launcher_describe(launcher, &launcher->last_description);
+    launcher->ended = true;
+    launcher->result.exit_code = exit_code_of(child);
+    launcher->launch.on_exit(launcher->launch.context);
+}
+
+/* In place, there is no init to keep the clock. */
+static void on_timeout(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+    struct launcher *launcher = context;
+
+    launcher->result.timed_out = true;
+    launcher->launch.on_exit(launcher->launch.context);
+}
+
+static bool watch_sandbox(struct launcher *launcher, struct event_base *base, struct error *error)
 {
     launcher->exit_event = event_new(base, launcher->pidfd, EV_READ, on_init_exit, launcher);
     launcher->channel_event =
@@ -285,14 +344,44 @@ bool launcher_start(struct launcher *launcher, struct event_base *base, struct e
     return signals_start_relay(&launcher->relay, base, error) &&
            (launcher->master < 0 ||
             terminal_start(&launcher->terminal, base, fd_steal(&launcher->master),
-                           launcher->launch.policy->limits.timeout_ms, error)) &&
-           (channel_send_text(launcher->channel, INIT_START, "") ||
-            error_errno(error, "cannot start the workload"));
+                           launcher->launch.policy->limits.timeout_ms, error));
+}
+
+void launcher_set_variable(struct launcher *launcher, const char *name, const char *value)
+{
+    buffer_printf(&launcher->late_variables, "%s=%s%c", name, value, '\0');
+}
+
+bool launcher_start(struct launcher *launcher, struct event_base *base, struct error *error)
+{
+    uint64_t timeout_ms = launcher->launch.policy->limits.timeout_ms;
+    struct timeval timeout = clock_interval(timeout_ms);
+    bool is_in_place = launcher->launch.user;
+
+    if (!is_in_place && !watch_sandbox(launcher, base, error))
+        return false;
+    if (is_in_place && timeout_ms &&
+        event_base_once(base, -1, EV_TIMEOUT, on_timeout, launcher, &timeout) < 0)
+        return error_no_memory(error);
+    if (!channel_send(launcher->channel, INIT_START, buffer_view(&launcher->late_variables), NULL,
+                      0))
+        return error_errno(error, "cannot start the %s", is_in_place ? "command" : "workload");
+    if (is_in_place)
+        fd_close(&launcher->channel);
+    return true;
 }
 
 void launcher_signal(struct launcher *launcher, int signal_number)
 {
-    sys_pidfd_send_signal(launcher->pidfd, signal_number, NULL, 0);
+    if (!launcher->launch.user)
+        sys_pidfd_send_signal(launcher->pidfd, signal_number, NULL, 0);
+    else if (!launcher->ended)
+        privilege_kill(launcher->pid, launcher->launch.user->account.uid, signal_number);
+}
+
+bool launcher_has_ended(const struct launcher *launcher)
+{
+    return launcher->ended;
 }
 
 bool launcher_has_timed_out(const struct launcher *launcher)
@@ -302,30 +391,26 @@ bool launcher_has_timed_out(const struct launcher *launcher)
 
 struct launch_result launcher_finish(struct launcher *launcher, struct buffer *json)
 {
+    const struct launch *launch = &launcher->launch;
+    const struct view *view = &launcher->workload.view;
+    int scratch = launcher->fds[INIT_FD_SCRATCH];
+
     end(launcher);
-    if (launcher->result.timed_out) {
+    if (launcher->result.timed_out)
         launcher->result.exit_code = EXIT_TIMED_OUT;
-        notice_printf(&launcher->launch, "the command was ended by limits.timeout, after %g s",
-                      (double)launcher->launch.policy->limits.timeout_ms / 1000);
-    }
+    if (launch->user)
+        return launcher->result;
+    if (launcher->result.timed_out)
+        notice_printf(launch, "the command was ended by limits.timeout, after %g s",
+                      (double)launch->policy->limits.timeout_ms / 1000);
     limits_finish(launcher->limits, launcher->result.exit_code,
                   launcher->has_usage ? &launcher->usage : NULL, json);
-    protect_report(&launcher->workload.view, json);
-    git_report_damage(&launcher->workload.view);
-    scratch_report(launcher->fds[INIT_FD_SCRATCH], &launcher->launch, json);
-    if (launcher->workload.view.workspace_kind == MOUNT_OVERLAY)
-        scratch_list_changes(launcher->fds[INIT_FD_SCRATCH], &launcher->workload.view.plan,
-                             &launcher->launch, json);
+    protect_report(view, json);
+    git_report_damage(view);
+    scratch_report(scratch, launch, json);
+    if (view->workspace_kind == MOUNT_OVERLAY)
+        scratch_list_changes(scratch, &view->plan, launch, json);
     return launcher->result;
-}
-
-static void free_events(struct launcher *launcher)
-{
-    struct event *events[] = {launcher->exit_event, launcher->channel_event};
-
-    for (size_t i = 0; i < ARRAY_SIZE(events); i++)
-        if (events[i])
-            event_free(events[i]);
 }
 
 void launcher_free(struct launcher *launcher)
@@ -334,9 +419,17 @@ void launcher_free(struct launcher *launcher)
         return;
     if (launcher->pidfd >= 0 && !launcher->ended)
         reap(launcher);
+    /* In place, one that was never started ends when its channel closes. */
+    if (launcher->launch.user && launcher->pid > 0 && launcher->channel >= 0) {
+        fd_close(&launcher->channel);
+        waitpid(launcher->pid, NULL, 0);
+    }
     terminal_stop(&launcher->terminal);
     signals_stop_relay(&launcher->relay);
-    free_events(launcher);
+    if (launcher->exit_event)
+        event_free(launcher->exit_event);
+    if (launcher->channel_event)
+        event_free(launcher->channel_event);
     if (launcher->limits)
         limits_free(launcher->limits);
     janitor_dismiss(&launcher->janitor);
@@ -345,6 +438,7 @@ void launcher_free(struct launcher *launcher)
         fd_close(&launcher->fds[i]);
     fd_close(&launcher->channel);
     fd_close(&launcher->pidfd);
+    buffer_free(&launcher->late_variables);
     buffer_free(&launcher->last_description);
     command_free(&launcher->workload.command);
     strings_free(&launcher->workload.environment);

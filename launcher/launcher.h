@@ -1,14 +1,19 @@
 /*
- * Starts a workload in a sandbox, in steps, so that the supervisor can write the record in between:
+ * Starts a workload in steps, so that the supervisor can write the record in between:
  *
  *     launcher_create    namespaces, files and limits are in place; nothing of the workload has run
  *     launcher_describe  what the kernel says is in force
  *     launcher_start     the workload runs, watched on the caller's event loop
  *     launcher_finish    after on_exit: how it ended, and what it used
  *
- * If the caller dies at any point, the kernel ends the whole sandbox.
+ * For `run` the workload is in a sandbox, which the kernel ends if the caller dies at any point.
+ * For `up` it runs in place: a child with another user's identity, no privilege, and every bound
+ * that needs no namespace. The caller may then be a container's pid 1, so it reaps every child and
+ * takes every signal itself, and tells the launcher.
  */
 #pragma once
+
+#include <signal.h>
 
 #include "launcher/workload/launch.h"
 
@@ -39,8 +44,11 @@ bool launcher_can_write(const struct launcher *launcher, const char *path);
  */
 void launcher_describe(const struct launcher *launcher, struct buffer *json);
 
+/* Before the start: a variable whose value was not known at launcher_create. */
+void launcher_set_variable(struct launcher *launcher, const char *name, const char *value);
+
 /*
- * From here on the launcher handles, on `base`, every signal that is meant for the workload but
+ * For a sandbox, the launcher now handles on `base` every signal that is meant for the workload but
  * SIGHUP. It watches its processes by pidfd, and leaves SIGCHLD and other children alone.
  */
 bool launcher_start(struct launcher *launcher, struct event_base *base, struct error *error);
@@ -48,10 +56,14 @@ bool launcher_start(struct launcher *launcher, struct event_base *base, struct e
 /* Passes a signal to the workload; SIGKILL ends the whole sandbox. */
 void launcher_signal(struct launcher *launcher, int signal_number);
 
+/* In place: for each child that has exited, before the caller reaps it. */
+void launcher_child_exited(struct launcher *launcher, const siginfo_t *child);
+bool launcher_has_ended(const struct launcher *launcher);
+
 /* After on_exit: whether limits.timeout ended it. */
 bool launcher_has_timed_out(const struct launcher *launcher);
 
-/* Adds what the run used and changed to an open JSON object, for the `end` record. */
+/* Ends the workload if it still runs. Adds what a sandbox used and changed to the `end` record. */
 struct launch_result launcher_finish(struct launcher *launcher, struct buffer *json);
 
 /* Ends the sandbox if it still runs, and removes all that was made for it. */

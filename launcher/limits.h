@@ -17,7 +17,7 @@ struct limits *limits_create(const struct launch *launch, struct strings *leftov
 /* In the supervisor, once init has been forked and before it builds anything. */
 bool limits_admit(struct limits *limits, pid_t init, struct error *error);
 
-/* Under `up`, in the command: applies the rlimits, and refuses what needs a cgroup or a namespace.
+/* In place, in the workload: applies the rlimits, and refuses what needs a cgroup or a namespace.
  */
 bool limits_apply_in_place(const struct limits_policy *policy, struct error *error);
 

@@ -33,8 +33,7 @@ static bool plan_grants(struct view *view, struct error *error)
  * workload may have shaped it. Hiding withdraws whatever was shown, so it comes after all of that;
  * and the home is seeded last, so that nothing hidden is copied into it.
  */
-static bool plan_view(struct view *view, const struct command *command, struct strings *environment,
-                      struct error *error)
+static bool plan_view(struct view *view, struct workload *workload, struct error *error)
 {
     if (!etc_plan(view, error) || !plan_grants(view, error) || !grants_guard(view, error) ||
         !home_plan(view, error) || !protect_plan(view, error))
@@ -43,8 +42,8 @@ static bool plan_view(struct view *view, const struct command *command, struct s
     ssh_plan(view);
     if (!view_is_sound(view, error))
         return false;
-    toolchains_plan(view, command, environment_get(environment, "PATH"));
-    stores_plan(view, command, environment);
+    toolchains_plan(view, &workload->command, workload->search_path);
+    stores_plan(view, &workload->command, &workload->environment);
     if (!hide_plan(view, error))
         return false;
     git_seed_identity(view);
@@ -53,15 +52,15 @@ static bool plan_view(struct view *view, const struct command *command, struct s
 }
 
 /* With no mounts, only what the host has. */
-static bool plan_view_in_place(struct view *view, const struct command *command,
-                               const char *search_path, struct error *error)
+static bool plan_view_in_place(struct view *view, const struct workload *workload,
+                               struct error *error)
 {
     if (!plan_grants(view, error))
         return false;
     view_add_path(view, MOUNT_INSTALLED, "/", "/etc");
     view_add_path(view, MOUNT_INSTALLED, "/", "/etc/resolv.conf");
     etc_hide_secrets(view);
-    toolchains_plan(view, command, search_path);
+    toolchains_plan(view, &workload->command, workload->search_path);
     return view_is_sound(view, error);
 }
 
@@ -70,18 +69,27 @@ bool prepare_workload(struct workload *workload, const struct launch *launch, st
     const struct policy *policy = launch->policy;
     struct strings *environment = &workload->environment;
     char *shell[] = {NULL, NULL};
+    bool is_built;
 
-    if (!begin_view(&workload->view, launch, error))
-        return false;
-    if (!environment_build(environment, environ, workload->view.home, &policy->process) ||
-        !environment_pass_sockets(environment, environ, &policy->filesystem.sockets) ||
-        !environment_set_placeholders(environment, &policy->secrets))
+    if (launch->user) {
+        is_built = environment_build_in_place(environment, environ, &launch->user->account,
+                                              &policy->process);
+    } else {
+        if (!begin_view(&workload->view, launch, error))
+            return false;
+        is_built = environment_build(environment, environ, workload->view.home, &policy->process) &&
+                   environment_pass_sockets(environment, environ, &policy->filesystem.sockets);
+    }
+    if (!is_built || !environment_set_placeholders(environment, &policy->secrets))
         return error_no_memory(error);
+    if (launch->equip && !launch->equip(launch->context, environment, error))
+        return false;
+    workload->search_path = environment_get(environment, "PATH") ?: "/usr/local/bin:/usr/bin:/bin";
     shell[0] = (char *)environment_get(environment, "SHELL");
     return command_find(&workload->command,
                         launch->command && launch->command[0] ? launch->command : shell,
-                        environment_get(environment, "PATH"), error) &&
-           plan_view(&workload->view, &workload->command, environment, error);
+                        workload->search_path, error) &&
+           (launch->user || plan_view(&workload->view, workload, error));
 }
 
 static const char *key_that_needs_mounts(const struct policy *policy)
@@ -109,10 +117,10 @@ static void ignore_notice(UNUSED void *context, UNUSED const char *text)
 {
 }
 
-bool prepare_files_in_place(const struct policy *policy, const struct command *command,
-                            const char *search_path, const struct strings *readable, int *abi,
+bool prepare_files_in_place(const struct workload *workload, const struct launch *launch, int *abi,
                             struct error *error)
 {
+    const struct policy *policy = launch->policy;
     const struct launch quiet = {.policy = policy, .notice = ignore_notice};
     const struct filesystem_policy *files = &policy->filesystem;
     const char *key = key_that_needs_mounts(policy);
@@ -123,13 +131,16 @@ bool prepare_files_in_place(const struct policy *policy, const struct command *c
     *abi = has_files || policy->process.commands.count > 0 ? landlock_abi() : 0;
     if (key)
         return error_set(error, "`up` cannot apply %s; remove it, or use `fwctl run`", key);
-    if (!landlock_limit_commands(&policy->process.commands, search_path, error))
+    if (!landlock_limit_commands(&policy->process.commands, workload->search_path, error))
         return false;
     if (has_files && *abi == 0)
         return error_set(
             error, "under `up` the filesystem keys need Landlock, which this kernel lacks or the "
                    "container's seccomp profile refuses; remove them, or use `fwctl run`");
-    return !has_files || (begin_view(&view, &quiet, error) &&
-                          plan_view_in_place(&view, command, search_path, error) &&
-                          landlock_restrict_in_place(&view.plan, readable, error));
+    /* For "~" in the policy's paths. */
+    if (setenv("HOME", launch->user->account.home, true) < 0)
+        return error_no_memory(error);
+    return !has_files ||
+           (begin_view(&view, &quiet, error) && plan_view_in_place(&view, workload, error) &&
+            landlock_restrict_in_place(&view.plan, launch->readable, error));
 }

@@ -6,8 +6,9 @@
 
 struct workload {
     struct strings environment;
+    const char *search_path;
     struct command command;
-    struct view view;
+    struct view view; /* zeroed in place */
 };
 
 bool prepare_workload(struct workload *workload, const struct launch *launch, struct error *error);
@@ -17,6 +18,5 @@ bool prepare_workload(struct workload *workload, const struct launch *launch, st
  * no_new_privs, and has Landlock keep the view and process.commands. A key that needs a mount is an
  * error. `*abi` is the version that was applied, or 0.
  */
-bool prepare_files_in_place(const struct policy *policy, const struct command *command,
-                            const char *search_path, const struct strings *readable, int *abi,
+bool prepare_files_in_place(const struct workload *workload, const struct launch *launch, int *abi,
                             struct error *error);

@@ -41,13 +41,14 @@ bool readback_open(int fds[READBACK_FDS], struct error *error)
     return true;
 }
 
-static void add_mount_point(struct cursor escaped, struct buffer *json)
+void readback_open_in_place(pid_t pid, int fds[READBACK_FDS])
 {
-    AUTO_BUFFER struct buffer path = buffer_make(TEXT_MAX);
+    char path[32];
 
-    mountinfo_unescape(escaped, &path);
-    json_add_text(json, NULL, buffer_view(&path));
-    json->failed |= path.failed;
+    snprintf(path, sizeof(path), "/proc/%d/status", pid);
+    fds[READBACK_STATUS] = open(path, O_RDONLY | O_CLOEXEC);
+    snprintf(path, sizeof(path), "/proc/%d/limits", pid);
+    fds[READBACK_LIMITS] = open(path, O_RDONLY | O_CLOEXEC);
 }
 
 void readback_writable_mounts(struct cursor mountinfo, struct buffer *json)
@@ -56,9 +57,15 @@ void readback_writable_mounts(struct cursor mountinfo, struct buffer *json)
     struct cursor line;
 
     json_open_array(json, "writable");
-    while (cursor_take_field(&mountinfo, '\n', &line))
-        if (mountinfo_parse(line, &mount) && cursor_skip_prefix(&mount.options, "rw"))
-            add_mount_point(mount.point, json);
+    while (cursor_take_field(&mountinfo, '\n', &line)) {
+        AUTO_BUFFER struct buffer path = buffer_make(TEXT_MAX);
+
+        if (!mountinfo_parse(line, &mount) || !cursor_skip_prefix(&mount.options, "rw"))
+            continue;
+        mountinfo_unescape(mount.point, &path);
+        json_add_text(json, NULL, buffer_view(&path));
+        json->failed |= path.failed;
+    }
     json_close_array(json);
 }
 
@@ -104,13 +111,13 @@ struct cursor readback_read(const int fds[READBACK_FDS], size_t which, struct bu
 }
 
 /* The kernel shows that there is a filter, but not what is in it. */
-void readback_describe(const int *fds, struct cursor status, const struct process_policy *policy,
-                       struct buffer *json)
+void readback_describe(const int fds[READBACK_FDS], struct cursor status,
+                       const struct process_policy *policy, struct buffer *json)
 {
     uint64_t value;
 
     json_open_object(json, "process");
-    if (fds)
+    if (fds[READBACK_NAMESPACES] >= 0)
         describe_namespaces(fds, json);
     describe_capabilities(status, json);
     if (proc_status_field(status, "NoNewPrivs", 10, &value))

@@ -20,14 +20,16 @@ enum {
 /* In init. */
 bool readback_open(int fds[READBACK_FDS], struct error *error);
 
+/* In place, in the supervisor: the status and limits of `pid`, if they can be opened. */
+void readback_open_in_place(pid_t pid, int fds[READBACK_FDS]);
+
 /* One of the first three, as it is now; empty if it cannot be read. It works until init is reaped.
  */
 struct cursor readback_read(const int fds[READBACK_FDS], size_t which, struct buffer *text);
 
-/* Adds "process" and "syscalls" to an open JSON object. `fds` is NULL if there are no namespaces.
- */
-void readback_describe(const int *fds, struct cursor status, const struct process_policy *policy,
-                       struct buffer *json);
+/* Adds "process" and "syscalls" to an open JSON object. */
+void readback_describe(const int fds[READBACK_FDS], struct cursor status,
+                       const struct process_policy *policy, struct buffer *json);
 
 /* Adds "writable", from the text of /proc/PID/mountinfo. */
 void readback_writable_mounts(struct cursor mountinfo, struct buffer *json);

@@ -1,9 +1,20 @@
 #include "launcher/signals.h"
 
 #include <event2/event.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/privilege.h"
+#include "base/proc.h"
 #include "base/syscalls.h"
+
+enum {
+    STATUS_MAX = 1 << 20,
+    SWEEP_MICROSECONDS = 10000
+};
 
 /* SIGTSTP is first. */
 static const int relayed[SIGNALS_RELAYED] = {
@@ -78,6 +89,42 @@ void signals_deliver(pid_t workload, int number)
     default:
         kill(workload, number);
     }
+}
+
+/* False if there are none. */
+static bool signal_children(uid_t uid, int number)
+{
+    AUTO_FOLDER DIR *processes = opendir("/proc");
+    const struct dirent *entry;
+    bool has_found = false;
+
+    while ((entry = path_next_entry(processes))) {
+        AUTO_BUFFER struct buffer status = buffer_make(STATUS_MAX);
+        struct error ignored;
+        uint64_t pid, parent;
+        char path[PATH_MAX];
+
+        if (cursor_to_number(cursor_from_string(entry->d_name), 10, INT_MAX, &pid) &&
+            path_join(entry->d_name, "status", path) &&
+            file_read(dirfd(processes), path, &status, &ignored) &&
+            proc_status_field(buffer_view(&status), "PPid", 10, &parent) &&
+            (pid_t)parent == getpid()) {
+            has_found = true;
+            privilege_kill((pid_t)pid, uid, number);
+            waitpid((pid_t)pid, NULL, WNOHANG);
+        }
+    }
+    return has_found;
+}
+
+/* The children of each one that dies become ours, and are found in the next round. */
+void signals_end_descendants(uid_t uid)
+{
+    uint64_t deadline = clock_now() + SIGNALS_GRACE_MS;
+
+    for (int number = SIGTERM; signal_children(uid, number);
+         number = clock_now() < deadline ? 0 : SIGKILL)
+        usleep(SWEEP_MICROSECONDS);
 }
 
 void signals_remember(void)

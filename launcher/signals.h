@@ -11,7 +11,8 @@
 #include "launcher/workload/launch.h"
 
 enum {
-    SIGNALS_RELAYED = 8
+    SIGNALS_RELAYED = 8,
+    SIGNALS_GRACE_MS = 1000, /* from SIGTERM to SIGKILL */
 };
 
 /* The supervisor's end. Zeroed relays nothing. */
@@ -30,6 +31,9 @@ void signals_suspend(struct signal_relay *relay);
 
 /* Init's end. */
 void signals_deliver(pid_t workload, int number);
+
+/* In place, in a subreaper: ends its descendants, which run as `uid`, and waits for them. */
+void signals_end_descendants(uid_t uid);
 
 /* Notes which signals the caller of fwctl ignores and blocks, and undoes what would hinder us. */
 void signals_remember(void);

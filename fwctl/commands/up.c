@@ -125,21 +125,21 @@ static bool make_way(struct up *up, const struct policy *policy, bool *is_up_alr
 static bool serve(struct up *up, struct error *error)
 {
     AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    AUTO_BUFFER struct buffer boundaries = buffer_make(AUDIT_RECORD_MAX);
     CLEANUP(strings_free) struct strings hazards = {0};
     struct supervisor *supervisor = &up->supervisor;
 
     json_add_string(&members, "target", up->target.description);
     if (up->has_command) {
-        records_add_command(&members, up->entry.command.arguments.items,
-                            up->entry.command.real_path);
-        json_add_number(&members, "command_uid", up->entry.account.uid);
-        entry_read_back(&up->entry, supervisor->policy);
+        records_add_command(&members, launcher_command(up->launcher),
+                            launcher_command_path(up->launcher));
+        json_add_number(&members, "command_uid", up->user.account.uid);
+        launcher_describe(up->launcher, &boundaries);
     }
-    if (!records_add_hazards(supervisor, &hazards, &members) || members.failed)
+    if (!records_add_hazards(supervisor, &hazards, &members) || members.failed || boundaries.failed)
         return error_no_memory(error);
     if (!ca_export_publish(supervisor, error) ||
-        !supervisor_serve(supervisor, buffer_view(&members), buffer_view(&up->entry.boundaries),
-                          error))
+        !supervisor_serve(supervisor, buffer_view(&members), buffer_view(&boundaries), error))
         return false;
     for (size_t i = 0; i < hazards.count; i++)
         say("warning: %s", hazards.items[i]);
@@ -154,21 +154,23 @@ static bool serve(struct up *up, struct error *error)
 static void finish(struct up *up)
 {
     AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    AUTO_BUFFER struct buffer boundaries = buffer_make(AUDIT_RECORD_MAX);
     struct supervisor *supervisor = &up->supervisor;
     struct error error;
 
-    supervisor_stop(supervisor, up->has_command && !up->entry.pid);
-    if (up->entry.pid) {
-        say("%s, so its command is ended",
-            supervisor->has_timed_out ? "limits.timeout has passed" : "the fence is going down");
-        entry_read_back(&up->entry, supervisor->policy);
-        entry_end(&up->entry);
-        up->status = supervisor->has_timed_out ? EXIT_TIMED_OUT : EXIT_RUN_FAILED;
+    supervisor_stop(supervisor, up->has_command && launcher_has_ended(up->launcher));
+    if (up->has_command) {
+        if (!launcher_has_ended(up->launcher))
+            say("%s, so its command is ended", supervisor->has_timed_out
+                                                   ? "limits.timeout has passed"
+                                                   : "the fence is going down");
+        up->status = launcher_finish(up->launcher, &members).exit_code;
+        launcher_describe(up->launcher, &boundaries);
     }
     json_add_number(&members, "exit_code", (uint64_t)up->status);
     json_add_bool(&members, "timed_out", supervisor->has_timed_out);
-    if (!supervisor_record_end(supervisor, buffer_view(&members),
-                               buffer_view(&up->entry.boundaries), &error)) {
+    if (!supervisor_record_end(supervisor, buffer_view(&members), buffer_view(&boundaries),
+                               &error)) {
         supervisor_say_failure(&error);
         up->status = up->status ?: up->has_command ? EXIT_RUN_FAILED : EXIT_FAILURE;
     }
@@ -201,7 +203,7 @@ static bool supervise(struct up *up, struct policy *policy, int lock, int ready,
     return true;
 }
 
-static bool bring_up(struct up *up, struct policy **policy, struct error *error)
+static bool bring_up(struct up *up, struct error *error)
 {
     const struct options *options = up->options;
     struct vault *vault = &up->supervisor.vault;
@@ -215,11 +217,10 @@ static bool bring_up(struct up *up, struct policy **policy, struct error *error)
     up->supervisor.placement.kind = &placements[up->target.is_elsewhere   ? PLACEMENT_OUTSIDE
                                                 : up->target.interface[0] ? PLACEMENT_INTERFACE
                                                                           : PLACEMENT_UP];
-    if (!supervisor_begin(&up->supervisor, *policy, error) ||
-        (up->has_command &&
-         !entry_create(&up->entry, &up->supervisor, *policy, options->operands, error)) ||
-        !up_place(up, error) || !sign(up, *policy, error) || (lock = target_lock(error)) < 0 ||
-        !make_way(up, *policy, &is_up_already, error))
+    if (!supervisor_begin(&up->supervisor, up->policy, error) ||
+        (up->has_command && !up_create_command(up, error)) || !up_place(up, error) ||
+        !sign(up, up->policy, error) || (lock = target_lock(error)) < 0 ||
+        !make_way(up, up->policy, &is_up_already, error))
         return false;
     if (is_up_already)
         return true;
@@ -231,7 +232,7 @@ static bool bring_up(struct up *up, struct policy **policy, struct error *error)
             return true;
     }
     return vault_keep_on_fork(vault, false, error) &&
-           supervise(up, STEAL(*policy), lock, ready, error);
+           supervise(up, STEAL(up->policy), lock, ready, error);
 }
 
 int command_up(const struct options *options)
@@ -242,23 +243,22 @@ int command_up(const struct options *options)
         .target.network = -1,
         .has_command = options->operands[0],
     };
-    struct policy *policy = NULL;
     struct error error;
 
     if (!check_options(&up, &error) ||
-        (up.has_command && !entry_find_user(&up.entry, options->user, &error))) {
+        (up.has_command && !up_find_user(&up.user, options->user, &error))) {
         say("%s", error.message);
         up.status = EXIT_USAGE;
-    } else if (!(policy = layers_load_or_say(options_layers(options)))) {
+    } else if (!(up.policy = layers_load_or_say(options_layers(options)))) {
         up.status = EXIT_USAGE;
-    } else if (!bring_up(&up, &policy, &error)) {
+    } else if (!bring_up(&up, &error)) {
         supervisor_say_failure(&error);
         up.status = up.has_command ? EXIT_RUN_FAILED : EXIT_FAILURE;
     }
-    policy_free(policy);
+    policy_free(up.policy);
     ca_export_withdraw(&up.supervisor);
     vault_free(&up.supervisor.vault);
-    entry_free(&up.entry);
+    launcher_free(up.launcher);
     target_close(&up.target);
     return up.status;
 }

@@ -38,7 +38,7 @@ static bool check_gate_uid(const struct up *up, uid_t uid, struct error *error)
 {
     struct account account;
 
-    if (uid == getuid() || (up->has_command && uid == up->entry.account.uid))
+    if (uid == getuid() || (up->has_command && uid == up->user.account.uid))
         return error_set(error,
                          "uid %u is the gate's, whose traffic is not fenced; use another, or "
                          "give the gate another with --gate-uid",
@@ -160,7 +160,7 @@ static bool open_denials_file(struct up *up, struct error *error)
     if (fd < 0 || fchmod(fd, 0644) < 0 || chmod(folder, 0711) < 0)
         return error_errno(error, "cannot make %s", path);
     if (up->has_command)
-        entry_set_variable(&up->entry, "FWCTL_DENIALS", path);
+        launcher_set_variable(up->launcher, "FWCTL_DENIALS", path);
     return descriptors_add(&up->supervisor.fence.descriptors, DESCRIPTOR_DENIALS, fd_steal(&fd),
                            error);
 }
@@ -181,7 +181,7 @@ static void publish_proxy(struct up *up)
         say("port %d is taken, so the explicit proxy is at %s", DEFAULT_PROXY_PORT,
             placement->proxy_url);
     if (up->has_command)
-        entry_set_variable(&up->entry, "FWCTL_PROXY", placement->proxy_url);
+        launcher_set_variable(up->launcher, "FWCTL_PROXY", placement->proxy_url);
 }
 
 bool up_build_fence(struct up *up, struct error *error)

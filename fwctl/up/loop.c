@@ -1,25 +1,19 @@
 /* The life of a fence once it is up: signals, its command if it has one, and its namespace. */
 #include "base/clock.h"
-#include "base/privilege.h"
 #include "fwctl/say.h"
 #include "fwctl/supervisor/signal_loop.h"
 #include "fwctl/up/up.h"
 
 enum {
-    TARGET_POLL_MS = 250,
-    EXIT_SIGNALLED = 128
+    TARGET_POLL_MS = 250
 };
 
 static void on_child_exit(void *context, const siginfo_t *child)
 {
     struct up *up = context;
 
-    if (child->si_pid != up->entry.pid)
-        return;
-    entry_read_back(&up->entry, up->supervisor.policy);
-    up->status = child->si_status + (child->si_code == CLD_EXITED ? 0 : EXIT_SIGNALLED);
-    up->entry.pid = 0;
-    event_base_loopbreak(up->supervisor.base);
+    if (up->launcher)
+        launcher_child_exited(up->launcher, child);
 }
 
 /* A terminal signals its whole foreground group, so the command has had those already. */
@@ -27,9 +21,9 @@ static void on_signal(void *context, const struct signalfd_siginfo *info)
 {
     struct up *up = context;
 
-    if (up->entry.pid) {
+    if (up->launcher) {
         if (info->ssi_code != SI_KERNEL || info->ssi_signo == SIGHUP)
-            privilege_kill(up->entry.pid, up->entry.account.uid, (int)info->ssi_signo);
+            launcher_signal(up->launcher, (int)info->ssi_signo);
     } else if (signal_asks_to_end(info->ssi_signo)) {
         event_base_loopbreak(up->supervisor.base);
     }
@@ -49,27 +43,15 @@ static void on_poll(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
     placement->has_hazards = up->target.member_pid != 0;
 }
 
-static void on_timeout(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
-{
-    struct up *up = context;
-
-    up->supervisor.has_timed_out = true;
-    event_base_loopbreak(up->supervisor.base);
-}
-
 bool up_loop(struct up *up, struct error *error)
 {
     struct event_base *base = up->supervisor.base;
     struct timeval interval = clock_interval(TARGET_POLL_MS);
     CLEANUP(free_event) struct event *poll = event_new(base, -1, EV_PERSIST, on_poll, up);
-    CLEANUP(free_event) struct event *timeout = evtimer_new(base, on_timeout, up);
-    uint64_t timeout_ms = up->has_command ? up->supervisor.policy->limits.timeout_ms : 0;
-    struct timeval limit = clock_interval(timeout_ms);
 
-    if (!poll || !timeout || (timeout_ms && evtimer_add(timeout, &limit) < 0) ||
-        (up->target.is_elsewhere && event_add(poll, &interval) < 0))
+    if (!poll || (up->target.is_elsewhere && event_add(poll, &interval) < 0))
         return error_no_memory(error);
-    if (up->has_command && !entry_start(&up->entry, error))
+    if (up->launcher && !launcher_start(up->launcher, base, error))
         return false;
     return signal_loop_run(&up->supervisor, (struct signal_handlers){on_signal, on_child_exit, up},
                            error);

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/account.h"
 #include "launcher/workload/launch.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -87,6 +86,14 @@ static bool is_usable_shell(const char *path)
     return access(path, X_OK) == 0 && !strstr(path, "/nologin") && !strstr(path, "/false");
 }
 
+bool environment_put_all(struct strings *environment, const struct strings *assignments)
+{
+    for (size_t i = 0; i < assignments->count; i++)
+        if (!environment_put(environment, assignments->items[i]))
+            return false;
+    return true;
+}
+
 static bool set_defaults(struct strings *environment, const char *home)
 {
     struct account account;
@@ -106,12 +113,22 @@ bool environment_build(struct strings *environment, char *const *caller, const c
         if (strchr(*caller, '=') && is_inherited(*caller, policy) &&
             !environment_put(environment, *caller))
             return false;
-    if (!set_defaults(environment, home))
+    return set_defaults(environment, home) && environment_put_all(environment, &policy->env_set) &&
+           environment_put(environment, "FWCTL_DENIALS=" LAUNCHER_DENIALS_PATH);
+}
+
+bool environment_build_in_place(struct strings *environment, char *const *caller,
+                                const struct account *user, const struct process_policy *policy)
+{
+    if (policy->env_pass.count > 0 && !environment_build(environment, caller, user->home, policy))
         return false;
-    for (size_t i = 0; i < policy->env_set.count; i++)
-        if (!environment_put(environment, policy->env_set.items[i]))
+    for (; policy->env_pass.count == 0 && *caller; caller++)
+        if (!strings_add(environment, *caller))
             return false;
-    return environment_put(environment, "FWCTL_DENIALS=" LAUNCHER_DENIALS_PATH);
+    return environment_set(environment, "HOME", user->home) &&
+           (!user->name[0] || (environment_set(environment, "USER", user->name) &&
+                               environment_set(environment, "LOGNAME", user->name))) &&
+           environment_put_all(environment, &policy->env_set);
 }
 
 /* Whether `entry` is "$NAME" or "${NAME}", and nothing more, for this variable. */

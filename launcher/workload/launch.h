@@ -1,6 +1,7 @@
 /* What a caller asks the launcher to run, and how the launcher calls back. */
 #pragma once
 
+#include "base/account.h"
 #include "base/buffer.h"
 #include "policies/policy.h"
 
@@ -11,10 +12,32 @@
 #define LAUNCHER_CA_PATH     "/run/fwctl/ca.pem"
 #define LAUNCHER_BUNDLE_PATH "/run/fwctl/ca-bundle.pem"
 
+struct launch_user {
+    struct account account;
+    gid_t groups[256];
+    size_t group_count;
+};
+
 struct launch {
     const struct policy *policy;
+    char *const *command; /* NULL for the user's shell */
+
+    /* Something that the user should hear, as one line. */
+    void (*notice)(void *context, const char *text);
+
+    /* The sandbox is empty. In place: the command has exited, or its time is up. */
+    void (*on_exit)(void *context);
+
+    void *context;
+
+    /* With a `user`, the workload runs in place: as that user, in the caller's namespaces. */
+    const struct launch_user *user;
+    const struct strings *readable; /* files that stay so, whatever the filesystem keys say */
+    bool (*equip)(void *context, struct strings *environment, struct error *error);
+    void (*on_confined)(void *context); /* called in the workload's process */
+
+    /* The rest is for a sandbox. */
     const char *id;             /* the sandbox's, for naming what is made for it */
-    char *const *command;       /* NULL for the user's shell */
     const char *const *protect; /* absolute paths to keep read-only, besides the policy's inputs */
     const char *leftovers[2];   /* files of the caller's, to remove should the caller be killed */
     struct cursor resolv_conf;  /* the content of /etc/resolv.conf inside */
@@ -28,16 +51,8 @@ struct launch {
      */
     bool (*wire)(void *context, struct strings *environment, struct error *error);
 
-    /* Something that the user should hear, as one line. Called in the caller's process. */
-    void (*notice)(void *context, const char *text);
-
     /* The caller goes on after Ctrl-Z, and the workload will when this returns. */
     void (*on_resume)(void *context);
-
-    /* The workload and all its descendants are gone. */
-    void (*on_exit)(void *context);
-
-    void *context;
 };
 
 /* Tells the user one line. It may hold names that a workload chose, so it is made printable. */
