@@ -1,6 +1,6 @@
 folder_library(launcher
-    SOURCES init.c janitor.c launcher.c limits.c namespaces.c prepare.c readback.c rlimit.c
-        signals.c terminal.c
+    SOURCES init.c janitor.c launcher.c limits.c namespaces.c prepare.c readback.c signals.c
+        terminal.c
     LINKS base policies launcher_cgroup launcher_fs launcher_git launcher_landlock launcher_seccomp
         launcher_workload Library::event)
 

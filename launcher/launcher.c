@@ -23,7 +23,6 @@
 #include "launcher/init.h"
 #include "launcher/janitor.h"
 #include "launcher/limits.h"
-#include "launcher/rlimit.h"
 #include "launcher/signals.h"
 
 enum {
@@ -163,7 +162,7 @@ static bool await_ready(struct launcher *launcher, struct error *error)
     if (message.fd_count > INIT_FDS)
         launcher->master = fd_steal(&message.fds[INIT_FDS]);
     /* Only now, since a low limit on files would have kept init from sending these. */
-    return rlimit_apply(launcher->pid, &launcher->launch.policy->limits, error);
+    return limits_apply_rlimits(launcher->pid, &launcher->launch.policy->limits, error);
 }
 
 struct launcher *launcher_create(const struct launch *launch, struct error *error)

@@ -7,17 +7,22 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/json.h"
-#include "launcher/cgroup/readings.h"
+#include "launcher/cgroup/cgroup.h"
 #include "launcher/init.h"
-#include "launcher/rlimit.h"
 
 enum {
     DEFAULT_PIDS = 4096,
     /* The kernel counts init, but the user's number is for the workload alone. */
     INIT_PIDS = 1,
+    OVERFLOW_UID = 65534,
+    /* Too small for a file, and unlike 0 it also stops a core_pattern that is a pipe. */
+    NO_CORE = 1,
 };
 
 struct limits {
@@ -27,6 +32,62 @@ struct limits {
     bool nproc_binds;
     uint64_t admitted_at;
 };
+
+/* No rlimit is ever raised past its hard limit. */
+static bool lower(pid_t pid, int resource, uint64_t soft, uint64_t hard, const char *name,
+                  struct error *error)
+{
+    struct rlimit limit;
+
+    if (prlimit(pid, resource, NULL, &limit) < 0)
+        return error_errno(error, "cannot read the limit on %s", name);
+    limit.rlim_max = MIN(limit.rlim_max, hard);
+    limit.rlim_cur = MIN(limit.rlim_max, soft);
+    return prlimit(pid, resource, &limit, NULL) == 0 ||
+           error_errno(error, "cannot set the limit on %s", name);
+}
+
+/* How long a process may compute before SIGXCPU. SIGKILL comes a second later. */
+static uint64_t cpu_seconds(const struct limits_policy *policy)
+{
+    return policy->cpu_time_ms / 1000 + (policy->cpu_time_ms % 1000 != 0);
+}
+
+bool limits_apply_rlimits(pid_t pid, const struct limits_policy *policy, struct error *error)
+{
+    uint64_t size = policy->file_size, files = policy->open_files;
+    uint64_t seconds = cpu_seconds(policy);
+
+    return lower(pid, RLIMIT_CORE, NO_CORE, NO_CORE, "core dumps", error) &&
+           (!size || lower(pid, RLIMIT_FSIZE, size, size, "file_size", error)) &&
+           (!files || lower(pid, RLIMIT_NOFILE, files, files, "open_files", error)) &&
+           (!seconds || lower(pid, RLIMIT_CPU, seconds, seconds + 1, "cpu_time", error));
+}
+
+/*
+ * Whether RLIMIT_NPROC would bind a sandbox of this user, and count nothing outside it. /proc
+ * belongs to the host's root, whatever a user namespace calls that user. Before Linux 5.14 there is
+ * one count for all of a user's processes.
+ */
+static bool nproc_binds(void)
+{
+    struct utsname system;
+    struct stat status;
+
+    return stat("/proc", &status) == 0 && (status.st_uid != getuid() || getuid() == OVERFLOW_UID) &&
+           uname(&system) == 0 && strverscmp(system.release, "5.14") >= 0;
+}
+
+bool limits_read_rlimit(struct cursor table, const char *name, bool hard, uint64_t *value)
+{
+    struct cursor line, word;
+
+    while (cursor_take_field(&table, '\n', &line))
+        if (cursor_skip_prefix(&line, name))
+            return cursor_take_word(&line, &word) && (!hard || cursor_take_word(&line, &word)) &&
+                   cursor_to_number(word, 10, UINT64_MAX, value);
+    return false;
+}
 
 /* The first key that only a cgroup can keep, or NULL. */
 static const char *key_needing_cgroup(const struct limits *limits)
@@ -72,7 +133,7 @@ struct limits *limits_create(const struct launch *launch, struct strings *leftov
     }
     limits->launch = launch;
     limits->policy = &launch->policy->limits;
-    limits->nproc_binds = rlimit_binds_processes();
+    limits->nproc_binds = nproc_binds();
     required = required_controllers(limits);
     if (!required || cgroup_plan(&limits->cgroup, launch->id, required, leftovers, &reason))
         return limits;
@@ -101,11 +162,11 @@ bool limits_admit(struct limits *limits, pid_t init, struct error *error)
         limits->cgroup.controllers = 0;
     }
     return cgroup_folder(&limits->cgroup, CGROUP_PIDS) || !limits->nproc_binds ||
-           rlimit_cap_processes(init, values.pids, error);
+           lower(init, RLIMIT_NPROC, values.pids, values.pids, "pids", error);
 }
 
 /* Without a user namespace, RLIMIT_NPROC would count the user's processes all over the host. */
-static bool check_without_sandbox(const struct limits_policy *policy, struct error *error)
+bool limits_apply_in_place(const struct limits_policy *policy, struct error *error)
 {
     const struct {
         const char *key;
@@ -121,12 +182,7 @@ static bool check_without_sandbox(const struct limits_policy *policy, struct err
                              "`up` cannot enforce limits.%s; set that limit on the container "
                              "instead, or use `fwctl run`",
                              keys[i].key);
-    return true;
-}
-
-bool limits_apply_in_place(const struct limits_policy *policy, struct error *error)
-{
-    return check_without_sandbox(policy, error) && rlimit_apply(0, policy, error);
+    return limits_apply_rlimits(0, policy, error);
 }
 
 static void describe_cgroup(const struct cgroup *cgroup, struct buffer *json)
@@ -153,7 +209,8 @@ static void describe_pids(const struct limits *limits, struct cursor status, str
     uint64_t value;
     bool by_cgroup = cgroup_reading(&limits->cgroup, READING_PIDS_LIMIT, &value);
 
-    if (!by_cgroup && !(limits->nproc_binds && rlimit_read(status, "Max processes", true, &value)))
+    if (!by_cgroup &&
+        !(limits->nproc_binds && limits_read_rlimit(status, "Max processes", true, &value)))
         return;
     json_add_number(json, "pids", value - MIN(value, INIT_PIDS));
     json_add_string(json, "pids_by", by_cgroup ? "cgroup" : "rlimit");
@@ -168,13 +225,13 @@ void limits_describe(const struct limits *limits, struct cursor status, struct b
         describe_cgroup(&limits->cgroup, json);
         describe_pids(limits, status, json);
     }
-    if (rlimit_read(status, "Max file size", true, &value))
+    if (limits_read_rlimit(status, "Max file size", true, &value))
         json_add_number(json, "file_size_bytes", value);
-    if (rlimit_read(status, "Max open files", true, &value))
+    if (limits_read_rlimit(status, "Max open files", true, &value))
         json_add_number(json, "open_files", value);
-    if (rlimit_read(status, "Max cpu time", false, &value))
+    if (limits_read_rlimit(status, "Max cpu time", false, &value))
         json_add_number(json, "cpu_time_ms", value * 1000);
-    if (rlimit_read(status, "Max core file size", true, &value))
+    if (limits_read_rlimit(status, "Max core file size", true, &value))
         json_add_bool(json, "core_dumps", value > 1);
     json_close_object(json);
 }
@@ -235,7 +292,7 @@ static bool report_pids(const struct limits *limits)
  */
 static const char *report_rlimit(const struct limits *limits, int exit_code, uint64_t cpu_ms)
 {
-    uint64_t seconds = rlimit_cpu_seconds(limits->policy);
+    uint64_t seconds = cpu_seconds(limits->policy);
     int number = exit_code - EXIT_SIGNALLED;
 
     if (limits->policy->file_size && number == SIGXFSZ) {
@@ -253,22 +310,18 @@ static const char *report_rlimit(const struct limits *limits, int exit_code, uin
     return NULL;
 }
 
-/* The launcher tells the user. A workload may exit with the same status by itself. */
-static bool timed_out(const struct limits *limits, int exit_code)
-{
-    return exit_code == EXIT_TIMED_OUT && limits->policy->timeout_ms &&
-           clock_now() - limits->admitted_at >= limits->policy->timeout_ms;
-}
-
 void limits_finish(struct limits *limits, int exit_code, const struct rusage *usage,
                    struct buffer *json)
 {
     uint64_t cpu_ms = add_usage(&limits->cgroup, usage, json);
     bool pids = report_pids(limits), memory = report_memory(limits, exit_code);
+    /* A workload may exit with the same status by itself. */
+    bool timed_out = exit_code == EXIT_TIMED_OUT && limits->policy->timeout_ms &&
+                     clock_now() - limits->admitted_at >= limits->policy->timeout_ms;
     const char *limit = NULL;
 
     /* The one that ended the run comes before one that was only reached. */
-    if (timed_out(limits, exit_code))
+    if (timed_out)
         limit = "timeout";
     else if (!memory || exit_code != EXIT_SIGNALLED + SIGKILL)
         limit = report_rlimit(limits, exit_code, cpu_ms);

@@ -17,6 +17,12 @@ struct limits *limits_create(const struct launch *launch, struct strings *leftov
 /* In the supervisor, once init has been forked and before it builds anything. */
 bool limits_admit(struct limits *limits, pid_t init, struct error *error);
 
+/* file_size, open_files, cpu_time and no core dumps, for a process and its heirs; 0 is this one. */
+bool limits_apply_rlimits(pid_t pid, const struct limits_policy *policy, struct error *error);
+
+/* The hard limit in the row `name` of /proc/PID/limits, or the soft one; false if unlimited. */
+bool limits_read_rlimit(struct cursor table, const char *name, bool hard, uint64_t *value);
+
 /* In place, in the workload: applies the rlimits, and refuses what needs a cgroup or a namespace.
  */
 bool limits_apply_in_place(const struct limits_policy *policy, struct error *error);

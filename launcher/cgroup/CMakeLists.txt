@@ -1,3 +1,3 @@
 folder_library(launcher_cgroup
-    SOURCES cgroup.c files.c parent.c readings.c scope.c scope_bus.c
+    SOURCES cgroup.c files.c parent.c scope.c scope_bus.c
     LINKS base policies)

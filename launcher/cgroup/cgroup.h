@@ -35,5 +35,18 @@ void cgroup_remove(struct cgroup *cgroup);
 const struct cgroup_folder *cgroup_folder(const struct cgroup *cgroup,
                                           enum cgroup_controller controller);
 
-/* From the folder with the limits to the one with the processes. */
-bool cgroup_descend_to_leaf(struct cgroup_folder *folder, struct error *error);
+enum cgroup_reading {
+    READING_MEMORY_LIMIT,
+    READING_SWAP_LIMIT,     /* v2 only */
+    READING_COMBINED_LIMIT, /* v1 only: memory and swap */
+    READING_PIDS_LIMIT,
+    READING_PEAK_MEMORY,
+    READING_MEMORY_KILLS,
+    READING_REFUSED_FORKS,
+};
+
+/* In the same units for v1 and v2. False if there is no such cgroup, or it has no such figure. */
+bool cgroup_reading(const struct cgroup *cgroup, enum cgroup_reading reading, uint64_t *value);
+bool cgroup_read_cpu_ms(const struct cgroup *cgroup, uint64_t *value);
+bool cgroup_read_bytes_written(const struct cgroup *cgroup, uint64_t *value);
+bool cgroup_read_millicpus(const struct cgroup_folder *folder, uint64_t *value);

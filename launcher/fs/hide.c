@@ -110,18 +110,6 @@ static void hide_aliases(struct view *view, struct cursor table, const struct ho
     }
 }
 
-static void hide_in_every_mount(struct view *view, struct cursor table, const char *path,
-                                mode_t mode)
-{
-    struct cursor rest = table;
-    struct host_mount mount;
-
-    plan_hide(&view->plan, path, mode);
-    while (take_mount(view, &rest, &mount))
-        if (path_is_within(path, mount.point))
-            hide_aliases(view, table, &mount, path);
-}
-
 struct search {
     struct stat file;
     struct strings names;
@@ -166,18 +154,6 @@ static void search_free(struct search *search)
     strings_free(&search->closed);
 }
 
-static bool hide_closed(struct view *view, const char *folder, const char *path,
-                        struct error *error)
-{
-    if (path_is_within(view->workspace, folder))
-        return error_set(error, "cannot hide %s: %s cannot be searched for its hard links", path,
-                         folder);
-    notice_printf(view->launch, "hiding all of %s: it cannot be searched for hard links to %s",
-                  folder, path);
-    plan_hide(&view->plan, folder, S_IFDIR);
-    return true;
-}
-
 static bool hide_hard_links(struct view *view, const char *path, struct error *error)
 {
     CLEANUP(search_free) struct search search = {0};
@@ -196,31 +172,36 @@ static bool hide_hard_links(struct view *view, const char *path, struct error *e
     view->plan.failed |= search.failed;
     for (size_t i = 0; i < search.names.count; i++)
         plan_hide(&view->plan, search.names.items[i], search.file.st_mode);
-    for (size_t i = 0; i < search.closed.count; i++)
-        if (!hide_closed(view, search.closed.items[i], path, error))
-            return false;
+    for (size_t i = 0; i < search.closed.count; i++) {
+        const char *folder = search.closed.items[i];
+
+        if (path_is_within(view->workspace, folder))
+            return error_set(error, "cannot hide %s: %s cannot be searched for its hard links",
+                             path, folder);
+        notice_printf(view->launch, "hiding all of %s: it cannot be searched for hard links to %s",
+                      folder, path);
+        plan_hide(&view->plan, folder, S_IFDIR);
+    }
     return true;
-}
-
-/* A workload could have closed it, so that the file in it cannot be matched to its hard links. */
-static bool is_ours_to_open(const struct view *view, const char *folder)
-{
-    struct stat status;
-
-    return plan_find(&view->plan, MOUNT_WRITE, folder) && lstat(folder, &status) == 0 &&
-           status.st_uid == geteuid();
 }
 
 static bool hide_resolved(struct view *view, struct cursor table,
                           const struct resolved_path *resolved, const char *written,
                           struct error *error)
 {
+    struct cursor rest = table;
+    struct host_mount mount;
+    struct stat status;
+
     if (resolved->problem == ENOENT || resolved->problem == ENOTDIR) {
         notice_printf(view->launch, "not hiding %s: it does not exist%s", written,
                       strpbrk(written, "*?[") ? ", and globs are not expanded" : "");
         return true;
     }
-    if (resolved->problem == EACCES && is_ours_to_open(view, resolved->found))
+    /* A workload could have closed it, so that the file in it cannot be matched to its hard links.
+     */
+    if (resolved->problem == EACCES && plan_find(&view->plan, MOUNT_WRITE, resolved->found) &&
+        lstat(resolved->found, &status) == 0 && status.st_uid == geteuid())
         return error_set(error, "cannot hide %s: %s cannot be entered; open it with chmod u+rx",
                          written, resolved->found);
     /* A folder that cannot be searched is hidden whole, since its owner could change its mode. */
@@ -231,7 +212,10 @@ static bool hide_resolved(struct view *view, struct cursor table,
     /* Were a link changed, the next run would hide something else. */
     for (size_t i = 0; i < resolved->links.count; i++)
         plan_add(&view->plan, MOUNT_PROTECT, resolved->links.items[i], S_IFLNK);
-    hide_in_every_mount(view, table, resolved->found, resolved->mode);
+    plan_hide(&view->plan, resolved->found, resolved->mode);
+    while (take_mount(view, &rest, &mount))
+        if (path_is_within(resolved->found, mount.point))
+            hide_aliases(view, table, &mount, resolved->found);
     return hide_hard_links(view, resolved->found, error);
 }
 

@@ -48,12 +48,17 @@ static const char *place(const struct view *view)
     return view->host_home ? view->host_home : SPARE_HOME;
 }
 
-static bool plan_kept_home(struct view *view, const char *name, struct error *error)
+bool home_plan(struct view *view, struct error *error)
 {
-    AUTO_FREE char *state = folder_state(error);
+    const char *name = view->launch->policy->filesystem.home;
+    AUTO_FREE char *state = name ? folder_state(error) : NULL;
     AUTO_RESOLVED_PATH struct resolved_path resolved = {0};
     char homes[PATH_MAX], folder[PATH_MAX];
 
+    if (!name) {
+        plan_add(&view->plan, MOUNT_SCRATCH, place(view), S_IFDIR | 0700);
+        return true;
+    }
     if (!state)
         return false;
     if (plan_find(&view->plan, MOUNT_READ, place(view)) ||
@@ -69,16 +74,6 @@ static bool plan_kept_home(struct view *view, const char *name, struct error *er
     if (!view_find(view, &resolved, "/", folder) || !S_ISDIR(resolved.mode))
         return error_set(error, "cannot keep the home %s: %s is not a folder", name, folder);
     plan_add_text(&view->plan, MOUNT_HOME, place(view), resolved.real);
-    return true;
-}
-
-bool home_plan(struct view *view, struct error *error)
-{
-    const char *name = view->launch->policy->filesystem.home;
-
-    if (name)
-        return plan_kept_home(view, name, error);
-    plan_add(&view->plan, MOUNT_SCRATCH, place(view), S_IFDIR | 0700);
     return true;
 }
 

@@ -20,7 +20,6 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/syscalls.h"
-#include "launcher/fs/mountpoint.h"
 #include "launcher/fs/scratch.h"
 
 /* It exists on every host, and no plan takes anything from it. */
@@ -117,13 +116,6 @@ static int new_scratch_space(uint64_t bytes)
                           WRITABLE);
 }
 
-static int new_scratch_folder(const struct stage *stage, const char *name, mode_t mode)
-{
-    if (mkdirat(stage->scratch, name, mode & ALLPERMS) < 0)
-        return -1;
-    return copy_tree(stage->scratch, name, WRITABLE);
-}
-
 /* overlayfs takes paths, and gives ':' and ',' a meaning, so each layer is named on the stage. */
 static int new_overlay(const struct stage *stage, const struct mount *mount, const char *name)
 {
@@ -196,7 +188,9 @@ static int make_tree(struct stage *stage, const struct mount *mount, size_t inde
     case MOUNT_HIDE:
         return is_frame(mount) ? new_tmpfs(0755) : new_file(stage, cursor_make(NULL, 0), NULL);
     case MOUNT_SCRATCH:
-        return new_scratch_folder(stage, scratch_name(index).text, mount->mode);
+        if (mkdirat(stage->scratch, scratch_name(index).text, mount->mode & ALLPERMS) < 0)
+            return -1;
+        return copy_tree(stage->scratch, scratch_name(index).text, WRITABLE);
     case MOUNT_TEXT:
         return new_file(stage, cursor_make(mount->text, mount->length), NULL);
     case MOUNT_DENIALS:
@@ -216,11 +210,83 @@ static int make_tree(struct stage *stage, const struct mount *mount, size_t inde
     return -1;
 }
 
+/* Opens the folder at an absolute path in the new root, and makes it if need be. */
+static int open_folder(const char *path)
+{
+    AUTO_CLOSE int above = -1;
+    int folder = path_open(AT_FDCWD, path[1] ? path + 1 : ".");
+    char parent[PATH_MAX];
+
+    if (folder >= 0 || errno != ENOENT || !path[1])
+        return folder;
+    path_parent(path, parent);
+    above = open_folder(parent);
+    if (above < 0 || (mkdirat(above, path_name(path), 0755) < 0 && errno != EEXIST))
+        return -1;
+    return path_open(above, path_name(path));
+}
+
+static bool make_link(int folder, const char *name, const char *destination)
+{
+    char present[PATH_MAX];
+    ssize_t length = readlinkat(folder, name, present, sizeof(present));
+
+    if (length >= 0 && cursor_equals(cursor_make(present, (size_t)length), destination))
+        return true;
+    return (length < 0 || unlinkat(folder, name, 0) == 0) &&
+           symlinkat(destination, folder, name) == 0;
+}
+
+static bool make_seed(int folder, const char *name, const char *text)
+{
+    AUTO_CLOSE int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    return fd < 0 ? errno == EEXIST : fd_write_all(fd, cursor_from_string(text));
+}
+
+static bool make_node(int folder, const char *name, mode_t mode)
+{
+    struct stat status;
+
+    if ((S_ISDIR(mode) ? mkdirat(folder, name, 0755) : mknodat(folder, name, S_IFREG | 0644, 0)) ==
+        0)
+        return true;
+    return errno == EEXIST && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           S_ISDIR(status.st_mode) == S_ISDIR(mode);
+}
+
+/*
+ * Makes an entry's place; for a link or a seed, the thing itself. It may lie in a kept home, which
+ * holds whatever an earlier workload left, and which another may be changing now.
+ */
+static bool make_mountpoint(const struct mount *mount, struct error *error)
+{
+    const char *name = path_name(mount->path);
+    AUTO_CLOSE int folder = -1;
+    char parent[PATH_MAX];
+
+    path_parent(mount->path, parent);
+    folder = open_folder(parent);
+    if (folder >= 0 &&
+        (mount->kind == MOUNT_LINK ? make_link(folder, name, mount->text)
+         : mount->kind == MOUNT_SEED
+             ? make_seed(folder, name, mount->text)
+             : make_node(folder, name, mount->kind == MOUNT_HOME ? S_IFDIR : mount->mode)))
+        return true;
+    if (errno != EEXIST && errno != ELOOP && errno != ENOTDIR)
+        return error_errno(error, "cannot make %s in the sandbox", mount->path);
+    return mount->kind == MOUNT_SEED ||
+           error_set(error,
+                     "cannot make %s in the sandbox: something in the kept home is in its way; "
+                     "remove that from %s",
+                     mount->path, mount->kept_home ?: "the home's folder in fwctl's state");
+}
+
 static bool apply(struct stage *stage, const struct mount *mount, size_t index, struct error *error)
 {
     AUTO_CLOSE int tree = -1;
 
-    if (mount->needs_point && !mountpoint_make(mount, error))
+    if (mount->needs_point && !make_mountpoint(mount, error))
         return false;
     if (mount->kind == MOUNT_LINK || mount->kind == MOUNT_SEED)
         return true;
@@ -254,7 +320,10 @@ static bool build(struct stage *stage, const struct plan *plan, struct error *er
     for (size_t i = 0; i < plan->count; i++)
         if (is_frame(&plan->mounts[i]) && !close_frame(inside(&plan->mounts[i]), error))
             return false;
-    return close_frame(".", error);
+    /* pivot_root(2), NOTES: the old root ends up on top of the new one, and is taken off. */
+    return close_frame(".", error) &&
+           ((syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0) ||
+            error_errno(error, "cannot change to the sandbox's root"));
 }
 
 static bool open_stage(struct stage *stage, uint64_t scratch_bytes)
@@ -274,13 +343,6 @@ static bool open_stage(struct stage *stage, uint64_t scratch_bytes)
     return put_on_stage(stage, root, "root") && fchdir(root) == 0;
 }
 
-/* pivot_root(2), NOTES: the old root ends up on top of the new one, and is taken off. */
-static bool enter_root(struct error *error)
-{
-    return (syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0) ||
-           error_errno(error, "cannot change to the sandbox's root");
-}
-
 bool mounts_apply(const struct plan *plan, int *denials, int *scratch, struct error *error)
 {
     struct stage stage = {.folder = -1, .scratch = -1};
@@ -290,7 +352,7 @@ bool mounts_apply(const struct plan *plan, int *denials, int *scratch, struct er
     stage.denials = denials;
     ok = (open_stage(&stage, plan->scratch_bytes) ||
           error_errno(error, "cannot mount the sandbox's root")) &&
-         build(&stage, plan, error) && enter_root(error);
+         build(&stage, plan, error);
     *scratch = stage.scratch;
     fd_close(&stage.folder);
     umask(mask);

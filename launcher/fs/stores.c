@@ -70,18 +70,6 @@ static void cover_java_store(const struct stores *stores, const char *folder, co
     add_file(stores->view, resolved.real, &store);
 }
 
-static void cover_installed_javas(const struct stores *stores)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(java_stores); i++) {
-        glob_t found = {0};
-
-        if (glob(java_stores[i], 0, NULL, &found) == 0)
-            for (size_t j = 0; j < found.gl_pathc; j++)
-                cover_java_store(stores, "/", found.gl_pathv[j]);
-        globfree(&found);
-    }
-}
-
 static void cover_java_home(const struct stores *stores, const char *home)
 {
     for (size_t i = 0; home && home[0] == '/' && i < ARRAY_SIZE(stores_in_java_home); i++)
@@ -108,7 +96,14 @@ static void cover_javas(const struct stores *stores, const struct command *comma
     struct cursor folders = cursor_from_string(environment_get(environment, "PATH")), entry;
     char folder[PATH_MAX];
 
-    cover_installed_javas(stores);
+    for (size_t i = 0; i < ARRAY_SIZE(java_stores); i++) {
+        glob_t found = {0};
+
+        if (glob(java_stores[i], 0, NULL, &found) == 0)
+            for (size_t j = 0; j < found.gl_pathc; j++)
+                cover_java_store(stores, "/", found.gl_pathv[j]);
+        globfree(&found);
+    }
     cover_java_home(stores, environment_get(environment, "JAVA_HOME"));
     if (command->real_path)
         cover_java_of(stores, "/", command->real_path);

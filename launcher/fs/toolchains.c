@@ -238,15 +238,6 @@ static void for_each_folder(struct view *view, const char *search_path,
             add(view, folder);
 }
 
-/* Tells of what has been shown since the plan had `first` entries. */
-static void announce(const struct view *view, size_t first, const char *script)
-{
-    for (size_t i = first; i < view->plan.count; i++)
-        if (view->plan.mounts[i].kind == MOUNT_INSTALLED)
-            notice_printf(view->launch, "showing %s, which the #! line of %s brings in",
-                          view->plan.mounts[i].path, script);
-}
-
 void toolchains_plan(struct view *view, const struct command *command, const char *search_path)
 {
     const char *script = NULL; /* the latest program that a workload could have written */
@@ -259,8 +250,10 @@ void toolchains_plan(struct view *view, const struct command *command, const cha
 
         add_surroundings(view, program);
         add_program(view, program);
-        if (script)
-            announce(view, first, script);
+        for (size_t j = first; script && j < view->plan.count; j++)
+            if (view->plan.mounts[j].kind == MOUNT_INSTALLED)
+                notice_printf(view->launch, "showing %s, which the #! line of %s brings in",
+                              view->plan.mounts[j].path, script);
         if (view_find(view, &resolved, view->workspace, program) &&
             is_workloads(view, resolved.real))
             script = program;

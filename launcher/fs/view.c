@@ -31,22 +31,17 @@ bool view_is_sound(const struct view *view, struct error *error)
     return !view->plan.failed || error_no_memory(error);
 }
 
-static bool workload_can_open(const struct view *view, const char *path)
+void view_check(struct view *view, const char *doing, const char *obstacle, int problem)
 {
     struct stat status;
 
-    return plan_find(&view->plan, MOUNT_WRITE, path) &&
-           (lstat(path, &status) < 0 || status.st_uid == geteuid());
-}
-
-void view_check(struct view *view, const char *doing, const char *obstacle, int problem)
-{
     if (problem == 0 || path_is_absent(problem))
         return;
     /* The name is cut so that the cause is not. */
     if (problem != EACCES)
         view_fail(view, "cannot %s %.512s: %s", doing, obstacle, strerror(problem));
-    else if (workload_can_open(view, obstacle))
+    else if (plan_find(&view->plan, MOUNT_WRITE, obstacle) &&
+             (lstat(obstacle, &status) < 0 || status.st_uid == geteuid()))
         view_fail(view,
                   "cannot %s %.512s: %s; a workload may have closed it; open it with chmod u+rx",
                   doing, obstacle, strerror(problem));

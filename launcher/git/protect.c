@@ -275,14 +275,6 @@ static void protect_worktrees(struct git_scan *scan, const char *git_folder, uns
     }
 }
 
-static bool is_bulk(const char *name)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(bulk); i++)
-        if (strcmp(name, bulk[i]) == 0)
-            return true;
-    return false;
-}
-
 /*
  * A submodule's name may have slashes, so its git folder is at any depth. The search goes on past a
  * config, which a workload could put in a folder on the way.
@@ -300,9 +292,13 @@ static void protect_modules(struct git_scan *scan, const char *parent, unsigned 
         protect_git_folder(scan, parent, depth + 1);
     folder = git_scan_open(scan, parent);
     while ((entry = git_scan_next(scan, folder, parent, path))) {
+        bool is_bulk = false;
+
         if (entry->d_type != DT_DIR && entry->d_type != DT_UNKNOWN)
             continue;
-        if (!is_module || !is_bulk(entry->d_name) || has(scan, path, "config"))
+        for (size_t i = 0; i < ARRAY_SIZE(bulk); i++)
+            is_bulk |= strcmp(entry->d_name, bulk[i]) == 0;
+        if (!is_module || !is_bulk || has(scan, path, "config"))
             protect_modules(scan, path, depth + 1);
     }
 }

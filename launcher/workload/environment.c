@@ -11,18 +11,14 @@ static const char *const inherited[] = {
     "PATH=", "USER=", "SHELL=", "TERM=", "COLORTERM=", "LANG=", "LC_", "TZ=",
 };
 
-/* Either may be a bare name or an assignment. */
-static bool same_name(const char *a, const char *b)
-{
-    size_t length = strcspn(a, "=");
-
-    return length == strcspn(b, "=") && strncmp(a, b, length) == 0;
-}
-
+/* `name` and each of the strings may be a bare name or an assignment. */
 static char **find(const struct strings *strings, const char *name)
 {
+    size_t length = strcspn(name, "=");
+
     for (size_t i = 0; i < strings->count; i++)
-        if (same_name(strings->items[i], name))
+        if (strcspn(strings->items[i], "=") == length &&
+            strncmp(strings->items[i], name, length) == 0)
             return &strings->items[i];
     return NULL;
 }
@@ -81,11 +77,6 @@ static bool is_inherited(const char *variable, const struct process_policy *poli
     return find(&policy->env_pass, variable);
 }
 
-static bool is_usable_shell(const char *path)
-{
-    return access(path, X_OK) == 0 && !strstr(path, "/nologin") && !strstr(path, "/false");
-}
-
 bool environment_put_all(struct strings *environment, const struct strings *assignments)
 {
     for (size_t i = 0; i < assignments->count; i++)
@@ -98,12 +89,13 @@ static bool set_defaults(struct strings *environment, const char *home)
 {
     struct account account;
     bool known = account_by_uid(geteuid(), &account);
+    bool has_shell = known && access(account.shell, X_OK) == 0 &&
+                     !strstr(account.shell, "/nologin") && !strstr(account.shell, "/false");
 
     return set_default(environment, "PATH", DEFAULT_PATH) &&
            set_default(environment, "HOME", home) &&
            set_default(environment, "USER", known ? account.name : "sandbox") &&
-           set_default(environment, "SHELL",
-                       known && is_usable_shell(account.shell) ? account.shell : "/bin/sh");
+           set_default(environment, "SHELL", has_shell ? account.shell : "/bin/sh");
 }
 
 bool environment_build(struct strings *environment, char *const *caller, const char *home,

@@ -1,7 +1,7 @@
 #include "tests/unit/support/unit.h"
 
 #include "launcher/cgroup/files.h"
-#include "launcher/rlimit.h"
+#include "launcher/limits.h"
 
 #define V2 "30 1 0:26 / /cg rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
 #define V1                                                                                         \
@@ -49,10 +49,10 @@ static void rlimits_are_read_by_row_and_column(UNUSED void **state)
                                              "Max file size    unlimited  unlimited  bytes\n");
     uint64_t value;
 
-    assert_true(rlimit_read(table, "Max cpu time", false, &value) && value == 1);
-    assert_true(rlimit_read(table, "Max cpu time", true, &value) && value == 2);
-    assert_false(rlimit_read(table, "Max file size", true, &value));
-    assert_false(rlimit_read(table, "Max processes", true, &value));
+    assert_true(limits_read_rlimit(table, "Max cpu time", false, &value) && value == 1);
+    assert_true(limits_read_rlimit(table, "Max cpu time", true, &value) && value == 2);
+    assert_false(limits_read_rlimit(table, "Max file size", true, &value));
+    assert_false(limits_read_rlimit(table, "Max processes", true, &value));
 }
 
 int main(void)
