@@ -226,6 +226,8 @@ void launcher_describe(const struct launcher *launcher, struct buffer *json)
             json_add_members(json, buffer_view(&launcher->last_description));
         return;
     }
+    if (fds[READBACK_STATUS] < 0)
+        return;
     readback_describe(fds, readback_read(fds, READBACK_STATUS, &text),
                       &launcher->launch.policy->process, json);
     json_open_object(json, "files");
