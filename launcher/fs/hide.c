@@ -42,8 +42,10 @@ static bool take_mount(struct view *view, struct cursor *table, struct host_moun
     if (!cursor_take_field(table, '\n', &line))
         return false;
     if (!mountinfo_parse(line, &fields) ||
-        !cursor_to_string(fields.device, mount->device, sizeof(mount->device)))
-        return view_fail(view, "cannot hide files: the list of mounts is malformed");
+        !cursor_to_string(fields.device, mount->device, sizeof(mount->device))) {
+        view_fail(view, "cannot hide files: the list of mounts is malformed");
+        return false;
+    }
     mount->is_cut = !copy_path(view, fields.root, mount->root);
     mount->is_cut |= !copy_path(view, fields.point, mount->point);
     return true;
