@@ -328,10 +328,18 @@ bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
             "a policy");
     if (supervisor->gate.landlock_abi == 0)
         say("this kernel has no Landlock, so seccomp alone keeps the gate from files");
-    return records_build_start(supervisor, members, boundaries, &record, error) &&
-           control_open(supervisor, error) && periodic_start(supervisor, error) &&
-           put_gate_to_work(supervisor, OCCASION_START, &record, error) &&
-           reload_if_edited(supervisor, error);
+    if (!records_build_start(supervisor, members, boundaries, &record, error) ||
+        !control_open(supervisor, error) || !periodic_start(supervisor, error) ||
+        !put_gate_to_work(supervisor, OCCASION_START, &record, error))
+        return false;
+    if (reload_if_edited(supervisor, error))
+        return true;
+    supervisor_stop(supervisor, false);
+    supervisor_record_end(supervisor,
+                          cursor_from_string(supervisor->placement.has_command ? "\"exit_code\":125"
+                                                                               : "\"exit_code\":1"),
+                          boundaries, &(struct error){0});
+    return false;
 }
 
 bool supervisor_loop(struct supervisor *supervisor, struct error *error)

@@ -203,11 +203,22 @@ def test_a_timeout_ends_fwctl_though_nobody_reads_its_standard_error(host, progr
     assert host.run("sh", "-c", script, user=TESTER, cwd=host.workspace).stdout == "124\n"
 
 
+def test_a_start_that_an_invalid_edit_refuses_ends_its_log(fwctl, host, program):
+    host.put("p.yaml", "mode: observe")
+    script = f"""{FULL_PIPE}
+        {program} run --policy p.yaml --log {host.scratch}/log -- touch ran 2>&3 &
+        while [ ! -e {host.scratch}/log ]; do sleep 0.1; done
+        echo 'network: [' >p.yaml; head -c 65536 <&3 >/dev/null
+        wait $!; echo $?; ls; {program} verify {host.scratch}/log >/dev/null; echo $?"""
+    result = host.run("sh", "-c", script, user=TESTER, cwd=host.workspace)
+    assert result.stdout.split() == ["125", "p.yaml", "pipe", "0"]
+
+
 @pytest.mark.slow
 def test_a_timeout_ends_the_wait_for_a_reader_after_the_command_has_ended(host, program):
-    script = f"{FULL_PIPE}; {program} run --timeout 3 -- getent hosts {DENIED.name} 2>&3; echo $?"
+    script = f"{FULL_PIPE}; {program} run --timeout 8 -- getent hosts {DENIED.name} 2>&3; echo $?"
     result = host.run("sh", "-c", script, user=TESTER, cwd=host.workspace, timeout=30)
-    assert result.stdout in ("2\n", "124\n")
+    assert result.stdout == "2\n"
 
 
 @pytest.mark.slow
