@@ -79,7 +79,9 @@ class Host(Machine):
 
     def close(self):
         self.packets.close()
-        self._internet.shell('ip link delete "$1"', self._link)
+        # A socket that was still sending to these addresses would draw resets from their next owner.
+        self._internet.shell('ip link delete "$1"; ss -tK dst "$2" or dst "[$3]" || true',
+                             self._link, self.ipv4, self.ipv6)
         super().close()
 
     def put(self, path, content, mode=0o644):
