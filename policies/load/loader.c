@@ -187,8 +187,8 @@ char *loader_locate(struct loader *loader, const struct node *node)
         return NULL;
     }
     absolute = make_absolute(path, loader->error);
-    if (!absolute ||
-        !key_check_utf8(loader, &(struct node){NODE_SCALAR, node->position, .text = absolute}))
+    if (!absolute || !key_check_utf8(loader, &(struct node){NODE_SCALAR, .position = node->position,
+                                                            .text = absolute}))
         return NULL;
     return STEAL(absolute);
 }

@@ -7,6 +7,7 @@ struct reader {
     yaml_parser_t parser;
     yaml_event_t event;
     struct cursor text;
+    size_t characters, offset; /* one place in `text`, counted both ways */
     size_t node_count;
     struct position *fault;
     struct error *error;
@@ -19,6 +20,21 @@ static bool advance(struct reader *reader)
         return syntax_error_explain(&reader->parser, reader->text, reader->fault, reader->error);
     *reader->fault = position_from_mark(reader->event.start_mark);
     return true;
+}
+
+/* libyaml counts characters, not bytes. Each mark lies near the one before, on either side. */
+static uint32_t offset_of(struct reader *reader, yaml_mark_t mark)
+{
+    const uint8_t *text = reader->text.data;
+
+    for (; reader->characters < mark.index && reader->offset < reader->text.length;
+         reader->characters++)
+        while (++reader->offset < reader->text.length && (text[reader->offset] & 0xc0) == 0x80)
+            continue;
+    for (; reader->characters > mark.index; reader->characters--)
+        while (--reader->offset > 0 && (text[reader->offset] & 0xc0) == 0x80)
+            continue;
+    return (uint32_t)reader->offset;
 }
 
 static bool has_anchor_or_tag(const yaml_event_t *event)
@@ -44,6 +60,14 @@ static bool read_scalar(struct reader *reader, struct node *node)
     if (cursor_contains(text, '\0'))
         return error_set(reader->error, "this text holds a NUL; remove it");
     node->kind = is_null ? NODE_NULL : NODE_SCALAR;
+    node->end = offset_of(reader, event->end_mark);
+    /* A | or > scalar takes in the line ends after it. */
+    while (node->end > node->start && byte_is_blank(reader->text.data[node->end - 1]))
+        node->end--;
+    if (event->data.scalar.style == YAML_SINGLE_QUOTED_SCALAR_STYLE)
+        node->quote = '\'';
+    if (event->data.scalar.style == YAML_DOUBLE_QUOTED_SCALAR_STYLE)
+        node->quote = '"';
     node->text = strndup((const char *)text.data, text.length);
     return node->text || error_no_memory(reader->error);
 }
@@ -52,6 +76,12 @@ static bool read_node(struct reader *reader, struct node *node, unsigned depth);
 
 static bool read_children(struct reader *reader, struct node *node, unsigned depth)
 {
+    const yaml_event_t *event = &reader->event;
+
+    node->kind = event->type == YAML_SEQUENCE_START_EVENT ? NODE_LIST : NODE_MAP;
+    node->is_flow = node->kind == NODE_LIST
+                        ? event->data.sequence_start.style == YAML_FLOW_SEQUENCE_STYLE
+                        : event->data.mapping_start.style == YAML_FLOW_MAPPING_STYLE;
     if (depth > NODE_DEPTH_MAX)
         return error_set(reader->error, "this passes the limit of %d levels of nesting; flatten it",
                          NODE_DEPTH_MAX);
@@ -59,14 +89,18 @@ static bool read_children(struct reader *reader, struct node *node, unsigned dep
         bool is_key = node->kind == NODE_MAP && node->count % 2 == 0;
         struct node *child;
 
-        if (reader->event.type == YAML_SEQUENCE_END_EVENT ||
-            reader->event.type == YAML_MAPPING_END_EVENT)
+        if (event->type == YAML_SEQUENCE_END_EVENT || event->type == YAML_MAPPING_END_EVENT) {
+            /* The map in [key: value] has no braces. */
+            if (node->is_flow && event->start_mark.index < event->end_mark.index)
+                node->end = offset_of(reader, event->end_mark);
             return true;
+        }
         child = ARRAY_PUSH(node->children, node->count);
         if (!child)
             return error_no_memory(reader->error);
         if (!read_node(reader, child, depth + 1))
             return false;
+        node->end = child->end;
         if (is_key && !child->text) {
             *reader->fault = child->position;
             return syntax_error_key(reader->text, reader->fault, reader->error);
@@ -79,6 +113,7 @@ static bool read_children(struct reader *reader, struct node *node, unsigned dep
 static bool read_node(struct reader *reader, struct node *node, unsigned depth)
 {
     node->position = position_from_mark(reader->event.start_mark);
+    node->start = node->end = offset_of(reader, reader->event.start_mark);
     if (++reader->node_count > NODE_COUNT_MAX)
         return error_set(
             reader->error,
@@ -91,7 +126,6 @@ static bool read_node(struct reader *reader, struct node *node, unsigned depth)
                                         "this one, or write the value in quotes");
     if (reader->event.type == YAML_SCALAR_EVENT)
         return read_scalar(reader, node);
-    node->kind = reader->event.type == YAML_SEQUENCE_START_EVENT ? NODE_LIST : NODE_MAP;
     return read_children(reader, node, depth);
 }
 
@@ -147,6 +181,7 @@ bool node_parse(struct cursor text, struct node *root, struct position *fault, s
     bool parsed;
 
     *fault = root->position = (struct position){1, 1};
+    root->start = root->end = (uint32_t)text.length;
     if (cursor_at_end(&text))
         return true;
     if (!screen(text, fault, error))
@@ -168,4 +203,12 @@ void node_free(struct node *node)
     free(node->children);
     free(node->text);
     *node = (struct node){0};
+}
+
+const struct node *node_member(const struct node *map, const char *key)
+{
+    for (size_t i = 0; map && map->kind == NODE_MAP && i < map->count; i += 2)
+        if (cursor_equals_caseless(node_text(&map->children[i]), key))
+            return &map->children[i + 1];
+    return NULL;
 }

@@ -1,4 +1,4 @@
 folder_library(policies_tools
-    SOURCES editor.c editor_outline.c editor_splice.c json_schema.c learn.c learn_format.c
+    SOURCES editor.c editor_splice.c json_schema.c learn.c learn_format.c
         learn_presets.c lint.c lint_hosts.c lint_paths.c lint_restrictions.c lint_rules.c
-    LINKS base policies policies_load policies_presets Library::yaml)
+    LINKS base policies policies_load policies_presets)

@@ -54,20 +54,29 @@ static bool decode(struct editor *editor, struct cursor bytes, struct error *err
         editor->has_mark = true;
     editor->newline = first_newline(bytes);
     buffer_append_cursor(&editor->text, bytes);
-    return !editor->text.failed || error_no_memory(error);
+    return true;
+}
+
+static bool parse(struct editor *editor, struct error *error)
+{
+    struct position fault;
+
+    if (editor->text.failed)
+        return error_no_memory(error);
+    return node_parse(buffer_view(&editor->text), &editor->root, &fault, error) ||
+           error_wrap(error, "line %u", fault.line);
 }
 
 bool editor_open(struct editor *editor, struct cursor bytes, struct error *error)
 {
     editor->text = buffer_make(TEXT_MAX);
-    return decode(editor, bytes, error) &&
-           outline_parse(buffer_view(&editor->text), &editor->root, error);
+    return decode(editor, bytes, error) && parse(editor, error);
 }
 
 void editor_free(struct editor *editor)
 {
     buffer_free(&editor->text);
-    outline_free(&editor->root);
+    node_free(&editor->root);
 }
 
 static void write_unit(const struct editor *editor, uint16_t unit, struct buffer *bytes)
@@ -119,21 +128,21 @@ bool editor_spell_rule(const struct rule *rule, struct strings *items)
     return !text.failed && strings_add_text(items, buffer_view(&text));
 }
 
-static bool is_restricted(const struct outline *item)
+static bool is_restricted(const struct node *item)
 {
-    const struct outline *inspect = outline_member(item, "inspect");
+    const struct node *inspect = node_member(item, "inspect");
     bool inspects = false;
 
     if (inspect && inspect->text)
         boolean_parse(cursor_from_string(inspect->text), &inspects);
-    return inspects || outline_member(item, "methods") || outline_member(item, "paths") ||
-           outline_member(item, "upload");
+    return inspects || node_member(item, "methods") || node_member(item, "paths") ||
+           node_member(item, "upload");
 }
 
-static bool is_rule(const struct outline *item, enum editor_list list, const struct rule *wanted)
+static bool is_rule(const struct node *item, enum editor_list list, const struct rule *wanted)
 {
-    const struct outline *host = item->kind == NODE_MAP ? outline_member(item, "host") : item;
-    const struct outline *ports = outline_member(item, "ports");
+    const struct node *host = item->kind == NODE_MAP ? node_member(item, "host") : item;
+    const struct node *ports = node_member(item, "ports");
     AUTO_RULE struct rule rule = {0};
     struct error error;
 
@@ -151,24 +160,24 @@ static bool is_rule(const struct outline *item, enum editor_list list, const str
     return rule_finish(&rule, rule_list(list), &error) && strcmp(rule.text, wanted->text) == 0;
 }
 
-static bool is_use(const struct outline *item, const char *wanted)
+static bool is_use(const struct node *item, const char *wanted)
 {
     bool is_file = strpbrk(wanted, "./") != NULL;
 
     return item->text && (is_file ? strcmp : strcasecmp)(item->text, wanted) == 0;
 }
 
-static const struct outline *find_list(const struct outline *root, enum editor_list list)
+static const struct node *find_list(const struct node *root, enum editor_list list)
 {
     for (const char *const *key = list_keys[list]; *key; key++)
-        root = outline_member(root, *key);
+        root = node_member(root, *key);
     return root && root->kind == NODE_LIST ? root : NULL;
 }
 
 static bool find_item(const struct editor *editor, enum editor_list list, const char *item,
                       bool restricted, size_t *index)
 {
-    const struct outline *items = find_list(&editor->root, list);
+    const struct node *items = find_list(&editor->root, list);
     AUTO_RULE struct rule rule = {0};
     struct error error;
 
@@ -196,23 +205,51 @@ bool editor_has_restricted(const struct editor *editor, const char *item)
     return find_item(editor, EDITOR_ALLOW, item, true, &index);
 }
 
+/*
+ * Writes what the document says, less `count` of `list`'s items from `first`. Layout is left out,
+ * and so is a key with nothing under it.
+ */
+static void write_meaning(const struct node *node, const struct node *list, size_t first,
+                          size_t count, struct buffer *out)
+{
+    size_t stride = node->kind == NODE_MAP ? 2 : 1;
+
+    if (node->kind == NODE_SCALAR)
+        buffer_printf(out, "%zu:%s", strlen(node->text), node->text);
+    for (size_t i = 0; i + stride <= node->count; i += stride) {
+        size_t before_key = buffer_length(out), before_value;
+
+        if (node == list && i >= first && i - first < count)
+            continue;
+        buffer_append_u8(out, stride == 2 ? '{' : '[');
+        if (stride == 2)
+            write_meaning(&node->children[i], NULL, 0, 0, out);
+        before_value = buffer_length(out);
+        write_meaning(&node->children[i + stride - 1], list, first, count, out);
+        if (stride == 2 && buffer_length(out) == before_value && !out->failed)
+            buffer_truncate(out, before_key);
+        else
+            buffer_append_u8(out, ';');
+    }
+}
+
 /* Whether `longer` is `shorter` but for `count` items of one list. */
 static bool differs_only_by(const struct editor *shorter, const struct editor *longer,
                             enum editor_list list, size_t first, size_t count)
 {
     AUTO_BUFFER struct buffer a = buffer_make(MEANING_MAX), b = buffer_make(MEANING_MAX);
 
-    outline_write_meaning(&shorter->root, NULL, 0, 0, &a);
-    outline_write_meaning(&longer->root, find_list(&longer->root, list), first, count, &b);
+    write_meaning(&shorter->root, NULL, 0, 0, &a);
+    write_meaning(&longer->root, find_list(&longer->root, list), first, count, &b);
     return strcmp(buffer_string(&a), buffer_string(&b)) == 0 && !a.failed && !b.failed;
 }
 
-static bool ends_with(const struct outline *list, const struct strings *items)
+static bool ends_with(const struct node *list, const struct strings *items)
 {
     if (!list || list->count < items->count)
         return false;
     for (size_t i = 0; i < items->count; i++) {
-        const struct outline *item = &list->children[list->count - items->count + i];
+        const struct node *item = &list->children[list->count - items->count + i];
 
         if (item->kind != NODE_SCALAR || strcmp(item->text, items->items[i]) != 0)
             return false;
@@ -224,13 +261,8 @@ static struct splice start_draft(const struct editor *editor, struct editor *dra
 {
     *draft = *editor;
     draft->text = buffer_make(TEXT_MAX);
-    draft->root = (struct outline){0};
+    draft->root = (struct node){0};
     return (struct splice){buffer_view(&editor->text), editor->newline, &draft->text, 0};
-}
-
-static bool parse_draft(struct editor *draft, struct error *error)
-{
-    return !draft->text.failed && outline_parse(buffer_view(&draft->text), &draft->root, error);
 }
 
 static void accept_draft(struct editor *editor, struct editor *draft)
@@ -250,12 +282,12 @@ bool editor_add(struct editor *editor, enum editor_list list, const struct strin
 {
     AUTO_EDITOR struct editor draft = {0};
     struct splice splice = start_draft(editor, &draft);
-    const struct outline *before = find_list(&editor->root, list);
+    const struct node *before = find_list(&editor->root, list);
 
     if (items->count == 0)
         return true;
     splice_add(&splice, &editor->root, list_keys[list], items);
-    if (!parse_draft(&draft, error) || !ends_with(find_list(&draft.root, list), items) ||
+    if (!parse(&draft, error) || !ends_with(find_list(&draft.root, list), items) ||
         !differs_only_by(editor, &draft, list, before ? before->count : 0, items->count))
         return refuse(error);
     accept_draft(editor, &draft);
@@ -270,7 +302,7 @@ bool editor_remove(struct editor *editor, enum editor_list list, const char *ite
         struct splice splice = start_draft(editor, &draft);
 
         splice_remove(&splice, find_list(&editor->root, list), index);
-        if (!parse_draft(&draft, error) || !differs_only_by(&draft, editor, list, index, 1))
+        if (!parse(&draft, error) || !differs_only_by(&draft, editor, list, index, 1))
             return refuse(error);
         accept_draft(editor, &draft);
     }

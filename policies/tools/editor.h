@@ -5,8 +5,8 @@
 #pragma once
 
 #include "base/list.h"
+#include "policies/load/node.h"
 #include "policies/rule.h"
-#include "policies/tools/editor_outline.h"
 
 #define AUTO_EDITOR CLEANUP(editor_free)
 
@@ -25,7 +25,7 @@ enum editor_encoding {
 
 struct editor {
     struct buffer text; /* UTF-8, with no byte order mark */
-    struct outline root;
+    struct node root;
     enum editor_encoding encoding;
     bool has_mark;
     const char *newline;

@@ -160,7 +160,7 @@ static void write_block(struct splice *splice, const struct addition *addition,
 }
 
 /* Parts an entry from the one before, as `last` is parted from what comes before it. */
-static void write_gap(struct splice *splice, const struct outline *last)
+static void write_gap(struct splice *splice, const struct node *last)
 {
     if (last && starts_line(splice, last->start)) {
         new_line(splice, 0);
@@ -171,10 +171,10 @@ static void write_gap(struct splice *splice, const struct outline *last)
 }
 
 static void append_to_flow(struct splice *splice, const struct addition *addition,
-                           const struct outline *parent, const char *const *keys)
+                           const struct node *parent, const char *const *keys)
 {
     size_t stride = *keys ? 2 : 1, entries = *keys ? 1 : addition->items->count;
-    const struct outline *last = parent->count ? &parent->children[parent->count - stride] : NULL;
+    const struct node *last = parent->count ? &parent->children[parent->count - stride] : NULL;
     size_t end = last ? last[stride - 1].end : parent->start + 1;
     size_t next = next_token(splice, end);
     bool has_comma = byte_at(splice, next) == ',';
@@ -201,8 +201,7 @@ static void append_to_flow(struct splice *splice, const struct addition *additio
 }
 
 static void fill_null(struct splice *splice, const struct addition *addition,
-                      const struct outline *map, const struct outline *value,
-                      const char *const *keys)
+                      const struct node *map, const struct node *value, const char *const *keys)
 {
     if (map->is_flow) {
         cut(splice, value->start, value->end);
@@ -213,11 +212,11 @@ static void fill_null(struct splice *splice, const struct addition *addition,
     }
     cut(splice, before_spaces(splice, value->start), value->end);
     copy_to(splice, line_end(splice, value->end));
-    write_block(splice, addition, keys, map->column + addition->step);
+    write_block(splice, addition, keys, map->position.column - 1 + addition->step);
 }
 
 static void fill_document(struct splice *splice, const struct addition *addition,
-                          const struct outline *root, const char *const *keys)
+                          const struct node *root, const char *const *keys)
 {
     cut(splice, root->start, root->end);
     if (root->start > line_start(splice, root->start))
@@ -228,19 +227,19 @@ static void fill_document(struct splice *splice, const struct addition *addition
         new_line(splice, 0);
 }
 
-static size_t indent_step(const struct outline *root)
+static size_t indent_step(const struct node *root)
 {
     for (size_t i = 1; i < root->count; i += 2) {
-        const struct outline *value = &root->children[i];
+        const struct node *value = &root->children[i];
 
-        if (value->count > 0 && !value->is_flow && value->column > root->column)
-            return value->column - root->column;
+        if (value->count > 0 && !value->is_flow && value->position.column > root->position.column)
+            return value->position.column - root->position.column;
     }
     return 2;
 }
 
 /* The quotes that the last plain-enough item has by choice. */
-static char chosen_quote(const struct outline *list)
+static char chosen_quote(const struct node *list)
 {
     for (size_t i = list->count; list->kind == NODE_LIST && i-- > 0;)
         if (list->children[i].text && !needs_quotes(list->children[i].text))
@@ -248,13 +247,13 @@ static char chosen_quote(const struct outline *list)
     return 0;
 }
 
-void splice_add(struct splice *splice, const struct outline *root, const char *const *keys,
+void splice_add(struct splice *splice, const struct node *root, const char *const *keys,
                 const struct strings *items)
 {
     struct addition addition = {.items = items, .step = indent_step(root)};
-    const struct outline *map = NULL, *value = root;
+    const struct node *map = NULL, *value = root;
 
-    for (const struct outline *member; *keys && (member = outline_member(value, *keys)); keys++) {
+    for (const struct node *member; *keys && (member = node_member(value, *keys)); keys++) {
         map = value;
         value = member;
     }
@@ -268,7 +267,7 @@ void splice_add(struct splice *splice, const struct outline *root, const char *c
         append_to_flow(splice, &addition, value, keys);
     } else {
         copy_to(splice, line_end(splice, value->end));
-        write_block(splice, &addition, keys, value->column);
+        write_block(splice, &addition, keys, value->position.column - 1);
     }
     copy_to(splice, splice->text.length);
 }
@@ -285,7 +284,7 @@ static void cut_lines(struct splice *splice, size_t first, size_t last)
     cut(splice, start, line_end(splice, last));
 }
 
-static void remove_from_flow(struct splice *splice, const struct outline *item, bool is_first)
+static void remove_from_flow(struct splice *splice, const struct node *item, bool is_first)
 {
     size_t next = next_token(splice, item->end);
     bool has_comma = byte_at(splice, next) == ',';
@@ -306,9 +305,9 @@ static void remove_from_flow(struct splice *splice, const struct outline *item, 
         cut(splice, before_spaces(splice, item->start), end);
 }
 
-void splice_remove(struct splice *splice, const struct outline *list, size_t index)
+void splice_remove(struct splice *splice, const struct node *list, size_t index)
 {
-    const struct outline *item = &list->children[index];
+    const struct node *item = &list->children[index];
 
     if (list->is_flow)
         remove_from_flow(splice, item, index == 0);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "policies/tools/editor_outline.h"
+#include "policies/load/node.h"
 
 /* Copies `text` to `out`, from start to end, with changes on the way. */
 struct splice {
@@ -16,8 +16,8 @@ struct splice {
 };
 
 /* `keys` lead from `root` to the list and end with a NULL. Any that are missing are made. */
-void splice_add(struct splice *splice, const struct outline *root, const char *const *keys,
+void splice_add(struct splice *splice, const struct node *root, const char *const *keys,
                 const struct strings *items);
 
 /* An item on lines of its own takes the comments on those lines with it. */
-void splice_remove(struct splice *splice, const struct outline *list, size_t index);
+void splice_remove(struct splice *splice, const struct node *list, size_t index);

@@ -18,14 +18,6 @@ void lint_warn(struct lint *lint, struct lint_warning warning, const char *forma
     lint->report(&warning);
 }
 
-static const struct node *find_member(const struct node *map, const char *key)
-{
-    for (size_t i = 0; map && map->kind == NODE_MAP && i < map->count; i += 2)
-        if (cursor_equals_caseless(node_text(&map->children[i]), key))
-            return &map->children[i + 1];
-    return NULL;
-}
-
 /* 0 if it is not there, or if `file` is a preset, a pipe or a file of rules. */
 static unsigned find_line(const char *file, const char *key, const char *path)
 {
@@ -41,7 +33,7 @@ static unsigned find_line(const char *file, const char *key, const char *path)
         !source_decode(buffer_view(&bytes), &text, &ignored) ||
         !node_parse(buffer_view(&text), &root, &fault, &ignored))
         return 0;
-    list = find_member(find_member(&root, "filesystem"), key);
+    list = node_member(node_member(&root, "filesystem"), key);
     for (size_t i = 0; list && i < list->count; i++)
         if (cursor_equals(node_text(&list->children[i]), path))
             return list->children[i].position.line;
