@@ -1,23 +1,7 @@
-/* Small pieces of text: reading sizes and booleans, and wording errors. */
+/* Sizes, durations and booleans, as people write them. */
 #pragma once
 
-#include "base/cursor.h"
-
-/* Returned by value, so that it can be an argument: quote(name).text. */
-struct shown {
-    char text[320];
-};
-
-/* Text that nobody vouches for, made printable and cut short with "..." if it is long. */
-struct shown printable(struct cursor text);
-
-/* The same, in double quotes. */
-struct shown quote(struct cursor text);
-
-bool text_is_utf8(struct cursor text);
-
-/* The fewest bytes to add, drop, change or swap to make `text` into `word`, case aside. */
-size_t spelling_distance(struct cursor text, const char *word);
+#include "base/quote.h"
 
 /* Takes "2" or "1.5", and gives it times `scale`, rounded down and at most `maximum`. */
 bool decimal_take(struct cursor *text, uint64_t scale, uint64_t maximum, uint64_t *value);

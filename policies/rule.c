@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "base/units.h"
+#include "base/quote.h"
 #include "policies/address_class.h"
 
 enum {

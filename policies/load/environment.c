@@ -1,7 +1,7 @@
 /* process.env: the variables that a workload is given. Unlike keys, their names keep their case. */
 #include <stdio.h>
 
-#include "base/units.h"
+#include "base/quote.h"
 #include "policies/load/keys.h"
 #include "policies/load/set.h"
 

@@ -4,7 +4,7 @@
 #include <assert.h>
 #include <stdio.h>
 
-#include "base/units.h"
+#include "base/quote.h"
 
 enum {
     MEMBERS_MAX = 32

@@ -1,7 +1,7 @@
 /* One load: the defaults, then files, then flags, then the canonical order and the index. */
 #include "policies/load/load.h"
 
-#include "base/units.h"
+#include "base/quote.h"
 #include "policies/load/keys.h"
 #include "policies/load/set.h"
 

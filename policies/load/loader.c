@@ -7,7 +7,7 @@
 
 #include "base/fd.h"
 #include "base/folders.h"
-#include "base/units.h"
+#include "base/quote.h"
 #include "policies/load/keys.h"
 #include "policies/load/set.h"
 

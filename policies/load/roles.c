@@ -1,5 +1,5 @@
 /* roles and revoked: what a shared proxy makes of a token. */
-#include "base/units.h"
+#include "base/quote.h"
 #include "policies/load/keys.h"
 
 enum {

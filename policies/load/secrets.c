@@ -1,7 +1,7 @@
 /* secrets: which variable stands for which credential, and where that may be sent. */
 #include <stdio.h>
 
-#include "base/units.h"
+#include "base/quote.h"
 #include "policies/load/keys.h"
 #include "policies/rule.h"
 

@@ -1,7 +1,7 @@
 #include "policies/load/syntax_error.h"
 
 #include "base/address.h"
-#include "base/units.h"
+#include "base/quote.h"
 
 static struct cursor line_at(struct cursor text, unsigned number)
 {

@@ -1,6 +1,6 @@
 #include "policies/presets/presets.h"
 
-#include "base/units.h"
+#include "base/quote.h"
 
 enum {
     STEM_MIN = 4
