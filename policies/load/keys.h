@@ -77,18 +77,13 @@ extern const struct key_type type_env_pass, type_env_set;
 /* Fails unless `name`, a part of `node`, can name a variable. */
 bool environment_check_name(struct loader *loader, const struct node *node, struct cursor name);
 
-/* rule_lists.c; each field is the struct network_policy */
+/* rules.c; each field is the struct network_policy */
 extern const struct key_type type_allow, type_deny;
 bool rules_allow_line(struct loader *loader, struct cursor text, struct position position);
 
 /* roles.c */
 extern const struct key_type type_roles;   /* the struct policy */
 extern const struct key_type type_revoked; /* struct strings */
-
-/* restrictions.c; `list` is network.allow, and `rule` has its other settings already */
-bool restrictions_read(struct loader *loader, const struct key *list,
-                       const struct rule_nodes *nodes, struct rule *rule);
-void restrictions_write(const struct rule *rule, struct buffer *out);
 
 /* secrets.c */
 extern const struct key_type type_secrets; /* struct secrets */

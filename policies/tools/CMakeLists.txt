@@ -1,4 +1,3 @@
 folder_library(policies_tools
-    SOURCES editor.c editor_splice.c json_schema.c learn.c learn_format.c
-        learn_presets.c lint.c lint_hosts.c lint_paths.c lint_restrictions.c lint_rules.c
+    SOURCES editor.c editor_splice.c json_schema.c learn.c lint.c lint_hosts.c lint_paths.c
     LINKS base policies policies_load policies_presets)

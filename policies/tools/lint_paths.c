@@ -1,7 +1,10 @@
 /* Warnings about the paths that a policy grants. */
 #include <limits.h>
 #include <stdio.h>
+#include <unistd.h>
 
+#include "base/fd.h"
+#include "policies/load/loader.h"
 #include "policies/tools/lint_private.h"
 
 /* Sockets that run commands for their clients, by their last component and by their places. */
@@ -150,6 +153,40 @@ static const struct path_check {
     {"read", offsetof(struct filesystem_policy, read), "runtime-socket", why_runtime},
     {"sockets", offsetof(struct filesystem_policy, sockets), "runtime-socket", why_runtime},
 };
+
+/* 0 if it is not there, or if `file` is a preset, a pipe or a file of rules. */
+static unsigned find_line(const char *file, const char *key, const char *path)
+{
+    AUTO_BUFFER struct buffer bytes = buffer_make(POLICY_BYTES_MAX);
+    AUTO_BUFFER struct buffer text = buffer_make(2 * POLICY_BYTES_MAX);
+    AUTO_CLOSE int fd = preset_from_source(file) ? -1 : source_open(file);
+    AUTO_NODE struct node root = {0};
+    const struct node *list;
+    struct position fault;
+    struct error ignored;
+
+    if (fd < 0 || lseek(fd, 0, SEEK_SET) < 0 || !fd_read_all(fd, &bytes) ||
+        !source_decode(buffer_view(&bytes), &text, &ignored) ||
+        !node_parse(buffer_view(&text), &root, &fault, &ignored))
+        return 0;
+    list = node_member(node_member(&root, "filesystem"), key);
+    for (size_t i = 0; list && i < list->count; i++)
+        if (cursor_equals(node_text(&list->children[i]), path))
+            return list->children[i].position.line;
+    return 0;
+}
+
+static struct lint_warning lint_locate_path(const struct policy *policy, const char *key,
+                                            const char *path)
+{
+    for (size_t i = 0; i < policy->sources.count; i++) {
+        unsigned line = find_line(policy->sources.items[i], key, path);
+
+        if (line)
+            return (struct lint_warning){.source = policy->sources.items[i], .line = line};
+    }
+    return (struct lint_warning){.source = key};
+}
 
 static void check_path(struct lint *lint, const struct path_check *check, const char *written)
 {
