@@ -144,28 +144,17 @@ bool key_expect(struct loader *loader, const struct key *key, const struct node 
                        key->name, describe(node).text, key->example);
 }
 
-static bool read_early_members(struct loader *loader, const struct key *section,
-                               const struct node *node, void *base)
-{
-    for (const struct key *key = section->members; key->name; key++) {
-        for (size_t i = 0; key->is_early && i < node->count; i += 2) {
-            if (cursor_equals_caseless(node_text(&node->children[i]), key->name)) {
-                if (!key_read(loader, key, &node->children[i + 1], base))
-                    return false;
-                break;
-            }
-        }
-    }
-    return true;
-}
-
 bool key_read_members(struct loader *loader, const struct key *section, const struct node *node,
                       void *base)
 {
     const struct node *seen[MEMBERS_MAX] = {0};
 
-    if (!read_early_members(loader, section, node, base))
-        return false;
+    for (const struct key *key = section->members; key->name; key++) {
+        const struct node *early = key->is_early ? node_member(node, key->name) : NULL;
+
+        if (early && !key_read(loader, key, early, base))
+            return false;
+    }
     for (size_t i = 0; i < node->count; i += 2) {
         const struct node *name = &node->children[i];
         const struct key *key = key_find(section, node_text(name));
@@ -185,23 +174,12 @@ bool key_read_members(struct loader *loader, const struct key *section, const st
     return true;
 }
 
-static bool read_list(struct loader *loader, const struct key *key, const struct node *node,
-                      void *field)
-{
-    for (size_t i = 0; i < node->count; i++) {
-        const struct node *item = &node->children[i];
-
-        if ((!key->type->has_map_items && !key_expect(loader, key, item, NODE_SCALAR)) ||
-            !key->type->read(loader, key, item, field))
-            return false;
-    }
-    return true;
-}
-
 bool key_read(struct loader *loader, const struct key *key, const struct node *node, void *base)
 {
     void *field = (char *)base + key->offset;
 
+    if (key->type == &type_member)
+        return true;
     if (key_is_section(key))
         return node->kind == NODE_NULL ||
                (expect_section(loader, key, node) && key_read_members(loader, key, node, base));
@@ -211,8 +189,44 @@ bool key_read(struct loader *loader, const struct key *key, const struct node *n
         return true;
     if (!key_expect(loader, key, node, key->type->shape))
         return false;
-    return node->kind == NODE_LIST ? read_list(loader, key, node, field)
-                                   : key->type->read(loader, key, node, field);
+    if (node->kind != NODE_LIST)
+        return key->type->read(loader, key, node, field);
+    for (size_t i = 0; i < node->count; i++)
+        if ((!key->type->has_map_items &&
+             !key_expect(loader, key, &node->children[i], NODE_SCALAR)) ||
+            !key->type->read(loader, key, &node->children[i], field))
+            return false;
+    return true;
+}
+
+struct key_value key_member(const struct key *list, const struct node *map, const char *name)
+{
+    return (struct key_value){key_find(list, cursor_from_string(name)), node_member(map, name)};
+}
+
+bool key_read_scalar(struct loader *loader, struct key_value value, const struct key_type *type,
+                     void *field)
+{
+    return !value.node || (key_expect(loader, value.key, value.node, NODE_SCALAR) &&
+                           type->read(loader, value.key, value.node, field));
+}
+
+bool key_read_items(struct loader *loader, struct key_value value, const char *remedy,
+                    item_reader *read, void *target)
+{
+    const struct node *list = value.node;
+
+    if (!list)
+        return true;
+    if (list->kind == NODE_NULL || (list->kind == NODE_LIST && list->count == 0))
+        return loader_fail(loader, list, "%s is empty; %s", value.key->name, remedy);
+    if (!key_expect(loader, value.key, list, NODE_LIST))
+        return false;
+    for (size_t i = 0; i < list->count; i++)
+        if (!key_expect(loader, value.key, &list->children[i], NODE_SCALAR) ||
+            !read(loader, &list->children[i], target))
+            return false;
+    return true;
 }
 
 bool key_check_utf8(struct loader *loader, const struct node *node)

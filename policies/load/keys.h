@@ -22,7 +22,6 @@ struct key_type {
     bool (*read_flag)(struct loader *loader, const struct key *key, const struct node *node,
                       void *field);
 
-    void (*start)(const struct key *key, void *field);
     bool (*finish)(void *field); /* makes it canonical; false if there is no memory */
 
     /* Writes a scalar, or a line for each entry. A key for which it writes nothing is left out. */
@@ -37,25 +36,16 @@ struct key {
     const char *example;       /* a value, for errors */
     const char *flag;          /* with its dashes */
     bool is_early;             /* read before its neighbours, wherever it stands */
-    uint64_t initial, least, most;
+    uint64_t initial, least, most; /* of a key whose field is a uint64_t */
 };
 
 /* schema.c */
 extern const struct key policy_root;
 
-/* The members of a rule that is written as a map, or NULL where they are left out. */
-struct rule_nodes {
-    const struct node *host, *ports, *protocol, *is_private;
-    const struct node *inspect, *methods, *paths, *upload;
-};
-
-/* The same for a secret. */
-struct secret_nodes {
-    const struct node *env, *file, *hosts, *header;
-};
-
 /* values.c */
-extern const struct key_type type_version, type_mode, type_use, type_allow_file, type_node;
+extern const struct key_type type_version, type_mode, type_use, type_allow_file;
+extern const struct key_type
+    type_member; /* of a rule or secret, whose reader gets it by key_member */
 extern const struct key_type type_number, type_size; /* uint64_t */
 extern const struct key_type type_paths;             /* struct strings */
 extern const struct key_type type_resolvers, type_public_ranges,
@@ -99,6 +89,24 @@ bool key_read(struct loader *loader, const struct key *key, const struct node *n
 /* Reads the map `node`, whose keys are the members of `section`. */
 bool key_read_members(struct loader *loader, const struct key *section, const struct node *node,
                       void *base);
+
+/* A key of a rule or a secret, and its value: NULL if the map lacks it. */
+struct key_value {
+    const struct key *key;
+    const struct node *node;
+};
+
+struct key_value key_member(const struct key *list, const struct node *map, const char *name);
+
+/* Reads a value, if there is one, as a scalar of `type`. */
+bool key_read_scalar(struct loader *loader, struct key_value value, const struct key_type *type,
+                     void *field);
+
+typedef bool item_reader(struct loader *loader, const struct node *item, void *target);
+
+/* Reads a value, if there is one, as a list of scalars. An empty list fails with `remedy`. */
+bool key_read_items(struct loader *loader, struct key_value value, const char *remedy,
+                    item_reader *read, void *target);
 
 /* Fails unless `node`, the value of `key` or an item of it, is of that kind. */
 bool key_expect(struct loader *loader, const struct key *key, const struct node *node,

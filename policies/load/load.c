@@ -5,29 +5,24 @@
 #include "policies/load/keys.h"
 #include "policies/load/set.h"
 
-typedef bool field_visitor(const struct key *key, void *field);
-
-static bool visit_fields(const struct key *section, struct policy *policy, field_visitor *visit)
+static void set_defaults(const struct key *section, struct policy *policy)
 {
     for (const struct key *key = section->members; key->name; key++) {
-        if (key_is_section(key) && !visit_fields(key, policy, visit))
-            return false;
-        if (key->type && !visit(key, (char *)policy + key->offset))
-            return false;
+        if (key_is_section(key))
+            set_defaults(key, policy);
+        else if (key->initial)
+            *(uint64_t *)((char *)policy + key->offset) = key->initial;
     }
-    return true;
 }
 
-static bool start_field(const struct key *key, void *field)
+static bool finish_fields(const struct key *section, struct policy *policy)
 {
-    if (key->type->start)
-        key->type->start(key, field);
+    for (const struct key *key = section->members; key->name; key++)
+        if (key_is_section(key)
+                ? !finish_fields(key, policy)
+                : key->type->finish && !key->type->finish((char *)policy + key->offset))
+            return false;
     return true;
-}
-
-static bool finish_field(const struct key *key, void *field)
-{
-    return !key->type->finish || key->type->finish(field);
 }
 
 static const struct key *find_flag(const struct key *section, const char *name)
@@ -90,12 +85,13 @@ static bool start_loading(struct loader *loader)
     loader->policy = calloc(1, sizeof(*loader->policy));
     if (!loader->policy)
         return error_no_memory(loader->error);
-    return visit_fields(&policy_root, loader->policy, start_field);
+    set_defaults(&policy_root, loader->policy);
+    return true;
 }
 
 static struct policy *finish_loading(struct loader *loader)
 {
-    if (!visit_fields(&policy_root, loader->policy, finish_field)) {
+    if (!finish_fields(&policy_root, loader->policy)) {
         error_no_memory(loader->error);
         return NULL;
     }

@@ -94,11 +94,6 @@ static bool read_rule_lines(struct loader *loader, struct cursor bytes)
     return true;
 }
 
-static bool blame_file(struct loader *loader, const struct file *file)
-{
-    return file->named_by && loader_blame(loader, file->named_by->position);
-}
-
 /* Explains errno. */
 static bool fail_to_read(struct loader *loader, const struct file *file)
 {
@@ -115,7 +110,7 @@ static bool fail_to_read(struct loader *loader, const struct file *file)
     else
         error_errno(loader->error, "cannot read %s", path.text);
     loader->error->code = code;
-    return blame_file(loader, file);
+    return file->named_by && loader_blame(loader, file->named_by->position);
 }
 
 static struct file_id file_id(const struct stat *status)
@@ -231,16 +226,6 @@ static bool record_visit(struct loader *loader, const struct file *file, bool *i
            error_no_memory(loader->error);
 }
 
-static bool record_reading(struct policy *policy, const char *path, const char *top,
-                           struct cursor bytes)
-{
-    struct policy_reading *reading = ARRAY_PUSH(policy->readings, policy->reading_count);
-
-    if (reading)
-        *reading = (struct policy_reading){strdup(path), strdup(top), digest_bytes(bytes)};
-    return reading && reading->path && reading->top;
-}
-
 static bool read_as(struct loader *loader, struct origin origin, const char *name,
                     bool (*read)(struct loader *, struct cursor), struct cursor bytes)
 {
@@ -279,8 +264,16 @@ static bool read_content(struct loader *loader, const struct file *file, struct 
 {
     const char *top = loader->origin && loader->origin->top ? loader->origin->top : file->absolute;
 
-    if (top && !record_reading(loader->policy, file->absolute ?: file->path, top, bytes))
-        return error_no_memory(loader->error);
+    if (top) {
+        struct policy_reading *reading =
+            ARRAY_PUSH(loader->policy->readings, loader->policy->reading_count);
+
+        if (reading)
+            *reading = (struct policy_reading){strdup(file->absolute ?: file->path), strdup(top),
+                                               digest_bytes(bytes)};
+        if (!reading || !reading->path || !reading->top)
+            return error_no_memory(loader->error);
+    }
     if (file->role == FILE_OF_ROOTS)
         return read_roots(loader, file, bytes);
     return read_as(loader, (struct origin){.id = file_id(&file->status), .top = top}, file->path,

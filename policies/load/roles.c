@@ -33,15 +33,6 @@ static struct role *need_role(struct loader *loader, const struct node *name)
     return NULL;
 }
 
-static bool check_repeat(struct loader *loader, const struct node *map, const struct node *name)
-{
-    for (const struct node *earlier = map->children; earlier < name; earlier += 2)
-        if (strcmp(earlier->text, name->text) == 0)
-            return loader_fail(loader, name, "\"%s\" is repeated; merge it with the one on line %u",
-                               name->text, earlier->position.line);
-    return true;
-}
-
 static bool read_roles(struct loader *loader, const struct key *key, const struct node *node,
                        UNUSED void *field)
 {
@@ -50,8 +41,13 @@ static bool read_roles(struct loader *loader, const struct key *key, const struc
         const struct key section = {name->text, .members = key->members};
         struct role *role;
 
-        if (!check_name(loader, name, "role") || !check_repeat(loader, node, name))
+        if (!check_name(loader, name, "role"))
             return false;
+        for (const struct node *earlier = node->children; earlier < name; earlier += 2)
+            if (strcmp(earlier->text, name->text) == 0)
+                return loader_fail(loader, name,
+                                   "\"%s\" is repeated; merge it with the one on line %u",
+                                   name->text, earlier->position.line);
         role = need_role(loader, name);
         if (!role || !key_read(loader, &section, &node->children[i + 1], &role->own))
             return false;

@@ -6,6 +6,10 @@
 #include "policies/path.h"
 #include "policies/rule.h"
 
+enum {
+    METHOD_MAX = 32
+};
+
 /* Moves `rule` into `network`. */
 static bool add_rule(struct loader *loader, struct network_policy *network, enum rule_list list,
                      struct rule *rule, struct position position)
@@ -46,41 +50,23 @@ bool rules_allow_line(struct loader *loader, struct cursor text, struct position
     return read_text(loader, &loader->policy->network, RULE_ALLOWS, text, position);
 }
 
-static bool expect_member(struct loader *loader, const struct key *list, const char *name,
-                          const struct node *node, enum node_kind kind)
+static bool read_port(struct loader *loader, const struct node *node, void *rule)
 {
-    return key_expect(loader, key_find(list, cursor_from_string(name)), node, kind);
+    uint16_t port;
+
+    if (!port_parse(node_text(node), &port))
+        return loader_fail(loader, node, "%s is not a port; write a number from 1 to 65535",
+                           quote(node_text(node)).text);
+    return rule_add_port(rule, port, loader->error);
 }
 
-/* An empty list would mean the default ports, which are more than it says. */
-static bool read_ports(struct loader *loader, const struct key *key, const struct node *node,
-                       struct rule *rule)
+static bool read_protocol(struct loader *loader, struct key_value value, struct rule *rule)
 {
-    if (rule->port_count > 0)
-        return loader_fail(loader, node, "the host has a port already; give ports in one place");
-    if (node->kind == NODE_NULL || (node->kind == NODE_LIST && node->count == 0))
-        return loader_fail(loader, node, "ports is empty; list some, or remove the key");
-    if (!expect_member(loader, key, "ports", node, NODE_LIST))
-        return false;
-    for (size_t i = 0; i < node->count; i++) {
-        const struct node *item = &node->children[i];
-        uint16_t port;
+    const struct node *node = value.node;
 
-        if (!expect_member(loader, key, "ports", item, NODE_SCALAR))
-            return false;
-        if (!port_parse(node_text(item), &port))
-            return loader_fail(loader, item, "%s is not a port; write a number from 1 to 65535",
-                               quote(node_text(item)).text);
-        if (!rule_add_port(rule, port, loader->error))
-            return false;
-    }
-    return true;
-}
-
-static bool read_protocol(struct loader *loader, const struct key *key, const struct node *node,
-                          struct rule *rule)
-{
-    if (!expect_member(loader, key, "protocol", node, NODE_SCALAR))
+    if (!node)
+        return true;
+    if (!key_expect(loader, value.key, node, NODE_SCALAR))
         return false;
     for (enum protocol protocol = PROTOCOL_TCP; protocol <= PROTOCOL_HTTP; protocol++) {
         if (!cursor_equals_caseless(node_text(node), protocol_name(protocol)))
@@ -96,37 +82,25 @@ static bool read_protocol(struct loader *loader, const struct key *key, const st
                        quote(node_text(node)).text);
 }
 
-static bool read_private(struct loader *loader, const struct key *key, const struct node *node,
-                         struct rule *rule)
+static bool read_private(struct loader *loader, struct key_value value, struct rule *rule)
 {
-    bool value;
+    bool is_private = true;
 
-    if (!expect_member(loader, key, "private", node, NODE_SCALAR))
-        return false;
-    if (!boolean_parse(node_text(node), &value))
-        return loader_fail(loader, node, "private cannot be %s; write true or false",
-                           quote(node_text(node)).text);
     if (rule_is_for_names(rule))
-        rule->is_private = value;
-    else if (!value)
-        return loader_fail(loader, node,
-                           "address and localhost rules always admit private addresses; remove "
-                           "private, or add a deny rule");
-    return true;
+        return key_read_scalar(loader, value, &type_boolean, &rule->is_private);
+    return key_read_scalar(loader, value, &type_boolean, &is_private) &&
+           (is_private ||
+            loader_fail(loader, value.node,
+                        "address and localhost rules always admit private addresses; remove "
+                        "private, or add a deny rule"));
 }
-
-enum {
-    METHOD_MAX = 32
-};
-
-typedef bool item_reader(struct loader *loader, const struct node *node, struct strings *items);
 
 static bool is_in_method(uint8_t byte)
 {
     return byte_is_letter(byte) || byte == '-' || byte == '_';
 }
 
-static bool read_method(struct loader *loader, const struct node *node, struct strings *methods)
+static bool read_method(struct loader *loader, const struct node *node, void *methods)
 {
     char method[METHOD_MAX + 1];
 
@@ -141,7 +115,7 @@ static bool read_method(struct loader *loader, const struct node *node, struct s
     return strings_add(methods, method) || error_no_memory(loader->error);
 }
 
-static bool read_pattern(struct loader *loader, const struct node *node, struct strings *paths)
+static bool read_pattern(struct loader *loader, const struct node *node, void *paths)
 {
     AUTO_BUFFER struct buffer normal = buffer_make(PATH_PATTERN_MAX);
     struct cursor text = node_text(node);
@@ -166,82 +140,43 @@ static bool read_pattern(struct loader *loader, const struct node *node, struct 
         quote(text).text);
 }
 
-/* An empty list would mean any, which is the opposite of what it says. */
-static bool read_items(struct loader *loader, const struct key *key, const struct node *node,
-                       item_reader *read, struct strings *items)
+/* The keys that make a rule restricted. An empty list would mean any, the opposite of what it says.
+ */
+static bool read_restrictions(struct loader *loader, const struct key *key, const struct node *map,
+                              struct rule *rule)
 {
-    if (!node)
-        return true;
-    if (node->kind == NODE_NULL || (node->kind == NODE_LIST && node->count == 0))
-        return loader_fail(loader, node, "%s is empty; list some, or remove the key to allow any",
-                           key->name);
-    if (!key_expect(loader, key, node, NODE_LIST))
+    static const char remedy[] = "list some, or remove the key to allow any";
+    struct key_value methods = key_member(key, map, "methods"),
+                     paths = key_member(key, map, "paths");
+    struct key_value inspect = key_member(key, map, "inspect"),
+                     upload = key_member(key, map, "upload");
+    struct key_value asker = methods.node ? methods : paths.node ? paths : inspect;
+
+    if (!key_read_items(loader, methods, remedy, read_method, &rule->methods) ||
+        !key_read_items(loader, paths, remedy, read_pattern, &rule->paths))
         return false;
-    for (size_t i = 0; i < node->count; i++)
-        if (!key_expect(loader, key, &node->children[i], NODE_SCALAR) ||
-            !read(loader, &node->children[i], items))
-            return false;
-    return strings_finish(items);
-}
-
-static bool read_inspect(struct loader *loader, const struct key *key, const struct node *node,
-                         struct rule *rule)
-{
-    bool is_implied = rule_limits_requests(rule);
-
-    rule->inspect = is_implied;
-    if (!node)
-        return true;
-    if (!key_expect(loader, key, node, NODE_SCALAR))
+    strings_finish(&rule->methods);
+    strings_finish(&rule->paths);
+    rule->inspect = rule_limits_requests(rule);
+    if (!key_read_scalar(loader, inspect, &type_boolean, &rule->inspect))
         return false;
-    if (!boolean_parse(node_text(node), &rule->inspect))
-        return loader_fail(loader, node, "inspect cannot be %s; write true or false",
-                           quote(node_text(node)).text);
-    return rule->inspect || !is_implied ||
-           loader_fail(loader, node,
-                       "methods and paths cannot be checked without inspection; remove inspect");
-}
-
-static bool read_upload(struct loader *loader, const struct key *key, const struct node *node,
-                        struct rule *rule)
-{
-    rule->has_upload = node != NULL;
-    return !node || (key_expect(loader, key, node, NODE_SCALAR) &&
-                     type_size.read(loader, key, node, &rule->upload));
-}
-
-static bool check_inspection(struct loader *loader, const struct rule_nodes *nodes,
-                             const struct rule *rule)
-{
-    const char *asker = nodes->methods ? "methods" : nodes->paths ? "paths" : "inspect";
-
-    if (!rule->inspect)
-        return true;
-    if (!rule_is_for_names(rule))
-        return loader_fail(loader, nodes->methods ?: nodes->paths ?: nodes->inspect,
+    if (!rule->inspect && rule_limits_requests(rule))
+        return loader_fail(
+            loader, inspect.node,
+            "methods and paths cannot be checked without inspection; remove inspect");
+    rule->has_upload = upload.node != NULL;
+    if (!key_read_scalar(loader, upload, &type_size, &rule->upload))
+        return false;
+    if (rule->inspect && !rule_is_for_names(rule))
+        return loader_fail(loader, asker.node,
                            "address and localhost rules are always tcp, which has no requests; "
                            "remove %s, or name the host",
-                           asker);
-    if (nodes->protocol && rule->protocol == PROTOCOL_TCP)
-        return loader_fail(loader, nodes->protocol,
-                           "tcp has no requests to check; write tls or http, or remove %s", asker);
+                           asker.key->name);
+    if (rule->inspect && rule->has_protocol && rule->protocol == PROTOCOL_TCP)
+        return loader_fail(loader, node_member(map, "protocol"),
+                           "tcp has no requests to check; write tls or http, or remove %s",
+                           asker.key->name);
     return true;
-}
-
-static const struct key *member(const struct key *list, const char *name)
-{
-    return key_find(list, cursor_from_string(name));
-}
-
-static bool restrictions_read(struct loader *loader, const struct key *list,
-                              const struct rule_nodes *nodes, struct rule *rule)
-{
-    return read_items(loader, member(list, "methods"), nodes->methods, read_method,
-                      &rule->methods) &&
-           read_items(loader, member(list, "paths"), nodes->paths, read_pattern, &rule->paths) &&
-           read_inspect(loader, member(list, "inspect"), nodes->inspect, rule) &&
-           read_upload(loader, member(list, "upload"), nodes->upload, rule) &&
-           check_inspection(loader, nodes, rule);
 }
 
 /* Fails for text that YAML took for a map, though its author meant one rule. */
@@ -261,25 +196,31 @@ static bool check_misreading(struct loader *loader, const struct key *key, const
 }
 
 static bool read_map(struct loader *loader, const struct key *key, enum rule_list list,
-                     const struct node *node, struct network_policy *network)
+                     const struct node *map, struct network_policy *network)
 {
+    struct key_value host = key_member(key, map, "host"), ports = key_member(key, map, "ports");
     AUTO_RULE struct rule rule = {0};
-    struct rule_nodes nodes = {0};
 
-    if (!key_read_members(loader, key, node, &nodes))
+    if (!key_read_members(loader, key, map, &rule))
         return false;
-    if (!nodes.host)
-        return loader_fail(loader, node, "this rule has no host; add \"host: example.com\"");
-    if (!check_misreading(loader, key, nodes.host) ||
-        !expect_member(loader, key, "host", nodes.host, NODE_SCALAR))
+    if (!host.node)
+        return loader_fail(loader, map, "this rule has no host; add \"host: example.com\"");
+    if (!check_misreading(loader, key, host.node) ||
+        !key_expect(loader, host.key, host.node, NODE_SCALAR))
         return false;
-    if (!rule_parse(node_text(nodes.host), list, &rule, loader->error))
-        return loader_blame(loader, nodes.host->position);
-    return (!nodes.ports || read_ports(loader, key, nodes.ports, &rule)) &&
-           (!nodes.protocol || read_protocol(loader, key, nodes.protocol, &rule)) &&
-           (!nodes.is_private || read_private(loader, key, nodes.is_private, &rule)) &&
-           (list == RULE_DENIES || restrictions_read(loader, key, &nodes, &rule)) &&
-           add_rule(loader, network, list, &rule, node->position);
+    if (!rule_parse(node_text(host.node), list, &rule, loader->error))
+        return loader_blame(loader, host.node->position);
+    if (ports.node && rule.port_count > 0)
+        return loader_fail(loader, ports.node,
+                           "the host has a port already; give ports in one place");
+    /* An empty list would mean the default ports, which are more than it says. */
+    if (!key_read_items(loader, ports, "list some, or remove the key", read_port, &rule))
+        return false;
+    if (list == RULE_ALLOWS && (!read_protocol(loader, key_member(key, map, "protocol"), &rule) ||
+                                !read_private(loader, key_member(key, map, "private"), &rule) ||
+                                !read_restrictions(loader, key, map, &rule)))
+        return false;
+    return add_rule(loader, network, list, &rule, map->position);
 }
 
 static bool read_rule(struct loader *loader, const struct key *key, const struct node *node,
@@ -307,16 +248,6 @@ static void write_items(const char *name, const struct strings *items, struct bu
     buffer_append_u8(out, ']');
 }
 
-static void restrictions_write(const struct rule *rule, struct buffer *out)
-{
-    if (rule->inspect && !rule_limits_requests(rule))
-        buffer_append_string(out, ", inspect: true");
-    write_items("methods", &rule->methods, out);
-    write_items("paths", &rule->paths, out);
-    if (rule->has_upload)
-        buffer_printf(out, ", upload: %" PRIu64, rule->upload);
-}
-
 static void write_rule(const struct rule *rule, enum rule_list list, struct buffer *out)
 {
     bool has_protocol = rule->has_protocol && rule_is_for_names(rule);
@@ -337,34 +268,28 @@ static void write_rule(const struct rule *rule, enum rule_list list, struct buff
         buffer_printf(out, ", protocol: %s", protocol_name(rule->protocol));
     if (has_private)
         buffer_printf(out, ", private: %s", rule->is_private ? "true" : "false");
-    restrictions_write(rule, out);
+    if (rule->inspect && !rule_limits_requests(rule))
+        buffer_append_string(out, ", inspect: true");
+    write_items("methods", &rule->methods, out);
+    write_items("paths", &rule->paths, out);
+    if (rule->has_upload)
+        buffer_printf(out, ", upload: %" PRIu64, rule->upload);
     buffer_append_string(out, "}\n");
 }
 
-static void write_rules(const struct rule *rules, size_t count, enum rule_list list,
-                        struct buffer *out)
-{
-    for (size_t i = 0; i < count; i++)
-        if (i == 0 || rule_compare(&rules[i - 1], &rules[i]) != 0)
-            write_rule(&rules[i], list, out);
-}
-
-static void write_allow(UNUSED const struct key *key, const void *field, struct buffer *out)
+static void write_rules(const struct key *key, const void *field, struct buffer *out)
 {
     const struct network_policy *network = field;
+    bool allows = key->type == &type_allow;
+    const struct rule *rules = allows ? network->allow : network->deny;
 
-    write_rules(network->allow, network->allow_count, RULE_ALLOWS, out);
+    for (size_t i = 0; i < (allows ? network->allow_count : network->deny_count); i++)
+        if (i == 0 || rule_compare(&rules[i - 1], &rules[i]) != 0)
+            write_rule(&rules[i], allows ? RULE_ALLOWS : RULE_DENIES, out);
 }
 
 const struct key_type type_allow = {NODE_LIST, .has_map_items = true, .read = read_rule,
-                                    .write = write_allow};
-
-static void write_deny(UNUSED const struct key *key, const void *field, struct buffer *out)
-{
-    const struct network_policy *network = field;
-
-    write_rules(network->deny, network->deny_count, RULE_DENIES, out);
-}
+                                    .write = write_rules};
 
 const struct key_type type_deny = {NODE_LIST, .has_map_items = true, .read = read_rule,
-                                   .write = write_deny};
+                                   .write = write_rules};

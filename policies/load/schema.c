@@ -1,25 +1,24 @@
 /* Every key of version 1. docs/policy.md describes them. */
 #include "policies/load/keys.h"
 
-#define AT(field)        .offset = offsetof(struct policy, field)
-#define AT_RULE(field)   .offset = offsetof(struct rule_nodes, field)
-#define AT_SECRET(field) .offset = offsetof(struct secret_nodes, field)
+#define AT(field) .offset = offsetof(struct policy, field)
 
+/* read_map in rules.c reads these. CONTRIBUTING.md lists the steps for a new one. */
 static const struct key allow_rule[] = {
-    {"host", &type_node, AT_RULE(host), .example = "example.com"},
-    {"ports", &type_node, AT_RULE(ports), .example = "443"},
-    {"protocol", &type_node, AT_RULE(protocol), .example = "tls"},
-    {"private", &type_node, AT_RULE(is_private), .example = "true"},
-    {"upload", &type_node, AT_RULE(upload), .example = "10MiB", .most = INT64_MAX},
-    {"methods", &type_node, AT_RULE(methods), .example = "GET"},
-    {"paths", &type_node, AT_RULE(paths), .example = "\"/repos/acme/**\""},
-    {"inspect", &type_node, AT_RULE(inspect), .example = "true"},
+    {"host", &type_member, .example = "example.com"},
+    {"ports", &type_member, .example = "443"},
+    {"protocol", &type_member, .example = "tls"},
+    {"private", &type_member, .example = "true"},
+    {"upload", &type_member, .example = "10MiB", .most = INT64_MAX},
+    {"methods", &type_member, .example = "GET"},
+    {"paths", &type_member, .example = "\"/repos/acme/**\""},
+    {"inspect", &type_member, .example = "true"},
     {0},
 };
 
 static const struct key deny_rule[] = {
-    {"host", &type_node, AT_RULE(host), .example = "example.com"},
-    {"ports", &type_node, AT_RULE(ports), .example = "443"},
+    {"host", &type_member, .example = "example.com"},
+    {"ports", &type_member, .example = "443"},
     {0},
 };
 
@@ -52,10 +51,10 @@ static const struct key role[] = {
 };
 
 static const struct key secret[] = {
-    {"env", &type_node, AT_SECRET(env), .example = "API_KEY"},
-    {"file", &type_node, AT_SECRET(file), .example = "~/.keys/example"},
-    {"hosts", &type_node, AT_SECRET(hosts), .example = "api.example.com"},
-    {"header", &type_node, AT_SECRET(header), .example = "x-api-key"},
+    {"env", &type_member, .example = "API_KEY"},
+    {"file", &type_member, .example = "~/.keys/example"},
+    {"hosts", &type_member, .example = "api.example.com"},
+    {"header", &type_member, .example = "x-api-key"},
     {0},
 };
 

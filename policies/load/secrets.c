@@ -3,6 +3,7 @@
 
 #include "base/quote.h"
 #include "policies/load/keys.h"
+#include "policies/load/set.h"
 #include "policies/rule.h"
 
 enum {
@@ -10,16 +11,11 @@ enum {
     HEADER_MAX = 128,
 };
 
-static bool expect(struct loader *loader, const struct key *list, const char *name,
-                   const struct node *node, enum node_kind kind)
+static bool read_env(struct loader *loader, struct key_value value, struct secret *secret)
 {
-    return key_expect(loader, key_find(list, cursor_from_string(name)), node, kind);
-}
+    const struct node *node = value.node;
 
-static bool read_env(struct loader *loader, const struct key *list, const struct node *node,
-                     struct secret *secret)
-{
-    if (!expect(loader, list, "env", node, NODE_SCALAR))
+    if (!key_expect(loader, value.key, node, NODE_SCALAR))
         return false;
     /* Not quoted back, since what follows the sign is probably the value. */
     if (strchr(node->text, '='))
@@ -33,10 +29,11 @@ static bool read_env(struct loader *loader, const struct key *list, const struct
     return (secret->env && secret->placeholder) || error_no_memory(loader->error);
 }
 
-static bool read_file(struct loader *loader, const struct key *list, const struct node *node,
-                      struct secret *secret)
+static bool read_file(struct loader *loader, struct key_value value, struct secret *secret)
 {
-    if (!expect(loader, list, "file", node, NODE_SCALAR))
+    const struct node *node = value.node;
+
+    if (!key_expect(loader, value.key, node, NODE_SCALAR))
         return false;
     if (!node->text[0])
         return loader_fail(loader, node, "\"\" is not a path; write one, or remove the key");
@@ -75,29 +72,22 @@ static bool is_reserved_header(struct cursor name)
     return false;
 }
 
-static bool check_header(struct loader *loader, const struct key *list, const struct node *node)
+static bool read_header(struct loader *loader, struct key_value value, struct secret *secret)
 {
-    struct cursor name = node_text(node);
+    struct cursor name = value.node ? node_text(value.node) : cursor_from_string("authorization");
 
-    if (!expect(loader, list, "header", node, NODE_SCALAR))
+    if (value.node && !key_expect(loader, value.key, value.node, NODE_SCALAR))
         return false;
     if (cursor_at_end(&name) || name.length > HEADER_MAX || !cursor_all(name, is_in_token))
-        return loader_fail(loader, node,
+        return loader_fail(loader, value.node,
                            "this is not a header's name; write one such as x-api-key, with no "
                            "colon or value");
-    return !is_reserved_header(name) ||
-           loader_fail(loader, node,
-                       "%s frames or routes a request, so it cannot carry a secret; name the "
-                       "header that the API reads",
-                       quote(name).text);
-}
-
-static bool read_header(struct loader *loader, const struct key *list, const struct node *node,
-                        struct secret *secret)
-{
-    if (node && !check_header(loader, list, node))
-        return false;
-    secret->header = strdup(node ? node->text : "authorization");
+    if (is_reserved_header(name))
+        return loader_fail(loader, value.node,
+                           "%s frames or routes a request, so it cannot carry a secret; name the "
+                           "header that the API reads",
+                           quote(name).text);
+    secret->header = strndup((const char *)name.data, name.length);
     if (!secret->header)
         return error_no_memory(loader->error);
     for (char *letter = secret->header; *letter; letter++)
@@ -106,8 +96,9 @@ static bool read_header(struct loader *loader, const struct key *list, const str
 }
 
 /* As in a deny rule, no port means every port. */
-static bool read_host(struct loader *loader, const struct node *node, struct secret *secret)
+static bool read_host(struct loader *loader, const struct node *node, void *target)
 {
+    struct secret *secret = target;
     struct rule *host = ARRAY_PUSH(secret->hosts, secret->host_count);
 
     if (!host)
@@ -134,35 +125,9 @@ static int compare_hosts(const void *a, const void *b)
     return rule_compare(a, b);
 }
 
-static void sort_hosts(struct secret *secret)
+static void free_host(void *host)
 {
-    size_t kept = 1;
-
-    if (secret->host_count < 2)
-        return;
-    qsort(secret->hosts, secret->host_count, sizeof(*secret->hosts), compare_hosts);
-    for (size_t i = 1; i < secret->host_count; i++) {
-        if (rule_compare(&secret->hosts[i], &secret->hosts[kept - 1]) == 0)
-            rule_free(&secret->hosts[i]);
-        else
-            secret->hosts[kept++] = secret->hosts[i];
-    }
-    secret->host_count = kept;
-}
-
-static bool read_hosts(struct loader *loader, const struct key *list, const struct node *node,
-                       struct secret *secret)
-{
-    if (node->kind == NODE_NULL || (node->kind == NODE_LIST && node->count == 0))
-        return loader_fail(loader, node, "hosts is empty; list those that the secret is for");
-    if (!expect(loader, list, "hosts", node, NODE_LIST))
-        return false;
-    for (size_t i = 0; i < node->count; i++)
-        if (!expect(loader, list, "hosts", &node->children[i], NODE_SCALAR) ||
-            !read_host(loader, &node->children[i], secret))
-            return false;
-    sort_hosts(secret);
-    return true;
+    rule_free(host);
 }
 
 static struct secret *find(const struct secrets *secrets, struct cursor env)
@@ -201,21 +166,25 @@ static bool read_secret(struct loader *loader, const struct key *key, const stru
     struct secret secret = {.source = loader->origin->name,
                             .line = node->position.line,
                             .column = node->position.column};
-    struct secret_nodes nodes = {0};
+    struct key_value env = key_member(key, node, "env"), file = key_member(key, node, "file");
+    struct key_value hosts = key_member(key, node, "hosts");
 
     if (node->kind != NODE_MAP)
         return loader_fail(loader, node, "a secret is a map; write one such as %s", key->example);
-    if (!key_read_members(loader, key, node, &nodes))
+    if (!key_read_members(loader, key, node, &secret))
         return false;
-    if (!nodes.env)
+    if (!env.node)
         return loader_fail(loader, node, "this secret has no variable; add \"env: API_KEY\"");
-    if (!nodes.hosts)
+    if (!hosts.node)
         return loader_fail(loader, node,
                            "this secret has no hosts; add \"hosts: [api.example.com]\"");
-    return read_env(loader, key, nodes.env, &secret) &&
-           (!nodes.file || read_file(loader, key, nodes.file, &secret)) &&
-           read_hosts(loader, key, nodes.hosts, &secret) &&
-           read_header(loader, key, nodes.header, &secret) && keep(loader, node, &secret, field);
+    if (!read_env(loader, env, &secret) || (file.node && !read_file(loader, file, &secret)) ||
+        !key_read_items(loader, hosts, "list those that the secret is for", read_host, &secret) ||
+        !read_header(loader, key_member(key, node, "header"), &secret))
+        return false;
+    secret.host_count =
+        sort_unique(secret.hosts, secret.host_count, sizeof(struct rule), compare_hosts, free_host);
+    return keep(loader, node, &secret, field);
 }
 
 bool secrets_check_environment(const struct policy *policy, struct error *error)

@@ -39,3 +39,22 @@ void set_free(struct table *set)
 {
     table_free(set, free_member);
 }
+
+size_t sort_unique(void *items, size_t count, size_t size,
+                   int (*compare)(const void *, const void *), void (*release)(void *))
+{
+    char *array = items;
+    size_t kept = 1;
+
+    if (count < 2)
+        return count;
+    qsort(items, count, size, compare);
+    for (size_t i = 1; i < count; i++) {
+        if (compare(array + i * size, array + (kept - 1) * size) != 0)
+            memmove(array + kept++ * size, array + i * size, size);
+        else if (release)
+            release(array + i * size);
+    }
+    memset(array + kept * size, 0, (count - kept) * size);
+    return kept;
+}

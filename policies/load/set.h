@@ -11,3 +11,8 @@
 bool set_add(struct table *set, struct cursor bytes, bool *is_new);
 
 void set_free(struct table *set);
+
+/* Sorts an array and drops its repeats, through `release` if that is given. Returns the new count.
+ */
+size_t sort_unique(void *items, size_t count, size_t size,
+                   int (*compare)(const void *, const void *), void (*release)(void *));

@@ -130,14 +130,7 @@ static void write_ca_files(const struct key *key, const void *field, struct buff
 const struct key_type type_ca_file = {NODE_NULL, .read = read_ca_files, .finish = finish_ca_files,
                                       .write = write_ca_files};
 
-static bool keep_node(UNUSED struct loader *loader, UNUSED const struct key *key,
-                      const struct node *node, void *field)
-{
-    *(const struct node **)field = node;
-    return true;
-}
-
-const struct key_type type_node = {NODE_NULL, .read = keep_node};
+const struct key_type type_member = {.shape = NODE_NULL};
 
 static bool read_number(struct loader *loader, const struct key *key, const struct node *node,
                         void *field)
@@ -166,21 +159,14 @@ static bool read_size(struct loader *loader, const struct key *key, const struct
                        key->name, quote(node_text(node)).text, key->example);
 }
 
-static void start_number(const struct key *key, void *field)
-{
-    *(uint64_t *)field = key->initial;
-}
-
 static void write_number(const struct key *key, const void *field, struct buffer *out)
 {
     if (*(const uint64_t *)field >= key->least) /* else it was not set */
         buffer_append_decimal(out, *(const uint64_t *)field);
 }
 
-const struct key_type type_number = {NODE_SCALAR, .read = read_number, .start = start_number,
-                                     .write = write_number};
-const struct key_type type_size = {NODE_SCALAR, .read = read_size, .start = start_number,
-                                   .write = write_number};
+const struct key_type type_number = {NODE_SCALAR, .read = read_number, .write = write_number};
+const struct key_type type_size = {NODE_SCALAR, .read = read_size, .write = write_number};
 
 static bool read_path(struct loader *loader, const struct key *key, const struct node *node,
                       void *field)
@@ -197,20 +183,9 @@ static int compare_strings(const void *a, const void *b)
 bool strings_finish(void *field)
 {
     struct strings *strings = field;
-    size_t kept = 1;
 
-    if (strings->count == 0)
-        return true;
-    qsort(strings->items, strings->count, sizeof(char *), compare_strings);
-    for (size_t i = 1; i < strings->count; i++) {
-        char *item = STEAL(strings->items[i]);
-
-        if (strcmp(item, strings->items[kept - 1]) == 0)
-            free(item);
-        else
-            strings->items[kept++] = item;
-    }
-    strings->count = kept;
+    strings->count =
+        sort_unique(strings->items, strings->count, sizeof(char *), compare_strings, free_pointer);
     return true;
 }
 
@@ -290,16 +265,10 @@ static int compare_ranges(const void *a, const void *b)
 static bool finish_public_ranges(void *field)
 {
     struct network_policy *network = field;
-    struct prefix *ranges = network->treat_as_public;
-    size_t kept = 1;
 
-    if (network->treat_as_public_count == 0)
-        return true;
-    qsort(ranges, network->treat_as_public_count, sizeof(*ranges), compare_ranges);
-    for (size_t i = 1; i < network->treat_as_public_count; i++)
-        if (compare_ranges(&ranges[i], &ranges[kept - 1]) != 0)
-            ranges[kept++] = ranges[i];
-    network->treat_as_public_count = kept;
+    network->treat_as_public_count =
+        sort_unique(network->treat_as_public, network->treat_as_public_count, sizeof(struct prefix),
+                    compare_ranges, NULL);
     return true;
 }
 
