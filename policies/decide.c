@@ -42,7 +42,7 @@ static struct decision denial(enum reason reason, const struct rule *rule)
     return (struct decision){.reason = reason, .rule = rule};
 }
 
-static bool is_localhost(const struct host *host)
+bool policy_is_localhost(const struct host *host)
 {
     static const struct address v4 = ADDRESS_LOOPBACK_V4, v6 = ADDRESS_LOOPBACK_V6;
 
@@ -57,7 +57,7 @@ static void gather(const struct policy *policy, const struct host *host, struct 
 
     found->index = policy->index;
     found->matches.count = 0;
-    if (is_localhost(host))
+    if (policy_is_localhost(host))
         index_match_localhost(policy->index, &found->matches);
     else if (host->is_address)
         index_match_address(policy->index, &host->address, &found->matches);
@@ -188,7 +188,7 @@ struct decision policy_decide(const struct policy *policy, const struct host *ho
     struct decision decision;
 
     gather(policy, host, &found);
-    if (host->is_address && !is_localhost(host)) {
+    if (host->is_address && !policy_is_localhost(host)) {
         enum address_class class = address_classify(&host->address);
 
         if (class != ADDRESS_PUBLIC && class != ADDRESS_PRIVATE)

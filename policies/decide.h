@@ -62,6 +62,9 @@ struct own_addresses {
  */
 struct decision policy_decide(const struct policy *policy, const struct host *host, uint16_t port);
 
+/* Whether only `localhost:PORT` rules match `host`. */
+bool policy_is_localhost(const struct host *host);
+
 /*
  * Vets an address that an allowed name resolved to, for `port` (0 for a DNS answer, which only a
  * deny rule for every port withholds). Returns `allowed` if it passes, else REASON_DENY_RULE or

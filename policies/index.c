@@ -36,17 +36,10 @@ struct rule_index {
     uint8_t name_ports[(UINT16_MAX + 1) / NBBY];       /* a bit for each port with tls or http */
 };
 
-static const uint16_t web_ports[] = {443, 80};
-
-static struct cursor prefix_bytes(const struct prefix *prefix)
-{
-    return cursor_make(prefix, sizeof(*prefix));
-}
-
 static struct cursor pattern_bytes(const struct rule *rule)
 {
     if (rule->kind == RULE_ADDRESS)
-        return prefix_bytes(&rule->prefix);
+        return cursor_make(&rule->prefix, sizeof(rule->prefix));
     return cursor_from_string(rule->name ? rule->name : "");
 }
 
@@ -80,8 +73,8 @@ static uint64_t port_hash(const struct index_entry *match, uint16_t port)
     return match->link.hash + port;
 }
 
-static struct index_entry *find_port(const struct rule_index *index,
-                                     const struct index_entry *match, uint16_t port)
+struct index_entry *index_port(const struct rule_index *index, const struct index_entry *match,
+                               uint16_t port)
 {
     struct index_entry *nearby = &index->entries[match - index->entries + 1];
     uint64_t hash = port_hash(match, port);
@@ -129,7 +122,7 @@ static struct index_entry *need_pattern(struct rule_index *index, const struct r
 static struct index_entry *need_port(struct rule_index *index, struct index_entry *match,
                                      uint16_t port)
 {
-    struct index_entry *entry = find_port(index, match, port);
+    struct index_entry *entry = index_port(index, match, port);
 
     if (entry)
         return entry;
@@ -222,12 +215,11 @@ static bool allow_port(struct rule_index *index, struct index_entry *match, cons
 
 static bool add_allow(struct rule_index *index, const struct rule *rule)
 {
-    const uint16_t *ports = rule->port_count ? rule->ports : web_ports;
-    size_t count = rule->port_count ? rule->port_count : ARRAY_SIZE(web_ports);
+    struct port_list ports = rule_ports(rule);
     struct index_entry *match = need_pattern(index, rule);
 
-    while (match && count > 0)
-        if (!allow_port(index, match, rule, ports[--count]))
+    while (match && ports.count > 0)
+        if (!allow_port(index, match, rule, ports.items[--ports.count]))
             return false;
     return match && (!rule_is_restricted(rule) || list_restricted(index, match, rule));
 }
@@ -289,7 +281,7 @@ static size_t most_entries(const struct rule *rules, size_t count)
     size_t most = 0;
 
     for (size_t i = 0; i < count; i++)
-        most += 1 + MAX(rules[i].port_count, ARRAY_SIZE(web_ports));
+        most += 1 + rule_ports(&rules[i]).count;
     return most;
 }
 
@@ -299,7 +291,7 @@ static size_t most_ties(const struct network_policy *network)
 
     for (size_t i = 0; i < network->allow_count; i++)
         if (rule_is_restricted(&network->allow[i]))
-            most += MAX(network->allow[i].port_count, ARRAY_SIZE(web_ports));
+            most += rule_ports(&network->allow[i]).count;
     return most;
 }
 
@@ -377,7 +369,7 @@ void index_match_address(const struct rule_index *index, const struct address *a
         if (has_length[length]) {
             struct prefix prefix = prefix_make(address, (unsigned)length);
 
-            probe(index, RULE_ADDRESS, prefix_bytes(&prefix), matches);
+            probe(index, RULE_ADDRESS, cursor_make(&prefix, sizeof(prefix)), matches);
         }
     }
 }
@@ -385,12 +377,6 @@ void index_match_address(const struct rule_index *index, const struct address *a
 void index_match_localhost(const struct rule_index *index, struct matches *matches)
 {
     probe(index, RULE_LOCALHOST, cursor_from_string(""), matches);
-}
-
-const struct index_entry *index_port(const struct rule_index *index,
-                                     const struct index_entry *match, uint16_t port)
-{
-    return find_port(index, match, port);
 }
 
 bool index_port_carries_names(const struct rule_index *index, uint16_t port)
@@ -406,7 +392,7 @@ bool index_inspects(const struct rule_index *index)
 static const struct rule *restriction_on(const struct rule_index *index,
                                          const struct index_entry *match, uint16_t port)
 {
-    const struct index_entry *entry = find_port(index, match, port);
+    const struct index_entry *entry = index_port(index, match, port);
 
     if (entry && entry->ties)
         return entry->allow;

@@ -61,8 +61,8 @@ void index_match_address(const struct rule_index *index, const struct address *a
 void index_match_localhost(const struct rule_index *index, struct matches *matches);
 
 /* The entry of a matched pattern for `port`, or NULL. */
-const struct index_entry *index_port(const struct rule_index *index,
-                                     const struct index_entry *match, uint16_t port);
+struct index_entry *index_port(const struct rule_index *index, const struct index_entry *match,
+                               uint16_t port);
 
 bool index_port_carries_names(const struct rule_index *index, uint16_t port);
 

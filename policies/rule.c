@@ -59,6 +59,15 @@ bool rule_holds_name(const struct rule *rule, const struct hostname *name)
     }
 }
 
+struct port_list rule_ports(const struct rule *rule)
+{
+    static const uint16_t web[] = {PORT_HTTPS, PORT_HTTP};
+
+    if (rule->port_count == 0)
+        return (struct port_list){web, ARRAY_SIZE(web)};
+    return (struct port_list){rule->ports, rule->port_count};
+}
+
 bool rule_add_port(struct rule *rule, uint16_t port, struct error *error)
 {
     uint16_t *slot = ARRAY_PUSH(rule->ports, rule->port_count);
@@ -363,11 +372,6 @@ void rule_free(struct rule *rule)
     *rule = (struct rule){0};
 }
 
-static size_t settings(const struct rule *rule)
-{
-    return (rule->has_protocol ? 1U + rule->protocol : 0) * 2 + rule->is_private;
-}
-
 static int compare_lists(const struct strings *a, const struct strings *b)
 {
     int order = compare_numbers(a->count, b->count);
@@ -375,15 +379,6 @@ static int compare_lists(const struct strings *a, const struct strings *b)
     for (size_t i = 0; order == 0 && i < a->count; i++)
         order = strcmp(a->items[i], b->items[i]);
     return order;
-}
-
-static int compare_restrictions(const struct rule *a, const struct rule *b)
-{
-    return compare_numbers(a->inspect, b->inspect)
-               ?: compare_lists(&a->methods, &b->methods)
-               ?: compare_lists(&a->paths, &b->paths)
-               ?: compare_numbers(a->has_upload, b->has_upload)
-               ?: compare_numbers(a->upload, b->upload);
 }
 
 int rule_compare(const struct rule *a, const struct rule *b)
@@ -394,5 +389,11 @@ int rule_compare(const struct rule *a, const struct rule *b)
         order = compare_numbers(a->port_count, b->port_count);
     for (size_t i = 0; order == 0 && i < a->port_count; i++)
         order = compare_numbers(a->ports[i], b->ports[i]);
-    return order ?: compare_numbers(settings(a), settings(b)) ?: compare_restrictions(a, b);
+    return order ?: compare_numbers(a->has_protocol ? 1 + a->protocol : 0, b->has_protocol ? 1 + b->protocol : 0)
+               ?: compare_numbers(a->is_private, b->is_private)
+               ?: compare_numbers(a->inspect, b->inspect)
+               ?: compare_lists(&a->methods, &b->methods)
+               ?: compare_lists(&a->paths, &b->paths)
+               ?: compare_numbers(a->has_upload, b->has_upload)
+               ?: compare_numbers(a->upload, b->upload);
 }

@@ -23,6 +23,14 @@ bool rule_finish(struct rule *rule, enum rule_list list, struct error *error);
 
 void rule_free(struct rule *rule);
 
+struct port_list {
+    const uint16_t *items;
+    size_t count;
+};
+
+/* The ports of an allow rule: those that it states, or else 443 and 80. */
+struct port_list rule_ports(const struct rule *rule);
+
 /* False for address and localhost rules, which take no protocol and no `private`. */
 bool rule_is_for_names(const struct rule *rule);
 

@@ -8,6 +8,7 @@
 #define PORT           "\"type\":\"integer\",\"minimum\":1,\"maximum\":65535"
 #define TEXTS          "\"type\":\"array\",\"minItems\":1,\"items\":{" TEXT "}"
 #define BOOLEAN        "\"type\":\"boolean\""
+#define RULE           "\"type\":[\"string\",\"object\"],\"required\":[\"host\"]"
 #define CLIENT_NAME    "\"pattern\":\"^[-A-Za-z0-9_.@:/+]{1,63}$\""
 
 /* What a scalar, a map, or one item of a list may be. A type that is not here takes text. */
@@ -36,6 +37,10 @@ static const struct {
     {&type_member, "paths", TEXTS},
     {&type_member, "inspect", BOOLEAN},
     {&type_member, "hosts", TEXTS},
+    {&type_allow, NULL, RULE},
+    {&type_deny, NULL, RULE},
+    {&type_secrets, NULL, "\"type\":\"object\",\"required\":[\"env\",\"hosts\"]"},
+    {&type_roles, NULL, "\"type\":[\"object\",\"null\"],\"propertyNames\":{" CLIENT_NAME "}"},
     {&type_revoked, NULL, TEXT_OR_NUMBER "," CLIENT_NAME},
     {&type_ca_file, NULL, "\"type\":[\"string\",\"array\"],\"items\":{" TEXT "}"},
 };
@@ -62,26 +67,6 @@ static void add_section(struct buffer *out, const struct key *section)
     add_properties(out, section);
 }
 
-static void add_rule(struct buffer *out, const struct key *list)
-{
-    add_members(out, "\"type\":[\"string\",\"object\"],\"required\":[\"host\"]");
-    add_properties(out, list);
-}
-
-static void add_secret(struct buffer *out, const struct key *list)
-{
-    add_members(out, "\"type\":\"object\",\"required\":[\"env\",\"hosts\"]");
-    add_properties(out, list);
-}
-
-static void add_roles(struct buffer *out, const struct key *map)
-{
-    add_members(out, "\"type\":[\"object\",\"null\"],\"propertyNames\":{" CLIENT_NAME "}");
-    json_open_object(out, "additionalProperties");
-    add_section(out, map);
-    json_close_object(out);
-}
-
 static void add_preset_or_file(struct buffer *out)
 {
     json_open_array(out, "anyOf");
@@ -98,27 +83,25 @@ static void add_preset_or_file(struct buffer *out)
     json_close_array(out);
 }
 
-static const char *members_of_value(const struct key *key)
+static void add_value(struct buffer *out, const struct key *key)
 {
+    const char *members = TEXT;
+
     for (size_t i = 0; i < ARRAY_SIZE(values); i++)
         if (values[i].type == key->type &&
             (!values[i].name || strcmp(values[i].name, key->name) == 0))
-            return values[i].members;
-    return TEXT;
-}
-
-static void add_value(struct buffer *out, const struct key *key)
-{
-    if (key->type == &type_secrets)
-        add_secret(out, key);
-    else if (key->type == &type_roles)
-        add_roles(out, key);
-    else if (key->members)
-        add_rule(out, key);
-    else if (key->type == &type_use)
+            members = values[i].members;
+    if (key->type == &type_use)
         add_preset_or_file(out);
     else
-        add_members(out, members_of_value(key));
+        add_members(out, members);
+    if (key->type == &type_roles) {
+        json_open_object(out, "additionalProperties");
+        add_section(out, key);
+        json_close_object(out);
+    } else if (key->members) {
+        add_properties(out, key);
+    }
     if (key->type == &type_number) {
         json_add_number(out, "minimum", key->least);
         json_add_number(out, "maximum", key->most);

@@ -9,6 +9,7 @@
 
 #include "base/hash.h"
 #include "policies/address_class.h"
+#include "policies/decide.h"
 #include "policies/load/load.h"
 #include "policies/presets/presets.h"
 #include "policies/rule.h"
@@ -48,18 +49,9 @@ static void strip_service(struct hostname *name)
         *name = rest;
 }
 
-static bool learn_is_localhost(const struct host *host)
-{
-    static const struct address v4 = ADDRESS_LOOPBACK_V4, v6 = ADDRESS_LOOPBACK_V6;
-
-    if (!host->is_address)
-        return cursor_equals(hostname_view(&host->name), "localhost");
-    return address_equal(&host->address, &v4) || address_equal(&host->address, &v6);
-}
-
 static bool query_needs_no_rule(const struct host *host)
 {
-    return host->is_address || learn_is_localhost(host) ||
+    return host->is_address || policy_is_localhost(host) ||
            hostname_is_under(&host->name, "localhost") ||
            hostname_is_under(&host->name, "in-addr.arpa") ||
            hostname_is_under(&host->name, "ip6.arpa");
@@ -81,7 +73,7 @@ static bool some_rule_admits(const struct observation *seen)
 /* Leaves only what a rule for the host can say. */
 static void normalize(struct observation *seen)
 {
-    bool is_local = learn_is_localhost(&seen->host);
+    bool is_local = policy_is_localhost(&seen->host);
 
     if (is_local)
         host_parse(cursor_from_string("localhost"), &seen->host);
@@ -122,18 +114,6 @@ static struct need *find(const struct learner *learner, const struct observation
     return NULL;
 }
 
-static struct need *insert(struct learner *learner, const struct observation *seen, uint64_t hash)
-{
-    AUTO_FREE struct need *need = calloc(1, sizeof(*need));
-
-    if (!need || !array_grow(&learner->needs, learner->count, sizeof(struct need *)) ||
-        !table_insert(&learner->table, &need->entry, hash))
-        return NULL;
-    need->seen = *seen;
-    learner->counts[seen->outcome]++;
-    return learner->needs[learner->count++] = STEAL(need);
-}
-
 bool learn_add(struct learner *learner, const struct observation *observation)
 {
     struct observation seen = *observation;
@@ -153,10 +133,18 @@ bool learn_add(struct learner *learner, const struct observation *observation)
         learner->unlisted++;
         return true;
     }
-    need = need ?: insert(learner, &seen, hash);
-    if (need)
-        merge(need, &seen);
-    return need != NULL;
+    if (!need) {
+        AUTO_FREE struct need *added = calloc(1, sizeof(*added));
+
+        if (!added || !array_grow(&learner->needs, learner->count, sizeof(struct need *)) ||
+            !table_insert(&learner->table, &added->entry, hash))
+            return false;
+        added->seen = seen;
+        learner->counts[seen.outcome]++;
+        need = learner->needs[learner->count++] = STEAL(added);
+    }
+    merge(need, &seen);
+    return true;
 }
 
 static enum protocol need_protocol(const struct need *need)
@@ -179,7 +167,7 @@ static int compare_needs(const void *first, const void *second)
 }
 
 /* How many needs, from the one at `first`, are for the same host. */
-static size_t learn_host_span(const struct learner *learner, size_t first)
+static size_t host_span(const struct learner *learner, size_t first)
 {
     size_t end = first + 1;
 
@@ -207,16 +195,6 @@ static void settle_host(struct need *const *needs, size_t count)
         needs[i]->seen.is_private = is_private;
         needs[i]->was_denied |= query_was_denied;
         needs[i]->is_redundant = needs[i]->seen.port == 0 && count > 1;
-    }
-}
-
-static void learn_settle(struct learner *learner)
-{
-    if (learner->count > 0)
-        qsort(learner->needs, learner->count, sizeof(struct need *), compare_needs);
-    for (size_t first = 0, span; first < learner->count; first += span) {
-        span = learn_host_span(learner, first);
-        settle_host(learner->needs + first, span);
     }
 }
 
@@ -300,7 +278,7 @@ static bool find_best(const struct learner *learner, const struct network_policy
 
 /* A preset is shorter than its rules but grants more, so it is chosen only if most of it was used.
  */
-static bool learn_choose_presets(struct learner *learner, struct error *error)
+static bool choose_presets(struct learner *learner, struct error *error)
 {
     struct policy *empty = policy_load(&(struct strings){0}, NULL, 0, error);
     const struct preset *best;
@@ -322,11 +300,6 @@ struct line {
     size_t start;
     bool has_comment;
 };
-
-static struct line line_begin(struct buffer *yaml)
-{
-    return (struct line){yaml, buffer_length(yaml), false};
-}
 
 /* Returns the buffer to which the remark's words are added. */
 static struct buffer *remark(struct line *line)
@@ -366,7 +339,7 @@ static void remark_on_host(struct line *line, const struct need *need)
         buffer_append_string(remark(line), "CHECK: has a private address");
     if (host->is_address)
         buffer_append_string(remark(line), "CHECK: an address, so no name is checked");
-    else if (learn_is_localhost(host))
+    else if (policy_is_localhost(host))
         buffer_append_string(remark(line), "CHECK: a service outside the sandbox");
     if (need->seen.port == 0)
         buffer_append_string(remark(line), "only looked up, so the port is a guess");
@@ -390,7 +363,7 @@ static bool has_usual_protocol(const struct need *need)
 static void append_rule(struct buffer *yaml, const struct need *need, uint16_t port,
                         bool was_denied)
 {
-    struct line line = line_begin(yaml);
+    struct line line = {yaml, buffer_length(yaml), false};
 
     buffer_append_string(yaml, "    - ");
     if (need->seen.is_private || !has_usual_protocol(need)) {
@@ -429,7 +402,7 @@ static void append_host(struct buffer *yaml, struct need *const *needs, size_t c
 {
     const struct need *http = find_usual(needs, count, PORT_HTTP);
     const struct need *https = find_usual(needs, count, PORT_HTTPS);
-    bool is_pair = http && https && !learn_is_localhost(&http->seen.host);
+    bool is_pair = http && https && !policy_is_localhost(&http->seen.host);
 
     if (is_pair)
         append_rule(yaml, https, 0, http->was_denied || https->was_denied);
@@ -446,7 +419,7 @@ static void append_rules(const struct learner *learner, struct buffer *yaml)
         has_rules |= need_wants_rule(learner->needs[i]);
     buffer_append_string(yaml, has_rules ? "network:\n  allow:\n" : "");
     for (size_t first = 0, span; first < learner->count; first += span) {
-        span = learn_host_span(learner, first);
+        span = host_span(learner, first);
         append_host(yaml, learner->needs + first, span);
     }
 }
@@ -526,8 +499,13 @@ static void append_omissions(const struct learner *learner, struct buffer *yaml)
 
 bool learn_format(struct learner *learner, struct buffer *yaml, struct error *error)
 {
-    learn_settle(learner);
-    if (!learn_choose_presets(learner, error))
+    if (learner->count > 0)
+        qsort(learner->needs, learner->count, sizeof(struct need *), compare_needs);
+    for (size_t first = 0, span; first < learner->count; first += span) {
+        span = host_span(learner, first);
+        settle_host(learner->needs + first, span);
+    }
+    if (!choose_presets(learner, error))
         return false;
     buffer_append_string(yaml, "# The hosts that a run asked for. The workload chose them, so read "
                                "this before you use it.\n");

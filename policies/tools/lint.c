@@ -21,11 +21,6 @@ struct name_denials {
     const struct rule *on_all;
 };
 
-struct port_list {
-    const uint16_t *items;
-    size_t count;
-};
-
 void lint_warn(struct lint *lint, struct lint_warning warning, const char *format, ...)
 {
     char text[2048];
@@ -39,19 +34,13 @@ void lint_warn(struct lint *lint, struct lint_warning warning, const char *forma
     lint->report(&warning);
 }
 
-/* The rules are gone through once for all clients, and again with each role's among them. */
-static bool lint_is_turn_of(const struct lint *lint, const struct rule *rule)
+/*
+ * The rules are gone through once for all clients, and again with each role's among them. Two
+ * shared rules were compared before any role's turn.
+ */
+static bool is_new_pair(const struct lint *lint, const struct rule *a, const struct rule *b)
 {
-    return rule->role == lint->role;
-}
-
-static struct port_list lint_ports(const struct rule *rule)
-{
-    static const uint16_t web[] = {443, 80};
-
-    if (rule->port_count == 0)
-        return (struct port_list){web, ARRAY_SIZE(web)};
-    return (struct port_list){rule->ports, rule->port_count};
+    return a->role == lint->role || b->role == lint->role;
 }
 
 static struct lint_warning lint_at(const struct rule *rule, const char *name)
@@ -76,43 +65,39 @@ static const struct rule *deny_of_range(const struct policy *policy, const struc
     return NULL;
 }
 
-static const struct rule *deny_of_name(const struct policy *policy, const char *labels,
-                                       const char *name, uint16_t port)
+/* A name that the pattern holds. Nobody lists the label "_", so no narrower one is likely to. */
+static bool sample_host(const struct rule *rule, struct host *host)
 {
+    static const char *const labels[] = {[RULE_EXACT] = "",
+                                         [RULE_ONE_LABEL] = "_.",
+                                         [RULE_ANY_LABELS] = "_._.",
+                                         [RULE_ANY_HOST] = "_"};
     char text[HOSTNAME_MAX + sizeof("_._.")];
-    struct decision decision;
-    struct host host;
 
-    snprintf(text, sizeof(text), "%s%s", labels, name);
-    if (!host_parse(cursor_from_string(text), &host))
+    if (!rule_is_for_names(rule))
+        return false;
+    snprintf(text, sizeof(text), "%s%s", labels[rule->kind], rule->name ?: "");
+    return host_parse(cursor_from_string(text), host);
+}
+
+/* A rule that denies all that `rule` matches. */
+static const struct rule *covering_deny(const struct policy *policy, const struct rule *rule,
+                                        uint16_t port)
+{
+    struct host host = host_from_address(&(struct address)ADDRESS_LOOPBACK_V4);
+    struct decision decision;
+
+    if (rule->kind == RULE_ADDRESS)
+        return deny_of_range(policy, &rule->prefix, port);
+    if (rule->kind != RULE_LOCALHOST && !sample_host(rule, &host))
         return NULL;
     decision = policy_decide(policy, &host, port);
     return decision.reason == REASON_DENY_RULE ? decision.rule : NULL;
 }
 
-/* A rule that denies all that `rule` matches. Nobody lists the label "_", so it stands for any. */
-static const struct rule *covering_deny(const struct policy *policy, const struct rule *rule,
-                                        uint16_t port)
-{
-    switch (rule->kind) {
-    case RULE_EXACT:
-        return deny_of_name(policy, "", rule->name, port);
-    case RULE_ONE_LABEL:
-        return deny_of_name(policy, "_.", rule->name, port);
-    case RULE_ANY_LABELS:
-        return deny_of_name(policy, "_._.", rule->name, port);
-    case RULE_ANY_HOST:
-        return deny_of_name(policy, "", "_", port);
-    case RULE_LOCALHOST:
-        return deny_of_name(policy, "", "localhost", port);
-    default:
-        return deny_of_range(policy, &rule->prefix, port);
-    }
-}
-
 static bool warn_if_denied(struct lint *lint, const struct rule *rule)
 {
-    struct port_list ports = lint_ports(rule);
+    struct port_list ports = rule_ports(rule);
     const struct rule *deny = NULL;
 
     for (size_t i = 0; i < ports.count; i++) {
@@ -153,7 +138,7 @@ static bool warn_if_unreachable(struct lint *lint, const struct rule *rule)
 
 static void warn_if_risky(struct lint *lint, const struct rule *rule)
 {
-    const struct lint_risk *risk = lint_rule_in(lint->policy, rule);
+    const struct lint_risk *risk = lint_rule(lint->policy, rule);
 
     if (risk)
         lint_warn(lint, lint_at(rule, risk->name), "%s allows %s, so %s; %s", rule->text,
@@ -170,7 +155,7 @@ static void warn_if_risky(struct lint *lint, const struct rule *rule)
 
 static void note_denial(struct name_denials *denials, const struct rule *rule)
 {
-    struct port_list ports = lint_ports(rule);
+    struct port_list ports = rule_ports(rule);
 
     if (!rule_is_for_names(rule))
         return;
@@ -188,7 +173,7 @@ static void note_denial(struct name_denials *denials, const struct rule *rule)
 static void warn_if_bypass(struct lint *lint, const struct name_denials *denials,
                            const struct rule *rule)
 {
-    struct port_list ports = lint_ports(rule);
+    struct port_list ports = rule_ports(rule);
     const struct rule *deny = NULL;
 
     if (rule->kind != RULE_ADDRESS || prefix_classify(&rule->prefix) != ADDRESS_PUBLIC)
@@ -198,7 +183,7 @@ static void warn_if_bypass(struct lint *lint, const struct name_denials *denials
     if (!deny && rule->prefix.length ==
                      (address_is_v4(&rule->prefix.address) ? ADDRESS_V4_PREFIX_LENGTH : 0))
         deny = denials->on_all;
-    if (deny && (lint_is_turn_of(lint, rule) || lint_is_turn_of(lint, deny)))
+    if (deny && is_new_pair(lint, rule, deny))
         lint_warn(lint, lint_at(rule, "address-bypass"),
                   "%s reads no name, so the deny rule %s does not stop a connection to it; allow "
                   "names instead, or deny the addresses too",
@@ -218,7 +203,7 @@ static bool lint_rules(struct lint *lint)
         const struct rule *rule = &network->allow[i];
 
         /* A shared rule has had its warnings, but for undoing one of this role's denials. */
-        if (!lint_is_turn_of(lint, rule)) {
+        if (rule->role != lint->role) {
             warn_if_bypass(lint, denials, rule);
             continue;
         }
@@ -244,21 +229,6 @@ struct fronts {
     size_t count;
 };
 
-/* A name that the pattern holds. Nobody lists the label "_", so no narrower one is likely to. */
-static bool sample_host(const struct rule *rule, struct host *host)
-{
-    static const char *const labels[] = {[RULE_EXACT] = "",
-                                         [RULE_ONE_LABEL] = "_.",
-                                         [RULE_ANY_LABELS] = "_._.",
-                                         [RULE_ANY_HOST] = "_"};
-    char text[HOSTNAME_MAX + sizeof("_._.")];
-
-    if (!rule_is_for_names(rule))
-        return false;
-    snprintf(text, sizeof(text), "%s%s", labels[rule->kind], rule->name ?: "");
-    return host_parse(cursor_from_string(text), host);
-}
-
 static const char *registrable_domain(const char *name)
 {
     for (const char *dot; (dot = strchr(name, '.')); name = dot + 1)
@@ -274,19 +244,10 @@ static int compare_fronts(const void *left, const void *right)
     return a->port != b->port ? a->port - b->port : strcmp(a->domain, b->domain);
 }
 
-static bool add_front(struct fronts *fronts, const struct rule *rule, uint16_t port)
-{
-    struct front *front = ARRAY_PUSH(fronts->items, fronts->count);
-
-    if (front)
-        *front = (struct front){registrable_domain(rule->name ?: ""), port, rule};
-    return front != NULL;
-}
-
 /* `rule` is an allow rule or a secret's host. */
 static bool add_fronts(const struct policy *policy, const struct rule *rule, struct fronts *fronts)
 {
-    struct port_list ports = lint_ports(rule);
+    struct port_list ports = rule_ports(rule);
     struct host host;
 
     if (!sample_host(rule, &host))
@@ -294,9 +255,12 @@ static bool add_fronts(const struct policy *policy, const struct rule *rule, str
     for (size_t i = 0; i < ports.count; i++) {
         struct decision decision = policy_decide(policy, &host, ports.items[i]);
 
-        if (decision.inspects && decision.protocol == PROTOCOL_TLS &&
-            !add_front(fronts, rule, ports.items[i]))
+        if (!decision.inspects || decision.protocol != PROTOCOL_TLS)
+            continue;
+        if (!array_grow(&fronts->items, fronts->count, sizeof(struct front)))
             return false;
+        fronts->items[fronts->count++] =
+            (struct front){registrable_domain(rule->name ?: ""), ports.items[i], rule};
     }
     return true;
 }
@@ -356,12 +320,6 @@ const struct rule *lint_overridden(const struct policy *policy, const struct hos
     return NULL;
 }
 
-/* Two shared rules were compared before any role's turn. */
-static bool is_new_pair(const struct lint *lint, const struct rule *a, const struct rule *b)
-{
-    return lint_is_turn_of(lint, a) || lint_is_turn_of(lint, b);
-}
-
 static bool warn_of_name(struct lint *lint, const struct fronts *fronts, const struct rule *rule,
                          const struct host *host, uint16_t port)
 {
@@ -411,7 +369,7 @@ static bool warn_of_address(struct lint *lint, const struct rule *rule, uint16_t
 
 static void warn_of_rule(struct lint *lint, const struct fronts *fronts, const struct rule *rule)
 {
-    struct port_list ports = lint_ports(rule);
+    struct port_list ports = rule_ports(rule);
     struct host host;
     bool has_name = sample_host(rule, &host);
 
@@ -431,7 +389,7 @@ enum reach {
 static enum reach reach_by(const struct policy *policy, const struct rule *rule,
                            const struct rule *pattern)
 {
-    struct port_list ports = lint_ports(rule);
+    struct port_list ports = rule_ports(rule);
     enum reach reach = REACH_NONE;
     struct host host;
 
@@ -501,37 +459,28 @@ static bool lint_restrictions(struct lint *lint)
     return true;
 }
 
-static void lint_secrets(struct lint *lint)
+bool lint_policy(struct lint *lint)
 {
-    for (size_t i = 0; i < lint->policy->secrets.count; i++) {
-        const struct secret *secret = &lint->policy->secrets.items[i];
+    const struct policy *policy = lint->policy;
+
+    if (!lint_rules(lint) || !lint_restrictions(lint))
+        return false;
+    for (size_t i = 0; i < policy->role_count; i++) {
+        struct lint inner = *lint;
+
+        inner.policy = &policy->roles[i].merged;
+        inner.role = policy->roles[i].name;
+        if (!lint_rules(&inner) || !lint_restrictions(&inner))
+            return false;
+        lint->count = inner.count;
+    }
+    for (size_t i = 0; i < policy->secrets.count; i++) {
+        const struct secret *secret = &policy->secrets.items[i];
 
         /* To deny one of its hosts is the way to trim a preset. */
         for (size_t j = 0; !preset_from_source(secret->source) && j < secret->host_count; j++)
             warn_of_secret(lint, secret, &secret->hosts[j]);
     }
-}
-
-static bool lint_role(struct lint *lint, const struct role *role)
-{
-    struct lint inner = *lint;
-    bool is_done;
-
-    inner.policy = &role->merged;
-    inner.role = role->name;
-    is_done = lint_rules(&inner) && lint_restrictions(&inner);
-    lint->count = inner.count;
-    return is_done;
-}
-
-bool lint_policy(struct lint *lint)
-{
-    if (!lint_rules(lint) || !lint_restrictions(lint))
-        return false;
-    for (size_t i = 0; i < lint->policy->role_count; i++)
-        if (!lint_role(lint, &lint->policy->roles[i]))
-            return false;
-    lint_secrets(lint);
     lint_paths(lint);
     return true;
 }

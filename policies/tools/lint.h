@@ -13,11 +13,9 @@ struct lint_risk {
 /* NULL if nothing is known against this host. */
 const struct lint_risk *lint_host(const struct host *host);
 
-/* The same for all that an allow rule matches, so "*.github.io" has a risk of its own. */
-const struct lint_risk *lint_rule(const struct rule *rule);
-
-/* The same, less the hosts under a wildcard that `policy`, if given, denies. */
-const struct lint_risk *lint_rule_in(const struct policy *policy, const struct rule *rule);
+/* The same for all that an allow rule matches, so "*.github.io" has a risk of its own. Hosts under
+ * a wildcard that `policy`, if given, denies do not count. */
+const struct lint_risk *lint_rule(const struct policy *policy, const struct rule *rule);
 
 /* The restricted wildcard that would bind `name` on `port` but for a narrower plain rule; or NULL.
  */

@@ -226,7 +226,7 @@ const struct lint_risk *lint_host(const struct host *host)
     return risk_of_range(&single);
 }
 
-const struct lint_risk *lint_rule_in(const struct policy *policy, const struct rule *rule)
+const struct lint_risk *lint_rule(const struct policy *policy, const struct rule *rule)
 {
     switch (rule->kind) {
     case RULE_EXACT:
@@ -241,9 +241,4 @@ const struct lint_risk *lint_rule_in(const struct policy *policy, const struct r
     default:
         return NULL;
     }
-}
-
-const struct lint_risk *lint_rule(const struct rule *rule)
-{
-    return lint_rule_in(NULL, rule);
 }

@@ -176,22 +176,11 @@ static unsigned find_line(const char *file, const char *key, const char *path)
     return 0;
 }
 
-static struct lint_warning lint_locate_path(const struct policy *policy, const char *key,
-                                            const char *path)
-{
-    for (size_t i = 0; i < policy->sources.count; i++) {
-        unsigned line = find_line(policy->sources.items[i], key, path);
-
-        if (line)
-            return (struct lint_warning){.source = policy->sources.items[i], .line = line};
-    }
-    return (struct lint_warning){.source = key};
-}
-
 static void check_path(struct lint *lint, const struct path_check *check, const char *written)
 {
     AUTO_BUFFER struct buffer path = buffer_make(PATH_MAX);
-    struct lint_warning warning;
+    const struct strings *sources = &lint->policy->sources;
+    struct lint_warning warning = {.source = check->key, .name = check->name};
     char target[PATH_MAX];
     const char *why;
 
@@ -202,8 +191,9 @@ static void check_path(struct lint *lint, const struct path_check *check, const 
         why = check->why(lint, strcmp(target, "/") == 0 ? "" : target);
     if (!why)
         return;
-    warning = lint_locate_path(lint->policy, check->key, written);
-    warning.name = check->name;
+    for (size_t i = 0; i < sources->count && !warning.line; i++)
+        if ((warning.line = find_line(sources->items[i], check->key, written)))
+            warning.source = sources->items[i];
     lint_warn(lint, warning, "%s %s", written, why);
 }
 

@@ -33,7 +33,7 @@ static void assert_allowed(const struct policy *policy, const struct preset *pre
     assert_ptr_equal(preset_from_source(decision.rule->source), preset);
     assert_string_equal(preset_match(preset, &host, entry->port)->reason, entry->reason);
     assert_int_equal(decision.inspects, preset->is_strict);
-    assert_null(lint_rule(decision.rule));
+    assert_null(lint_rule(NULL, decision.rule));
 }
 
 static void each_table_is_what_its_preset_grants(UNUSED void **state)
