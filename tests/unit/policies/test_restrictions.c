@@ -147,7 +147,8 @@ static void a_spent_budget_names_its_rule_and_size(UNUSED void **state)
     AUTO_BUFFER struct buffer line = buffer_make(256);
     struct policy *policy = parse(ALLOW("{host: '*.example', upload: 10MiB}"));
     struct host host = host_of("a.example");
-    struct verdict denial = {policy_decide(policy, &host, 443), &host, .port = 443};
+    struct verdict denial = {
+        .decision = policy_decide(policy, &host, 443), .host = &host, .port = 443};
 
     denial.decision.reason = REASON_UPLOAD_BUDGET;
     verdict_explain(&denial, "fwctl allow", &line);
