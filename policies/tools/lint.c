@@ -74,7 +74,7 @@ static bool sample_host(const struct rule *rule, struct host *host)
                                          [RULE_ANY_HOST] = "_"};
     char text[HOSTNAME_MAX + sizeof("_._.")];
 
-    if (!rule_is_for_names(rule))
+    if (rule->kind >= ARRAY_SIZE(labels))
         return false;
     snprintf(text, sizeof(text), "%s%s", labels[rule->kind], rule->name ?: "");
     return host_parse(cursor_from_string(text), host);
