@@ -125,10 +125,6 @@ struct policy *policy_parse(struct cursor text, struct error *error)
     static const struct origin origin = {.name = "policy"};
     CLEANUP(free_loader) struct loader loader = {.error = error, .origin = &origin};
 
-    if (text.length > POLICY_TEXT_MAX) {
-        error_set(error, "the effective policy passes the limit of %d MiB", POLICY_TEXT_MAX >> 20);
-        return NULL;
-    }
     if (!start_loading(&loader) || !loader_read_document(&loader, text))
         return NULL;
     return finish_loading(&loader);

@@ -28,5 +28,5 @@ struct policy *policy_load(const struct strings *files, const struct policy_flag
  */
 void policy_format(const struct policy *policy, struct buffer *text);
 
-/* Loads what policy_format wrote. It opens no file. */
+/* Loads one document and opens no file, so that tests and fuzzers can give it any text. */
 struct policy *policy_parse(struct cursor text, struct error *error);
