@@ -70,7 +70,7 @@ struct enforcer {
     struct resolver *resolver;
     struct shared_state *shared;
     struct audit_log log;
-    uint64_t *budget; /* of the fold, which pays for the denial that is being recorded */
+    uint64_t *budget; /* the one in rate_limit that pays for the denial that is being recorded */
     struct expansions expansions;
     struct waiters held;       /* connections that await approval */
     const char *allow_command; /* see verdict_explain */
@@ -133,7 +133,7 @@ void enforcer_explain_failure(struct enforcer *enforcer, const struct host *host
                               const char *error, struct buffer *line);
 
 /*
- * Starts a denial's record, or returns NULL if it was folded into a count. `source` is as in a
+ * Starts a denial's record, or returns NULL if it was only counted. `source` is as in a
  * struct rate_limit_key. The second call ends that record, and any other of the same denial.
  */
 struct buffer *enforcer_begin_denial(struct enforcer *enforcer, const char *event,

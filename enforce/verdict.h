@@ -75,18 +75,18 @@ struct attempt {
     const struct client *client;  /* NULL unless it has shown a token */
     const char *token_fault;      /* why it is not let in without another token, or NULL */
     const struct address *source; /* where clients are told apart by address; else NULL */
-    bool is_approved;             /* it has had a yes for once */
 
     /* A query. */
-    bool wants_addresses;
     const struct host *service_host; /* NAME, if it asks for "_service._proto.NAME" */
+    bool wants_addresses;
 
     /* A connection. One that has yet to speak, as a new tunnel, is held to its rule's protocol. */
     bool has_spoken;
-    enum protocol protocol;
+    bool is_approved; /* it has had a yes for once */
     bool is_decrypted;
+    bool is_overdrawn; /* it has sent all that its upload budget allows */
+    enum protocol protocol;
     const struct address *address; /* where an open one leads, unless that is the parent proxy */
-    bool is_overdrawn;             /* it has sent all that its upload budget allows */
 
     /* A request. It is read only if it is inspected, and only as far as `decision` needs. */
     void (*read_request)(void *context, const struct decision *decision, bool has_secret,

@@ -7,7 +7,6 @@
 enum {
     EXIT_USAGE = 2,
     EXIT_DENIED = 123,
-    EXIT_TIMED_OUT = 124,
     EXIT_RUN_FAILED = 125, /* `run` keeps the low numbers for the workload */
 };
 

@@ -79,7 +79,7 @@ class Host(Machine):
 
     def close(self):
         self.packets.close()
-        # A socket that was still sending to these addresses would draw resets from their next owner.
+        # A socket that still sent to these addresses would draw resets from their next owner.
         self._internet.shell('ip link delete "$1"; ss -tK dst "$2" or dst "[$3]" || true',
                              self._link, self.ipv4, self.ipv6)
         super().close()
