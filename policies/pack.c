@@ -1,6 +1,8 @@
 /* One walk over the fields both packs and unpacks, so that the two cannot disagree. */
 #include "policies/pack.h"
 
+#include <assert.h>
+
 #include "policies/rule.h"
 
 struct codec {
@@ -58,6 +60,7 @@ static void code_string(struct codec *codec, char **string)
 {
     struct cursor text;
 
+    assert(!codec->out || *string);
     if (codec->out)
         buffer_append(codec->out, *string, strlen(*string) + 1);
     else if (!cursor_take_until(&codec->in, 0, &text) ||
