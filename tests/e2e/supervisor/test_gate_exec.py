@@ -150,7 +150,8 @@ def test_no_request_meets_a_new_key_under_the_old_policy(fences, host, internet)
     def keep_asking(name, client):
         with client:
             while not is_over.is_set():
-                assert client.fetch("GET", f"/{name}", f"authorization: {placeholder}").status == 200
+                response = client.fetch("GET", f"/{name}", f"authorization: {placeholder}")
+                assert response.status == 200
 
     def seen():
         return {(request.target[1:], *request.values("authorization"))

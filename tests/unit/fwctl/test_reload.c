@@ -10,38 +10,38 @@
 #include "gate/gate.h"
 #include "tests/unit/support/audit_lines.h"
 
-#define BOTH_DENIED "network: {deny: [a.example, b.example]}\n"
-#define A_DENIED    "network: {deny: [a.example]}\n"
-#define SECRET      "secrets: [{env: KEY, file: key, hosts: [c.example]}]\n"
-#define ALLOWS_C    "network: {allow: [c.example], deny: [a.example]}\n"
+#define BOTH_DENIED  "network: {deny: [a.example, b.example]}\n"
+#define A_DENIED     "network: {deny: [a.example]}\n"
+#define SECRET       "secrets: [{env: KEY, file: key, hosts: [c.example]}]\n"
+#define ALLOWS_C     "network: {allow: [c.example], deny: [a.example]}\n"
 #define ALLOWS_C_TOO "network: {allow: [c.example], deny: [a.example, b.example]}\n"
 
 static const struct row {
     const char *name;
     const char *before, *after;
     const char *key; /* its file's content afterwards */
-    enum control_reply reply;
     const char *outcome;
     const char *record; /* part of the one `policy` record, or NULL if there is none */
-    bool denies_b;      /* by a rule, afterwards */
+    enum control_reply reply;
+    bool denies_b; /* by a rule, afterwards */
 } rows[] = {
-    {"nothing changed", A_DENIED, A_DENIED, "old", CONTROL_DONE, "is unchanged", NULL, false},
-    {"a rule is added", A_DENIED, BOTH_DENIED, "old", CONTROL_DONE, "reloaded",
-     "\"added\":[\"network.deny: b.example\"]", true},
-    {"a rule is removed", BOTH_DENIED, A_DENIED, "old", CONTROL_DONE, "reloaded",
-     "\"removed\":[\"network.deny: b.example\"]", false},
-    {"a fixed key changed", A_DENIED, A_DENIED "limits: {pids: 9}", "old", CONTROL_DONE,
-     "apply only when a command starts", NULL, false},
-    {"the file is invalid", BOTH_DENIED, "network: [", "old", CONTROL_INVALID,
-     "the old policy stays", "\"error\":", true},
-    {"the same key is read again", ALLOWS_C SECRET, ALLOWS_C SECRET, "old", CONTROL_DONE,
-     "secrets were read again", NULL, false},
-    {"only a key changed", ALLOWS_C SECRET, ALLOWS_C SECRET, "new", CONTROL_DONE,
-     "secrets were read again", "\"keys_changed\":true", false},
-    {"a rule and a key changed", ALLOWS_C SECRET, ALLOWS_C_TOO SECRET, "new", CONTROL_DONE,
-     "reloaded", "\"keys_changed\":true", true},
-    {"a bad key holds a good rule back", ALLOWS_C SECRET, ALLOWS_C_TOO SECRET, "", CONTROL_FAILED,
-     "is empty", "\"error\":", false},
+    {"nothing changed", A_DENIED, A_DENIED, "old", "is unchanged", NULL, CONTROL_DONE, false},
+    {"a rule is added", A_DENIED, BOTH_DENIED, "old", "reloaded",
+     "\"added\":[\"network.deny: b.example\"]", CONTROL_DONE, true},
+    {"a rule is removed", BOTH_DENIED, A_DENIED, "old", "reloaded",
+     "\"removed\":[\"network.deny: b.example\"]", CONTROL_DONE, false},
+    {"a fixed key changed", A_DENIED, A_DENIED "limits: {pids: 9}", "old",
+     "apply only when a command starts", NULL, CONTROL_DONE, false},
+    {"the file is invalid", BOTH_DENIED, "network: [", "old", "the old policy stays",
+     "\"error\":", CONTROL_INVALID, true},
+    {"the same key is read again", ALLOWS_C SECRET, ALLOWS_C SECRET, "old",
+     "secrets were read again", NULL, CONTROL_DONE, false},
+    {"only a key changed", ALLOWS_C SECRET, ALLOWS_C SECRET, "new", "secrets were read again",
+     "\"keys_changed\":true", CONTROL_DONE, false},
+    {"a rule and a key changed", ALLOWS_C SECRET, ALLOWS_C_TOO SECRET, "new", "reloaded",
+     "\"keys_changed\":true", CONTROL_DONE, true},
+    {"a bad key holds a good rule back", ALLOWS_C SECRET, ALLOWS_C_TOO SECRET, "", "is empty",
+     "\"error\":", CONTROL_FAILED, false},
 };
 
 static char folder[32];
@@ -105,7 +105,8 @@ static void ask_for_b(void)
     char status[sizeof("HTTP/1.1 403")] = "";
 
     assert_int_equal(connect(fd, &address.any, size), 0);
-    assert_true(fd_write_all(fd, BYTES("CONNECT b.example:443 HTTP/1.1\r\nHost: b.example\r\n\r\n")));
+    assert_true(
+        fd_write_all(fd, BYTES("CONNECT b.example:443 HTTP/1.1\r\nHost: b.example\r\n\r\n")));
     assert_true(recv(fd, status, sizeof(status) - 1, MSG_WAITALL) > 0);
     assert_string_equal(status, "HTTP/1.1 403");
 }
@@ -159,7 +160,7 @@ int main(UNUSED int argc, char **argv)
     if (strcmp(argv[0], GATE_NAME) == 0)
         gate_main();
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
-        tests[1 + i] = (struct CMUnitTest){rows[i].name, check_reload, start, finish,
-                                           (void *)&rows[i]};
+        tests[1 + i] =
+            (struct CMUnitTest){rows[i].name, check_reload, start, finish, (void *)&rows[i]};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
-/* This program links the gate's library and what that links, so it also shows that those suffice. */
+/* This program links the gate's library and what that links, so it also shows that those suffice.
+ */
 #include <sys/wait.h>
 #include <unistd.h>
 
