@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "base/fd.h"
-#include "base/units.h"
+#include "base/quote.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/editing/edit_file.h"
 #include "fwctl/editing/edit_notes.h"

@@ -1,7 +1,7 @@
 /* fwctl presets: lists the presets, or prints one as the policy that it is. */
 #include "policies/presets/presets.h"
 
-#include "base/units.h"
+#include "base/quote.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/say.h"
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "base/units.h"
+#include "base/quote.h"
 #include "fwctl/say.h"
 #include "policies/address_class.h"
 #include "policies/tools/editor.h"

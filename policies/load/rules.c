@@ -1,7 +1,7 @@
 /* allow and deny, under network or a role: lists of rules, each written as text or as a map. */
 #include <inttypes.h>
 
-#include "base/units.h"
+#include "base/quote.h"
 #include "policies/load/keys.h"
 #include "policies/path.h"
 #include "policies/rule.h"
