@@ -1,175 +1,505 @@
+/* To follow a connection, start at proxy_accept, at the end, and then read the steps in order. */
 #include "proxy/session.h"
-
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "proxy/admission.h"
-#include "proxy/exchange.h"
 #include "proxy/h2/client.h"
-#include "proxy/identity.h"
-#include "proxy/ingress/socks.h"
-#include "proxy/parent.h"
+#include "proxy/request.h"
 
-static enum step (*const steps[])(struct session *) = {
-    [SESSION_IDENTIFY] = transparent_identify,
-    [SESSION_SNIFF] = transparent_sniff,
-    [SESSION_PEEK] = peek_step,
-    [SESSION_GREET] = explicit_greet,
-    [SESSION_UNWRAP] = explicit_unwrap,
-    [SESSION_SOCKS_GREETING] = socks_greet,
-    [SESSION_SOCKS_LOGIN] = socks_log_in,
-    [SESSION_SOCKS_REQUEST] = socks_read_request,
-    [SESSION_HELLO] = tls_read_hello,
-    [SESSION_REQUEST] = request_read,
-    [SESSION_ADMIT] = admission_step,
-    [SESSION_DIAL] = upstream_dial,
-    [SESSION_PARENT_TLS] = parent_greet,
-    [SESSION_PARENT_REPLY] = parent_read_reply,
-    [SESSION_DECRYPT] = inspect_greet_client,
-    [SESSION_ENCRYPT] = inspect_greet_origin,
-    [SESSION_MULTIPLEX] = h2_client_step,
-    [SESSION_RELAY] = relay_step,
-    [SESSION_EXCHANGE] = exchange_step,
-    [SESSION_LINGER] = linger_step,
+enum {
+    BACKLOG_POLL_MS = 100,
+    UNAUTHENTICATED_MAX = 4096,
+    STALLED_MS = 3000,
 };
+
+enum step {
+    STEP_AGAIN,
+    STEP_WAIT,  /* for a socket, the timer or the waiter */
+    STEP_YIELD, /* there is more to do, after other connections have had a turn */
+    STEP_END,
+};
+
+static void run(void *context);
+static void on_logged(struct waiter *waiter);
+
+static enum step enter(struct session *session, enum session_state state)
+{
+    downstream_clear_timer(&session->client);
+    session->state = state;
+    return STEP_AGAIN;
+}
+
+/* Goes on once the records so far are written; if they cannot be, the connection fails. */
+static enum step enter_once_logged(struct session *session, enum session_state state)
+{
+    session->waiter.wake = on_logged;
+    audit_wait(&session->proxy->enforcer->log, &session->waiter);
+    return enter(session, state);
+}
+
+static void remove_pending(struct session *session)
+{
+    if (!session->is_pending)
+        return;
+    TAILQ_REMOVE(&session->proxy->pending, session, pending_link);
+    session->proxy->pending_count--;
+    session->is_pending = false;
+}
+
+static void add_pending(struct session *session, bool is_first_to_go)
+{
+    struct proxy *proxy = session->proxy;
+
+    remove_pending(session);
+    if (proxy->pending_count++ == 0)
+        TAILQ_INIT(&proxy->pending);
+    if (is_first_to_go)
+        TAILQ_INSERT_HEAD(&proxy->pending, session, pending_link);
+    else
+        TAILQ_INSERT_TAIL(&proxy->pending, session, pending_link);
+    session->is_pending = true;
+}
+
+/* The ways to end early. */
+
+static enum step reply(struct session *session, enum reason reason, const char *words)
+{
+    const struct request *request = session->request;
+    bool is_late = session->state == SESSION_RELAY || (request && request->has_response);
+
+    downstream_reply(&session->client,
+                     &(struct reply){reason, words, request && request->is_head, is_late});
+    return enter_once_logged(session, SESSION_LINGER);
+}
+
+/* Logs a denial, explains it, and tells the client in the protocol that it speaks. */
+static enum step deny(struct session *session, struct verdict verdict)
+{
+    AUTO_BUFFER struct buffer words = buffer_make(DENIAL_TEXT_MAX);
+    const struct client *who = downstream_who(&session->client);
+
+    upstream_log_denial(&session->upstream, &verdict, request_unsent(session->request));
+    enforcer_explain(session->proxy->enforcer, &verdict, &words);
+    /* A client with a token is not the one who edits the policy, but can check its role. */
+    if (who) {
+        verdict.remedy = verdict.decision.reason == REASON_FOREIGN_CREDENTIAL ? NULL : "";
+        buffer_truncate(&words, 0);
+        verdict_explain(&verdict, "", &words);
+        buffer_printf(&words, "; the client is %s, with %s%s", who->name,
+                      who->role[0] ? "the role " : "no role", who->role);
+    }
+    /* A stream of HTTP/2 has no socket to give back, and ends as soon as it is answered. */
+    if (session->client.stream.fd >= 0)
+        add_pending(session, true);
+    return reply(session, verdict.decision.reason ?: REASON_NOT_ALLOWED, buffer_string(&words));
+}
+
+/* Browsers connect ahead of need, and scripts probe ports. For an allowed host that is no news. */
+static enum step deny_silence(struct session *session)
+{
+    struct downstream *client = &session->client;
+    struct attempt attempt = {ATTEMPT_PREVIEW, &client->host, client->port,
+                              .client = downstream_who(client), .is_approved = client->is_approved};
+    struct verdict verdict = enforcer_decide(client->enforcer, &attempt, NULL);
+
+    if (verdict.action == ACTION_DENY)
+        return deny(session, verdict);
+    verdict.decision.reason = REASON_NO_NAME;
+    upstream_log_denial(&session->upstream, &verdict, NULL);
+    downstream_reset(client);
+    return enter_once_logged(session, SESSION_LINGER);
+}
+
+/* An upstream failure: HTTP clients get a 502, and others a reset. */
+static enum step fail(struct session *session, const char *error)
+{
+    AUTO_BUFFER struct buffer words = buffer_make(DENIAL_TEXT_MAX);
+    const struct downstream *client = &session->client;
+
+    upstream_close(&session->upstream, error);
+    enforcer_explain_failure(client->enforcer, &client->host, client->port, error, &words);
+    return reply(session, REASON_NONE, buffer_string(&words));
+}
+
+/* Ends a connection that broke in mid-stream, with a reset on both sides. */
+static enum step cut(struct session *session, const char *error)
+{
+    stream_abort(&session->client.stream);
+    if (session->upstream.stream)
+        stream_abort(session->upstream.stream);
+    upstream_close(&session->upstream, error);
+    return STEP_END;
+}
+
+/* SESSION_INGRESS and SESSION_REQUEST: who the client is, and what it wants. */
+
+/* No client may hold more than is left for the others. */
+static bool adopt(struct session *session, const struct token *token)
+{
+    struct proxy *proxy = session->proxy;
+    size_t left =
+        proxy->descriptor_room + 1 - MIN(proxy->session_count, proxy->descriptor_room + 1);
+
+    return identity_adopt(&proxy->identities, &session->client.identity, token,
+                          MIN(left, proxy->enforcer->policy->limits.connections));
+}
+
+/* A token that is genuine, but expired or revoked, still says whose the denial is. */
+static bool authenticate(struct session *session, struct cursor text, struct verdict *denial)
+{
+    struct downstream *client = &session->client;
+    const struct client *who = downstream_who(client);
+    bool has_room = true;
+    struct token token;
+    const char *fault;
+
+    if (!client->identities->are_needed)
+        return true;
+    fault = identities_verify(client->identities, text, buffer_view(&client->keys->items), &token);
+    if (fault || !who || strcmp(who->name, token.name) != 0 || strcmp(who->role, token.role) != 0)
+        upstream_close(&session->upstream, NULL);
+    if (fault)
+        identity_free(client->identities, STEAL(client->identity));
+    else
+        has_room = adopt(session, &token);
+    fault = fault ?: downstream_token_fault(client, true);
+    if (!fault && has_room) {
+        remove_pending(session);
+        return true;
+    }
+    identity_uncount(client->identities, client->identity);
+    *denial = (struct verdict){.decision.reason = fault ? REASON_UNAUTHENTICATED : REASON_LIMIT,
+                               .why = fault ?: "this client has too many connections open",
+                               .remedy = fault ? "" : "raise limits.connections"};
+    return false;
+}
+
+/* The timer runs on into REQUEST and MULTIPLEX: it covers the first head too. */
+static enum step follow(struct session *session, enum ingress result,
+                        struct ingress_details *details)
+{
+    switch (result) {
+    case INGRESS_AGAIN:
+        session->state = SESSION_INGRESS;
+        return STEP_AGAIN;
+    case INGRESS_MORE:
+    case INGRESS_IDLE:
+        return STEP_WAIT;
+    case INGRESS_TARGET:
+        return enter(session, SESSION_ADMIT);
+    case INGRESS_HTTP:
+        session->state = SESSION_REQUEST;
+        return STEP_AGAIN;
+    case INGRESS_H2:
+        return session_multiplex(session) ? STEP_AGAIN : cut(session, "out of memory");
+    case INGRESS_LOGIN:
+        if (!authenticate(session, details->token, &details->verdict))
+            return deny(session, details->verdict);
+        downstream_accept_login(&session->client);
+        return STEP_AGAIN;
+    case INGRESS_DENIED:
+        return deny(session, details->verdict);
+    case INGRESS_SILENT:
+        return deny_silence(session);
+    case INGRESS_FAILED:
+        return cut(session, details->error.message);
+    case INGRESS_LEFT:
+        break;
+    }
+    return STEP_END;
+}
+
+static enum step step_ingress(struct session *session)
+{
+    struct ingress_details details;
+
+    return follow(session, downstream_read(&session->client, &details), &details);
+}
+
+/* Between requests the client may take as long as it likes, and the origin may hang up. */
+static enum step wait_idle(struct session *session, bool has_left)
+{
+    struct upstream_conn *upstream = &session->upstream;
+
+    if (upstream_hides_h2(upstream) && !stream_is_quiet(upstream->stream))
+        upstream_close(upstream, NULL);
+    if (!has_left && (!upstream->stream || stream_is_quiet(upstream->stream)))
+        return STEP_WAIT;
+    if (session->client.in_tunnel && !upstream->stream && !session->client.is_inspected)
+        return deny_silence(session);
+    upstream_close(upstream, NULL);
+    return enter(session, SESSION_LINGER);
+}
+
+/* Each request to the proxy itself must show a token. Those inside a tunnel go by the tunnel's. */
+static enum step step_request(struct session *session)
+{
+    AUTO_BUFFER struct buffer decoded = buffer_make(2 * (size_t)TOKEN_MAX);
+    struct downstream *client = &session->client;
+    struct upstream_conn *upstream = &session->upstream;
+    bool needs_token = client->via == VIA_HTTP && client->identities->are_needed;
+    struct ingress_details details;
+    struct ingress_head head;
+    enum ingress result = ingress_read_head(client, &head, &details);
+
+    if (result == INGRESS_AGAIN || result == INGRESS_MORE)
+        return result == INGRESS_AGAIN ? STEP_AGAIN : STEP_WAIT;
+    if (result == INGRESS_IDLE || result == INGRESS_LEFT)
+        return wait_idle(session, result == INGRESS_LEFT);
+    if (result == INGRESS_DENIED) {
+        /* Nobody can tell whose this is, and it need not be the client of the request before. */
+        upstream_close(upstream, NULL);
+        if (needs_token)
+            identity_free(client->identities, STEAL(client->identity));
+    } else if (needs_token &&
+               !authenticate(session,
+                             identity_find_token(head.request.proxy_authorization, &decoded),
+                             &details.verdict)) {
+        ingress_refuse_head(client, &head, &details.verdict);
+    } else {
+        result = ingress_take_head(client, &head, &details);
+    }
+    if (head.length > 0 && !downstream_awaits_tunnel(client)) {
+        session->request = request_new(&head, upstream, &session->proxy->pipes);
+        if (!session->request)
+            return cut(session, "out of memory");
+    }
+    if (result != INGRESS_TARGET)
+        return deny(session, details.verdict);
+    if (!session->request || head.has_new_target || !upstream_can_carry(upstream, &head.request))
+        upstream_close(upstream, NULL);
+    return enter(session, SESSION_ADMIT);
+}
+
+/* SESSION_ADMIT: the verdict. */
+
+static struct attempt describe(struct session *session, enum attempt_kind kind)
+{
+    const struct downstream *client = &session->client;
+    const struct upstream_conn *upstream = &session->upstream;
+    struct attempt attempt = downstream_attempt(client, kind, session->state == SESSION_ADMIT);
+
+    attempt.waiter = &session->waiter;
+    attempt.address = upstream->has_address && !upstream->parent_id ? &upstream->address : NULL;
+    if (request_unsent(session->request))
+        request_describe(session->request, &attempt);
+    return attempt;
+}
+
+static struct verdict judge(struct session *session, enum attempt_kind kind, struct findings *found)
+{
+    struct attempt attempt = describe(session, kind);
+    struct verdict verdict = enforcer_decide(session->proxy->enforcer, &attempt, found);
+
+    session->client.is_approved = verdict.is_approved;
+    session->client.protocol = verdict.protocol;
+    return verdict;
+}
+
+static void on_woken(struct waiter *waiter)
+{
+    run(CONTAINER_OF(waiter, struct session, waiter));
+}
+
+static enum step step_admit(struct session *session)
+{
+    struct downstream *client = &session->client;
+    struct upstream_conn *upstream = &session->upstream;
+    const struct http_request *request = request_unsent(session->request);
+    bool was_held = session->is_held, is_open = upstream->stream;
+    struct ingress_details details;
+    struct findings found;
+    struct verdict verdict;
+
+    remove_pending(session);
+    session->waiter.wake = on_woken;
+    verdict = judge(session, is_open ? ATTEMPT_REQUEST : ATTEMPT_CONNECTION, &found);
+    session->is_held =
+        verdict.action == ACTION_ASK &&
+        enforcer_hold(client->enforcer, &client->host, client->port, &session->waiter);
+    /* An address's possible owner is looked up for the check, and not to be dialled. */
+    session->is_resolving = verdict.action == ACTION_WAIT && !is_open &&
+                            (!client->host.is_address || verdict.uses_parent);
+    switch (verdict.action) {
+    case ACTION_ALLOW:
+        if (is_open) {
+            upstream_log_request(upstream, &verdict, request);
+            return enter_once_logged(session, SESSION_EXCHANGE);
+        }
+        if (downstream_enter_tunnel(client, &verdict.decision, found.answer.count > 0))
+            return follow(session, INGRESS_AGAIN, &details);
+        if (!upstream_open(upstream, &verdict, &found.answer, request, &details.error))
+            return fail(session, details.error.message);
+        return enter_once_logged(session, SESSION_DIAL);
+    case ACTION_INSPECT:
+        return follow(session, downstream_inspect(client, &details), &details);
+    case ACTION_RENAME:
+        client->host = found.other;
+        return STEP_AGAIN;
+    case ACTION_WAIT:
+        if (waiter_is_first(&session->waiter))
+            upstream_log_lookup(upstream, &found.other);
+        return STEP_WAIT;
+    default:
+        if (session->is_held)
+            return STEP_WAIT;
+        if (was_held && (verdict.decision.reason == REASON_NOT_ALLOWED ||
+                         verdict.decision.reason == REASON_PORT))
+            verdict.why = "it was not approved";
+        return deny(session, verdict);
+    }
+}
+
+bool session_recheck(struct session *session)
+{
+    struct findings found;
+    struct verdict verdict = judge(session, ATTEMPT_RECHECK, &found);
+    const char *error = upstream_recheck(&session->upstream, &verdict);
+
+    if (error)
+        cut(session, error);
+    return !error;
+}
+
+/* The upload meter has run out. That cuts the connection, except in observe mode. */
+static enum step overdraw(struct session *session)
+{
+    struct attempt attempt = describe(session, ATTEMPT_RECHECK);
+    struct stream *origin = session->upstream.stream;
+    struct findings found;
+    struct verdict verdict;
+
+    attempt.is_overdrawn = true;
+    verdict = enforcer_decide(session->proxy->enforcer, &attempt, &found);
+    if (verdict.action == ACTION_ALLOW) {
+        upstream_log_verdict(&session->upstream, &verdict);
+        origin->meter.most = UINT64_MAX;
+        origin->is_overdrawn = false;
+        return enter_once_logged(session, session->state);
+    }
+    stream_abort(origin);
+    if (verdict.decision.reason == REASON_UPLOAD_BUDGET)
+        upstream_close(&session->upstream, "its upload budget is spent");
+    return deny(session, verdict);
+}
+
+/* SESSION_DIAL, and the states that carry data. */
+
+static enum step step_dial(struct session *session)
+{
+    struct error error;
+
+    switch (upstream_step(&session->upstream, request_unsent(session->request), &error)) {
+    case UPSTREAM_WAIT:
+        return STEP_WAIT;
+    case UPSTREAM_FAILED:
+        return fail(session, error.message);
+    case UPSTREAM_RECHECK:
+        if (session->has_lasted)
+            socket_keep_alive(session->upstream.stream->fd);
+        return session_recheck(session) ? STEP_AGAIN : STEP_END;
+    case UPSTREAM_READY:
+        break;
+    }
+    if (downstream_awaits_tunnel(&session->client))
+        downstream_grant_tunnel(&session->client);
+    return enter(session, session->request ? SESSION_EXCHANGE : SESSION_RELAY);
+}
+
+/* Passes bytes both ways, unread, until both directions have ended. */
+static enum step step_relay(struct session *session)
+{
+    struct stream *client = &session->client.stream, *origin = session->upstream.stream;
+    enum io outward = stream_pump(client, origin, &session->proxy->pipes, STREAM_TURN);
+    enum io inward = stream_pump(origin, client, &session->proxy->pipes, STREAM_TURN);
+    const struct stream *survivor = NULL;
+    bool is_over;
+
+    if (outward == IO_FAILED || inward == IO_FAILED)
+        return cut(session, strerror(inward == IO_FAILED ? origin->error : client->error));
+    is_over = stream_pass_ends(client, outward, origin, inward);
+    /* A peer that has closed altogether hears no more, but the other gets all that it sent. */
+    if (outward == IO_ENDED && client->is_broken)
+        survivor = origin;
+    else if (inward == IO_ENDED && origin->is_broken)
+        survivor = client;
+    if (is_over || (survivor && stream_backlog(survivor) == 0)) {
+        upstream_close(&session->upstream, NULL);
+        return STEP_END;
+    }
+    /* A write that fails makes its stream readable, and the first pump may have missed that. */
+    if (outward == IO_MOVED || inward == IO_MOVED ||
+        (client->is_broken && client->is_readable && !client->has_ended && stream_flush(origin)))
+        return STEP_YIELD;
+    if (survivor)
+        downstream_set_timer(&session->client, BACKLOG_POLL_MS);
+    return STEP_WAIT;
+}
+
+static enum step step_exchange(struct session *session)
+{
+    struct findings found;
+    struct error error;
+    enum request_result result = request_step(session->request, &error);
+
+    switch (result) {
+    case REQUEST_WAIT:
+        return STEP_WAIT;
+    case REQUEST_YIELD:
+        return STEP_YIELD;
+    case REQUEST_NEXT:
+    case REQUEST_UPGRADED:
+        request_free(STEAL(session->request));
+        return enter(session, result == REQUEST_NEXT ? SESSION_REQUEST : SESSION_RELAY);
+    case REQUEST_LAST:
+        return enter(session, SESSION_LINGER);
+    case REQUEST_DENIED:
+        stream_abort(session->upstream.stream);
+        return deny(session, request_denial(session->request, &found));
+    case REQUEST_FAILED:
+        return fail(session, error.message);
+    case REQUEST_BROKEN:
+        break;
+    }
+    return cut(session, error.message);
+}
+
+static enum step step_multiplex(struct session *session)
+{
+    if (h2_client_step(session->h2))
+        return STEP_WAIT;
+    h2_client_free(STEAL(session->h2));
+    return enter(session, SESSION_LINGER);
+}
+
+static enum step step_linger(struct session *session)
+{
+    return downstream_linger(&session->client) ? STEP_END : STEP_WAIT;
+}
 
 static void carry_on(struct session *session, enum step step)
 {
+    static enum step (*const steps[])(struct session *) = {
+        [SESSION_INGRESS] = step_ingress,     [SESSION_REQUEST] = step_request,
+        [SESSION_ADMIT] = step_admit,         [SESSION_DIAL] = step_dial,
+        [SESSION_RELAY] = step_relay,         [SESSION_EXCHANGE] = step_exchange,
+        [SESSION_MULTIPLEX] = step_multiplex, [SESSION_LINGER] = step_linger,
+    };
+
     while (step == STEP_AGAIN && !session->waiter.queue) {
         step = steps[session->state](session);
-        if (step != STEP_END && session->origin && session->origin->meter.is_overdrawn)
-            step = upstream_overdraw(session);
+        if (step != STEP_END && session->upstream.stream && session->upstream.stream->is_overdrawn)
+            step = overdraw(session);
     }
     if (step == STEP_YIELD)
-        session_set_timer(session, 0);
+        downstream_set_timer(&session->client, 0);
     else if (step == STEP_END)
         session_free(session);
 }
 
-void session_run(void *context)
+static void run(void *context)
 {
     carry_on(context, STEP_AGAIN);
-}
-
-void session_on_event(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
-{
-    session_run(context);
-}
-
-static void on_timer(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
-{
-    struct session *session = context;
-
-    session->has_expired = true;
-    session_run(session);
-}
-
-void session_set_timer(struct session *session, uint64_t milliseconds)
-{
-    struct timeval interval = clock_interval(milliseconds);
-
-    session->has_expired = false;
-    evtimer_add(&session->timer, &interval);
-}
-
-void session_clear_timer(struct session *session)
-{
-    session->has_expired = false;
-    evtimer_del(&session->timer);
-}
-
-/* Takes `fd`, even if it fails. */
-static struct session *session_make(struct proxy *proxy, int fd, const struct address *client)
-{
-    AUTO_FREE struct session *session = calloc(1, sizeof(*session));
-
-    if (!session) {
-        fd_close(&fd);
-        return NULL;
-    }
-    if (!stream_open(&session->client, &proxy->poller, fd, session_run, session))
-        return NULL;
-    session->client.is_readable = session->client.is_writable = true;
-    session->proxy = proxy;
-    session->client_address = *client;
-    evtimer_assign(&session->timer, proxy->base, on_timer, session);
-    LIST_INSERT_HEAD(&proxy->sessions, session, link);
-    proxy->session_count++;
-    return STEAL(session);
-}
-
-struct session *session_new(struct proxy *proxy, int fd, enum listener_kind kind,
-                            const struct address *client)
-{
-    struct session *session = session_make(proxy, fd, client);
-
-    if (!session)
-        return NULL;
-    if (kind == LISTENER_TRANSPARENT &&
-        !socket_destination(fd, address_family(client), &session->destination)) {
-        session_free(session);
-        return NULL;
-    }
-    session->port = session->destination.port;
-    if (kind == LISTENER_EXPLICIT) {
-        session->state = SESSION_GREET;
-        session->via = VIA_HTTP;
-        session->protocol = PROTOCOL_HTTP;
-        session_set_timer(session, SESSION_HEAD_TIMEOUT_MS);
-    }
-    return session;
-}
-
-struct session *session_spawn(const struct session *parent)
-{
-    struct session *session = session_make(parent->proxy, -1, &parent->client_address);
-
-    if (!session)
-        return NULL;
-    if (!proxy_make_room(parent->proxy) || !identity_inherit(session, parent)) {
-        session_free(session);
-        return NULL;
-    }
-    session->state = SESSION_REQUEST;
-    session->via = parent->via;
-    session->protocol = parent->protocol;
-    session->in_tunnel = true;
-    session->is_inspected = parent->is_inspected;
-    session->is_approved = parent->is_approved;
-    session->host = parent->host;
-    session->port = parent->port;
-    session->destination = parent->destination;
-    return session;
-}
-
-void session_free(struct session *session)
-{
-    h2_client_free(session->h2);
-    upstream_abandon(session);
-    waiter_cancel(&session->waiter);
-    event_del(&session->timer);
-    stream_close(&session->client);
-    exchange_free(session->exchange);
-    identity_drop(session);
-    proxy_remove_pending(session);
-    LIST_REMOVE(session, link);
-    session->proxy->session_count--;
-    free(session);
-}
-
-enum step session_enter(struct session *session, enum session_state state)
-{
-    session_clear_timer(session);
-    session->state = state;
-    return STEP_AGAIN;
-}
-
-enum step session_enter_timed(struct session *session, enum session_state state)
-{
-    session_set_timer(session, SESSION_HEAD_TIMEOUT_MS);
-    session->state = state;
-    return STEP_AGAIN;
 }
 
 static void on_logged(struct waiter *waiter)
@@ -177,14 +507,186 @@ static void on_logged(struct waiter *waiter)
     struct session *session = CONTAINER_OF(waiter, struct session, waiter);
 
     if (audit_works(&session->proxy->enforcer->log) || session->state == SESSION_LINGER)
-        session_run(session);
+        run(session);
     else
-        carry_on(session, session_fail(session, "the log cannot be written"));
+        carry_on(session, fail(session, "the log cannot be written"));
 }
 
-enum step session_enter_once_logged(struct session *session, enum session_state state)
+/* Making and freeing sessions, within the limits on their number. */
+
+/* Takes `fd`, even if it fails. */
+static struct session *session_new(struct proxy *proxy, int fd, const struct address *source)
 {
-    session->waiter.wake = on_logged;
-    audit_wait(&session->proxy->enforcer->log, &session->waiter);
-    return session_enter(session, state);
+    AUTO_FREE struct session *session = calloc(1, sizeof(*session));
+
+    if (!session) {
+        fd_close(&fd);
+        return NULL;
+    }
+    session->client.enforcer = proxy->enforcer;
+    session->client.keys = &proxy->keys;
+    session->client.identities = &proxy->identities;
+    if (!downstream_open(&session->client, &proxy->poller, fd, source, run, session))
+        return NULL;
+    session->upstream.client = &session->client;
+    session->proxy = proxy;
+    session->accepted_at = (uint32_t)clock_now();
+    LIST_INSERT_HEAD(&proxy->sessions, session, link);
+    proxy->session_count++;
+    return STEAL(session);
+}
+
+void session_free(struct session *session)
+{
+    struct enforcer *enforcer = session->proxy->enforcer;
+    struct upstream_conn *upstream = &session->upstream;
+    const struct http_request *request = request_unsent(session->request);
+    struct findings found;
+    struct verdict verdict;
+
+    h2_client_free(session->h2);
+    if (session->is_held) {
+        verdict = judge(session, ATTEMPT_PREVIEW, &found);
+        verdict.why = "nobody approved it";
+        upstream_log_denial(upstream, &verdict, request);
+        enforcer_explain(enforcer, &verdict, NULL);
+    }
+    /* In a full log, the `lookup` record has to do. */
+    if (session->is_resolving && !audit_is_full(&enforcer->log)) {
+        verdict = judge(session, ATTEMPT_PREVIEW, &found);
+        upstream_open(upstream, &verdict, NULL, request, NULL);
+    }
+    /* The kernel goes on delivering after a close, but not after a reset. */
+    if (upstream->conn && !(upstream->stream && upstream->stream->is_shut))
+        cut(session, "the gate closed it");
+    upstream_close(upstream, NULL);
+    request_free(session->request);
+    downstream_close(&session->client);
+    waiter_cancel(&session->waiter);
+    remove_pending(session);
+    LIST_REMOVE(session, link);
+    session->proxy->session_count--;
+    free(session);
+}
+
+/* Other denials wait for the log and linger. This one cannot: the descriptor is needed back. */
+static void refuse_excess(struct session *session, const char *why, const char *remedy)
+{
+    struct downstream *client = &session->client;
+    struct host host = host_from_address(&client->destination.address);
+    struct verdict verdict = {.decision.reason = REASON_LIMIT, .why = why, .remedy = remedy};
+
+    if (client->via == VIA_TRANSPARENT) {
+        enforcer_name_address(client->enforcer, &client->destination, &host);
+        verdict.host = &host;
+        verdict.port = client->port;
+    }
+    deny(session, verdict);
+    stream_flush(&client->stream);
+    session_free(session);
+}
+
+/* If more connections are open than may be, the remedy for that. */
+static const char *find_excess(const struct proxy *proxy)
+{
+    /* With tokens, the limit is for each client. */
+    if (!proxy->identities.are_needed &&
+        proxy->session_count > proxy->enforcer->policy->limits.connections)
+        return "raise limits.connections";
+    return proxy->session_count > proxy->descriptor_room ? "raise the hard limit on open files"
+                                                         : NULL;
+}
+
+/* Connections that say nothing, or that were denied, must not keep out one that may pass. */
+static bool make_room(struct proxy *proxy)
+{
+    struct session *first = TAILQ_FIRST(&proxy->pending);
+    const char *excess = find_excess(proxy);
+    bool has_too_many_unauthenticated =
+        proxy->identities.are_needed &&
+        proxy->pending_count > MIN(UNAUTHENTICATED_MAX - 1, proxy->descriptor_room / 4);
+
+    if (first && (has_too_many_unauthenticated || (excess && first->state == SESSION_LINGER)))
+        session_free(first);
+    else if (first && excess && (uint32_t)clock_now() - first->accepted_at >= STALLED_MS)
+        refuse_excess(first, "its handshake had stalled, and too many connections are open",
+                      excess);
+    return !find_excess(proxy);
+}
+
+static struct downstream *spawn_for_h2(void *owner)
+{
+    const struct session *parent = owner;
+    const struct identity *identity = parent->client.identity;
+    struct session *session = session_new(parent->proxy, -1, &parent->client.source);
+
+    if (!session)
+        return NULL;
+    if (!make_room(parent->proxy) || (identity && !adopt(session, &identity->token))) {
+        session_free(session);
+        return NULL;
+    }
+    downstream_inherit(&session->client, &parent->client);
+    session->state = SESSION_REQUEST;
+    return &session->client;
+}
+
+static bool awaits_request(const void *owner)
+{
+    return ((const struct session *)owner)->state == SESSION_REQUEST;
+}
+
+static bool was_refused(const void *owner)
+{
+    const struct session *session = owner;
+
+    return session->request && session->request->was_refused;
+}
+
+static void end_for_h2(void *owner, const char *error)
+{
+    struct session *session = owner;
+
+    if (error)
+        cut(session, error);
+    upstream_close(&session->upstream, NULL);
+    session_free(session);
+}
+
+static void log_for_h2(void *owner, enum reason reason, const char *why)
+{
+    struct session *session = owner;
+    const struct downstream *client = &session->client;
+    struct verdict verdict = {
+        .decision.reason = reason, .host = &client->host, .port = client->port, .why = why};
+
+    upstream_log_denial(&session->upstream, &verdict, NULL);
+    enforcer_explain(client->enforcer, &verdict, NULL);
+}
+
+bool session_multiplex(struct session *session)
+{
+    static const struct h2_callbacks callbacks = {spawn_for_h2, log_for_h2, awaits_request,
+                                                  was_refused, end_for_h2};
+
+    session->state = SESSION_MULTIPLEX;
+    session->h2 = h2_client_new(&session->client, &callbacks);
+    return session->h2;
+}
+
+void proxy_accept(struct proxy *proxy, int fd, enum listener_kind kind,
+                  const struct address *source)
+{
+    struct session *session = session_new(proxy, fd, source);
+
+    if (!session)
+        return;
+    if (!downstream_begin(&session->client, kind)) {
+        session_free(session);
+    } else if (!make_room(proxy)) {
+        refuse_excess(session, "too many connections are open", find_excess(proxy));
+    } else {
+        add_pending(session, false);
+        run(session);
+    }
 }

@@ -1,9 +1,7 @@
 #include "proxy/h2/client.h"
 
 #include "base/clock.h"
-#include "proxy/admission.h"
 #include "proxy/h2/history.h"
-#include "proxy/h2/stream.h"
 
 enum {
     /* Resets cost a client nothing, so it may have only so many more of them than responses. */
@@ -26,7 +24,7 @@ enum part {
 };
 
 struct h2_client {
-    struct h2_streams h2_streams;
+    struct h2_streams streams;
     struct event has_frames;
     struct buffer parts[PART_COUNT];
     bool has_length;
@@ -40,21 +38,16 @@ struct h2_client {
 
 static void record_denial(struct h2_client *client, enum reason reason, const char *why)
 {
-    struct session *session = client->h2_streams.parent;
-    struct verdict verdict = {
-        .decision.reason = reason, .host = &session->host, .port = session->port, .why = why};
-
-    admission_record_denial(session, &verdict);
-    enforcer_explain(session->proxy->enforcer, &verdict, NULL);
+    client->streams.callbacks->log_denial(client->streams.parent->stream.owner, reason, why);
 }
 
-static void dismiss(struct h2_client *client, enum reason reason, const char *why)
+static void go_away(struct h2_client *client, enum reason reason, const char *why)
 {
     if (client->is_draining)
         return;
     client->is_draining = true;
     record_denial(client, reason, why);
-    nghttp2_session_terminate_session(client->h2_streams.h2, NGHTTP2_ENHANCE_YOUR_CALM);
+    nghttp2_session_terminate_session(client->streams.h2, NGHTTP2_ENHANCE_YOUR_CALM);
 }
 
 static bool is_request(const nghttp2_frame *frame)
@@ -136,10 +129,10 @@ static void take_request(struct h2_client *client, const nghttp2_frame *frame)
     int32_t id = frame->hd.stream_id;
 
     if (!write_head(client, body == H2_STREAM_CHUNKED, &head)) {
-        nghttp2_submit_rst_stream(client->h2_streams.h2, 0, id, NGHTTP2_PROTOCOL_ERROR);
-    } else if (!h2_stream_begin(&client->h2_streams, id, buffer_view(&head), body)) {
+        nghttp2_submit_rst_stream(client->streams.h2, 0, id, NGHTTP2_PROTOCOL_ERROR);
+    } else if (!h2_stream_begin(&client->streams, id, buffer_view(&head), body)) {
         record_denial(client, REASON_LIMIT, "too many connections and HTTP/2 streams are open");
-        nghttp2_submit_rst_stream(client->h2_streams.h2, 0, id, NGHTTP2_REFUSED_STREAM);
+        nghttp2_submit_rst_stream(client->streams.h2, 0, id, NGHTTP2_REFUSED_STREAM);
     }
 }
 
@@ -149,9 +142,9 @@ static int on_frame_start(UNUSED nghttp2_session *h2, const nghttp2_frame_hd *he
     struct h2_client *client = context;
 
     if (header->type == NGHTTP2_HEADERS && !(header->flags & NGHTTP2_FLAG_END_HEADERS))
-        session_set_timer(client->h2_streams.parent, SESSION_HEAD_TIMEOUT_MS);
+        downstream_set_timer(client->streams.parent, HEAD_TIMEOUT_MS);
     else if (header->type != NGHTTP2_CONTINUATION || header->flags & NGHTTP2_FLAG_END_HEADERS)
-        session_clear_timer(client->h2_streams.parent);
+        downstream_clear_timer(client->streams.parent);
     return 0;
 }
 
@@ -159,19 +152,19 @@ static int on_frame(nghttp2_session *h2, const nghttp2_frame *frame, void *conte
 {
     struct h2_client *client = context;
     const struct buffer *trailers = &client->parts[PART_FIELDS];
-    struct h2_stream *h2_stream;
+    struct h2_stream *stream;
 
     if (is_request(frame) && !client->is_draining)
         take_request(client, frame);
-    h2_stream = nghttp2_session_get_stream_user_data(h2, frame->hd.stream_id);
-    if (!h2_stream || !h2_ends_stream(frame))
+    stream = nghttp2_session_get_stream_user_data(h2, frame->hd.stream_id);
+    if (!stream || !h2_ends_stream(frame))
         return 0;
     if (frame->hd.type == NGHTTP2_DATA || is_request(frame))
-        h2_stream_end_request(h2_stream, cursor_make(NULL, 0));
+        h2_stream_end_request(stream, cursor_make(NULL, 0));
     else if (trailers->failed)
         nghttp2_submit_rst_stream(h2, 0, frame->hd.stream_id, NGHTTP2_PROTOCOL_ERROR);
     else
-        h2_stream_end_request(h2_stream, buffer_view(trailers));
+        h2_stream_end_request(stream, buffer_view(trailers));
     return 0;
 }
 
@@ -179,10 +172,10 @@ static int on_frame(nghttp2_session *h2, const nghttp2_frame *frame, void *conte
 static int on_data(nghttp2_session *h2, UNUSED uint8_t flags, int32_t id, const uint8_t *data,
                    size_t length, UNUSED void *context)
 {
-    struct h2_stream *h2_stream = nghttp2_session_get_stream_user_data(h2, id);
+    struct h2_stream *stream = nghttp2_session_get_stream_user_data(h2, id);
 
-    if (h2_stream)
-        h2_stream_add_data(h2_stream, cursor_make(data, length));
+    if (stream)
+        h2_stream_add_data(stream, cursor_make(data, length));
     else
         nghttp2_session_consume_stream(h2, id, length);
     return nghttp2_session_consume_connection(h2, length) == 0 ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
@@ -192,23 +185,23 @@ static int on_data(nghttp2_session *h2, UNUSED uint8_t flags, int32_t id, const 
  * Whatever nghttp2 refuses, it answers with one of these. A request that is being answered is
  * past denying: on an error status, curl ends its body short of the Content-Length.
  */
-static bool is_refusal(const nghttp2_frame *frame, const struct h2_stream *h2_stream)
+static bool is_refusal(const nghttp2_frame *frame, const struct h2_stream *stream)
 {
     if (frame->hd.type == NGHTTP2_GOAWAY)
         return frame->goaway.error_code != NGHTTP2_NO_ERROR;
     return frame->hd.type == NGHTTP2_RST_STREAM &&
            frame->rst_stream.error_code == NGHTTP2_PROTOCOL_ERROR &&
-           !(h2_stream && h2_stream_has_response(h2_stream));
+           !(stream && h2_stream_has_response(stream));
 }
 
 static int on_sent(nghttp2_session *h2, const nghttp2_frame *frame, void *context)
 {
-    struct h2_stream *h2_stream = nghttp2_session_get_stream_user_data(h2, frame->hd.stream_id);
+    struct h2_stream *stream = nghttp2_session_get_stream_user_data(h2, frame->hd.stream_id);
     struct h2_client *client = context;
 
-    if (h2_stream)
-        h2_stream_note_sent(h2_stream, frame);
-    if (is_refusal(frame, h2_stream) && !client->is_draining)
+    if (stream)
+        h2_stream_note_sent(stream, frame);
+    if (is_refusal(frame, stream) && !client->is_draining)
         record_denial(client, REASON_MALFORMED, "its HTTP/2 is malformed or ambiguous");
     return 0;
 }
@@ -227,15 +220,15 @@ static bool spend_reset(struct h2_client *client)
 /* A client that waited for a response to begin has not flooded, even if it cancels the rest. */
 static int on_close(nghttp2_session *h2, int32_t id, uint32_t code, void *context)
 {
-    struct h2_stream *h2_stream = nghttp2_session_get_stream_user_data(h2, id);
+    struct h2_stream *stream = nghttp2_session_get_stream_user_data(h2, id);
     struct h2_client *client = context;
 
-    if (h2_stream && h2_stream_has_response(h2_stream))
+    if (stream && h2_stream_has_response(stream))
         client->resets_left++;
-    else if ((h2_stream || code != NGHTTP2_NO_ERROR) && !spend_reset(client))
-        dismiss(client, REASON_LIMIT, "it resets too many HTTP/2 streams");
-    if (h2_stream)
-        h2_stream_finish(h2_stream);
+    else if ((stream || code != NGHTTP2_NO_ERROR) && !spend_reset(client))
+        go_away(client, REASON_LIMIT, "it resets too many HTTP/2 streams");
+    if (stream)
+        h2_stream_finish(stream);
     return 0;
 }
 
@@ -257,14 +250,14 @@ static bool make_server(struct h2_client *client)
         nghttp2_option_set_no_closed_streams(options, 1);
         /* nghttp2's own limit gives no credit for responses, so spend_reset takes its place. */
         nghttp2_option_set_stream_reset_rate_limit(options, UINT32_MAX, UINT32_MAX);
-        ok = nghttp2_session_server_new2(&client->h2_streams.h2, callbacks, client, options) == 0;
+        ok = nghttp2_session_server_new2(&client->streams.h2, callbacks, client, options) == 0;
     }
     nghttp2_option_del(options);
     nghttp2_session_callbacks_del(callbacks);
     return ok;
 }
 
-enum step h2_client_begin(struct session *session)
+struct h2_client *h2_client_new(struct downstream *connection, const struct h2_callbacks *callbacks)
 {
     static const nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, H2_STREAMS_MAX},
@@ -274,28 +267,27 @@ enum step h2_client_begin(struct session *session)
     struct h2_client *client = calloc(1, sizeof(*client));
 
     if (!client)
-        return session_abort(session, "out of memory");
-    session->h2 = client;
-    client->h2_streams = (struct h2_streams){.parent = session, .has_frames = &client->has_frames};
+        return NULL;
+    client->streams = (struct h2_streams){
+        .parent = connection, .callbacks = callbacks, .has_frames = &client->has_frames};
     client->unread = NGHTTP2_CLIENT_MAGIC_LEN;
     client->resets_left = RESETS_MAX;
     client->forgiven_at = clock_now();
-    evtimer_assign(&client->has_frames, session->proxy->base, session_on_event, session);
+    evtimer_assign(&client->has_frames, connection->stream.poller->base, stream_on_event,
+                   &connection->stream);
     for (size_t i = 0; i < PART_COUNT; i++)
         client->parts[i] = buffer_make(HTTP_HEAD_MAX);
     if (!make_server(client) ||
-        nghttp2_submit_settings(client->h2_streams.h2, 0, settings, ARRAY_SIZE(settings)) != 0 ||
-        nghttp2_session_set_local_window_size(client->h2_streams.h2, 0, 0, 4 * H2_STREAM_WINDOW) !=
-            0)
-        return session_abort(session, "out of memory");
-    session->state = SESSION_MULTIPLEX;
-    return STEP_AGAIN;
+        nghttp2_submit_settings(client->streams.h2, 0, settings, ARRAY_SIZE(settings)) != 0 ||
+        nghttp2_session_set_local_window_size(client->streams.h2, 0, 0, 4 * H2_STREAM_WINDOW) != 0)
+        h2_client_free(STEAL(client));
+    return client;
 }
 
 /* A DATA frame changes no state that streams share, so the connection can go on after one. */
 static bool begin_frame(struct h2_client *client, struct cursor input)
 {
-    nghttp2_session *h2 = client->h2_streams.h2;
+    nghttp2_session *h2 = client->streams.h2;
     nghttp2_frame_hd header;
     uint32_t code;
 
@@ -321,15 +313,15 @@ static enum io receive(struct h2_client *client, struct stream *stream)
         struct cursor piece = cursor_take_up_to(&input, client->unread);
 
         client->unread -= piece.length;
-        if (nghttp2_session_mem_recv(client->h2_streams.h2, piece.data, piece.length) < 0) {
+        if (nghttp2_session_mem_recv(client->streams.h2, piece.data, piece.length) < 0) {
             record_denial(client, REASON_MALFORMED, "its HTTP/2 is malformed or ambiguous");
             return IO_FAILED;
         }
     }
     stream_consume(stream, buffer_length(&stream->in) - input.length);
-    if (nghttp2_session_get_outbound_queue_size(client->h2_streams.h2) <= QUEUED_MAX)
+    if (nghttp2_session_get_outbound_queue_size(client->streams.h2) <= QUEUED_MAX)
         return IO_MOVED;
-    dismiss(client, REASON_LIMIT, "it asks for HTTP/2 frames faster than it reads them");
+    go_away(client, REASON_LIMIT, "it asks for HTTP/2 frames faster than it reads them");
     return IO_FAILED;
 }
 
@@ -337,38 +329,36 @@ static enum io send_frames(struct h2_client *client, struct stream *stream)
 {
     if (!stream_flush(stream))
         return IO_BLOCKED;
-    if (stream->is_broken || client->h2_streams.has_failed ||
-        !h2_make_frames(client->h2_streams.h2, &stream->out))
+    if (stream->is_broken || client->streams.has_failed ||
+        !h2_make_frames(client->streams.h2, &stream->out))
         return IO_FAILED;
     return buffer_length(&stream->out) > 0 && stream_flush(stream) ? IO_MOVED : IO_BLOCKED;
 }
 
-enum step h2_client_step(struct session *session)
+bool h2_client_step(struct h2_client *client)
 {
-    struct h2_client *client = session->h2;
-    nghttp2_session *h2 = client->h2_streams.h2;
+    struct downstream *connection = client->streams.parent;
+    nghttp2_session *h2 = client->streams.h2;
     enum io in = IO_MOVED, out = IO_MOVED;
 
-    if (session->has_expired)
-        dismiss(client, REASON_MALFORMED, "its HTTP/2 request was never finished");
-    for (int turn = 0; turn < SESSION_TURN && (in == IO_MOVED || out == IO_MOVED); turn++) {
-        in = receive(client, &session->client);
-        out = send_frames(client, &session->client);
+    if (connection->has_expired)
+        go_away(client, REASON_MALFORMED, "its HTTP/2 request was never finished");
+    for (int turn = 0; turn < STREAM_TURN && (in == IO_MOVED || out == IO_MOVED); turn++) {
+        in = receive(client, &connection->stream);
+        out = send_frames(client, &connection->stream);
         if (in == IO_ENDED || in == IO_FAILED || out == IO_FAILED ||
-            (!nghttp2_session_want_read(h2) && !nghttp2_session_want_write(h2))) {
-            h2_client_free(STEAL(session->h2));
-            return session_enter(session, SESSION_LINGER);
-        }
+            (!nghttp2_session_want_read(h2) && !nghttp2_session_want_write(h2)))
+            return false;
     }
-    /* Not STEP_YIELD, which would take the timer from a head that is on its way. */
+    /* The connection's own timer may be in use, for a head that is on its way. */
     if (in == IO_MOVED || out == IO_MOVED)
         evtimer_add(&client->has_frames, &(struct timeval){0});
-    return STEP_WAIT;
+    return true;
 }
 
 void h2_client_wind_down(struct h2_client *client)
 {
-    nghttp2_session *h2 = client->h2_streams.h2;
+    nghttp2_session *h2 = client->streams.h2;
 
     if (client->is_winding_down)
         return;
@@ -382,8 +372,8 @@ void h2_client_free(struct h2_client *client)
 {
     if (!client)
         return;
-    h2_streams_free(&client->h2_streams);
-    nghttp2_session_del(client->h2_streams.h2);
+    h2_streams_free(&client->streams);
+    nghttp2_session_del(client->streams.h2);
     event_del(&client->has_frames);
     for (size_t i = 0; i < PART_COUNT; i++)
         buffer_free(&client->parts[i]);

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "proxy/io/layer.h"
+#include "proxy/io/stream.h"
 
 enum {
     TEXT_MAX = HTTP_HEAD_MAX,

@@ -49,13 +49,6 @@ static struct h2_origin *origin_of(const struct layer *layer)
     return CONTAINER_OF(layer, struct h2_origin, layer);
 }
 
-static void on_nudge(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
-{
-    struct stream *stream = context;
-
-    stream->wake(stream->owner);
-}
-
 static void nudge(struct h2_origin *origin)
 {
     if (!evtimer_pending(&origin->nudge, NULL))
@@ -319,7 +312,7 @@ static bool start(struct h2_origin *origin)
            nghttp2_session_set_local_window_size(origin->h2, 0, 0, WINDOW) == 0;
 }
 
-bool h2_origin_push(struct stream *stream, struct event_base *base)
+bool h2_origin_push(struct stream *stream)
 {
     static const struct layer_type type = {origin_read, origin_write,   origin_flush,
                                            origin_shut, origin_backlog, origin_free};
@@ -330,7 +323,7 @@ bool h2_origin_push(struct stream *stream, struct event_base *base)
     origin->frames = origin->response = buffer_make(BUFFER_MAX);
     origin->fields = buffer_make(HTTP_HEAD_MAX);
     origin->request = h2_sender_make();
-    evtimer_assign(&origin->nudge, base, on_nudge, stream);
+    evtimer_assign(&origin->nudge, stream->poller->base, stream_on_event, stream);
     layer_push(stream, &origin->layer, &type);
     return start(origin);
 }

@@ -11,7 +11,7 @@ static inline bool h2_origin_can_carry(const struct http_request *request)
 }
 
 /* False if there is no memory. */
-bool h2_origin_push(struct stream *stream, struct event_base *base);
+bool h2_origin_push(struct stream *stream);
 
 /* The next request's body is as http_body_expect_trailers says. */
 void h2_origin_expect_trailers(struct stream *stream);

@@ -1,14 +1,11 @@
 /*
- * An h2_stream's session only ever submits frames, and the parent sends them. So nghttp2 calls back
- * only while the parent runs, and is then free to end an h2_stream's session on the spot.
+ * A stream's owner only ever submits frames, and the parent sends them. So nghttp2 calls back only
+ * while the parent runs, which is then free to end a stream's connection on the spot.
  */
 #include "proxy/h2/stream.h"
 
 #include <errno.h>
 #include <stdio.h>
-
-#include "proxy/admission.h"
-#include "proxy/exchange.h"
 
 enum {
     /* A window's worth of one-byte frames, each made into a chunk, between head and trailers. */
@@ -18,9 +15,10 @@ enum {
 
 struct h2_stream {
     struct layer layer;
-    struct h2_streams *h2_streams;
+    struct h2_streams *streams;
+    struct downstream *connection;
     LIST_ENTRY(h2_stream) link;
-    struct event wake; /* runs its session, later in this turn of the loop */
+    struct event wake; /* wakes its owner, later in this turn of the loop */
     int32_t id;        /* 0 while it is idle */
     struct buffer request;
     size_t unacknowledged; /* of the stream's window */
@@ -32,55 +30,48 @@ struct h2_stream {
     bool has_answered;
 };
 
-static struct h2_stream *h2_stream_of(const struct layer *layer)
+static struct h2_stream *stream_of(const struct layer *layer)
 {
     return CONTAINER_OF(layer, struct h2_stream, layer);
 }
 
-static struct session *session_of(const struct h2_stream *h2_stream)
+static void wake_parent(const struct h2_stream *stream)
 {
-    return h2_stream->layer.stream->owner;
+    if (!evtimer_pending(stream->streams->has_frames, NULL))
+        evtimer_add(stream->streams->has_frames, &(struct timeval){0});
 }
 
-static void wake_parent(const struct h2_stream *h2_stream)
+static void reset(const struct h2_stream *stream, uint32_t code)
 {
-    if (!evtimer_pending(h2_stream->h2_streams->has_frames, NULL))
-        evtimer_add(h2_stream->h2_streams->has_frames, &(struct timeval){0});
+    if (nghttp2_submit_rst_stream(stream->streams->h2, 0, stream->id, code) != 0)
+        stream->streams->has_failed = true;
+    wake_parent(stream);
 }
 
-static void reset(const struct h2_stream *h2_stream, uint32_t code)
+static ssize_t on_read(struct layer *layer, uint8_t *block, size_t size)
 {
-    if (nghttp2_submit_rst_stream(h2_stream->h2_streams->h2, 0, h2_stream->id, code) != 0)
-        h2_stream->h2_streams->has_failed = true;
-    wake_parent(h2_stream);
-}
+    struct h2_stream *stream = stream_of(layer);
 
-static ssize_t h2_stream_read(struct layer *layer, uint8_t *block, size_t size)
-{
-    struct h2_stream *h2_stream = h2_stream_of(layer);
-
-    if (h2_stream->request.failed)
+    if (stream->request.failed)
         return layer_fail(ENOMEM);
-    if (buffer_length(&h2_stream->request) <= size && h2_stream->unacknowledged > 0 &&
-        h2_stream->id) {
-        nghttp2_session_consume_stream(h2_stream->h2_streams->h2, h2_stream->id,
-                                       h2_stream->unacknowledged);
-        h2_stream->unacknowledged = 0;
-        wake_parent(h2_stream);
+    if (buffer_length(&stream->request) <= size && stream->unacknowledged > 0 && stream->id) {
+        nghttp2_session_consume_stream(stream->streams->h2, stream->id, stream->unacknowledged);
+        stream->unacknowledged = 0;
+        wake_parent(stream);
     }
-    return layer_give(&h2_stream->request, block, size);
+    return layer_give(&stream->request, block, size);
 }
 
 /* The head's framing fields are dropped, so what they leave unclear the client could not judge. */
-static bool submit_head(struct h2_stream *h2_stream, struct cursor head)
+static bool submit_head(struct h2_stream *stream, struct cursor head)
 {
-    nghttp2_data_provider provider = h2_sender_provider(&h2_stream->response);
-    nghttp2_session *h2 = h2_stream->h2_streams->h2;
+    nghttp2_data_provider provider = h2_sender_provider(&stream->response);
+    nghttp2_session *h2 = stream->streams->h2;
     struct http_response response;
     struct h2_fields fields;
     char status[8];
 
-    if (!http_parse_response(head, h2_stream->is_head, &response) || response.is_unclear)
+    if (!http_parse_response(head, stream->is_head, &response) || response.is_unclear)
         return false;
     snprintf(status, sizeof(status), "%u", response.status);
     fields.count = 0;
@@ -91,40 +82,39 @@ static bool submit_head(struct h2_stream *h2_stream, struct cursor head)
                 (response.body.state == BODY_COUNTED || response.body.state == BODY_DONE)))
         return false;
     if (response.status < 200)
-        return nghttp2_submit_headers(h2, 0, h2_stream->id, NULL, fields.items, fields.count,
-                                      NULL) == 0;
+        return nghttp2_submit_headers(h2, 0, stream->id, NULL, fields.items, fields.count, NULL) ==
+               0;
     /* gRPC takes a status from the head only if that ends the stream. */
-    if (http_body_is_chunked(&response.body) && h2_sender_skip_no_chunks(&h2_stream->response))
+    if (http_body_is_chunked(&response.body) && h2_sender_skip_no_chunks(&stream->response))
         response.body = http_body_counted(0);
-    h2_stream->response.has_head = true;
-    h2_stream->response.body = response.body;
-    return nghttp2_submit_response(h2, h2_stream->id, fields.items, fields.count,
+    stream->response.has_head = true;
+    stream->response.body = response.body;
+    return nghttp2_submit_response(h2, stream->id, fields.items, fields.count,
                                    response.body.state == BODY_DONE ? NULL : &provider) == 0;
 }
 
-static ssize_t h2_stream_write(struct layer *layer, struct cursor bytes)
+static ssize_t on_write(struct layer *layer, struct cursor bytes)
 {
-    struct h2_stream *h2_stream = h2_stream_of(layer);
-    ssize_t count =
-        h2_stream->id ? h2_sender_write(&h2_stream->response, bytes) : layer_fail(EPIPE);
+    struct h2_stream *stream = stream_of(layer);
+    ssize_t count = stream->id ? h2_sender_write(&stream->response, bytes) : layer_fail(EPIPE);
     enum parse found;
     struct cursor head;
 
     if (count < 0)
         return count;
-    if (h2_stream->response.has_head)
-        nghttp2_session_resume_data(h2_stream->h2_streams->h2, h2_stream->id);
-    while (!h2_stream->response.has_head &&
-           (found = h2_sender_find_head(&h2_stream->response, &head)) != PARSE_MORE) {
-        if (found == PARSE_INVALID || !submit_head(h2_stream, head))
+    if (stream->response.has_head)
+        nghttp2_session_resume_data(stream->streams->h2, stream->id);
+    while (!stream->response.has_head &&
+           (found = h2_sender_find_head(&stream->response, &head)) != PARSE_MORE) {
+        if (found == PARSE_INVALID || !submit_head(stream, head))
             return layer_fail(EPROTO);
-        h2_sender_drop_head(&h2_stream->response);
+        h2_sender_drop_head(&stream->response);
     }
-    wake_parent(h2_stream);
+    wake_parent(stream);
     return count;
 }
 
-static int h2_stream_flush(UNUSED struct layer *layer)
+static int on_flush(UNUSED struct layer *layer)
 {
     return 0;
 }
@@ -133,180 +123,172 @@ static int h2_stream_flush(UNUSED struct layer *layer)
  * With no response at all, the origin has refused the request, or a kept-alive one has hung up and
  * may have acted on it. Then only a GET or HEAD is safe for the client to send again.
  */
-static int h2_stream_shut(struct layer *layer)
+static int on_shut(struct layer *layer)
 {
-    struct h2_stream *h2_stream = h2_stream_of(layer);
-    const struct exchange *exchange = session_of(h2_stream)->exchange;
-    bool may_retry = h2_stream->is_repeatable || (exchange && exchange->was_refused);
+    struct h2_stream *stream = stream_of(layer);
+    bool may_retry =
+        stream->is_repeatable || stream->streams->callbacks->was_refused(layer->stream->owner);
 
-    h2_stream->response.has_ended = true;
-    if (!h2_stream->id)
+    stream->response.has_ended = true;
+    if (!stream->id)
         return EPIPE;
-    if (!h2_stream->response.has_head)
-        reset(h2_stream, may_retry ? NGHTTP2_REFUSED_STREAM : NGHTTP2_INTERNAL_ERROR);
-    nghttp2_session_resume_data(h2_stream->h2_streams->h2, h2_stream->id);
-
-    wake_parent(h2_stream);
+    if (!stream->response.has_head)
+        reset(stream, may_retry ? NGHTTP2_REFUSED_STREAM : NGHTTP2_INTERNAL_ERROR);
+    nghttp2_session_resume_data(stream->streams->h2, stream->id);
+    wake_parent(stream);
     return 0;
 }
 
-static size_t h2_stream_backlog(const struct layer *layer)
+static size_t on_backlog(const struct layer *layer)
 {
-    const struct h2_stream *h2_stream = h2_stream_of(layer);
+    const struct h2_stream *stream = stream_of(layer);
 
-    return buffer_length(&h2_stream->response.text) + (h2_stream->id && !h2_stream->has_answered);
+    return buffer_length(&stream->response.text) + (stream->id && !stream->has_answered);
 }
 
 /*
  * A reset goes ahead of any data, so nghttp2 will not ask the freed sender for more. After a whole
- * response it says "stop sending" (RFC 9113 §8.1), and comes only once the session has lingered:
+ * response it says "stop sending" (RFC 9113 §8.1), and comes only once the connection has lingered:
  * sooner, curl would report it in place of the response.
  */
-static void h2_stream_free(struct layer *layer)
+static void on_free(struct layer *layer)
 {
-    struct h2_stream *h2_stream = h2_stream_of(layer);
+    struct h2_stream *stream = stream_of(layer);
 
-    if (h2_stream->id) {
-        nghttp2_session_set_stream_user_data(h2_stream->h2_streams->h2, h2_stream->id, NULL);
-        nghttp2_session_consume_stream(h2_stream->h2_streams->h2, h2_stream->id,
-                                       h2_stream->unacknowledged);
-        reset(h2_stream, h2_stream->has_answered ? NGHTTP2_NO_ERROR : NGHTTP2_INTERNAL_ERROR);
+    if (stream->id) {
+        nghttp2_session_set_stream_user_data(stream->streams->h2, stream->id, NULL);
+        nghttp2_session_consume_stream(stream->streams->h2, stream->id, stream->unacknowledged);
+        reset(stream, stream->has_answered ? NGHTTP2_NO_ERROR : NGHTTP2_INTERNAL_ERROR);
     }
-    LIST_REMOVE(h2_stream, link);
-    h2_stream->h2_streams->count--;
-    event_del(&h2_stream->wake);
-    buffer_free(&h2_stream->request);
-    h2_sender_free(&h2_stream->response);
-    free(h2_stream);
+    LIST_REMOVE(stream, link);
+    stream->streams->count--;
+    event_del(&stream->wake);
+    buffer_free(&stream->request);
+    h2_sender_free(&stream->response);
+    free(stream);
 }
 
-static struct h2_stream *h2_stream_new(struct h2_streams *h2_streams)
+static struct h2_stream *add_stream(struct h2_streams *streams)
 {
-    static const struct layer_type type = {h2_stream_read, h2_stream_write,   h2_stream_flush,
-                                           h2_stream_shut, h2_stream_backlog, h2_stream_free};
-    AUTO_FREE struct h2_stream *h2_stream = calloc(1, sizeof(*h2_stream));
-    struct session *session = h2_stream && h2_streams->count < 2 * (size_t)H2_STREAMS_MAX
-                                  ? session_spawn(h2_streams->parent)
-                                  : NULL;
+    static const struct layer_type type = {on_read, on_write,   on_flush,
+                                           on_shut, on_backlog, on_free};
+    AUTO_FREE struct h2_stream *stream = calloc(1, sizeof(*stream));
+    struct downstream *connection = stream && streams->count < 2 * (size_t)H2_STREAMS_MAX
+                                        ? streams->callbacks->spawn(streams->parent->stream.owner)
+                                        : NULL;
 
-    if (!session)
+    if (!connection)
         return NULL;
-    h2_stream->h2_streams = h2_streams;
-    event_assign(&h2_stream->wake, session->proxy->base, -1, 0, session_on_event, session);
-    h2_stream->request = buffer_make(REQUEST_MAX);
-    h2_stream->response = h2_sender_make();
-    layer_push(&session->client, &h2_stream->layer, &type);
-    LIST_INSERT_HEAD(&h2_streams->idle, h2_stream, link);
-    h2_streams->count++;
-    return STEAL(h2_stream);
+    stream->streams = streams;
+    stream->connection = connection;
+    event_assign(&stream->wake, connection->stream.poller->base, -1, 0, stream_on_event,
+                 &connection->stream);
+    stream->request = buffer_make(REQUEST_MAX);
+    stream->response = h2_sender_make();
+    layer_push(&connection->stream, &stream->layer, &type);
+    LIST_INSERT_HEAD(&streams->idle, stream, link);
+    streams->count++;
+    return STEAL(stream);
 }
 
 /* Nothing of an earlier request may be left for the next to be read as part of. */
-static bool is_ready(const struct h2_stream *h2_stream)
+static bool is_ready(const struct h2_stream *stream)
 {
-    return session_of(h2_stream)->state == SESSION_REQUEST &&
-           buffer_length(&h2_stream->request) == 0 &&
-           buffer_length(&h2_stream->layer.stream->in) == 0;
+    return stream->streams->callbacks->awaits_request(stream->connection->stream.owner) &&
+           buffer_length(&stream->request) == 0 && buffer_length(&stream->layer.stream->in) == 0;
 }
 
-struct h2_stream *h2_stream_begin(struct h2_streams *h2_streams, int32_t id, struct cursor head,
+struct h2_stream *h2_stream_begin(struct h2_streams *streams, int32_t id, struct cursor head,
                                   enum h2_stream_body body)
 {
-    struct h2_stream *h2_stream = LIST_FIRST(&h2_streams->idle);
+    struct h2_stream *stream = LIST_FIRST(&streams->idle);
 
-    while (h2_stream && !is_ready(h2_stream))
-        h2_stream = LIST_NEXT(h2_stream, link);
-    h2_stream = h2_stream ?: h2_stream_new(h2_streams);
-    if (!h2_stream)
+    while (stream && !is_ready(stream))
+        stream = LIST_NEXT(stream, link);
+    stream = stream ?: add_stream(streams);
+    if (!stream)
         return NULL;
-    LIST_REMOVE(h2_stream, link);
-    LIST_INSERT_HEAD(&h2_streams->busy, h2_stream, link);
-    session_clear_timer(session_of(h2_stream));
-    buffer_append_cursor(&h2_stream->request, head);
-    h2_stream->id = id;
-    h2_stream->unacknowledged = 0;
-    h2_stream->body = body;
-    session_of(h2_stream)->expects_trailers = body == H2_STREAM_COUNTED;
-    h2_stream->is_head = cursor_skip_prefix_caseless(&head, "HEAD ");
-    h2_stream->is_repeatable = h2_stream->is_head || cursor_skip_prefix(&head, "GET ");
-    h2_stream->has_whole_request = h2_stream->has_answered = h2_stream->response.has_head = false;
-    nghttp2_session_set_stream_user_data(h2_streams->h2, id, h2_stream);
-    event_active(&h2_stream->wake, 0, 0);
-    return h2_stream;
+    LIST_REMOVE(stream, link);
+    LIST_INSERT_HEAD(&streams->busy, stream, link);
+    downstream_clear_timer(stream->connection);
+    buffer_append_cursor(&stream->request, head);
+    stream->id = id;
+    stream->unacknowledged = 0;
+    stream->body = body;
+    stream->connection->expects_trailers = body == H2_STREAM_COUNTED;
+    stream->is_head = cursor_skip_prefix_caseless(&head, "HEAD ");
+    stream->is_repeatable = stream->is_head || cursor_skip_prefix(&head, "GET ");
+    stream->has_whole_request = stream->has_answered = stream->response.has_head = false;
+    nghttp2_session_set_stream_user_data(streams->h2, id, stream);
+    event_active(&stream->wake, 0, 0);
+    return stream;
 }
 
-void h2_stream_add_data(struct h2_stream *h2_stream, struct cursor data)
+void h2_stream_add_data(struct h2_stream *stream, struct cursor data)
 {
-    if (h2_stream->body == H2_STREAM_CHUNKED)
-        http_append_chunk(&h2_stream->request, data);
+    if (stream->body == H2_STREAM_CHUNKED)
+        http_append_chunk(&stream->request, data);
     else
-        buffer_append_cursor(&h2_stream->request, data);
-    h2_stream->unacknowledged += data.length;
-    event_active(&h2_stream->wake, 0, 0);
+        buffer_append_cursor(&stream->request, data);
+    stream->unacknowledged += data.length;
+    event_active(&stream->wake, 0, 0);
 }
 
-void h2_stream_end_request(struct h2_stream *h2_stream, struct cursor trailers)
+void h2_stream_end_request(struct h2_stream *stream, struct cursor trailers)
 {
-    if (h2_stream->body == H2_STREAM_CHUNKED)
-        buffer_append_string(&h2_stream->request, "0\r\n");
-    if (h2_stream->body != H2_STREAM_NO_BODY) {
-        buffer_append_cursor(&h2_stream->request, trailers);
-        buffer_append_string(&h2_stream->request, "\r\n");
+    if (stream->body == H2_STREAM_CHUNKED)
+        buffer_append_string(&stream->request, "0\r\n");
+    if (stream->body != H2_STREAM_NO_BODY) {
+        buffer_append_cursor(&stream->request, trailers);
+        buffer_append_string(&stream->request, "\r\n");
     }
-    h2_stream->has_whole_request = true;
-    event_active(&h2_stream->wake, 0, 0);
+    stream->has_whole_request = true;
+    event_active(&stream->wake, 0, 0);
 }
 
-void h2_stream_note_sent(struct h2_stream *h2_stream, const nghttp2_frame *frame)
+void h2_stream_note_sent(struct h2_stream *stream, const nghttp2_frame *frame)
 {
-    if (h2_sender_take_room(&h2_stream->response))
-        event_active(&h2_stream->wake, 0, 0);
-    h2_stream->has_answered |= h2_ends_stream(frame);
+    if (h2_sender_take_room(&stream->response))
+        event_active(&stream->wake, 0, 0);
+    stream->has_answered |= h2_ends_stream(frame);
 }
 
-bool h2_stream_has_response(const struct h2_stream *h2_stream)
+bool h2_stream_has_response(const struct h2_stream *stream)
 {
-    return h2_stream->response.has_head;
+    return stream->response.has_head;
 }
 
-static void end_session(struct h2_stream *h2_stream, const char *error)
+static void end_connection(struct h2_stream *stream, const char *error)
 {
-    struct session *session = session_of(h2_stream);
-
-    if (error)
-        session_abort(session, error);
-    else
-        upstream_close(session, NULL);
-    session_free(session);
+    stream->streams->callbacks->end(stream->connection->stream.owner, error);
 }
 
-void h2_stream_finish(struct h2_stream *h2_stream)
+void h2_stream_finish(struct h2_stream *stream)
 {
-    struct h2_stream *spare = LIST_FIRST(&h2_stream->h2_streams->idle);
+    struct h2_stream *spare = LIST_FIRST(&stream->streams->idle);
 
-    /* One origin is kept for as long as it stays. The rest of a burst's would only use up the
-     * limit. */
+    /* One origin is kept for as long as it stays. More would only use up the limit. */
     if (spare && is_ready(spare))
-        session_set_timer(session_of(spare), SPARE_MS);
-    h2_stream->id = 0;
-    LIST_REMOVE(h2_stream, link);
-    LIST_INSERT_HEAD(&h2_stream->h2_streams->idle, h2_stream, link);
-    if (!h2_stream->has_answered)
-        end_session(h2_stream, "its HTTP/2 stream was reset");
-    else if (!h2_stream->has_whole_request || h2_stream->response.has_ended)
-        end_session(h2_stream, NULL);
+        downstream_set_timer(spare->connection, SPARE_MS);
+    stream->id = 0;
+    LIST_REMOVE(stream, link);
+    LIST_INSERT_HEAD(&stream->streams->idle, stream, link);
+    if (!stream->has_answered)
+        end_connection(stream, "its HTTP/2 stream was reset");
+    else if (!stream->has_whole_request || stream->response.has_ended)
+        end_connection(stream, NULL);
 }
 
-void h2_streams_free(struct h2_streams *h2_streams)
+void h2_streams_free(struct h2_streams *streams)
 {
-    struct h2_stream *h2_stream, *next;
+    struct h2_stream *stream, *next;
 
-    for (h2_stream = LIST_FIRST(&h2_streams->busy); h2_stream; h2_stream = next) {
-        next = LIST_NEXT(h2_stream, link);
-        end_session(h2_stream, "the client left before the response ended");
+    for (stream = LIST_FIRST(&streams->busy); stream; stream = next) {
+        next = LIST_NEXT(stream, link);
+        end_connection(stream, "the client left before the response ended");
     }
-    for (h2_stream = LIST_FIRST(&h2_streams->idle); h2_stream; h2_stream = next) {
-        next = LIST_NEXT(h2_stream, link);
-        end_session(h2_stream, NULL);
+    for (stream = LIST_FIRST(&streams->idle); stream; stream = next) {
+        next = LIST_NEXT(stream, link);
+        end_connection(stream, NULL);
     }
 }

@@ -1,3 +1,3 @@
 folder_library(proxy_io
-    SOURCES dialer.c layer.c pipes.c poller.c stream.c
+    SOURCES dialer.c stream.c
     LINKS base Library::event)

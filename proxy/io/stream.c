@@ -3,41 +3,118 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/sockios.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 enum {
     COPY_SIZE = 64 * 1024,
     BULK_SIZE = 32 * 1024, /* below this, one copy costs less than the pipe's bookkeeping */
     BUFFER_MAX = 256 * 1024,
+    PIPE_SIZE = 1 << 20,
 };
 
-static void on_edge(struct watch *watch, uint32_t events)
+static void pipe_close(struct pipe *pipe)
 {
-    struct stream *stream = CONTAINER_OF(watch, struct stream, watch);
-    bool has_news = events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP | EPOLLPRI);
+    close(pipe->ends[0]);
+    close(pipe->ends[1]);
+    *pipe = (struct pipe){0};
+}
 
-    stream->has_news |= has_news;
-    stream->is_readable |= has_news || events & EPOLLIN;
-    stream->is_writable |= (events & (EPOLLOUT | EPOLLERR | EPOLLHUP)) != 0;
+/* Past the user's limit, a new pipe has two pages and cannot grow. Copying is faster than that. */
+static bool pipe_open(struct pipe *pipe)
+{
+    if (pipe2(pipe->ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return false;
+    pipe->is_open = true;
+    if (fcntl(pipe->ends[1], F_SETPIPE_SZ, PIPE_SIZE) < PIPE_SIZE)
+        pipe_close(pipe);
+    return pipe->is_open;
+}
+
+static struct pipe *pipes_borrow(struct pipes *pipes)
+{
+    for (struct pipe *pipe = pipes->items; pipe < pipes->items + PIPES_MAX; pipe++) {
+        if (pipe->is_lent || (!pipe->is_open && pipes->is_refused))
+            continue;
+        if (pipe->is_open || pipe_open(pipe)) {
+            pipe->is_lent = pipe->was_used = true;
+            return pipe;
+        }
+        pipes->is_refused = true;
+    }
+    return NULL;
+}
+
+/* A pipe that still holds data is closed. */
+static void pipe_give_back(struct pipe *pipe)
+{
+    pipe->is_lent = false;
+    if (pipe->length > 0)
+        pipe_close(pipe);
+}
+
+void pipes_trim(struct pipes *pipes)
+{
+    for (struct pipe *pipe = pipes->items; pipe < pipes->items + PIPES_MAX; pipe++) {
+        if (pipe->is_open && !pipe->is_lent && !pipe->was_used)
+            pipe_close(pipe);
+        pipe->was_used = false;
+    }
+    pipes->is_refused = false;
+}
+
+static void on_ready(evutil_socket_t fd, UNUSED short events, void *context)
+{
+    struct poller *poller = context;
+
+    poller->count = epoll_wait(fd, poller->batch, POLLER_BATCH, 0);
+    for (poller->next = 0; poller->next < poller->count;) {
+        const struct epoll_event *edge = &poller->batch[poller->next++];
+        bool has_news = edge->events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP | EPOLLPRI);
+        struct stream *stream = edge->data.ptr;
+
+        if (!stream)
+            continue;
+        stream->has_news |= has_news;
+        stream->is_readable |= has_news || edge->events & EPOLLIN;
+        stream->is_writable |= (edge->events & (EPOLLOUT | EPOLLERR | EPOLLHUP)) != 0;
+        stream->wake(stream->owner);
+    }
+}
+
+bool poller_open(struct poller *poller, struct event_base *base)
+{
+    int fd = epoll_create1(EPOLL_CLOEXEC);
+
+    *poller = (struct poller){.base = base};
+    return fd >= 0 &&
+           event_assign(&poller->event, base, fd, EV_READ | EV_PERSIST, on_ready, poller) == 0 &&
+           event_add(&poller->event, NULL) == 0;
+}
+
+void stream_on_event(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    struct stream *stream = context;
+
     stream->wake(stream->owner);
 }
 
 bool stream_open(struct stream *stream, struct poller *poller, int fd, void (*wake)(void *),
                  void *owner)
 {
+    struct epoll_event edges = {EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET,
+                                {.ptr = stream}};
+
     *stream = (struct stream){
         .fd = fd,
-        .watch = {on_edge},
         .poller = poller,
         .wake = wake,
         .owner = owner,
         .in = buffer_make(BUFFER_MAX),
         .out = buffer_make(BUFFER_MAX),
     };
-    if (fd < 0 || poller_add(poller, fd, &stream->watch))
+    if (fd < 0 || epoll_ctl(event_get_fd(&poller->event), EPOLL_CTL_ADD, fd, &edges) == 0)
         return true;
     close(fd);
     return false;
@@ -58,7 +135,10 @@ void stream_close(struct stream *stream)
         stream->layer = top->lower;
         top->type->free(top);
     }
-    poller_forget(stream->poller, &stream->watch);
+    /* The close takes it out of epoll, but not out of the batch in hand. */
+    for (int i = stream->poller->next; i < stream->poller->count; i++)
+        if (stream->poller->batch[i].data.ptr == stream)
+            stream->poller->batch[i].data.ptr = NULL;
     if (stream->fd >= 0)
         close(stream->fd);
     buffer_free(&stream->in);
@@ -150,8 +230,8 @@ static ssize_t write_metered(struct stream *stream, struct cursor bytes)
 
     if (!meter->spent)
         return layer_write(stream, stream->layer, bytes);
-    meter->is_overdrawn = *meter->spent >= meter->most;
-    if (meter->is_overdrawn)
+    stream->is_overdrawn = *meter->spent >= meter->most;
+    if (stream->is_overdrawn)
         return layer_fail(EAGAIN);
     count =
         layer_write(stream, stream->layer, cursor_take_up_to(&bytes, meter->most - *meter->spent));
@@ -326,4 +406,88 @@ bool stream_is_quiet(struct stream *stream)
 bool stream_has_input(const struct stream *stream)
 {
     return buffer_length(&stream->in) > 0 || recv(stream->fd, &(char){0}, 1, MSG_PEEK) > 0;
+}
+
+void layer_push(struct stream *stream, struct layer *layer, const struct layer_type *type)
+{
+    *layer = (struct layer){type, stream, stream->layer};
+    stream->layer = layer;
+}
+
+ssize_t layer_fail(int error)
+{
+    errno = error;
+    return -1;
+}
+
+ssize_t layer_read(struct stream *stream, struct layer *layer, uint8_t *block, size_t size)
+{
+    ssize_t count;
+
+    if (layer)
+        return layer->type->read(layer, block, size);
+    if (!stream->is_readable)
+        return layer_fail(EAGAIN);
+    count = recv(stream->fd, block, size, 0);
+    /* A short read has emptied the socket, and whatever comes next brings a new edge. */
+    if (count > 0)
+        stream->is_readable = (size_t)count == size || stream->has_news;
+    else
+        stream->is_readable = stream->layer && (count == 0 || errno != EAGAIN);
+    return count;
+}
+
+ssize_t layer_write(struct stream *stream, struct layer *layer, struct cursor bytes)
+{
+    ssize_t count;
+
+    if (layer)
+        return layer->type->write(layer, bytes);
+    if (!stream->is_writable)
+        return layer_fail(EAGAIN);
+    count = send(stream->fd, bytes.data, bytes.length, MSG_NOSIGNAL);
+    stream->is_writable = count >= 0 || errno != EAGAIN;
+    return count;
+}
+
+int layer_flush(struct layer *layer)
+{
+    return layer ? layer->type->flush(layer) : 0;
+}
+
+int layer_shut(struct stream *stream, struct layer *layer)
+{
+    if (layer)
+        return layer->type->shut(layer);
+    shutdown(stream->fd, SHUT_WR);
+    return 0;
+}
+
+int layer_drain(struct layer *layer, struct buffer *bytes)
+{
+    if (bytes->failed)
+        return ENOMEM;
+    while (buffer_length(bytes) > 0) {
+        ssize_t count = layer_write(layer->stream, layer->lower, buffer_view(bytes));
+
+        if (count < 0)
+            return errno;
+        buffer_consume(bytes, (size_t)count);
+    }
+    buffer_free(bytes);
+    return layer_flush(layer->lower);
+}
+
+ssize_t layer_give(struct buffer *bytes, uint8_t *block, size_t size)
+{
+    struct cursor front = buffer_view(bytes);
+    size_t count = MIN(size, front.length);
+
+    if (cursor_at_end(&front))
+        return layer_fail(EAGAIN);
+    memcpy(block, front.data, count);
+    buffer_consume(bytes, count);
+    if (buffer_length(bytes) == 0 && !bytes->failed)
+        buffer_free(bytes);
+    return (ssize_t)count;
 }

@@ -7,22 +7,64 @@
  */
 #pragma once
 
+#include <event2/event.h>
+#include <event2/event_struct.h>
+#include <sys/epoll.h>
+
+#include "base/buffer.h"
 #include "base/tcp.h"
-#include "proxy/io/layer.h"
-#include "proxy/io/pipes.h"
-#include "proxy/io/poller.h"
+
+enum {
+    POLLER_BATCH = 64,
+    PIPES_MAX = 8,
+    STREAM_TURN = 16, /* reads, before a busy connection yields */
+};
+
+/*
+ * Watches connections' sockets, from within libevent's loop. libevent reports an error as it does
+ * data, so its users must read each socket until that fails; and it takes a call to forget a socket
+ * that is about to be closed, and 160 bytes to remember it. This does without all three.
+ */
+struct poller {
+    struct event_base *base;
+    struct event event;
+    struct epoll_event batch[POLLER_BATCH];
+    int next, count; /* of the batch in hand */
+};
+
+/* Sets errno on failure. */
+bool poller_open(struct poller *poller, struct event_base *base);
+
+struct pipe {
+    int ends[2];
+    size_t length; /* of what is in it */
+    bool is_open;
+    bool is_lent;
+    bool was_used; /* since the last trim */
+};
+
+/*
+ * Pipes for splice(2). A user has only so many pipe pages, and shares them with the workload, so
+ * the pool is small, a pipe is held only while it has data in it, and a caller that gets none
+ * copies. Zeroed is empty.
+ */
+struct pipes {
+    struct pipe items[PIPES_MAX];
+    bool is_refused; /* the kernel gave no large pipe; do not ask again until the next trim */
+};
+
+/* Closes the pipes that nobody has borrowed since the last call. */
+void pipes_trim(struct pipes *pipes);
 
 /* A limit on what may be written, which streams can share. */
 struct meter {
     uint64_t *spent; /* NULL for no limit */
     uint64_t most;
-    bool is_overdrawn; /* a write was held back */
 };
 
 struct stream {
     int fd;    /* -1 if a layer is all that it has */
     int error; /* the first errno, or 0 */
-    struct watch watch;
     struct poller *poller;
     void (*wake)(void *owner);
     void *owner;
@@ -40,6 +82,7 @@ struct stream {
     bool is_shut;   /* ours was sent */
     bool is_broken; /* a write failed; further output is thrown away */
     bool is_bulk;   /* its last read was large, so the next is worth splicing */
+    bool is_overdrawn; /* the meter held a write back */
 };
 
 enum io {
@@ -53,6 +96,9 @@ enum io {
 bool stream_open(struct stream *stream, struct poller *poller, int fd, void (*wake)(void *),
                  void *owner);
 void stream_close(struct stream *stream);
+
+/* A libevent callback that wakes the owner of the stream `context`. */
+void stream_on_event(evutil_socket_t fd, short events, void *context);
 
 /* Makes the close a reset, so that the peer does not take a cut stream for a whole one. */
 void stream_abort(struct stream *stream);
@@ -91,3 +137,44 @@ bool stream_is_quiet(struct stream *stream);
 
 /* Whether the peer has sent something that is not yet dealt with. */
 bool stream_has_input(const struct stream *stream);
+
+/*
+ * A layer stands between a stream and its socket, and changes the bytes on their way: TLS, or
+ * HTTP/2. Layers stack. Whoever uses the stream sees only what the top one gives and takes.
+ */
+struct layer {
+    const struct layer_type *type;
+    struct stream *stream;
+    struct layer *lower; /* NULL for the socket */
+};
+
+struct layer_type {
+    /* As recv and send on a non-blocking socket. After EAGAIN, the stream must get woken. */
+    ssize_t (*read)(struct layer *layer, uint8_t *block, size_t size);
+    ssize_t (*write)(struct layer *layer, struct cursor bytes);
+
+    /* These return 0, EAGAIN if they must be called again, or the errno of a failure. */
+    int (*flush)(struct layer *layer);
+    int (*shut)(struct layer *layer);
+
+    size_t (*backlog)(const struct layer *layer); /* its own, not that of those below */
+    void (*free)(struct layer *layer);
+};
+
+/* The stream owns the layer from here on. */
+void layer_push(struct stream *stream, struct layer *layer, const struct layer_type *type);
+
+/* Each acts on `layer`, or on the stream's socket if that is NULL. */
+ssize_t layer_read(struct stream *stream, struct layer *layer, uint8_t *block, size_t size);
+ssize_t layer_write(struct stream *stream, struct layer *layer, struct cursor bytes);
+int layer_flush(struct layer *layer);
+int layer_shut(struct stream *stream, struct layer *layer);
+
+/* Writes `bytes` to what is below `layer`, and flushes that. Returns as a flush does. */
+int layer_drain(struct layer *layer, struct buffer *bytes);
+
+/* Answers a read from the front of `bytes`, which is freed once it is empty. */
+ssize_t layer_give(struct buffer *bytes, uint8_t *block, size_t size);
+
+/* Returns -1, with errno set. */
+ssize_t layer_fail(int error);

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "proxy/h2/client.h"
+#include "proxy/session.h"
 #include "proxy/wire/hello.h"
 #include "proxy/wire/http_head.h"
 #include "tests/fuzz/support/fuzz.h"
@@ -160,12 +160,12 @@ static size_t count_records(struct cursor log, const char *event)
 /* As after an inspected handshake, but with no TLS on either side. */
 static void switch_to_h2(struct session *session)
 {
-    assert(host_parse(cursor_from_string("a.example"), &session->host));
-    session->port = 80;
-    session->via = VIA_CONNECT;
-    session->protocol = PROTOCOL_HTTP;
-    session->in_tunnel = true;
-    assert(h2_client_begin(session) == STEP_AGAIN);
+    assert(host_parse(cursor_from_string("a.example"), &session->client.host));
+    session->client.port = 80;
+    session->client.via = VIA_CONNECT;
+    session->client.protocol = PROTOCOL_HTTP;
+    session->client.in_tunnel = true;
+    assert(session_multiplex(session));
 }
 
 /* The first byte is the way in: an odd one is the explicit proxy, an even one a captured port. With

@@ -1,0 +1,466 @@
+#include "proxy/upstream.h"
+
+#include <errno.h>
+
+#include "base/base64.h"
+#include "base/clock.h"
+#include "base/hash.h"
+#include "proxy/h2/origin.h"
+#include "proxy/io/dialer.h"
+#include "proxy/tls/layer.h"
+
+enum {
+    LOGGED_PATH_MAX = 4096,
+    SHORT_TEXT_MAX = 64,
+    ESCAPED_BYTE_MAX = 6,
+    PARENT_REASON_MAX = 300,
+};
+
+static void add_client(const struct downstream *client, struct buffer *record)
+{
+    const struct client *who = downstream_who(client);
+
+    if (!who) {
+        enforcer_add_client(client->enforcer, record, &client->source);
+        return;
+    }
+    json_add_string(record, "client", who->name);
+    if (who->role[0])
+        json_add_string(record, "role", who->role);
+}
+
+static void add_target(struct buffer *record, const struct verdict *verdict)
+{
+    if (verdict->host)
+        json_add_string(record, "host", host_format(verdict->host, 0).text);
+    if (verdict->port)
+        json_add_number(record, "port", verdict->port);
+}
+
+static void add_connect(const struct downstream *client, struct buffer *record, uint64_t conn,
+                        const struct verdict *verdict)
+{
+    static const char *const vias[] = {[VIA_TRANSPARENT] = "transparent",
+                                       [VIA_CONNECT] = "connect",
+                                       [VIA_HTTP] = "http",
+                                       [VIA_SOCKS5] = "socks5"};
+
+    json_add_number(record, "conn", conn);
+    json_add_string(record, "via", vias[client->via]);
+    json_add_string(record, "protocol", protocol_name(client->protocol));
+    if (client->is_inspected)
+        json_add_bool(record, "inspected", true);
+    add_target(record, verdict);
+    add_client(client, record);
+    if (client->identity)
+        json_add_string(record, "source", address_format(&client->source).text);
+    record_add_verdict(record, verdict);
+}
+
+/* A path is cut short for a client with no token, and as the log nears its limit. */
+static void begin_request(const struct downstream *client, uint64_t conn,
+                          const struct verdict *verdict, const struct http_request *request)
+{
+    struct audit_log *log = &client->enforcer->log;
+    uint64_t room = MIN(audit_room(log, AUDIT_TRAFFIC) / ESCAPED_BYTE_MAX, LOGGED_PATH_MAX);
+    struct buffer *record = audit_begin(log, "request");
+    struct cursor path = http_request_bare_path(request);
+    bool is_unauthenticated = client->identities->are_needed && !client->identity;
+
+    json_add_number(record, "conn", conn);
+    json_add_text(record, "method", request->method);
+    add_target(record, verdict);
+    json_add_text(
+        record, "path",
+        cursor_take_up_to(&path, is_unauthenticated ? SHORT_TEXT_MAX : MAX(room, SHORT_TEXT_MAX)));
+    if (!cursor_at_end(&path))
+        json_add_bool(record, "truncated", true);
+    add_client(client, record);
+    record_add_verdict(record, verdict);
+}
+
+void upstream_log_request(const struct upstream_conn *upstream, const struct verdict *verdict,
+                          const struct http_request *request)
+{
+    struct enforcer *enforcer = upstream->client->enforcer;
+
+    if (request) {
+        counters_add(&enforcer->shared->counters, COUNTED_REQUEST, verdict);
+        begin_request(upstream->client, upstream->conn, verdict, request);
+        audit_end(&enforcer->log);
+    }
+    enforcer_explain(enforcer, verdict, NULL);
+}
+
+void upstream_log_verdict(const struct upstream_conn *upstream, const struct verdict *verdict)
+{
+    struct enforcer *enforcer = upstream->client->enforcer;
+
+    add_connect(upstream->client, audit_begin(&enforcer->log, "connect"), upstream->conn, verdict);
+    audit_end(&enforcer->log);
+    enforcer_explain(enforcer, verdict, NULL);
+}
+
+void upstream_log_denial(struct upstream_conn *upstream, const struct verdict *verdict,
+                         const struct http_request *request)
+{
+    const struct downstream *client = upstream->client;
+    struct enforcer *enforcer = client->enforcer;
+    struct buffer *record;
+    uint64_t conn;
+
+    upstream_close(upstream, NULL);
+    record = enforcer_begin_denial(enforcer, "connect", downstream_who(client),
+                                   downstream_source(client), verdict);
+    counters_add(&enforcer->shared->counters, COUNTED_CONNECT, verdict);
+    if (request)
+        counters_add(&enforcer->shared->counters, COUNTED_REQUEST, verdict);
+    if (!record)
+        return;
+    conn = ++enforcer->shared->totals.last_conn;
+    add_connect(client, record, conn, verdict);
+    if (verdict->address)
+        json_add_string(record, "address", address_format(verdict->address).text);
+    if (verdict->why)
+        json_add_string(record, "detail", verdict->why);
+    enforcer_end_denial(enforcer);
+    if (request) {
+        begin_request(client, conn, verdict, request);
+        enforcer_end_denial(enforcer);
+    }
+}
+
+void upstream_log_lookup(const struct upstream_conn *upstream, const struct host *host)
+{
+    struct audit_log *log = &upstream->client->enforcer->log;
+    struct buffer *record = audit_begin(log, "lookup");
+
+    json_add_string(record, "host", host->name.text);
+    add_client(upstream->client, record);
+    audit_end(log);
+}
+
+static uint64_t parent_id(const struct parent *parent, const struct verdict *verdict)
+{
+    if (!verdict->uses_parent)
+        return 0;
+    return 1 | hash_bytes(cursor_from_string(host_format(&parent->host, parent->port).text),
+                          parent->is_tls);
+}
+
+bool upstream_open(struct upstream_conn *upstream, const struct verdict *verdict,
+                   const struct answer *answer, const struct http_request *request,
+                   struct error *error)
+{
+    struct downstream *client = upstream->client;
+    struct enforcer *enforcer = client->enforcer;
+    const struct parent *parent = &enforcer->parent;
+    struct buffer *record = audit_begin(&enforcer->log, "connect");
+
+    upstream->conn = ++enforcer->shared->totals.last_conn;
+    upstream->opened_at = clock_now();
+    upstream->parent_id = parent_id(parent, verdict);
+    enforcer->shared->totals.connections++;
+    counters_add(&enforcer->shared->counters, COUNTED_CONNECT, verdict);
+    add_connect(client, record, upstream->conn, verdict);
+    /* Through a parent, the addresses are the parent's own. */
+    if (answer && !upstream->parent_id)
+        record_add_answers(record, answer->addresses, answer->count);
+    else
+        record_add_answers(record, NULL, 0);
+    if (upstream->parent_id)
+        json_add_string(record, "parent", host_format(&parent->host, parent->port).text);
+    if (answer && answer->count == 0)
+        json_add_string(record, "error", answer_failure(answer));
+    audit_end(&enforcer->log);
+    audit_owe(&enforcer->log);
+    upstream_log_request(upstream, verdict, request);
+
+    if (!answer)
+        return false;
+    if (answer->count == 0)
+        return error_set(error, "%s%s", upstream->parent_id ? "the parent proxy: " : "",
+                         answer_failure(answer));
+    upstream->dialer =
+        dialer_new(client->stream.poller, answer->addresses, answer->count,
+                   &client->destination.address, upstream->parent_id ? parent->port : client->port,
+                   client->stream.wake, client->stream.owner);
+    if (!upstream->dialer)
+        return error_set(error, "out of memory");
+    if (upstream->parent_id || buffer_length(&client->stream.in) > 0)
+        dialer_speak_first(upstream->dialer);
+    return true;
+}
+
+void upstream_close(struct upstream_conn *upstream, const char *error)
+{
+    struct enforcer *enforcer = upstream->client->enforcer;
+    struct shared_state *shared = enforcer->shared;
+    struct stream *stream = upstream->stream;
+    uint64_t sent = stream ? stream->sent : 0, received = stream ? stream->received : 0, duration;
+    struct cursor words = cursor_from_string(error ?: "");
+    struct buffer *record;
+
+    if (!upstream->conn)
+        return;
+    record = audit_begin(&enforcer->log, "close");
+    duration = clock_now() - upstream->opened_at;
+    audit_repay(&enforcer->log);
+    if (audit_is_full(&enforcer->log))
+        words = cursor_take_up_to(&words, SHORT_TEXT_MAX); /* to fit in AUDIT_OWED_MAX */
+    json_add_number(record, "conn", upstream->conn);
+    add_client(upstream->client, record);
+    if (upstream->has_address)
+        json_add_string(record, "address", address_format(&upstream->address).text);
+    json_add_number(record, "bytes_out", sent);
+    json_add_number(record, "bytes_in", received);
+    json_add_number(record, "duration_ms", duration);
+    if (error)
+        json_add_text(record, "error", words);
+    audit_end(&enforcer->log);
+    shared->totals.bytes_out += sent;
+    shared->totals.bytes_in += received;
+    shared->counters.errors += error != NULL;
+    histogram_add(&shared->counters.durations, duration);
+
+    if (stream)
+        stream_close(stream);
+    free(stream);
+    dialer_free(upstream->dialer);
+    *upstream = (struct upstream_conn){.client = upstream->client};
+}
+
+const char *upstream_recheck(struct upstream_conn *upstream, const struct verdict *verdict)
+{
+    static uint64_t overflow;
+    struct enforcer *enforcer = upstream->client->enforcer;
+    const struct rule *budget = verdict->decision.budget;
+    struct meter *meter = &upstream->stream->meter;
+
+    if (verdict->action == ACTION_INSPECT)
+        return "the policy now has it inspected";
+    if (verdict->action != ACTION_ALLOW) {
+        enforcer_explain(enforcer, verdict, NULL);
+        return verdict->decision.reason == REASON_UNAUTHENTICATED
+                   ? verdict->why
+                   : "the policy no longer allows it";
+    }
+    if (parent_id(&enforcer->parent, verdict) != upstream->parent_id)
+        return "the parent proxy has changed";
+    *meter = (struct meter){0};
+    if (budget) {
+        uint64_t *spent = enforcer_uploaded(enforcer, downstream_who(upstream->client), budget);
+
+        /* With no room to keep its account, a budget is as good as spent. */
+        *meter = (struct meter){.spent = spent ?: &overflow, .most = spent ? budget->upload : 0};
+    }
+    return NULL;
+}
+
+/* Whether a request can go by its whole URL. A parent would echo a TRACE, with our credentials. */
+static bool can_forward(const struct http_request *request)
+{
+    return !request->wants_websocket && !cursor_equals_caseless(request->method, "TRACE");
+}
+
+bool upstream_can_carry(struct upstream_conn *upstream, const struct http_request *request)
+{
+    return (!upstream->speaks_h2 || h2_origin_can_carry(request)) &&
+           (!upstream->is_forwarded || can_forward(request)) &&
+           (!upstream->client->is_inspected || !upstream->stream ||
+            stream_is_quiet(upstream->stream));
+}
+
+void upstream_append_authorization(const struct upstream_conn *upstream, struct buffer *head)
+{
+    AUTO_BUFFER struct buffer pair = buffer_make(HTTP_HEAD_MAX);
+
+    parent_append_credentials(&upstream->client->enforcer->parent, &pair);
+    if (buffer_length(&pair) == 0)
+        return;
+    buffer_append_string(head, "Proxy-Authorization: Basic ");
+    base64_encode(buffer_view(&pair), BASE64_STANDARD, head);
+    buffer_append_string(head, "\r\n");
+}
+
+/* A parent that is fwctl says why. */
+static void describe_refusal(const struct http_response *response, struct error *error)
+{
+    AUTO_BUFFER struct buffer reason = buffer_make(PARENT_REASON_MAX);
+    struct cursor lines = response->fields, name, value;
+
+    while (http_take_field(&lines, &name, &value))
+        if (cursor_equals_caseless(name, "fwctl-reason"))
+            buffer_append_printable(&reason, cursor_take_up_to(&value, PARENT_REASON_MAX));
+    error_set(error, "the parent proxy: it answered %u%s%s%s", response->status,
+              response->status == 407   ? ", so it wants other credentials"
+              : response->status == 403 ? ", so its own rules deny this"
+                                        : "",
+              buffer_length(&reason) > 0 ? ": " : "", buffer_string(&reason));
+}
+
+/*
+ * The client would take a 407 for ours. Before 7.2, Squid's error pages quote the request, and so
+ * our credentials (CVE-2025-62168).
+ */
+bool upstream_withholds(const struct upstream_conn *upstream, const struct http_response *response,
+                        struct error *error)
+{
+    bool has_credentials = upstream->client->enforcer->parent.userinfo.length > 0;
+    bool is_for_us = response->status == 407;
+    struct cursor lines = response->fields, line;
+
+    if (!upstream->is_forwarded)
+        return false;
+    /* A line that is no field must not hide those after it. */
+    while (has_credentials && cursor_take_until(&lines, '\n', &line))
+        is_for_us |= cursor_skip_prefix_caseless(&line, "x-squid-error:");
+    if (is_for_us)
+        describe_refusal(response, error);
+    return is_for_us;
+}
+
+static enum upstream_status fail_at_parent(struct error *error)
+{
+    error_wrap(error, "the parent proxy");
+    return UPSTREAM_FAILED;
+}
+
+static enum upstream_status dial(struct upstream_conn *upstream, struct error *error)
+{
+    enum dial result = dialer_step(upstream->dialer, &upstream->stream, &upstream->address);
+
+    if (result == DIAL_PENDING)
+        return UPSTREAM_WAIT;
+    upstream->has_address = true;
+    if (result == DIAL_FAILED) {
+        error_set(error, "%s", strerror(errno));
+        return upstream->parent_id ? fail_at_parent(error) : UPSTREAM_FAILED;
+    }
+    dialer_free(STEAL(upstream->dialer));
+    histogram_add(&upstream->client->enforcer->shared->counters.dials,
+                  clock_now() - upstream->opened_at);
+    upstream->state = UPSTREAM_CONNECTED;
+    return UPSTREAM_RECHECK;
+}
+
+static enum upstream_status begin_handshake(struct upstream_conn *upstream,
+                                            enum upstream_state state,
+                                            const struct http_request *request, struct error *error)
+{
+    downstream_set_timer(upstream->client, HEAD_TIMEOUT_MS);
+    upstream->state = state;
+    return upstream_step(upstream, request, error);
+}
+
+/* The stream now leads to the origin itself, or to a parent that forwards requests. */
+static enum upstream_status reach(struct upstream_conn *upstream,
+                                  const struct http_request *request, struct error *error)
+{
+    const struct downstream *client = upstream->client;
+    SSL *ssl;
+
+    if (!client->is_inspected)
+        return UPSTREAM_READY;
+    ssl = tls_keys_connect(client->keys, &client->host, request && h2_origin_can_carry(request),
+                           error);
+    if (!ssl || !tls_layer_push(upstream->stream, ssl, error))
+        return UPSTREAM_FAILED;
+    return begin_handshake(upstream, UPSTREAM_ORIGIN_TLS, request, error);
+}
+
+/* Most proxies tunnel only to port 443, so plain HTTP is sent to them by its whole URL. */
+static enum upstream_status ask_parent(struct upstream_conn *upstream,
+                                       const struct http_request *request, struct error *error)
+{
+    const struct downstream *client = upstream->client;
+    struct host_text target = host_format(&client->host, client->port);
+    struct buffer *out = &upstream->stream->out;
+
+    upstream->is_forwarded = client->protocol == PROTOCOL_HTTP && request && can_forward(request);
+    if (upstream->is_forwarded)
+        return reach(upstream, request, error);
+    buffer_printf(out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", target.text, target.text);
+    upstream_append_authorization(upstream, out);
+    buffer_append_string(out, "\r\n");
+    upstream->stream->meter = (struct meter){0};
+    return begin_handshake(upstream, UPSTREAM_PARENT_REPLY, request, error);
+}
+
+static enum upstream_status read_parent_reply(struct upstream_conn *upstream, struct error *error)
+{
+    struct stream *stream = upstream->stream;
+    struct http_response response;
+    struct cursor input;
+    enum parse scanned;
+    size_t length = 0;
+
+    stream_flush(stream);
+    while ((scanned = http_scan_head(buffer_view(&stream->in), &length)) == PARSE_MORE) {
+        enum io result = stream_fill(stream);
+
+        if (result == IO_BLOCKED && !upstream->client->has_expired)
+            return UPSTREAM_WAIT;
+        if (result != IO_MOVED) {
+            error_set(error, "it gave no answer");
+            return fail_at_parent(error);
+        }
+    }
+    input = buffer_view(&stream->in);
+    if (scanned == PARSE_INVALID ||
+        !http_parse_response(cursor_take_up_to(&input, length), true, &response)) {
+        error_set(error, "its answer is not HTTP");
+        return fail_at_parent(error);
+    }
+    if (response.status / 100 != 2) {
+        describe_refusal(&response, error);
+        return UPSTREAM_FAILED;
+    }
+    stream_consume(stream, length);
+    stream->sent = 0;
+    stream->received = input.length;
+    upstream->state = UPSTREAM_REACHED;
+    return UPSTREAM_RECHECK;
+}
+
+enum upstream_status upstream_step(struct upstream_conn *upstream,
+                                   const struct http_request *request, struct error *error)
+{
+    const struct downstream *client = upstream->client;
+    const struct parent *parent = &client->enforcer->parent;
+    enum io result;
+    SSL *ssl;
+
+    switch (upstream->state) {
+    case UPSTREAM_DIAL:
+        return dial(upstream, error);
+    case UPSTREAM_CONNECTED:
+        if (!upstream->parent_id)
+            return reach(upstream, request, error);
+        if (!parent->is_tls)
+            return ask_parent(upstream, request, error);
+        ssl = tls_keys_connect(client->keys, &parent->host, false, error);
+        if (!ssl || !tls_layer_push(upstream->stream, ssl, error))
+            return fail_at_parent(error);
+        return begin_handshake(upstream, UPSTREAM_PARENT_TLS, request, error);
+    case UPSTREAM_PARENT_TLS:
+        result = tls_layer_handshake(upstream->stream, client->has_expired, error);
+        if (result == IO_BLOCKED)
+            return UPSTREAM_WAIT;
+        return result == IO_MOVED ? ask_parent(upstream, request, error) : fail_at_parent(error);
+    case UPSTREAM_PARENT_REPLY:
+        return read_parent_reply(upstream, error);
+    case UPSTREAM_REACHED:
+        return reach(upstream, request, error);
+    case UPSTREAM_ORIGIN_TLS:
+        break;
+    }
+    result = tls_layer_handshake(upstream->stream, client->has_expired, error);
+    if (result != IO_MOVED)
+        return result == IO_BLOCKED ? UPSTREAM_WAIT : UPSTREAM_FAILED;
+    upstream->speaks_h2 = tls_layer_chose_h2(upstream->stream);
+    if (!upstream->speaks_h2 || h2_origin_push(upstream->stream))
+        return UPSTREAM_READY;
+    error_set(error, "out of memory");
+    return UPSTREAM_FAILED;
+}

@@ -1,0 +1,87 @@
+/*
+ * A connection to an origin, from its `connect` record to its `close`, and the records of what was
+ * asked of it or denied. A client has one at a time. Wherever a `request` is asked for, that is the
+ * HTTP request that has yet to be sent, or NULL.
+ *
+ *     DIAL ─ CONNECTED ─ [PARENT_TLS] ─ [PARENT_REPLY] ─ REACHED ─ [ORIGIN_TLS, and perhaps HTTP/2]
+ */
+#pragma once
+
+#include "proxy/ingress/downstream.h"
+#include "proxy/wire/http_head.h"
+
+enum upstream_state {
+    UPSTREAM_DIAL,
+    UPSTREAM_CONNECTED,
+    UPSTREAM_PARENT_TLS,
+    UPSTREAM_PARENT_REPLY,
+    UPSTREAM_REACHED,
+    UPSTREAM_ORIGIN_TLS,
+};
+
+/* With all but `client` zeroed, it is closed. */
+struct upstream_conn {
+    struct downstream *client; /* whose it is; its handshakes use that timer */
+    uint64_t conn;             /* its number in the log */
+    uint64_t opened_at;
+    uint64_t parent_id; /* stands for the parent proxy that it goes through; 0 for none */
+    struct dialer *dialer;
+    struct stream *stream; /* NULL until it has connected */
+    struct address address;
+    enum upstream_state state;
+    bool has_address;
+    bool speaks_h2;
+    bool is_forwarded; /* requests go to the parent proxy as they are, in no tunnel */
+};
+
+enum upstream_status {
+    UPSTREAM_WAIT,
+    UPSTREAM_RECHECK, /* time has passed, so see to upstream_recheck before the next step */
+    UPSTREAM_READY,
+    UPSTREAM_FAILED,
+};
+
+/*
+ * Logs an allowed connection. Nothing is sent until upstream_step. `answer` is NULL if its lookup
+ * was given up; that fails with no `error`.
+ */
+bool upstream_open(struct upstream_conn *upstream, const struct verdict *verdict,
+                   const struct answer *answer, const struct http_request *request,
+                   struct error *error);
+enum upstream_status upstream_step(struct upstream_conn *upstream,
+                                   const struct http_request *request, struct error *error);
+
+/* Logs the close, if it is open. `error` may be NULL. It can then be opened again. */
+void upstream_close(struct upstream_conn *upstream, const char *error);
+
+/* Takes the verdict of a recheck, and sets the upload meter by it. Returns why to cut, or NULL. */
+const char *upstream_recheck(struct upstream_conn *upstream, const struct verdict *verdict);
+
+/* Whether it may be kept for `request`, which is for the same host and port. */
+bool upstream_can_carry(struct upstream_conn *upstream, const struct http_request *request);
+
+/* Whether its client speaks HTTP/1.1, and so cannot be told of the origin's GOAWAY or refusal. */
+static inline bool upstream_hides_h2(const struct upstream_conn *upstream)
+{
+    return upstream->speaks_h2 && upstream->client->stream.fd >= 0;
+}
+
+/* Appends our Proxy-Authorization field for the parent proxy, if we have credentials. */
+void upstream_append_authorization(const struct upstream_conn *upstream, struct buffer *head);
+
+/* Whether `response` is the parent proxy's own, and must be kept from the client. Sets `error`. */
+bool upstream_withholds(const struct upstream_conn *upstream, const struct http_response *response,
+                        struct error *error);
+
+void upstream_log_request(const struct upstream_conn *upstream, const struct verdict *verdict,
+                          const struct http_request *request);
+
+/* A further verdict on a connection that is open, which observe mode lets go on. */
+void upstream_log_verdict(const struct upstream_conn *upstream, const struct verdict *verdict);
+
+/* Closes it first. */
+void upstream_log_denial(struct upstream_conn *upstream, const struct verdict *verdict,
+                         const struct http_request *request);
+
+/* The `connect` record may come much later, or be a denial that is only counted. */
+void upstream_log_lookup(const struct upstream_conn *upstream, const struct host *host);
