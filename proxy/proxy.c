@@ -2,12 +2,22 @@
 
 #include "proxy/h2/client.h"
 
-/* An open connection outlives its token, and so must the account that it draws on. */
-static void expire_uploads(struct proxy *proxy)
+/* Most connections are over before keep-alive could matter. The newest are at the front. */
+void proxy_tick(struct proxy *proxy)
 {
     int64_t now = time(NULL);
     struct session *session;
 
+    for (session = LIST_FIRST(&proxy->sessions); session && !session->has_lasted;
+         session = LIST_NEXT(session, link)) {
+        session->has_lasted = true;
+        if (session->upstream.stream)
+            socket_keep_alive(session->upstream.stream->fd);
+    }
+    pipes_trim(&proxy->pipes);
+    if (!uploads_need_room(&proxy->enforcer->shared->uploads))
+        return;
+    /* An open connection outlives its token, and so must the account that it draws on. */
     LIST_FOREACH(session, &proxy->sessions, link) {
         if (session->upstream.stream && session->upstream.stream->meter.spent) {
             struct upload_account *account =
@@ -17,20 +27,6 @@ static void expire_uploads(struct proxy *proxy)
         }
     }
     uploads_expire(&proxy->enforcer->shared->uploads, now);
-}
-
-/* Most connections are over before keep-alive could matter. The newest are at the front. */
-void proxy_tick(struct proxy *proxy)
-{
-    for (struct session *session = LIST_FIRST(&proxy->sessions); session && !session->has_lasted;
-         session = LIST_NEXT(session, link)) {
-        session->has_lasted = true;
-        if (session->upstream.stream)
-            socket_keep_alive(session->upstream.stream->fd);
-    }
-    pipes_trim(&proxy->pipes);
-    if (uploads_need_room(&proxy->enforcer->shared->uploads))
-        expire_uploads(proxy);
 }
 
 /* Through a timer, since one session's end may free others. */

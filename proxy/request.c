@@ -256,7 +256,7 @@ static enum progress queue_response(struct request *request)
         result = http_body_take(body, &rest, &data);
     if (result == PARSE_INVALID)
         return PROGRESS_INVALID;
-    if (rest.length == whole.length)
+    if (rest.length >= whole.length)
         return PROGRESS_BLOCKED;
     whole.length -= rest.length;
     buffer_append_cursor(&request->client->stream.out, whole);
@@ -472,7 +472,7 @@ static enum progress begin(struct request *request)
             h2_origin_expect_trailers(request->upstream->stream);
     }
     consume_request(request, request->head_length);
-    return queue_request(request);
+    return queue_request(request) == PROGRESS_INVALID ? PROGRESS_INVALID : PROGRESS_MOVED;
 }
 
 enum request_result request_step(struct request *request, struct error *error)
@@ -480,8 +480,6 @@ enum request_result request_step(struct request *request, struct error *error)
     enum progress sending = request->is_under_way ? PROGRESS_MOVED : begin(request);
     enum progress receiving = PROGRESS_MOVED;
 
-    if (sending == PROGRESS_BLOCKED)
-        sending = PROGRESS_MOVED;
     for (int turn = 0; turn < STREAM_TURN && sending == PROGRESS_MOVED; turn++)
         sending = pass_request(request);
     if (sending == PROGRESS_CUT)

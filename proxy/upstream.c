@@ -164,10 +164,8 @@ bool upstream_open(struct upstream_conn *upstream, const struct verdict *verdict
     counters_add(&enforcer->shared->counters, COUNTED_CONNECT, verdict);
     add_connect(client, record, upstream->conn, verdict);
     /* Through a parent, the addresses are the parent's own. */
-    if (answer && !upstream->parent_id)
-        record_add_answers(record, answer->addresses, answer->count);
-    else
-        record_add_answers(record, NULL, 0);
+    record_add_answers(record, answer ? answer->addresses : NULL,
+                       answer && !upstream->parent_id ? answer->count : 0);
     if (upstream->parent_id)
         json_add_string(record, "parent", host_format(&parent->host, parent->port).text);
     if (answer && answer->count == 0)

@@ -20,8 +20,7 @@ enum key_kind {
     KEY_LISTENER_KEY,
 };
 
-/* A value goes by where it came from, so it is never taken for that of a secret that has changed.
- */
+/* A value is named for its source, so it is never taken for that of a secret that changed. */
 static inline const char *keyring_secret_name(const struct secret *secret)
 {
     return secret->file ?: secret->env;

@@ -1,3 +1,3 @@
 folder_library(proxy_h2
-    SOURCES client.c h2.c history.c origin.c stream.c
+    SOURCES client.c h2.c origin.c stream.c
     LINKS base proxy_ingress proxy_io proxy_wire Library::nghttp2)

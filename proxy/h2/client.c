@@ -1,7 +1,6 @@
 #include "proxy/h2/client.h"
 
 #include "base/clock.h"
-#include "proxy/h2/history.h"
 
 enum {
     /* Resets cost a client nothing, so it may have only so many more of them than responses. */
@@ -10,6 +9,8 @@ enum {
     RESET_FORGIVEN_MS = 1000,
     /* Frames that wait for a client which sends, and does not read. */
     QUEUED_MAX = 2 * RESETS_MAX,
+    FRAME_HEADER_SIZE = 9,
+    HISTORY_MAX = 256,
 };
 
 /* The pieces of a head. Heads never interleave, so there is one set for the connection. */
@@ -23,12 +24,28 @@ enum part {
     PART_COUNT,
 };
 
+/*
+ * What a client has said of its latest streams. nghttp2 forgets a stream once that is closed, and
+ * then ignores frames for it which RFC 9113 §5.1 and §5.1.1 make errors. Only the client's own
+ * frames count here, so one that crossed a reset of ours on the wire is never held against it.
+ */
+struct history {
+    uint32_t count; /* of the odd stream ids, up to the highest that was used */
+    uint8_t states[HISTORY_MAX];
+};
+
+enum {
+    STREAM_SKIPPED,
+    STREAM_OPEN,
+    STREAM_ENDED, /* or reset */
+};
+
 struct h2_client {
     struct h2_streams streams;
     struct event has_frames;
     struct buffer parts[PART_COUNT];
     bool has_length;
-    struct h2_history history;
+    struct history history;
     size_t unread; /* of the preface or frame that is arriving */
     uint64_t resets_left;
     uint64_t forgiven_at;
@@ -284,17 +301,48 @@ struct h2_client *h2_client_new(struct downstream *connection, const struct h2_c
     return client;
 }
 
+/* Returns the error code that the frame earns, or NGHTTP2_NO_ERROR if it is nghttp2's to judge. */
+static uint32_t history_add(struct history *history, const nghttp2_frame_hd *header)
+{
+    uint32_t place = (uint32_t)header->stream_id / 2;
+    uint8_t *state = &history->states[place % HISTORY_MAX];
+    bool is_headers = header->type == NGHTTP2_HEADERS;
+
+    if (header->stream_id % 2 == 0)
+        return NGHTTP2_NO_ERROR;
+    if (is_headers && place >= history->count) {
+        for (uint32_t i = 0; i < MIN(place - history->count, HISTORY_MAX); i++)
+            history->states[(history->count + i) % HISTORY_MAX] = STREAM_SKIPPED;
+        *state = STREAM_OPEN;
+        history->count = place + 1;
+    }
+    if (place >= history->count || history->count - place > HISTORY_MAX)
+        return NGHTTP2_NO_ERROR;
+    if (header->type == NGHTTP2_RST_STREAM)
+        *state = STREAM_ENDED;
+    if (!is_headers && header->type != NGHTTP2_DATA)
+        return NGHTTP2_NO_ERROR;
+    if (*state != STREAM_OPEN)
+        return is_headers && *state == STREAM_SKIPPED ? NGHTTP2_PROTOCOL_ERROR
+                                                      : NGHTTP2_STREAM_CLOSED;
+    if (header->flags & NGHTTP2_FLAG_END_STREAM)
+        *state = STREAM_ENDED;
+    return NGHTTP2_NO_ERROR;
+}
+
 /* A DATA frame changes no state that streams share, so the connection can go on after one. */
 static bool begin_frame(struct h2_client *client, struct cursor input)
 {
     nghttp2_session *h2 = client->streams.h2;
     nghttp2_frame_hd header;
-    uint32_t code;
+    uint32_t length, id, code;
 
-    if (!h2_take_frame_header(&input, &header))
+    if (!cursor_take_u24(&input, &length) || !cursor_take_u8(&input, &header.type) ||
+        !cursor_take_u8(&input, &header.flags) || !cursor_take_u32(&input, &id))
         return false;
-    client->unread = H2_FRAME_HEADER_SIZE + header.length;
-    code = h2_history_add(&client->history, &header);
+    header.stream_id = (int32_t)(id & INT32_MAX);
+    client->unread = FRAME_HEADER_SIZE + length;
+    code = history_add(&client->history, &header);
     if (code != NGHTTP2_NO_ERROR && header.type == NGHTTP2_HEADERS)
         nghttp2_session_terminate_session(h2, code);
     else if (code != NGHTTP2_NO_ERROR && !nghttp2_session_find_stream(h2, header.stream_id))

@@ -189,8 +189,7 @@ static enum ingress name_destination(struct downstream *client)
     return go_to(client, DOWNSTREAM_SNIFF);
 }
 
-/* What is neither TLS nor HTTP is judged as raw TCP, with the reason that fits its address or name.
- */
+/* What is neither TLS nor HTTP is judged as raw TCP to its address or name. */
 static enum ingress sniff(struct downstream *client)
 {
     struct cursor input = buffer_view(&client->stream.in), rest = input;
@@ -324,8 +323,7 @@ static enum ingress peek(struct downstream *client, struct ingress_details *deta
     return INGRESS_DENIED;
 }
 
-/* The client's handshake comes before any dial, so a denial can be put in words and sends nothing.
- */
+/* The client's handshake comes before any dial, so a denial can be put in words. */
 enum ingress downstream_inspect(struct downstream *client, struct ingress_details *details)
 {
     struct error *error = &details->error;

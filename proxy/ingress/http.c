@@ -15,10 +15,15 @@ static enum ingress deny(const struct downstream *client, const struct ingress_h
         .decision = {.reason = reason, .protocol = PROTOCOL_HTTP},
         .host = is_known ? &client->host : NULL,
         .port = is_known ? client->port : 0,
-        .why = why || !client->is_inspected ? why : "it is inspected, and this is not HTTP",
-        .remedy = reason == REASON_PROTOCOL && !why && !client->is_inspected ? NULL : "",
+        .why = why,
+        .remedy = reason != REASON_PROTOCOL || why ? "" : NULL,
     };
     return INGRESS_DENIED;
+}
+
+static const char *not_http(const struct downstream *client)
+{
+    return client->is_inspected ? "it is inspected, and this is not HTTP" : NULL;
 }
 
 static void set_target(struct downstream *client, struct ingress_head *head,
@@ -82,7 +87,7 @@ static enum ingress parse_head(struct downstream *client, struct cursor text,
         set_target(client, head, &target->host, target->port ?: 80);
     /* RFC 9113 §3.4: HTTP/2 without TLS, whose requests we cannot check. */
     if (cursor_skip_prefix(&text, "PRI * HTTP/2.0"))
-        return deny(client, head, details, REASON_PROTOCOL, NULL);
+        return deny(client, head, details, REASON_PROTOCOL, not_http(client));
     return deny(client, head, details, REASON_MALFORMED,
                 "its HTTP request is malformed or ambiguous");
 }
@@ -110,7 +115,7 @@ enum ingress ingress_read_head(struct downstream *client, struct ingress_head *h
         if (!cursor_equals(rest, "\r") && http_sniff(rest) == PARSE_INVALID)
             return client->via == VIA_HTTP
                        ? deny(client, head, details, REASON_MALFORMED, "it is not an HTTP request")
-                       : deny(client, head, details, REASON_PROTOCOL, NULL);
+                       : deny(client, head, details, REASON_PROTOCOL, not_http(client));
         result = stream_fill(&client->stream);
         if (result == IO_MOVED)
             continue;

@@ -112,8 +112,7 @@ void dialer_free(struct dialer *dialer)
     free(dialer);
 }
 
-/* That this machine lacks a family says least about the host, so any other error is kept over it.
- */
+/* That this machine lacks a family says least about the host, so any other error wins. */
 static void note_failure(struct dialer *dialer, const struct address *address, int error)
 {
     if (!dialer->error ||
@@ -168,18 +167,14 @@ static void begin_next(struct dialer *dialer)
         note_failure(dialer, &attempt->address, errno);
 }
 
-/* A server that accepts, speaks and resets before we look has still been reached. */
-static bool has_connected(struct stream *stream)
-{
-    return stream->is_writable && (!stream_has_failed(stream) || stream->error == ECONNRESET);
-}
-
 /* Gives up the attempts that failed, and returns one that has connected, if any has. */
 static struct attempt *review(struct dialer *dialer)
 {
     for (struct attempt *attempt = dialer->attempts; attempt < dialer->attempts + ATTEMPTS_MAX;
          attempt++) {
-        if (attempt->stream && has_connected(attempt->stream))
+        /* A server that accepts, speaks and resets before we look has still been reached. */
+        if (attempt->stream && attempt->stream->is_writable &&
+            (!stream_has_failed(attempt->stream) || attempt->stream->error == ECONNRESET))
             return attempt;
         if (attempt->stream && attempt->stream->error) {
             note_failure(dialer, &attempt->address, attempt->stream->error);

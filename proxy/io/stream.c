@@ -167,8 +167,7 @@ static enum io read_result(struct stream *stream, ssize_t count)
     return stream->error && stream->error != EPIPE ? IO_FAILED : IO_ENDED;
 }
 
-/* `bytes` are good until the next call. On the stack, each page of them would be probed each time.
- */
+/* `bytes` are good until the next call. A block on the stack would be probed at each call. */
 static enum io read_block(struct stream *stream, size_t size, struct cursor *bytes)
 {
     static uint8_t block[COPY_SIZE];
@@ -286,7 +285,8 @@ bool stream_flush(struct stream *stream)
         return false;
     }
     drop_output(stream);
-    return stream->is_broken || settle(stream, layer_flush(stream->layer));
+    return stream->is_broken || !stream->layer ||
+           settle(stream, stream->layer->type->flush(stream->layer));
 }
 
 bool stream_shut(struct stream *stream)
@@ -450,11 +450,6 @@ ssize_t layer_write(struct stream *stream, struct layer *layer, struct cursor by
     return count;
 }
 
-int layer_flush(struct layer *layer)
-{
-    return layer ? layer->type->flush(layer) : 0;
-}
-
 int layer_shut(struct stream *stream, struct layer *layer)
 {
     if (layer)
@@ -475,7 +470,7 @@ int layer_drain(struct layer *layer, struct buffer *bytes)
         buffer_consume(bytes, (size_t)count);
     }
     buffer_free(bytes);
-    return layer_flush(layer->lower);
+    return layer->lower ? layer->lower->type->flush(layer->lower) : 0;
 }
 
 ssize_t layer_give(struct buffer *bytes, uint8_t *block, size_t size)

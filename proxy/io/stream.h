@@ -113,8 +113,7 @@ bool stream_flush(struct stream *stream);
 /* Flushes, and then sends our FIN; true once it has. */
 bool stream_shut(struct stream *stream);
 
-/* Passes one lot of at most `*limit` bytes along, and lowers `*limit`. The result is about `from`.
- */
+/* Passes up to `*limit` bytes along at once, and lowers `*limit`. The result is about `from`. */
 enum io stream_pass(struct stream *from, struct stream *to, struct pipes *pipes, uint64_t *limit);
 
 /* Passes up to `turns` lots. IO_MOVED means that there may be more. */
@@ -167,7 +166,6 @@ void layer_push(struct stream *stream, struct layer *layer, const struct layer_t
 /* Each acts on `layer`, or on the stream's socket if that is NULL. */
 ssize_t layer_read(struct stream *stream, struct layer *layer, uint8_t *block, size_t size);
 ssize_t layer_write(struct stream *stream, struct layer *layer, struct cursor bytes);
-int layer_flush(struct layer *layer);
 int layer_shut(struct stream *stream, struct layer *layer);
 
 /* Writes `bytes` to what is below `layer`, and flushes that. Returns as a flush does. */

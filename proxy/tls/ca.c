@@ -11,9 +11,9 @@
 #include <openssl/rsa.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
+#include <stdio.h>
 
 #include "base/hash.h"
-#include "proxy/tls/ca_names.h"
 
 enum {
     BACKDATED_DAYS = 1, /* for a guest whose clock is behind */
@@ -120,8 +120,8 @@ static bool add_extensions(X509 *certificate, X509 *issuer, const struct extensi
 }
 
 /* All but the signature. A NULL `issuer` is the certificate itself. */
-static X509 *draft(const char *name, EVP_PKEY *key, X509 *issuer, int days,
-                   const struct extension *extensions)
+static X509 *new_certificate(const char *name, EVP_PKEY *key, X509 *issuer, int days,
+                             const struct extension *extensions)
 {
     CLEANUP(release_certificate) X509 *certificate = X509_new();
 
@@ -145,6 +145,145 @@ static bool append_written(struct buffer *pem, BIO *bio)
     return !pem->failed;
 }
 
+/* A place among the hosts that a policy inspects. Zeroed is at the start. */
+struct walk {
+    size_t list; /* 0 for the shared rules, then one for each role's */
+    size_t rule, secret, host;
+};
+
+static const struct rule *next_inspected(const struct policy *policy, struct walk *walk)
+{
+    for (; walk->list <= policy->role_count; walk->list++, walk->rule = 0) {
+        const struct network_policy *network =
+            walk->list == 0 ? &policy->network : &policy->roles[walk->list - 1].own;
+
+        while (walk->rule < network->allow_count) {
+            const struct rule *rule = &network->allow[walk->rule++];
+
+            if ((rule->name || rule->kind == RULE_ANY_HOST) &&
+                (rule->inspect || rule->methods.count > 0 || rule->paths.count > 0))
+                return rule;
+        }
+    }
+    for (; walk->secret < policy->secrets.count; walk->secret++, walk->host = 0)
+        if (walk->host < policy->secrets.items[walk->secret].host_count)
+            return &policy->secrets.items[walk->secret].hosts[walk->host++];
+    return NULL;
+}
+
+static bool add_subtree(STACK_OF(GENERAL_SUBTREE) * *subtrees, int type, struct cursor base)
+{
+    GENERAL_SUBTREE *subtree = GENERAL_SUBTREE_new();
+    ASN1_STRING *value =
+        ASN1_STRING_type_new(type == GEN_DNS ? V_ASN1_IA5STRING : V_ASN1_OCTET_STRING);
+
+    if (!*subtrees)
+        *subtrees = sk_GENERAL_SUBTREE_new_null();
+    if (*subtrees && subtree && value && ASN1_STRING_set(value, base.data, (int)base.length) &&
+        sk_GENERAL_SUBTREE_push(*subtrees, subtree) > 0) {
+        GENERAL_NAME_set0_value(subtree->base, type, value);
+        return true;
+    }
+    ASN1_STRING_free(value);
+    GENERAL_SUBTREE_free(subtree);
+    return false;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* An empty list would permit every name, so that is kept for "**". */
+static bool permit_names(NAME_CONSTRAINTS *constraints, const struct policy *policy)
+{
+    CLEANUP(strings_free) struct strings names = {0};
+    struct walk walk = {0};
+
+    for (const struct rule *rule; (rule = next_inspected(policy, &walk));) {
+        if (rule->kind == RULE_ANY_HOST)
+            return true;
+        if (!strings_add(&names, rule->name))
+            return false;
+    }
+    if (names.count == 0 && !strings_add(&names, "invalid"))
+        return false;
+    qsort(names.items, names.count, sizeof(*names.items), compare_names);
+    for (size_t i = 0; i < names.count; i++)
+        if ((i == 0 || strcmp(names.items[i - 1], names.items[i]) != 0) &&
+            !add_subtree(&constraints->permittedSubtrees, GEN_DNS,
+                         cursor_from_string(names.items[i])))
+            return false;
+    return true;
+}
+
+/* RFC 5280 §4.2.1.10. Permits the names that `policy` inspects, and excludes every address. */
+static bool constrain_names(X509 *certificate, const struct policy *policy)
+{
+    static const uint8_t every_v4[2 * 4], every_v6[2 * 16]; /* an address and a mask */
+    NAME_CONSTRAINTS *constraints = NAME_CONSTRAINTS_new();
+    bool ok = constraints && permit_names(constraints, policy) &&
+              add_subtree(&constraints->excludedSubtrees, GEN_IPADD,
+                          cursor_make(every_v4, sizeof(every_v4))) &&
+              add_subtree(&constraints->excludedSubtrees, GEN_IPADD,
+                          cursor_make(every_v6, sizeof(every_v6))) &&
+              X509_add1_ext_i2d(certificate, NID_name_constraints, constraints, true,
+                                X509V3_ADD_DEFAULT) == 1;
+
+    NAME_CONSTRAINTS_free(constraints);
+    return ok;
+}
+
+/* A base with a leading dot is for the names under it alone. */
+static bool is_within(const char *name, const ASN1_STRING *base)
+{
+    const char *suffix = (const char *)ASN1_STRING_get0_data(base);
+    size_t length = (size_t)ASN1_STRING_length(base), start;
+
+    if (length == 0 || length > strlen(name))
+        return length == 0;
+    start = strlen(name) - length;
+    return strncasecmp(name + start, suffix, length) == 0 &&
+           (start == 0 || suffix[0] == '.' || name[start - 1] == '.');
+}
+
+/* `if_none` is the answer for subtrees that say nothing of host names. */
+static bool subtrees_hold(const STACK_OF(GENERAL_SUBTREE) * subtrees, const char *name,
+                          bool if_none)
+{
+    for (int i = 0; i < sk_GENERAL_SUBTREE_num(subtrees); i++) {
+        const GENERAL_NAME *base = sk_GENERAL_SUBTREE_value(subtrees, i)->base;
+
+        if (base->type != GEN_DNS)
+            continue;
+        if (is_within(name, base->d.dNSName))
+            return true;
+        if_none = false;
+    }
+    return if_none;
+}
+
+static bool admits(const X509 *certificate, const char *name)
+{
+    int critical;
+    NAME_CONSTRAINTS *constraints =
+        X509_get_ext_d2i(certificate, NID_name_constraints, &critical, NULL);
+    bool ok = constraints ? subtrees_hold(constraints->permittedSubtrees, name, true) &&
+                                !subtrees_hold(constraints->excludedSubtrees, name, false)
+                          : critical == -1; /* there are none, rather than unreadable ones */
+
+    NAME_CONSTRAINTS_free(constraints);
+    return ok;
+}
+
+static bool chain_admits(const STACK_OF(X509) * chain, const char *name)
+{
+    for (int i = 0; i < sk_X509_num(chain); i++)
+        if (!admits(sk_X509_value(chain, i), name))
+            return false;
+    return sk_X509_num(chain) > 0;
+}
+
 bool ca_create(const struct policy *policy, const char *sandbox, struct buffer *pem,
                struct error *error)
 {
@@ -154,8 +293,8 @@ bool ca_create(const struct policy *policy, const char *sandbox, struct buffer *
     char name[ub_common_name + 1];
 
     snprintf(name, sizeof(name), "fwctl sandbox %s", sandbox);
-    if (!key || !bio || !(certificate = draft(name, key, NULL, CA_DAYS, ca_extensions)) ||
-        !ca_names_constrain(certificate, policy) || !X509_sign(certificate, key, EVP_sha256()) ||
+    if (!key || !bio || !(certificate = new_certificate(name, key, NULL, CA_DAYS, ca_extensions)) ||
+        !constrain_names(certificate, policy) || !X509_sign(certificate, key, EVP_sha256()) ||
         !PEM_write_bio_PrivateKey(bio, key, NULL, NULL, 0, NULL, NULL) ||
         !PEM_write_bio_X509(bio, certificate))
         return fail(error, "cannot make a certificate authority");
@@ -204,7 +343,7 @@ static X509 *own_certificate(const struct ca *ca)
     return sk_X509_value(ca->chain, 0);
 }
 
-static bool read_authority(struct ca *ca, struct cursor pem, struct error *error)
+static bool read_ca(struct ca *ca, struct cursor pem, struct error *error)
 {
     CLEANUP(release_bio) BIO *bio = open_text(pem);
 
@@ -232,7 +371,7 @@ struct ca *ca_load(struct cursor pem, struct error *error)
 {
     struct ca *ca = calloc(1, sizeof(*ca));
 
-    if (ca ? !read_authority(ca, pem, error) : !error_no_memory(error))
+    if (ca ? !read_ca(ca, pem, error) : !error_no_memory(error))
         ca_free(STEAL(ca));
     ERR_clear_error();
     return ca;
@@ -276,10 +415,18 @@ bool ca_export(const struct ca *ca, struct buffer *pem)
 const struct rule *ca_find_omitted(struct cursor certificates, const struct policy *policy)
 {
     CLEANUP(release_chain) STACK_OF(X509) *chain = read_chain(certificates, NULL);
-    const struct rule *omitted = ca_names_find_omitted(chain, policy);
+    char sample[sizeof("*.") + HOSTNAME_MAX];
+    const struct rule *rule;
+    struct walk walk = {0};
 
+    while ((rule = next_inspected(policy, &walk))) {
+        snprintf(sample, sizeof(sample), "%s%s", rule->kind == RULE_EXACT ? "" : "*.",
+                 rule->name ?: "*");
+        if (!chain_admits(chain, sample))
+            break;
+    }
     ERR_clear_error();
-    return omitted;
+    return rule;
 }
 
 static EVP_PKEY *make_rsa_key(void)
@@ -314,15 +461,8 @@ static X509 *mint(struct ca *ca, const struct hostname *name, enum leaf_kind kin
     snprintf(alternative, sizeof(alternative), "DNS:%s", name->text);
     if (!*key && !(*key = kind == LEAF_RSA ? make_rsa_key() : EVP_EC_gen("P-256")))
         return NULL;
-    certificate = draft(name->text, *key, own_certificate(ca), LEAF_DAYS, extensions);
+    certificate = new_certificate(name->text, *key, own_certificate(ca), LEAF_DAYS, extensions);
     return certificate && X509_sign(certificate, ca->key, EVP_sha256()) ? STEAL(certificate) : NULL;
-}
-
-/* By the wall clock, as clients judge it: that may jump either way. */
-static bool is_fresh(const struct leaf *leaf, const struct hostname *name, time_t now)
-{
-    return leaf->certificate && hostname_equal(&leaf->name, name) && now >= leaf->minted_at &&
-           now - leaf->minted_at < LEAF_REUSE_SECONDS;
 }
 
 bool ca_issue(struct ca *ca, const struct hostname *name, enum leaf_kind kind, SSL *ssl,
@@ -331,8 +471,9 @@ bool ca_issue(struct ca *ca, const struct hostname *name, enum leaf_kind kind, S
     struct leaf *leaf = &ca->leaves[kind][hash_bytes(hostname_view(name), 0) % LEAVES_MAX];
     time_t now = time(NULL);
 
-    if (!is_fresh(leaf, name, now)) {
-        if (!ca_names_admit(ca->chain, name->text))
+    if (!leaf->certificate || !hostname_equal(&leaf->name, name) || now < leaf->minted_at ||
+        now - leaf->minted_at >= LEAF_REUSE_SECONDS) {
+        if (!chain_admits(ca->chain, name->text))
             return error_set(error,
                              "the certificate authority may not stand in for %s; restart the "
                              "sandbox with one that may",

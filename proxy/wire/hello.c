@@ -70,8 +70,7 @@ static enum parse scan_records(struct hello_reader *reader, struct cursor input)
     return result;
 }
 
-/* RFC 6066 §3. With a second name in the list, we and the server might each take a different one.
- */
+/* RFC 6066 §3. With a second name in the list, we and the server might take different ones. */
 static bool read_server_name(struct cursor extension, struct hostname *name)
 {
     struct cursor names, text;

@@ -16,8 +16,7 @@ enum hello_result {
     HELLO_INVALID,
 };
 
-/* How far earlier calls got, so that a hello sent a byte at a time is scanned once. Start zeroed.
- */
+/* How far earlier calls got, so that a slow hello is scanned only once. Start zeroed. */
 struct hello_reader {
     uint32_t wire_length;    /* of the whole records so far */
     uint32_t message_length; /* of their contents */

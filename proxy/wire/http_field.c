@@ -40,7 +40,7 @@ void http_append_field(struct buffer *head, struct cursor name, struct cursor va
     buffer_append_string(head, "\r\n");
 }
 
-static uint8_t rate_limit(uint8_t byte)
+static uint8_t fold_name_byte(uint8_t byte)
 {
     return byte == '_' || byte == '.' ? '-' : byte_to_lower(byte);
 }
@@ -50,7 +50,7 @@ bool http_name_is(struct cursor name, const char *wanted)
     uint8_t byte;
 
     for (; cursor_take_u8(&name, &byte); wanted++)
-        if (*wanted == '\0' || rate_limit(byte) != rate_limit((uint8_t)*wanted))
+        if (*wanted == '\0' || fold_name_byte(byte) != fold_name_byte((uint8_t)*wanted))
             return false;
     return *wanted == '\0';
 }

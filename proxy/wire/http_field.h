@@ -20,6 +20,5 @@ bool http_take_field(struct cursor *fields, struct cursor *name, struct cursor *
 
 void http_append_field(struct buffer *head, struct cursor name, struct cursor value);
 
-/* Compares as servers in the CGI tradition do: in any case, and with "_" and "." the same as "-".
- */
+/* Compares as CGI servers do: in any case, and with "_" and "." the same as "-". */
 bool http_name_is(struct cursor name, const char *wanted);
