@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/folders.h"
-#include "base/units.h"
 #include "fwctl/layers.h"
 #include "fwctl/logs/space.h"
 #include "fwctl/say.h"
@@ -279,9 +278,12 @@ static bool share_memory(struct supervisor *supervisor, struct error *error)
 
     if (fd >= 0 && ftruncate(fd, sizeof(*memory)) == 0)
         memory = mmap(NULL, sizeof(*memory), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED && errno == EFBIG)
+        return error_set(error,
+                         "the gate's state is a file in memory; raise `ulimit -f` to %zu MiB",
+                         (sizeof(*memory) >> 20) + 1);
     if (memory == MAP_FAILED)
-        return error_errno(error, "cannot make a file in memory for the gate's state, of %s",
-                           size_format(sizeof(*memory)).text);
+        return error_errno(error, "cannot make room for the gate's state");
     supervisor->memory = memory;
     supervisor->memory_fd = fd_steal(&fd);
     supervisor->shared = &memory->state;

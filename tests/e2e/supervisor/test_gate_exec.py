@@ -92,6 +92,12 @@ def test_only_the_supervisor_and_the_gate_have_the_shared_state(fwctl):
         assert not any(STATE in os.readlink(link) for link in proc(process, "fd").iterdir()), name
 
 
+def test_a_file_size_limit_below_the_shared_state_is_named(fwctl, monkeypatch):
+    monkeypatch.setattr("lab.fwctl.USUAL_LIMITS", ["/usr/bin/prlimit", "--fsize=1000000"])
+    refused = fwctl.run("--", "true")
+    assert refused.status == 125 and "raise `ulimit -f`" in refused.stderr
+
+
 @pytest.mark.parametrize("successor", [None, "#!/bin/sh\n"], ids=["removed", "replaced"])
 def test_a_gate_restarts_after_an_upgrade(copy, host, successor):
     sandbox = copy.sandbox(*allow(ALLOWED.name))
