@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -179,7 +180,9 @@ static bool receive_setup(struct gate *gate, int *log_fd, struct error *error)
         return error_set(error, "the first message is no set-up");
     memcpy(&gate->setup, message.data, sizeof(gate->setup));
     *log_fd = fd_steal(&message.fds[0]);
-    memory = mmap(NULL, sizeof(*memory), PROT_READ | PROT_WRITE, MAP_SHARED, message.fds[1], 0);
+    memory = gate->setup.uses_segment ? shmat(gate->setup.segment, NULL, 0)
+                                      : mmap(NULL, sizeof(*memory), PROT_READ | PROT_WRITE,
+                                             MAP_SHARED, message.fds[1], 0);
     if (memory == MAP_FAILED)
         return error_errno(error, "the gate cannot map its state");
     hash_set_key(memory->hash_key);

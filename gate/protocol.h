@@ -55,8 +55,10 @@ struct gate_setup {
     char log_name[1024];
     char allow_command[256];
     uint64_t default_log_limit; /* for a policy with no limits.log; 0 for none */
-    uid_t uid;                  /* to become, as its user and group; GATE_SAME_UID for none */
-    bool is_detached;           /* it must not hold standard error open */
+    bool uses_segment;          /* the shared memory is not the memfd, but this System V segment */
+    int segment;
+    uid_t uid;        /* to become, as its user and group; GATE_SAME_UID for none */
+    bool is_detached; /* it must not hold standard error open */
     bool names_clients;
     struct resolver_setup resolver;
 };

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/shm.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -183,6 +184,8 @@ bool supervisor_start_gate(struct supervisor *supervisor, struct error *error)
                              supervisor->log.repair_fd >= 0;
     struct gate_setup setup = {
         .default_log_limit = is_log_kept_whole ? DEFAULT_LOG_LIMIT : 0,
+        .uses_segment = supervisor->memory_segment >= 0,
+        .segment = supervisor->memory_segment,
         .uid = placement->gate_uid,
         .is_detached = placement->is_detached,
         .names_clients = placement->kind->names_clients,
@@ -271,17 +274,25 @@ bool supervisor_begin(struct supervisor *supervisor, const struct policy *policy
            vault_open(&supervisor->vault, policy, &supervisor->config.keys, supervisor->id, error);
 }
 
+/*
+ * A memfd is a file, which `ulimit -f` can forbid to be this large. Then a System V segment takes
+ * its place. That is removed at once, and so goes with the last process that has it attached.
+ */
 static bool share_memory(struct supervisor *supervisor, struct error *error)
 {
     AUTO_CLOSE int fd = memfd_create("fwctl-state", MFD_CLOEXEC);
     struct gate_memory *memory = MAP_FAILED;
 
-    if (fd >= 0 && ftruncate(fd, sizeof(*memory)) == 0)
+    supervisor->memory_segment = -1;
+    if (fd >= 0 && ftruncate(fd, sizeof(*memory)) == 0) {
         memory = mmap(NULL, sizeof(*memory), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (memory == MAP_FAILED && errno == EFBIG)
-        return error_set(error,
-                         "the gate's state is a file in memory; raise `ulimit -f` to %zu MiB",
-                         (sizeof(*memory) >> 20) + 1);
+    } else if (errno == EFBIG) {
+        supervisor->memory_segment = shmget(IPC_PRIVATE, sizeof(*memory), 0600);
+        if (supervisor->memory_segment >= 0) {
+            memory = shmat(supervisor->memory_segment, NULL, 0);
+            shmctl(supervisor->memory_segment, IPC_RMID, NULL);
+        }
+    }
     if (memory == MAP_FAILED)
         return error_errno(error, "cannot make room for the gate's state");
     supervisor->memory = memory;

@@ -36,6 +36,7 @@ struct supervisor {
     struct audit_file log;
     struct gate_memory *memory; /* no fork inherits the mapping */
     int memory_fd;
+    int memory_segment;          /* -1, unless it stands in for that */
     struct shared_state *shared; /* in it */
     struct fence fence;
     struct host_watch host;

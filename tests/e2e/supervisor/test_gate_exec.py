@@ -92,10 +92,11 @@ def test_only_the_supervisor_and_the_gate_have_the_shared_state(fwctl):
         assert not any(STATE in os.readlink(link) for link in proc(process, "fd").iterdir()), name
 
 
-def test_a_file_size_limit_below_the_shared_state_is_named(fwctl, monkeypatch):
-    monkeypatch.setattr("lab.fwctl.USUAL_LIMITS", ["/usr/bin/prlimit", "--fsize=1000000"])
-    refused = fwctl.run("--", "true")
-    assert refused.status == 125 and "raise `ulimit -f`" in refused.stderr
+def test_it_works_under_a_file_size_limit_below_the_shared_state(fwctl, host, monkeypatch):
+    monkeypatch.setattr("lab.fwctl.USUAL_LIMITS", ["/usr/bin/prlimit", "--fsize=200000"])
+    run = fwctl.run("--fail-on-deny", "--", "sh", "-c", "! getent hosts a.example")
+    assert run.status == 123
+    assert "0x" not in host.shell("ipcs -m")
 
 
 @pytest.mark.parametrize("successor", [None, "#!/bin/sh\n"], ids=["removed", "replaced"])
