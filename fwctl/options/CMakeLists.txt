@@ -1,3 +1,3 @@
 folder_library(fwctl_options
     SOURCES options.c
-    LINKS base fwctl_supervisor)
+    LINKS base policies_load fwctl_supervisor)
