@@ -452,7 +452,7 @@ static bool run_checks(struct inquiry *inquiry)
         return false;
     needs_decryption =
         decision->inspects && verdict->protocol == PROTOCOL_TLS && !attempt->is_decrypted;
-    if (needs_decryption && attempt->has_spoken)
+    if (needs_decryption && (attempt->has_spoken || is_recheck))
         return stop_to(inquiry, ACTION_INSPECT);
     if (decision->budget && !needs_decryption && (!is_recheck || attempt->is_overdrawn) &&
         !check_upload(inquiry) && !apply_mode(inquiry, host))

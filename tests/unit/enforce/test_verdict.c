@@ -204,6 +204,7 @@ static void an_open_connection_is_held_to_the_policy_of_the_moment(UNUSED void *
     static const struct row rows[] = {
         {"a.example:22", ALWAYS(ALLOW), .attempt = {ATTEMPT_RECHECK, .address = &public}},
         {"a.example:22", ALWAYS(DENY(PRIVATE_ADDRESS)), .attempt = {ATTEMPT_RECHECK, .address = &private}},
+        {"docs.example:443", ALWAYS({ACTION_INSPECT, REASON_NONE}), .attempt = {ATTEMPT_RECHECK}},
         {"small.example:9000", LIMITED(UPLOAD_BUDGET), .attempt = {ATTEMPT_RECHECK, .is_overdrawn = true}},
     };
 
