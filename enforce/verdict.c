@@ -291,7 +291,7 @@ static bool check_upload(struct inquiry *inquiry)
         return deny(inquiry, REASON_UPLOAD_BUDGET,
                     "there is no room to keep another client's upload budget",
                     "try another replica, or wait for other tokens to expire");
-    if (!attempt->is_overdrawn && *spent + attempt->upload_length < budget->upload)
+    if (*spent + attempt->upload_length < budget->upload)
         return true;
     inquiry->verdict.decision.reason = REASON_UPLOAD_BUDGET;
     return false;
@@ -441,7 +441,12 @@ static bool run_checks(struct inquiry *inquiry)
         return true;
 
     /* Nothing new happens unless it can be logged. */
-    if ((!is_recheck || attempt->is_overdrawn) && !check_log(inquiry))
+    if (attempt->is_overdrawn) {
+        verdict->would_deny = REASON_NONE; /* an earlier record has that */
+        deny(inquiry, REASON_UPLOAD_BUDGET, NULL, NULL);
+        return apply_mode(inquiry, host) && check_log(inquiry);
+    }
+    if (!is_recheck && !check_log(inquiry))
         return false;
     if (attempt->kind == ATTEMPT_QUERY)
         return !attempt->wants_addresses || ((pay_for_name(inquiry) || apply_mode(inquiry, host)) &&
@@ -454,8 +459,8 @@ static bool run_checks(struct inquiry *inquiry)
         decision->inspects && verdict->protocol == PROTOCOL_TLS && !attempt->is_decrypted;
     if (needs_decryption && (attempt->has_spoken || is_recheck))
         return stop_to(inquiry, ACTION_INSPECT);
-    if (decision->budget && !needs_decryption && (!is_recheck || attempt->is_overdrawn) &&
-        !check_upload(inquiry) && !apply_mode(inquiry, host))
+    if (decision->budget && !needs_decryption && !is_recheck && !check_upload(inquiry) &&
+        !apply_mode(inquiry, host))
         return false;
 
     /* Where it leads. */

@@ -206,6 +206,7 @@ static void an_open_connection_is_held_to_the_policy_of_the_moment(UNUSED void *
         {"a.example:22", ALWAYS(DENY(PRIVATE_ADDRESS)), .attempt = {ATTEMPT_RECHECK, .address = &private}},
         {"docs.example:443", ALWAYS({ACTION_INSPECT, REASON_NONE}), .attempt = {ATTEMPT_RECHECK}},
         {"small.example:9000", LIMITED(UPLOAD_BUDGET), .attempt = {ATTEMPT_RECHECK, .is_overdrawn = true}},
+        {"a.example:22", LIMITED(UPLOAD_BUDGET), .attempt = {ATTEMPT_RECHECK, .is_overdrawn = true}},
     };
 
     check(rows, ARRAY_SIZE(rows), NULL);
@@ -223,6 +224,8 @@ static void nothing_new_passes_while_the_log_fails(UNUSED void **state)
         {"a.example:443", ALWAYS(DENY(LIMIT)), .attempt = {SPEAKS(TLS)}},
         {"a.example:80", ALWAYS(DENY(LIMIT)), .attempt = {ATTEMPT_REQUEST}},
         {"a.example:443", ALWAYS(ALLOW), .attempt = {ATTEMPT_RECHECK}},
+        {"small.example:9000", {DENY(UPLOAD_BUDGET), DENY(UPLOAD_BUDGET), DENY(LIMIT)},
+         .attempt = {ATTEMPT_RECHECK, .is_overdrawn = true}},
     };
 
     check(rows, ARRAY_SIZE(rows), break_log);
