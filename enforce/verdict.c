@@ -186,7 +186,7 @@ static bool check_secret(struct inquiry *inquiry, const struct request_facts *re
                         NULL, "");
 }
 
-/* No mode lifts what guards a secret. */
+/* No mode lifts what guards a secret. In trailers that is named first, whatever else is wrong. */
 static bool check_request(struct inquiry *inquiry)
 {
     const struct attempt *attempt = inquiry->attempt;
@@ -194,6 +194,8 @@ static bool check_request(struct inquiry *inquiry)
     struct request_facts request = {0};
 
     attempt->read_request(attempt->context, &inquiry->verdict.decision, has_secret, &request);
+    if (has_secret && request.is_trailers && !check_secret(inquiry, &request))
+        return false;
     return (check_method_and_path(inquiry, &request) || apply_mode(inquiry, attempt->host)) &&
            (!has_secret || check_secret(inquiry, &request));
 }

@@ -12,6 +12,7 @@ static const char rules[] = "network:\n"
                             "    - a.example:22\n"
                             "    - inside.example\n"
                             "    - key.example\n"
+                            "    - {host: key.example, methods: [GET, POST, TRACE]}\n"
                             "    - '*.wild.example'\n"
                             "    - localhost:5432\n"
                             "    - localhost:3128\n"
@@ -191,6 +192,8 @@ static void a_request_goes_by_its_rules_and_no_mode_exposes_a_secret(UNUSED void
         {"key.example:443", ALWAYS(DENY(METHOD)), {DECRYPTED}, {REQUEST("TRACE", "/")}},
         {"key.example:443", ALWAYS(DENY(FOREIGN_CREDENTIAL)), {DECRYPTED}, {REQUEST("GET", "/"), .credential_field = "cookie"}},
         {"key.example:443", ALWAYS(DENY(NAME_MISMATCH)), {DECRYPTED}, {REQUEST("GET", "/"), .host_override = "x-host"}},
+        {"key.example:443", ALWAYS(DENY(FOREIGN_CREDENTIAL)), {DECRYPTED},
+         {.is_trailers = true, .method_override = "x", .credential_field = "cookie"}},
         {"small.example:80", ALWAYS(ALLOW), .attempt = {SPEAKS(HTTP), .upload_length = 1023}},
         {"small.example:80", LIMITED(UPLOAD_BUDGET), .attempt = {SPEAKS(HTTP), .upload_length = 1024}},
     };
