@@ -131,7 +131,7 @@ static void a_query_goes_by_its_name_and_its_addresses(UNUSED void **state)
         {"barred.example", ALWAYS(DENY(DENY_RULE)), .attempt = QUERY},
         {"inside.example", ALWAYS(DENY(PRIVATE_ADDRESS)), .attempt = QUERY},
         {"b.wild.example", LIMITED(WILDCARD_BUDGET), .attempt = QUERY},
-        {"b.wild.example", ALWAYS(ALLOW), .attempt = {ATTEMPT_QUERY}},
+        {"b.wild.example", ALWAYS(ALLOW), .attempt = {.kind = ATTEMPT_QUERY}},
         {"_x._tcp.a.example", ALWAYS(ALLOW), .attempt = {ATTEMPT_QUERY, .service_host = &service}},
     };
 
@@ -142,16 +142,19 @@ static void a_connection_goes_by_its_client_port_protocol_and_address(UNUSED voi
 {
     static const struct row rows[] = {
         {"a.example:443", ALWAYS(ALLOW), .attempt = {SPEAKS(TLS)}},
-        {"a.example:443", ALWAYS(ALLOW), .attempt = {ATTEMPT_CONNECTION}},
+        {"a.example:443", ALWAYS(ALLOW), .attempt = {.kind = ATTEMPT_CONNECTION}},
         {"a.example:22", ALWAYS(ALLOW), .attempt = {SPEAKS(HTTP)}},
         {"a.example:443", ALWAYS(DENY(PROTOCOL)), .attempt = {SPEAKS(TCP)}},
-        {"a.example:443", ALWAYS(DENY(UNAUTHENTICATED)), .attempt = {SPEAKS(TLS), .token_fault = ""}},
+        {"a.example:443", ALWAYS(DENY(UNAUTHENTICATED)),
+         .attempt = {SPEAKS(TLS), .token_fault = ""}},
         {"a.example", ALWAYS(DENY(MALFORMED)), .attempt = {SPEAKS(TCP)}},
         {"a.example:25", UNLISTED(PORT), .attempt = {SPEAKS(TCP)}},
         {"other.example:443", UNLISTED(NOT_ALLOWED), .attempt = {SPEAKS(TLS)}},
-        {"other.example:443", {DENY(NOT_ALLOWED), ALLOW, OBSERVE(NOT_ALLOWED)},
+        {"other.example:443",
+         {DENY(NOT_ALLOWED), ALLOW, OBSERVE(NOT_ALLOWED)},
          .attempt = {SPEAKS(TLS), .is_approved = true}},
-        {"barred.example:443", ALWAYS(DENY(DENY_RULE)), .attempt = {SPEAKS(TLS), .is_approved = true}},
+        {"barred.example:443", ALWAYS(DENY(DENY_RULE)),
+         .attempt = {SPEAKS(TLS), .is_approved = true}},
         {"inside.example:443", ALWAYS(DENY(PRIVATE_ADDRESS)), .attempt = {SPEAKS(TLS)}},
         {"b.wild.example:443", LIMITED(WILDCARD_BUDGET), .attempt = {SPEAKS(TLS)}},
         {"198.51.100.1:25", UNLISTED(NOT_ALLOWED), .attempt = {SPEAKS(TCP)}},
@@ -171,7 +174,7 @@ static void an_address_rule_lifts_no_limit_of_a_name(UNUSED void **state)
         {"203.0.113.1:8443", ALWAYS(ALLOW), .attempt = {SPEAKS(TCP)}},
         {"203.0.113.2:8443", ALWAYS(DENY(NO_NAME)), .attempt = {SPEAKS(TCP)}},
         {"203.0.113.3:9000", ALWAYS({ACTION_RENAME, REASON_NONE}), .attempt = {SPEAKS(TCP)}},
-        {"203.0.113.3:9000", ALWAYS(DENY(NO_NAME)), .attempt = {ATTEMPT_RECHECK}},
+        {"203.0.113.3:9000", ALWAYS(DENY(NO_NAME)), .attempt = {.kind = ATTEMPT_RECHECK}},
     };
 
     check(rows, ARRAY_SIZE(rows), NULL);
@@ -184,18 +187,36 @@ static void a_request_goes_by_its_rules_and_no_mode_exposes_a_secret(UNUSED void
         {"docs.example:443", ALWAYS(ALLOW), {DECRYPTED}, {REQUEST("GET", "/docs/a")}},
         {"docs.example:443", LIMITED(METHOD), {DECRYPTED}, {REQUEST("PUT", "/docs/a")}},
         {"docs.example:443", LIMITED(PATH), {DECRYPTED}, {REQUEST("GET", "/a")}},
-        {"docs.example:443", LIMITED(METHOD), {DECRYPTED}, {REQUEST("GET", "/docs/a"), .has_body = true}},
-        {"docs.example:443", LIMITED(PATH), {DECRYPTED}, {REQUEST("GET", "/docs/a"), .is_path_ambiguous = true}},
+        {"docs.example:443",
+         LIMITED(METHOD),
+         {DECRYPTED},
+         {REQUEST("GET", "/docs/a"), .has_body = true}},
+        {"docs.example:443",
+         LIMITED(PATH),
+         {DECRYPTED},
+         {REQUEST("GET", "/docs/a"), .is_path_ambiguous = true}},
         {"docs.example:443", ALWAYS(ALLOW), {DECRYPTED}, {.is_trailers = true}},
-        {"docs.example:443", LIMITED(METHOD), {DECRYPTED}, {.is_trailers = true, .method_override = "x"}},
+        {"docs.example:443",
+         LIMITED(METHOD),
+         {DECRYPTED},
+         {.is_trailers = true, .method_override = "x"}},
         {"key.example:443", ALWAYS(ALLOW), {DECRYPTED}, {REQUEST("POST", "/")}},
         {"key.example:443", ALWAYS(DENY(METHOD)), {DECRYPTED}, {REQUEST("TRACE", "/")}},
-        {"key.example:443", ALWAYS(DENY(FOREIGN_CREDENTIAL)), {DECRYPTED}, {REQUEST("GET", "/"), .credential_field = "cookie"}},
-        {"key.example:443", ALWAYS(DENY(NAME_MISMATCH)), {DECRYPTED}, {REQUEST("GET", "/"), .host_override = "x-host"}},
-        {"key.example:443", ALWAYS(DENY(FOREIGN_CREDENTIAL)), {DECRYPTED},
+        {"key.example:443",
+         ALWAYS(DENY(FOREIGN_CREDENTIAL)),
+         {DECRYPTED},
+         {REQUEST("GET", "/"), .credential_field = "cookie"}},
+        {"key.example:443",
+         ALWAYS(DENY(NAME_MISMATCH)),
+         {DECRYPTED},
+         {REQUEST("GET", "/"), .host_override = "x-host"}},
+        {"key.example:443",
+         ALWAYS(DENY(FOREIGN_CREDENTIAL)),
+         {DECRYPTED},
          {.is_trailers = true, .method_override = "x", .credential_field = "cookie"}},
         {"small.example:80", ALWAYS(ALLOW), .attempt = {SPEAKS(HTTP), .upload_length = 1023}},
-        {"small.example:80", LIMITED(UPLOAD_BUDGET), .attempt = {SPEAKS(HTTP), .upload_length = 1024}},
+        {"small.example:80", LIMITED(UPLOAD_BUDGET),
+         .attempt = {SPEAKS(HTTP), .upload_length = 1024}},
     };
 
     check(rows, ARRAY_SIZE(rows), NULL);
@@ -203,13 +224,18 @@ static void a_request_goes_by_its_rules_and_no_mode_exposes_a_secret(UNUSED void
 
 static void an_open_connection_is_held_to_the_policy_of_the_moment(UNUSED void **state)
 {
-    static const struct address public = ADDRESS_V4(203, 0, 113, 1), private = ADDRESS_V4(10, 0, 0, 1);
+    static const struct address public = ADDRESS_V4(203, 0, 113, 1),
+                                private = ADDRESS_V4(10, 0, 0, 1);
     static const struct row rows[] = {
         {"a.example:22", ALWAYS(ALLOW), .attempt = {ATTEMPT_RECHECK, .address = &public}},
-        {"a.example:22", ALWAYS(DENY(PRIVATE_ADDRESS)), .attempt = {ATTEMPT_RECHECK, .address = &private}},
-        {"docs.example:443", ALWAYS({ACTION_INSPECT, REASON_NONE}), .attempt = {ATTEMPT_RECHECK}},
-        {"small.example:9000", LIMITED(UPLOAD_BUDGET), .attempt = {ATTEMPT_RECHECK, .is_overdrawn = true}},
-        {"a.example:22", LIMITED(UPLOAD_BUDGET), .attempt = {ATTEMPT_RECHECK, .is_overdrawn = true}},
+        {"a.example:22", ALWAYS(DENY(PRIVATE_ADDRESS)),
+         .attempt = {ATTEMPT_RECHECK, .address = &private}},
+        {"docs.example:443", ALWAYS({ACTION_INSPECT, REASON_NONE}),
+         .attempt = {.kind = ATTEMPT_RECHECK}},
+        {"small.example:9000", LIMITED(UPLOAD_BUDGET),
+         .attempt = {ATTEMPT_RECHECK, .is_overdrawn = true}},
+        {"a.example:22", LIMITED(UPLOAD_BUDGET),
+         .attempt = {ATTEMPT_RECHECK, .is_overdrawn = true}},
     };
 
     check(rows, ARRAY_SIZE(rows), NULL);
@@ -225,9 +251,10 @@ static void nothing_new_passes_while_the_log_fails(UNUSED void **state)
     static const struct row rows[] = {
         {"a.example", ALWAYS(DENY(LIMIT)), .attempt = QUERY},
         {"a.example:443", ALWAYS(DENY(LIMIT)), .attempt = {SPEAKS(TLS)}},
-        {"a.example:80", ALWAYS(DENY(LIMIT)), .attempt = {ATTEMPT_REQUEST}},
-        {"a.example:443", ALWAYS(ALLOW), .attempt = {ATTEMPT_RECHECK}},
-        {"small.example:9000", {DENY(UPLOAD_BUDGET), DENY(UPLOAD_BUDGET), DENY(LIMIT)},
+        {"a.example:80", ALWAYS(DENY(LIMIT)), .attempt = {.kind = ATTEMPT_REQUEST}},
+        {"a.example:443", ALWAYS(ALLOW), .attempt = {.kind = ATTEMPT_RECHECK}},
+        {"small.example:9000",
+         {DENY(UPLOAD_BUDGET), DENY(UPLOAD_BUDGET), DENY(LIMIT)},
          .attempt = {ATTEMPT_RECHECK, .is_overdrawn = true}},
     };
 
