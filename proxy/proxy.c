@@ -8,9 +8,9 @@ void proxy_tick(struct proxy *proxy)
     int64_t now = time(NULL);
     struct session *session;
 
-    for (session = LIST_FIRST(&proxy->sessions); session && !session->has_lasted;
+    for (session = LIST_FIRST(&proxy->sessions); session && !session->needs_keep_alive;
          session = LIST_NEXT(session, link)) {
-        session->has_lasted = true;
+        session->needs_keep_alive = true;
         if (session->upstream.stream)
             socket_keep_alive(session->upstream.stream->fd);
     }

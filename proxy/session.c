@@ -46,14 +46,14 @@ static void remove_pending(struct session *session)
     session->is_pending = false;
 }
 
-static void add_pending(struct session *session, bool is_first_to_go)
+static void add_pending(struct session *session, bool is_denied)
 {
     struct proxy *proxy = session->proxy;
 
     remove_pending(session);
     if (proxy->pending_count++ == 0)
         TAILQ_INIT(&proxy->pending);
-    if (is_first_to_go)
+    if (is_denied)
         TAILQ_INSERT_HEAD(&proxy->pending, session, pending_link);
     else
         TAILQ_INSERT_TAIL(&proxy->pending, session, pending_link);
@@ -65,10 +65,10 @@ static void add_pending(struct session *session, bool is_first_to_go)
 static enum step reply(struct session *session, enum reason reason, const char *words)
 {
     const struct request *request = session->request;
-    bool is_late = session->state == SESSION_RELAY || (request && request->has_response);
+    bool is_mid_stream = session->state == SESSION_RELAY || (request && request->has_response);
 
     downstream_reply(&session->client,
-                     &(struct reply){reason, words, request && request->is_head, is_late});
+                     &(struct reply){reason, words, request && request->is_head, is_mid_stream});
     return enter_once_logged(session, SESSION_LINGER);
 }
 
@@ -134,7 +134,7 @@ static enum step cut(struct session *session, const char *error)
 /* SESSION_INGRESS and SESSION_REQUEST: who the client is, and what it wants. */
 
 /* No client may hold more than is left for the others. */
-static bool adopt(struct session *session, const struct token *token)
+static bool set_identity(struct session *session, const struct token *token)
 {
     struct proxy *proxy = session->proxy;
     size_t left =
@@ -161,7 +161,7 @@ static bool authenticate(struct session *session, struct cursor text, struct ver
     if (fault)
         identity_free(client->identities, STEAL(client->identity));
     else
-        has_room = adopt(session, &token);
+        has_room = set_identity(session, &token);
     fault = fault ?: downstream_token_fault(client, true);
     if (!fault && has_room) {
         remove_pending(session);
@@ -175,8 +175,8 @@ static bool authenticate(struct session *session, struct cursor text, struct ver
 }
 
 /* The timer runs on into REQUEST and MULTIPLEX: it covers the first head too. */
-static enum step follow(struct session *session, enum ingress result,
-                        struct ingress_details *details)
+static enum step handle_ingress(struct session *session, enum ingress result,
+                                struct ingress_details *details)
 {
     switch (result) {
     case INGRESS_AGAIN:
@@ -213,7 +213,7 @@ static enum step step_ingress(struct session *session)
 {
     struct ingress_details details;
 
-    return follow(session, downstream_read(&session->client, &details), &details);
+    return handle_ingress(session, downstream_read(&session->client, &details), &details);
 }
 
 /* Between requests the client may take as long as it likes, and the origin may hang up. */
@@ -273,7 +273,7 @@ static enum step step_request(struct session *session)
 
 /* SESSION_ADMIT: the verdict. */
 
-static struct attempt describe(struct session *session, enum attempt_kind kind)
+static struct attempt make_attempt(struct session *session, enum attempt_kind kind)
 {
     const struct downstream *client = &session->client;
     const struct upstream_conn *upstream = &session->upstream;
@@ -286,9 +286,10 @@ static struct attempt describe(struct session *session, enum attempt_kind kind)
     return attempt;
 }
 
-static struct verdict judge(struct session *session, enum attempt_kind kind, struct findings *found)
+static struct verdict decide(struct session *session, enum attempt_kind kind,
+                             struct findings *found)
 {
-    struct attempt attempt = describe(session, kind);
+    struct attempt attempt = make_attempt(session, kind);
     struct verdict verdict = enforcer_decide(session->proxy->enforcer, &attempt, found);
 
     session->client.is_approved = verdict.is_approved;
@@ -313,7 +314,7 @@ static enum step step_admit(struct session *session)
 
     remove_pending(session);
     session->waiter.wake = on_woken;
-    verdict = judge(session, is_open ? ATTEMPT_REQUEST : ATTEMPT_CONNECTION, &found);
+    verdict = decide(session, is_open ? ATTEMPT_REQUEST : ATTEMPT_CONNECTION, &found);
     session->is_held =
         verdict.action == ACTION_ASK &&
         enforcer_hold(client->enforcer, &client->host, client->port, &session->waiter);
@@ -327,12 +328,12 @@ static enum step step_admit(struct session *session)
             return enter_once_logged(session, SESSION_EXCHANGE);
         }
         if (downstream_enter_tunnel(client, &verdict.decision, found.answer.count > 0))
-            return follow(session, INGRESS_AGAIN, &details);
+            return handle_ingress(session, INGRESS_AGAIN, &details);
         if (!upstream_open(upstream, &verdict, &found.answer, request, &details.error))
             return fail(session, details.error.message);
         return enter_once_logged(session, SESSION_DIAL);
     case ACTION_INSPECT:
-        return follow(session, downstream_inspect(client, &details), &details);
+        return handle_ingress(session, downstream_inspect(client, &details), &details);
     case ACTION_RENAME:
         client->host = found.other;
         return STEP_AGAIN;
@@ -353,7 +354,7 @@ static enum step step_admit(struct session *session)
 bool session_recheck(struct session *session)
 {
     struct findings found;
-    struct verdict verdict = judge(session, ATTEMPT_RECHECK, &found);
+    struct verdict verdict = decide(session, ATTEMPT_RECHECK, &found);
     const char *error = upstream_recheck(&session->upstream, &verdict);
 
     if (error)
@@ -364,7 +365,7 @@ bool session_recheck(struct session *session)
 /* The upload meter has run out. That cuts the connection, except in observe mode. */
 static enum step overdraw(struct session *session)
 {
-    struct attempt attempt = describe(session, ATTEMPT_RECHECK);
+    struct attempt attempt = make_attempt(session, ATTEMPT_RECHECK);
     struct stream *origin = session->upstream.stream;
     struct findings found;
     struct verdict verdict;
@@ -373,7 +374,7 @@ static enum step overdraw(struct session *session)
     verdict = enforcer_decide(session->proxy->enforcer, &attempt, &found);
     if (verdict.action == ACTION_ALLOW) {
         upstream_log_verdict(&session->upstream, &verdict);
-        origin->meter.most = UINT64_MAX;
+        origin->meter.limit = UINT64_MAX;
         origin->is_overdrawn = false;
         return enter_once_logged(session, session->state);
     }
@@ -395,7 +396,7 @@ static enum step step_dial(struct session *session)
     case UPSTREAM_FAILED:
         return fail(session, error.message);
     case UPSTREAM_RECHECK:
-        if (session->has_lasted)
+        if (session->needs_keep_alive)
             socket_keep_alive(session->upstream.stream->fd);
         return session_recheck(session) ? STEP_AGAIN : STEP_END;
     case UPSTREAM_READY:
@@ -477,7 +478,7 @@ static enum step step_linger(struct session *session)
     return downstream_linger(&session->client) ? STEP_END : STEP_WAIT;
 }
 
-static void carry_on(struct session *session, enum step step)
+static void run_steps(struct session *session, enum step step)
 {
     static enum step (*const steps[])(struct session *) = {
         [SESSION_INGRESS] = step_ingress,     [SESSION_REQUEST] = step_request,
@@ -499,7 +500,7 @@ static void carry_on(struct session *session, enum step step)
 
 static void run(void *context)
 {
-    carry_on(context, STEP_AGAIN);
+    run_steps(context, STEP_AGAIN);
 }
 
 static void on_logged(struct waiter *waiter)
@@ -509,7 +510,7 @@ static void on_logged(struct waiter *waiter)
     if (audit_works(&session->proxy->enforcer->log) || session->state == SESSION_LINGER)
         run(session);
     else
-        carry_on(session, fail(session, "the log cannot be written"));
+        run_steps(session, fail(session, "the log cannot be written"));
 }
 
 /* Making and freeing sessions, within the limits on their number. */
@@ -546,18 +547,18 @@ void session_free(struct session *session)
 
     h2_client_free(session->h2);
     if (session->is_held) {
-        verdict = judge(session, ATTEMPT_PREVIEW, &found);
+        verdict = decide(session, ATTEMPT_PREVIEW, &found);
         verdict.why = "nobody approved it";
         upstream_log_denial(upstream, &verdict, request);
         enforcer_explain(enforcer, &verdict, NULL);
     }
     /* In a full log, the `lookup` record has to do. */
     if (session->is_resolving && !audit_is_full(&enforcer->log)) {
-        verdict = judge(session, ATTEMPT_PREVIEW, &found);
+        verdict = decide(session, ATTEMPT_PREVIEW, &found);
         upstream_open(upstream, &verdict, NULL, request, NULL);
     }
     /* The kernel goes on delivering after a close, but not after a reset. */
-    if (upstream->conn && !(upstream->stream && upstream->stream->is_shut))
+    if (upstream->id && !(upstream->stream && upstream->stream->is_shut))
         cut(session, "the gate closed it");
     upstream_close(upstream, NULL);
     request_free(session->request);
@@ -622,7 +623,7 @@ static struct downstream *spawn_for_h2(void *owner)
 
     if (!session)
         return NULL;
-    if (!make_room(parent->proxy) || (identity && !adopt(session, &identity->token))) {
+    if (!make_room(parent->proxy) || (identity && !set_identity(session, &identity->token))) {
         session_free(session);
         return NULL;
     }

@@ -57,8 +57,8 @@ struct session {
     enum session_state state : 8;
     bool is_pending : 1;
     bool is_resolving : 1;
-    bool is_held : 1;    /* for a person's approval */
-    bool has_lasted : 1; /* long enough for its upstream connections to need keep-alive */
+    bool is_held : 1;          /* for a person's approval */
+    bool needs_keep_alive : 1; /* long enough for its upstream connections to need keep-alive */
 };
 
 /* Takes a non-blocking connection, and starts its session. */

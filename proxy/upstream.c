@@ -86,7 +86,7 @@ void upstream_log_request(const struct upstream_conn *upstream, const struct ver
 
     if (request) {
         counters_add(&enforcer->shared->counters, COUNTED_REQUEST, verdict);
-        begin_request(upstream->client, upstream->conn, verdict, request);
+        begin_request(upstream->client, upstream->id, verdict, request);
         audit_end(&enforcer->log);
     }
     enforcer_explain(enforcer, verdict, NULL);
@@ -96,7 +96,7 @@ void upstream_log_verdict(const struct upstream_conn *upstream, const struct ver
 {
     struct enforcer *enforcer = upstream->client->enforcer;
 
-    add_connect(upstream->client, audit_begin(&enforcer->log, "connect"), upstream->conn, verdict);
+    add_connect(upstream->client, audit_begin(&enforcer->log, "connect"), upstream->id, verdict);
     audit_end(&enforcer->log);
     enforcer_explain(enforcer, verdict, NULL);
 }
@@ -157,12 +157,12 @@ bool upstream_open(struct upstream_conn *upstream, const struct verdict *verdict
     const struct parent *parent = &enforcer->parent;
     struct buffer *record = audit_begin(&enforcer->log, "connect");
 
-    upstream->conn = ++enforcer->shared->totals.last_conn;
+    upstream->id = ++enforcer->shared->totals.last_conn;
     upstream->opened_at = clock_now();
     upstream->parent_id = parent_id(parent, verdict);
     enforcer->shared->totals.connections++;
     counters_add(&enforcer->shared->counters, COUNTED_CONNECT, verdict);
-    add_connect(client, record, upstream->conn, verdict);
+    add_connect(client, record, upstream->id, verdict);
     /* Through a parent, the addresses are the parent's own. */
     record_add_answers(record, answer ? answer->addresses : NULL,
                        answer && !upstream->parent_id ? answer->count : 0);
@@ -199,14 +199,14 @@ void upstream_close(struct upstream_conn *upstream, const char *error)
     struct cursor words = cursor_from_string(error ?: "");
     struct buffer *record;
 
-    if (!upstream->conn)
+    if (!upstream->id)
         return;
     record = audit_begin(&enforcer->log, "close");
     duration = clock_now() - upstream->opened_at;
     audit_repay(&enforcer->log);
     if (audit_is_full(&enforcer->log))
         words = cursor_take_up_to(&words, SHORT_TEXT_MAX); /* to fit in AUDIT_OWED_MAX */
-    json_add_number(record, "conn", upstream->conn);
+    json_add_number(record, "conn", upstream->id);
     add_client(upstream->client, record);
     if (upstream->has_address)
         json_add_string(record, "address", address_format(&upstream->address).text);
@@ -250,7 +250,7 @@ const char *upstream_recheck(struct upstream_conn *upstream, const struct verdic
         uint64_t *spent = enforcer_uploaded(enforcer, downstream_who(upstream->client), budget);
 
         /* With no room to keep its account, a budget is as good as spent. */
-        *meter = (struct meter){.spent = spent ?: &overflow, .most = spent ? budget->upload : 0};
+        *meter = (struct meter){.spent = spent ?: &overflow, .limit = spent ? budget->upload : 0};
     }
     return NULL;
 }
@@ -352,8 +352,8 @@ static enum upstream_status begin_handshake(struct upstream_conn *upstream,
 }
 
 /* The stream now leads to the origin itself, or to a parent that forwards requests. */
-static enum upstream_status reach(struct upstream_conn *upstream,
-                                  const struct http_request *request, struct error *error)
+static enum upstream_status secure_origin(struct upstream_conn *upstream,
+                                          const struct http_request *request, struct error *error)
 {
     const struct downstream *client = upstream->client;
     SSL *ssl;
@@ -377,7 +377,7 @@ static enum upstream_status ask_parent(struct upstream_conn *upstream,
 
     upstream->is_forwarded = client->protocol == PROTOCOL_HTTP && request && can_forward(request);
     if (upstream->is_forwarded)
-        return reach(upstream, request, error);
+        return secure_origin(upstream, request, error);
     buffer_printf(out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", target.text, target.text);
     upstream_append_authorization(upstream, out);
     buffer_append_string(out, "\r\n");
@@ -434,7 +434,7 @@ enum upstream_status upstream_step(struct upstream_conn *upstream,
         return dial(upstream, error);
     case UPSTREAM_CONNECTED:
         if (!upstream->parent_id)
-            return reach(upstream, request, error);
+            return secure_origin(upstream, request, error);
         if (!parent->is_tls)
             return ask_parent(upstream, request, error);
         ssl = tls_keys_connect(client->keys, &parent->host, false, error);
@@ -449,7 +449,7 @@ enum upstream_status upstream_step(struct upstream_conn *upstream,
     case UPSTREAM_PARENT_REPLY:
         return read_parent_reply(upstream, error);
     case UPSTREAM_REACHED:
-        return reach(upstream, request, error);
+        return secure_origin(upstream, request, error);
     case UPSTREAM_ORIGIN_TLS:
         break;
     }

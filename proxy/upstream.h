@@ -22,7 +22,7 @@ enum upstream_state {
 /* With all but `client` zeroed, it is closed. */
 struct upstream_conn {
     struct downstream *client; /* whose it is; its handshakes use that timer */
-    uint64_t conn;             /* its number in the log */
+    uint64_t id;               /* its number in the log */
     uint64_t opened_at;
     uint64_t parent_id; /* stands for the parent proxy that it goes through; 0 for none */
     struct dialer *dialer;

@@ -7,7 +7,7 @@
 
 enum {
     /* Where no rule expects a name, a client is heard out only to word its denial better. */
-    COURTESY_MS = 250,
+    SHORT_SNIFF_MS = 250,
     LINGER_MS = 2000,
 };
 
@@ -185,7 +185,7 @@ static enum ingress name_destination(struct downstream *client)
     if (verdict.action != ACTION_DENY && verdict.decision.protocol == PROTOCOL_TCP &&
         !(client->host.is_address && carries_names))
         return INGRESS_TARGET;
-    downstream_set_timer(client, carries_names ? HEAD_TIMEOUT_MS : COURTESY_MS);
+    downstream_set_timer(client, carries_names ? HEAD_TIMEOUT_MS : SHORT_SNIFF_MS);
     return go_to(client, DOWNSTREAM_SNIFF);
 }
 
@@ -559,9 +559,9 @@ static void http_reply(struct downstream *client, const char *status, const stru
     buffer_printf(&client->stream.out,
                   "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
                   "Fwctl-Reason: %s\r\nConnection: close\r\n\r\n",
-                  status, strlen("fwctl: \n") + strlen(reply->words), reply->words);
+                  status, strlen("fwctl: \n") + strlen(reply->message), reply->message);
     if (!reply->is_to_head)
-        buffer_printf(&client->stream.out, "fwctl: %s\n", reply->words);
+        buffer_printf(&client->stream.out, "fwctl: %s\n", reply->message);
 }
 
 /* No FIN comes before it. */
@@ -587,9 +587,9 @@ void downstream_reply(struct downstream *client, const struct reply *reply)
                    "407 Proxy Authentication Required\r\n"
                    "Proxy-Authenticate: Basic realm=\"fwctl\"",
                    reply);
-    else if (!reply->is_late && speaks_http)
+    else if (!reply->is_mid_stream && speaks_http)
         http_reply(client, reply->reason ? "403 Forbidden" : "502 Bad Gateway", reply);
-    else if (!reply->is_late && reply->reason && client->protocol == PROTOCOL_TLS &&
+    else if (!reply->is_mid_stream && reply->reason && client->protocol == PROTOCOL_TLS &&
              client->state != DOWNSTREAM_DECRYPT)
         buffer_append(&client->stream.out, alert, sizeof(alert));
     else

@@ -159,9 +159,9 @@ bool downstream_enter_tunnel(struct downstream *client, const struct decision *a
 /* Our last words. */
 struct reply {
     enum reason reason; /* of a denial; REASON_NONE if the origin could not be reached */
-    const char *words;
-    bool is_to_head; /* so it has no body */
-    bool is_late;    /* the origin's own bytes have begun to reach the client */
+    const char *message;
+    bool is_to_head;    /* so it has no body */
+    bool is_mid_stream; /* the origin's own bytes have begun to reach the client */
 };
 
 /* Queues them in the protocol that it speaks. If that has no way to say no, it gets a reset. */

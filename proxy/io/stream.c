@@ -229,11 +229,11 @@ static ssize_t write_metered(struct stream *stream, struct cursor bytes)
 
     if (!meter->spent)
         return layer_write(stream, stream->layer, bytes);
-    stream->is_overdrawn = *meter->spent >= meter->most;
+    stream->is_overdrawn = *meter->spent >= meter->limit;
     if (stream->is_overdrawn)
         return layer_fail(EAGAIN);
     count =
-        layer_write(stream, stream->layer, cursor_take_up_to(&bytes, meter->most - *meter->spent));
+        layer_write(stream, stream->layer, cursor_take_up_to(&bytes, meter->limit - *meter->spent));
     *meter->spent += (size_t)MAX(count, 0);
     return count;
 }

@@ -59,7 +59,7 @@ void pipes_trim(struct pipes *pipes);
 /* A limit on what may be written, which streams can share. */
 struct meter {
     uint64_t *spent; /* NULL for no limit */
-    uint64_t most;
+    uint64_t limit;
 };
 
 struct stream {
