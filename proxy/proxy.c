@@ -29,7 +29,7 @@ void proxy_tick(struct proxy *proxy)
     uploads_expire(&proxy->enforcer->shared->uploads, now);
 }
 
-/* Through a timer, since one session's end may free others. */
+/* The session ends later, on its timer: freeing it here could free others in the caller's list. */
 static void wind_down(struct session *session)
 {
     if (session->h2)

@@ -91,10 +91,11 @@ static enum step deny(struct session *session, struct verdict verdict)
     /* A stream of HTTP/2 has no socket to give back, and ends as soon as it is answered. */
     if (session->client.stream.fd >= 0)
         add_pending(session, true);
+    /* To `reply`, no reason would mean an upstream failure. */
     return reply(session, verdict.decision.reason ?: REASON_NOT_ALLOWED, buffer_string(&words));
 }
 
-/* Browsers connect ahead of need, and scripts probe ports. For an allowed host that is no news. */
+/* Browsers preconnect and scripts probe ports, so for an allowed host this is only logged. */
 static enum step deny_silence(struct session *session)
 {
     struct downstream *client = &session->client;
@@ -587,7 +588,7 @@ static void refuse_excess(struct session *session, const char *why, const char *
     session_free(session);
 }
 
-/* If more connections are open than may be, the remedy for that. */
+/* Returns the remedy if too many connections are open, and else NULL. */
 static const char *find_excess(const struct proxy *proxy)
 {
     /* With tokens, the limit is for each client. */

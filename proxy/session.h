@@ -1,7 +1,7 @@
 /*
  * A session joins a client's connection (ingress/downstream.h), the HTTP request in hand
- * (request.h) and a connection to an origin (upstream.h). None of them knows of it. Every event
- * only sets a flag and runs the session, which takes its state's step until one has to wait.
+ * (request.h) and a connection to an origin (upstream.h). None of them calls the session. Every
+ * event only sets a flag and runs the session, which takes its state's step until one has to wait.
  *
  *     INGRESS ─┬───────────┬─ ADMIT ─ DIAL ─┬─ RELAY
  *              ├─ REQUEST ─┘                └─ EXCHANGE ─ REQUEST …
@@ -24,7 +24,7 @@ struct proxy {
 
     LIST_HEAD(, session) sessions; /* the newest first */
     size_t session_count;
-    /* The denied, and then, oldest first, those yet to show a token or name a host. */
+    /* For eviction: first the denied, and then, oldest first, those with no token or host yet. */
     TAILQ_HEAD(, session) pending;
     size_t pending_count;
     struct pipes pipes;
@@ -58,7 +58,7 @@ struct session {
     bool is_pending : 1;
     bool is_resolving : 1;
     bool is_held : 1;          /* for a person's approval */
-    bool needs_keep_alive : 1; /* long enough for its upstream connections to need keep-alive */
+    bool needs_keep_alive : 1; /* set by the first proxy_tick that it lives to see */
 };
 
 /* Takes a non-blocking connection, and starts its session. */
@@ -71,5 +71,5 @@ void session_free(struct session *session);
 /* Whether today's policy allows its connected upstream. If not, that is cut; free the session. */
 bool session_recheck(struct session *session);
 
-/* Its client speaks HTTP/2 from here on. False if there is no memory. */
+/* Starts HTTP/2 with the client; public for the fuzzer. False if there is no memory. */
 bool session_multiplex(struct session *session);

@@ -22,9 +22,9 @@ enum upstream_state {
 /* With all but `client` zeroed, it is closed. */
 struct upstream_conn {
     struct downstream *client; /* whose it is; its handshakes use that timer */
-    uint64_t id;               /* its number in the log */
+    uint64_t id;               /* `conn` in the log; 0 while it is closed */
     uint64_t opened_at;
-    uint64_t parent_id; /* stands for the parent proxy that it goes through; 0 for none */
+    uint64_t parent_id; /* a hash of the parent proxy that it goes through; 0 for none */
     struct dialer *dialer;
     struct stream *stream; /* NULL until it has connected */
     struct address address;
@@ -36,14 +36,14 @@ struct upstream_conn {
 
 enum upstream_status {
     UPSTREAM_WAIT,
-    UPSTREAM_RECHECK, /* time has passed, so see to upstream_recheck before the next step */
+    UPSTREAM_RECHECK, /* the policy may have changed: call upstream_recheck, then step again */
     UPSTREAM_READY,
     UPSTREAM_FAILED,
 };
 
 /*
- * Logs an allowed connection. Nothing is sent until upstream_step. `answer` is NULL if its lookup
- * was given up; that fails with no `error`.
+ * Writes the `connect` record and prepares to dial; nothing is sent until upstream_step. If the
+ * session ends during its lookup, `answer` is NULL: that only logs, and leaves `error` unset.
  */
 bool upstream_open(struct upstream_conn *upstream, const struct verdict *verdict,
                    const struct answer *answer, const struct http_request *request,
@@ -83,5 +83,5 @@ void upstream_log_verdict(const struct upstream_conn *upstream, const struct ver
 void upstream_log_denial(struct upstream_conn *upstream, const struct verdict *verdict,
                          const struct http_request *request);
 
-/* The `connect` record may come much later, or be a denial that is only counted. */
+/* A lookup has its own record, since `connect` may come much later or be rate-limited. */
 void upstream_log_lookup(const struct upstream_conn *upstream, const struct host *host);

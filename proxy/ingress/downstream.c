@@ -6,7 +6,7 @@
 #include "proxy/wire/socks.h"
 
 enum {
-    /* Where no rule expects a name, a client is heard out only to word its denial better. */
+    /* On a port where no rule expects a name, the first bytes serve only to explain the denial. */
     SHORT_SNIFF_MS = 250,
     LINGER_MS = 2000,
 };
@@ -161,7 +161,10 @@ static bool needs_peek(const struct downstream *client, const struct decision *a
            policy_next_restricted(policy, client->port, &(size_t){0});
 }
 
-/* Until a captured client names a host, its host is the best that the address book can offer. */
+/*
+ * An address rule, or a tcp rule for a name of that address, settles a captured client's target at
+ * once. Otherwise its first bytes must name the host; the address book's name serves until then.
+ */
 static enum ingress name_destination(struct downstream *client)
 {
     const struct policy *policy = client->enforcer->policy;
@@ -181,7 +184,7 @@ static enum ingress name_destination(struct downstream *client)
     }
     enforcer_name_address(client->enforcer, &client->destination, &client->host);
     verdict = enforcer_preview(client->enforcer, &client->host, client->port);
-    /* Outside enforce mode an address may pass too, but a name that it could give comes first. */
+    /* Observe and ask modes may pass a bare address, but the client may yet name a host. */
     if (verdict.action != ACTION_DENY && verdict.decision.protocol == PROTOCOL_TCP &&
         !(client->host.is_address && carries_names))
         return INGRESS_TARGET;
@@ -597,7 +600,7 @@ void downstream_reply(struct downstream *client, const struct reply *reply)
 }
 
 /*
- * Closing a socket with unread input sends a reset, which can overtake our last words. So they are
+ * Closing a socket with unread input sends a reset, which can overtake our reply. So that is
  * followed by a FIN, and the client's input is thrown away until it ends or has had time enough.
  */
 bool downstream_linger(struct downstream *client)

@@ -48,7 +48,7 @@ enum downstream_state {
     DOWNSTREAM_SOCKS_REQUEST,
 };
 
-/* Most of an idle tunnel's 1 KiB is here, so it is packed. */
+/* The bit-fields help to keep an idle connection within 1 KiB. */
 struct downstream {
     struct enforcer *enforcer;
     struct tls_keys *keys;
@@ -56,7 +56,7 @@ struct downstream {
 
     struct stream stream; /* with no socket, for a stream of HTTP/2 */
     struct event timer;   /* sets `has_expired`, and wakes the stream's owner */
-    size_t head_scanned;
+    size_t head_scanned;  /* of an HTTP head; or the length of a SOCKS5 login being checked */
     struct hello_reader hello;
 
     /* What it wants. */
@@ -156,15 +156,15 @@ void downstream_grant_tunnel(struct downstream *client);
 bool downstream_enter_tunnel(struct downstream *client, const struct decision *allowed,
                              bool has_addresses);
 
-/* Our last words. */
+/* What a client is told of a denial or a failure. */
 struct reply {
     enum reason reason; /* of a denial; REASON_NONE if the origin could not be reached */
     const char *message;
-    bool is_to_head;    /* so it has no body */
+    bool is_to_head;    /* it answers a HEAD request, so it has no body */
     bool is_mid_stream; /* the origin's own bytes have begun to reach the client */
 };
 
-/* Queues them in the protocol that it speaks. If that has no way to say no, it gets a reset. */
+/* Queues it in the client's protocol, or resets the connection if that has no way to say no. */
 void downstream_reply(struct downstream *client, const struct reply *reply);
 void downstream_reset(struct downstream *client);
 
