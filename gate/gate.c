@@ -168,7 +168,8 @@ static size_t raise_descriptor_limit(void)
     return (limit.rlim_cur - MIN(RESERVED_DESCRIPTORS, limit.rlim_cur / 2)) / 2;
 }
 
-static bool receive_setup(struct gate *gate, int *log_fd, struct error *error)
+/* It gives up its uid before it maps the state, since a segment belongs to the new one. */
+static bool set_up(struct gate *gate, int *log_fd, struct error *error)
 {
     CLEANUP(message_close) struct message message = {0};
     struct gate_memory *memory;
@@ -180,6 +181,11 @@ static bool receive_setup(struct gate *gate, int *log_fd, struct error *error)
         return error_set(error, "the first message is no set-up");
     memcpy(&gate->setup, message.data, sizeof(gate->setup));
     *log_fd = fd_steal(&message.fds[0]);
+    if (!confine_detach(&(struct confinement){GATE_NAME, gate->setup.uid,
+                                              (int[]){GATE_CHANNEL, *log_fd, message.fds[1]}, 3,
+                                              gate->setup.is_detached},
+                        error))
+        return false;
     memory = gate->setup.uses_segment ? shmat(gate->setup.segment, NULL, 0)
                                       : mmap(NULL, sizeof(*memory), PROT_READ | PROT_WRITE,
                                              MAP_SHARED, message.fds[1], 0);
@@ -225,16 +231,11 @@ static bool assemble(struct loop *loop, int log_fd, struct error *error)
 
 static bool run(struct loop *loop)
 {
-    const struct gate_setup *setup = &loop->gate.setup;
     struct error *error = &loop->error;
     int log_fd = -1, landlock;
 
-    if (!receive_setup(&loop->gate, &log_fd, error) ||
-        !confine_detach(&(struct confinement){GATE_NAME, setup->uid, (int[]){GATE_CHANNEL, log_fd},
-                                              2, setup->is_detached},
-                        error) ||
-        !assemble(loop, log_fd, error) || !confine_files(&landlock, error) ||
-        !confine_system_calls(error))
+    if (!set_up(&loop->gate, &log_fd, error) || !assemble(loop, log_fd, error) ||
+        !confine_files(&landlock, error) || !confine_system_calls(error))
         return false;
     /* If the supervisor died before its death could signal us, this fails. */
     if (!channel_send(GATE_CHANNEL, GATE_CONFINED, cursor_make(&landlock, sizeof(landlock)), NULL,

@@ -275,24 +275,37 @@ bool supervisor_begin(struct supervisor *supervisor, const struct policy *policy
 }
 
 /*
- * A memfd is a file, which `ulimit -f` can forbid to be this large. Then a System V segment takes
- * its place. That is removed at once, and so goes with the last process that has it attached.
+ * It is removed at once, and so goes with the last process that has it attached. Until then any
+ * process with its maker's uid can attach it, and a workload may have ours, so the gate's makes it.
  */
+static void *attach_segment(uid_t gate_uid, int *segment)
+{
+    uid_t own = geteuid();
+    void *memory = MAP_FAILED;
+
+    if (gate_uid != GATE_SAME_UID && seteuid(gate_uid) < 0)
+        return MAP_FAILED;
+    *segment = shmget(IPC_PRIVATE, sizeof(struct gate_memory), 0600);
+    if (*segment >= 0) {
+        memory = shmat(*segment, NULL, 0);
+        shmctl(*segment, IPC_RMID, NULL);
+    }
+    if (seteuid(own) < 0)
+        abort(); /* it is still the saved uid, so this cannot fail */
+    return memory;
+}
+
+/* A memfd is a file, which `ulimit -f` can forbid to be this large. A System V segment is not. */
 static bool share_memory(struct supervisor *supervisor, struct error *error)
 {
     AUTO_CLOSE int fd = memfd_create("fwctl-state", MFD_CLOEXEC);
     struct gate_memory *memory = MAP_FAILED;
 
     supervisor->memory_segment = -1;
-    if (fd >= 0 && ftruncate(fd, sizeof(*memory)) == 0) {
+    if (fd >= 0 && ftruncate(fd, sizeof(*memory)) == 0)
         memory = mmap(NULL, sizeof(*memory), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    } else if (errno == EFBIG) {
-        supervisor->memory_segment = shmget(IPC_PRIVATE, sizeof(*memory), 0600);
-        if (supervisor->memory_segment >= 0) {
-            memory = shmat(supervisor->memory_segment, NULL, 0);
-            shmctl(supervisor->memory_segment, IPC_RMID, NULL);
-        }
-    }
+    else if (errno == EFBIG)
+        memory = attach_segment(supervisor->placement.gate_uid, &supervisor->memory_segment);
     if (memory == MAP_FAILED)
         return error_errno(error, "cannot make room for the gate's state");
     supervisor->memory = memory;

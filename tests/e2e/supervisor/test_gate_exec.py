@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import errno
 import json
 import os
 import pathlib
@@ -97,6 +98,21 @@ def test_it_works_under_a_file_size_limit_below_the_shared_state(fwctl, host, mo
     run = fwctl.run("--fail-on-deny", "--", "sh", "-c", "! getent hosts a.example")
     assert run.status == 123
     assert "0x" not in host.shell("ipcs -m")
+
+
+def test_a_root_command_cannot_attach_the_state_under_that_limit(fwctl, fences, monkeypatch):
+    fwctl.tolerate(GATE_STOPPED)
+    # Root has no CAP_IPC_OWNER in a container.
+    monkeypatch.setattr("lab.fwctl.USUAL_LIMITS", ["/usr/bin/prlimit", "--fsize=200000",
+                                                   "/usr/bin/setpriv", "--bounding-set=-ipc_owner"])
+    workload = fences.entry_point(fences.make().allow(ALLOWED.name), "root")
+    _, segment = workload.run("/bin/cat", "/proc/sysvipc/shm").stdout.splitlines()
+    attach = workload.run("/usr/bin/python3", "-c", f"""import ctypes
+ctypes.CDLL(None, use_errno=True).shmat({segment.split()[1]}, None, 0)
+print(ctypes.get_errno())""")
+    assert int(attach.stdout) == errno.EACCES
+    restart(workload)
+    assert entrances.by_sni(workload, ALLOWED.name)
 
 
 @pytest.mark.parametrize("successor", [None, "#!/bin/sh\n"], ids=["removed", "replaced"])
