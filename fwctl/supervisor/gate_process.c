@@ -185,9 +185,12 @@ bool gate_process_await(struct gate_process *gate, enum gate_message type, struc
         return true;
     if (gate->pid > 0)
         privilege_kill(gate->pid, gate->uid, SIGKILL);
-    return error_set(error, "%s",
-                     gate->last_words.message[0] ? gate->last_words.message
-                                                 : "the gate did not answer");
+    if (gate->last_words.message[0])
+        return error_set(error, "%s", gate->last_words.message);
+    if (type == GATE_CONFINED)
+        return error_set(error, "the gate did not start; it is /proc/self/exe executed in /, so do "
+                                "not run fwctl through ld.so, or by a relative library path");
+    return error_set(error, "the gate did not answer");
 }
 
 /* A gate that is slow to answer is sent no second ping, lest they fill its channel. */

@@ -6,6 +6,7 @@ import errno
 import json
 import os
 import pathlib
+import re
 import threading
 import time
 
@@ -141,6 +142,15 @@ def test_a_gate_loads_no_library_that_the_workload_left_in_its_folder(fwctl):
     sandbox.run("sh", "-c", "echo broken > libc.so.6").check()
     restart(sandbox)
     assert entrances.by_sni(sandbox, ALLOWED.name)
+
+
+def test_a_start_through_the_loader_runs_nothing_and_says_why(fwctl, monkeypatch):
+    loader = re.search(rb"/lib[\w/-]*/ld-[\w.-]+", fwctl.program.read_bytes()[:4096])
+    if not loader:
+        pytest.skip("the static program has no loader")
+    monkeypatch.setattr("lab.fwctl.USUAL_LIMITS", [loader[0].decode()])
+    run = fwctl("run", "--", "echo", "ran")
+    assert (run.status, run.stdout) == (125, "") and "through ld.so" in run.stderr, run
 
 
 def test_gates_that_keep_dying_are_restarted_ever_more_slowly(fwctl):
