@@ -219,7 +219,9 @@ bool supervisor_configure_gate(struct supervisor *supervisor, enum gate_occasion
     if ((record = fd_from_bytes("fwctl-record", buffer_view(members))) < 0 ||
         (policy = fd_from_bytes("fwctl-policy", buffer_view(&packed))) < 0 ||
         (keys = vault_make_keyring(&supervisor->vault, supervisor->policy)) < 0)
-        return error_errno(error, "cannot configure the gate");
+        return errno == EFBIG ? error_set(error, "the policy or its keys are larger than the limit "
+                                                 "on file size; raise `ulimit -f`")
+                              : error_errno(error, "cannot configure the gate");
     gate_process_send(
         &supervisor->gate, GATE_CONFIGURE, cursor_make(&(uint8_t){occasion}, 1),
         (int[]){[CONFIGURE_RECORD] = record, [CONFIGURE_POLICY] = policy, [CONFIGURE_KEYS] = keys},

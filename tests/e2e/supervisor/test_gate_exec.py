@@ -101,6 +101,14 @@ def test_it_works_under_a_file_size_limit_below_the_shared_state(fwctl, host, mo
     assert "0x" not in host.shell("ipcs -m")
 
 
+def test_a_policy_above_that_limit_runs_nothing_and_says_why(fwctl, host, monkeypatch):
+    monkeypatch.setattr("lab.fwctl.USUAL_LIMITS", ["/usr/bin/prlimit", "--fsize=200000"])
+    rules = (f"host{number}.example" for number in range(10000))
+    policy = host.put(host.home / "large.yaml", json.dumps(allowing(*rules)))
+    run = fwctl("run", "--policy", policy, "--", "echo", "ran")
+    assert (run.status, run.stdout) == (125, "") and "raise `ulimit -f`" in run.stderr, run
+
+
 def test_a_root_command_cannot_attach_the_state_under_that_limit(fwctl, fences, monkeypatch):
     fwctl.tolerate(GATE_STOPPED)
     # Root has no CAP_IPC_OWNER in a container.
