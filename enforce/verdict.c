@@ -190,7 +190,8 @@ static bool check_secret(struct inquiry *inquiry, const struct request_facts *re
 static bool check_request(struct inquiry *inquiry)
 {
     const struct attempt *attempt = inquiry->attempt;
-    bool has_secret = policy_has_secret(inquiry->enforcer->policy, attempt->host, attempt->port);
+    bool has_secret = attempt->has_sent_secret ||
+                      policy_has_secret(inquiry->enforcer->policy, attempt->host, attempt->port);
     struct request_facts request = {0};
 
     attempt->read_request(attempt->context, &inquiry->verdict.decision, has_secret, &request);
@@ -435,7 +436,8 @@ static bool run_checks(struct inquiry *inquiry)
         return false;
     if (decision->protocol != PROTOCOL_TCP && decision->protocol != verdict->protocol)
         return deny(inquiry, REASON_PROTOCOL, NULL, NULL);
-    if (decision->inspects && attempt->read_request && !check_request(inquiry))
+    if ((decision->inspects || attempt->has_sent_secret) && attempt->read_request &&
+        !check_request(inquiry))
         return false;
     verdict->uses_parent = decision->rule->kind != RULE_LOCALHOST &&
                            enforcer_uses_parent(inquiry->enforcer, host, attempt->port);

@@ -92,6 +92,7 @@ struct attempt {
     void (*read_request)(void *context, const struct decision *decision, bool has_secret,
                          struct request_facts *facts);
     void *context;
+    bool has_sent_secret;   /* in its head, whatever the policy says by the time of its trailers */
     uint64_t upload_length; /* what it says that it will send */
 };
 

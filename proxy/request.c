@@ -154,6 +154,7 @@ static struct verdict judge_trailers(struct request *request, struct findings *f
     struct attempt attempt = downstream_attempt(request->client, ATTEMPT_PREVIEW, false);
 
     attempt.read_request = read_trailers;
+    attempt.has_sent_secret = request->has_secret;
     attempt.context = request;
     return enforcer_decide(request->client->enforcer, &attempt, found);
 }

@@ -320,8 +320,10 @@ static enum step step_admit(struct session *session)
         verdict.action == ACTION_ASK &&
         enforcer_hold(client->enforcer, &client->host, client->port, &session->waiter);
     /* An address's possible owner is looked up for the check, and not to be dialled. */
-    session->is_resolving = verdict.action == ACTION_WAIT && !is_open &&
-                            (!client->host.is_address || verdict.uses_parent);
+    session->is_resolving =
+        verdict.action == ACTION_WAIT && !is_open &&
+        host_equal(&found.other,
+                   verdict.uses_parent ? &client->enforcer->parent.host : &client->host);
     switch (verdict.action) {
     case ACTION_ALLOW:
         if (is_open) {
