@@ -1,5 +1,5 @@
 folder_library(gate
-    SOURCES acceptor.c confine.c control.c drain.c gate.c listeners.c metrics.c metrics_text.c
+    SOURCES confine.c control.c drain.c gate.c listeners.c metrics.c metrics_text.c
         nflog.c port_forward.c
     LINKS base policies audit dns dns_server enforce proxy proxy_io proxy_wire Library::event
         Library::mnl Library::seccomp)

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "base/channel.h"
-#include "gate/acceptor.h"
 #include "gate/confine.h"
+#include "gate/listeners.h"
 #include "policies/policy.h"
 #include "proxy/io/dialer.h"
 

@@ -3,9 +3,9 @@
 
 #include "base/channel.h"
 #include "dns/server/tcp.h"
-#include "gate/acceptor.h"
 #include "gate/drain.h"
 #include "gate/gate.h"
+#include "gate/listeners.h"
 #include "gate/metrics.h"
 #include "gate/nflog.h"
 #include "proxy/proxy.h"
@@ -58,11 +58,6 @@ static inline void gate_set_policy(struct gate *gate, struct policy *policy)
     gate->enforcer.policy = gate->policy = policy;
     audit_set_limit(&gate->enforcer.log, policy->limits.log ?: gate->setup.default_log_limit);
 }
-
-/* listeners.c */
-bool listeners_add(struct gate *gate, struct message *message, struct error *error);
-bool listeners_start(struct gate *gate, struct error *error);
-void listeners_stop(struct gate *gate);
 
 /* control.c: carries out one message from the supervisor. Any failure ends the gate. */
 bool control_handle(struct gate *gate, struct message *message, struct error *error);

@@ -1,11 +1,21 @@
-/* Accepts connections on a listening socket, and rests while there are no descriptors for them. */
+/* The sockets that the supervisor sent, and accepting connections on them. */
 #pragma once
 
 #include <event2/event.h>
 #include <event2/event_struct.h>
 
 #include "base/address.h"
+#include "base/channel.h"
+#include "base/error.h"
 
+struct gate;
+
+/* Puts the resolver, the proxy and the log of dropped packets to work on them. */
+bool listeners_add(struct gate *gate, struct message *message, struct error *error);
+bool listeners_start(struct gate *gate, struct error *error);
+void listeners_stop(struct gate *gate);
+
+/* Accepts on one socket, and rests while there are no descriptors for connections. */
 struct acceptor {
     void (*take)(struct acceptor *acceptor, int fd, const struct address *client);
     struct event readable;
