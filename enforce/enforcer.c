@@ -6,8 +6,9 @@
 uint64_t *enforcer_uploaded(struct enforcer *enforcer, const struct client *client,
                             const struct rule *budget)
 {
-    struct upload_account *account = uploads_account(
-        &enforcer->shared->uploads, budget, client_hash(client), client ? client->expires : INT64_MAX);
+    struct upload_account *account =
+        uploads_account(&enforcer->shared->uploads, budget, client_hash(client),
+                        client ? client->expires : INT64_MAX);
 
     return account ? &account->spent : NULL;
 }
