@@ -421,6 +421,8 @@ static bool run_checks(struct inquiry *inquiry)
     struct verdict *verdict = &inquiry->verdict;
     const struct decision *decision = &verdict->decision;
     bool is_recheck = attempt->kind == ATTEMPT_RECHECK, is_listed, needs_decryption;
+    /* A tunnel that was dialled as raw TCP will not be read, whatever its rule has since become. */
+    bool is_protocol_fixed = attempt->has_spoken || is_recheck;
 
     /* Who asks, and for what. A program can connect to port 0, which to the policy is any port. */
     if (attempt->token_fault)
@@ -430,7 +432,7 @@ static bool run_checks(struct inquiry *inquiry)
 
     /* The rules: for its host and port, its protocol, and its request. A tcp rule takes any. */
     is_listed = check_rules(inquiry);
-    if (!attempt->has_spoken)
+    if (!is_protocol_fixed)
         verdict->protocol = is_listed ? decision->protocol : protocol_default(attempt->port);
     if (!is_listed)
         return false;
@@ -461,7 +463,7 @@ static bool run_checks(struct inquiry *inquiry)
         return false;
     needs_decryption =
         decision->inspects && verdict->protocol == PROTOCOL_TLS && !attempt->is_decrypted;
-    if (needs_decryption && (attempt->has_spoken || is_recheck))
+    if (needs_decryption && is_protocol_fixed)
         return stop_to(inquiry, ACTION_INSPECT);
     if (decision->budget && !needs_decryption && !is_recheck && !check_upload(inquiry) &&
         !apply_mode(inquiry, host))

@@ -80,7 +80,7 @@ struct attempt {
     const struct host *service_host; /* NAME, if it asks for "_service._proto.NAME" */
     bool wants_addresses;
 
-    /* A connection. One that has yet to speak, as a new tunnel, is held to its rule's protocol. */
+    /* A connection. A new tunnel, which has yet to speak, is held to its rule's protocol. */
     bool has_spoken;
     bool is_approved; /* it has had a yes for once */
     bool is_decrypted;

@@ -9,6 +9,7 @@ from lab import entrances, hello, servers, wire
 from lab.entrances import EVERYWHERE, NOWHERE, passes
 from lab.fence import PLACEMENTS, policy_text
 from lab.fwctl import GATE_STOPPED
+from lab.harm import harming
 from lab.plan import ALLOWED, DENIED, OTHER, TESTER, endpoint
 from lab.waiting import wait_until
 
@@ -295,3 +296,23 @@ def test_run_refuses_a_newly_included_file_that_the_workload_can_write(fences, h
     refused = sandbox.reload()
     assert refused.status == 1 and "domains.txt" in refused.stderr, refused
     witness.assert_closed(sandbox)
+
+
+@pytest.mark.parametrize("setting, status", [("protocol: tcp", b"200"), ("protocol: tls", None),
+                                             ("protocol: http, methods: [GET]", None)])
+def test_a_raw_tunnel_is_cut_if_its_rule_narrows_during_the_dial(fences, internet, setting, status):
+    server = internet.serve(servers.echo)
+    rule = "network: {allow: [{host: %s, ports: [%d], %%s}]}" % (ALLOWED.name, server.port)
+    target = endpoint(ALLOWED.name, server.port)
+    fence = fences.make("run")
+    fence.write(rule % "protocol: tcp")
+    client = wire.connect(fence.start(), *fence.proxy)
+    with harming(internet, "input", f"tcp dport {server.port}"):
+        client.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n".encode())
+        fence.log.wait_for(event="connect", verdict="allow")
+        fence.write(rule % setting)
+        fence.reload().check()
+    if status:
+        assert status in client.recv(100)
+    else:
+        fence.log.wait_for(event="close", error="the policy no longer allows it")
