@@ -188,8 +188,8 @@ bool gate_process_await(struct gate_process *gate, enum gate_message type, struc
     if (gate->last_words.message[0])
         return error_set(error, "%s", gate->last_words.message);
     if (type == GATE_CONFINED)
-        return error_set(error, "the gate did not start; it is /proc/self/exe executed in /, so do "
-                                "not run fwctl through ld.so, or by a relative library path");
+        return error_set(error, "the gate did not start; if fwctl was run through ld.so, or with a "
+                                "relative library path, run it directly");
     return error_set(error, "the gate did not answer");
 }
 

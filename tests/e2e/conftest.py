@@ -28,7 +28,8 @@ REPOSITORY = pathlib.Path(__file__).resolve().parents[2]
 
 # In CI, a test may be skipped for what the machine or the build is, and never for a missing tool.
 FAIR_SKIPS = re.compile("AddressSanitizer|this kernel|this machine has no|x86|the lab lacks SYS_"
-                        "|root lacks here|two cores|FWCTL_DIST|not a git repository")
+                        "|root lacks here|two cores|FWCTL_DIST|not a git repository"
+                        "|static program")
 
 # A test that uses one of these fixtures has that marker. A test with none of NOT_CORE is `core`.
 FIXTURE_MARKERS = {"installation": "docker", "guest_kernel": "guest", "chromium": "browser",

@@ -29,6 +29,9 @@ MAY_USE = {
     "fwctl": ["policies/*", "audit/*", "dns/*", "enforce", "proxy/*", "gate/*", "launcher/*",
               "fwctl/*"],
     "fwctl/firewall": ["policies", "dns"],
+    "fwctl/vault": ["policies", "audit", "proxy/*", "launcher/*", "fwctl"],
+    "fwctl/supervisor": [*ENFORCE, "policies/load", "enforce", "gate", "launcher/*", "fwctl",
+                         "fwctl/firewall", "fwctl/hazards", "fwctl/logs", "fwctl/vault"],
 }
 
 SOURCES = sorted(path.relative_to(REPOSITORY) for top in MAY_USE if "/" not in top
