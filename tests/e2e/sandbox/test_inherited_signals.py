@@ -10,8 +10,11 @@ from lab.serve import READY
 
 SHOW = ["grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status"]
 
+# AddressSanitizer takes these over before fwctl can look.
+IGNORE_ALL = ["--ignore-signal", "--default-signal=BUS,FPE,SEGV"]
+
 CALLERS = pytest.mark.parametrize("caller", [
-    [], ["--ignore-signal=INT,QUIT,HUP"], ["--ignore-signal=PIPE,XFSZ"], ["--ignore-signal"],
+    [], ["--ignore-signal=INT,QUIT,HUP"], ["--ignore-signal=PIPE,XFSZ"], IGNORE_ALL,
     ["--block-signal"]], ids=["plain", "nohup", "pipe", "ignored", "blocked"])
 
 

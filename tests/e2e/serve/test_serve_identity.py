@@ -284,12 +284,13 @@ def test_expiry_stops_new_connections_and_inspected_requests_only(proxies, host,
     serve = proxies.signed(allowing(OTHER.name, rule_for(echo),
                                     {"host": ALLOWED.name, "inspect": True}),
                            "--ca-export", authority)
-    token = proxies.issuer.token(exp=int(time.time()) + 3)
+    expiry = int(time.time()) + 4
+    token = proxies.issuer.token(exp=expiry)
     with (opened(serve, *echo, token) as raw,
           inspected_client(serve, authority, version, token) as inspected):
         assert inspected.fetch("GET", "/").status == 200
-        wait_until(lambda: by_connect(serve, OTHER.name, token) == UNAUTHENTICATED,
-                   "the token to expire", interval=0.1)
+        wait_until(lambda: time.time() > expiry + 1, "the token to expire", interval=0.1)
+        assert by_connect(serve, OTHER.name, token) == UNAUTHENTICATED
         assert inspected.fetch("GET", "/").status == 403
         serve.reload()
         assert wire.echoes(raw)
