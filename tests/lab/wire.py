@@ -21,6 +21,9 @@ from .waiting import TIMEOUT
 def connect(place, address, port, kind=socket.SOCK_STREAM):
     client = place.socket(family_of(address), kind)
     client.settimeout(TIMEOUT)
+    # Or a small write could wait for a delayed ACK, and arrive after the test has moved the clock.
+    if kind == socket.SOCK_STREAM:
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     client.connect((address, port))
     return client
 
