@@ -1,12 +1,12 @@
 #include "fwctl/logs/homes.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/folders.h"
+#include "base/tree.h"
 
 enum {
     MEASURED_FILES_MAX = 20000
@@ -58,53 +58,18 @@ char *homes_find_largest(const char *state, uint64_t *bytes)
     return largest ? strdup(largest) : NULL;
 }
 
-/* A bind mount may be of the same device as the folder around it. */
-static bool check_not_mounted(const char *path)
-{
-    struct statx status;
-
-    if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, 0, &status) < 0)
-        return false;
-    errno = EBUSY;
-    return !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
-}
-
-/* Go's module cache, for one, has folders that their owner cannot write. */
-static bool remove_file(const FTSENT *file)
-{
-    switch (file->fts_info) {
-    case FTS_D:
-        return check_not_mounted(file->fts_accpath) &&
-               ((file->fts_statp->st_mode & S_IRWXU) == S_IRWXU ||
-                fchmodat(AT_FDCWD, file->fts_accpath, S_IRWXU, AT_SYMLINK_NOFOLLOW) == 0);
-    case FTS_DP:
-        return rmdir(file->fts_accpath) == 0;
-    case FTS_DNR:
-    case FTS_ERR:
-    case FTS_NS:
-        errno = file->fts_errno;
-        return false;
-    default:
-        return unlink(file->fts_accpath) == 0;
-    }
-}
-
 bool homes_remove(const char *folder, bool dry_run, uint64_t *bytes, struct error *error)
 {
-    CLEANUP(close_walk) FTS *walk = NULL;
-    const FTSENT *file;
+    AUTO_FREE char *homes = NULL;
+    char path[PATH_MAX];
 
     if (dry_run) {
         *bytes += measure((char *)folder, SIZE_MAX);
         return true;
     }
-    walk = fts_open((char *[]){(char *)folder, NULL}, FTS_PHYSICAL, NULL);
-    while (walk && (file = fts_read(walk))) {
-        if (!remove_file(file))
-            return errno == EBUSY
-                       ? error_set(error, "%.512s is a mount; unmount it first", file->fts_path)
-                       : error_errno(error, "cannot remove %.512s", file->fts_path);
-        *bytes += size_of(file);
-    }
-    return (walk && errno == 0) || error_errno(error, "cannot remove %s", folder);
+    path_parent(folder, path);
+    homes = realpath(path, NULL);
+    if (!homes || !path_join(homes, path_name(folder), path))
+        return error_errno(error, "cannot remove %s", folder);
+    return tree_remove(AT_FDCWD, path, bytes, error);
 }
