@@ -2,6 +2,7 @@ folder_library(fwctl
     SOURCES grants.c instance.c layers.c say.c trusted.c
     LINKS base policies policies_load audit Library::jansson)
 
+add_subdirectory(changes)
 add_subdirectory(commands)
 add_subdirectory(doctor)
 add_subdirectory(editing)

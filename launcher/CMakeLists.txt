@@ -6,6 +6,7 @@ folder_library(launcher
 
 add_subdirectory(certs)
 add_subdirectory(cgroup)
+add_subdirectory(changes)
 add_subdirectory(fs)
 add_subdirectory(git)
 add_subdirectory(landlock)

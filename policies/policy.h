@@ -88,6 +88,7 @@ enum workspace_mode {
     WORKSPACE_WRITE,
     WORKSPACE_READ,
     WORKSPACE_OVERLAY,
+    WORKSPACE_REVIEW,
 };
 
 /* Paths are as written. The launcher expands "~" and "$NAME", and starts the rest at the workspace.

@@ -17,7 +17,7 @@ _fwctl_files() {
 _fwctl_value() {
     case "$1 $2" in
     "--mode "*) _fwctl_offer < <(printf '%s\n' enforce ask observe) ;;
-    "--workspace "*) _fwctl_offer < <(printf '%s\n' write read overlay) ;;
+    "--workspace "*) _fwctl_offer < <(printf '%s\n' write review read overlay) ;;
     "--from "*) _fwctl_offer < <(printf '%s\n' npm apt conda pip) ;;
     *PRESET | "presets "*) _fwctl_offer < <("$program" presets | sed '/^$/,$d; s/ .*//') ;;
     *SANDBOX*)

@@ -6,7 +6,7 @@ function __fwctl_value --argument-names program name placeholder current
         case '--mode *'
             printf '%s\n' enforce ask observe
         case '--workspace *'
-            printf '%s\n' write read overlay
+            printf '%s\n' write review read overlay
         case '--from *'
             printf '%s\n' npm apt conda pip
         case '*PRESET' 'presets *'

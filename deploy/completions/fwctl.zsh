@@ -18,7 +18,7 @@ _fwctl_sandboxes() {
 _fwctl_action() {
     case "$1 $2" in
     "--mode "*) action='(enforce ask observe)' ;;
-    "--workspace "*) action='(write read overlay)' ;;
+    "--workspace "*) action='(write review read overlay)' ;;
     "--from "*) action='(npm apt conda pip)' ;;
     *PRESET | "presets "*) action=_fwctl_presets ;;
     *SANDBOX*) action=_fwctl_sandboxes ;;

@@ -42,6 +42,7 @@ struct options {
     uint64_t log_max_size;
     uint64_t log_keep;
     const char *name;
+    const char *resume;
     uint64_t pid;
     const char *netns;
     const char *interface;

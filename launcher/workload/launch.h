@@ -12,6 +12,8 @@
 #define LAUNCHER_CA_PATH     "/run/fwctl/ca.pem"
 #define LAUNCHER_BUNDLE_PATH "/run/fwctl/ca-bundle.pem"
 
+struct kept;
+
 struct launch_user {
     struct account account;
     gid_t groups[256];
@@ -41,7 +43,15 @@ struct launch {
     const char *const *protect; /* absolute paths to keep read-only, besides the policy's inputs */
     const char *leftovers[2];   /* files of the caller's, to remove should the caller be killed */
     struct cursor resolv_conf;  /* the content of /etc/resolv.conf inside */
-    struct cursor ca;           /* PEM: a certificate for the workload to trust; or empty */
+    /*
+     * Where changes are kept; the launcher creates it if the workspace's mode needs it. One that is
+     * open already is shown again: to go on in, or with `only_reads_kept`, to look at.
+     */
+    struct kept *kept;
+    bool only_reads_kept;
+    const char *name, *log; /* the sandbox's, for a new one to record */
+
+    struct cursor ca; /* PEM: a certificate for the workload to trust; or empty */
 
     /*
      * Called once, in another process that is in the sandbox's user and network namespaces and has

@@ -10,8 +10,10 @@ enum {
     HOME_NAME_MAX = 63
 };
 
-static const char *const workspace_modes[] = {
-    [WORKSPACE_WRITE] = "write", [WORKSPACE_READ] = "read", [WORKSPACE_OVERLAY] = "overlay"};
+static const char *const workspace_modes[] = {[WORKSPACE_WRITE] = "write",
+                                              [WORKSPACE_READ] = "read",
+                                              [WORKSPACE_OVERLAY] = "overlay",
+                                              [WORKSPACE_REVIEW] = "review"};
 
 static bool read_workspace(struct loader *loader, UNUSED const struct key *key,
                            const struct node *node, void *field)
@@ -23,7 +25,7 @@ static bool read_workspace(struct loader *loader, UNUSED const struct key *key,
         }
     }
     return loader_fail(loader, node,
-                       "%s is not a workspace mode; the modes are write, read and overlay",
+                       "%s is not a workspace mode; the modes are write, review, read and overlay",
                        quote(node_text(node)).text);
 }
 

@@ -19,7 +19,7 @@ static const struct {
 } values[] = {
     {&type_version, NULL, "\"const\":1"},
     {&type_mode, NULL, "\"enum\":[\"enforce\",\"ask\",\"observe\"]"},
-    {&type_workspace, NULL, "\"enum\":[\"write\",\"read\",\"overlay\"]"},
+    {&type_workspace, NULL, "\"enum\":[\"write\",\"review\",\"read\",\"overlay\"]"},
     {&type_boolean, NULL, BOOLEAN},
     {&type_number, NULL, "\"type\":\"integer\""},
     {&type_cpus, NULL, "\"type\":\"number\",\"minimum\":0.01"},

@@ -145,7 +145,7 @@ static void bad_launcher_values_say_what_would_do(UNUSED void **state)
 {
     static const struct mistake mistakes[] = {
         {"filesystem: {workspace: rw}",
-         "1:25: \"rw\" is not a workspace mode; the modes are write, read and overlay"},
+         "1:25: \"rw\" is not a workspace mode; the modes are write, review, read and overlay"},
         {"filesystem: {home: ../a}", "1:20: \"../a\" is not a home's name; write ephemeral, or up "
                                      "to 63 letters, digits, '-', '_' and '.'"},
         {"process: {nested: maybe}", "1:19: nested cannot be \"maybe\"; write true or false"},

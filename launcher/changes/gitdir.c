@@ -1,0 +1,38 @@
+#include "launcher/changes/gitdir.h"
+
+#include <strings.h>
+
+#include "base/tree.h"
+
+/* What a git folder has that is no state. A branch's name may be any of these, but is in refs/. */
+static const char *const files[] = {
+    "/config",       "/config.worktree",      "/description", "/hooks",   "/info/attributes",
+    "/info/exclude", "/info/sparse-checkout", "/lfs/objects", "/modules", "/worktrees",
+};
+
+static bool has(int folder, const char *name)
+{
+    return tree_stat(folder, name, &(struct stat){0});
+}
+
+/* What HEAD holds is not asked: it could be spoilt in one run and mended in the next. */
+bool gitdir_is(int folder, const char *name)
+{
+    return strcasecmp(name, ".git") == 0 ||
+           (has(folder, "HEAD") &&
+            (has(folder, "commondir") || (has(folder, "objects") && has(folder, "refs"))));
+}
+
+bool gitdir_is_state(const struct strings *git_folders, const char *path)
+{
+    const char *rest = NULL;
+
+    for (size_t i = 0; i < git_folders->count; i++)
+        if (path_is_within(path, git_folders->items[i]) &&
+            (!rest || path + strlen(git_folders->items[i]) > rest))
+            rest = path + strlen(git_folders->items[i]);
+    for (size_t i = 0; rest && rest[0] && i < ARRAY_SIZE(files); i++)
+        if (path_is_within(rest, files[i]) || path_is_within(files[i], rest))
+            return false;
+    return rest && rest[0];
+}

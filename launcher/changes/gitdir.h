@@ -1,0 +1,13 @@
+/* The layout of a git folder; see gitrepository-layout(5). */
+#pragma once
+
+#include "base/list.h"
+
+/* Whether git could take the folder `name`, which is open as `folder`, for a git folder. */
+bool gitdir_is(int folder, const char *name);
+
+/*
+ * Whether `path` is in one of these git folders, and is its objects, refs, index or other working
+ * state. That comes back from a review through git, and never as files.
+ */
+bool gitdir_is_state(const struct strings *git_folders, const char *path);
