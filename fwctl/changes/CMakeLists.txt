@@ -1,6 +1,7 @@
 folder_library(fwctl_changes
     SOURCES
         commits.c
+        transaction.c
         waiting.c
     LINKS
         base
