@@ -2,8 +2,12 @@ folder_library(fwctl_changes
     SOURCES
         commits.c
         transaction.c
+        select.c
         waiting.c
     LINKS
         base
         launcher_changes
+        fwctl_logs
+        fwctl
+        audit_read
     )

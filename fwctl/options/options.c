@@ -121,6 +121,8 @@ static const struct option {
     {"denied", NULL, OPTIONS_LOG, SWITCH(denied), "show only denials"},
     {"key", "PUBLIC.pem", OPTIONS_KEY, TEXT(key), "trust this key, not your own"},
     {"markdown", NULL, OPTIONS_REPORT, SWITCH(markdown), "print Markdown, for a CI summary"},
+    {"stat", NULL, OPTIONS_DIFF, SWITCH(stat), "list the changed files, not their content"},
+    {"json", NULL, OPTIONS_DIFF, SWITCH(json), "print that list as one JSON object"},
     {"older-than", "TIME", OPTIONS_PRUNE, TEXT(older_than),
      "those that ended this long ago, not 30d"},
     {"trust", NULL, OPTIONS_PRUNE, SWITCH(trust), "also trust records whose folder is gone"},
@@ -211,14 +213,16 @@ bool options_parse(char **arguments, unsigned groups, size_t operands_max, struc
     size_t count = 0;
 
     *options = (struct options){.operands = arguments};
-    for (char *argument; (argument = *arguments++);) {
+    for (char *argument; !options->paths && (argument = *arguments++);) {
         if (takes_options && strcmp(argument, "--") == 0) {
+            options->paths = groups & OPTIONS_PATHS ? arguments : NULL;
             takes_options = false;
         } else if (takes_options && argument[0] == '-' && argument[1] != '\0') {
             if (!take_option(argument, &arguments, groups, options, error))
                 return false;
         } else if (count == operands_max) {
-            return error_set(error, "unexpected argument \"%s\"", argument);
+            return error_set(error, "unexpected argument \"%s\"%s", argument,
+                             groups & OPTIONS_PATHS ? "; put -- before a PATH" : "");
         } else {
             options->operands[count++] = argument;
             takes_options &= operands_max != SIZE_MAX;

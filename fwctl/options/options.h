@@ -28,6 +28,8 @@ enum option_group {
     OPTIONS_EXPLAIN = 1 << 18,
     OPTIONS_SERVE = 1 << 19,
     OPTIONS_TOKEN = 1 << 20,
+    OPTIONS_PATHS = 1 << 21, /* no option: what follows "--" is `paths` */
+    OPTIONS_DIFF = 1 << 22,
 };
 
 /* For options_parse: any number of operands, among which options may stand. */
@@ -81,6 +83,7 @@ struct options {
     bool denied;
     const char *key;
     bool markdown;
+    bool stat;
     const char *older_than;
     struct strings homes;
     bool trust;
@@ -90,6 +93,7 @@ struct options {
     bool quiet;
     bool help;
     char **operands; /* NULL-terminated */
+    char **paths;    /* likewise; NULL without a "--" */
 };
 
 /*
