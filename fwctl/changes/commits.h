@@ -16,7 +16,8 @@ struct commits {
     size_t ref_count;
     struct strings lines; /* "ID SUBJECT" of each new commit, newest first; bounded, and hostile */
     size_t count;         /* of new commits */
-    struct strings notes; /* for the user: an unfinished rebase, and the like */
+    size_t staged;        /* paths whose index entries changed, whether committed since or not */
+    struct strings notes; /* printable: an unfinished rebase, a damaged repository. Each waits */
 };
 
 /*

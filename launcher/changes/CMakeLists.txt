@@ -1,3 +1,3 @@
 folder_library(launcher_changes
-    SOURCES compare.c copy.c gitdir.c kept.c protected.c
+    SOURCES compare.c copy.c git.c gitdir.c kept.c protected.c
     LINKS base)
