@@ -3,8 +3,10 @@ folder_library(fwctl_changes
         commits.c
         transaction.c
         select.c
+        record.c
         waiting.c
     LINKS
+        audit
         base
         launcher_changes
         fwctl_logs
