@@ -120,7 +120,7 @@ static bool is_name_byte(uint8_t byte)
 }
 
 /* `text` starts after the '$', which stands for itself if no name follows. */
-static const char *take_variable(struct cursor *text)
+static const char *take_variable(struct cursor *text, const char *project)
 {
     struct cursor rest = *text;
     bool braced = cursor_skip_prefix(&rest, "{");
@@ -130,10 +130,12 @@ static const char *take_variable(struct cursor *text)
     if (word.length == 0 || (braced && !cursor_skip_prefix(&rest, "}")))
         return "$";
     *text = rest;
+    if (cursor_equals(word, PATH_PROJECT))
+        return project;
     return cursor_to_string(word, name, sizeof(name)) ? getenv(name) : NULL;
 }
 
-bool path_expand(const char *written, const char *home, struct buffer *path)
+bool path_expand(const char *written, const char *home, const char *project, struct buffer *path)
 {
     struct cursor text = cursor_from_string(written), plain;
 
@@ -144,7 +146,7 @@ bool path_expand(const char *written, const char *home, struct buffer *path)
         cursor_skip(&text, 1);
     }
     while (cursor_take_until(&text, '$', &plain)) {
-        const char *value = take_variable(&text);
+        const char *value = take_variable(&text, project);
 
         /* Were it empty, "$NAME/etc" would grant /etc. */
         if (!value || !value[0])

@@ -34,8 +34,13 @@ bool path_is_within(const char *path, const char *folder);
 const char *path_name(const char *path);
 void path_parent(const char *path, char parent[PATH_MAX]);
 
-/* Expands a leading "~", "$NAME" and "${NAME}". False if one of them has no value. */
-bool path_expand(const char *written, const char *home, struct buffer *path);
+#define PATH_PROJECT "FWCTL_PROJECT"
+
+/*
+ * Expands a leading "~", "$NAME" and "${NAME}". False if one of them has no value. The variable
+ * PATH_PROJECT is `project`, whatever the environment says.
+ */
+bool path_expand(const char *written, const char *home, const char *project, struct buffer *path);
 
 static inline bool stat_is_same_file(const struct stat *a, const struct stat *b)
 {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/folders.h"
+#include "base/path.h"
 #include "fwctl/grants.h"
 #include "fwctl/say.h"
 #include "fwctl/trusted.h"
@@ -117,11 +118,32 @@ static bool add_users_own(struct strings *files)
     return own && add_if_present(files, own, access(config, F_OK) < 0 && is_home_foreign());
 }
 
+/*
+ * The folder of `file`, if that is a project's file in the working directory or above it. Any other
+ * may lie among unrelated things, which $FWCTL_PROJECT must not grant. False without memory.
+ */
+static bool note_project(struct policy *policy, const char *file, size_t layer)
+{
+    char here[PATH_MAX], whole[PATH_MAX], folder[PATH_MAX];
+
+    if (strcmp(path_name(file), LAYERS_PROJECT_FILE) != 0 || !getcwd(here, sizeof(here)) ||
+        !path_join(file[0] == '/' ? "/" : here, file, whole))
+        return true;
+    path_parent(whole, whole);
+    if (!realpath(whole, folder) || !path_is_within(here, folder))
+        return true;
+    free(policy->project);
+    policy->project = strdup(folder);
+    policy->project_layer = layer;
+    return policy->project != NULL;
+}
+
 /* `*project` becomes the file that needs trust, if there is one. */
 static struct policy *load(struct layers layers, char **project, struct error *error)
 {
     CLEANUP(strings_free) struct strings files = {0};
     const struct strings *given = &layers.files;
+    struct policy *policy;
     bool is_listed;
 
     if (layers.is_closed)
@@ -138,7 +160,14 @@ static struct policy *load(struct layers layers, char **project, struct error *e
         error_no_memory(error);
         return NULL;
     }
-    return policy_load(&files, layers.flags, layers.flag_count, error);
+    policy = policy_load(&files, layers.flags, layers.flag_count, error);
+    for (size_t i = files.count - (*project ? 1 : given->count); policy && i < files.count; i++) {
+        if (!note_project(policy, files.items[i], i)) {
+            policy_free(STEAL(policy));
+            error_no_memory(error);
+        }
+    }
+    return policy;
 }
 
 struct policy *layers_load_any(struct layers layers, bool *is_trusted, struct error *error)

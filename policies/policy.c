@@ -175,6 +175,13 @@ void secret_free(struct secret *secret)
     *secret = (struct secret){0};
 }
 
+static void free_patterns(struct patterns *patterns)
+{
+    for (size_t i = 0; i < patterns->count; i++)
+        free(patterns->items[i].text);
+    free(patterns->items);
+}
+
 void policy_free(struct policy *policy)
 {
     if (!policy)
@@ -198,13 +205,14 @@ void policy_free(struct policy *policy)
     free(policy->filesystem.home);
     strings_free(&policy->filesystem.read);
     strings_free(&policy->filesystem.write);
-    strings_free(&policy->filesystem.hide);
-    strings_free(&policy->filesystem.protect);
+    free_patterns(&policy->filesystem.hide);
+    free_patterns(&policy->filesystem.protect);
     strings_free(&policy->filesystem.sockets);
     strings_free(&policy->process.commands);
     strings_free(&policy->process.deny_syscalls);
     strings_free(&policy->process.env_pass);
     strings_free(&policy->process.env_set);
+    free(policy->project);
     strings_free(&policy->inputs);
     strings_free(&policy->sources);
     for (size_t i = 0; i < policy->reading_count; i++) {

@@ -93,13 +93,26 @@ enum workspace_mode {
 
 /* Paths are as written. The launcher expands "~" and "$NAME", and starts the rest at the workspace.
  */
+/* An entry of `hide` or `protect`: a path, a glob or an exception. */
+struct pattern {
+    char *text;
+    size_t layer; /* which of policy_load's files brought it; the flags come after the last */
+};
+
+/* In the order in which they were read. */
+struct patterns {
+    struct pattern *items;
+    size_t count;
+};
+
 struct filesystem_policy {
     enum workspace_mode workspace;
     char *home; /* the name of a kept home, or NULL for an ephemeral one */
     struct strings read;
     struct strings write;
-    struct strings hide;
-    struct strings protect;
+    bool grants_project; /* `write` names $FWCTL_PROJECT itself, which is kept out of the list */
+    struct patterns hide;
+    struct patterns protect;
     struct strings sockets;
 };
 
@@ -160,6 +173,8 @@ struct policy {
     struct filesystem_policy filesystem;
     struct process_policy process;
     struct limits_policy limits;
+    char *project;         /* the folder of the project's file, or NULL; no part of the format */
+    size_t project_layer;  /* of that file */
     struct strings inputs; /* the absolute path of every file that was read, links unresolved */
     struct policy_reading *readings;
     size_t reading_count;

@@ -66,6 +66,18 @@ static bool add_grants(struct view *view, enum mount_kind kind, const struct str
     return true;
 }
 
+/* The project is the workspace made wider, so it has that mode, and is never the home. */
+static void add_project(struct view *view, const char *project)
+{
+    if (is_reserved(project) || holds_home(view, project))
+        notice_printf(view->launch,
+                      "not granting $" PATH_PROJECT ": %s holds more than a project; run `fwctl "
+                      "init` in the project's own folder",
+                      project);
+    else
+        plan_add(&view->plan, view->workspace_kind, project, S_IFDIR);
+}
+
 bool grants_check_links(const struct view *view, struct error *error)
 {
     for (size_t i = 0; i < view->grant_count; i++) {
@@ -143,6 +155,8 @@ bool grants_plan(struct view *view, struct error *error)
                            : policy->workspace == WORKSPACE_OVERLAY ? MOUNT_OVERLAY
                                                                     : MOUNT_WRITE;
     plan_add(&view->plan, view->workspace_kind, view->workspace, S_IFDIR);
+    if (policy->grants_project && view->launch->policy->project)
+        add_project(view, view->launch->policy->project);
     return add_grants(view, MOUNT_WRITE, &policy->write, error) &&
            add_grants(view, MOUNT_READ, &policy->read, error) &&
            add_grants(view, MOUNT_SOCKET, &policy->sockets, error);

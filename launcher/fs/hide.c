@@ -258,7 +258,7 @@ static bool hide_secret(struct view *view, struct cursor table, const char *file
 
 bool hide_plan(struct view *view, struct error *error)
 {
-    const struct strings *paths = &view->launch->policy->filesystem.hide;
+    const struct patterns *paths = &view->launch->policy->filesystem.hide;
     const struct secrets *secrets = &view->launch->policy->secrets;
     AUTO_BUFFER struct buffer table = buffer_make(TABLE_MAX);
 
@@ -266,7 +266,7 @@ bool hide_plan(struct view *view, struct error *error)
         !file_read(AT_FDCWD, "/proc/self/mountinfo", &table, error))
         return false;
     for (size_t i = 0; i < paths->count; i++)
-        if (!hide(view, buffer_view(&table), paths->items[i], error))
+        if (!hide(view, buffer_view(&table), paths->items[i].text, error))
             return false;
     for (size_t i = 0; i < secrets->count; i++)
         if (secrets->items[i].file &&

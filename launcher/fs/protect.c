@@ -78,7 +78,7 @@ static bool protect_written(struct view *view, const char *written, struct error
 bool protect_plan(struct view *view, struct error *error)
 {
     const struct strings *inputs = &view->launch->policy->inputs;
-    const struct strings *written = &view->launch->policy->filesystem.protect;
+    const struct patterns *written = &view->launch->policy->filesystem.protect;
 
     for (size_t i = 0, count = view->plan.count; i < count; i++) {
         struct mount tree = view->plan.mounts[i];
@@ -93,7 +93,7 @@ bool protect_plan(struct view *view, struct error *error)
     for (const char *const *path = view->launch->protect; path && *path; path++)
         protect_path(view, "/", *path);
     for (size_t i = 0; i < written->count; i++)
-        if (!protect_written(view, written->items[i], error))
+        if (!protect_written(view, written->items[i].text, error))
             return false;
     return true;
 }

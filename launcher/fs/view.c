@@ -91,7 +91,8 @@ bool view_find_written(struct view *view, struct resolved_path *resolved, const 
                        const char *doing)
 {
     AUTO_BUFFER struct buffer path = buffer_make(PATH_MAX);
-    bool has_values = path_expand(written, view->host_home, &path);
+    bool has_values = path_expand(written, view->host_home,
+                                  view->launch->policy->project ?: view->workspace, &path);
     const char *expanded = buffer_string(&path);
 
     if (has_values && !path.failed) {

@@ -42,8 +42,12 @@ bool policy_has_launcher_keys(const struct policy *policy)
 {
     struct error error;
     struct policy *defaults = policy_load(NULL, NULL, 0, &error);
-    bool differs = !defaults || policy_launcher_keys_differ(policy, defaults);
+    bool differs;
 
+    /* That grant restricts nothing. */
+    if (defaults)
+        defaults->filesystem.grants_project = policy->filesystem.grants_project;
+    differs = !defaults || policy_launcher_keys_differ(policy, defaults);
     policy_free(defaults);
     return differs;
 }

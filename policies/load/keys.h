@@ -47,7 +47,6 @@ extern const struct key_type type_version, type_mode, type_use, type_allow_file;
 extern const struct key_type
     type_member; /* of a rule or secret, whose reader gets it by key_member */
 extern const struct key_type type_number, type_size; /* uint64_t */
-extern const struct key_type type_paths;             /* struct strings */
 extern const struct key_type type_resolvers, type_public_ranges,
     type_ca_file; /* struct network_policy */
 
@@ -56,6 +55,14 @@ extern const struct key_type type_parent; /* a string */
 /* The finish and write of a struct strings that is a set. */
 bool strings_finish(void *field);
 void strings_write(const struct key *key, const void *field, struct buffer *out);
+
+/* Fails if the scalar `node` is empty. */
+bool key_check_path(struct loader *loader, const struct key *key, const struct node *node);
+
+/* paths.c */
+extern const struct key_type type_paths;    /* struct strings */
+extern const struct key_type type_writable; /* the `write` of a struct filesystem_policy */
+extern const struct key_type type_patterns; /* struct patterns */
 
 /* launch_values.c */
 extern const struct key_type type_workspace, type_home, type_boolean, type_ports, type_calls;

@@ -112,8 +112,8 @@ struct policy *policy_load(const struct strings *files, const struct policy_flag
 
     if (!start_loading(&loader))
         return NULL;
-    for (size_t i = 0; files && i < files->count; i++)
-        if (!loader_read_layer(&loader, files->items[i]))
+    for (; files && loader.layer < files->count; loader.layer++)
+        if (!loader_read_layer(&loader, files->items[loader.layer]))
             return NULL;
     if (!read_flags(&loader, flags, flag_count) || !secrets_check_environment(loader.policy, error))
         return NULL;

@@ -34,6 +34,7 @@ struct loader {
     struct policy *policy;
     struct error *error;
     const struct origin *origin;
+    size_t layer; /* see struct pattern */
     bool may_open_files;
     size_t bytes_read;
     size_t rule_count;

@@ -63,9 +63,9 @@ static const struct key filesystem[] = {
      .flag = "--workspace"},
     {"home", &type_home, AT(filesystem.home), .example = "ephemeral", .flag = "--home"},
     {"read", &type_paths, AT(filesystem.read), .example = "~/datasets", .flag = "--read"},
-    {"write", &type_paths, AT(filesystem.write), .example = "../build", .flag = "--write"},
-    {"hide", &type_paths, AT(filesystem.hide), .example = ".env", .flag = "--hide"},
-    {"protect", &type_paths, AT(filesystem.protect), .example = "Makefile"},
+    {"write", &type_writable, AT(filesystem.write), .example = "../build", .flag = "--write"},
+    {"hide", &type_patterns, AT(filesystem.hide), .example = ".env", .flag = "--hide"},
+    {"protect", &type_patterns, AT(filesystem.protect), .example = "Makefile"},
     {"sockets", &type_paths, AT(filesystem.sockets), .example = "$SSH_AUTH_SOCK"},
     {0},
 };

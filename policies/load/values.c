@@ -81,7 +81,7 @@ static bool read_use(struct loader *loader, UNUSED const struct key *key, const 
 
 const struct key_type type_use = {NODE_LIST, .read = read_use};
 
-static bool check_path(struct loader *loader, const struct key *key, const struct node *node)
+bool key_check_path(struct loader *loader, const struct key *key, const struct node *node)
 {
     return node->text[0] ||
            loader_fail(loader, node, "\"\" is not a path; write one such as %s", key->example);
@@ -90,14 +90,14 @@ static bool check_path(struct loader *loader, const struct key *key, const struc
 static bool read_allow_file(struct loader *loader, const struct key *key, const struct node *node,
                             UNUSED void *field)
 {
-    return check_path(loader, key, node) && loader_read_allow_file(loader, node);
+    return key_check_path(loader, key, node) && loader_read_allow_file(loader, node);
 }
 
 const struct key_type type_allow_file = {NODE_LIST, .read = read_allow_file};
 
 static bool read_ca_file(struct loader *loader, const struct key *key, const struct node *node)
 {
-    return key_expect(loader, key, node, NODE_SCALAR) && check_path(loader, key, node) &&
+    return key_expect(loader, key, node, NODE_SCALAR) && key_check_path(loader, key, node) &&
            loader_read_ca_file(loader, node);
 }
 
@@ -168,13 +168,6 @@ static void write_number(const struct key *key, const void *field, struct buffer
 const struct key_type type_number = {NODE_SCALAR, .read = read_number, .write = write_number};
 const struct key_type type_size = {NODE_SCALAR, .read = read_size, .write = write_number};
 
-static bool read_path(struct loader *loader, const struct key *key, const struct node *node,
-                      void *field)
-{
-    return check_path(loader, key, node) && key_check_utf8(loader, node) &&
-           (strings_add(field, node->text) || error_no_memory(loader->error));
-}
-
 static int compare_strings(const void *a, const void *b)
 {
     return strcmp(*(char *const *)a, *(char *const *)b);
@@ -196,9 +189,6 @@ void strings_write(UNUSED const struct key *key, const void *field, struct buffe
     for (size_t i = 0; i < strings->count; i++)
         format_item(out, strings->items[i]);
 }
-
-const struct key_type type_paths = {NODE_LIST, .read = read_path, .finish = strings_finish,
-                                    .write = strings_write};
 
 static bool read_resolver(struct loader *loader, UNUSED const struct key *key,
                           const struct node *node, void *field)

@@ -35,7 +35,7 @@ struct lint {
     const char *workspace; /* where relative paths start, or NULL */
 
     /* Replaces "~" and "$NAME" as the launcher would. Without it, paths are taken as written. */
-    bool (*expand)(const char *written, const char *home, struct buffer *path);
+    bool (*expand)(const char *written, const char *home, const char *project, struct buffer *path);
 
     void (*report)(const struct lint_warning *warning);
     size_t count;     /* of warnings so far */

@@ -74,7 +74,8 @@ static bool make_absolute(const struct lint *lint, const char *written, struct b
 {
     AUTO_BUFFER struct buffer expanded = buffer_make(PATH_MAX);
 
-    if (lint->expand && lint->expand(written, lint->home, &expanded))
+    if (lint->expand &&
+        lint->expand(written, lint->home, lint->policy->project ?: lint->workspace, &expanded))
         written = buffer_string(&expanded);
     if (written[0] != '/') {
         if (!lint->workspace)

@@ -9,15 +9,16 @@
 static void paths_expand_home_and_variables(UNUSED void **state)
 {
     static const char *const cases[][2] = {
-        {"~", "/h"},          {"~/a", "/h/a"},    {"~a/~", "~a/~"},     {"$PLACE/a", "/p/a"},
-        {"${PLACE}a", "/pa"}, {"a$/${", "a$/${"}, {"$UNSET/etc", NULL}, {"$EMPTY/etc", NULL},
+        {"~", "/h"},          {"~/a", "/h/a"},      {"~a/~", "~a/~"},
+        {"$PLACE/a", "/p/a"}, {"${PLACE}a", "/pa"}, {"a$/${", "a$/${"},
+        {"$UNSET/etc", NULL}, {"$EMPTY/etc", NULL}, {"$FWCTL_PROJECT/a", "/j/a"},
     };
 
     assert_int_equal(setenv("PLACE", "/p", 1) | setenv("EMPTY", "", 1) | unsetenv("UNSET"), 0);
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         AUTO_BUFFER struct buffer path = buffer_make(PATH_MAX);
 
-        assert_int_equal(path_expand(cases[i][0], "/h", &path), cases[i][1] != NULL);
+        assert_int_equal(path_expand(cases[i][0], "/h", "/j", &path), cases[i][1] != NULL);
         if (cases[i][1])
             assert_string_equal(buffer_string(&path), cases[i][1]);
     }
