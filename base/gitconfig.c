@@ -147,19 +147,35 @@ static bool read_name(struct gitconfig *config, struct cursor key)
     return true;
 }
 
-/* Any number of headers may come before the key. */
-static bool read_entry(struct gitconfig *config, struct cursor line)
+static bool is_comment(struct cursor line)
+{
+    cursor_take_while(&line, byte_is_blank);
+    return cursor_at_end(&line) || cursor_skip_prefix(&line, "#") || cursor_skip_prefix(&line, ";");
+}
+
+static enum gitconfig_item read_item(struct gitconfig *config, struct cursor line)
 {
     struct cursor key;
 
-    for (cursor_take_while(&line, byte_is_blank); cursor_skip_prefix(&line, "[");
-         cursor_take_while(&line, byte_is_blank))
-        if (!take_header(config, &line))
-            return false;
+    if (is_comment(line))
+        return GITCONFIG_COMMENT;
+    cursor_take_while(&line, byte_is_blank);
+    if (cursor_skip_prefix(&line, "[")) {
+        if (!take_header(config, &line) || config->failed)
+            return GITCONFIG_INVALID;
+        if (!is_comment(line))
+            config->line = line;
+        return GITCONFIG_HEADER;
+    }
     key = cursor_take_while(&line, is_key_byte);
     cursor_take_while(&line, is_space);
-    return key.length > 0 && byte_is_letter(key.data[0]) && cursor_skip_prefix(&line, "=") &&
-           read_value(config, line) && read_name(config, key);
+    if (key.length == 0 || !byte_is_letter(key.data[0]))
+        return GITCONFIG_INVALID;
+    if (cursor_at_end(&line))
+        return read_name(config, key) ? GITCONFIG_FLAG : GITCONFIG_INVALID;
+    return cursor_skip_prefix(&line, "=") && read_value(config, line) && read_name(config, key)
+               ? GITCONFIG_SETTING
+               : GITCONFIG_INVALID;
 }
 
 struct gitconfig gitconfig_make(struct cursor text)
@@ -168,19 +184,68 @@ struct gitconfig gitconfig_make(struct cursor text)
     return (struct gitconfig){.rest = text};
 }
 
+enum gitconfig_item gitconfig_next_item(struct gitconfig *config)
+{
+    struct cursor line = config->line;
+    const uint8_t *start = line.length > 0 ? line.data : config->rest.data;
+    enum gitconfig_item item;
+
+    if (config->failed || (line.length == 0 && !take_line(&config->rest, &line)))
+        return GITCONFIG_END;
+    config->line.length = 0;
+    item = read_item(config, line);
+    line = config->line.length > 0 ? config->line : config->rest;
+    config->text = cursor_make(start, (size_t)(line.data - start));
+    return item;
+}
+
 bool gitconfig_next(struct gitconfig *config)
 {
-    struct cursor line;
+    enum gitconfig_item item;
 
-    while (!config->failed && take_line(&config->rest, &line))
-        if (read_entry(config, line))
-            return true;
-    return false;
+    do
+        item = gitconfig_next_item(config);
+    while (item != GITCONFIG_END && item != GITCONFIG_SETTING);
+    return item == GITCONFIG_SETTING;
 }
 
 bool gitconfig_is(const struct gitconfig *config, const char *name)
 {
     return fnmatch(name, config->name, 0) == 0;
+}
+
+void gitconfig_write_header(struct buffer *out, struct cursor header)
+{
+    struct cursor section = cursor_from_string("");
+    uint8_t byte;
+
+    cursor_take_until(&header, '.', &section);
+    buffer_printf(out, "[%.*s", CURSOR_PRINT(section));
+    if (cursor_skip_suffix(&header, ".")) {
+        buffer_append_string(out, " \"");
+        while (cursor_take_u8(&header, &byte)) {
+            if (byte == '"' || byte == '\\')
+                buffer_append_u8(out, '\\');
+            buffer_append_u8(out, byte);
+        }
+        buffer_append_u8(out, '"');
+    }
+    buffer_append_string(out, "]\n");
+}
+
+void gitconfig_write_setting(struct buffer *out, struct cursor key, const char *value)
+{
+    struct cursor rest = cursor_from_string(value), end = rest;
+    bool is_quoted = value[0] == ' ' || cursor_skip_suffix(&end, " ") || strpbrk(value, "#;\r");
+    uint8_t byte;
+
+    buffer_printf(out, "\t%.*s = %s", CURSOR_PRINT(key), is_quoted ? "\"" : "");
+    while (cursor_take_u8(&rest, &byte)) {
+        if (strchr("\n\t\"\\", byte))
+            buffer_append_u8(out, '\\');
+        buffer_append_u8(out, byte == '\n' ? 'n' : byte == '\t' ? 't' : byte);
+    }
+    buffer_append_string(out, is_quoted ? "\"\n" : "\n");
 }
 
 /* Other blanks at either end are part of the path. */

@@ -6,14 +6,25 @@
 
 #include <limits.h>
 
-#include "base/cursor.h"
+#include "base/buffer.h"
 
 enum {
     GITCONFIG_MAX = 16 << 20
 };
 
+enum gitconfig_item {
+    GITCONFIG_END,
+    GITCONFIG_HEADER,  /* it sets the first `header_length` bytes of `name`, up to a last dot */
+    GITCONFIG_SETTING, /* "key = value" */
+    GITCONFIG_FLAG,    /* a key with no value */
+    GITCONFIG_COMMENT, /* or a blank line */
+    GITCONFIG_INVALID,
+};
+
 struct gitconfig {
     struct cursor rest;
+    struct cursor line;   /* what is left of a line after its header */
+    struct cursor text;   /* the item as it is written; only a byte order mark is in none */
     size_t header_length; /* how much of `name` is from the section's header */
     bool failed;          /* a name did not fit, so nothing after it was read */
 
@@ -26,11 +37,17 @@ struct gitconfig {
 
 struct gitconfig gitconfig_make(struct cursor text);
 
+enum gitconfig_item gitconfig_next_item(struct gitconfig *config);
+
 /* Moves to the next "key = value", past anything else. False at the end. */
 bool gitconfig_next(struct gitconfig *config);
 
 /* `name` is in lower case, and has a * for any subsection: "includeif.*.path". */
 bool gitconfig_is(const struct gitconfig *config, const char *name);
+
+/* These write a line as git does. `header` is the start of a name: "core." or "branch.main.". */
+void gitconfig_write_header(struct buffer *out, struct cursor header);
+void gitconfig_write_setting(struct buffer *out, struct cursor key, const char *value);
 
 /* The path that follows `prefix` in a .git, commondir or gitdir file. False if there is none. */
 bool gitconfig_parse_link(struct cursor text, const char *prefix, struct cursor *path);
