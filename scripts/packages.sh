@@ -16,7 +16,8 @@ LAB_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspytho
 # What the tests with the marker `core` need, and what all of them need.
 CORE_PACKAGES="$LAB_PACKAGES bubblewrap strace time squid haproxy socat mandoc"
 TEST_PACKAGES="$CORE_PACKAGES default-jdk-headless golang-go chromium gdb vim python3-venv systemd
-    prometheus qemu-system-x86 cpio mmdebstrap qemu-user bash-completion zsh fish"
+    prometheus qemu-system-x86 cpio mmdebstrap qemu-user bash-completion zsh fish
+    direnv pre-commit"
 
 FUZZ_PACKAGES="clang libclang-rt-dev"
 
@@ -25,6 +26,7 @@ BENCH_PACKAGES="haproxy nginx libnginx-mod-stream sniproxy squid unbound bubblew
 
 CLAUDE_CODE=@anthropic-ai/claude-code@2.1.358
 DEVCONTAINER_CLI=@devcontainers/cli@0.87.0
+HOOK_MANAGERS="husky@9.1.7 lefthook@2.3.3 lint-staged@15.5.2"
 SANDBOX_RUNTIME=@anthropic-ai/sandbox-runtime@0.0.78
 
 as_root() {
@@ -131,11 +133,13 @@ fetch_glibc() {
 
 from_npm() {
     command -v npm >/dev/null || { echo "$2 needs npm on PATH"; return 1; }
-    npm install --prefix "$1" --silent --no-package-lock --no-audit --no-fund --ignore-scripts "$2"
+    # shellcheck disable=SC2086
+    npm install --prefix "$1" --silent --no-package-lock --no-audit --no-fund --ignore-scripts $2
 }
 
 fetch_claude() { from_npm "$1" "$CLAUDE_CODE"; }
 fetch_devcontainer() { from_npm "$1" "$DEVCONTAINER_CLI"; }
+fetch_hooks() { from_npm "$1" "$HOOK_MANAGERS"; }
 fetch_srt() { from_npm "$1" "$SANDBOX_RUNTIME"; }
 
 # Only this build of Squid can read a ClientHello, and installing it would remove the usual one.
@@ -148,7 +152,7 @@ fetch_squid() (
 # standard error.
 fetch_missing() (
     status=0
-    for tool in ${2:-docker compose devcontainer kubernetes claude}; do
+    for tool in ${2:-docker compose devcontainer kubernetes claude hooks}; do
         [ ! -d "$1/$tool" ] || continue
         echo "fetching $tool"
         draft=$1/$tool.new
