@@ -46,6 +46,8 @@ static const struct command {
     {"presets", command_presets, 0, EXIT_USAGE, 1, "[NAME]", "list the presets, or show one"},
     {"approve", command_approve, OPTIONS_APPROVE, EXIT_USAGE, 1, "[SANDBOX]",
      "answer the questions of a sandbox in ask mode"},
+    {"diff", command_diff, OPTIONS_DIFF | OPTIONS_PATHS, EXIT_USAGE, 1, "[SANDBOX] [-- PATH...]",
+     "print a patch of the changes that wait"},
     {"log", command_log, OPTIONS_LOG | OPTIONS_JSON, EXIT_USAGE, 1, "[SANDBOX]",
      "show a sandbox's record"},
     {"learn", command_learn, 0, EXIT_USAGE, 1, "[SANDBOX]",

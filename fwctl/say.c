@@ -29,7 +29,7 @@ static const char *line_end(void)
 }
 
 /* Controls, line separators, Unicode's Bidi_Control, and characters that take no room. */
-static bool is_unsafe(uint32_t character)
+bool say_is_unsafe(uint32_t character)
 {
     static const struct {
         uint32_t first, last;
@@ -59,7 +59,7 @@ static void append_character(struct buffer *out, struct cursor *text)
         cursor_skip(text, 1);
         character = 0xfffd;
     }
-    if (!is_unsafe(character))
+    if (!say_is_unsafe(character))
         buffer_append(out, before.data, before.length - text->length);
     else if (character <= 0xffff)
         buffer_printf(out, "\\u%04x", character);

@@ -9,6 +9,9 @@
  */
 void say_append_safely(struct buffer *out, struct cursor text);
 
+/* Whether it is one of those characters. */
+bool say_is_unsafe(uint32_t character);
+
 /* One line on standard error, prefixed "fwctl: ", in one write. */
 void say(const char *format, ...) PRINTF(1, 2);
 

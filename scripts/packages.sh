@@ -14,7 +14,7 @@ LAB_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspytho
     nghttp2-client nghttp2-server python3-h2 python3-grpcio python3-websockets python3-requests"
 
 # What the tests with the marker `core` need, and what all of them need.
-CORE_PACKAGES="$LAB_PACKAGES bubblewrap strace time squid haproxy socat mandoc"
+CORE_PACKAGES="$LAB_PACKAGES bubblewrap strace time squid haproxy socat mandoc less"
 TEST_PACKAGES="$CORE_PACKAGES default-jdk-headless golang-go chromium gdb vim python3-venv systemd
     prometheus qemu-system-x86 cpio mmdebstrap qemu-user bash-completion zsh fish
     direnv pre-commit"

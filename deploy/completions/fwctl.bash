@@ -61,6 +61,9 @@ _fwctl() {
         elif [[ $word == -?* && $word != -- ]]; then
             option=$word
             [[ $help =~ $'\n'"  $word "([^ ]+) ]] && placeholder=${BASH_REMATCH[1]}
+        elif [[ $word == -- && $usage == *'-- PATH'* ]]; then
+            _fwctl_files
+            return 0
         elif [[ $usage == *COMMAND* ]]; then
             [[ $word != -- ]] || ((++index))
             _fwctl_workload "$index"

@@ -39,6 +39,9 @@ function __fwctl_complete
         else if string match -qr -- '^--?[a-z]' $rest[1]
             set option $rest[1]
             set placeholder (string match -rg -- "^  \Q$option\E (\S+)" $help)
+        else if test "$rest[1]" = --; and string match -q -- '*-- PATH*' $help[1]
+            __fish_complete_path "$current"
+            return
         else if string match -q '*COMMAND*' $help[1]
             test "$rest[1]" = --; and set -e rest[1]
             complete -C (string join -- ' ' (string escape -- $rest) "$current")

@@ -49,6 +49,7 @@ for line in $help; do
 done
 
 _fwctl_action $words[2] "$usage"
+[[ $usage == *'-- PATH'* ]] && ((${words[(i)--]} < CURRENT)) && action=_files
 shift words
 ((CURRENT--))
 if [[ $usage == *COMMAND* ]]; then

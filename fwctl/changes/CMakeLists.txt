@@ -3,11 +3,16 @@ folder_library(fwctl_changes
         commits.c
         transaction.c
         select.c
+        listing.c
+        pager.c
+        patch.c
+        renames.c
         record.c
         waiting.c
     LINKS
         audit
         base
+        launcher
         launcher_changes
         fwctl_logs
         fwctl

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/quote.h"
+#include "fwctl/changes/transaction.h"
 #include "fwctl/logs/sandbox_log.h"
 #include "fwctl/say.h"
 #include "launcher/changes/protected.h"
@@ -44,7 +45,9 @@ static struct shown label(const struct kept *kept)
 
 static bool open_settled(struct waiting *waiting, const char *id, struct error *error)
 {
-    return kept_open(&waiting->kept, id, error);
+    struct kept *kept = &waiting->kept;
+
+    return kept_open(kept, id, error) && (kept->is_live || transaction_recover(kept, error));
 }
 
 /* Only a sandbox that ended well has a summary. A live review counts even before its first edit. */
@@ -152,8 +155,10 @@ static bool open_latest(struct select_request request, const struct candidates *
         return true;
     }
     count = append_others(candidates, chosen->id, chosen->is_near, &others);
-    if (count > 0 && !chosen->is_near && request.will_change)
-        return error_set(error, "none of these sandboxes worked in this folder, so name one: %s, %s",
+    if (count > 0 && (request.must_be_only || (request.will_change && !chosen->is_near)))
+        return error_set(error, "%s in this folder, so name one: %s, %s",
+                         chosen->is_near ? "several sandboxes worked"
+                                         : "none of these sandboxes worked",
                          chosen->label.text, buffer_string(&others));
     say("sandbox %s", chosen->label.text);
     if (count > 0)
@@ -181,7 +186,7 @@ static bool find_id(const char *which, const struct candidates *named, char id[3
 
     if (has_log && log.id[0])
         memcpy(id, log.id, sizeof(log.id));
-    else if (named->count > 0)
+    else if (named->items)
         memcpy(id, named->items[0].id, sizeof(named->items[0].id));
     else if (!has_log)
         return false;
@@ -226,6 +231,7 @@ bool select_sandbox(struct select_request request, struct waiting *waiting, stru
 
     if (request.sandbox && !request.sandbox[0])
         return error_set(error, "SANDBOX is empty; give a name, an id or a log file");
+    transaction_recover_all();
     if (!list_candidates(request, &candidates, error) ||
         !(request.sandbox ? open_named(request.sandbox, &candidates, waiting, error)
                           : open_latest(request, &candidates, waiting, error)))
@@ -251,7 +257,8 @@ static bool make_absolute(const char *folder, const char *operand, char path[PAT
             while (length > 0 && path[--length] != '/')
                 continue;
         else if (name.length > 0 && !cursor_equals(name, "."))
-            length += (size_t)snprintf(path + length, PATH_MAX - length, "/%.*s", CURSOR_PRINT(name));
+            length +=
+                (size_t)snprintf(path + length, PATH_MAX - length, "/%.*s", CURSOR_PRINT(name));
     }
     if (length >= PATH_MAX)
         return false;

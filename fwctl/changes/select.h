@@ -6,6 +6,7 @@
 struct select_request {
     const char *sandbox; /* a name, an id or a log file; NULL for the latest that worked here */
     bool will_change;    /* so a live sandbox is an error, and so is a guess between several */
+    bool must_be_only;   /* even between several that worked here */
 
     /* Which sandboxes to choose from when none is named; NULL for those whose changes wait. */
     bool (*is_candidate)(const struct kept *peeked);

@@ -1,5 +1,5 @@
 folder_library(fwctl_commands
-    SOURCES approve.c check.c doctor.c down.c edit.c explain.c init.c learn.c log.c presets.c
+    SOURCES approve.c check.c diff.c doctor.c down.c edit.c explain.c init.c learn.c log.c presets.c
         prune.c reload.c report.c run.c serve.c status.c token.c trust.c up.c verify.c
     LINKS base policies policies_load policies_presets policies_tools audit audit_read dns enforce
         proxy_auth launcher fwctl fwctl_doctor fwctl_editing fwctl_firewall fwctl_hazards

@@ -26,6 +26,7 @@ int command_allow(const struct options *options);
 int command_approve(const struct options *options);
 int command_check(const struct options *options);
 int command_deny(const struct options *options);
+int command_diff(const struct options *options);
 int command_doctor(const struct options *options);
 int command_down(const struct options *options);
 int command_explain(const struct options *options);
