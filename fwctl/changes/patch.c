@@ -183,7 +183,8 @@ static bool copy_output(struct patch *patch, FILE *output)
             if (!begin_file(patch, from, to))
                 return false;
             is_in_hunks = false;
-        } else if (is_in_hunks || (is_in_hunks = cursor_skip_prefix(&rest, "@@"))) {
+        } else if (is_in_hunks || cursor_skip_prefix(&rest, "@@")) {
+            is_in_hunks = true;
             write_line(patch, line);
         } else if (cursor_skip_prefix(&rest, "rename from ")) {
             write_name(patch, "rename from ", "", from);
