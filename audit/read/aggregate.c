@@ -241,7 +241,7 @@ static bool add_verdict(struct aggregate *aggregate, const struct record *record
 
 static void add_notice(struct aggregate *aggregate, const struct record *record)
 {
-    static const char *const details[] = {"error", "cause", "host", "by"};
+    static const char *const details[] = {"error", "cause", "host", "by", "path"};
     struct aggregate_notice *notice;
 
     if (aggregate->notice_count++ >= AGGREGATE_NOTICES_MAX)
@@ -269,12 +269,14 @@ bool aggregate_add(struct aggregate *aggregate, const struct record *record)
 {
     struct cursor event = cursor_from_string(record_text(record, "event"));
 
+    if (record_is_late(record) || cursor_equals(event, "seal"))
+        return true; /* the timeline ends with the run */
     advance_clock(aggregate, record);
     if (is_one_of(event, "dns connect request drop"))
         return add_verdict(aggregate, record, event);
     if (cursor_equals(event, "close"))
         return add_close(aggregate, record);
-    if (is_one_of(event, "policy restore restart interface"))
+    if (is_one_of(event, "policy restore restart interface gap"))
         add_notice(aggregate, record);
     if (is_one_of(event, "start restart"))
         table_free(&aggregate->open, release_open);

@@ -466,3 +466,8 @@ bool record_is(const struct record *record, const char *event)
 {
     return strcmp(record_text(record, "event"), event) == 0;
 }
+
+bool record_is_late(const struct record *record)
+{
+    return record_is(record, "apply") || record_is(record, "undo") || record_is(record, "discard");
+}

@@ -60,3 +60,6 @@ uint64_t record_count(const struct record *record);
 
 /* Whether it is an `event` record. */
 bool record_is(const struct record *record, const char *event);
+
+/* Whether it is an `apply`, `undo` or `discard`, which may come at any time after its sandbox. */
+bool record_is_late(const struct record *record);

@@ -308,7 +308,7 @@ static void write_boundary(const struct page *page, const struct boundary *bound
     static const enum cell_kind kinds[] = {
         [BOUNDARY_UNKNOWN] = CELL_WARNING, [BOUNDARY_ABSENT] = CELL_WORDS,
         [BOUNDARY_UNCHANGED] = CELL_GOOD,  [BOUNDARY_RELOADED] = CELL_WARNING,
-        [BOUNDARY_CHANGED] = CELL_BAD,
+        [BOUNDARY_CHANGED] = CELL_BAD,     [BOUNDARY_LAPSED] = CELL_BAD,
     };
     const struct cell cells[] = {WORDS(boundary->name),
                                  LITERAL(boundary->in_force),
@@ -335,6 +335,32 @@ static void write_in_force(const struct page *page, const struct statement *stat
         page->format->row(page->out, cells, ARRAY_SIZE(cells));
     }
     page->format->table_end(page->out);
+    if (statement->is_review)
+        note(page, "The workspace was under review: what was writable there was a copy.");
+}
+
+static void write_changes(const struct page *page, const struct report *report,
+                          const struct statement *statement)
+{
+    const struct cell titles[] = {WORDS("What"), WORDS("Detail")};
+    const struct cell now[][2] = {{{CELL_WARNING, "waits now"}, LITERAL(report->waiting)},
+                                  {WORDS("to see it"), LITERAL(report->diff_command)}};
+
+    if (statement->note_count == 0 && !report->waiting)
+        return;
+    page->format->heading(page->out, "Changes");
+    page->format->table_begin(page->out, titles, ARRAY_SIZE(titles));
+    for (size_t i = 0; i < statement->note_count; i++) {
+        const struct cell cells[] = {WORDS(statement->notes[i].label),
+                                     LITERAL(statement->notes[i].text)};
+
+        page->format->row(page->out, cells, ARRAY_SIZE(cells));
+    }
+    for (size_t i = 0; report->waiting && i < ARRAY_SIZE(now); i++)
+        page->format->row(page->out, now[i], ARRAY_SIZE(now[i]));
+    page->format->table_end(page->out);
+    if (statement->has_more_notes)
+        note(page, "Earlier rows are not shown; fwctl log has them all.");
 }
 
 static void write_run(const struct page *page, const struct statement *statement)
@@ -380,6 +406,7 @@ void report_write(const struct report *report, const struct report_format *forma
     write_clients(&page, &report->aggregate->clients);
     write_denials(&page, report);
     if (latest) {
+        write_changes(&page, report, latest);
         write_in_force(&page, latest);
         write_run(&page, latest);
     }

@@ -13,6 +13,9 @@ struct report {
 
     /* Words a denial, and what would allow it if anything would. Both may quote the log. */
     void (*explain)(const struct aggregate_row *denial, struct buffer *why, struct buffer *remedy);
+
+    /* What waits now of the latest sandbox, and the command that shows it; or NULL. */
+    const char *waiting, *diff_command;
 };
 
 /* A failure is left in `out->failed`. */

@@ -1,6 +1,7 @@
 /*
  * Anybody can compute a chain, so only a seal vouches for the lines before it. Each sandbox must
- * have a last seal of its own: one that continues a log signs whatever it finds there.
+ * have a last seal of its own: one that continues a log signs whatever it finds there. So
+ * does an `apply`, `undo` or `discard`, whose seal therefore counts for that one record alone.
  */
 #include "audit/read/verify.h"
 
@@ -133,11 +134,16 @@ static bool close_statement(struct verifier *verifier)
     return statement_finish(statement);
 }
 
+static bool counts(const struct verifier *verifier, const char *id)
+{
+    return !verifier->only[0] || strcmp(id, verifier->only) == 0;
+}
+
 static bool open_statement(struct verifier *verifier, const struct record *record)
 {
     const char *id = record_text(record, "sandbox");
 
-    if (verifier->only[0] && strcmp(id, verifier->only) != 0)
+    if (!counts(verifier, id))
         return true;
     if (!record_is(record, "start"))
         fail(verifier, VERIFY_INCOMPLETE, record, "sandbox %.32s has no `start`", id);
@@ -155,11 +161,39 @@ static bool open_statement(struct verifier *verifier, const struct record *recor
     return true;
 }
 
+/* Its sandbox has no statement if that was rotated away, or is not among the latest. */
+static bool add_late(struct verifier *verifier, const struct record *record)
+{
+    const char *id = record_text(record, "sandbox");
+
+    verifier->is_seal_due = counts(verifier, id);
+    for (size_t i = verifier->statement_count; i-- > 0;)
+        if (strcmp(verifier->statements[i]->id, id) == 0)
+            return statement_add_late(verifier->statements[i], record);
+    return true;
+}
+
+static void check_no_seal_is_due(struct verifier *verifier)
+{
+    if (verifier->is_seal_due)
+        fail(verifier, VERIFY_INCOMPLETE, NULL,
+             "this record of what became of the changes of sandbox %s has no seal",
+             verifier->sandbox);
+}
+
 static bool follow_sandbox(struct verifier *verifier, const struct record *record)
 {
-    bool is_new = record_is(record, "start") ||
+    bool is_new = record_is(record, "start") || !verifier->open ||
                   strcmp(record_text(record, "sandbox"), verifier->sandbox) != 0;
 
+    if (verifier->is_seal_due && record_is(record, "seal")) {
+        verifier->is_seal_due = false;
+        return true;
+    }
+    check_no_seal_is_due(verifier);
+    verifier->is_seal_due = false;
+    if (record_is_late(record))
+        return close_statement(verifier) && add_late(verifier, record);
     if (is_new && (!close_statement(verifier) || !open_statement(verifier, record)))
         return false;
     return !verifier->open || statement_add(verifier->open, record);
@@ -194,7 +228,7 @@ bool verifier_add(struct verifier *verifier, const struct record *record, struct
 
 void verifier_add_fragment(struct verifier *verifier, const struct record *fragment)
 {
-    if (!verifier->only[0] || verifier->open)
+    if (counts(verifier, verifier->sandbox))
         fail(verifier, VERIFY_INCOMPLETE, fragment, "the log stops in the middle of this line");
 }
 
@@ -207,11 +241,12 @@ bool verifier_finish(struct verifier *verifier, struct error *error)
              "the chain holds, but with no seal the log is incomplete: anybody could have made it");
     if (!close_statement(verifier))
         return error_no_memory(error);
+    check_no_seal_is_due(verifier);
     if (verifier->records == 0)
         fail(verifier, VERIFY_INCOMPLETE, NULL, "the log is empty");
     else if (verifier->sandboxes == 0)
         fail(verifier, VERIFY_INCOMPLETE, NULL, "the log ends with no record of sandbox %s",
-             verifier->only);
+             verifier->only[0] ? verifier->only : verifier->sandbox);
     return true;
 }
 

@@ -40,6 +40,7 @@ struct verifier {
     const char *only;
     struct chain chain;
     struct statement *open; /* the last of `statements`, if the last record was its sandbox's */
+    bool is_seal_due;       /* the last record was a late one of a sandbox that counts */
     char file[PATH_MAX];    /* these four are the last record's */
     uint64_t line_number;
     char time[64];

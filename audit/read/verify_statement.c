@@ -9,6 +9,7 @@
 enum {
     WARNINGS_MAX = 32,
     WARNING_SIZE = 1024,
+    NOTES_MAX = 64,
     WORDS_MAX = 4 * AUDIT_RECORD_MAX,
 };
 
@@ -47,6 +48,7 @@ void statement_free(struct statement *statement)
 {
     forget_readings(statement);
     strings_free(&statement->warnings);
+    free(statement->notes);
     free(statement);
 }
 
@@ -103,6 +105,7 @@ static bool add_start(struct statement *statement, const struct record *record)
     COPY(statement->policy_hash, record_text(record, "policy_hash"));
     COPY(statement->last_policy_hash, record_text(record, "policy_hash"));
     statement->has_key = record_text(record, "key_id")[0];
+    statement->is_review = strcmp(record_text(record, "workspace_mode"), "review") == 0;
     statement->first_boundaries = json_incref(boundaries);
     for (size_t i = 0; i < BOUNDARY_KINDS; i++) {
         struct boundary *boundary = &statement->boundaries[i];
@@ -172,11 +175,79 @@ static bool compare(struct boundary *boundary, const json_t *first, const json_t
     return !words.failed;
 }
 
+/* Takes the words out of `words`. If there are none, it adds no note. */
+static bool add_note(struct statement *statement, const char *label, struct buffer *words)
+{
+    struct change_note *note;
+
+    if (words->failed || buffer_length(words) == 0)
+        return !words->failed;
+    if (statement->note_count == NOTES_MAX) {
+        memmove(statement->notes, statement->notes + 1, --statement->note_count * sizeof(*note));
+        statement->has_more_notes = true;
+    }
+    note = ARRAY_PUSH(statement->notes, statement->note_count);
+    if (!note)
+        return false;
+    note->label = label;
+    describe_copy(note->text, sizeof(note->text), buffer_view(words));
+    buffer_truncate(words, 0);
+    return true;
+}
+
+static bool note_member(struct statement *statement, const char *label, const struct record *record,
+                        const char *key)
+{
+    AUTO_BUFFER struct buffer words = buffer_make(WORDS_MAX);
+    const json_t *value = json_object_get(record->json, key);
+
+    if (value)
+        describe_value(&words, "", value);
+    return add_note(statement, label, &words);
+}
+
+bool statement_add_late(struct statement *statement, const struct record *record)
+{
+    static const char *const facts[] = {"path_count", "protected_count", "forced", "truncated",
+                                        "changes_hash"};
+    AUTO_BUFFER struct buffer words = buffer_make(WORDS_MAX);
+    const char *label = record_is(record, "apply")  ? "applied"
+                        : record_is(record, "undo") ? "undone"
+                                                    : "discarded";
+
+    buffer_append_string(&words, record_text(record, "time"));
+    for (size_t i = 0; i < ARRAY_SIZE(facts); i++) {
+        const json_t *value = json_object_get(record->json, facts[i]);
+
+        if (value) {
+            buffer_append_string(&words, "; ");
+            describe_member(&words, facts[i], value);
+        }
+    }
+    return add_note(statement, label, &words) && note_member(statement, "paths", record, "paths") &&
+           note_member(statement, "protected", record, "protected") &&
+           note_member(statement, "refs", record, "refs");
+}
+
+/* Near limits.log, a `gap` record has only a `count`. */
+static bool add_gap(struct statement *statement, const struct record *record)
+{
+    bool is_covered = json_is_true(json_object_get(record->json, "covered"));
+
+    if (!record_text(record, "path")[0] || statement->listed_gaps == WARNINGS_MAX)
+        return true;
+    statement->listed_gaps++;
+    return warn(statement, "gap in `%.16s` at %.32s, %s: %s", record_text(record, "protection"),
+                record_text(record, "time"), is_covered ? "restored" : "NOT restored",
+                record_text(record, "path"));
+}
+
 static bool add_end(struct statement *statement, const struct record *record)
 {
     const json_t *boundaries = json_object_get(record->json, "boundaries");
 
     COPY(statement->ended, record_text(record, "time"));
+    statement->gaps = MAX(statement->gaps, record_number(record, "gaps"));
     if (json_object_get(record->json, "exit_code"))
         statement->exit_code = (int)MIN(record_number(record, "exit_code"), INT_MAX);
     for (size_t i = 0; i < BOUNDARY_KINDS; i++)
@@ -185,7 +256,8 @@ static bool add_end(struct statement *statement, const struct record *record)
                      i == BOUNDARY_NETWORK ? statement->reloaded_network : NULL,
                      json_object_get(boundaries, kinds[i].key)))
             return false;
-    return true;
+    return note_member(statement, "waited", record, "waiting") &&
+           note_member(statement, "changes hash", record, "changes_hash");
 }
 
 static void count_if(bool is_one, const struct record *record, uint64_t *sum)
@@ -203,6 +275,7 @@ bool statement_add(struct statement *statement, const struct record *record)
     count_if(strcmp(record_text(record, "verdict"), "observe") == 0, record, &statement->observed);
     count_if(strcmp(event, "restore") == 0, record,
              json_is_false(holds) ? &statement->failed_restores : &statement->restores);
+    count_if(strcmp(event, "gap") == 0, record, &statement->gaps);
     count_if(strcmp(event, "restart") == 0, record, &statement->restarts);
     count_if(strcmp(event, "interface") == 0 && !json_is_true(holds), record,
              &statement->interface_faults);
@@ -213,6 +286,8 @@ bool statement_add(struct statement *statement, const struct record *record)
     }
     if (strcmp(event, "rotate") == 0 && !statement->name[0])
         COPY(statement->name, record_text(record, "name"));
+    if (strcmp(event, "gap") == 0)
+        return add_gap(statement, record);
     if (strcmp(event, "start") == 0)
         return add_start(statement, record);
     return strcmp(event, "end") != 0 || add_end(statement, record);
@@ -228,13 +303,18 @@ static bool warn_of(struct statement *statement, uint64_t count, const char *wha
 bool statement_finish(struct statement *statement)
 {
     bool has_observed = statement->observed > 0 || strcmp(statement->mode, "observe") == 0;
+    struct boundary *files = &statement->boundaries[BOUNDARY_FILES];
 
     forget_readings(statement);
+    if (statement->gaps > 0 && files->state != BOUNDARY_CHANGED)
+        files->state = BOUNDARY_LAPSED;
     for (size_t i = 0; i < BOUNDARY_KINDS; i++)
         if (statement->boundaries[i].state == BOUNDARY_CHANGED &&
             !warn(statement, "%s: not at the end what was put in force", kinds[i].name))
             return false;
-    return (statement->ended[0] || warn(statement, "the log does not show that it ended")) &&
+    return warn_of(statement, statement->gaps, "the protection of a path lapsed",
+                   "the real file may have been read or changed") &&
+           (statement->ended[0] || warn(statement, "the log does not show that it ended")) &&
            (!has_observed || warn(statement,
                                   "observe mode: the allowlist was not enforced, and %" PRIu64
                                   " passed that it would deny",
@@ -261,6 +341,7 @@ const char *boundary_state_name(enum boundary_state state)
         [BOUNDARY_UNCHANGED] = "unchanged at the end",
         [BOUNDARY_RELOADED] = "changed only with the policy",
         [BOUNDARY_CHANGED] = "CHANGED at the end",
+        [BOUNDARY_LAPSED] = "LAPSED during the run",
     };
 
     return names[state];

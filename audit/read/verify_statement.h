@@ -19,6 +19,7 @@ enum boundary_state {
     BOUNDARY_UNCHANGED,
     BOUNDARY_RELOADED, /* it ended as a `policy` record left it */
     BOUNDARY_CHANGED,
+    BOUNDARY_LAPSED, /* there was a gap in it */
 };
 
 struct boundary {
@@ -28,6 +29,12 @@ struct boundary {
     char changes[1024];  /* what was different at the end */
 };
 
+/* A line on the changes that waited at the end, or on what became of them. */
+struct change_note {
+    const char *label; /* our own word */
+    char text[1024];
+};
+
 struct statement {
     char id[64], name[128], placement[32], mode[32], command[256];
     char started[64], ended[64]; /* "" without that record */
@@ -35,15 +42,20 @@ struct statement {
     char last_policy_hash[65];
     int exit_code; /* or -1 */
     bool has_had_parent;
+    bool is_review;
     bool has_key;   /* its `start` names one */
     bool is_sealed; /* it ended, and its last record is a seal */
     bool lost_gate; /* it ended with none */
-    uint64_t policy_changes, restores, failed_restores, restarts, interface_faults, observed;
+    uint64_t policy_changes, restores, failed_restores, restarts, interface_faults, observed, gaps;
     struct boundary boundaries[BOUNDARY_KINDS];
-    struct strings warnings; /* sentences: what weakens the above */
+    struct strings warnings;   /* sentences: what weakens the above */
+    struct change_note *notes; /* the latest, oldest first */
+    size_t note_count;
+    bool has_more_notes;
 
     /* Private: as read back at the start, and as the last `policy` record left the network. */
     json_t *first_boundaries, *reloaded_network;
+    size_t listed_gaps;
 };
 
 struct statement *statement_new(const char *id);
@@ -52,6 +64,9 @@ void statement_free(struct statement *statement);
 /* False for want of memory. */
 bool statement_add(struct statement *statement, const struct record *record);
 bool statement_finish(struct statement *statement);
+
+/* For a record of which record_is_late holds, even after statement_finish. */
+bool statement_add_late(struct statement *statement, const struct record *record);
 
 /* "unchanged at the end", and so on. */
 const char *boundary_state_name(enum boundary_state state);

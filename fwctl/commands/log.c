@@ -43,11 +43,13 @@ struct listing {
 
 /* The members that follow the subject, in this order. `--json` has the others. */
 static const char *const details[] = {
-    "name",      "placement",    "listen",     "anonymous", "mode",  "by",          "added",
-    "removed",   "rule",         "reason",     "detail",    "count", "answers",     "parent",
-    "inspected", "client",       "role",       "source",    "conn",  "duration_ms", "exit_code",
-    "timed_out", "limit",        "cause",      "holds",     "error", "hazards",     "appeared",
-    "command",   "keys_changed", "gate_death",
+    "name",       "placement",    "listen",    "anonymous", "mode",    "by",
+    "added",      "removed",      "rule",      "reason",    "detail",  "count",
+    "answers",    "parent",       "inspected", "client",    "role",    "source",
+    "conn",       "duration_ms",  "exit_code", "timed_out", "limit",   "cause",
+    "holds",      "error",        "hazards",   "appeared",  "command", "keys_changed",
+    "gate_death", "protection",   "covered",   "gaps",      "waiting", "path_count",
+    "forced",     "changes_hash", "protected", "refs",      "paths",
 };
 
 struct line {
@@ -114,7 +116,7 @@ static void add_subject(struct buffer *words, const struct record *record)
     uint64_t port = record_number(record, "port");
     bool has_brackets = port && strchr(record_text(record, key), ':');
 
-    if (record_is(record, "start") || record_is(record, "end"))
+    if (record_is(record, "start") || record_is(record, "end") || record_is_late(record))
         key = "sandbox";
     buffer_append_string(words, has_brackets ? "[" : "");
     add_text(words, record, key);
@@ -152,7 +154,8 @@ static void add_details(struct buffer *words, const struct record *record)
         const json_t *value = json_object_get(record->json, details[i]);
 
         if (!value || (json_is_array(value) && json_array_size(value) == 0) ||
-            (json_is_false(value) && strcmp(details[i], "holds") != 0))
+            (json_is_false(value) && strcmp(details[i], "holds") != 0 &&
+             strcmp(details[i], "covered") != 0))
             continue;
         separate(words, "; ");
         describe_member(words, details[i], value);
@@ -235,7 +238,7 @@ static bool take(struct listing *listing, const struct record *record, struct er
     if (!sandbox_log_owns(&listing->log, record))
         return true;
     listing->is_sealed = listing->has_ended && record_is(record, "seal");
-    listing->has_ended = listing->is_sealed || record_is(record, "end");
+    listing->has_ended = listing->is_sealed || record_is(record, "end") || record_is_late(record);
     return !is_wanted(listing->options, record) || print(listing, record, error);
 }
 

@@ -1,4 +1,5 @@
-/* `fwctl prune`: removes old logs, trust records or a kept home, from the state folder alone. */
+/* `fwctl prune`: removes what is old and no longer needed, or a kept home, from the state folder.
+ */
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -14,6 +15,7 @@
 #include "fwctl/logs/sandbox_log.h"
 #include "fwctl/say.h"
 #include "fwctl/trusted.h"
+#include "launcher/changes/compare.h"
 
 static const char default_age[] = "30d";
 
@@ -23,6 +25,7 @@ struct pruning {
     int64_t limit;
     bool dry_run;
     uint64_t count, bytes;
+    size_t applied, waiting; /* kept changes that were removed; and old ones that had to stay */
     bool has_failed;
 };
 
@@ -73,11 +76,78 @@ static bool list_instances(struct pruning *pruning, struct error *error)
            error->code == EDQUOT;
 }
 
+/* Since it was listed, an `undo` or a --resume may have come. Nor is the summary alone trusted. */
+static bool remove_applied(struct pruning *pruning, const struct pending *pending, bool *is_gone,
+                           struct error *error)
+{
+    CLEANUP(changes_free) struct changes changes = {0};
+    CLEANUP(pending_free) struct pending now = {0};
+    CLEANUP(kept_close) struct kept kept = {0};
+
+    if (!kept_open(&kept, pending->folder, error))
+        return false;
+    pending_read(pending->folder, &now);
+    if (!now.id[0] || !prunable_is_spent(&now, pruning->limit))
+        return true;
+    if (!changes_find(&kept, &changes, error))
+        return false;
+    if (changes.count > 0) {
+        pruning->waiting++;
+        return true;
+    }
+    if (!pruning->dry_run && !kept_remove(&kept, error))
+        return false;
+    show("%s", kept.path);
+    pruning->bytes += pending->bytes;
+    pruning->applied++;
+    return *is_gone = true;
+}
+
+static void prune_changes(struct pruning *pruning)
+{
+    for (size_t i = 0; i < pruning->logs.kept.count; i++) {
+        struct pending *pending = &pruning->logs.kept.items[i];
+        bool is_gone = false;
+        struct error error;
+
+        pruning->waiting += pending->waiting && !pending->is_live &&
+                            prunable_is_old(pending->modified, pruning->limit);
+        if (prunable_is_spent(pending, pruning->limit) &&
+            !remove_applied(pruning, pending, &is_gone, &error))
+            note_failure(pruning, &error);
+        pending->is_staying = !is_gone;
+    }
+}
+
+/* These are only caches, so they are not listed. */
+static bool prune_scans(struct pruning *pruning, struct error *error)
+{
+    CLEANUP(strings_free) struct strings names = {0};
+    AUTO_FREE char *folder = folder_in_state("scans", error);
+
+    if (!folder || !folder_list(folder, &names, error))
+        return false;
+    for (size_t i = 0; !pruning->dry_run && i < names.count; i++) {
+        char path[PATH_MAX];
+        struct stat status;
+
+        if (path_join(folder, names.items[i], path) && lstat(path, &status) == 0 &&
+            S_ISREG(status.st_mode) && prunable_is_old(status.st_mtim, pruning->limit) &&
+            unlink(path) < 0 && errno != ENOENT)
+            return error_errno(error, "cannot remove %s", path);
+    }
+    return true;
+}
+
 static bool prune_logs(struct pruning *pruning, struct error *error)
 {
     /* In this order, a sandbox that starts meanwhile is live or is not listed. */
-    if (!log_list_load(&pruning->logs.list, error) || !list_instances(pruning, error))
+    if (!log_list_load(&pruning->logs.list, error) || !list_instances(pruning, error) ||
+        !pendings_load(&pruning->logs.kept, false, error))
         return false;
+    prune_changes(pruning);
+    if (!prune_scans(pruning, error))
+        note_failure(pruning, error);
     for (size_t i = 0; i < pruning->logs.list.count; i++) {
         struct log_entry *entry = pruning->logs.list.by_age[i];
         bool is_due;
@@ -200,6 +270,13 @@ static void say_result(const struct pruning *pruning, const char *age, bool were
     else
         say("%s the record of %" PRIu64 " sandbox%s that ended over %s ago (%s)", verb,
             pruning->count, pruning->count == 1 ? "" : "es", age, buffer_string(&size));
+    if (pruning->applied > 0)
+        say("that includes what `fwctl undo` needs for %zu of them", pruning->applied);
+    if (pruning->waiting > 0)
+        say("kept %zu sandbox%s whose changes wait, logs included; `fwctl status --all` lists "
+            "them, "
+            "and `fwctl apply` or `fwctl discard` settles each",
+            pruning->waiting, pruning->waiting == 1 ? "" : "es");
 }
 
 int command_prune(const struct options *options)

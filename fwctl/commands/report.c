@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "enforce/explain.h"
 #include "fwctl/commands/commands.h"
+#include "fwctl/logs/pending.h"
 #include "fwctl/logs/sandbox_log.h"
 #include "fwctl/say.h"
 #include "policies/address_class.h"
@@ -72,11 +73,17 @@ static bool visit(void *aggregate, const struct record *record, struct error *er
     return aggregate_add(aggregate, record) || error_no_memory(error);
 }
 
-static bool print(const struct report *report, bool as_markdown, struct error *error)
+static bool print(const struct verifier *verifier, const struct aggregate *aggregate,
+                  bool as_markdown, struct error *error)
 {
     AUTO_BUFFER struct buffer page = buffer_make(16 << 20);
+    CLEANUP(pending_free) struct pending pending = {0};
+    struct report report;
 
-    report_write(report, as_markdown ? &report_markdown : &report_html, &page);
+    if (verifier->statement_count > 0)
+        pending_read(verifier->statements[verifier->statement_count - 1]->id, &pending);
+    report = (struct report){verifier, aggregate, explain, pending.waiting, pending.command};
+    report_write(&report, as_markdown ? &report_markdown : &report_html, &page);
     if (page.failed)
         return error_no_memory(error);
     return fd_write_all(STDOUT_FILENO, buffer_view(&page)) ||
@@ -93,8 +100,7 @@ int command_report(const struct options *options)
                    sandbox_log_verify(&log, options->key, &check, visit, &aggregate, &error);
 
     aggregate_sort(&aggregate);
-    if (!is_read ||
-        !print(&(struct report){&check.verifier, &aggregate, explain}, options->markdown, &error))
+    if (!is_read || !print(&check.verifier, &aggregate, options->markdown, &error))
         return command_fail(EXIT_FAILURE, &error);
     if (check.verifier.outcome != VERIFY_WHOLE)
         say("the log is not verified: %s", check.verifier.problem.message);

@@ -12,13 +12,16 @@
 #include "fwctl/firewall/fence.h"
 #include "fwctl/instance.h"
 #include "fwctl/logs/list.h"
+#include "fwctl/logs/pending.h"
 #include "fwctl/logs/space.h"
 #include "fwctl/say.h"
 
-#define ROW "%-8s %-14s %-20s %-9s %7s  %s"
+#define ROW         "%-8s %-14s %-20s %-9s %7s  %s"
+#define WAITING_ROW "%-8s %-14s %-20s %s%s%s"
 
 enum {
     COMMAND_SHOWN = 60,
+    WAITING_SHOWN = 10, /* without --all */
     TEXT_MAX = 8 * AUDIT_RECORD_MAX,
 };
 
@@ -27,7 +30,20 @@ struct row {
     const struct log_entry *entry;
     const char *name;
     struct record start, end;
+    struct pending *pending; /* or NULL */
 };
+
+struct listing {
+    const char *which;
+    bool as_json;
+    struct pendings pendings;
+    size_t ended; /* how many past sandboxes were shown */
+};
+
+static void listing_free(struct listing *listing)
+{
+    pendings_free(&listing->pendings);
+}
 
 static const char *text(const json_t *object, const char *key)
 {
@@ -84,9 +100,29 @@ static void print_status(const json_t *status, const json_t *network, bool is_se
     print_each(json_object_get(status, "hazards"), "warning");
 }
 
-/* Returns whether it is in force. */
-static bool report(const struct instances *instances, const struct instance *instance, bool as_json)
+/* Adds what waits, if anything does, to an object that lacks its closing brace, and prints it. */
+static bool finish_json(struct buffer *json, struct pending *pending)
 {
+    AUTO_BUFFER struct buffer safe = buffer_make(TEXT_MAX);
+
+    if (pending && pending->waiting) {
+        json_add_string(json, "waiting", pending->waiting);
+        json_add_string(json, "diff_command", pending->command);
+        pending->is_shown = true;
+    }
+    json_close_object(json);
+    say_append_safely(&safe, buffer_view(json));
+    if (json->failed || safe.failed)
+        return false;
+    puts(buffer_string(&safe));
+    return true;
+}
+
+/* Returns whether it is in force. */
+static bool report(const struct instances *instances, const struct instance *instance,
+                   const struct listing *listing)
+{
+    struct pending *pending = pendings_find(&listing->pendings, instance->id);
     AUTO_BUFFER struct buffer reply = buffer_make(AUDIT_RECORD_MAX);
     json_auto_t *status = NULL;
     const json_t *network;
@@ -97,10 +133,15 @@ static bool report(const struct instances *instances, const struct instance *ins
     }
     status = json_loads(buffer_string(&reply), 0, NULL);
     network = json_object_get(json_object_get(status, "boundaries"), "network");
-    if (as_json)
-        puts(buffer_string(&reply));
-    else
+    if (!listing->as_json) {
         print_status(status, network, instance_is_server(instance));
+    } else if (status && pending && pending->waiting) {
+        buffer_truncate(&reply, buffer_length(&reply) - strlen("}"));
+        if (!finish_json(&reply, pending))
+            say("out of memory");
+    } else {
+        puts(buffer_string(&reply));
+    }
     return json_is_true(json_object_get(status, "serving")) &&
            (instance_is_server(instance) || number(network, "rules") > 0);
 }
@@ -118,7 +159,7 @@ static bool copy_member(struct buffer *json, const char *name, const struct reco
 
 static bool print_json(const struct row *row)
 {
-    AUTO_BUFFER struct buffer json = buffer_make(TEXT_MAX), safe = buffer_make(TEXT_MAX);
+    AUTO_BUFFER struct buffer json = buffer_make(TEXT_MAX);
 
     json_open_object(&json, NULL);
     json_add_string(&json, "id", row->entry->id);
@@ -134,12 +175,7 @@ static bool print_json(const struct row *row)
         !copy_member(&json, "exit_code", &row->end, "exit_code") ||
         !copy_member(&json, "totals", &row->end, "totals"))
         return false;
-    json_close_object(&json);
-    say_append_safely(&safe, buffer_view(&json));
-    if (json.failed || safe.failed)
-        return false;
-    puts(buffer_string(&safe));
-    return true;
+    return finish_json(&json, row->pending);
 }
 
 static bool print_row(const struct row *row)
@@ -168,9 +204,10 @@ static bool print_row(const struct row *row)
     return !words.failed;
 }
 
-static bool print_entry(struct log_list *list, struct log_entry *entry, const char *which,
-                        bool as_json, size_t *count, struct error *error)
+static bool print_entry(struct log_list *list, struct log_entry *entry, struct listing *listing,
+                        struct error *error)
 {
+    const char *which = listing->which;
     CLEANUP(summary_free) struct summary start = {0}, summary = {0};
     struct row row;
 
@@ -184,16 +221,23 @@ static bool print_entry(struct log_list *list, struct log_entry *entry, const ch
         return false;
     if (!summary.is_sandbox)
         return true;
-    row = (struct row){entry, summary.name, {.json = summary.start}, {.json = summary.end}};
-    if ((*count)++ == 0 && !as_json)
+    row = (struct row){entry,
+                       summary.name,
+                       {.json = summary.start},
+                       {.json = summary.end},
+                       pendings_find(&listing->pendings, entry->id)};
+    if (row.pending &&
+        (row.pending->is_live || (!which && strcmp(row.pending->id, entry->id) != 0)))
+        row.pending = NULL; /* it is shown with the sandbox that resumed it */
+    if (listing->ended++ == 0 && !listing->as_json)
         show(ROW, "PAST", "NAME", "STARTED", "END", "DENIALS", "COMMAND");
-    return (as_json ? print_json(&row) : print_row(&row)) || error_no_memory(error);
+    return (listing->as_json ? print_json(&row) : print_row(&row)) || error_no_memory(error);
 }
 
-/* Oldest first. With `which`, only those with that id or name. `count` gets how many there were. */
-static bool print_ended(const struct instances *instances, const char *which, bool as_json,
-                        size_t *count)
+/* Oldest first. With `which`, only those with that id or name. */
+static bool print_ended(const struct instances *instances, struct listing *listing)
 {
+    const char *which = listing->which;
     CLEANUP(log_list_free) struct log_list list = {0};
     struct error error;
     size_t failures = 0;
@@ -204,18 +248,80 @@ static bool print_ended(const struct instances *instances, const char *which, bo
     }
     for (size_t i = 0; i < list.count; i++) {
         if (log_entry_is_live(list.by_age[i], instances) ||
-            print_entry(&list, list.by_age[i], which, as_json, count, &error))
+            print_entry(&list, list.by_age[i], listing, &error))
             continue;
         say("%s", error.message);
         failures++;
     }
     if (failures > 0)
         say("the list lacks %zu log%s that could not be read", failures, plural(failures));
-    else if (*count == 0 && instances->count == 0 && which)
+    else if (listing->ended == 0 && instances->count == 0 && which)
         say("no sandbox of yours has the name or id \"%s\"", which);
-    else if (*count == 0 && instances->count == 0)
+    else if (listing->ended == 0 && instances->count == 0)
         say("no sandbox of yours is live, or has left a log");
     return failures == 0;
+}
+
+static bool print_waiting_json(struct pending *pending)
+{
+    AUTO_BUFFER struct buffer json = buffer_make(TEXT_MAX);
+
+    json_open_object(&json, NULL);
+    json_add_string(&json, "id", pending->id);
+    json_add_bool(&json, "live", pending->is_live);
+    if (pending->name)
+        json_add_string(&json, "name", pending->name);
+    if (pending->workspace)
+        json_add_string(&json, "workspace", pending->workspace);
+    return finish_json(&json, pending);
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const struct pending *a = left, *b = right;
+
+    return (a->started > b->started) - (a->started < b->started) ?: strcmp(a->id, b->id);
+}
+
+/*
+ * What no object has shown, oldest first; this leaves `pendings` unfit for a search. Without --all,
+ * a reader of --json takes each object for a live sandbox, so the others go to standard error.
+ */
+static void print_waiting(struct listing *listing, bool all)
+{
+    const struct pendings *pendings = &listing->pendings;
+    const char *which = listing->which;
+    const struct pending *meant = which ? pendings_find(pendings, which) : NULL;
+    size_t left = 0, omitted;
+
+    for (size_t i = 0; i < pendings->count; i++) {
+        struct pending *pending = &pendings->items[i];
+
+        pending->is_shown |= !pending->waiting ||
+                             (which && pending != meant && strcmp(pending->name ?: "", which) != 0);
+        left += !pending->is_shown;
+    }
+    if (left == 0)
+        return;
+    qsort(pendings->items, pendings->count, sizeof(*pendings->items), by_start);
+    omitted = all ? 0 : left - MIN(left, WAITING_SHOWN);
+    if (!listing->as_json)
+        show(WAITING_ROW, "WAITING", "NAME", "TO SEE IT", "CHANGES", "", "");
+    for (size_t i = 0; i < pendings->count; i++) {
+        struct pending *pending = &pendings->items[i];
+
+        if (pending->is_shown || (!all && left-- > WAITING_SHOWN))
+            continue;
+        if (!listing->as_json)
+            show(WAITING_ROW, pending->id, pending->name ?: "-", pending->command, pending->waiting,
+                 pending->workspace ? ", in " : "", pending->workspace ?: "");
+        else if (!all || !print_waiting_json(pending))
+            say("waiting in %s: %s; to see it: %s", pending->id, pending->waiting,
+                pending->command);
+    }
+    fflush(stdout);
+    if (omitted > 0)
+        say("changes wait in %zu more, which `fwctl status --all` lists", omitted);
 }
 
 int command_status(const struct options *options)
@@ -226,7 +332,7 @@ int command_status(const struct options *options)
     const char *which = options->operands[0];
     AUTO_BUFFER struct buffer advice = buffer_make(SPACE_ADVICE_MAX);
     bool is_in_force = false, is_whole;
-    size_t ended = 0;
+    CLEANUP(listing_free) struct listing listing = {.which = which, .as_json = options->json};
     struct error error;
 
     /* A health check that kept its capabilities would be reported as a hazard. */
@@ -240,11 +346,14 @@ int command_status(const struct options *options)
             say("the rules of a fence remain%s%s, so that network is closed; `fwctl up` opens it "
                 "to the policy again, and `fwctl down` removes them",
                 remains.items[i][0] ? " on " : "", remains.items[i]);
+    if (!pendings_load(&listing.pendings, false, &error))
+        say("%s", error.message);
     for (size_t i = 0; i < instances.count; i++)
-        is_in_force |= report(&instances, &instances.items[i], options->json);
+        is_in_force |= report(&instances, &instances.items[i], &listing);
     if (options->all)
-        is_whole &= print_ended(&instances, which, options->json, &ended);
+        is_whole &= print_ended(&instances, &listing);
+    print_waiting(&listing, options->all);
     if (space_check(&advice) != SPACE_ENOUGH)
         say("%s", buffer_string(&advice));
-    return is_whole && (is_in_force || ended > 0) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return is_whole && (is_in_force || listing.ended > 0) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -38,6 +38,12 @@ static void print_statement(const struct statement *statement)
         for (size_t i = 0; i < BOUNDARY_KINDS; i++)
             print_boundary(&statement->boundaries[i]);
     }
+    if (statement->is_review)
+        show("  %-13s %s", "workspace", "under review: what was writable there was a copy");
+    if (statement->has_more_notes)
+        show("  %-13s %s", "changes", "only the latest lines follow; `fwctl log` has them all");
+    for (size_t i = 0; i < statement->note_count; i++)
+        show("  %-13s %s", statement->notes[i].label, statement->notes[i].text);
     for (size_t i = 0; i < statement->warnings.count; i++)
         show("  %-13s %s", "warning", statement->warnings.items[i]);
 }

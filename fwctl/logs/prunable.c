@@ -66,9 +66,25 @@ int64_t prunable_limit(uint64_t age_ms)
     return age_ms ? milliseconds(now) - (int64_t)age_ms : INT64_MAX;
 }
 
-bool prunable_may_be(const struct log_entry *entry, int64_t limit)
+bool prunable_is_old(struct timespec time, int64_t limit)
 {
-    return milliseconds(entry->modified) <= limit;
+    return milliseconds(time) <= limit;
+}
+
+bool prunable_is_spent(const struct pending *pending, int64_t limit)
+{
+    return !pending->waiting && !pending->is_live && !pending->is_staying &&
+           prunable_is_old(pending->modified, limit);
+}
+
+bool prunable_may_be(const struct prunable *logs, const struct log_entry *entry, int64_t limit)
+{
+    const struct pending *pending;
+
+    if (!prunable_is_old(entry->modified, limit))
+        return false;
+    pending = pendings_find(&logs->kept, entry->id);
+    return !pending || prunable_is_spent(pending, limit);
 }
 
 /* A link is as old as its sandbox's start, and the file behind it may be in use by a later one. */
@@ -119,7 +135,7 @@ bool prunable_is(struct prunable *logs, struct log_entry *entry, int64_t limit, 
     bool is_locked;
 
     *is_prunable = false;
-    if (!prunable_may_be(entry, limit))
+    if (!prunable_may_be(logs, entry, limit))
         return true;
     file = rotation_path(entry->path, number);
     if (!log_is_locked(file.text, &is_locked, error))
@@ -131,5 +147,6 @@ bool prunable_is(struct prunable *logs, struct log_entry *entry, int64_t limit, 
 void prunable_free(struct prunable *logs)
 {
     log_list_free(&logs->list);
+    pendings_free(&logs->kept);
     free(logs->targets);
 }

@@ -18,7 +18,8 @@
 enum {
     LARGE_BYTES = 1 << 30,
     LARGE_COUNT = 10000,
-    FEW_LOGS = 200, /* these are measured in under a millisecond */
+    FEW_LOGS = 200,    /* these are measured in under a millisecond */
+    LOGS_PER_KEPT = 8, /* that are measured in the time of one sandbox's kept changes */
     SMALL_LOG_BYTES = 1 << 20,
     STAMP_LIFE_S = 3600,
     DAY_MS = 24 * 3600 * 1000,
@@ -39,6 +40,12 @@ static const struct {
 
 struct usage {
     uint64_t logs, bytes;
+};
+
+/* The sandboxes whose changes wait, and of which `prune` therefore frees nothing. */
+struct unsettled {
+    struct usage usage; /* with their logs */
+    const struct pending *largest;
 };
 
 /* So that a start that warns, and then fails, says it once. */
@@ -81,12 +88,34 @@ static void measure(struct prunable *logs, struct usage freed[ARRAY_SIZE(remedie
             (entry->bytes >= SMALL_LOG_BYTES || logs->list.count - i <= FEW_LOGS))
             prunable_is(logs, entry, INT64_MAX, &is_prunable, &ignored);
         for (size_t j = 0; is_prunable && j < ARRAY_SIZE(remedies); j++) {
-            if (prunable_may_be(entry, prunable_limit(remedies[j].days * DAY_MS))) {
+            if (prunable_may_be(logs, entry, prunable_limit(remedies[j].days * DAY_MS))) {
                 freed[j].logs++;
                 freed[j].bytes += entry->bytes;
             }
         }
     }
+}
+
+static struct unsettled measure_kept(const struct prunable *logs,
+                                     struct usage freed[ARRAY_SIZE(remedies)])
+{
+    struct unsettled unsettled = {0};
+
+    for (size_t i = 0; i < logs->kept.count; i++) {
+        const struct pending *pending = &logs->kept.items[i];
+        const struct log_entry *log = log_list_find(&logs->list, pending->id);
+
+        for (size_t j = 0; j < ARRAY_SIZE(remedies); j++)
+            if (prunable_is_spent(pending, prunable_limit(remedies[j].days * DAY_MS)))
+                freed[j].bytes += pending->bytes;
+        if (!pending->waiting)
+            continue;
+        unsettled.usage.logs++;
+        unsettled.usage.bytes += pending->bytes + (log ? log->bytes : 0);
+        if (!unsettled.largest || pending->bytes > unsettled.largest->bytes)
+            unsettled.largest = pending;
+    }
+    return unsettled;
 }
 
 /* The mildest that frees half, and leaves a folder that is not large. */
@@ -105,7 +134,8 @@ static size_t choose_remedy(const char *state, const struct usage freed[ARRAY_SI
 }
 
 static void advise(const char *state, bool is_disk_full,
-                   const struct usage freed[ARRAY_SIZE(remedies)], struct buffer *advice)
+                   const struct usage freed[ARRAY_SIZE(remedies)], struct unsettled unsettled,
+                   struct buffer *advice)
 {
     size_t remedy = choose_remedy(state, freed);
     uint64_t home_bytes = 0;
@@ -113,10 +143,18 @@ static void advise(const char *state, bool is_disk_full,
 
     buffer_printf(advice, is_disk_full ? "the disk of %s is full; " : "%s has grown large; ",
                   state);
-    if (home_bytes > freed[LAST_REMEDY].bytes) {
+    if (home_bytes > MAX(freed[LAST_REMEDY].bytes, unsettled.usage.bytes)) {
         buffer_printf(advice, "`fwctl prune --home %s` removes that kept home, and frees ", home);
         describe_size(advice, home_bytes);
         buffer_append_string(advice, " or more");
+    } else if (unsettled.largest && unsettled.usage.bytes > freed[LAST_REMEDY].bytes) {
+        describe_size(advice, unsettled.usage.bytes);
+        buffer_printf(advice,
+                      " is kept for %ju sandbox%s whose changes wait; `%s` shows the largest, and "
+                      "`fwctl discard %s` drops them and frees ",
+                      (uintmax_t)unsettled.usage.logs, unsettled.usage.logs == 1 ? "" : "es",
+                      unsettled.largest->command, unsettled.largest->id);
+        describe_size(advice, unsettled.largest->bytes);
     } else if (freed[remedy].bytes > 0) {
         buffer_printf(advice, "`%s` removes the logs of %ju ended sandbox%s, and frees ",
                       remedies[remedy].command, (uintmax_t)freed[remedy].logs,
@@ -134,20 +172,27 @@ static enum space check(const char *state, bool is_disk_full, size_t *count, str
 {
     CLEANUP(prunable_free) struct prunable logs = {.is_hurried = true};
     struct usage all = {0}, freed[ARRAY_SIZE(remedies)] = {0};
+    struct unsettled unsettled;
     struct error ignored;
 
-    if (!log_list_load(&logs.list, &ignored))
+    if (!log_list_load(&logs.list, &ignored) || !pendings_load(&logs.kept, true, &ignored))
         return SPACE_ENOUGH;
-    all.logs = *count = logs.list.count;
+    all.logs = logs.list.count;
+    *count = logs.list.count + LOGS_PER_KEPT * logs.kept.count;
+    for (size_t i = 0; i < logs.kept.count; i++)
+        all.bytes += logs.kept.items[i].bytes;
     for (size_t i = 0; i < logs.list.count; i++)
         all.bytes += logs.list.items[i].bytes;
     if (!is_disk_full && !is_large(state, all))
         return SPACE_ENOUGH;
     measure(&logs, freed);
-    if (!is_disk_full && !is_large(state, freed[LAST_REMEDY]))
+    unsettled = measure_kept(&logs, freed);
+    all = (struct usage){freed[LAST_REMEDY].logs + unsettled.usage.logs,
+                         freed[LAST_REMEDY].bytes + unsettled.usage.bytes};
+    if (!is_disk_full && !is_large(state, all))
         return SPACE_ENOUGH;
     is_disk_full = is_disk_full || is_full(state);
-    advise(state, is_disk_full, freed, advice);
+    advise(state, is_disk_full, freed, unsettled, advice);
     return is_disk_full ? SPACE_FULL : SPACE_LARGE;
 }
 

@@ -1,6 +1,6 @@
 /*
  * The room that the state folder takes. No log is removed unasked, so when there are too many, or
- * the disk is full, fwctl names the `prune` command that frees it.
+ * the disk is full, fwctl names the `prune` or `discard` command that frees it.
  */
 #pragma once
 
