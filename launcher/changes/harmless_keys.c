@@ -99,6 +99,11 @@ static bool is_update_mode(struct cursor value)
     return harmless_is_one_of(value, "checkout rebase merge");
 }
 
+static bool is_modern_tls(struct cursor value)
+{
+    return harmless_is_one_of(value, "tlsv1.2 tlsv1.3");
+}
+
 static bool is_tag_option(struct cursor value)
 {
     return harmless_is_one_of(value, "--tags --no-tags");
@@ -279,8 +284,9 @@ static const struct harmless_key keys[] = {
     {"extensions.refstorage", is_name, KEY_NEW},
     {"extensions.relativeworktrees", is_boolean, KEY_NEW},
     {"receive.denynonfastforwards", is_true, KEY_NEW},
-    {"advice.detachedhead", is_boolean, KEY_NEW}, /* CMake's clones set these two */
+    {"advice.detachedhead", is_boolean, KEY_NEW}, /* CMake's clones set these three */
     {"http.sslverify", is_true, KEY_NEW},
+    {"http.sslversion", is_modern_tls, KEY_NEW},
     {"user.name", is_line, KEY_NEW},
     {"user.email", is_line, KEY_NEW},
 

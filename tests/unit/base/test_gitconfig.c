@@ -1,12 +1,7 @@
 #include "tests/unit/support/unit.h"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include "base/fd.h"
 #include "base/gitconfig.h"
+#include "tests/unit/support/git.h"
 
 enum {
     FILES = 600,
@@ -91,30 +86,6 @@ static void generate(struct random *random, struct buffer *text)
         text->storage[random_below(random, buffer_length(text))] = PICK(random, strays);
 }
 
-/* Whether git takes the file. If not, it has listed what comes before the fault. */
-static bool list_with_git(struct cursor text, struct buffer *listing)
-{
-    static const char *const command[] = {"git", "config", "--file=-", "--list", "--null", NULL};
-    static const char *const variables[] = {"GIT_CONFIG_NOSYSTEM=1", "GIT_DIR=/dev/null", NULL};
-    AUTO_CLOSE int input = fd_from_bytes("config", text);
-    AUTO_CLOSE int output = fd_from_bytes("listing", cursor_make(NULL, 0));
-    posix_spawn_file_actions_t actions;
-    int status;
-    pid_t pid;
-
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    assert_int_equal(
-        posix_spawnp(&pid, "git", &actions, NULL, (char *const *)command, (char *const *)variables),
-        0);
-    posix_spawn_file_actions_destroy(&actions);
-    assert_int_equal(waitpid(pid, &status, 0), pid);
-    assert_true(lseek(output, 0, SEEK_SET) == 0 && fd_read_all(output, listing));
-    return status == 0;
-}
-
 static bool has_value(const struct gitconfig *config, struct cursor value)
 {
     const char *ours = config->value;
@@ -133,7 +104,7 @@ static bool agrees_with_git(struct cursor text, bool *is_valid)
     struct gitconfig config = gitconfig_make(text);
     struct cursor entry, name;
 
-    *is_valid = list_with_git(text, &listing);
+    *is_valid = git_list_config(text, &listing);
     /* A key with no value names no path, and is passed over. */
     for (struct cursor rest = buffer_view(&listing); cursor_take_until(&rest, '\0', &entry);)
         if (cursor_take_until(&entry, '\n', &name) &&
