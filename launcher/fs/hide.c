@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "base/mountinfo.h"
+#include "launcher/fs/globs.h"
 #include "launcher/fs/steps.h"
 
 enum {
@@ -24,6 +25,61 @@ struct host_mount {
     char point[PATH_MAX];
     bool is_cut; /* one of those did not fit */
 };
+
+/* A hidden file that has other names. */
+struct linked {
+    dev_t device;
+    ino_t inode;
+    char *path;
+};
+
+/* A glob may match thousands of files, so the plan is changed, and searched, once for them all. */
+struct hiding {
+    struct view *view;
+    struct buffer table; /* of mounts */
+    struct plan covers;  /* not yet in the view's plan */
+    struct linked *linked;
+    size_t linked_count;
+    struct strings closed; /* folders that may hold more names, and cannot be searched for them */
+};
+
+static void hiding_free(struct hiding *hiding)
+{
+    buffer_free(&hiding->table);
+    plan_free(&hiding->covers);
+    for (size_t i = 0; i < hiding->linked_count; i++)
+        free(hiding->linked[i].path);
+    free(hiding->linked);
+    strings_free(&hiding->closed);
+}
+
+/* plan_hide goes through the whole plan, so it gets only the covers that have entries beneath. */
+static void add_covers(struct hiding *hiding)
+{
+    CLEANUP(strings_free) struct strings paths = {0};
+    CLEANUP(strings_free) struct strings occupied = {0};
+    struct plan *plan = &hiding->view->plan, *covers = &hiding->covers;
+
+    for (size_t i = 0; i < covers->count; i++)
+        plan->failed |= !strings_add(&paths, covers->mounts[i].path);
+    paths_sort(&paths);
+    for (size_t i = 0; i < plan->count; i++) {
+        const char *above = paths_find_above(&paths, plan->mounts[i].path);
+
+        plan->failed |= above && !strings_add(&occupied, above);
+    }
+    paths_sort(&occupied);
+    for (size_t i = 0; i < covers->count; i++) {
+const struct mount *cover = &covers->mounts[i];
+
+        if (paths_find_above(&occupied, cover->path))
+            plan_hide(plan, cover->path, cover->mode);
+        else
+            plan_add(plan, MOUNT_HIDE, cover->path, cover->mode);
+}
+    plan->failed |= covers->failed;
+    plan_free(covers);
+}
 
 static bool copy_path(struct view *view, struct cursor escaped, char path[PATH_MAX])
 {
@@ -64,11 +120,6 @@ static bool rebase(struct view *view, const char *path, const char *from, const 
     return false;
 }
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 static bool examine(struct view *view, const char *path, struct stat *status)
 {
     AUTO_RESOLVED_PATH struct resolved_path resolved;
@@ -82,18 +133,20 @@ static bool examine(struct view *view, const char *path, struct stat *status)
 }
 
 /* The check is for a mount that another has since covered. */
-static void hide_if_same(struct view *view, const char *alias, const char *path)
+static void hide_if_same(struct hiding *hiding, const char *alias, const char *path)
 {
+    struct view *view = hiding->view;
     struct stat ours, theirs;
 
-    if (examine(view, path, &ours) && examine(view, alias, &theirs) && is_same_file(&ours, &theirs))
-        plan_hide(&view->plan, alias, ours.st_mode);
+    if (strcmp(alias, path) != 0 && examine(view, path, &ours) && examine(view, alias, &theirs) && stat_is_same_file(&ours, &theirs))
+        plan_add(&hiding->covers, MOUNT_HIDE, alias, ours.st_mode);
 }
 
 /* Hides what other mounts of the same filesystem show of `path`, which `home` holds. */
-static void hide_aliases(struct view *view, struct cursor table, const struct host_mount *home,
-                         const char *path)
+static void hide_aliases(struct hiding *hiding, const struct host_mount *home, const char *path)
 {
+    struct cursor table = buffer_view(&hiding->table);
+    struct view *view = hiding->view;
     char inner[PATH_MAX], other[PATH_MAX];
     struct host_mount mount;
 
@@ -106,98 +159,107 @@ static void hide_aliases(struct view *view, struct cursor table, const struct ho
             view_check(view, "hide what is mounted at", mount.point, ENAMETOOLONG);
         else if (path_is_within(inner, mount.root) &&
                  rebase(view, inner, mount.root, mount.point, other))
-            hide_if_same(view, other, path);
+            hide_if_same(hiding, other, path);
         else if (path_is_within(mount.root, inner) && rebase(view, mount.root, inner, path, other))
-            hide_if_same(view, mount.point, other);
+            hide_if_same(hiding, mount.point, other);
     }
 }
 
-struct search {
-    struct stat file;
-    struct strings names;
-    struct strings closed; /* folders that may hold more names, and cannot be searched for them */
-    bool failed;
-};
+static int compare_linked(const void *left, const void *right)
+{
+    const struct linked *a = left, *b = right;
 
-static bool find_names(struct search *search, const char *path, unsigned depth);
+    if (a->device != b->device)
+        return a->device < b->device ? -1 : 1;
+    return (a->inode > b->inode) - (a->inode < b->inode);
+}
+
+static bool find_names(struct hiding *hiding, const char *path, unsigned depth);
 
 /* False if there may be more in the folder than was seen. */
-static bool search_folder(struct search *search, const char *path, unsigned depth)
+static bool search_folder(struct hiding *hiding, const char *path, unsigned depth)
 {
     AUTO_FOLDER DIR *folder = depth < DEPTH_MAX && access(path, X_OK) == 0 ? opendir(path) : NULL;
     const struct dirent *entry;
     char child[PATH_MAX];
 
     while ((entry = path_next_entry(folder)))
-        if (!path_join(path, entry->d_name, child) || !find_names(search, child, depth + 1))
+        if (!path_join(path, entry->d_name, child) || !find_names(hiding, child, depth + 1))
             return false;
     return folder && errno == 0;
 }
 
 /* False, with errno, if it cannot be told what is at `path`. */
-static bool find_names(struct search *search, const char *path, unsigned depth)
+static bool find_names(struct hiding *hiding, const char *path, unsigned depth)
 {
     struct stat status;
 
     if (lstat(path, &status) < 0)
         return path_is_absent(errno);
-    if (is_same_file(&status, &search->file))
-        search->failed |= !strings_add(&search->names, path);
+    if (bsearch(&(struct linked){status.st_dev, status.st_ino, NULL}, hiding->linked,
+                hiding->linked_count, sizeof(struct linked), compare_linked))
+        plan_add(&hiding->covers, MOUNT_HIDE, path, status.st_mode);
     /* A workload can enter a folder that it cannot list, and open one that it owns. */
-    if (S_ISDIR(status.st_mode) && !search_folder(search, path, depth) &&
+    if (S_ISDIR(status.st_mode) && !search_folder(hiding, path, depth) &&
         (status.st_uid == geteuid() || access(path, X_OK) == 0 || errno != EACCES))
-        search->failed |= !strings_add(&search->closed, path);
+        hiding->covers.failed |= !strings_add(&hiding->closed, path);
     return true;
 }
 
-static void search_free(struct search *search)
+static bool hide_hard_links(struct hiding *hiding, struct error *error)
 {
-    strings_free(&search->names);
-    strings_free(&search->closed);
-}
+    struct view *view = hiding->view;
+    const char *path;
 
-static bool hide_hard_links(struct view *view, const char *path, struct error *error)
-{
-    CLEANUP(search_free) struct search search = {0};
-
-    if (!examine(view, path, &search.file) || S_ISDIR(search.file.st_mode) ||
-        search.file.st_nlink < 2)
+    if (hiding->linked_count == 0 || view->plan.failed)
         return true;
+    path = hiding->linked[0].path;
+    qsort(hiding->linked, hiding->linked_count, sizeof(struct linked), compare_linked);
     for (size_t i = 0; i < view->plan.count; i++) {
         const struct mount *tree = &view->plan.mounts[i];
 
         if ((tree->kind == MOUNT_READ || tree->kind == MOUNT_WRITE ||
              tree->kind == MOUNT_OVERLAY) &&
-            !find_names(&search, tree->path, 0))
+            !find_names(hiding, tree->path, 0))
             view_check(view, "search for hard links in", tree->path, errno);
     }
-    view->plan.failed |= search.failed;
-    for (size_t i = 0; i < search.names.count; i++)
-        plan_hide(&view->plan, search.names.items[i], search.file.st_mode);
-    for (size_t i = 0; i < search.closed.count; i++) {
-        const char *folder = search.closed.items[i];
+    for (size_t i = 0; i < hiding->closed.count; i++) {
+        const char *folder = hiding->closed.items[i];
 
         if (path_is_within(view->workspace, folder))
             return error_set(error, "cannot hide %s: %s cannot be searched for its hard links",
                              path, folder);
         notice_printf(view->launch, "hiding all of %s: it cannot be searched for hard links to %s",
                       folder, path);
-        plan_hide(&view->plan, folder, S_IFDIR);
+        plan_add(&hiding->covers, MOUNT_HIDE, folder, S_IFDIR);
     }
+    add_covers(hiding);
     return true;
 }
 
-static bool hide_resolved(struct view *view, struct cursor table,
-                          const struct resolved_path *resolved, const char *written,
-                          struct error *error)
+static void note_hard_links(struct hiding *hiding, const char *path)
 {
-    struct cursor rest = table;
+    struct linked *linked;
+    struct stat status;
+
+    if (!examine(hiding->view, path, &status) || S_ISDIR(status.st_mode) || status.st_nlink < 2)
+        return;
+    linked = ARRAY_PUSH(hiding->linked, hiding->linked_count);
+    if (linked)
+        *linked = (struct linked){status.st_dev, status.st_ino, strdup(path)};
+    hiding->covers.failed |= !linked || !linked->path;
+}
+
+static bool hide_resolved(struct hiding *hiding, const struct resolved_path *resolved,
+                          const char *written, struct error *error)
+{
+    struct cursor table = buffer_view(&hiding->table);
+    struct view *view = hiding->view;
     struct host_mount mount;
     struct stat status;
 
-    if (resolved->problem == ENOENT || resolved->problem == ENOTDIR) {
-        notice_printf(view->launch, "not hiding %s: it does not exist%s", written,
-                      strpbrk(written, "*?[") ? ", and globs are not expanded" : "");
+    if (path_is_absent(resolved->problem)) {
+        notice_printf(view->launch, "not hiding %s: it does not exist", written);
         return true;
     }
     /* A workload could have closed it, so that the file in it cannot be matched to its hard links.
@@ -214,20 +276,21 @@ static bool hide_resolved(struct view *view, struct cursor table,
     /* Were a link changed, the next run would hide something else. */
     for (size_t i = 0; i < resolved->links.count; i++)
         plan_add(&view->plan, MOUNT_PROTECT, resolved->links.items[i], S_IFLNK);
-    plan_hide(&view->plan, resolved->found, resolved->mode);
-    while (take_mount(view, &rest, &mount))
+    plan_add(&hiding->covers, MOUNT_HIDE, resolved->found, resolved->mode);
+    while (take_mount(view, &table, &mount))
         if (path_is_within(resolved->found, mount.point))
-            hide_aliases(view, table, &mount, resolved->found);
-    return hide_hard_links(view, resolved->found, error);
+            hide_aliases(hiding, &mount, resolved->found);
+    note_hard_links(hiding, resolved->found);
+    return true;
 }
 
-static bool hide(struct view *view, struct cursor table, const char *written, struct error *error)
+static bool hide(struct hiding *hiding, const struct plain_path *plain, struct error *error)
 {
     AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    if (!view_find_written(view, &resolved, written, "hiding") && resolved.problem == ENOENT)
-        return true;
-    return hide_resolved(view, table, &resolved, written, error);
+    view_find(hiding->view, &resolved, "/", plain->path);
+    return (plain->is_spare && path_is_absent(resolved.problem)) ||
+           hide_resolved(hiding, &resolved, plain->written, error);
 }
 
 /* When a file is renamed over, the kernel drops the mount that covered it. */
@@ -242,10 +305,10 @@ static bool is_shown(const struct plan *plan, const char *path)
     return false;
 }
 
-static bool hide_secret(struct view *view, struct cursor table, const char *file,
-                        struct error *error)
+static bool hide_secret(struct hiding *hiding, const char *file, struct error *error)
 {
     AUTO_RESOLVED_PATH struct resolved_path resolved;
+    struct view *view = hiding->view;
 
     view_find(view, &resolved, "/", file);
     if (!resolved.problem && is_shown(&view->plan, resolved.found))
@@ -253,24 +316,37 @@ static bool hide_secret(struct view *view, struct cursor table, const char *file
                       "warning: the secret %s is hidden only until it is replaced, since the "
                       "command can see its folder; keep it elsewhere, or rewrite it only in place",
                       file);
-    return hide_resolved(view, table, &resolved, file, error);
+    return hide_resolved(hiding, &resolved, file, error);
 }
 
 bool hide_plan(struct view *view, struct error *error)
 {
-    const struct patterns *paths = &view->launch->policy->filesystem.hide;
+    const struct patterns *patterns = &view->launch->policy->filesystem.hide;
     const struct secrets *secrets = &view->launch->policy->secrets;
-    AUTO_BUFFER struct buffer table = buffer_make(TABLE_MAX);
+    CLEANUP(hiding_free) struct hiding hiding = {view, .table = buffer_make(TABLE_MAX)};
+    CLEANUP(globs_free) struct globs globs = {0};
 
-    if (paths->count + secrets->count > 0 &&
-        !file_read(AT_FDCWD, "/proc/self/mountinfo", &table, error))
+    if (patterns->count + secrets->count == 0)
+        return true;
+    globs_expand(view, patterns, "hide", "hiding", &globs);
+    if (!view_is_sound(view, error) ||
+        !file_read(AT_FDCWD, "/proc/self/mountinfo", &hiding.table, error))
         return false;
-    for (size_t i = 0; i < paths->count; i++)
-        if (!hide(view, buffer_view(&table), paths->items[i].text, error))
+    for (size_t i = 0; i < globs.spellings.count; i++)
+        protect_watch(view, "/", globs.spellings.items[i]);
+    for (size_t i = 0; i < globs.plain_count; i++)
+        if (!hide(&hiding, &globs.plain[i], error))
             return false;
+    for (size_t i = 0; i < globs.matches.paths.count; i++) {
+        char *path = globs.matches.paths.items[i];
+
+        if (!hide(&hiding, &(struct plain_path){path, path, false}, error))
+            return false;
+    }
+    add_covers(&hiding);
     for (size_t i = 0; i < secrets->count; i++)
-        if (secrets->items[i].file &&
-            !hide_secret(view, buffer_view(&table), secrets->items[i].file, error))
+        if (secrets->items[i].file && !hide_secret(&hiding, secrets->items[i].file, error))
             return false;
-    return true;
+    add_covers(&hiding);
+    return hide_hard_links(&hiding, error);
 }

@@ -7,11 +7,16 @@
 #include <sys/stat.h>
 
 #include "base/json.h"
+#include "launcher/fs/globs.h"
 #include "launcher/fs/steps.h"
 
 /* From the top of each writable tree. */
 static const char *const protected[] = {
     ".envrc", ".vscode", ".idea", ".devcontainer", ".claude", ".codex", ".mcp.json",
+};
+
+enum {
+    NAMED_MATCHES_MAX = 50
 };
 
 static void watch_resolved(struct view *view, const struct resolved_path *resolved)
@@ -31,11 +36,11 @@ void protect_watch(struct view *view, const char *folder, const char *path)
 
 void protect_resolved(struct view *view, const struct resolved_path *resolved)
 {
-    bool is_writable = plan_find(&view->plan, MOUNT_WRITE, resolved->found) ||
-                       plan_find(&view->plan, MOUNT_OVERLAY, resolved->found);
+    bool is_blocked = resolved->problem && (plan_find(&view->plan, MOUNT_WRITE, resolved->found) ||
+                       plan_find(&view->plan, MOUNT_OVERLAY, resolved->found));
 
     /* A loop stays one, since its links are protected. */
-    if (resolved->problem == ENAMETOOLONG || (is_writable && resolved->problem != ELOOP))
+    if (resolved->problem == ENAMETOOLONG || (is_blocked && resolved->problem != ELOOP))
         view_check(view, "protect", resolved_path_obstacle(resolved), resolved->problem);
     for (size_t i = 0; i < resolved->links.count; i++)
         plan_add(&view->plan, MOUNT_PROTECT, resolved->links.items[i], S_IFLNK);
@@ -56,29 +61,53 @@ void protect_path(struct view *view, const char *folder, const char *path)
     protect_resolved(view, &resolved);
 }
 
-static bool protect_written(struct view *view, const char *written, struct error *error)
+/* `granted` is how many of the plan's entries may be trees. */
+static bool protect_named(struct view *view, size_t granted, const char *path, const char *written,
+                          struct error *error)
 {
     AUTO_RESOLVED_PATH struct resolved_path resolved;
 
-    if (view_find_written(view, &resolved, written, "protecting")) {
-        protect_resolved(view, &resolved);
-        /* What is writable beneath it is so by an entry of its own, which needs its own cover. */
-        for (size_t i = 0, count = view->plan.count; i < count && !resolved.problem; i++) {
-            struct mount tree = view->plan.mounts[i];
+    if (!view_find(view, &resolved, "/", path) && resolved.problem == ENAMETOOLONG)
+        return error_set(error, "cannot protect %.512s: the path is too long", written);
+    protect_resolved(view, &resolved);
+    /* What is writable beneath it is so by an entry of its own, which needs its own cover. */
+    for (size_t i = 0; i < granted && !resolved.problem; i++) {
+        struct mount tree = view->plan.mounts[i];
 
-            if ((tree.kind == MOUNT_WRITE || tree.kind == MOUNT_OVERLAY) &&
-                path_is_within(tree.path, resolved.real))
-                plan_add(&view->plan, MOUNT_PROTECT, tree.path, tree.mode);
-        }
+        if ((tree.kind == MOUNT_WRITE || tree.kind == MOUNT_OVERLAY) &&
+            path_is_within(tree.path, resolved.real))
+            plan_add(&view->plan, MOUNT_PROTECT, tree.path, tree.mode);
     }
-    return resolved.problem != ENAMETOOLONG ||
-           error_set(error, "cannot protect %s: the path is too long", written);
+    return true;
+}
+
+static bool protect_written(struct view *view, struct error *error)
+{
+    struct globs *globs = view->protect_globs = calloc(1, sizeof(*globs));
+    size_t granted = view->plan.count;
+
+    if (!globs)
+        return error_no_memory(error);
+    globs_expand(view, &view->launch->policy->filesystem.protect, "protect", "protecting", globs);
+    if (!view_is_sound(view, error))
+        return false;
+    for (size_t i = 0; i < globs->spellings.count; i++)
+        protect_watch(view, "/", globs->spellings.items[i]);
+    for (size_t i = 0; i < globs->plain_count; i++)
+        if (!protect_named(view, granted, globs->plain[i].path, globs->plain[i].written, error))
+            return false;
+    for (size_t i = 0; i < globs->matches.paths.count; i++) {
+        const char *path = globs->matches.paths.items[i];
+
+        if (!protect_named(view, granted, path, path, error))
+            return false;
+    }
+    return true;
 }
 
 bool protect_plan(struct view *view, struct error *error)
 {
     const struct strings *inputs = &view->launch->policy->inputs;
-    const struct patterns *written = &view->launch->policy->filesystem.protect;
 
     for (size_t i = 0, count = view->plan.count; i < count; i++) {
         struct mount tree = view->plan.mounts[i];
@@ -92,10 +121,45 @@ bool protect_plan(struct view *view, struct error *error)
         protect_path(view, "/", inputs->items[i]);
     for (const char *const *path = view->launch->protect; path && *path; path++)
         protect_path(view, "/", *path);
-    for (size_t i = 0; i < written->count; i++)
-        if (!protect_written(view, written->items[i].text, error))
-            return false;
-    return true;
+    return protect_written(view, error);
+}
+
+static void report(const struct view *view, const char *path, struct buffer *json)
+{
+    json_add_string(json, NULL, path);
+    notice_printf(view->launch,
+                  "%s appeared while the sandbox ran; look at it before you use this folder, "
+                  "since programs outside obey it",
+                  path);
+}
+
+static bool is_new(const struct view *view, const char *path)
+{
+    return !paths_find_above(&view->protect_globs->matches.paths, path) &&
+           plan_find(&view->plan, MOUNT_WRITE, path) && !strings_contain(&view->absent, path);
+}
+
+static void report_matches(const struct view *view, struct buffer *json)
+{
+    CLEANUP(globs_free_matches) struct glob_matches now = {0};
+    size_t count = 0;
+
+    if (!globs_search(view, view->protect_globs, &now))
+        notice_printf(view->launch, "warning: not every folder could be searched for new matches "
+                                    "of filesystem.protect");
+    for (size_t i = 0; i < now.paths.count; i++)
+        if (is_new(view, now.paths.items[i]) && ++count <= NAMED_MATCHES_MAX)
+            report(view, now.paths.items[i], json);
+    for (size_t i = 0; i < now.closed.count; i++) {
+        if (is_new(view, now.closed.items[i]) && ++count <= NAMED_MATCHES_MAX) {
+            json_add_string(json, NULL, now.closed.items[i]);
+            notice_printf(view->launch, "%s was closed while the sandbox ran, and may hold new "
+                          "matches of filesystem.protect", now.closed.items[i]);
+        }
+    }
+    if (count > NAMED_MATCHES_MAX)
+        notice_printf(view->launch, "and %zu more matches of filesystem.protect appeared",
+                      count - NAMED_MATCHES_MAX);
 }
 
 void protect_report(const struct view *view, struct buffer *json)
@@ -105,13 +169,10 @@ void protect_report(const struct view *view, struct buffer *json)
         const char *path = view->absent.items[i];
         struct stat status;
 
-        if (lstat(path, &status) < 0 && errno == ENOENT)
-            continue;
-        json_add_string(json, NULL, path);
-        notice_printf(view->launch,
-                      "%s appeared while the sandbox ran; look at it before you use this folder, "
-                      "since programs outside obey it",
-                      path);
+        if (lstat(path, &status) == 0 || errno != ENOENT)
+            report(view, path, json);
     }
+    if (view->protect_globs)
+        report_matches(view, json);
     json_close_array(json);
 }

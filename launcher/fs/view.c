@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "launcher/fs/globs.h"
 
 bool view_fail(struct view *view, const char *format, ...)
 {
@@ -213,5 +214,8 @@ void view_free(struct view *view)
     free(view->host_home);
     free(view->repository);
     strings_free(&view->absent);
+    if (view->protect_globs)
+        globs_free(view->protect_globs);
+    free(view->protect_globs);
     strings_free(&view->git_folders);
 }

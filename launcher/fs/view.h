@@ -25,6 +25,7 @@ struct view {
     char *host_home;       /* the caller's, with no link in it; NULL if there is none */
     char *repository;      /* the git folder that the workspace's .git file leads to, or NULL */
     struct strings absent; /* protected paths that the workload is able to create */
+    struct globs *protect_globs; /* filesystem.protect, and what it matched at the start */
     struct strings git_folders; /* each writable .git that was valid at the start */
     bool failed;                /* something may be left unprotected or unhidden */
     struct error failure;       /* the first reason */

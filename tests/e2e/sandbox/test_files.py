@@ -87,9 +87,9 @@ def test_closing_a_hidden_files_folder_stops_the_launch(sh, host):
     assert_refused(sh("cat copy", "--hide", "conf/secret"), "cannot be entered")
 
 
-@pytest.mark.parametrize("path, more", [(".evn", ""), ("*.pem", ", and globs are not expanded")])
-def test_hiding_nothing_is_reported(sh, path, more):
-    assert f"not hiding {path}: it does not exist{more}\n" in sh("true", "--hide", path).stderr
+@pytest.mark.parametrize("path, why", [("a", "it does not exist"), ("*.a", "it matches nothing")])
+def test_hiding_nothing_is_reported(sh, path, why):
+    assert f"not hiding {path}: {why}\n" in sh("true", "--hide", path).stderr
 
 
 def test_a_script_brings_in_only_its_interpreter_and_says_so(sh, fwctl, host):
