@@ -246,18 +246,18 @@ static void read_level(struct level *level, int top, struct cursor folder, const
         buffer_free(&level->text);
 }
 
-bool gitignore_has_folder(const char *top, const char *folder)
+static bool has_path(const char *top, const char *named, bool is_folder)
 {
     AUTO_CLOSE int fd = open(top, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct cursor whole = cursor_from_string(folder), rest, name;
+    struct cursor whole = cursor_from_string(named), rest, name;
     AUTO_FREE struct level *levels = NULL;
     struct level *level;
     bool is_ignored = false;
     size_t count = 0;
 
-    if (fd < 0 || (folder[0] == '/' && !path_is_within(folder, top)))
+    if (fd < 0 || (named[0] == '/' && !path_is_within(named, top)))
         return false;
-    if (folder[0] == '/')
+    if (named[0] == '/')
         cursor_skip_prefix(&whole, top);
     cursor_skip_prefix(&whole, "/");
     level = ARRAY_PUSH(levels, count);
@@ -275,10 +275,21 @@ bool gitignore_has_folder(const char *top, const char *folder)
             struct cursor path = cursor_make(whole.data, start + name.length);
 
             cursor_skip(&path, levels[i].offset);
-            gitignore_decides(buffer_view(&levels[i].text), path, true, &is_ignored);
+            gitignore_decides(buffer_view(&levels[i].text), path,
+                              is_folder || !cursor_at_end(&rest), &is_ignored);
         }
     }
     while (count > 0)
         buffer_free(&levels[--count].text);
     return is_ignored;
+}
+
+bool gitignore_has_folder(const char *top, const char *folder)
+{
+    return has_path(top, folder, true);
+}
+
+bool gitignore_has_file(const char *top, const char *file)
+{
+    return has_path(top, file, false);
 }

@@ -1,7 +1,7 @@
 /*
  * Patterns as gitignore(5) has them, matched as git does: by bytes, and in time that is polynomial
  * in the lengths. Paths are relative to the folder of the patterns, with no slash at either end.
- * All but gitignore_has_folder is pure.
+ * All but gitignore_has_folder and gitignore_has_file is pure.
  */
 #pragma once
 
@@ -35,3 +35,4 @@ bool gitignore_decides(struct cursor file, struct cursor path, bool is_folder, b
  * link, is not regular or cannot be read ignores nothing.
  */
 bool gitignore_has_folder(const char *top, const char *folder);
+bool gitignore_has_file(const char *top, const char *file);

@@ -9,6 +9,7 @@
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
 #include "fwctl/trusted.h"
+#include "policies/load/keys.h"
 
 enum {
     TEXT_MAX = 1 << 20
@@ -38,12 +39,26 @@ static void write_agents(const struct project *project, struct buffer *text)
                       project->agents[i].program);
 }
 
+static void write_filesystem(const struct project *project, struct buffer *text)
+{
+    buffer_append_string(text, "\nfilesystem:\n  write: [$FWCTL_PROJECT]  # all of this folder, "
+                               "so that git works from a subfolder\n");
+    if (project->secrets.count > 0)
+        buffer_append_string(text, "  hide:  # untracked files that look like secrets\n");
+    for (size_t i = 0; i < project->secrets.count; i++) {
+        buffer_append_string(text, "    ");
+        format_item(text, project->secrets.items[i]);
+    }
+}
+
 static bool write_policy(const struct project *project, bool is_for_container, struct buffer *text,
                          struct error *error)
 {
     buffer_append_string(text, "# What a sandbox of this project may reach. All else is denied.\n"
                                "version: 1\n");
     write_presets(project, is_for_container, text);
+    if (!is_for_container && !project->is_home)
+        write_filesystem(project, text);
     buffer_append_string(text, "\nnetwork:\n  allow:\n");
     for (size_t i = 0; i < project->hosts.count; i++) {
         const struct registry *host = &project->hosts.items[i];
@@ -99,6 +114,11 @@ static bool save_policy(const struct project *project, const struct edit_file *f
     if (!trusted_renew(file->path, file->path, NULL, buffer_view(&text), &is_trusted, error))
         return error_wrap(error, "wrote %s, but cannot trust it", file->name);
     say("wrote %s%s", file->name, is_trusted ? ", and trusted it" : "");
+    if (project->secrets.count > 0)
+        say("hiding %s%s: a sandbox reads such a file as empty; take any that it needs out of "
+            "filesystem.hide",
+            project->secrets.items[0],
+            project->secrets.count > 1 ? " and the other untracked secrets listed above" : "");
     return instances_reload_users_of(file->path, NULL) ||
            error_set(error, "not every sandbox took it");
 }

@@ -4,8 +4,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/folders.h"
 #include "base/gitconfig.h"
 #include "base/path.h"
+#include "fwctl/editing/secret_files.h"
 #include "fwctl/say.h"
 #include "policies/presets/presets.h"
 
@@ -180,6 +182,15 @@ static bool read_remotes(struct project *project)
     return true;
 }
 
+static bool holds_home(void)
+{
+    AUTO_FREE char *home = folder_home();
+    char here[PATH_MAX], real[PATH_MAX];
+
+    return getcwd(here, sizeof(here)) &&
+           path_is_within(home && realpath(home, real) ? real : "/", here);
+}
+
 bool project_scan(struct project *project)
 {
     for (size_t i = 0; i < ARRAY_SIZE(agents); i++) {
@@ -191,7 +202,9 @@ bool project_scan(struct project *project)
     for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
         if (!read_client(project, clients[i]))
             return false;
-    return read_remotes(project) && read_signs(project) && !project->hosts.failed;
+    project->is_home = holds_home();
+    return read_remotes(project) && read_signs(project) && !project->hosts.failed &&
+           (project->is_home || secret_files_find(&project->secrets));
 }
 
 bool project_presets_cover(const struct project *project, const char *rule)
@@ -210,6 +223,7 @@ void project_free(struct project *project)
 {
     strings_free(&project->presets);
     strings_free(&project->reasons);
+    strings_free(&project->secrets);
     strings_free(&project->unknown_clients);
     registries_free(&project->hosts);
 }

@@ -17,6 +17,8 @@ struct project {
     struct strings presets;
     struct strings reasons; /* one for each preset */
     struct registries hosts;
+    bool is_home;                   /* or above it: too wide to grant, or to search */
+    struct strings secrets;         /* files to hide */
     struct strings unknown_clients; /* the project uses them, but they name no registry */
     struct project_agent agents[PROJECT_AGENTS_MAX]; /* those on PATH */
     size_t agent_count;

@@ -304,8 +304,8 @@ static void add_entry(const struct entry *entry, struct globs *globs)
     const struct launch *launch = entry->view->launch;
     const char *text = entry->pattern->text;
     bool is_exception = text[0] == '!', exists = false;
-    bool is_glob = (is_exception || strpbrk(text, "*?[")) &&
-                   gitignore_glob_is_valid(cursor_from_string(text));
+    bool is_glob =
+        (is_exception || strpbrk(text, "*?[")) && gitignore_glob_is_valid(cursor_from_string(text));
     struct stat status;
 
     for (const char *const *start = entry->starts; *start; start++) {
@@ -322,11 +322,15 @@ static void add_entry(const struct entry *entry, struct globs *globs)
     }
     /* Brackets are common in names. The other wildcards are not, and a workload can make names. */
     if (is_glob && exists && strpbrk(text, "*?"))
-        notice_printf(launch, "warning: %s only the file that is named %s; remove that file if you "
-                      "mean the glob", entry->doing, text);
+        notice_printf(launch,
+                      "warning: %s only the file that is named %s; remove that file if you "
+                      "mean the glob",
+                      entry->doing, text);
     if (is_exception && is_glob && !exists && !follows_a_glob(entry->pattern, globs)) {
-        notice_printf(launch, "not heeding %s: an exception applies only to the globs before it "
-                      "in the same policy", text);
+        notice_printf(launch,
+                      "not heeding %s: an exception applies only to the globs before it "
+                      "in the same policy",
+                      text);
         return;
     }
     for (size_t i = 0; i < paths.count; i++) {
@@ -335,7 +339,8 @@ static void add_entry(const struct entry *entry, struct globs *globs)
             continue;
         }
         add_glob(entry, entry->starts[i], globs);
-        entry->view->plan.failed |= !is_exception && !strings_add(&globs->spellings, paths.items[i]);
+        entry->view->plan.failed |=
+            !is_exception && !strings_add(&globs->spellings, paths.items[i]);
     }
 }
 
@@ -380,8 +385,9 @@ void globs_expand(struct view *view, const struct patterns *patterns, const char
 
         view_check(view, "search for the globs' matches in", folder, EACCES);
         if (!view->failed)
-            notice_printf(view->launch, "%s all of %s: it cannot be searched for the globs' matches",
-                          doing, folder);
+            notice_printf(view->launch,
+                          "%s all of %s: it cannot be searched for the globs' matches", doing,
+                          folder);
         view->plan.failed |= !strings_add(&globs->matches.paths, folder);
     }
     paths_sort(&globs->matches.paths);

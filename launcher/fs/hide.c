@@ -70,13 +70,13 @@ static void add_covers(struct hiding *hiding)
     }
     paths_sort(&occupied);
     for (size_t i = 0; i < covers->count; i++) {
-const struct mount *cover = &covers->mounts[i];
+        const struct mount *cover = &covers->mounts[i];
 
         if (paths_find_above(&occupied, cover->path))
             plan_hide(plan, cover->path, cover->mode);
         else
             plan_add(plan, MOUNT_HIDE, cover->path, cover->mode);
-}
+    }
     plan->failed |= covers->failed;
     plan_free(covers);
 }
@@ -138,7 +138,8 @@ static void hide_if_same(struct hiding *hiding, const char *alias, const char *p
     struct view *view = hiding->view;
     struct stat ours, theirs;
 
-    if (strcmp(alias, path) != 0 && examine(view, path, &ours) && examine(view, alias, &theirs) && stat_is_same_file(&ours, &theirs))
+    if (strcmp(alias, path) != 0 && examine(view, path, &ours) && examine(view, alias, &theirs) &&
+        stat_is_same_file(&ours, &theirs))
         plan_add(&hiding->covers, MOUNT_HIDE, alias, ours.st_mode);
 }
 

@@ -37,7 +37,7 @@ void protect_watch(struct view *view, const char *folder, const char *path)
 void protect_resolved(struct view *view, const struct resolved_path *resolved)
 {
     bool is_blocked = resolved->problem && (plan_find(&view->plan, MOUNT_WRITE, resolved->found) ||
-                       plan_find(&view->plan, MOUNT_OVERLAY, resolved->found));
+                                            plan_find(&view->plan, MOUNT_OVERLAY, resolved->found));
 
     /* A loop stays one, since its links are protected. */
     if (resolved->problem == ENAMETOOLONG || (is_blocked && resolved->problem != ELOOP))
@@ -153,8 +153,10 @@ static void report_matches(const struct view *view, struct buffer *json)
     for (size_t i = 0; i < now.closed.count; i++) {
         if (is_new(view, now.closed.items[i]) && ++count <= NAMED_MATCHES_MAX) {
             json_add_string(json, NULL, now.closed.items[i]);
-            notice_printf(view->launch, "%s was closed while the sandbox ran, and may hold new "
-                          "matches of filesystem.protect", now.closed.items[i]);
+            notice_printf(view->launch,
+                          "%s was closed while the sandbox ran, and may hold new "
+                          "matches of filesystem.protect",
+                          now.closed.items[i]);
         }
     }
     if (count > NAMED_MATCHES_MAX)
