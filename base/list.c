@@ -51,3 +51,10 @@ void strings_free(struct strings *strings)
     free(strings->items);
     *strings = (struct strings){0};
 }
+
+void strings_remove(struct strings *strings, size_t index)
+{
+    free(strings->items[index]);
+    memmove(&strings->items[index], &strings->items[index + 1],
+            (strings->count-- - index) * sizeof(*strings->items));
+}

@@ -22,4 +22,5 @@ struct strings {
 bool strings_add(struct strings *strings, const char *string);
 bool strings_add_text(struct strings *strings, struct cursor text);
 bool strings_contain(const struct strings *strings, const char *string);
+void strings_remove(struct strings *strings, size_t index);
 void strings_free(struct strings *strings);

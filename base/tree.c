@@ -12,7 +12,10 @@
 
 #include "base/fd.h"
 
+#define DRAFT ".fwctl-draft"
+
 enum {
+    DEPTH_MAX = 128, /* each level holds descriptors */
     READ_FLAGS = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
     HASHED_BYTES_MAX = 4 << 20,
 };
@@ -190,7 +193,7 @@ struct tree_folder tree_enter_parent(int directory, const char *path, bool make)
 static bool copy_content(int from, int to, const struct stat *status, struct digest *digest)
 {
     AUTO_BUFFER struct buffer content = buffer_make(2 * HASHED_BYTES_MAX);
-    ssize_t count;
+    off_t start = 0;
 
     if (digest && status->st_size <= HASHED_BYTES_MAX) {
         if (!fd_read_all(from, &content))
@@ -203,9 +206,17 @@ static bool copy_content(int from, int to, const struct stat *status, struct dig
     if (ioctl(to, FICLONE, from) == 0)
         return true;
     /* Not copy_file_range, which refuses to go from one filesystem to another. */
-    while ((count = TEMP_FAILURE_RETRY(sendfile(to, from, NULL, 1 << 30))) > 0)
-        continue;
-    return count == 0;
+    while ((start = lseek(from, start, SEEK_DATA)) >= 0) {
+        off_t end = lseek(from, start, SEEK_HOLE);
+        ssize_t count;
+
+        if (end < 0 || lseek(to, start, SEEK_SET) < 0 ||
+            (count = TEMP_FAILURE_RETRY(sendfile(to, from, &start, (size_t)(end - start)))) < 0)
+            return false;
+        if (count == 0)
+            return true;
+    }
+    return errno == ENXIO && ftruncate(to, lseek(from, 0, SEEK_END)) == 0;
 }
 
 bool tree_copy_file(int directory, const char *path, int into, const char *name,
@@ -229,15 +240,79 @@ bool tree_copy_file(int directory, const char *path, int into, const char *name,
            futimens(to, (struct timespec[]){status->st_atim, status->st_mtim}) == 0;
 }
 
+static bool copy_as(int from, const char *name, int into, const char *new_name, unsigned depth)
+{
+    AUTO_FOLDER DIR *folder = NULL;
+    const struct dirent *entry;
+    AUTO_CLOSE int made = -1;
+    struct stat status;
+
+    if (!tree_stat(from, name, &status))
+        return false;
+    if (!S_ISDIR(status.st_mode))
+        return tree_copy_file(from, name, into, new_name, &status, NULL) ||
+               (errno == ENXIO && depth > 0);
+    errno = ELOOP;
+    if (depth == DEPTH_MAX || mkdirat(into, new_name, 0700) < 0 ||
+        (made = tree_open(into, new_name)) < 0 || !(folder = tree_open_folder(from, name)))
+        return false;
+    while ((entry = path_next_entry(folder)))
+        if (!copy_as(dirfd(folder), entry->d_name, made, entry->d_name, depth + 1))
+            return false;
+    return errno == 0 && fchmod(made, status.st_mode & ACCESSPERMS) == 0;
+}
+
+static bool remove_quietly(int folder, const char *name)
+{
+    int problem = errno;
+    bool is_removed = tree_remove(folder, name, NULL, &(struct error){0});
+
+    errno = is_removed ? problem : errno;
+    return is_removed;
+}
+
+/* Not renameat2, whose flags NFS lacks. */
+static bool rename_to_new(int from, const char *name, int into, const char *new_name)
+{
+    if (!tree_stat(into, new_name, &(struct stat){0}))
+        return renameat(from, name, into, new_name) == 0;
+    errno = EEXIST;
+    return false;
+}
+
+bool tree_copy(int from, int into, const char *name)
+{
+    if (remove_quietly(into, DRAFT) && copy_as(from, name, into, DRAFT, 0) &&
+        rename_to_new(into, DRAFT, into, name))
+        return true;
+    remove_quietly(into, DRAFT);
+    return false;
+}
+
+bool tree_move(int from, int into, const char *name)
+{
+    return rename_to_new(from, name, into, name) ||
+           (errno == EXDEV && tree_copy(from, into, name) && remove_quietly(from, name));
+}
+
+bool tree_replace(int into, const char *name, struct cursor content, mode_t mode)
+{
+    AUTO_CLOSE int fd = remove_quietly(into, DRAFT)
+                            ? openat(into, DRAFT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)
+                            : -1;
+
+    if (fd >= 0 && fd_write_all(fd, content) && fchmod(fd, mode & ACCESSPERMS) == 0 &&
+        renameat(into, DRAFT, into, name) == 0)
+        return true;
+    remove_quietly(into, DRAFT);
+    return false;
+}
+
 struct removal {
     int top; /* the folder that is being emptied */
     uint64_t bytes;
     unsigned lifted;
     struct buffer path; /* for the error */
-};
-
-enum {
-    REMOVAL_DEPTH_MAX = 64
 };
 
 static bool remove_entry(struct removal *removal, int parent, const char *name, unsigned depth);
@@ -284,7 +359,7 @@ static bool remove_entry(struct removal *removal, int parent, const char *name, 
     if ((status.stx_mode & S_IRWXU) != S_IRWXU &&
         fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW) < 0)
         return false;
-    while (depth == REMOVAL_DEPTH_MAX) {
+    while (depth == DEPTH_MAX) {
         snprintf(lifted, sizeof(lifted), "lifted-%u", removal->lifted++);
         if (renameat(parent, name, removal->top, lifted) == 0)
             return true;
@@ -297,7 +372,7 @@ static bool remove_entry(struct removal *removal, int parent, const char *name, 
 bool tree_remove(int directory, const char *path, uint64_t *bytes, struct error *error)
 {
     AUTO_LEAVE struct tree_folder parent = tree_enter_parent(directory, path, false);
-    struct removal removal = {.path = buffer_make(PATH_MAX + REMOVAL_DEPTH_MAX * (NAME_MAX + 1))};
+    struct removal removal = {.path = buffer_make(PATH_MAX + DEPTH_MAX * (NAME_MAX + 1))};
     bool is_removed;
 
     buffer_append_string(&removal.path, path);

@@ -44,6 +44,14 @@ bool tree_copy_file(int directory, const char *path, int into, const char *name,
                     struct stat *status, struct digest *digest);
 
 /*
+ * These three make `name` in the folder `into` in one step, so that a crash leaves no part of it
+ * under that name. The first two take it from `from`, with all beneath it, and replace nothing.
+ */
+bool tree_copy(int from, int into, const char *name);
+bool tree_move(int from, int into, const char *name);
+bool tree_replace(int into, const char *name, struct cursor content, mode_t mode);
+
+/*
  * Removes `path` and all beneath it, but no mount; adds the bytes that it took to `*bytes`, unless
  * that is NULL. What is not there is no error.
  */

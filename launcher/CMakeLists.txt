@@ -1,7 +1,8 @@
 folder_library(launcher
     SOURCES init.c janitor.c launcher.c limits.c namespaces.c prepare.c readback.c signals.c
         terminal.c
-    LINKS base policies launcher_cgroup launcher_fs launcher_git launcher_landlock launcher_seccomp
+    LINKS base policies launcher_cgroup launcher_fs launcher_changes launcher_git launcher_hold
+        launcher_landlock launcher_seccomp
         launcher_workload Library::event)
 
 add_subdirectory(certs)
@@ -9,6 +10,7 @@ add_subdirectory(cgroup)
 add_subdirectory(changes)
 add_subdirectory(fs)
 add_subdirectory(git)
+add_subdirectory(hold)
 add_subdirectory(landlock)
 add_subdirectory(seccomp)
 add_subdirectory(workload)

@@ -2,12 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/channel.h"
 #include "base/fd.h"
 
 /* A cgroup is busy until the kernel has finished killing what was in it. */
@@ -16,32 +18,44 @@ enum {
     RETRY_MICROSECONDS = 10000
 };
 
-static _Noreturn void wait_and_sweep(int lifeline, const struct strings *leftovers)
+static _Noreturn void wait_and_sweep(int lifeline, const struct janitor_duties *duties)
 {
+    const struct strings *leftovers = &duties->leftovers;
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    struct pollfd init = {.fd = -1, .events = POLLIN};
+    struct message message;
     sigset_t all;
-    char byte;
 
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     setsid();
     prctl(PR_SET_NAME, "fwctl-janitor");
-    if (chdir("/") < 0 || dup2(lifeline, STDIN_FILENO) < 0 || close_range(1, ~0U, 0) < 0 ||
-        read(STDIN_FILENO, &byte, 1) != 0)
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(null, fd);
+    if (chdir("/") < 0 || !fd_close_others((int[]){lifeline, duties->lock}, 2))
         _exit(EXIT_FAILURE);
+    while (channel_receive(lifeline, &message))
+        init.fd = message.fds[0];
+    if (init.fd >= 0)
+        poll(&init, 1, -1);
     for (size_t i = leftovers->count; i-- > 0;)
         for (int tries = 0; remove(leftovers->items[i]) < 0 && errno == EBUSY && tries < RETRIES;
              tries++)
             usleep(RETRY_MICROSECONDS);
+    close(duties->lock);
+    if (duties->then)
+        duties->then(duties->context);
     _exit(EXIT_SUCCESS);
 }
 
-bool janitor_start(struct janitor *janitor, const struct strings *leftovers, struct error *error)
+bool janitor_start(struct janitor *janitor, const struct janitor_duties *duties,
+                   struct error *error)
 {
     int ends[2] = {-1, -1};
-    pid_t pid = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    pid_t pid = channel_open(ends) ? fork() : -1;
 
     if (pid == 0)
-        wait_and_sweep(ends[0], leftovers);
+        wait_and_sweep(ends[0], duties);
     fd_close(&ends[0]);
     if (pid < 0) {
         fd_close(&ends[1]);
@@ -49,6 +63,12 @@ bool janitor_start(struct janitor *janitor, const struct strings *leftovers, str
     }
     *janitor = (struct janitor){pid, ends[1]};
     return true;
+}
+
+void janitor_follow(const struct janitor *janitor, int pidfd)
+{
+    if (janitor->pid)
+        channel_send(janitor->lifeline, 0, cursor_make(NULL, 0), &pidfd, 1);
 }
 
 void janitor_dismiss(struct janitor *janitor)

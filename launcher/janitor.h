@@ -12,9 +12,18 @@ struct janitor {
     int lifeline;
 };
 
-/* `leftovers` are files and empty folders, which need not exist yet. They are removed last first.
- */
-bool janitor_start(struct janitor *janitor, const struct strings *leftovers, struct error *error);
+struct janitor_duties {
+    struct strings leftovers;    /* files and empty folders, which need not exist; last first */
+    int lock;                    /* a descriptor to keep until the sandbox is empty, or -1 */
+    void (*then)(void *context); /* or NULL */
+    void *context;
+};
+
+bool janitor_start(struct janitor *janitor, const struct janitor_duties *duties,
+                   struct error *error);
+
+/* Has it wait for the sandbox's init, before it does anything. */
+void janitor_follow(const struct janitor *janitor, int pidfd);
 
 /* Ends it, having removed nothing. */
 void janitor_dismiss(struct janitor *janitor);

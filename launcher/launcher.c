@@ -19,7 +19,10 @@
 #include "base/privilege.h"
 #include "base/syscalls.h"
 #include "launcher/fs/scratch.h"
-#include "launcher/git/git.h"
+#include "launcher/fs/steps.h"
+#include "launcher/hold/guard.h"
+#include "launcher/hold/stuck.h"
+#include "launcher/hold/sweep.h"
 #include "launcher/init.h"
 #include "launcher/janitor.h"
 #include "launcher/limits.h"
@@ -35,6 +38,8 @@ struct launcher {
     struct buffer late_variables;
     struct limits *limits; /* NULL in place */
     struct janitor janitor;
+    struct guard *guard;
+    struct stuck stuck;
 
     pid_t pid;
     int pidfd; /* -1 in place */
@@ -67,17 +72,29 @@ static bool check_standard_descriptors(struct error *error)
     return true;
 }
 
+/* Whether changes are being kept for this sandbox. */
+static bool is_keeping(const struct launcher *launcher)
+{
+    return launcher->workload.view.plan.kept && !launcher->launch.only_reads_kept;
+}
+
 static bool prepare_limits(struct launcher *launcher, struct error *error)
 {
-    CLEANUP(strings_free) struct strings leftovers = {0};
+    const struct launch *launch = &launcher->launch;
+    struct janitor_duties duties = {.lock = -1, .context = launch->context};
+    bool ok = true;
 
-    for (size_t i = 0; i < ARRAY_SIZE(launcher->launch.leftovers); i++)
-        if (launcher->launch.leftovers[i] &&
-            !strings_add(&leftovers, launcher->launch.leftovers[i]))
-            return error_no_memory(error);
-    launcher->limits = limits_create(&launcher->launch, &leftovers, error);
-    return launcher->limits &&
-           (leftovers.count == 0 || janitor_start(&launcher->janitor, &leftovers, error));
+    if (is_keeping(launcher)) {
+        duties.lock = launch->kept->folder;
+        duties.then = launch->on_orphaned;
+    }
+    for (size_t i = 0; ok && i < ARRAY_SIZE(launch->leftovers); i++)
+        ok = !launch->leftovers[i] || strings_add(&duties.leftovers, launch->leftovers[i]) ||
+             error_no_memory(error);
+    ok = ok && (launcher->limits = limits_create(launch, &duties.leftovers, error)) &&
+         (duties.leftovers.count == 0 || janitor_start(&launcher->janitor, &duties, error));
+    strings_free(&duties.leftovers);
+    return ok;
 }
 
 /* As a subreaper, we stay the parent or an ancestor of all that the workload starts. */
@@ -117,6 +134,8 @@ static bool spawn(struct launcher *launcher, struct error *error)
     close(init.channel);
     if (launcher->pid < 0)
         launcher->pidfd = -1;
+    if (launcher->pidfd >= 0)
+        janitor_follow(&launcher->janitor, launcher->pidfd);
     return launcher->pid > 0;
 }
 
@@ -232,7 +251,9 @@ void launcher_describe(const struct launcher *launcher, struct buffer *json)
                       &launcher->launch.policy->process, json);
     json_open_object(json, "files");
     if (!launcher->launch.user)
-        readback_writable_mounts(readback_read(fds, READBACK_MOUNTS, &text), json);
+        readback_writable_mounts(
+            readback_read(fds, READBACK_MOUNTS, &text),
+            is_keeping(launcher) ? path_name(launcher->launch.kept->path) : NULL, json);
     json_add_number(json, "landlock_abi", (uint64_t)launcher->landlock_abi);
     if (!launcher->launch.user) {
         json_add_string(json, "home", launcher->launch.policy->filesystem.home ?: "ephemeral");
@@ -348,6 +369,21 @@ static bool watch_sandbox(struct launcher *launcher, struct event_base *base, st
                            launcher->launch.policy->limits.timeout_ms, error));
 }
 
+static bool guard(struct launcher *launcher, struct event_base *base, struct error *error)
+{
+    const int *namespaces = &launcher->fds[INIT_FD_READBACK + READBACK_NAMESPACES];
+    struct view *view = &launcher->workload.view;
+
+    if (launcher->launch.only_reads_kept)
+        return true;
+    stuck_begin(&launcher->stuck, view);
+    launcher->guard =
+        guard_start((struct guard_sandbox){view, launcher->fds[INIT_FD_ROOT],
+                                           namespaces[NAMESPACE_USER], namespaces[NAMESPACE_MOUNT]},
+                    base, error);
+    return launcher->guard;
+}
+
 void launcher_set_variable(struct launcher *launcher, const char *name, const char *value)
 {
     buffer_printf(&launcher->late_variables, "%s=%s%c", name, value, '\0');
@@ -359,7 +395,7 @@ bool launcher_start(struct launcher *launcher, struct event_base *base, struct e
     struct timeval timeout = clock_interval(timeout_ms);
     bool is_in_place = launcher->launch.user;
 
-    if (!is_in_place && !watch_sandbox(launcher, base, error))
+    if (!is_in_place && (!watch_sandbox(launcher, base, error) || !guard(launcher, base, error)))
         return false;
     if (is_in_place && timeout_ms &&
         event_base_once(base, -1, EV_TIMEOUT, on_timeout, launcher, &timeout) < 0)
@@ -395,6 +431,7 @@ struct launch_result launcher_finish(struct launcher *launcher, struct buffer *j
     const struct launch *launch = &launcher->launch;
     const struct view *view = &launcher->workload.view;
     int scratch = launcher->fds[INIT_FD_SCRATCH];
+    struct error error;
 
     end(launcher);
     if (launcher->result.timed_out)
@@ -406,8 +443,16 @@ struct launch_result launcher_finish(struct launcher *launcher, struct buffer *j
                       (double)launch->policy->limits.timeout_ms / 1000);
     limits_finish(launcher->limits, launcher->result.exit_code,
                   launcher->has_usage ? &launcher->usage : NULL, json);
-    protect_report(view, json);
-    git_report_damage(view);
+    if (launcher->guard)
+        json_add_number(json, "gaps", guard_finish(launcher->guard));
+    if (is_keeping(launcher) &&
+        sweep_finish(launch->kept, launch->notice, launch->context, &error)) {
+        stuck_report(&launcher->stuck, view, launcher->result.exit_code != 0);
+    } else if (is_keeping(launcher)) {
+        notice_printf(launch, "%s", error.message);
+        launcher->result.has_failed = true;
+    }
+    protect_report(view, &launch->kept->appeared, json);
     scratch_report(scratch, launch, json);
     if (view->workspace_kind == MOUNT_OVERLAY)
         scratch_list_changes(scratch, &view->plan, launch, json);
@@ -434,6 +479,8 @@ void launcher_free(struct launcher *launcher)
     if (launcher->limits)
         limits_free(launcher->limits);
     janitor_dismiss(&launcher->janitor);
+    guard_free(launcher->guard);
+    stuck_free(&launcher->stuck);
     fd_close(&launcher->master);
     for (size_t i = 0; i < INIT_FDS; i++)
         fd_close(&launcher->fds[i]);

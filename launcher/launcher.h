@@ -22,6 +22,7 @@ struct event_base;
 struct launch_result {
     int exit_code; /* the workload's, 128+N for signal N, or 124 to 127 as `fwctl run` documents */
     bool timed_out;
+    bool has_failed; /* something that the workload wrote may be left in a protected place */
 };
 
 struct launcher *launcher_create(const struct launch *launch, struct error *error);

@@ -6,6 +6,8 @@
 #include "base/error.h"
 
 enum {
+    NAMESPACE_USER,
+    NAMESPACE_MOUNT,
     NAMESPACE_COUNT = 7
 };
 

@@ -5,6 +5,7 @@
 #include "base/landlock.h"
 #include "launcher/fs/scratch.h"
 #include "launcher/git/git.h"
+#include "launcher/hold/hold.h"
 #include "launcher/landlock/rules.h"
 #include "launcher/workload/environment.h"
 
@@ -31,20 +32,19 @@ static bool plan_grants(struct view *view, struct error *error)
 /*
  * The order matters. What is writable is known before anything is protected or copied, since a
  * workload may have shaped it. Hiding withdraws whatever was shown, so it comes after all of that;
- * and the home is seeded last, so that nothing hidden is copied into it.
+ * private copies are made and the home is seeded last, so that nothing hidden is copied into it.
  */
 static bool plan_view(struct view *view, struct workload *workload, struct error *error)
 {
     if (!etc_plan(view, error) || !plan_grants(view, error) || !grants_guard(view, error) ||
         !home_plan(view, error) || !protect_plan(view, error))
         return false;
-    git_protect(view);
     ssh_plan(view);
     if (!view_is_sound(view, error))
         return false;
     toolchains_plan(view, &workload->command, workload->search_path);
     stores_plan(view, &workload->command, &workload->environment);
-    if (!hide_plan(view, error))
+    if (!hide_plan(view, error) || !view_is_sound(view, error) || !hold_plan(view, error))
         return false;
     git_seed_identity(view);
     home_seed_known_hosts(view);
@@ -100,6 +100,7 @@ static const char *key_that_needs_mounts(const struct policy *policy)
         const char *name;
     } keys[] = {
         {files->workspace == WORKSPACE_OVERLAY, "filesystem.workspace: overlay"},
+        {files->workspace == WORKSPACE_REVIEW, "filesystem.workspace: review"},
         {files->home != NULL, "filesystem.home"},
         {files->hide.count > 0, "filesystem.hide"},
         {files->protect.count > 0, "filesystem.protect"},

@@ -51,16 +51,21 @@ void readback_open_in_place(pid_t pid, int fds[READBACK_FDS])
     fds[READBACK_LIMITS] = open(path, O_RDONLY | O_CLOEXEC);
 }
 
-void readback_writable_mounts(struct cursor mountinfo, struct buffer *json)
+void readback_writable_mounts(struct cursor mountinfo, const char *kept, struct buffer *json)
 {
+    char copies[NAME_MAX + 32];
     struct mountinfo mount;
     struct cursor line;
 
+    snprintf(copies, sizeof(copies), "/changes/%s/tree/", kept ?: "");
     json_open_array(json, "writable");
     while (cursor_take_field(&mountinfo, '\n', &line)) {
         AUTO_BUFFER struct buffer path = buffer_make(TEXT_MAX);
 
-        if (!mountinfo_parse(line, &mount) || !cursor_skip_prefix(&mount.options, "rw"))
+        if (!mountinfo_parse(line, &mount) || !cursor_skip_prefix(&mount.options, "rw") ||
+            memmem(mount.root.data, mount.root.length, copies, strlen(copies)) ||
+            memmem(line.data, line.length, "upperdir=/proc/upper-",
+                   strlen("upperdir=/proc/upper-")))
             continue;
         mountinfo_unescape(mount.point, &path);
         json_add_text(json, NULL, buffer_view(&path));

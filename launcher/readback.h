@@ -31,5 +31,5 @@ struct cursor readback_read(const int fds[READBACK_FDS], size_t which, struct bu
 void readback_describe(const int fds[READBACK_FDS], struct cursor status,
                        const struct process_policy *policy, struct buffer *json);
 
-/* Adds "writable", from the text of /proc/PID/mountinfo. */
-void readback_writable_mounts(struct cursor mountinfo, struct buffer *json);
+/* Adds "writable", from the text of /proc/PID/mountinfo; less the copies in changes/`kept`. */
+void readback_writable_mounts(struct cursor mountinfo, const char *kept, struct buffer *json);

@@ -224,3 +224,10 @@ void policy_free(struct policy *policy)
     /* By itself, glibc gives back only the top of the heap, and a policy's successor lies there. */
     malloc_trim(0);
 }
+
+const char *const workspace_mode_names[WORKSPACE_MODES] = {
+    [WORKSPACE_WRITE] = "write",
+    [WORKSPACE_READ] = "read",
+    [WORKSPACE_OVERLAY] = "overlay",
+    [WORKSPACE_REVIEW] = "review",
+};

@@ -89,7 +89,10 @@ enum workspace_mode {
     WORKSPACE_READ,
     WORKSPACE_OVERLAY,
     WORKSPACE_REVIEW,
+    WORKSPACE_MODES
 };
+
+extern const char *const workspace_mode_names[WORKSPACE_MODES];
 
 /* Paths are as written. The launcher expands "~" and "$NAME", and starts the rest at the workspace.
  */

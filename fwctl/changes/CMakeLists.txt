@@ -8,12 +8,14 @@ folder_library(fwctl_changes
         patch.c
         renames.c
         record.c
+        ending.c
         waiting.c
     LINKS
         audit
         base
         launcher
         launcher_changes
+        launcher_hold
         fwctl_logs
         fwctl
         audit_read

@@ -17,22 +17,7 @@ static void append_count(struct buffer *text, size_t count, const char *noun)
                       count == 1 ? "" : "s");
 }
 
-/* A folder counts only if nothing in it does. */
-static bool counts(const struct changes *changes, size_t index)
-{
-    const struct change *change = &changes->items[index];
-    size_t length = strlen(change->path);
-
-    for (size_t i = index + 1; i < changes->count; i++) {
-        if (strncmp(changes->items[i].path, change->path, length) != 0)
-            break;
-        if (changes->items[i].path[length] == '/')
-            return false;
-    }
-    return true;
-}
-
-bool waiting_save_summary(struct waiting *waiting, struct error *error)
+bool waiting_summarize(struct waiting *waiting, struct error *error)
 {
     AUTO_BUFFER struct buffer text = buffer_make(256);
     size_t ordinary = 0, protected = 0, ignored = 0;
@@ -41,7 +26,7 @@ bool waiting_save_summary(struct waiting *waiting, struct error *error)
     for (size_t i = 0; i < waiting->changes.count; i++) {
         const struct change *change = &waiting->changes.items[i];
 
-        if (counts(&waiting->changes, i))
+        if (changes_is_leaf(&waiting->changes, i))
             ++*(change->protected_by ? &protected : change->is_ignored ? &ignored : &ordinary);
     }
     append_count(&text, ordinary, "changed file");
@@ -49,10 +34,17 @@ bool waiting_save_summary(struct waiting *waiting, struct error *error)
     append_count(&text, ignored, "ignored file");
     append_count(&text, waiting->commits.count, "commit");
     append_count(&text, waiting->commits.count ? 0 : waiting->commits.ref_count, "ref");
+    append_count(&text, buffer_length(&text) ? 0 : waiting->commits.staged, "staged change");
+    append_count(&text, waiting->commits.notes.count, "note");
     free(STEAL(kept->summary));
     if (buffer_length(&text) > 0 && !(kept->summary = strdup(buffer_string(&text))))
         return error_no_memory(error);
-    return kept_save_about(kept, error);
+    return true;
+}
+
+bool waiting_save_summary(struct waiting *waiting, struct error *error)
+{
+    return waiting_summarize(waiting, error) && kept_save_about(&waiting->kept, error);
 }
 
 /* Each step hashes the hash so far with one more line, so that memory does not grow. */

@@ -13,7 +13,8 @@ struct waiting {
 /* For an opened `kept`: finds the changes and commits, and marks what git ignores. */
 bool waiting_find(struct waiting *waiting, struct error *error);
 
-/* Sets kept.summary from them, and saves it. */
+/* Sets kept.summary from them; the second also saves it. */
+bool waiting_summarize(struct waiting *waiting, struct error *error);
 bool waiting_save_summary(struct waiting *waiting, struct error *error);
 
 /* A hash of every path, mode and content that waits, and of every ref. */

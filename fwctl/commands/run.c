@@ -4,6 +4,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "fwctl/changes/ending.h"
+#include "fwctl/changes/select.h"
+#include "fwctl/changes/transaction.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
@@ -20,6 +23,8 @@ struct run {
     int wiring[2]; /* the channel by which the fence comes out */
     struct event *hangup;
     struct publication publication;
+    struct waiting *waiting;
+    bool has_finished;
 };
 
 /* In the sandbox's namespaces, in another process. */
@@ -46,6 +51,24 @@ static void on_resume(void *context)
     struct run *run = context;
 
     control_catch_up(&run->supervisor);
+}
+
+static void on_gap(void *context, const char *path, const char *protection, bool is_covered)
+{
+    AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    struct run *run = context;
+
+    json_add_string(&members, "path", path);
+    json_add_string(&members, "protection", protection);
+    json_add_bool(&members, "covered", is_covered);
+    supervisor_record(&run->supervisor, "gap", buffer_view(&members));
+}
+
+static void on_orphaned(void *context)
+{
+    struct run *run = context;
+
+    ending_recover(run->supervisor.id);
 }
 
 static void on_workload_exit(void *context)
@@ -81,7 +104,14 @@ static bool create_sandbox(struct run *run, struct error *error)
 {
     struct supervisor *supervisor = &run->supervisor;
     char **command = run->options->operands;
+    AUTO_FREE char *log =
+        supervisor->log.repair_fd >= 0 ? realpath(supervisor->log.path, NULL) : NULL;
     struct launch launch = {
+        .kept = &run->waiting->kept,
+        .name = supervisor->config.name,
+        .log = log,
+        .on_gap = on_gap,
+        .on_orphaned = on_orphaned,
         .policy = supervisor->policy,
         .id = supervisor->id,
         .command = command[0] ? command : NULL,
@@ -125,6 +155,10 @@ static bool record_start(struct run *run, struct error *error)
     records_add_command(&members, launcher_command(run->launcher),
                         launcher_command_path(run->launcher));
     json_add_string(&members, "workspace", launcher_workspace(run->launcher));
+    json_add_string(&members, "workspace_mode",
+                    workspace_mode_names[run->supervisor.policy->filesystem.workspace]);
+    if (run->options->resume)
+        json_add_string(&members, "resumed", path_name(run->waiting->kept.path));
     json_open_array(&members, "published");
     for (size_t i = 0; i < run->publication.ports.count; i++)
         json_add_number(&members, NULL, run->publication.ports.items[i]);
@@ -169,6 +203,13 @@ static int finish(struct run *run)
         status = EXIT_DENIED;
     else
         status = result.exit_code;
+    run->has_finished = true;
+    if (run->waiting->kept.path && !result.has_failed &&
+        !ending_report(run->waiting, &members, &error)) {
+        supervisor_say_failure(&error);
+        result.has_failed = true;
+    }
+    status = status ?: result.has_failed ? EXIT_RUN_FAILED : 0;
     json_add_number(&members, "exit_code", (uint64_t)result.exit_code);
     json_add_bool(&members, "timed_out", result.timed_out);
     launcher_describe(run->launcher, &boundaries);
@@ -191,13 +232,18 @@ static void run_free(struct run *run)
     fd_close(&run->wiring[0]);
     buffer_free(&run->resolv_conf);
     supervisor_free(&run->supervisor);
+    if (!run->has_finished && run->waiting->kept.path) {
+        waiting_close(run->waiting);
+        ending_recover(run->supervisor.id);
+    }
 }
 
-static int run_under(struct policy *policy, const struct options *options)
+static int run_under(struct policy *policy, const struct options *options, struct waiting *waiting)
 {
     CLEANUP(run_free)
     struct run run = {
         .options = options,
+        .waiting = waiting,
         .supervisor.config = options_supervisor(options),
         .supervisor.placement = {.kind = &placements[PLACEMENT_RUN],
                                  .network = -1,
@@ -209,6 +255,7 @@ static int run_under(struct policy *policy, const struct options *options)
     };
     struct error error;
 
+    run.supervisor.config.name = run.supervisor.config.name ?: waiting->kept.name;
     snprintf(run.supervisor.placement.proxy_url, sizeof(run.supervisor.placement.proxy_url),
              "http://127.0.0.1:%u", FENCE_PROXY_PORT);
     if (supervisor_open(&run.supervisor, policy, &error) &&
@@ -223,18 +270,48 @@ static int run_under(struct policy *policy, const struct options *options)
     return EXIT_RUN_FAILED;
 }
 
+/* The policy is then found from the workspace, as it was the first time. */
+static bool open_resumed(const char *which, struct waiting *waiting, struct error *error)
+{
+    const struct kept *kept = &waiting->kept;
+    AUTO_FREE char *here = getcwd(NULL, 0);
+
+    if (!select_sandbox((struct select_request){.sandbox = which, .will_change = true}, waiting,
+                        error))
+        return false;
+    if (!kept->path || !kept->is_review)
+        return error_set(error,
+                         "cannot resume %s: it kept no copy of the workspace, as only a "
+                         "review with changes does",
+                         which);
+    return (here && paths_find(&kept->trees, here) && kept_find(kept, here)) ||
+           chdir(kept->workspace) == 0 ||
+           error_errno(error, "cannot resume %s in %s", which, kept->workspace);
+}
+
 int command_run(const struct options *options)
 {
+    CLEANUP(waiting_close) struct waiting waiting = {0};
     struct policy *policy;
+    struct error error;
 
     if (options->log && strcmp(options->log, "-") == 0) {
         say("--log -: standard output belongs to the command; name a file");
         return EXIT_RUN_FAILED;
     }
+    transaction_recover_all();
+    ending_recover_all(options->quiet);
+    if (options->resume && !open_resumed(options->resume, &waiting, &error))
+        return command_fail(EXIT_RUN_FAILED, &error);
     policy = layers_load_or_say(options_layers(options));
+    if (policy && options->resume && policy->filesystem.workspace != WORKSPACE_REVIEW) {
+        say("--resume goes on with a review, so --workspace cannot be anything else");
+        policy_free(policy);
+        return EXIT_RUN_FAILED;
+    }
     if (policy && policy->mode == MODE_OBSERVE && options->fail_on_deny &&
         !options->fail_on_observe)
         say("--fail-on-deny does not count what observe mode lets through; to fail on that too, "
             "use --fail-on-observe");
-    return policy ? run_under(policy, options) : EXIT_RUN_FAILED;
+    return policy ? run_under(policy, options, &waiting) : EXIT_RUN_FAILED;
 }

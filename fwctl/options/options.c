@@ -229,7 +229,11 @@ bool options_parse(char **arguments, unsigned groups, size_t operands_max, struc
         }
     }
     options->operands[count] = NULL;
-    return true;
+    for (size_t i = 0; i < options->policy_flag_count; i++)
+        if (strcmp(options->policy_flags[i].name, "workspace") == 0)
+            return true;
+    return !options->resume ||
+           store(find(cursor_from_string("workspace"), groups), "review", options, error);
 }
 
 void options_free(struct options *options)

@@ -417,23 +417,11 @@ void supervisor_stop(struct supervisor *supervisor, bool drain)
 static bool write_record(struct supervisor *supervisor, const char *event, struct cursor members,
                          struct error *error)
 {
-    CLEANUP(audit_free) struct audit_log log = {0};
-    struct seal seal;
-    bool is_sealed;
+    struct audit_entry entry = {supervisor->id, event, members,
+                                strcmp(event, "end") == 0 ? supervisor->key_folder : NULL,
+                                &supervisor->shared->quota};
 
-    if (!audit_file_recover(&supervisor->log, &supervisor->shared->chain, error))
-        return false;
-    audit_init(&log, supervisor->log.append_fd, supervisor->id, &supervisor->shared->chain);
-    log.quota = &supervisor->shared->quota;
-    json_add_members(audit_begin(&log, event), members);
-    audit_end(&log);
-    is_sealed = strcmp(event, "end") != 0 ||
-                (seal_make(supervisor->key_folder, &log.next.prev, &seal, error) &&
-                 seal_append(&log, &seal));
-    if (audit_flush(&log))
-        return is_sealed || error_wrap(error, "cannot seal the log");
-    audit_file_recover(&supervisor->log, &supervisor->shared->chain, error);
-    return error_set(error, "cannot write the log's `%s` record: %s", event, audit_failure(&log));
+    return audit_file_append(&supervisor->log, &supervisor->shared->chain, &entry, error);
 }
 
 void supervisor_record(struct supervisor *supervisor, const char *event, struct cursor members)

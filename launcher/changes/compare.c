@@ -9,6 +9,8 @@
 #include "launcher/changes/gitdir.h"
 #include "launcher/changes/protected.h"
 
+#define HOLES_MAX (INT64_C(4) << 30)
+
 struct comparison {
     struct kept *kept;
     struct changes *changes;
@@ -17,20 +19,15 @@ struct comparison {
     char path[PATH_MAX];
 };
 
-const char *paths_find(const struct strings *paths, const char *path)
-{
-    const char *found = NULL;
-
-    for (size_t i = 0; i < paths->count; i++)
-        if (path_is_within(path, paths->items[i]) &&
-            (!found || strlen(paths->items[i]) > strlen(found)))
-            found = paths->items[i];
-    return found;
-}
-
 static bool is_carried(mode_t mode)
 {
     return S_ISREG(mode) || S_ISLNK(mode) || S_ISDIR(mode);
+}
+
+/* A terabyte of them costs a workload nothing, and would take hours to hash. */
+static bool is_mostly_holes(const struct stat *status)
+{
+    return status->st_size - status->st_blocks * S_BLKSIZE > HOLES_MAX;
 }
 
 /* No set-id or sticky bit is ever copied or applied. */
@@ -180,6 +177,19 @@ static bool compare_folder(struct comparison *comparison, int parent, const char
            each_entry(comparison, folder, flags, compare_entry);
 }
 
+static bool is_emptied(const struct comparison *comparison, int parent, const char *name)
+{
+    AUTO_FOLDER DIR *real = tree_open_folder(AT_FDCWD, comparison->path);
+    AUTO_CLOSE int upper = tree_locate(parent, name);
+    const struct dirent *entry;
+    struct stat status;
+
+    while ((entry = path_next_entry(real)))
+        if (!tree_stat(upper, entry->d_name, &status) || !S_ISCHR(status.st_mode))
+            return false;
+    return real;
+}
+
 static bool compare_entry(struct comparison *comparison, int parent, const char *name,
                           unsigned flags)
 {
@@ -188,18 +198,20 @@ static bool compare_entry(struct comparison *comparison, int parent, const char 
     struct stat status;
 
     if (gitdir_is_state(&comparison->kept->repositories, change.path) ||
-        (base && base->flags & BASE_HIDDEN))
+        (base && base->flags & BASE_HIDDEN && !S_ISDIR(base->mode)))
         return true;
     if (!tree_stat(parent, name, &status))
         return path_is_absent(errno) ||
                error_errno(comparison->error, "cannot look at the copy of %.512s", change.path);
     if (S_ISCHR(status.st_mode) && flags & IN_LAYER)
         return base || remove_from_layer(comparison, parent, name, flags);
-    if (!is_carried(status.st_mode))
-        return strings_add(&comparison->changes->left_out, change.path) ||
-               error_no_memory(comparison->error);
     if (base)
         base->is_seen = true;
+    if (!is_carried(status.st_mode) ||
+        (is_mostly_holes(&status) && !(base && kept_stamp(&status) == base->copy)))
+        return strings_add(&comparison->changes->left_out, change.path) ||
+               error_no_memory(comparison->error);
+    comparison->kept->bytes += (uint64_t)status.st_blocks * S_BLKSIZE;
     change.new_mode = plain(status.st_mode);
     if (!S_ISDIR(status.st_mode)) {
         if (base && kept_stamp(&status) == base->copy && change.new_mode == plain(base->mode))
@@ -215,7 +227,10 @@ static bool compare_entry(struct comparison *comparison, int parent, const char 
         flags |= IN_LAYER;
     if (!S_ISDIR(status.st_mode))
         return !(flags & IN_LAYER) || remove_real_entries(comparison);
-    return compare_folder(comparison, parent, name, flags);
+    return compare_folder(comparison, parent, name, flags) &&
+           (!base || !(base->flags & BASE_LAYER) || !is_emptied(comparison, parent, name) ||
+            strings_add(&comparison->changes->emptied, change.path) ||
+            error_no_memory(comparison->error));
 }
 
 static bool add_removals(struct comparison *comparison)
@@ -234,10 +249,18 @@ static bool add_removals(struct comparison *comparison)
     return true;
 }
 
+/* As against reviewed: the real tree was writable, so only what is protected comes to tree/. */
+static bool is_held(const struct kept *kept, const char *path)
+{
+    const char *tree = paths_find(&kept->trees, path);
+
+    return !tree || strings_contain(&kept->writable, tree);
+}
+
 static const char *find_protector(const struct comparison *comparison, const struct change *change)
 {
     const struct kept *kept = comparison->kept;
-    const char *path = change->path, *tree = paths_find(&kept->trees, path);
+    const char *path = change->path, *tree = paths_find_outermost(&kept->trees, path);
     const char *git_folder = paths_find(&comparison->git_folders, path);
     const struct protected_path *row;
     size_t length;
@@ -247,14 +270,14 @@ static const char *find_protector(const struct comparison *comparison, const str
     if (git_folder && strings_contain(&kept->repositories, git_folder) &&
         path_is_within(path + strlen(git_folder), "/lfs"))
         return NULL;
-    row = protected_find(path + (tree ? strlen(tree) - strlen(path_name(tree)) : 0), &length);
+    row = protected_find(path + (tree ? strlen(tree) : 0), &length);
     if (row)
         return row->tool;
     if (git_folder || paths_find(&kept->repositories, path) ||
-        strcasecmp(path_name(path), ".git") == 0)
+        paths_find(&kept->known_repositories, path) || strcasecmp(path_name(path), ".git") == 0)
         return "git";
     /* A link that is named .github decides what .github/hooks is. */
-    if (paths_find(&kept->named, path) ||
+    if (paths_find(&kept->named, path) || is_held(kept, path) ||
         (S_ISLNK(change->new_mode) && protected_may_start(path_name(path))))
         return "a tool's settings";
     return NULL;
@@ -282,6 +305,32 @@ static void sort_without_repeats(struct changes *changes)
     changes->count = count;
 }
 
+bool changes_is_leaf(const struct changes *changes, size_t index)
+{
+    const char *path = changes->items[index].path;
+    size_t length = strlen(path);
+
+    for (size_t i = index + 1;
+         i < changes->count && strncmp(changes->items[i].path, path, length) == 0; i++)
+        if (changes->items[i].path[length] == '/')
+            return false;
+    return true;
+}
+
+/* The folders on the way to a private copy are no change, though the real ones have gone. */
+static void drop_scaffolding(const struct kept *kept, struct changes *changes)
+{
+    for (size_t i = changes->count; i-- > 0;) {
+        struct change *change = &changes->items[i];
+
+        if (!change->old_mode && S_ISDIR(change->new_mode) && is_held(kept, change->path) &&
+            changes_is_leaf(changes, i)) {
+            free(change->path);
+            memmove(change, change + 1, (--changes->count - i) * sizeof(*change));
+        }
+    }
+}
+
 bool changes_find(struct kept *kept, struct changes *changes, struct error *error)
 {
     AUTO_FOLDER DIR *folder = tree_open_folder(kept->folder, "tree");
@@ -290,10 +339,15 @@ bool changes_find(struct kept *kept, struct changes *changes, struct error *erro
 
     if (!folder)
         return error_errno(error, "cannot list %s/tree", kept->path);
-    for (size_t i = 0; i < kept->file_count; i++)
+    kept->bytes = 0;
+    for (size_t i = 0; i < kept->file_count; i++) {
         kept->files[i]->is_seen = false;
+        if (gitdir_is_state(&kept->repositories, kept->files[i]->path))
+            kept->bytes += kept->files[i]->size;
+    }
     is_done = each_entry(&comparison, folder, 0, compare_entry) && add_removals(&comparison);
     sort_without_repeats(changes);
+    drop_scaffolding(kept, changes);
     for (size_t i = 0; i < changes->count; i++)
         changes->items[i].protected_by = find_protector(&comparison, &changes->items[i]);
     strings_free(&comparison.git_folders);
@@ -306,5 +360,6 @@ void changes_free(struct changes *changes)
         free(changes->items[i].path);
     free(changes->items);
     strings_free(&changes->left_out);
+    strings_free(&changes->emptied);
     *changes = (struct changes){0};
 }

@@ -18,6 +18,7 @@ struct changes {
     struct change *items; /* by strcmp of their paths, so a folder comes before what is in it */
     size_t count;
     struct strings left_out; /* what cannot be carried: a FIFO, a socket, a path that is too long */
+    struct strings emptied;  /* overlays of which nothing is left but the mount point */
 };
 
 /*
@@ -28,8 +29,8 @@ struct changes {
 bool changes_find(struct kept *kept, struct changes *changes, struct error *error);
 void changes_free(struct changes *changes);
 
-/* The innermost of `paths` that is or holds `path`, or NULL. */
-const char *paths_find(const struct strings *paths, const char *path);
+/* Whether no other change lies beneath the one at `index`. */
+bool changes_is_leaf(const struct changes *changes, size_t index);
 
 /* Whether the real file at `base->path` is as the base has it. `real` is zeroed if it is absent. */
 bool base_matches(const struct base_file *base, const struct stat *real);

@@ -5,6 +5,11 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "launcher/changes/protected.h"
+
+enum {
+    REFRESHED_BYTES_MAX = 16 << 20
+};
 
 struct copying {
     struct copy *copy;
@@ -129,4 +134,89 @@ bool copy_tree_in(struct copy *copy, const char *path, unsigned flags, struct er
     memcpy(copying.path, path, strlen(path) + 1);
     return from < 0 ? fail(&copying)
                     : copy_entry(&copying, from, into.fd, path_name(path), 0, flags);
+}
+
+bool copy_save(const struct kept *kept, const char *path, struct error *error)
+{
+    AUTO_LEAVE struct tree_folder from = kept_enter_parent(kept, path, false);
+    AUTO_LEAVE struct tree_folder into = kept_enter_parent(kept, path, true);
+
+    return (from.fd >= 0 && into.fd >= 0 &&
+            (tree_copy(from.fd, into.fd, path_name(path)) || errno == EEXIST)) ||
+           error_errno(error, "cannot copy %.512s to %s", path, kept->path);
+}
+
+static void add_new_entries(struct kept *kept, const char *folder)
+{
+    AUTO_FOLDER DIR *real = tree_open_folder(AT_FDCWD, folder);
+    const char *exception = protected_exception(folder);
+    const struct dirent *entry;
+    char path[PATH_MAX];
+
+    while ((entry = path_next_entry(real)) && path_join(folder, entry->d_name, path)) {
+        const struct base_file *base = kept_find(kept, path);
+        struct copy copy = {.kept = kept};
+
+        if ((!base || !base->mode) && !(exception && strcmp(entry->d_name, exception) == 0) &&
+            !tree_stat(kept->tree, kept_inside(path), &(struct stat){0}))
+            copy_tree_in(&copy, path, 0, &(struct error){0});
+        strings_free(&copy.unreadable);
+    }
+}
+
+/* In place, since the copy may be mounted by itself. */
+static bool rewrite(const struct kept *kept, struct base_file *base, const struct stat *real)
+{
+    AUTO_BUFFER struct buffer content = buffer_make(REFRESHED_BYTES_MAX);
+    AUTO_LEAVE struct tree_folder folder = kept_enter_parent(kept, base->path, false);
+    AUTO_CLOSE int fd = openat(folder.fd, path_name(base->path),
+                               O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    struct stat copy;
+
+    if (fd < 0 || !tree_read(AT_FDCWD, base->path, &content) ||
+        !fd_write_all(fd, buffer_view(&content)) ||
+        ftruncate(fd, (off_t)buffer_length(&content)) < 0 ||
+        fchmod(fd, real->st_mode & ACCESSPERMS) < 0 || fstat(fd, &copy) < 0)
+        return false;
+    base->mode = real->st_mode;
+    base->size = buffer_length(&content);
+    base->copy = kept_stamp(&copy);
+    base->digest = digest_bytes(buffer_view(&content));
+    return true;
+}
+
+static bool refresh_file(struct kept *kept, struct base_file *base, const struct stat *real,
+                         bool is_mounted)
+{
+    struct stat copy;
+
+    if (!tree_stat(kept->tree, kept_inside(base->path), &copy))
+        return false;
+    if (S_ISDIR(base->mode) && S_ISDIR(real->st_mode) && S_ISDIR(copy.st_mode))
+        add_new_entries(kept, base->path);
+    if (S_ISDIR(base->mode) || kept_stamp(&copy) != base->copy)
+        return S_ISDIR(base->mode);
+    if (S_ISREG(base->mode) && S_ISREG(real->st_mode))
+        return rewrite(kept, base, real);
+    if (real->st_mode || is_mounted ||
+        !tree_remove(kept->tree, kept_inside(base->path), NULL, &(struct error){0}))
+        return false;
+    base->mode = 0;
+    return true;
+}
+
+void copy_refresh(struct kept *kept, const char *path, bool *is_rebased)
+{
+    for (size_t i = 0; i < kept->file_count; i++) {
+        struct base_file *base = kept->files[i];
+        struct stat real = {0};
+
+        if (!base->mode || base->flags || !path_is_within(base->path, path) ||
+            (!tree_stat(AT_FDCWD, base->path, &real) && !path_is_absent(errno)) ||
+            kept_stamp(&real) == base->real ||
+            !refresh_file(kept, base, &real, strcmp(base->path, path) == 0))
+            continue;
+        base->real = kept_stamp(&real);
+        *is_rebased = true;
+    }
 }

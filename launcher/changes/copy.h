@@ -28,5 +28,14 @@ struct copy {
  */
 bool copy_tree_in(struct copy *copy, const char *path, unsigned flags, struct error *error);
 
+/* Copies the version in tree/ to saved/, before any workload has had it. */
+bool copy_save(const struct kept *kept, const char *path, struct error *error);
+
+/*
+ * Brings what the workload has not changed of the copy at `path` into step with the real files, as
+ * far as it can. Sets `*is_rebased` if the base has changed.
+ */
+void copy_refresh(struct kept *kept, const char *path, bool *is_rebased);
+
 /* The folder that holds `path` in saved/, or with `is_saved` false in tree/. It is made. */
 struct tree_folder kept_enter_parent(const struct kept *kept, const char *path, bool is_saved);

@@ -10,6 +10,8 @@ static const char *const files[] = {
     "/info/exclude", "/info/sparse-checkout", "/lfs/objects", "/modules", "/worktrees",
 };
 
+const char *const gitdir_obeyed[] = {"hooks", "remotes", "branches", NULL};
+
 static bool has(int folder, const char *name)
 {
     return tree_stat(folder, name, &(struct stat){0});
@@ -35,4 +37,10 @@ bool gitdir_is_state(const struct strings *git_folders, const char *path)
         if (path_is_within(rest, files[i]) || path_is_within(files[i], rest))
             return false;
     return rest && rest[0];
+}
+
+bool gitdir_is_config(const char *path)
+{
+    return strcmp(path_name(path), "config") == 0 ||
+           strcmp(path_name(path), "config.worktree") == 0;
 }

@@ -11,3 +11,9 @@ bool gitdir_is(int folder, const char *name);
  * state. That comes back from a review through git, and never as files.
  */
 bool gitdir_is_state(const struct strings *git_folders, const char *path);
+
+/* Whether a path in a git folder ends with the name of one of its configuration files. */
+bool gitdir_is_config(const char *path);
+
+/* The folders in it whose files git obeys, up to a NULL: hooks first, then old forms of remotes. */
+extern const char *const gitdir_obeyed[];

@@ -37,6 +37,10 @@ static const struct member {
     {"about", "summary", TEXT, offsetof(struct kept, summary)},
     {"about", "review", NUMBER, offsetof(struct kept, is_review)},
     {"about", "started", NUMBER, offsetof(struct kept, started)},
+    {"about", "bytes", NUMBER, offsetof(struct kept, bytes)},
+    {"base", "writable", LIST, offsetof(struct kept, writable)},
+    {"base", "known-repository", LIST, offsetof(struct kept, known_repositories)},
+    {"base", "known-checkout", LIST, offsetof(struct kept, known_checkouts)},
     {"base", "tree", LIST, offsetof(struct kept, trees)},
     {"base", "cover", LIST, offsetof(struct kept, covers)},
     {"base", "lifted", LIST, offsetof(struct kept, lifted)},
@@ -75,6 +79,54 @@ struct base_file *kept_add(struct kept *kept, const char *path)
     }
     memcpy(file->path, path, strlen(path));
     return kept->files[kept->file_count++] = file;
+}
+
+static const char *find_holder(const struct strings *paths, const char *path, bool is_innermost)
+{
+    const char *found = NULL;
+
+    for (size_t i = 0; i < paths->count; i++)
+        if (path_is_within(path, paths->items[i]) &&
+            (!found || (strlen(paths->items[i]) > strlen(found)) == is_innermost))
+            found = paths->items[i];
+    return found;
+}
+
+const char *paths_find(const struct strings *paths, const char *path)
+{
+    return find_holder(paths, path, true);
+}
+
+const char *paths_find_outermost(const struct strings *paths, const char *path)
+{
+    return find_holder(paths, path, false);
+}
+
+bool kept_is_exposed(const struct kept *kept, const char *path)
+{
+    const char *tree = paths_find(&kept->writable, path), *cover = paths_find(&kept->covers, path);
+
+    return tree && (!cover || strlen(tree) > strlen(cover)) && !paths_find(&kept->lifted, path);
+}
+
+/* The base has such a folder with no mode, and with its inode in place of a stamp. */
+bool kept_cover_is_in_place(const struct kept *kept, const char *path)
+{
+    const struct base_file *folder;
+    char parent[PATH_MAX];
+    struct stat status;
+
+    path_parent(path, parent);
+    folder = kept_find(kept, parent);
+    return !folder || folder->mode || !folder->real ||
+           (tree_stat(AT_FDCWD, parent, &status) && status.st_ino == folder->real);
+}
+
+bool kept_read_saved(const struct kept *kept, const char *path, struct buffer *content)
+{
+    AUTO_CLOSE int saved = path_open(kept->folder, "saved");
+
+    return saved >= 0 && tree_read(saved, kept_inside(path), content);
 }
 
 uint64_t kept_stamp(const struct stat *status)
@@ -281,6 +333,10 @@ bool kept_resume(struct kept *kept, const char *id, struct error *error)
     snprintf(link, sizeof(link), "../%s", id);
     if (symlinkat(path_name(kept->path), kept->folder, link) < 0)
         return error_errno(error, "cannot make %s/%s", kept->path, link);
+    strings_free(&kept->writable);
+    strings_free(&kept->covers);
+    strings_free(&kept->known_repositories);
+    strings_free(&kept->known_checkouts);
     free(kept->id);
     kept->id = strdup(id);
     return (kept->id || error_no_memory(error)) && mark_running(kept, error);
@@ -382,6 +438,7 @@ void kept_close(struct kept *kept)
         else if (members[i].type == LIST)
             strings_free(field_of(kept, &members[i]));
     }
+    strings_free(&kept->appeared);
     table_free(&kept->by_path, NULL);
     for (size_t i = 0; i < kept->file_count; i++)
         free(kept->files[i]);

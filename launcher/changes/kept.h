@@ -42,18 +42,23 @@ struct kept {
     char *name, *log, *workspace;
     char *summary; /* of what waits, in a few words; NULL if nothing does */
     uint64_t is_review;
+    uint64_t bytes;   /* that tree/ takes, roughly, as changes_find last saw it */
     uint64_t started; /* of the first sandbox, in ns since 1970 */
 
     /* base; each path is absolute, and has no link before its last component */
-    struct strings trees;        /* under review, those copied; else those that were writable */
-    struct strings covers;       /* without review: the protected paths that had a private copy */
+    struct strings trees;        /* all that changes may be applied to */
     struct strings lifted;       /* built-in protected paths that a `write` entry lifted */
     struct strings named;        /* protected, but not by name: core.hooksPath, a policy's file */
-    struct strings repositories; /* each git folder that there was at the start */
-    struct strings checkouts;    /* each folder that had a .git then */
+    struct strings repositories; /* each git folder that a review copied */
+    struct strings checkouts;    /* each folder with a .git that it copied */
+    struct strings writable;     /* the trees whose real files the workload could write */
+    struct strings covers;       /* the parts of those that it could not */
+    struct strings known_repositories, known_checkouts; /* in those, at the start */
     struct base_file **files;
     size_t file_count;
     struct table by_path;
+
+    struct strings appeared; /* the new protected files that a sweep has just held */
 
     bool is_live;     /* its sandbox runs, so it is not locked, and may only be read */
     bool is_orphaned; /* its sandbox was killed, and sweep_finish has yet to be called */
@@ -96,6 +101,18 @@ struct base_file *kept_add(struct kept *kept, const char *path);
 
 /* Takes the real file, as it is now, for the base of `path`. */
 bool kept_rebase(struct kept *kept, const char *path, struct error *error);
+
+/* The innermost, or outermost, of `paths` that is or holds `path`; or NULL. */
+const char *paths_find(const struct strings *paths, const char *path);
+const char *paths_find_outermost(const struct strings *paths, const char *path);
+
+/* Whether the workload could write the real file at `path`, and that is not by the user's wish. */
+bool kept_is_exposed(const struct kept *kept, const char *path);
+
+/* Whether the folder that held a private copy's mount point is still at its path. */
+bool kept_cover_is_in_place(const struct kept *kept, const char *path);
+
+bool kept_read_saved(const struct kept *kept, const char *path, struct buffer *content);
 
 /* Differs once a file has been written, replaced or touched. Never 0. */
 uint64_t kept_stamp(const struct stat *status);

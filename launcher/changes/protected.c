@@ -202,9 +202,25 @@ const char *protected_exception(const char *folder)
     return strcmp(path_name(folder), ".claude") == 0 ? "worktrees" : NULL;
 }
 
+/* Where the outermost installed package in `path` ends, or NULL. */
+static const char *package_end(const char *path)
+{
+    for (const char *rest = path, *slash; (slash = strchr(rest, '/')); rest = slash + 1)
+        if (starts_with(rest, "node_modules") || starts_with(rest, "site-packages"))
+            return strchr(slash + 1, '/');
+    return NULL;
+}
+
+bool protected_is_exempt(const char *path)
+{
+    return package_end(path) != NULL;
+}
+
 const struct protected_path *protected_find(const char *path, size_t *length)
 {
-    for (const char *rest = path; rest; rest = strchr(rest, '/')) {
+    const char *exempt = package_end(path);
+
+    for (const char *rest = path; rest && rest != exempt; rest = strchr(rest, '/')) {
         rest += rest[0] == '/';
         for (const struct protected_path *row = first_row(rest);
              row && row < table + ARRAY_SIZE(table) && compare_first_names(rest, row->path) == 0;

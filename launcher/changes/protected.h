@@ -23,3 +23,6 @@ const char *protected_exception(const char *folder);
 
 /* The tool that runs a file of this name when the user builds or tests, as make does; or NULL. */
 const char *protected_runner(const char *name);
+
+/* Whether `path` is in an installed package, which nobody opens as a project. */
+bool protected_is_exempt(const char *path);

@@ -12,9 +12,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -36,6 +38,7 @@ enum {
 };
 
 struct stage {
+    const struct plan *plan;
     int folder;
     unsigned file_count;
     int *denials;
@@ -134,6 +137,60 @@ static int new_overlay(const struct stage *stage, const struct mount *mount, con
     return new_filesystem("overlay", options, WRITABLE);
 }
 
+/* Init has the right to open whatever the workload closed on the way. */
+static int new_copy(const struct plan *plan, const char *path)
+{
+    AUTO_CLOSE int kept = path_open(AT_FDCWD, plan->kept);
+    AUTO_CLOSE int tree = kept < 0 ? -1 : path_open(kept, "tree");
+
+    return tree < 0 ? -1 : copy_tree(tree, path + 1, plan->only_reads_kept ? READ_ONLY : WRITABLE);
+}
+
+/*
+ * Its upper layer is its place in the kept copy. It is volatile, or else the sandbox's end would
+ * wait for the whole of that filesystem to be written out.
+ */
+static int new_layer(const struct stage *stage, const struct mount *mount, const char *name)
+{
+    AUTO_CLOSE int tree = copy_tree(AT_FDCWD, mount->path, READ_ONLY);
+    AUTO_CLOSE int copy = new_copy(stage->plan, mount->path);
+    char lower[64], upper[64], both[128], place[2 * PATH_MAX], work[PATH_MAX + 64];
+    const char *options[] = {"userxattr", NULL, "lowerdir", lower, "upperdir", upper,
+                             "workdir",   both, "volatile", NULL,  NULL};
+
+    snprintf(lower, sizeof(lower), STAGE "/lower-%s", name);
+    snprintf(upper, sizeof(upper), STAGE "/upper-%s", name);
+    if (copy < 0 || !put_on_stage(stage, tree, path_name(lower)))
+        return -1;
+    if (stage->plan->only_reads_kept) {
+        snprintf(both, sizeof(both), "%s:%s", upper, lower);
+        return put_on_stage(stage, copy, path_name(upper))
+                   ? new_filesystem("overlay",
+                                    (const char *[]){"userxattr", NULL, "lowerdir", both, NULL},
+                                    READ_ONLY)
+                   : -1;
+    }
+    /* These two must be on one mount, so they are named by links. */
+    snprintf(place, sizeof(place), "%s/tree%s", stage->plan->kept, mount->path);
+    snprintf(work, sizeof(work), "%s/work", stage->plan->kept);
+    mkdir(work, 0700);
+    snprintf(work, sizeof(work), "%s/work/%s", stage->plan->kept, name);
+    snprintf(both, sizeof(both), STAGE "/work-%s", name);
+    if (mkdir(work, 0700) < 0 || symlink(work, both) < 0 || symlink(place, upper) < 0)
+        return -1;
+    return new_filesystem("overlay", options, WRITABLE);
+}
+
+static int new_link(struct stage *stage, const char *destination)
+{
+    char name[16];
+
+    snprintf(name, sizeof(name), "%u", stage->file_count++);
+    return symlinkat(destination, stage->folder, name) == 0
+               ? copy_tree(stage->folder, name, READ_ONLY)
+               : -1;
+}
+
 /* `writer`, unless it is NULL, keeps the descriptor that wrote the file. */
 static int new_file(struct stage *stage, struct cursor content, int *writer)
 {
@@ -174,8 +231,15 @@ static int make_tree(struct stage *stage, const struct mount *mount, size_t inde
     case MOUNT_SOCKET:
         return copy_tree(AT_FDCWD, mount->path, READ_ONLY);
     case MOUNT_WRITE:
-    case MOUNT_PIN:
         return copy_tree(AT_FDCWD, mount->path, WRITABLE);
+    case MOUNT_PIN:
+        return copy_tree(AT_FDCWD, inside(mount), WRITABLE);
+    case MOUNT_COPY:
+        return new_copy(stage->plan, mount->text ?: mount->path);
+    case MOUNT_LAYER:
+        return new_layer(stage, mount, scratch_name(index).text);
+    case MOUNT_REDIRECT:
+        return new_link(stage, mount->text);
     case MOUNT_HOME:
         return copy_tree(AT_FDCWD, mount->text, WRITABLE);
     case MOUNT_OVERLAY:
@@ -271,7 +335,10 @@ static bool make_mountpoint(const struct mount *mount, struct error *error)
         (mount->kind == MOUNT_LINK ? make_link(folder, name, mount->text)
          : mount->kind == MOUNT_SEED
              ? make_seed(folder, name, mount->text)
-             : make_node(folder, name, mount->kind == MOUNT_HOME ? S_IFDIR : mount->mode)))
+             : make_node(folder, name,
+                         mount->kind == MOUNT_HOME || (mount->kind == MOUNT_COPY && mount->text)
+                             ? S_IFDIR
+                             : mount->mode)))
         return true;
     if (errno != EEXIST && errno != ELOOP && errno != ENOTDIR)
         return error_errno(error, "cannot make %s in the sandbox", mount->path);
@@ -299,6 +366,10 @@ static bool apply(struct stage *stage, const struct mount *mount, size_t index, 
                             "--security-opt systempaths=unconfined, or use `fwctl up` in it");
     if (mount->kind == MOUNT_OVERLAY)
         error_advise(error, "an overlay needs overlayfs, and a folder with no mounts inside it");
+    if (mount->kind == MOUNT_LAYER)
+        error_advise(error,
+                     "review needs overlayfs for this folder, no mounts inside it, and a state "
+                     "folder on a local disk; XDG_STATE_HOME chooses that");
     if (error->code == EACCES && geteuid() == 0)
         error_advise(error, "inside, root has no right to other users' files; run as their owner");
     return false;
@@ -345,7 +416,7 @@ static bool open_stage(struct stage *stage, uint64_t scratch_bytes)
 
 bool mounts_apply(const struct plan *plan, int *denials, int *scratch, struct error *error)
 {
-    struct stage stage = {.folder = -1, .scratch = -1};
+    struct stage stage = {.plan = plan, .folder = -1, .scratch = -1};
     mode_t mask = umask(0);
     bool ok;
 
@@ -357,4 +428,52 @@ bool mounts_apply(const struct plan *plan, int *denials, int *scratch, struct er
     fd_close(&stage.folder);
     umask(mask);
     return ok;
+}
+
+/* A frame is read-only by its mount alone, so it can be written through another. */
+static bool add_mountpoint(const struct mount *mount)
+{
+    struct mount_attr writable = {.attr_clr = MOUNT_ATTR_RDONLY};
+    struct error error;
+    int root;
+
+    if (make_mountpoint(mount, &error) || error.code != EROFS)
+        return true;
+    root = sys_open_tree(AT_FDCWD, "/", OPEN_TREE_CLONE);
+    return sys_mount_setattr(root, "", AT_EMPTY_PATH, &writable, sizeof(writable)) == 0 &&
+           fchdir(root) == 0 && make_mountpoint(mount, &error);
+}
+
+/* The sandbox has none of the host's files to mount, so the mount is made first, beside it. */
+static bool mend(const struct plan *plan, const struct mount *mount, int users, int mounts)
+{
+    struct stage stage = {.plan = plan};
+    int tree;
+
+    umask(0);
+    if (setns(users, CLONE_NEWUSER) < 0)
+        return false;
+    if (mount->needs_point)
+        return setns(mounts, CLONE_NEWNS) == 0 && add_mountpoint(mount);
+    if (unshare(CLONE_NEWNS) < 0 || !open_stage(&stage, plan->scratch_bytes))
+        return false;
+    tree = make_tree(&stage, mount, 0);
+    return tree >= 0 && (!is_frame(mount) || add_flags(tree, READ_ONLY, 0)) &&
+           setns(mounts, CLONE_NEWNS) == 0 && attach(tree, AT_FDCWD, inside(mount));
+}
+
+bool mounts_mend(const struct plan *plan, const struct mount *mount, int user_namespace,
+                 int mount_namespace, struct error *error)
+{
+    pid_t child = fork();
+    int status = 0;
+
+    if (child == 0)
+        _exit(mend(plan, mount, user_namespace, mount_namespace) ? 0 : errno ?: EIO);
+    if (child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child) {
+        if (status == 0)
+            return true;
+        errno = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+    }
+    return error_errno(error, "cannot mount it again");
 }

@@ -9,3 +9,10 @@
  * `*scratch` a descriptor through which the supervisor sees the scratch space.
  */
 bool mounts_apply(const struct plan *plan, int *denials, int *scratch, struct error *error);
+
+/*
+ * From outside a live sandbox: mounts an entry of its plan again. For one that `needs_point`, it
+ * makes only that.
+ */
+bool mounts_mend(const struct plan *plan, const struct mount *mount, int user_namespace,
+                 int mount_namespace, struct error *error);

@@ -12,7 +12,7 @@ enum ground {
     GROUND_READABLE = 1 << 3,
     GROUND_WRITABLE = 1 << 4,
     GROUND_KERNEL = 1 << 5,
-    GROUND_OVERLAID = 1 << 6,
+    GROUND_OVERLAID = 1 << 6, /* or copied: what is written does not reach the host */
     GROUND_HOST = GROUND_INSTALLED | GROUND_READABLE | GROUND_WRITABLE | GROUND_OVERLAID,
     GROUND_ANY = GROUND_FRESH | GROUND_HIDDEN | GROUND_HOST | GROUND_KERNEL,
 };
@@ -31,6 +31,9 @@ static const struct {
     [MOUNT_READ] = {GROUND_READABLE, GROUND_ANY & ~GROUND_READABLE},
     [MOUNT_WRITE] = {GROUND_WRITABLE, GROUND_ANY & ~GROUND_WRITABLE},
     [MOUNT_OVERLAY] = {GROUND_OVERLAID, GROUND_ANY & ~GROUND_OVERLAID},
+    [MOUNT_COPY] = {GROUND_OVERLAID, GROUND_ANY},
+    [MOUNT_LAYER] = {GROUND_OVERLAID, GROUND_OVERLAID},
+    [MOUNT_REDIRECT] = {GROUND_KERNEL, GROUND_WRITABLE},
     [MOUNT_PIN] = {GROUND_WRITABLE, GROUND_WRITABLE},
     [MOUNT_PROTECT] = {GROUND_READABLE, GROUND_WRITABLE | GROUND_OVERLAID},
     [MOUNT_SOCKET] = {GROUND_KERNEL, GROUND_ANY},
@@ -99,17 +102,36 @@ static bool shows_the_host(enum mount_kind kind)
            kind == MOUNT_DEVICE;
 }
 
-void plan_hide(struct plan *plan, const char *path, mode_t mode)
+bool plan_has(const struct plan *plan, enum mount_kind kind)
+{
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->mounts[i].kind == kind)
+            return true;
+    return false;
+}
+
+void plan_remove_if(struct plan *plan, bool (*test)(const struct mount *, const void *context),
+                    const void *context)
 {
     size_t kept = 0;
 
     for (size_t i = 0; i < plan->count; i++) {
-        if (shows_the_host(plan->mounts[i].kind) && path_is_within(plan->mounts[i].path, path))
+        if (test(&plan->mounts[i], context))
             release(&plan->mounts[i]);
         else
             plan->mounts[kept++] = plan->mounts[i];
     }
     plan->count = kept;
+}
+
+static bool shows_the_host_within(const struct mount *mount, const void *path)
+{
+    return shows_the_host(mount->kind) && path_is_within(mount->path, path);
+}
+
+void plan_hide(struct plan *plan, const char *path, mode_t mode)
+{
+    plan_remove_if(plan, shows_the_host_within, path);
     plan_add(plan, MOUNT_HIDE, path, mode);
 }
 
@@ -157,14 +179,19 @@ static void prune(struct plan *plan)
     plan->count = kept;
 }
 
-/* A mount point cannot be renamed, but its parents can, which would free its name for reuse. */
+/*
+ * A mount point cannot be renamed, but its parents can, which would free its name for reuse. Copies
+ * get no pins, since no file can be renamed across one; the sweep looks after their names.
+ */
 static void add_pins(struct plan *plan, size_t index)
 {
     const struct mount *cover = find_cover(plan, index, plan->mounts[index].path);
+    enum mount_kind kind = plan->mounts[index].kind;
     char parent[PATH_MAX];
     size_t top;
 
-    if (!cover || cover->kind != MOUNT_WRITE)
+    if (!cover || (cover->kind != MOUNT_WRITE && cover->kind != MOUNT_COPY) || kind == MOUNT_COPY ||
+        kind == MOUNT_LAYER || kind == MOUNT_REDIRECT)
         return;
     top = strlen(cover->path);
     path_parent(plan->mounts[index].path, parent);

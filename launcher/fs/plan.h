@@ -23,6 +23,9 @@ enum mount_kind {
     MOUNT_READ,      /* the host's, read-only */
     MOUNT_WRITE,     /* the host's, writable */
     MOUNT_OVERLAY,   /* the host's, with changes kept in the scratch space */
+    MOUNT_COPY,      /* the kept copy of `text`, or else of its own path; writable */
+    MOUNT_LAYER,     /* the host's, with changes made in the kept copy */
+    MOUNT_REDIRECT,  /* a link to `text`, mounted over a file */
     MOUNT_PIN,       /* a writable folder mounted on itself, so that it cannot be renamed */
     MOUNT_PROTECT,   /* the host's, read-only, if it would be writable */
     MOUNT_SOCKET,    /* one of the host's Unix sockets */
@@ -50,6 +53,8 @@ struct plan {
     struct mount *mounts;
     size_t count;
     uint64_t scratch_bytes;
+    const char *kept; /* the folder of the kept changes, which has the copies in tree/ */
+    bool only_reads_kept;
     bool failed;
 };
 
@@ -59,6 +64,11 @@ void plan_add_bytes(struct plan *plan, enum mount_kind kind, const char *path, s
 
 /* The first entry of this kind at or above `path`, or NULL. */
 const struct mount *plan_find(const struct plan *plan, enum mount_kind kind, const char *path);
+
+bool plan_has(const struct plan *plan, enum mount_kind kind);
+
+void plan_remove_if(struct plan *plan, bool (*test)(const struct mount *, const void *context),
+                    const void *context);
 
 /* Covers `path` and, unlike a bare MOUNT_HIDE, withdraws what was granted at or beneath it. */
 void plan_hide(struct plan *plan, const char *path, mode_t mode);

@@ -10,11 +10,6 @@
 #include "launcher/fs/globs.h"
 #include "launcher/fs/steps.h"
 
-/* From the top of each writable tree. */
-static const char *const protected[] = {
-    ".envrc", ".vscode", ".idea", ".devcontainer", ".claude", ".codex", ".mcp.json",
-};
-
 enum {
     NAMED_MATCHES_MAX = 50
 };
@@ -109,16 +104,10 @@ bool protect_plan(struct view *view, struct error *error)
 {
     const struct strings *inputs = &view->launch->policy->inputs;
 
-    for (size_t i = 0, count = view->plan.count; i < count; i++) {
-        struct mount tree = view->plan.mounts[i];
-
-        if (tree.kind != MOUNT_WRITE || !S_ISDIR(tree.mode))
-            continue;
-        for (size_t j = 0; j < ARRAY_SIZE(protected); j++)
-            protect_path(view, tree.path, protected[j]);
-    }
+    /* In a review's copy they are writable, and applied only when named. */
     for (size_t i = 0; i < inputs->count; i++)
-        protect_path(view, "/", inputs->items[i]);
+        if (view->launch->policy->filesystem.workspace != WORKSPACE_REVIEW)
+            protect_path(view, "/", inputs->items[i]);
     for (const char *const *path = view->launch->protect; path && *path; path++)
         protect_path(view, "/", *path);
     return protect_written(view, error);
@@ -164,9 +153,11 @@ static void report_matches(const struct view *view, struct buffer *json)
                       count - NAMED_MATCHES_MAX);
 }
 
-void protect_report(const struct view *view, struct buffer *json)
+void protect_report(const struct view *view, const struct strings *held, struct buffer *json)
 {
     json_open_array(json, "appeared");
+    for (size_t i = 0; i < held->count; i++)
+        json_add_string(json, NULL, held->items[i]);
     for (size_t i = 0; i < view->absent.count; i++) {
         const char *path = view->absent.items[i];
         struct stat status;

@@ -29,9 +29,9 @@ bool grants_plan(struct view *view, struct error *error);
 bool grants_check_links(const struct view *view, struct error *error);
 bool grants_guard(struct view *view, struct error *error);
 
-/* The report tells the user, and the `end` record, which absent paths have appeared. */
+/* The report says which absent paths have appeared; the `end` record also gets those `held`. */
 bool protect_plan(struct view *view, struct error *error);
-void protect_report(const struct view *view, struct buffer *json);
+void protect_report(const struct view *view, const struct strings *held, struct buffer *json);
 
 /* Read-only if it exists, and otherwise watched: looked for again at the end. */
 void protect_resolved(struct view *view, const struct resolved_path *resolved);

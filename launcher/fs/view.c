@@ -217,5 +217,4 @@ void view_free(struct view *view)
     if (view->protect_globs)
         globs_free(view->protect_globs);
     free(view->protect_globs);
-    strings_free(&view->git_folders);
 }

@@ -26,7 +26,6 @@ struct view {
     char *repository;      /* the git folder that the workspace's .git file leads to, or NULL */
     struct strings absent; /* protected paths that the workload is able to create */
     struct globs *protect_globs; /* filesystem.protect, and what it matched at the start */
-    struct strings git_folders;  /* each writable .git that was valid at the start */
     bool failed;                 /* something may be left unprotected or unhidden */
     struct error failure;        /* the first reason */
 };

@@ -1,3 +1,3 @@
 folder_library(launcher_git
-    SOURCES git.c index.c protect.c tracked.c
+    SOURCES git.c index.c settings.c tracked.c
     LINKS base launcher_fs)

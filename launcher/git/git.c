@@ -286,7 +286,7 @@ static bool has_head(int folder)
     return length > 0 && is_head(cursor_make(text, (size_t)length));
 }
 
-bool git_is_valid(const char *folder)
+static bool git_is_valid(const char *folder)
 {
     AUTO_CLOSE int fd = path_open(AT_FDCWD, folder);
 

@@ -10,11 +10,18 @@ void git_plan(struct view *view);
  */
 void git_seed_identity(struct view *view);
 
-/* Protects the repository of each writable tree, with its submodules and worktrees. */
-void git_protect(struct view *view);
+/*
+ * Adds the paths that git obeys for `git_folder` and its `checkout`: each configuration file, the
+ * folders of hooks, a monitor. They need not exist. With NULL for both, only the user's own files.
+ */
+void git_find_settings(struct view *view, const char *git_folder, const char *checkout,
+                       struct strings *paths);
 
-/* Tells the user of each git folder that was valid at the start, and no longer is. */
-void git_report_damage(const struct view *view);
+/* The git folder of a checkout. If its .git names one that is missing, `folder->real` has that. */
+bool git_find_folder(struct view *view, const char *checkout, struct resolved_path *folder);
+
+/* The .git file of the linked worktree whose git folder this is, if the two name each other. */
+bool git_find_worktree(struct view *view, const char *git_folder, struct resolved_path *file);
 
 /*
  * Reads one of git's files. False if there is none, or if the view has failed for it. A file that
@@ -31,6 +38,3 @@ bool git_follow(struct view *view, const char *folder, const char *name, const c
 
 /* Where the .git file in `tree` says that its git folder is. False if there is no such folder. */
 bool git_follow_file(struct view *view, const char *tree, struct resolved_path *folder);
-
-/* Whether git would accept `folder` as a git folder. */
-bool git_is_valid(const char *folder);

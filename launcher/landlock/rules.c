@@ -121,8 +121,8 @@ static bool grant_standard_descriptors(struct landlock *ruleset, struct error *e
 static bool is_writable(enum mount_kind kind)
 {
     return kind == MOUNT_SCRATCH || kind == MOUNT_HOME || kind == MOUNT_WRITE ||
-           kind == MOUNT_OVERLAY || kind == MOUNT_DEVICE || kind == MOUNT_DEVPTS ||
-           kind == MOUNT_PROC;
+           kind == MOUNT_OVERLAY || kind == MOUNT_COPY || kind == MOUNT_DEVICE ||
+           kind == MOUNT_DEVPTS || kind == MOUNT_PROC;
 }
 
 bool landlock_restrict_view(const struct plan *plan, const struct process_policy *policy,
@@ -140,7 +140,7 @@ bool landlock_restrict_view(const struct plan *plan, const struct process_policy
         !landlock_begin(&ruleset, true, error) || !grant(&ruleset, "/", TO_READ, error))
         return false;
     for (size_t i = 0; i < plan->count; i++)
-        if (is_writable(plan->mounts[i].kind) &&
+        if (is_writable(plan->mounts[i].kind) && !S_ISLNK(plan->mounts[i].mode) &&
             !grant(&ruleset, plan->mounts[i].path, TO_WRITE, error))
             return false;
     return grant_standard_descriptors(&ruleset, error) && landlock_enforce(&ruleset, error) &&

@@ -61,6 +61,12 @@ struct launch {
      */
     bool (*wire)(void *context, struct strings *environment, struct error *error);
 
+    /* A file's `protection` ("held", "protect" or "hide") lapsed, as when it was replaced. */
+    void (*on_gap)(void *context, const char *path, const char *protection, bool is_covered);
+
+    /* In the janitor, once the caller was killed and the sandbox is empty. */
+    void (*on_orphaned)(void *context);
+
     /* The caller goes on after Ctrl-Z, and the workload will when this returns. */
     void (*on_resume)(void *context);
 };

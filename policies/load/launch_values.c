@@ -10,16 +10,11 @@ enum {
     HOME_NAME_MAX = 63
 };
 
-static const char *const workspace_modes[] = {[WORKSPACE_WRITE] = "write",
-                                              [WORKSPACE_READ] = "read",
-                                              [WORKSPACE_OVERLAY] = "overlay",
-                                              [WORKSPACE_REVIEW] = "review"};
-
 static bool read_workspace(struct loader *loader, UNUSED const struct key *key,
                            const struct node *node, void *field)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(workspace_modes); i++) {
-        if (cursor_equals_caseless(node_text(node), workspace_modes[i])) {
+    for (size_t i = 0; i < WORKSPACE_MODES; i++) {
+        if (cursor_equals_caseless(node_text(node), workspace_mode_names[i])) {
             *(enum workspace_mode *)field = (enum workspace_mode)i;
             return true;
         }
@@ -34,7 +29,7 @@ static void write_workspace(UNUSED const struct key *key, const void *field, str
     enum workspace_mode mode = *(const enum workspace_mode *)field;
 
     if (mode != WORKSPACE_WRITE)
-        buffer_append_string(out, workspace_modes[mode]);
+        buffer_append_string(out, workspace_mode_names[mode]);
 }
 
 const struct key_type type_workspace = {NODE_SCALAR, .read = read_workspace,
