@@ -121,6 +121,10 @@ static const char *find_remedy(const char *problem, struct cursor line)
 {
     if (cursor_skip_prefix(&line, "```"))
         return "remove this Markdown fence";
+    if (cursor_contains(line, '!') && strstr(problem, "expected whitespace"))
+        return "write a value that starts with ! in quotes";
+    if (memmem(line.data, line.length, "${", 2) && strstr(problem, "expected ','"))
+        return "write a value that has ${ in quotes";
     if (strstr(problem, "Unicode character escape"))
         return "write the character itself, not a surrogate pair";
     if (strstr(problem, "mapping values are not allowed"))
