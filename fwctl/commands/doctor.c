@@ -150,7 +150,7 @@ static enum grade grade_for_run(const struct doctor *doctor)
 static void check_space(struct doctor *doctor)
 {
     AUTO_BUFFER struct buffer advice = buffer_make(SPACE_ADVICE_MAX);
-    enum space space = space_check(&advice);
+    enum space space = space_check(NULL, &advice);
 
     if (space != SPACE_ENOUGH)
         report(doctor, space == SPACE_FULL ? grade_for_run(doctor) : GRADE_WARN, "state folder: %s",

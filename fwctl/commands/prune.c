@@ -21,6 +21,7 @@ static const char default_age[] = "30d";
 
 struct pruning {
     struct prunable logs;
+    struct pendings kept;
     struct instances instances;
     int64_t limit;
     bool dry_run;
@@ -32,6 +33,7 @@ struct pruning {
 static void pruning_free(struct pruning *pruning)
 {
     prunable_free(&pruning->logs);
+    pendings_free(&pruning->kept);
     instances_free(&pruning->instances);
 }
 
@@ -105,8 +107,8 @@ static bool remove_applied(struct pruning *pruning, const struct pending *pendin
 
 static void prune_changes(struct pruning *pruning)
 {
-    for (size_t i = 0; i < pruning->logs.kept.count; i++) {
-        struct pending *pending = &pruning->logs.kept.items[i];
+    for (size_t i = 0; i < pruning->kept.count; i++) {
+        struct pending *pending = &pruning->kept.items[i];
         bool is_gone = false;
         struct error error;
 
@@ -143,8 +145,9 @@ static bool prune_logs(struct pruning *pruning, struct error *error)
 {
     /* In this order, a sandbox that starts meanwhile is live or is not listed. */
     if (!log_list_load(&pruning->logs.list, error) || !list_instances(pruning, error) ||
-        !pendings_load(&pruning->logs.kept, false, error))
+        !pendings_load(&pruning->kept, false, error))
         return false;
+    pruning->logs.kept = &pruning->kept;
     prune_changes(pruning);
     if (!prune_scans(pruning, error))
         note_failure(pruning, error);

@@ -352,8 +352,9 @@ int command_status(const struct options *options)
         is_in_force |= report(&instances, &instances.items[i], &listing);
     if (options->all)
         is_whole &= print_ended(&instances, &listing);
+    space_check(&listing.pendings, &advice);
     print_waiting(&listing, options->all);
-    if (space_check(&advice) != SPACE_ENOUGH)
+    if (buffer_length(&advice) > 0)
         say("%s", buffer_string(&advice));
     return is_whole && (is_in_force || listing.ended > 0) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

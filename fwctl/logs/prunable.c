@@ -83,7 +83,7 @@ bool prunable_may_be(const struct prunable *logs, const struct log_entry *entry,
 
     if (!prunable_is_old(entry->modified, limit))
         return false;
-    pending = pendings_find(&logs->kept, entry->id);
+    pending = pendings_find(logs->kept, entry->id);
     return !pending || prunable_is_spent(pending, limit);
 }
 
@@ -147,6 +147,5 @@ bool prunable_is(struct prunable *logs, struct log_entry *entry, int64_t limit, 
 void prunable_free(struct prunable *logs)
 {
     log_list_free(&logs->list);
-    pendings_free(&logs->kept);
     free(logs->targets);
 }

@@ -7,9 +7,9 @@
 /* Zeroed is empty. */
 struct prunable {
     struct log_list list;
-    struct pendings kept;
-    bool is_hurried;         /* a log whose first line is damaged may then be passed over */
-    struct file_id *targets; /* of the links in `list`, sorted */
+    const struct pendings *kept; /* not owned */
+    bool is_hurried;             /* a log whose first line is damaged may then be passed over */
+    struct file_id *targets;     /* of the links in `list`, sorted */
     size_t target_count;
     bool has_targets;
 };

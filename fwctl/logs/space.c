@@ -101,8 +101,8 @@ static struct unsettled measure_kept(const struct prunable *logs,
 {
     struct unsettled unsettled = {0};
 
-    for (size_t i = 0; i < logs->kept.count; i++) {
-        const struct pending *pending = &logs->kept.items[i];
+    for (size_t i = 0; i < logs->kept->count; i++) {
+        const struct pending *pending = &logs->kept->items[i];
         const struct log_entry *log = log_list_find(&logs->list, pending->id);
 
         for (size_t j = 0; j < ARRAY_SIZE(remedies); j++)
@@ -168,19 +168,21 @@ static void advise(const char *state, bool is_disk_full,
     }
 }
 
-static enum space check(const char *state, bool is_disk_full, size_t *count, struct buffer *advice)
+static enum space check(const char *state, const struct pendings *kept, bool is_disk_full,
+                        size_t *count, struct buffer *advice)
 {
-    CLEANUP(prunable_free) struct prunable logs = {.is_hurried = true};
+    CLEANUP(pendings_free) struct pendings own = {0};
+    CLEANUP(prunable_free) struct prunable logs = {.kept = kept ?: &own, .is_hurried = true};
     struct usage all = {0}, freed[ARRAY_SIZE(remedies)] = {0};
     struct unsettled unsettled;
     struct error ignored;
 
-    if (!log_list_load(&logs.list, &ignored) || !pendings_load(&logs.kept, true, &ignored))
+    if (!log_list_load(&logs.list, &ignored) || (!kept && !pendings_load(&own, true, &ignored)))
         return SPACE_ENOUGH;
     all.logs = logs.list.count;
-    *count = logs.list.count + LOGS_PER_KEPT * logs.kept.count;
-    for (size_t i = 0; i < logs.kept.count; i++)
-        all.bytes += logs.kept.items[i].bytes;
+    *count = logs.list.count + LOGS_PER_KEPT * logs.kept->count;
+    for (size_t i = 0; i < logs.kept->count; i++)
+        all.bytes += logs.kept->items[i].bytes;
     for (size_t i = 0; i < logs.list.count; i++)
         all.bytes += logs.list.items[i].bytes;
     if (!is_disk_full && !is_large(state, all))
@@ -196,13 +198,13 @@ static enum space check(const char *state, bool is_disk_full, size_t *count, str
     return is_disk_full ? SPACE_FULL : SPACE_LARGE;
 }
 
-enum space space_check(struct buffer *advice)
+enum space space_check(const struct pendings *kept, struct buffer *advice)
 {
     struct error ignored;
     AUTO_FREE char *state = folder_state(&ignored);
     size_t count;
 
-    return state ? check(state, is_full(state), &count, advice) : SPACE_ENOUGH;
+    return state ? check(state, kept, is_full(state), &count, advice) : SPACE_ENOUGH;
 }
 
 void space_warn(void)
@@ -216,7 +218,7 @@ void space_warn(void)
 
     if (!stamp || (stat(stamp, &status) == 0 && llabs(time(NULL) - status.st_mtime) < STAMP_LIFE_S))
         return;
-    has_said_full = check(state, false, &count, &advice) == SPACE_FULL;
+    has_said_full = check(state, NULL, false, &count, &advice) == SPACE_FULL;
     if (buffer_length(&advice) > 0)
         say("%s", buffer_string(&advice));
     if (count > FEW_LOGS && mknod(stamp, S_IFREG | 0600, 0) < 0)
@@ -231,7 +233,7 @@ void space_warn_if_full(void)
     bool is_disk_full = state && is_full(state);
     size_t count;
 
-    if (is_disk_full && !has_said_full && check(state, true, &count, &advice) == SPACE_FULL)
+    if (is_disk_full && !has_said_full && check(state, NULL, true, &count, &advice) == SPACE_FULL)
         say("%s", buffer_string(&advice));
     has_said_full = is_disk_full;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "fwctl/logs/pending.h"
 
 enum {
     SPACE_ADVICE_MAX = 2048
@@ -16,8 +17,11 @@ enum space {
     SPACE_FULL,
 };
 
-/* Unless there is enough, `advice` gets a sentence. What cannot be measured gives no advice. */
-enum space space_check(struct buffer *advice);
+/*
+ * Unless there is enough, `advice` gets a sentence. What cannot be measured gives no advice. `kept`
+ * is NULL unless the caller has loaded them.
+ */
+enum space space_check(const struct pendings *kept, struct buffer *advice);
 
 /* For a start: says that advice. A folder of many logs is measured only once an hour. */
 void space_warn(void);
