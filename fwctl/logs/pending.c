@@ -56,7 +56,7 @@ bool pending_read(const char *id, struct pending *pending)
     pending->name = STEAL(kept.name);
     pending->workspace = STEAL(kept.workspace);
     pending->started = kept.started;
-    pending->bytes = 0;
+    pending->bytes = kept.bytes;
     pending->is_live = kept.is_live;
     if (fstatat(kept.folder, "about", &about, 0) == 0)
         pending->modified = about.st_mtim;
