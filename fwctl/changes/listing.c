@@ -73,19 +73,6 @@ bool listing_shows(const struct listing *listing, const struct change *change)
            (change->protected_by || select_takes(listing->waiting, listing->paths, change));
 }
 
-static int compare_with_prefix(const void *prefix, const void *change)
-{
-    return strncmp(prefix, ((const struct change *)change)->path, strlen(prefix));
-}
-
-bool listing_is_leaf(const struct changes *changes, const struct change *change)
-{
-    char prefix[PATH_MAX + 1];
-
-    snprintf(prefix, sizeof(prefix), "%s/", change->path);
-    return !bsearch(prefix, changes->items, changes->count, sizeof(*change), compare_with_prefix);
-}
-
 bool listing_is_lfs_object(const struct kept *kept, const struct change *change)
 {
     const char *repository = paths_find(&kept->repositories, change->path);
@@ -231,6 +218,7 @@ static void write_commits(struct lines *lines)
 
 static void write_change(struct lines *lines, const struct change *change, mode_t mask)
 {
+    const struct changes *changes = &lines->listing->waiting->changes;
     mode_t before = change->old_mode, after = change->new_mode;
     bool is_retyped = before && after && (before & S_IFMT) != (after & S_IFMT);
     bool is_folder = !is_retyped && S_ISDIR(after ?: before), is_odd = has_odd_mode(change, mask);
@@ -238,7 +226,7 @@ static void write_change(struct lines *lines, const struct change *change, mode_
 
     /* The files in a folder stand for it. */
     if (is_folder && !(before && after) &&
-        listing_is_leaf(&lines->listing->waiting->changes, change))
+        changes_is_leaf(changes, (size_t)(change - changes->items)))
         mark(&marks, "empty folder");
     else if (is_folder && !is_odd && !change->is_conflict)
         return;
@@ -266,7 +254,7 @@ static void write_ignored(struct lines *lines)
 
         if (change &&
             (!select_covers(lines->listing->paths, change->path) ||
-             listing_shows(lines->listing, change) || !listing_is_leaf(&waiting->changes, change)))
+             listing_shows(lines->listing, change) || !changes_is_leaf(&waiting->changes, i)))
             continue;
         if (count > 0 && (!change || !path_is_within(change->path, folder))) {
             snprintf(remark, sizeof(remark), "%zu change%s", count, count == 1 ? "" : "s");
@@ -301,7 +289,7 @@ bool listing_write(const struct listing *listing, bool is_comment, struct error 
         if (!select_covers(listing->paths, changes->left_out.items[i]))
             continue;
         begin_line(&lines, "left out", changes->left_out.items[i]);
-        end_line(&lines, "a FIFO or socket, or it holds a path that is too long");
+        end_line(&lines, "a FIFO, socket or huge sparse file, or paths too long");
     }
     return !lines.text.failed || error_no_memory(error);
 }

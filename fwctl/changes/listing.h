@@ -33,9 +33,6 @@ bool listing_shows(const struct listing *listing, const struct change *change);
 /* Those are only listed: each is named by its hash, which a pointer file in the patch has. */
 bool listing_is_lfs_object(const struct kept *kept, const struct change *change);
 
-/* Whether no change lies beneath this one. */
-bool listing_is_leaf(const struct changes *changes, const struct change *change);
-
 /*
  * Appends `prefix` and the way from `folder` to `path`. Unless that is one plain word it is in
  * double quotes, with git's escapes for each byte that a terminal would not show as it is.

@@ -374,7 +374,7 @@ static const char *ask_repository(struct patch *patch)
     const struct kept *kept = patch->kept;
     AUTO_BUFFER struct buffer answer = buffer_make(PATH_MAX);
     struct git_call call = {
-        .folder = kept->is_live && !kept->is_review ? paths_find(&kept->checkouts, kept->workspace)
+        .folder = kept->is_live && !kept->is_review ? paths_find(&kept->known_checkouts, kept->workspace)
                                                     : kept->workspace,
         .arguments = GIT_LIST("rev-parse", "--show-object-format", "--show-cdup"),
         .output = &answer,

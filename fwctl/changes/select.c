@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/quote.h"
+#include "fwctl/changes/ending.h"
 #include "fwctl/changes/transaction.h"
 #include "fwctl/logs/sandbox_log.h"
 #include "fwctl/say.h"
@@ -56,15 +57,10 @@ static bool has_changes(const struct kept *peeked)
     CLEANUP(waiting_close) struct waiting waiting = {0};
     struct error error;
 
-    if (!peeked->is_live && !peeked->is_orphaned)
-        return peeked->summary;
-    if (peeked->is_live && peeked->is_review)
-        return true;
-    if (!open_settled(&waiting, peeked->id, &error))
-        return error.code != ENOENT;
-    if (!waiting.kept.is_live)
-        return waiting.kept.summary;
-    return !waiting_find(&waiting, &error) || waiting.changes.count > 0;
+    if (!peeked->is_live || peeked->is_review)
+        return peeked->summary || peeked->is_live || peeked->is_orphaned;
+    return kept_open(&waiting.kept, peeked->id, &error) &&
+           (!waiting_find(&waiting, &error) || waiting.changes.count > 0);
 }
 
 /* The id of a sandbox that resumed is a link, made as it started. */
@@ -231,6 +227,7 @@ bool select_sandbox(struct select_request request, struct waiting *waiting, stru
 
     if (request.sandbox && !request.sandbox[0])
         return error_set(error, "SANDBOX is empty; give a name, an id or a log file");
+    ending_recover_all(true);
     transaction_recover_all();
     if (!list_candidates(request, &candidates, error) ||
         !(request.sandbox ? open_named(request.sandbox, &candidates, waiting, error)
@@ -353,14 +350,17 @@ size_t select_ignored_length(const struct waiting *waiting, const char *path)
     return strlen(path);
 }
 
-static bool is_protected(const struct waiting *waiting, const char *path)
+/* Only the changes know of a git folder that the workload made. */
+static bool is_protected_folder(const struct waiting *waiting, const char *path)
 {
+    const struct kept *kept = &waiting->kept;
     const struct change *change = select_change(&waiting->changes, path);
-    const char *tree = paths_find(&waiting->kept.trees, path);
+    const char *tree = paths_find_outermost(&kept->trees, path);
 
-    return (change && change->protected_by) || paths_find(&waiting->kept.repositories, path) ||
-           paths_find(&waiting->kept.named, path) ||
-           (tree && protected_find(path + strlen(tree) - strlen(path_name(tree)), &(size_t){0}));
+    return (change && strcmp(change->protected_by ?: "", "git") == 0) ||
+           paths_find(&kept->repositories, path) || paths_find(&kept->known_repositories, path) ||
+           paths_find(&kept->named, path) ||
+           (tree && protected_find(path + strlen(tree), &(size_t){0}));
 }
 
 bool select_takes(const struct waiting *waiting, const struct strings *paths,
@@ -369,7 +369,7 @@ bool select_takes(const struct waiting *waiting, const struct strings *paths,
     const char *named = paths_find(paths, change->path);
 
     if (change->protected_by)
-        return named && is_protected(waiting, named);
+        return named && (strcmp(named, change->path) == 0 || is_protected_folder(waiting, named));
     if (change->is_ignored)
         return named && strlen(named) >= select_ignored_length(waiting, change->path);
     return named || paths->count == 0;

@@ -135,7 +135,7 @@ def test_the_marks_are_comments_that_content_cannot_forge(fwctl, host, outside, 
              "modified both (conflict: also changed outside)", "added empty (empty folder)",
              "deleted hollow (empty folder)", "modified key (mode 0600)",
              "added tool (will run: executable)", "ignored build (2 changes)",
-             "left out pipe (a FIFO or socket, or it holds a path that is too long)"]
+             "left out pipe (a FIFO, socket or huge sparse file, or paths too long)"]
     assert comments(patch.split("diff --git")[0])[:len(marks)] == marks
     assert set(comments(patch)) == set(marks)
     assert "(will run: make)\ndiff --git a/Makefile b/Makefile\n" in patch
@@ -229,7 +229,7 @@ def test_a_hostile_copy_is_only_read(fwctl, host, review):
     secret = host.put(host.home / "private/key", "the secret\n")
     host.put("was/key", "plain\n")
     review(f"""rm -r was; ln -s {secret.parent} was; ln -s {secret} link; mkfifo pipe
-               mkdir -p closed/in; echo shut >closed/in/f; chmod 0 closed/in/f closed/in closed
+               truncate -s 1T sparse; mkdir -p closed/in; echo shut >closed/in/f; chmod 0 closed/in/f closed/in closed
                python3 -c 'import os
 for _ in range(300): os.mkdir("d" * 30); os.chdir("d" * 30); open("f", "w").write("deep")'
                """).check()
