@@ -1,7 +1,10 @@
 folder_library(fwctl_changes
     SOURCES
         commits.c
+        journal.c
         transaction.c
+        transaction_plan.c
+        transaction_step.c
         select.c
         listing.c
         pager.c
@@ -10,6 +13,7 @@ folder_library(fwctl_changes
         record.c
         ending.c
         waiting.c
+        transaction_no_import.c
     LINKS
         audit
         base

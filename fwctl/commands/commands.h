@@ -23,10 +23,12 @@ static inline const char *plural(uint64_t count)
 }
 
 int command_allow(const struct options *options);
+int command_apply(const struct options *options);
 int command_approve(const struct options *options);
 int command_check(const struct options *options);
 int command_deny(const struct options *options);
 int command_diff(const struct options *options);
+int command_discard(const struct options *options);
 int command_doctor(const struct options *options);
 int command_down(const struct options *options);
 int command_explain(const struct options *options);
@@ -43,6 +45,7 @@ int command_serve(const struct options *options);
 int command_status(const struct options *options);
 int command_token(const struct options *options);
 int command_trust(const struct options *options);
+int command_undo(const struct options *options);
 int command_up(const struct options *options);
 int command_verify(const struct options *options);
 

@@ -123,6 +123,7 @@ static const struct option {
     {"markdown", NULL, OPTIONS_REPORT, SWITCH(markdown), "print Markdown, for a CI summary"},
     {"stat", NULL, OPTIONS_DIFF, SWITCH(stat), "list the changed files, not their content"},
     {"json", NULL, OPTIONS_DIFF, SWITCH(json), "print that list as one JSON object"},
+    {"force", NULL, OPTIONS_APPLY, SWITCH(force), "overwrite files that conflict, and keep a copy"},
     {"older-than", "TIME", OPTIONS_PRUNE, TEXT(older_than),
      "those that ended this long ago, not 30d"},
     {"trust", NULL, OPTIONS_PRUNE, SWITCH(trust), "also trust records whose folder is gone"},

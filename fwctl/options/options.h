@@ -30,6 +30,7 @@ enum option_group {
     OPTIONS_TOKEN = 1 << 20,
     OPTIONS_PATHS = 1 << 21, /* no option: what follows "--" is `paths` */
     OPTIONS_DIFF = 1 << 22,
+    OPTIONS_APPLY = 1 << 23,
 };
 
 /* For options_parse: any number of operands, among which options may stand. */
