@@ -336,7 +336,7 @@ static void write_in_force(const struct page *page, const struct statement *stat
     }
     page->format->table_end(page->out);
     if (statement->is_review)
-        note(page, "The workspace was under review: what was writable there was a copy.");
+        note(page, "The workspace was under review: the command wrote to a copy of it.");
 }
 
 static void write_changes(const struct page *page, const struct report *report,

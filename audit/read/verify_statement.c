@@ -256,8 +256,9 @@ static bool add_end(struct statement *statement, const struct record *record)
                      i == BOUNDARY_NETWORK ? statement->reloaded_network : NULL,
                      json_object_get(boundaries, kinds[i].key)))
             return false;
-    return note_member(statement, "waited", record, "waiting") &&
-           note_member(statement, "changes hash", record, "changes_hash");
+    return !record_text(record, "waiting")[0] ||
+           (note_member(statement, "waited", record, "waiting") &&
+            note_member(statement, "changes hash", record, "changes_hash"));
 }
 
 static void count_if(bool is_one, const struct record *record, uint64_t *sum)

@@ -39,7 +39,7 @@ static void print_statement(const struct statement *statement)
             print_boundary(&statement->boundaries[i]);
     }
     if (statement->is_review)
-        show("  %-13s %s", "workspace", "under review: what was writable there was a copy");
+        show("  %-13s %s", "workspace", "under review: the command wrote to a copy of it");
     if (statement->has_more_notes)
         show("  %-13s %s", "changes", "only the latest lines follow; `fwctl log` has them all");
     for (size_t i = 0; i < statement->note_count; i++)
