@@ -447,7 +447,8 @@ struct launch_result launcher_finish(struct launcher *launcher, struct buffer *j
         json_add_number(json, "gaps", guard_finish(launcher->guard));
     if (is_keeping(launcher) &&
         sweep_finish(launch->kept, launch->notice, launch->context, &error)) {
-        stuck_report(&launcher->stuck, view, launcher->result.exit_code != 0);
+        stuck_report(&launcher->stuck, view,
+                     launcher->result.exit_code ? launcher_command(launcher) : NULL);
     } else if (is_keeping(launcher)) {
         notice_printf(launch, "%s", error.message);
         launcher->result.has_failed = true;

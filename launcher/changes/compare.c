@@ -63,11 +63,6 @@ static bool real_has(const struct change *change, const struct stat *real)
            has_digest(AT_FDCWD, change->path, &change->digest);
 }
 
-static bool has_changed_since(const struct stat *real, uint64_t time)
-{
-    return (uint64_t)real->st_ctim.tv_sec * 1000000000 + (uint64_t)real->st_ctim.tv_nsec >= time;
-}
-
 /* `base` is NULL for a new path, and for one in a layer, of which only the time is known. */
 static bool add(struct comparison *comparison, struct change change, const struct base_file *base,
                 bool is_in_layer)
@@ -85,7 +80,7 @@ static bool add(struct comparison *comparison, struct change change, const struc
         change.is_conflict = !base_matches(base, &real);
     else if (is_in_layer)
         change.is_conflict =
-            !S_ISDIR(real.st_mode) && has_changed_since(&real, comparison->kept->started);
+            !S_ISDIR(real.st_mode) && kept_has_changed_since(&real, comparison->kept->started);
     else
         change.is_conflict = real.st_mode != 0;
     change.is_ignored = base ? base->flags & BASE_IGNORED : is_in_layer && real.st_mode;

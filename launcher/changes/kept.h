@@ -117,6 +117,14 @@ bool kept_read_saved(const struct kept *kept, const char *path, struct buffer *c
 /* Differs once a file has been written, replaced or touched. Never 0. */
 uint64_t kept_stamp(const struct stat *status);
 
+/* `time` is as `started` is. Some filesystems keep only whole seconds. */
+static inline bool kept_has_changed_since(const struct stat *status, uint64_t time)
+{
+    return (uint64_t)status->st_ctim.tv_sec * 1000000000 +
+               (uint64_t)(status->st_ctim.tv_nsec ?: 999999999) >=
+           time;
+}
+
 /* Where tree/ has an absolute path, relative to `kept->tree`. */
 static inline const char *kept_inside(const char *path)
 {

@@ -34,9 +34,9 @@ bool hold_plan(struct view *view, struct error *error)
 {
     const struct launch *launch = view->launch;
     bool is_review = launch->policy->filesystem.workspace == WORKSPACE_REVIEW;
-    bool is_new = !launch->kept->path;
+    bool is_new = launch->kept && !launch->kept->path;
 
-    if (!is_review && !plan_has(&view->plan, MOUNT_WRITE))
+    if (!launch->kept || (!is_review && !plan_has(&view->plan, MOUNT_WRITE)))
         return true;
     if (!launch->only_reads_kept && !begin(view, is_review, error))
         return false;

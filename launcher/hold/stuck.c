@@ -22,15 +22,6 @@ static struct stat look(const char *path)
     return status;
 }
 
-static struct timespec git_changed(const char *reflog)
-{
-    char folder[PATH_MAX];
-
-    path_parent(reflog, folder);
-    path_parent(folder, folder);
-    return look(folder).st_ctim;
-}
-
 void stuck_begin(struct stuck *stuck, struct view *view)
 {
     AUTO_RESOLVED_PATH struct resolved_path folder = {0};
@@ -40,10 +31,9 @@ void stuck_begin(struct stuck *stuck, struct view *view)
         return;
     stuck->checkout = strdup(checkout);
     stuck->reflog = stuck->checkout ? folder_join(folder.real, "logs/HEAD") : NULL;
-    if (stuck->reflog) {
+    stuck->original_head = stuck->reflog ? folder_join(folder.real, "ORIG_HEAD") : NULL;
+    if (stuck->original_head)
         stuck->reflog_size = look(stuck->reflog).st_size;
-        stuck->git_changed = git_changed(stuck->reflog);
-    }
 }
 
 static bool is_object_name(struct cursor word)
@@ -101,51 +91,107 @@ static void list_mount_points(const struct stuck *stuck, const struct plan *plan
     }
 }
 
-void stuck_report(const struct stuck *stuck, const struct view *view, bool has_command_failed)
+static void tell(const struct view *view, struct strings *told, const char *path,
+                 const char *consequence)
+{
+    if (!strings_contain(told, path) && strings_add(told, path))
+        notice_printf(view->launch,
+                      "%s is protected, so it cannot be removed or replaced in the sandbox%s; do "
+                      "that outside, or use --workspace review",
+                      path, consequence);
+}
+
+/* Tells of each mount point that differs between the two commits of a line of `moves`. */
+static void tell_differences(const struct stuck *stuck, const struct view *view,
+                             const struct git *git, struct cursor moves, const char *consequence,
+                             struct strings *told)
 {
     static const char *const command[] = {"diff-tree",   "--stdin",        "-r", "-z",
                                           "--name-only", "--no-commit-id", "--"};
-    CLEANUP(strings_free) struct strings arguments = {0}, told = {0};
-    AUTO_BUFFER struct buffer moves = buffer_make(TEXT_MAX);
+    CLEANUP(strings_free) struct strings arguments = {0};
     AUTO_BUFFER struct buffer names = buffer_make(TEXT_MAX);
-    struct timespec changed;
+    struct git_call call = {.folder = stuck->checkout,
+                            .environment = GIT_LIST("GIT_LITERAL_PATHSPECS=1"),
+                            .input = moves,
+                            .output = &names};
+    char path[PATH_MAX];
     struct cursor rest, name;
-    struct git git;
-    bool has_moved;
 
-    if (!stuck->reflog)
-        return;
     for (size_t i = 0; i < ARRAY_SIZE(command); i++)
         strings_add(&arguments, command[i]);
     list_mount_points(stuck, &view->plan, &arguments);
-    changed = git_changed(stuck->reflog);
-    if (arguments.count <= ARRAY_SIZE(command) ||
-        (changed.tv_sec == stuck->git_changed.tv_sec &&
-         changed.tv_nsec == stuck->git_changed.tv_nsec) ||
-        !git_find(&git, view->launch->kept, &(struct error){0}))
-        return;
-    list_moves(stuck, &moves);
-    has_moved = buffer_length(&moves) > 0;
-    if (has_command_failed)
-        list_branches(&git, stuck, &moves);
-    if (buffer_length(&moves) > 0)
-        git_run(&git,
-                &(struct git_call){.folder = stuck->checkout,
-                                   .arguments = (const char *const *)arguments.items,
-                                   .environment = GIT_LIST("GIT_LITERAL_PATHSPECS=1"),
-                                   .input = buffer_view(&moves),
-                                   .output = &names},
-                &(struct error){0});
-    for (rest = buffer_view(&names); cursor_take_until(&rest, '\0', &name);) {
-        const char *path = (const char *)name.data;
+    call.arguments = (const char *const *)arguments.items;
+    if (moves.length > 0 && arguments.count > ARRAY_SIZE(command))
+        git_run(git, &call, &(struct error){0});
+    for (rest = buffer_view(&names); cursor_take_until(&rest, '\0', &name);)
+        if (path_join(stuck->checkout, (const char *)name.data, path))
+            tell(view, told, path, consequence);
+}
 
-        if (strings_contain(&told, path) || !strings_add(&told, path))
+static void tell_of_git(const struct stuck *stuck, const struct view *view, bool has_failed,
+                        struct strings *told)
+{
+    AUTO_BUFFER struct buffer moves = buffer_make(TEXT_MAX);
+    const struct kept *kept = view->launch->kept;
+    struct stat original_head = look(stuck->original_head);
+    bool has_merged = has_failed && kept_has_changed_since(&original_head, kept->started);
+    struct git git;
+
+    list_moves(stuck, &moves);
+    if ((buffer_length(&moves) == 0 && !has_merged) || !git_find(&git, kept, &(struct error){0}))
+        return;
+    tell_differences(stuck, view, &git, buffer_view(&moves),
+                     ": it did not follow HEAD, so check `git status` and the new commits", told);
+    buffer_truncate(&moves, 0);
+    if (has_merged)
+        list_branches(&git, stuck, &moves);
+    tell_differences(stuck, view, &git, buffer_view(&moves), ", as a merge may need to", told);
+}
+
+/* As `rm -r` leaves it. */
+static bool has_only_covers(const struct kept *kept, const char *folder)
+{
+    struct stat status = look(folder);
+    AUTO_FOLDER DIR *listing =
+        kept_has_changed_since(&status, kept->started) ? tree_open_folder(AT_FDCWD, folder) : NULL;
+    const struct dirent *entry;
+    char path[PATH_MAX];
+
+    while ((entry = path_next_entry(listing)))
+        if (!path_join(folder, entry->d_name, path) || !strings_contain(&kept->covers, path))
+            return false;
+    return listing;
+}
+
+/* The path itself, and not one beneath it. */
+static bool mentions(char *const *command, const char *path)
+{
+    for (; command && *command; command++)
+        for (const char *at = *command; (at = strstr(at, path)); at++)
+            if (at[strlen(path)] != '/')
+                return true;
+    return false;
+}
+
+void stuck_report(const struct stuck *stuck, const struct view *view, char *const *failed_command)
+{
+    CLEANUP(strings_free) struct strings told = {0};
+    const struct kept *kept = view->launch->kept;
+    char parent[PATH_MAX];
+
+    if (stuck->original_head)
+        tell_of_git(stuck, view, failed_command, &told);
+    for (size_t i = 0; i < view->plan.count; i++) {
+        const struct mount *mount = &view->plan.mounts[i];
+
+        if (mount->kind != MOUNT_COPY || !strings_contain(&kept->covers, mount->path) ||
+            path_is_within(view->workspace, mount->path))
             continue;
-        notice_printf(view->launch,
-                      "%s is protected, so git cannot replace or remove it in the sandbox, and it "
-                      "%s; %suse --workspace review, or switch and merge outside",
-                      path, has_moved ? "did not follow HEAD" : "differs between branches",
-                      has_moved ? "see `git status` and `git log -p` for it, and next time " : "");
+        path_parent(mount->path, parent);
+        if ((!strings_contain(&kept->writable, parent) && has_only_covers(kept, parent)) ||
+            (path_is_within(mount->path, view->workspace) &&
+             mentions(failed_command, mount->path + strlen(view->workspace) + 1)))
+            tell(view, &told, mount->path, "");
     }
 }
 
@@ -153,4 +199,5 @@ void stuck_free(struct stuck *stuck)
 {
     free(stuck->checkout);
     free(stuck->reflog);
+    free(stuck->original_head);
 }

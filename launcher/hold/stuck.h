@@ -1,6 +1,6 @@
 /*
- * A covered file is a mount point, so git cannot replace it; and `git switch` exits 0 all the same.
- * This finds the files that git needed to replace, for the user to be told.
+ * A protected path is a mount point, so it cannot be removed or replaced; and `git switch` exits 0
+ * all the same. The kernel tells nobody of such an attempt, so this looks for its traces.
  */
 #pragma once
 
@@ -8,14 +8,13 @@
 
 /* Zeroed is empty. */
 struct stuck {
-    char *checkout, *reflog;
+    char *checkout, *reflog, *original_head;
     off_t reflog_size;
-    struct timespec git_changed;
 };
 
 void stuck_begin(struct stuck *stuck, struct view *view);
 
-/* After the sweep, since it runs git. */
-void stuck_report(const struct stuck *stuck, const struct view *view, bool has_command_failed);
+/* After the sweep, since it runs git. `failed_command` is NULL if it exited 0. */
+void stuck_report(const struct stuck *stuck, const struct view *view, char *const *failed_command);
 
 void stuck_free(struct stuck *stuck);

@@ -269,6 +269,25 @@ static void carry_exception(struct sweep *sweep, const char *cover)
     }
 }
 
+/* Through such a link, what is held or in a kept home would be back in the workspace. */
+static void sweep_links_to_state(struct sweep *sweep)
+{
+    const struct strings *links = &sweep->findings.new_links;
+    char state[PATH_MAX];
+    struct stat status;
+
+    path_parent(sweep->kept->path, state);
+    path_parent(state, state);
+    for (size_t i = 0; i < links->count; i++) {
+        AUTO_RESOLVED_PATH struct resolved_path resolved = {0};
+
+        if (tree_stat(AT_FDCWD, links->items[i], &status) &&
+            kept_has_changed_since(&status, sweep->kept->started) &&
+            path_resolve(&resolved, "/", links->items[i]) && path_is_within(resolved.real, state))
+            sweep_path(sweep, links->items[i]);
+    }
+}
+
 static void sweep_trees(struct sweep *sweep)
 {
     CLEANUP(strings_free) struct strings paths = {0};
@@ -288,6 +307,7 @@ static void sweep_trees(struct sweep *sweep)
                       findings->failure.message);
     else if (findings->failure.message[0])
         sweep->failure = findings->failure;
+    sweep_links_to_state(sweep);
     for (size_t i = 0; i < findings->git_links.count; i++)
         sweep_path(sweep, findings->git_links.items[i]);
     for (size_t i = 0; i < findings->git_folders.count; i++)
@@ -312,6 +332,7 @@ bool sweep_finish(struct kept *kept, void (*notice)(void *context, const char *t
 {
     struct sweep sweep = {.kept = kept,
                           .launch = {.kept = kept, .notice = notice, .context = context},
+                          .findings.since = kept->started,
                           .stamp_count = kept->file_count};
 
     if (kept->writable.count > 0) {

@@ -122,7 +122,8 @@ static bool list_folder(struct walk *walk, struct buffer *listing)
 }
 
 /* `fresh` holds the listing if the cache did not. */
-static bool get_listing(struct walk *walk, struct buffer *fresh, struct cursor *listing)
+static bool get_listing(struct walk *walk, struct buffer *fresh, struct cursor *listing,
+                        bool *is_new)
 {
     const struct cached *hit = NULL;
     struct cached wanted;
@@ -133,6 +134,7 @@ static bool get_listing(struct walk *walk, struct buffer *fresh, struct cursor *
         !tree_stat(AT_FDCWD, walk->path, &status))
         return false;
     wanted.stamp = kept_stamp(&status);
+    *is_new = walk->findings->since && kept_has_changed_since(&status, walk->findings->since);
     if (walk->cached_count > 0)
         hit = bsearch(&wanted, walk->cached, walk->cached_count, sizeof(wanted), compare_stamps);
     if (!hit && !list_folder(walk, fresh))
@@ -156,10 +158,11 @@ static void walk_folder(struct walk *walk, bool is_in_git)
     struct findings *findings = walk->findings;
     size_t length = strlen(walk->path);
     struct cursor listing = {0}, name;
+    bool is_new = false;
     uint8_t kind;
 
     is_in_git |= is_dot_git;
-    if (!get_listing(walk, &fresh, &listing))
+    if (!get_listing(walk, &fresh, &listing, &is_new))
         fail(walk);
     else if (is_dot_git)
         found(walk, &findings->git_folders);
@@ -174,8 +177,8 @@ static void walk_folder(struct walk *walk, bool is_in_git)
             fail(walk);
         else if (kind == ENTRY_FOLDER)
             walk_folder(walk, is_in_git);
-        else if (kind == ENTRY_LINK && is_in_git)
-            found(walk, &findings->git_links);
+        else if (kind == ENTRY_LINK && (is_in_git || is_new))
+            found(walk, is_in_git ? &findings->git_links : &findings->new_links);
         else if (kind == ENTRY_NAME && !is_in_git && !cursor_equals_caseless(name, ".git"))
             found(walk, &findings->names);
         walk->path[length] = '\0';
@@ -219,4 +222,5 @@ void findings_free(struct findings *findings)
     strings_free(&findings->checkouts);
     strings_free(&findings->git_folders);
     strings_free(&findings->git_links);
+    strings_free(&findings->new_links);
 }

@@ -45,7 +45,8 @@ struct launch {
     struct cursor resolv_conf;  /* the content of /etc/resolv.conf inside */
     /*
      * Where changes are kept; the launcher creates it if the workspace's mode needs it. One that is
-     * open already is shown again: to go on in, or with `only_reads_kept`, to look at.
+     * open already is shown again: to go on in, or with `only_reads_kept`, to look at. NULL is for
+     * a trial that is never started.
      */
     struct kept *kept;
     bool only_reads_kept;

@@ -141,7 +141,9 @@ def test_odd_dotfiles_do_not_stop_the_launch(sh, host):
     for link, destination in [(".git/hooks", "../tools/hooks"), (".envrc", "nowhere"),
                               (".vscode", ".vscode"), (host.home / ".gitconfig", "nowhere")]:
         (host.workspace / link).symlink_to(destination)
-    sh("! (echo >>tools/hooks/pre-commit) && ! rm .git/hooks").check()
+    sh("echo >>tools/hooks/pre-commit && echo >.envrc && ! rm .git/hooks").check()
+    assert (host.workspace / "tools/hooks/pre-commit").read_text() == ""
+    assert not (host.workspace / "nowhere").exists()
 
 
 # Sockets

@@ -2,6 +2,7 @@
 
 import pytest
 
+from lab.files import written
 from lab.plan import TESTER
 
 SECRET = "planted-secret"
@@ -70,10 +71,9 @@ def test_the_main_repository_follows_the_workspaces_mode(sh, outside, main, work
 
 
 def test_the_main_repositorys_configuration_is_protected(sh, main):
-    result = sh(f"""cd {main}/.git; mv worktrees moved && echo moved
-        for path in description config hooks/pre-commit worktrees/*/commondir worktrees/*/gitdir
-        do (echo >>$path) && echo $path; done""")
-    assert result.stdout == "description\n"
+    paths = ["description", "config", "hooks/pre-commit", "worktrees/other/commondir",
+             "worktrees/workspace/commondir"]
+    assert written(sh, main / ".git", paths) == ["description"]
 
 
 @pytest.mark.parametrize("named", [".git", ".git/worktrees/other"])
@@ -91,20 +91,15 @@ def submodule(outside, host):
     return host.workspace / "deps/lib"
 
 
-def test_submodules_are_protected_and_work(sh, submodule):
-    result = sh("""m=.git/modules/deps/lib; mv deps moved && echo moved
-        for path in $m/description $m/config $m/hooks/pre-commit deps/lib/.git
-        do (echo >>$path) && echo ${path##*/}; done
-        git -C deps/lib commit -qm b --allow-empty && git add -A && git commit -qm c""").check()
-    assert result.stdout == "description\n"
+def test_submodules_are_protected_and_work(sh, host, submodule):
+    sh("git -C deps/lib commit -qm b --allow-empty && git add -A && git commit -qm c").check()
+    paths = [f".git/modules/deps/lib/{name}" for name in ("description", "config", "hooks/update")]
+    assert written(sh, host.workspace, [*paths, "deps/lib/.git"]) == paths[:1]
 
 
-def test_a_submodule_can_be_the_workspace(sh, submodule):
-    sh("git commit -qm b --allow-empty && ! git config a.b c", cwd=submodule).check()
-
-
-def writable(sh, paths):
-    return sh(f"for path in {paths}; do (echo >>$path) && echo $path; done").stdout.split()
+def test_a_submodule_can_be_the_workspace(sh, outside, submodule):
+    sh("git commit -qm b --allow-empty && git config a.b c", cwd=submodule).check()
+    assert "a.b" not in outside("git -C deps/lib config --list")
 
 
 @pytest.mark.parametrize("grant, stays", [("main/.git", True), ("main", True), ("other", False)])
@@ -113,54 +108,37 @@ def test_read_beats_the_automatic_grant(sh, host, main, grant, stays):
     assert "On branch topic" in result.stdout and (result.status != 0) == stays
 
 
-@pytest.mark.parametrize("damage", ["rm .git/HEAD", "echo >.git/HEAD", "mv .git/refs .git/old"])
-def test_a_repository_at_the_top_of_the_workspace_is_reported(sh, outside, host, damage):
-    outside("git init -q")
-    assert sh("git commit -qm a --allow-empty; git checkout -q --detach").check().stderr == ""
-    result = sh(f"cp -r .git/HEAD .git/objects .git/refs .; {damage}").check()
-    assert f"{host.workspace}/HEAD appeared" in result.stderr
-    assert "no longer a valid git folder" in result.stderr
-    assert "safe.bareRepository=explicit" in result.stderr
-
-
-def test_a_bare_repository_is_protected(sh, outside):
+def test_a_bare_repository_is_protected(sh, outside, host):
     outside("git init -q --bare")
-    assert writable(sh, "description config hooks/update") == ["description"]
+    assert written(sh, host.workspace, ["description", "config", "hooks/update"]) == ["description"]
 
 
-@pytest.mark.parametrize("mode, folder", [
-    (300, ".git/modules"), (600, ".git/modules/deps"), (300, ".git/worktrees"), (600, ".git"),
-    (600, "deps")])
-def test_a_closed_folder_stops_the_launch(sh, outside, host, submodule, mode, folder):
-    outside(f"git commit -qm a; git worktree add -q {host.scratch}/other")
-    sh(f"chmod {mode} {folder}").check()
+@pytest.mark.parametrize("folder", [".git/modules/deps", ".git", "deps"])
+def test_a_closed_folder_stops_the_launch(sh, host, submodule, folder):
+    sh(f"chmod 600 {folder}").check()
     result = sh("echo ran")
     assert (result.status, result.stdout) == (125, "")
     assert f"{host.workspace}/{folder}: Permission denied" in result.stderr
 
 
-def test_submodules_are_found_without_gitmodules(sh, submodule):
-    sh(": >.gitmodules; touch .git/modules/deps/config").check()
-    assert writable(sh, "deps/lib/.git .git/modules/deps/lib/config deps/lib/a") == ["deps/lib/a"]
+def test_submodules_are_found_without_gitmodules(sh, host, submodule):
+    sh(": >.gitmodules; touch .git/modules/deps/config; chmod 300 .git/modules").check()
+    paths = ["deps/lib/.git", ".git/modules/deps/lib/config", "deps/lib/a"]
+    assert written(sh, host.workspace, paths) == ["deps/lib/a"]
 
 
-def test_what_the_configuration_names_is_protected(sh, outside):
+def test_what_the_configuration_names_is_protected(sh, outside, host):
     outside("""git init -q; mkdir -p mine ours scripts .git/hooks
         touch scripts/a scripts/b scripts/c second; git config include.path ../first
         git config -f first includeIf.onbranch:other.path second
         git config -f second core.hooksPath ours; git config --global core.hooksPath mine
         ln -s ../../scripts/a .git/hooks/pre-push; ln -s ../scripts/b ours/pre-push""")
-    assert writable(sh, "first second mine/hook ours/hook scripts/*") == ["scripts/c"]
+    paths = "first second mine/hook ours/hook scripts/a scripts/b scripts/c".split()
+    assert written(sh, host.workspace, paths) == ["scripts/c"]
 
 
-def test_repeated_submodules_are_visited_once(sh, host):
-    for depth in range(9):
-        host.put("a/" * depth + ".git/config", "")
-        host.put("a/" * depth + ".gitmodules", '[submodule "a"]\n' + "path = a\n" * 16)
-    assert writable(sh, "a/" * 8 + ".git/config") == []
-
-
-def test_too_many_submodules_stop_the_launch(sh, host):
-    host.put(".gitmodules", '[submodule "a"]\n' + "path = a\n" * 9000)
+def test_too_many_includes_stop_the_launch(sh, outside):
+    outside("git init -q; for i in $(seq 300); do touch $i; echo '[include]' path=../$i; done"
+            " >>.git/config")
     result = sh("echo ran")
-    assert result.status == 125 and "too many submodules" in result.stderr
+    assert result.status == 125 and "too many includes" in result.stderr

@@ -2,6 +2,7 @@
 
 import pytest
 
+from lab.files import written
 from lab.plan import ROOT, TESTER
 
 SECRET = "planted-secret"
@@ -42,8 +43,6 @@ STOPS = {
     "user's, no repository": ("rm -r .git; mkfifo ~/.gitconfig", ".gitconfig", "not a regular"),
     "include": (INCLUDE + "touch more; chmod 0 more", "more", "Permission denied"),
     "include's folder": ("git config include.path ~/d/more; mkdir -m 0 ~/d", "d/more", "denied"),
-    "gitmodules": ("touch .gitmodules; chmod 0 .gitmodules", ".gitmodules", "Permission denied"),
-    "large gitmodules": ("truncate -s 1G .gitmodules", ".gitmodules", "larger than"),
     "gitfile": ("mv .git repo; echo gitdir: repo >.git; chmod 0 .git", ".git", "denied"),
     "commondir": ("mkfifo .git/commondir", "commondir", "not a regular file"),
     "long value": ("git config core.hooksPath $(printf %05000d 0)", "hookspath", "too long"),
@@ -51,7 +50,6 @@ STOPS = {
     "tab": (r"printf '[core]\nhooksPath=a\tb\n' >>.git/config", "hookspath", "put it in quotes"),
     "deep hooks": (DEEP + "git config core.hooksPath far", "cannot protect", "too long"),
     "deep link": (DEEP + "ln -s far .vscode", "cannot protect", "too long"),
-    "deep submodule": (DEEP + "git config -f .gitmodules submodule.a.path far", "git", "too long"),
     "link behind a closed folder": (
         "mkdir box real; ln -s ../real box/on; ln -s box/on .vscode; chmod 0 box", "box", "u+rx"),
 }
@@ -113,21 +111,20 @@ def test_the_hooks_that_git_finds_are_protected(sh, outside, host, text):
     hooks = outside("git rev-parse --git-path hooks").removesuffix("\n")
     assert ".git" not in hooks
     host.put(f"{hooks}/pre-commit", "")
-    script = "for f in ho*ks/pre-commit other; do (echo >>$f) && echo $f; done"
-    assert sh(script).stdout == "other\n"
+    assert written(sh, host.workspace, [f"{hooks}/pre-commit", "other"]) == ["other"]
 
 
 @pytest.mark.parametrize("name, text", [
     ("repo ", r"gitdir: repo \n"), ("repo", r"gitdir: repo\0x"), ("repo", r"gitdir: repo%9000s")])
-def test_the_folder_that_a_git_file_names_is_protected(sh, outside, name, text):
+def test_the_folder_that_a_git_file_names_is_protected(sh, outside, host, name, text):
     outside(f"mv .git '{name}'; printf '{text}' | sed '/   /s/ /\\r/2g' >.git; git status")
-    assert sh(f"echo >>'{name}/config' || echo refused").stdout == "refused\n"
+    assert written(sh, host.workspace, [f"{name}/config", "other"]) == ["other"]
 
 
-def test_a_spoilt_bare_repository_stays_protected(sh, outside):
+def test_a_spoilt_bare_repository_stays_protected(sh, outside, host):
     outside("rm -r .git; git init -q --bare")
     sh("chmod 0 HEAD").check()
-    assert sh("chmod 644 HEAD; echo >>config || echo refused").stdout == "refused\n"
+    assert written(sh, host.workspace, ["config", "other"]) == ["other"]
 
 
 def test_the_identity_is_the_one_that_git_finds(sh, outside, host):
