@@ -50,11 +50,16 @@ static struct journal_name numbered(struct move move, const char *suffix)
     return name;
 }
 
-static struct place enter_real(struct move move)
+static struct place enter(const char *path)
 {
-    struct place place = {.folder = tree_enter_parent(AT_FDCWD, move.step->path, false)};
+    struct place place = {.folder = tree_enter_parent(AT_FDCWD, path, false)};
+    struct stat status;
 
-    snprintf(place.name, sizeof(place.name), "%s", path_name(move.step->path));
+    snprintf(place.name, sizeof(place.name), "%s", path_name(path));
+    if (place.folder.fd >= 0 && fstat(place.folder.fd, &status) == 0 && !S_ISDIR(status.st_mode)) {
+        leave(&place);
+        errno = ENOTDIR;
+    }
     return place;
 }
 
@@ -74,9 +79,9 @@ static struct place enter_slot(struct move move)
             break;
         path = above->path;
     }
+    place = enter(path);
     snprintf(place.name, sizeof(place.name), ".fwctl-%" PRIx64 "-%s", journal->token,
              numbered(move, "").text);
-    place.folder = tree_enter_parent(AT_FDCWD, path, false);
     return place;
 }
 
@@ -192,7 +197,7 @@ bool step_stage(struct move move, struct error *error)
                         !write_text(move, ".held", &step->texts[1])))
         return error_errno(error, "cannot write in %s", move.journal->kept->path);
     if (has_slot(step) && version_is_file(&step->from)) {
-        AUTO_PLACE struct place real = enter_real(move);
+        AUTO_PLACE struct place real = enter(move.step->path);
 
         if (real.folder.fd < 0 || !tree_copy_file(real.folder.fd, real.name, move.journal->folder,
                                                   numbered(move, "").text, &status, NULL))
@@ -219,7 +224,7 @@ void step_rescue_folder(const struct journal *journal, char path[PATH_MAX])
     snprintf(path, PATH_MAX, "%.3900s/overwritten/%" PRIx64, state, journal->token);
 }
 
-static bool rescue(struct move move, const struct place *slot, struct error *error)
+static bool rescue(struct move move, int directory, const char *source, struct error *error)
 {
     AUTO_LEAVE struct tree_folder into = {.fd = -1};
     AUTO_CLOSE int top = -1, copy = -1;
@@ -233,7 +238,7 @@ static bool rescue(struct move move, const struct place *slot, struct error *err
     if (top >= 0)
         into = tree_enter_parent(top, kept_inside(move.step->path), true);
     if (into.fd < 0 || (unlinkat(into.fd, name, 0) < 0 && errno != ENOENT) ||
-        !tree_copy_file(slot->folder.fd, slot->name, into.fd, name, &(struct stat){0}, NULL) ||
+        !tree_copy_file(directory, source, into.fd, name, &(struct stat){0}, NULL) ||
         ((copy = tree_open(into.fd, name)) >= 0 && fsync(copy) < 0))
         return error_errno(error, "cannot copy %.512s to %s", move.step->path, folder);
     return true;
@@ -254,18 +259,32 @@ static bool empty_slot(struct move move, const struct place *slot, struct error 
                (phase == JOURNAL_DONE && !(step->flags & STEP_CONFLICT) &&
                 holds(slot, &status, &step->from)) ||
                holds(slot, &status, &step->to);
-    if (!is_spent && !rescue(move, slot, error))
+    if (!is_spent && !rescue(move, slot->folder.fd, slot->name, error))
         return false;
     return unlinkat(slot->folder.fd, slot->name, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0) == 0 ||
            fail(move, "clear up after", error);
+}
+
+/* Where an edit kept a file from being rolled back, the backup may be all that is left of it. */
+static bool rescue_backup(struct move move, struct error *error)
+{
+    AUTO_PLACE struct place real = enter(move.step->path);
+    struct stat status;
+
+    return (look(&real, &status) && holds(&real, &status, &move.step->from)) ||
+           rescue(move, move.journal->folder, numbered(move, "").text, error);
 }
 
 bool step_clear(struct move move, struct error *error)
 {
     if (has_slot(move.step)) {
         AUTO_PLACE struct place slot = enter_slot(move);
+        struct stat status;
 
-        return empty_slot(move, &slot, error);
+        if (!look(&slot, &status) || status.st_mode)
+            return empty_slot(move, &slot, error);
+        if (move.journal->phase == JOURNAL_STAGED && version_is_file(&move.step->from))
+            return rescue_backup(move, error);
     }
     return true;
 }
@@ -293,7 +312,7 @@ static bool is_as_checked(struct move move, const struct place *slot, const stru
 
 static bool remove_folder(struct move move, struct error *error)
 {
-    AUTO_PLACE struct place real = enter_real(move);
+    AUTO_PLACE struct place real = enter(move.step->path);
 
     if ((real.folder.fd >= 0 && unlinkat(real.folder.fd, real.name, AT_REMOVEDIR) == 0) ||
         path_is_absent(errno))
@@ -304,7 +323,7 @@ static bool remove_folder(struct move move, struct error *error)
 
 static bool remove_file(struct move move, struct error *error)
 {
-    AUTO_PLACE struct place real = enter_real(move), slot = {.folder.fd = -1};
+    AUTO_PLACE struct place real = enter(move.step->path), slot = {.folder.fd = -1};
     struct stat status, in_slot;
 
     if (!look(&real, &status))
@@ -337,7 +356,7 @@ bool step_remove(struct move move, struct error *error)
 
 static bool place_folder(struct move move, struct error *error)
 {
-    AUTO_PLACE struct place real = enter_real(move);
+    AUTO_PLACE struct place real = enter(move.step->path);
     struct stat status;
 
     if (!look(&real, &status))
@@ -351,7 +370,7 @@ static bool place_folder(struct move move, struct error *error)
 
 static bool place_file(struct move move, struct error *error)
 {
-    AUTO_PLACE struct place real = enter_real(move), slot = {.folder.fd = -1};
+    AUTO_PLACE struct place real = enter(move.step->path), slot = {.folder.fd = -1};
     const struct version *old = old_version(move), *new = new_version(move);
     bool replaces = version_is_file(old);
     struct stat status, in_slot;

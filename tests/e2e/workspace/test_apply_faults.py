@@ -77,7 +77,7 @@ class Scene:
 
     def check_whole(self, command, context):
         """After the next command all or nothing is done, and fwctl knows which."""
-        self.fwctl("status").check()
+        self.fwctl("diff", "--stat", "one").check()
         files = self.files()
         assert files in (self.before, self.after), context
         is_applied = (files == self.after) == (command == "apply")
@@ -119,7 +119,7 @@ def test_refs_and_files_stay_together_through_a_kill(scene, outside, command):
     for name, number, line in scene.tracer.calls(["renameat", "renameat2"], command, "one"):
         scene.restore()
         scene.tracer.inject(name, number, "signal=KILL", command, "one").wait()
-        scene.fwctl("status").check()
+        scene.fwctl("diff", "--stat", "one").check()
         said = outside("git status -s; git log -1 --format=%s; cat a").check().stdout
         assert said in ("old\nold\n", "new\nnew\n"), line
 
@@ -133,8 +133,8 @@ def test_a_signal_rolls_back_at_once(scene, name, moment):
     assert scene.files() == scene.before
 
 
-@pytest.mark.parametrize("command", [["diff"], ["apply"], ["discard", "one"], ["status"],
-                                     ["run", "--", "true"]], ids=lambda command: command[0])
+@pytest.mark.parametrize("command", [["diff"], ["apply"], ["discard", "one"],
+                                     ["status", "--all"], ["run", "--", "true"]], ids=lambda command: command[0])
 def test_any_next_command_finishes_an_apply(scene, command):
     scene.prepare("apply")
     scene.kill_at('"z", RENAME_EXCHANGE')
@@ -149,7 +149,10 @@ def test_recovery_keeps_an_edit_made_after_the_kill(scene, outside, edited, outc
     scene.prepare("apply")
     scene.kill_at('"z", RENAME_EXCHANGE')
     outside(f"echo user >{edited}; {tidy}").check()
-    scene.fwctl("status").check()
+    said = scene.fwctl("diff", "--stat", "one").check().stderr
+    if tidy:
+        copies = re.search(r"overwritten are in (.*)", said)[1]
+        assert scene.host.path(f"{copies}{scene.host.workspace}/{edited}").read_text() == "old\n"
     # Without its slot, nothing shows that the edited file was the applied one.
     expected = scene.before if tidy else getattr(scene, outcome)
     assert scene.files() == {**expected, edited: ("-rw-r--r--", b"user\n")}
