@@ -46,6 +46,7 @@ static bool plan_view(struct view *view, struct workload *workload, struct error
     stores_plan(view, &workload->command, &workload->environment);
     if (!hide_plan(view, error) || !view_is_sound(view, error) || !hold_plan(view, error))
         return false;
+    git_plan_hidden(view, workload->search_path, &workload->environment);
     git_seed_identity(view);
     home_seed_known_hosts(view);
     return view_is_sound(view, error) && (plan_settle(&view->plan) || error_no_memory(error));

@@ -1,4 +1,4 @@
 folder_library(launcher_fs
     SOURCES etc.c globs.c grants.c hide.c home.c mounts.c plan.c protect.c scratch.c ssh.c stores.c
         system.c toolchains.c view.c
-    LINKS base launcher_certs launcher_workload)
+    LINKS base launcher_certs launcher_changes launcher_workload)

@@ -2,7 +2,7 @@
  * /etc: the host's, less its secrets, with the sandbox's resolver settings and home folder.
  *
  * It is usually one mount with a few files covered. In two cases it is put together entry by entry
- * in a tmpfs instead: when there is no resolv.conf to cover, and for root, since a cover on
+ * in a tmpfs instead: when a file of ours has none to cover, and for root, since a cover on
  * /etc/shadow would fall off the next time that the host replaced the file.
  */
 #include <dirent.h>
@@ -186,6 +186,27 @@ void etc_hide_secrets(struct view *view)
         if (access(secrets[i], R_OK) == 0 || access(secrets[i], X_OK) == 0 ||
             (errno != EACCES && !path_is_absent(errno)))
             view_hide(view, "/", secrets[i]);
+}
+
+bool etc_append(struct view *view, const char *path, const char *text)
+{
+    AUTO_BUFFER struct buffer whole = buffer_make(INT32_MAX);
+    struct plan *plan = &view->plan;
+    const struct mount *frame = plan_find(plan, MOUNT_FRAME, path);
+    struct stat status;
+
+    if (lstat(path, &status) == 0) {
+        if (!view_read(view, "/", path, &whole))
+            return false;
+    } else if (plan_find(plan, MOUNT_READ, path) || plan_find(plan, MOUNT_WRITE, path)) {
+        return false;
+    } else if (!frame) {
+        plan_add(plan, MOUNT_FRAME, "/etc", S_IFDIR);
+        view->failed = view->failed || !scan(view, "/etc", 0, &view->failure);
+    }
+    buffer_printf(&whole, "\n%s", text);
+    add_text(view, path, &whole);
+    return true;
 }
 
 bool etc_plan(struct view *view, struct error *error)

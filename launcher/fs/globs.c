@@ -6,8 +6,11 @@
 #include "launcher/fs/globs.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
+
+#include "base/tree.h"
 
 enum {
     EXPANDED_MAX = 16 << 20 /* so that a path that is too long is told by resolving it */
@@ -51,7 +54,7 @@ const char *paths_find_above(const struct strings *sorted, const char *path)
 static bool is_tree(const struct view *view, const struct mount *mount)
 {
     return mount->kind == view->workspace_kind || mount->kind == MOUNT_WRITE ||
-           mount->kind == MOUNT_READ || mount->kind == MOUNT_INSTALLED;
+           mount->kind == MOUNT_COPY || mount->kind == MOUNT_READ || mount->kind == MOUNT_INSTALLED;
 }
 
 bool view_shows(const struct view *view, const char *path)
@@ -64,6 +67,7 @@ bool view_shows(const struct view *view, const char *path)
 
 struct search {
     const struct globs *globs;
+    int copy; /* see globs_search */
     struct glob_matches *matches;
     struct strings trees;   /* what the sandbox shows, sorted */
     struct strings waiting; /* folders */
@@ -156,9 +160,16 @@ static void note_closed(struct search *search, const char *path)
         search_add(search, &search->matches->closed, resolved.found);
 }
 
+static DIR *open_folder(const struct search *search, const char *path)
+{
+    if (search->copy >= 0)
+        return tree_open_folder(search->copy, path[1] ? path + 1 : ".");
+    return access(path, X_OK) == 0 ? opendir(path) : NULL;
+}
+
 static void search_folder(struct search *search, const char *root, const char *path)
 {
-    AUTO_FOLDER DIR *folder = access(path, X_OK) == 0 ? opendir(path) : NULL;
+    AUTO_FOLDER DIR *folder = open_folder(search, path);
     const struct dirent *entry;
     char child[PATH_MAX];
     struct stat status;
@@ -173,7 +184,7 @@ static void search_folder(struct search *search, const char *root, const char *p
             break;
         }
         if (entry->d_type == DT_UNKNOWN)
-            is_folder = lstat(child, &status) < 0 || S_ISDIR(status.st_mode);
+            is_folder = fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0 || S_ISDIR(status.st_mode);
         if (is_match(search, child, is_folder))
             search_add(search, &search->matches->paths, child);
         else if (is_folder && is_worth_entering(search, root, child))
@@ -216,9 +227,9 @@ static void search_all(struct search *search, const struct view *view)
     paths_sort(&search->matches->closed);
 }
 
-bool globs_search(const struct view *view, const struct globs *globs, struct glob_matches *matches)
+bool globs_search(const struct view *view, const struct globs *globs, int copy, struct glob_matches *matches)
 {
-    CLEANUP(search_free) struct search search = {.globs = globs, .matches = matches};
+    CLEANUP(search_free) struct search search = {globs, copy, .matches = matches};
 
     if (globs->count > 0)
         search_all(&search, view);
@@ -363,7 +374,7 @@ static void tell_of_idle_globs(const struct view *view, const struct search *sea
 void globs_expand(struct view *view, const struct patterns *patterns, const char *verb,
                   const char *doing, struct globs *globs)
 {
-    CLEANUP(search_free) struct search search = {.globs = globs, .matches = &globs->matches};
+    CLEANUP(search_free) struct search search = {globs, -1, .matches = &globs->matches};
     const struct policy *policy = view->launch->policy;
 
     for (size_t i = 0; i < patterns->count && !view->plan.failed; i++) {

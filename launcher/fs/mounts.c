@@ -191,19 +191,22 @@ static int new_link(struct stage *stage, const char *destination)
                : -1;
 }
 
-/* `writer`, unless it is NULL, keeps the descriptor that wrote the file. */
-static int new_file(struct stage *stage, struct cursor content, int *writer)
+/*
+ * `writer`, unless it is NULL, keeps the descriptor that wrote the file. The file cannot be run, but
+ * has the entry's x bit, since git would commit its loss.
+ */
+static int new_file(struct stage *stage, const struct mount *mount, int *writer)
 {
     AUTO_CLOSE int fd = -1;
     char name[16];
 
     snprintf(name, sizeof(name), "%u", stage->file_count++);
-    fd = openat(stage->folder, name, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
-    if (fd < 0 || !fd_write_all(fd, content))
+    fd = openat(stage->folder, name, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0444 | (mount->mode & S_IXUSR));
+    if (fd < 0 || !fd_write_all(fd, cursor_make(mount->text, mount->length)))
         return -1;
     if (writer)
         *writer = fd_steal(&fd);
-    return copy_tree(stage->folder, name, READ_ONLY);
+    return copy_tree(stage->folder, name, READ_ONLY | MOUNT_ATTR_NOEXEC);
 }
 
 /*
@@ -250,15 +253,15 @@ static int make_tree(struct stage *stage, const struct mount *mount, size_t inde
         return copy_tree(AT_FDCWD, inside(mount), READ_ONLY);
     case MOUNT_FRAME:
     case MOUNT_HIDE:
-        return is_frame(mount) ? new_tmpfs(0755) : new_file(stage, cursor_make(NULL, 0), NULL);
+        return is_frame(mount) ? new_tmpfs(0755) : new_file(stage, mount, NULL);
     case MOUNT_SCRATCH:
         if (mkdirat(stage->scratch, scratch_name(index).text, mount->mode & ALLPERMS) < 0)
             return -1;
         return copy_tree(stage->scratch, scratch_name(index).text, WRITABLE);
     case MOUNT_TEXT:
-        return new_file(stage, cursor_make(mount->text, mount->length), NULL);
+        return new_file(stage, mount, NULL);
     case MOUNT_DENIALS:
-        return new_file(stage, cursor_make(NULL, 0), stage->denials);
+        return new_file(stage, mount, stage->denials);
     case MOUNT_PROC:
         return new_filesystem("proc", NULL, WRITABLE | MOUNT_ATTR_NOEXEC);
     case MOUNT_SYSFS:
@@ -364,6 +367,9 @@ static bool apply(struct stage *stage, const struct mount *mount, size_t index, 
     if (mount->kind == MOUNT_PROC && error->code == EPERM)
         error_advise(error, "parts of this /proc are masked, as in a container; start that with "
                             "--security-opt systempaths=unconfined, or use `fwctl up` in it");
+    if (error->code == ENOSPC)
+        error_advise(error, "each hidden or protected path takes a mount, up to the kernel's "
+                            "fs.mount-max; name a folder in place of its files");
     if (mount->kind == MOUNT_OVERLAY)
         error_advise(error, "an overlay needs overlayfs, and a folder with no mounts inside it");
     if (mount->kind == MOUNT_LAYER)

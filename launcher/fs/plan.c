@@ -1,5 +1,6 @@
 #include "launcher/fs/plan.h"
 
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/path.h"
@@ -143,13 +144,21 @@ static int compare(const void *left, const void *right)
     return order != 0 ? order : (int)a->kind - (int)b->kind;
 }
 
+static int compare_to_path(const void *path, const void *mount)
+{
+    return strcmp(path, ((const struct mount *)mount)->path);
+}
+
 /* The innermost of the first `count` entries, which are sorted, that holds `path`; or NULL. */
 static struct mount *find_cover(const struct plan *plan, size_t count, const char *path)
 {
-    while (count-- > 0)
-        if (path_is_within(path, plan->mounts[count].path))
-            return &plan->mounts[count];
-    return NULL;
+    char above[PATH_MAX];
+    struct mount *cover;
+
+    snprintf(above, sizeof(above), "%s", path);
+    while (!(cover = bsearch(above, plan->mounts, count, sizeof(*cover), compare_to_path)) && above[1])
+        path_parent(above, above);
+    return cover;
 }
 
 static void prune(struct plan *plan)

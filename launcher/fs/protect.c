@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/json.h"
+#include "launcher/changes/kept.h"
 #include "launcher/fs/globs.h"
 #include "launcher/fs/steps.h"
 
@@ -113,40 +114,29 @@ bool protect_plan(struct view *view, struct error *error)
     return protect_written(view, error);
 }
 
-static void report(const struct view *view, const char *path, struct buffer *json)
-{
-    json_add_string(json, NULL, path);
-    notice_printf(view->launch,
-                  "%s appeared while the sandbox ran; look at it before you use this folder, "
-                  "since programs outside obey it",
-                  path);
-}
-
-static bool is_new(const struct view *view, const char *path)
-{
-    return !paths_find_above(&view->protect_globs->matches.paths, path) &&
-           plan_find(&view->plan, MOUNT_WRITE, path) && !strings_contain(&view->absent, path);
-}
-
-static void report_matches(const struct view *view, struct buffer *json)
+/* `kind` is that of the trees to look in: MOUNT_WRITE, or MOUNT_COPY with their `copy`. */
+static void report_matches(const struct view *view, enum mount_kind kind, int copy, struct buffer *json)
 {
     CLEANUP(globs_free_matches) struct glob_matches now = {0};
+    const struct globs *globs = view->protect_globs;
     size_t count = 0;
 
-    if (!globs_search(view, view->protect_globs, &now))
+    if (!globs_search(view, globs, copy, &now))
         notice_printf(view->launch, "warning: not every folder could be searched for new matches "
                                     "of filesystem.protect");
-    for (size_t i = 0; i < now.paths.count; i++)
-        if (is_new(view, now.paths.items[i]) && ++count <= NAMED_MATCHES_MAX)
-            report(view, now.paths.items[i], json);
-    for (size_t i = 0; i < now.closed.count; i++) {
-        if (is_new(view, now.closed.items[i]) && ++count <= NAMED_MATCHES_MAX) {
-            json_add_string(json, NULL, now.closed.items[i]);
-            notice_printf(view->launch,
-                          "%s was closed while the sandbox ran, and may hold new "
-                          "matches of filesystem.protect",
-                          now.closed.items[i]);
-        }
+    for (size_t i = 0; i < now.paths.count + now.closed.count; i++) {
+        bool is_closed = i >= now.paths.count;
+        const char *path = is_closed ? now.closed.items[i - now.paths.count] : now.paths.items[i];
+
+        if (paths_find_above(&globs->matches.paths, path) || !plan_find(&view->plan, kind, path) ||
+            (kind == MOUNT_WRITE && strings_contain(&view->absent, path)) ||
+            ++count > NAMED_MATCHES_MAX)
+            continue;
+        json_add_string(json, NULL, path);
+        notice_printf(view->launch, "%s %s filesystem.protect; look at it before you %s", path,
+                      is_closed ? "was closed while the sandbox ran, and may hold new matches of"
+                                : "appeared while the sandbox ran, and matches",
+                      kind == MOUNT_COPY ? "apply the changes" : "use this folder");
     }
     if (count > NAMED_MATCHES_MAX)
         notice_printf(view->launch, "and %zu more matches of filesystem.protect appeared",
@@ -162,10 +152,17 @@ void protect_report(const struct view *view, const struct strings *held, struct 
         const char *path = view->absent.items[i];
         struct stat status;
 
-        if (lstat(path, &status) == 0 || errno != ENOENT)
-            report(view, path, json);
+        if (lstat(path, &status) < 0 && errno == ENOENT)
+            continue;
+        json_add_string(json, NULL, path);
+        notice_printf(view->launch,
+                      "%s appeared while the sandbox ran; look at it before you use this folder, "
+                      "since programs outside obey it",
+                      path);
     }
     if (view->protect_globs)
-        report_matches(view, json);
+        report_matches(view, MOUNT_WRITE, -1, json);
+    if (view->protect_globs && plan_find(&view->plan, MOUNT_COPY, view->workspace))
+        report_matches(view, MOUNT_COPY, view->launch->kept->tree, json);
     json_close_array(json);
 }

@@ -1,7 +1,6 @@
 /* What git needs from outside the workspace: who the user is, and a linked worktree's folders. */
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,6 +9,8 @@
 #include "base/fd.h"
 #include "base/folders.h"
 #include "base/gitconfig.h"
+#include "launcher/fs/globs.h"
+#include "launcher/git/tracked.h"
 #include "launcher/git/git.h"
 
 enum {
@@ -79,42 +80,14 @@ bool git_locate(struct view *view, const char *folder, const char *value, char p
     return false;
 }
 
-/* A glob in which only a component of ** spans folders. */
-static bool glob_matches(struct cursor pattern, struct cursor path, int flags)
-{
-    struct cursor wanted, found, after_stars = {0}, untried = {0};
-    char glob[PATH_MAX], name[PATH_MAX];
-
-    while (cursor_take_field(&path, '/', &found)) {
-        bool has_more;
-
-        while ((has_more = cursor_take_field(&pattern, '/', &wanted)) &&
-               cursor_equals(wanted, "**")) {
-            if (cursor_at_end(&pattern))
-                return true;
-            after_stars = pattern;
-            untried = path;
-        }
-        if (has_more && cursor_to_string(wanted, glob, sizeof(glob)) &&
-            cursor_to_string(found, name, sizeof(name)) && fnmatch(glob, name, flags) == 0)
-            continue;
-        if (!after_stars.data)
-            return false;
-        pattern = after_stars;
-        path = untried;
-        cursor_take_field(&untried, '/', &found);
-    }
-    return cursor_at_end(&pattern);
-}
-
 /* git-config(1), "Conditional includes", in `file`. Only gitdir conditions are ever true here. */
 static bool condition_holds(const struct view *view, const char *file, struct cursor condition)
 {
-    int flags = cursor_skip_prefix(&condition, "gitdir/i:") ? FNM_CASEFOLD : 0;
+    bool is_caseless = cursor_skip_prefix(&condition, "gitdir/i:");
     char pattern[PATH_MAX], folder[PATH_MAX], parent[PATH_MAX];
     const char *start = "**", *end = "";
 
-    if (!flags && !cursor_skip_prefix(&condition, "gitdir:"))
+    if (!is_caseless && !cursor_skip_prefix(&condition, "gitdir:"))
         return false;
     path_parent(file, parent);
     if (cursor_skip_prefix(&condition, "~/"))
@@ -130,8 +103,8 @@ static bool condition_holds(const struct view *view, const char *file, struct cu
     return snprintf(pattern, sizeof(pattern), "%s/%.*s%s", start, CURSOR_PRINT(condition), end) <
                PATH_MAX &&
            path_join(view->workspace, ".git", folder) &&
-           glob_matches(cursor_from_string(pattern),
-                        cursor_from_string(view->repository ? view->repository : folder), flags);
+           gitignore_glob_matches(cursor_from_string(pattern),
+                        cursor_from_string(view->repository ? view->repository : folder), is_caseless);
 }
 
 static bool is_include(const struct view *view, const char *file, const struct gitconfig *config)
@@ -230,7 +203,7 @@ bool git_follow_file(struct view *view, const char *tree, struct resolved_path *
 
 /* gitrepository-layout(5): `folder` is COMMON/worktrees/NAME, and names its worktree's .git file.
  */
-static bool is_our_worktree(struct view *view, const char *folder, char common[PATH_MAX])
+static bool is_our_worktree(struct view *view, const char *top, const char *folder, char common[PATH_MAX])
 {
     AUTO_RESOLVED_PATH struct resolved_path link = {0};
     AUTO_RESOLVED_PATH struct resolved_path back = {0};
@@ -241,14 +214,14 @@ static bool is_our_worktree(struct view *view, const char *folder, char common[P
     if (strcmp(path_name(common), "worktrees") != 0)
         return false;
     path_parent(common, common);
-    return path_join(view->workspace, ".git", file) &&
+    return path_join(top, ".git", file) &&
            view_find_source(view, &link, folder, "gitdir") &&
            git_follow(view, folder, "gitdir", "", &back) && strcmp(back.real, file) == 0 &&
            git_follow(view, folder, "commondir", "", &named) && strcmp(named.real, common) == 0;
 }
 
 /* A submodule's git folder links back with core.worktree. */
-static bool is_our_module(struct view *view, const char *folder)
+static bool is_our_module(struct view *view, const char *top, const char *folder)
 {
     AUTO_BUFFER struct buffer text = buffer_make(GITCONFIG_MAX);
     AUTO_RESOLVED_PATH struct resolved_path back = {0};
@@ -260,7 +233,7 @@ static bool is_our_module(struct view *view, const char *folder)
     while (gitconfig_next(&config))
         if (gitconfig_is(&config, "core.worktree"))
             return view_find(view, &back, folder, config.value) &&
-                   strcmp(back.real, view->workspace) == 0;
+                   strcmp(back.real, top) == 0;
     return false;
 }
 
@@ -295,11 +268,11 @@ static bool git_is_valid(const char *folder)
 }
 
 /* A workload can write a .git file that names any repository. It cannot write the link back. */
-static bool find_repository(struct view *view, const struct resolved_path *named,
+static bool find_repository(struct view *view, const char *top, const struct resolved_path *named,
                             char repository[PATH_MAX])
 {
-    if (!is_our_worktree(view, named->real, repository)) {
-        if (!is_our_module(view, named->real))
+    if (!is_our_worktree(view, top, named->real, repository)) {
+        if (!is_our_module(view, top, named->real))
             return false;
         memcpy(repository, named->real, strlen(named->real) + 1);
     }
@@ -321,17 +294,39 @@ static bool is_granted_read_only(const struct view *view, const char *repository
     return false;
 }
 
+/* A home that is a checkout, of dotfiles, is not the project of each folder in it. */
+static void advise_on_top(const struct view *view, const char *top)
+{
+    const struct policy *policy = view->launch->policy;
+    bool is_writable = view->workspace_kind == MOUNT_WRITE;
+    char dot_git[PATH_MAX];
+
+    if (!path_join(top, ".git", dot_git) || view_shows(view, dot_git) ||
+        (view->host_home && path_is_within(view->host_home, top)))
+        return;
+    if (policy->project && strcmp(policy->project, top) == 0)
+        notice_printf(view->launch, "git cannot see its repository, %s; run from there, or add "
+                      "--write '$" PATH_PROJECT "'", top);
+    else
+        notice_printf(view->launch, "git cannot see its repository, %s; run from there%s%s", top,
+                      is_writable ? ", or add --write " : "",
+                      is_writable ? top : "");
+}
+
 void git_plan(struct view *view)
 {
-    AUTO_RESOLVED_PATH struct resolved_path file;
+    AUTO_RESOLVED_PATH struct resolved_path file = {0};
     AUTO_RESOLVED_PATH struct resolved_path named = {0};
-    char repository[PATH_MAX];
+    char repository[PATH_MAX], top[PATH_MAX];
 
-    if (!view_find_source(view, &file, view->workspace, ".git") ||
-        !git_follow_file(view, view->workspace, &named) ||
-        path_is_within(named.real, view->workspace))
+    if (!tracked_find_top(view->workspace, top))
         return;
-    if (!find_repository(view, &named, repository)) {
+    advise_on_top(view, top);
+    if (!plan_find(&view->plan, view->workspace_kind, top) ||
+        !view_find_source(view, &file, top, ".git") || !git_follow_file(view, top, &named) ||
+        path_is_within(named.real, top))
+        return;
+    if (!find_repository(view, top, &named, repository)) {
         notice_printf(view->launch,
                       "not granting %s: .git names it, but it does not link back; if the worktree "
                       "was moved, run `git worktree repair`",

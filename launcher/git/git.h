@@ -3,8 +3,14 @@
 
 #include "launcher/fs/steps.h"
 
-/* Adds the git folder of a workspace that is a linked worktree or a submodule. */
+/*
+ * Adds the git folder of a workspace that is in a linked worktree or a submodule. Tells the user if
+ * the top of the workspace's checkout is not shown.
+ */
 void git_plan(struct view *view);
+
+/* Once all is hidden: keeps git inside from committing a hidden file as empty or deleted. */
+void git_plan_hidden(struct view *view, const char *search_path, struct strings *environment);
 
 /* Gives the home a git configuration with the caller's name and e-mail address, if there are any.
  */

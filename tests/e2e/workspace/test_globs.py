@@ -48,7 +48,7 @@ def test_each_match_is_hidden_and_nothing_else(sh, host, files, entries, matches
     assert failing(sh, "test -s $f", *policy(host, hide=entries)) == matches
 
 
-@pytest.mark.parametrize("mode", ["write", "overlay"])
+@pytest.mark.parametrize("mode", ["write", "overlay", "review"])
 @pytest.mark.parametrize("entries, matches", [CASES[0], CASES[3], CASES[7]])
 def test_each_match_is_protected_and_nothing_else(sh, host, files, mode, entries, matches):
     assert failing(sh, "echo more >>$f", *policy(host, protect=entries, workspace=mode)) == matches
@@ -99,9 +99,10 @@ def test_gits_own_files_are_not_matched(sh, outside, files):
     sh("git rev-parse --verify new.key", "--hide", "*.key").check()
 
 
-def test_a_new_match_of_a_protected_glob_is_reported(sh, host, files):
+@pytest.mark.parametrize("mode", ["write", "review"])
+def test_a_new_match_of_a_protected_glob_is_reported(sh, host, files, mode):
     result = sh("mkdir new; touch new/d.key spared.key other",
-                *policy(host, protect=["*.key", "!spared.key"])).check()
+                *policy(host, protect=["*.key", "!spared.key"], workspace=mode)).check()
     assert result.log.records(event="end")[0]["appeared"] == [f"{host.workspace}/new/d.key"]
     assert "new/d.key appeared" in result.stderr
 

@@ -1,8 +1,12 @@
 """A policy that is found in a parent folder, $FWCTL_PROJECT, and what `init` writes of files."""
 
 import json
+import re
+import shlex
 
 import pytest
+
+from lab.plan import TESTER
 
 KEY = "-----BEGIN PRIVATE KEY-----\n"
 
@@ -44,6 +48,16 @@ def test_the_view_does_not_widen_by_itself(sh, host, sub, project):
     assert sh("cat .env; ls -A ..", cwd=sub).check().stdout == "backend\n"
 
 
+@pytest.mark.parametrize("has_policy", [False, True])
+def test_the_remedy_for_a_repository_out_of_view_works(sh, sub, project, has_policy):
+    if has_policy:
+        project()
+    blind = sh("git status", cwd=sub)
+    assert blind.status == 128
+    flags = shlex.split(re.search("git cannot see its repository.* or add (.*)", blind.stderr)[1])
+    assert "repository" not in sh("git commit -qm new --allow-empty", *flags, cwd=sub).check().stderr
+
+
 def test_git_works_from_a_subfolder_after_init(fwctl, sh, outside, sub):
     assert "write: [$FWCTL_PROJECT]" in fwctl("init").check().stdout
     result = sh("echo more >>code; git commit -qam second", cwd=sub).check()
@@ -52,7 +66,8 @@ def test_git_works_from_a_subfolder_after_init(fwctl, sh, outside, sub):
     assert "0 warnings" in fwctl("check", "--strict", cwd=sub).check().stdout
 
 
-@pytest.mark.parametrize("mode, can_write", [("read", False), ("overlay", True)])
+@pytest.mark.parametrize("mode, can_write",
+                         [("read", False), ("overlay", True), ("review", True)])
 @pytest.mark.parametrize("spelling", ["$FWCTL_PROJECT", "${FWCTL_PROJECT}/"])
 def test_the_project_has_the_workspaces_mode(sh, host, sub, project, mode, can_write, spelling):
     project(write=[spelling], workspace=mode)
@@ -87,9 +102,16 @@ def test_a_linked_worktree_is_its_own_project_under_the_same_trust(fwctl, sh, ho
     fwctl("init").check()
     linked = host.put(host.scratch / "trees/file", "").parent / "linked"
     outside(f"git add .; git commit -qm policy; git worktree add -q {linked}").check()
-    sh(f"touch ../top.txt; test ! -e {host.workspace}/top.txt", cwd=linked / "backend").check()
+    sh(f"echo more >>../top.txt; git commit -qam third; test ! -e {host.workspace}/top.txt",
+       cwd=linked / "backend").check()
     assert (fwctl("check", "--effective", cwd=linked).check().stdout
             == fwctl("check", "--effective").check().stdout)
+
+
+def test_the_projects_grant_restricts_nothing_under_up(fences):
+    fence = fences.make("shared")
+    fence.write("version: 1\nfilesystem:\n  write: [$FWCTL_PROJECT]\n")
+    assert fences.entry_point(fence, TESTER.name).run("/bin/ls", "/var").status == 0
 
 
 def test_init_hides_untracked_secrets_and_no_more(fwctl, sh, host, outside, sub):
