@@ -2,6 +2,14 @@ folder_library(fwctl_changes
     SOURCES
         commits.c
         journal.c
+        commits_ignored.c
+        confined.c
+        git_place.c
+        git_state.c
+        import.c
+        import_guard.c
+        import_objects.c
+        import_steps.c
         transaction.c
         transaction_plan.c
         transaction_step.c
@@ -20,6 +28,8 @@ folder_library(fwctl_changes
         launcher
         launcher_changes
         launcher_hold
+        policies_load
+        Library::event
         fwctl_logs
         fwctl
         audit_read

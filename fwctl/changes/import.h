@@ -14,6 +14,7 @@ struct import {
     /* Set by import_prepare. */
     struct buffer plan;
     struct strings lines; /* for the user, once the plan is carried out; printable */
+    struct strings refs;  /* "NAME ID" of each ref that the plan moves; or "NAME TARGET" */
     bool has_failed;      /* a repository could not be read or taken; a line says why */
 };
 

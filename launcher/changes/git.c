@@ -92,15 +92,17 @@ static bool add_all(struct strings *strings, const char *const *list)
     return true;
 }
 
+/* Of two with one name, getenv gives the first. */
 static bool build_environment(struct strings *environment, const struct git_call *call)
 {
+    if (!add_all(environment, call->environment) || !add_all(environment, git_variables))
+        return false;
     for (char **variable = environ; *variable; variable++)
         for (size_t i = 0; i < ARRAY_SIZE(inherited); i++)
             if (strncmp(*variable, inherited[i], strlen(inherited[i])) == 0 &&
                 !strings_add(environment, *variable))
                 return false;
-    return strings_add(environment, "PATH=" SYSTEM_PATH) && add_all(environment, git_variables) &&
-           add_all(environment, call->environment);
+    return strings_add(environment, "PATH=" SYSTEM_PATH);
 }
 
 static _Noreturn void execute(const struct git *git, const struct git_call *call,

@@ -131,8 +131,13 @@ static void restamp_entry(const struct index_reader *reader, int real_folder, in
 {
     uint32_t real[INDEX_FIELDS], copy[INDEX_FIELDS];
 
-    if (!look_at(real_folder, reader, real) || !look_at(copy_folder, reader, copy))
+    if (!look_at(real_folder, reader, real))
         return;
+    /* A hidden file's copy is empty. An entry of size 0 makes git compare by content. */
+    if (!look_at(copy_folder, reader, copy) || (copy[INDEX_SIZE] == 0 && real[INDEX_SIZE] > 0)) {
+        memset(file + reader->offset + INDEX_SIZE * sizeof(*copy), 0, sizeof(*copy));
+        return;
+    }
     real[INDEX_DEVICE] = reader->fields[INDEX_DEVICE]; /* git does not compare it */
     if (memcmp(real, reader->fields, sizeof(real)) != 0 || copy[INDEX_SIZE] != real[INDEX_SIZE] ||
         copy[INDEX_MTIME] != real[INDEX_MTIME] || copy[INDEX_MTIME_NS] != real[INDEX_MTIME_NS])
