@@ -17,12 +17,12 @@ LAB_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspytho
 CORE_PACKAGES="$LAB_PACKAGES bubblewrap strace time squid haproxy socat mandoc less"
 TEST_PACKAGES="$CORE_PACKAGES default-jdk-headless golang-go chromium gdb vim python3-venv systemd
     prometheus qemu-system-x86 cpio mmdebstrap qemu-user bash-completion zsh fish
-    direnv pre-commit"
+    direnv pre-commit git-lfs"
 
 FUZZ_PACKAGES="clang libclang-rt-dev"
 
 BENCH_PACKAGES="haproxy nginx libnginx-mod-stream sniproxy squid unbound bubblewrap nghttp2-client
-    socat ripgrep linux-perf python3-psutil iproute2 openssl curl"
+    socat ripgrep linux-perf python3-psutil iproute2 openssl curl git time"
 
 CLAUDE_CODE=@anthropic-ai/claude-code@2.1.358
 DEVCONTAINER_CLI=@devcontainers/cli@0.87.0
