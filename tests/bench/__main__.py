@@ -12,7 +12,7 @@ import subprocess
 import sys
 
 from . import chart, meters, report
-from .measures import MEASURES
+from .measures import EARLIER, MEASURES
 from .programs import DIRECT, Fwctl
 from .rig import BUILD, Failure, Rig
 
@@ -30,18 +30,21 @@ def parse_arguments():
     parser = argparse.ArgumentParser(
         prog="scripts/bench", description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="measures:\n" + "\n".join(f"  {m.name:<12}{m.title}" for m in MEASURES))
+        epilog="measures:\n" + "\n".join(f"  {m.name:<19}{m.title}" for m in MEASURES))
     add = parser.add_argument
     add("--rounds", type=int, metavar="N", help="default 5, or 3 with --quick")
     add("--quick", action="store_true", help="shorter samples, and fewer")
     add("--fwctl", action="append", type=pathlib.Path, default=[], metavar="PATH",
         help="measure this binary and build none; repeat it to compare several")
+    add("--earlier", type=pathlib.Path, metavar="PATH",
+        help="the binary that workspace-write compares with")
     add("--json", type=pathlib.Path, metavar="FILE", help="write every sample and verdict")
     add("--chart", type=pathlib.Path, metavar="FILE.svg", help="draw the results")
     add("--perf", action="store_true", help="profile the gate, in one more sample")
     add("--syscalls", action="store_true", help="count system calls, in one more sample of each")
     add("--print-targets", action="store_true", help=argparse.SUPPRESS)
-    add("names", nargs="*", metavar="MEASURE", help="a name below, or dns or inspect; default all")
+    add("names", nargs="*", metavar="MEASURE",
+        help="a name below, or dns, inspect or workspace; default all")
     options = parser.parse_intermixed_args()
 
     def named(name):
@@ -53,7 +56,7 @@ def parse_arguments():
         options.rounds = 3 if options.quick else 5
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    for path in options.fwctl:
+    for path in filter(None, (*options.fwctl, options.earlier)):
         if not (path.is_file() and os.access(path, os.X_OK)):
             parser.error(f"{path} is not a program")
     for path in filter(None, (options.json, options.chart)):
@@ -109,7 +112,7 @@ def take_rounds(rig, measure, entrants, rounds):
 def examine(rig, measure, entrants, kind, failures):
     """Recording costs time, so these samples count for nothing else."""
     for number, entrant in enumerate(entrants, 1):
-        if entrant is DIRECT or entrant.name in failures or measure.setting is None:
+        if entrant is DIRECT or entrant.name in failures or not measure.is_recorded:
             continue
         recorder = kind(BUILD / f"{measure.name}-{number}.{kind.suffix}")
         print(f"\n  {kind.title} of {entrant.name}:")
@@ -124,6 +127,8 @@ def examine(rig, measure, entrants, kind, failures):
 def run_measure(rig, measure, binaries, options):
     subjects = measure.subjects(binaries)
     entrants = subjects + measure.peers
+    if measure.has_earlier and options.earlier:
+        entrants.append(Fwctl(EARLIER, rig.adopt(options.earlier.resolve())))
     far_ends = rig.far_ends(measure.origin) if measure.origin else contextlib.nullcontext()
     with rig.fresh_machine(), far_ends:
         samples, failures = take_rounds(rig, measure, entrants, options.rounds)

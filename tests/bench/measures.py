@@ -5,7 +5,7 @@ import functools
 import types
 from typing import Callable
 
-from . import loads, programs
+from . import loads, programs, workspace
 from .programs import DIRECT
 from .targets import Target, better
 
@@ -17,6 +17,7 @@ UNRESOLVED = " fwctl looks each name up in its cache; the peers are given the or
 CORE = {"busy": "busy %", "other": "other %"}
 
 SOURCE_TREE = types.SimpleNamespace(name="this source tree")
+EARLIER = "earlier fwctl"
 
 
 @dataclasses.dataclass
@@ -31,6 +32,8 @@ class Measure:
     origin: str | None = "tunnels"
     setting: dict | None = dataclasses.field(default_factory=dict)  # None: runs no fwctl binary
     finish_round: Callable = lambda figures: None
+    has_earlier: bool = False  # the binary of --earlier is a peer
+    is_recorded: bool = True  # by --perf and --syscalls
 
     def subjects(self, binaries):
         if self.setting is None:
@@ -44,11 +47,13 @@ class Measure:
             and not binary.has_serve())]
 
 
-def subtract_direct(figures):
-    direct = figures.get(DIRECT.name)
-    for name, own in figures.items():
-        if direct and name != DIRECT.name:
-            own |= {f"added_{key}": own[key] - direct[key] for key in ("p50_us", "p99_us")}
+def subtract(baseline, *keys):
+    """A finish_round that gives each other program the figures added_KEY."""
+    def finish_round(figures):
+        for name, own in figures.items():
+            if baseline in figures and name != baseline:
+                own |= {f"added_{key}": own[key] - figures[baseline][key] for key in keys}
+    return finish_round
 
 
 def dns(name, title, denied, note):
@@ -68,6 +73,20 @@ def inspection(name, version):
         CAPTURED + " Both verify the origin, and speak HTTP/1.1 to it. Where `busy` is well under "
         "100, h2load and the origin set the rate: compare CPU.",
         origin="https", setting={"inspects": True})
+
+
+def in_workspace(name, *arguments, **options):
+    return Measure(f"workspace-{name}", *arguments, origin=None, is_recorded=False, **options)
+
+
+def many_changes(name, title, commits):
+    return in_workspace(
+        name, title, functools.partial(workspace.changes, commits=commits),
+        {"diff_mib": "diff MiB", "apply_mib": "apply MiB", "diff_s": "diff s",
+         "apply_s": "apply s"}, [],
+        [Target("diff, MiB", "diff_mib", at_most=64),
+         Target("apply, MiB", "apply_mib", at_most=64)],
+        "The peak of all processes together, git's included.")
 
 
 SNI_PEERS = [programs.HAPROXY_AUTO, programs.NGINX_STREAM, programs.SNIPROXY]
@@ -94,7 +113,7 @@ MEASURES = [
          "p99_us": "p99 µs", "other": "other %"}, [programs.HAPROXY_AUTO, DIRECT],
         [better("added p50", "added_p50_us", 1, programs.HAPROXY_AUTO),
          better("added p99", "added_p99_us", 1, programs.HAPROXY_AUTO)],
-        CAPTURED + UNRESOLVED, finish_round=subtract_direct),
+        CAPTURED + UNRESOLVED, finish_round=subtract(DIRECT.name, "p50_us", "p99_us")),
     dns("dns-cached", "A cached DNS answer", False, "Both log every query."),
     dns("dns-denied", "A DNS denial", True,
         "Unbound logs every query; fwctl logs 1,000 denials a second, and counts the rest."),
@@ -124,7 +143,8 @@ MEASURES = [
         {"growth": "growth", "few_ns": "ns at 50", "many_ns": "ns at 100,000",
          "cold_ns": "ns, cold"}, [], [Target("growth", "growth", at_most=1.2)],
         "policy_decide alone, built from this tree whatever --fwctl says. Both sizes are asked "
-        "about 50 names; `cold` asks about 100,000.", origin=None, setting=None),
+        "about 50 names; `cold` asks about 100,000.", origin=None, setting=None,
+        is_recorded=False),
     Measure(
         "growth", "Ten times the open tunnels", loads.tunnel_growth,
         {"cpu_growth": "CPU growth", "few_us": "µs at 1×", "many_us": "µs at 10×",
@@ -132,4 +152,28 @@ MEASURES = [
         [Target("growth of PSS", "memory_growth", at_most=10),
          Target("growth of CPU for a new tunnel", "cpu_growth", at_most=1.2)],
         "New tunnels are opened beside the idle ones. Growth of up to 1.2 counts as flat."),
+    in_workspace(
+        "review", "Starting a review of 15,000 files", workspace.review,
+        {"ms": "ms", "whole_ms": "`true` ms"}, [workspace.COPY],
+        [Target("time, as a multiple", "ms", (workspace.COPY,), at_most=1.5)],
+        "`ms` is the time to the first command, and `true` that of a whole run. cp copies neither "
+        ".git nor ignored files."),
+    in_workspace(
+        "write", "Starting under `write`, in 15,000 files", workspace.write,
+        {"ms": "ms", "first_ms": "first run ms", "whole_ms": "`true` ms", "added_ms": "added",
+         "added_first_ms": "added, first run", "added_whole_ms": "added, `true`"}, [],
+        [Target("added ms", "added_ms", at_most=2),
+         Target("added ms, first run", "added_first_ms", at_most=2)],
+        "`ms` is the time to the first command, and `true` that of a whole run. What is added is "
+        "beside the binary of --earlier.", has_earlier=True,
+        finish_round=subtract(EARLIER, "ms", "first_ms", "whole_ms")),
+    in_workspace(
+        "ignored", "What 200,000 ignored files add", workspace.ignored,
+        {"review_ms": "review ms", "review_first_ms": "first run", "review_whole_ms": "`true`",
+         "write_ms": "write ms", "write_first_ms": "first run", "write_whole_ms": "`true`"}, [],
+        [Target("added ms", "review_ms", at_most=50),
+         Target("added ms, first run", "review_first_ms", at_most=50)],
+        "To the same times, in a checkout of 150 files."),
+    many_changes("changes", "Memory for 50,000 changes", commits=False),
+    many_changes("commit", "Memory for a commit of 50,000 changes", commits=True),
 ]

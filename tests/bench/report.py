@@ -62,6 +62,6 @@ def print_summary(results):
     print("\n== summary")
     for result in results:
         for verdict in result["verdicts"]:
-            print(f"  {result['name']:<11}", verdict_line(verdict))
+            print(f"  {result['name']:<17}", verdict_line(verdict))
         for name in result["failures"]:
-            print(f"  {result['name']:<11} FAILED  {name}")
+            print(f"  {result['name']:<17} FAILED  {name}")
