@@ -21,7 +21,6 @@ folder_library(fwctl_changes
         record.c
         ending.c
         waiting.c
-        transaction_no_import.c
     LINKS
         audit
         base
