@@ -184,7 +184,8 @@ static void search_folder(struct search *search, const char *root, const char *p
             break;
         }
         if (entry->d_type == DT_UNKNOWN)
-            is_folder = fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0 || S_ISDIR(status.st_mode);
+            is_folder = fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+                        S_ISDIR(status.st_mode);
         if (is_match(search, child, is_folder))
             search_add(search, &search->matches->paths, child);
         else if (is_folder && is_worth_entering(search, root, child))
@@ -227,7 +228,8 @@ static void search_all(struct search *search, const struct view *view)
     paths_sort(&search->matches->closed);
 }
 
-bool globs_search(const struct view *view, const struct globs *globs, int copy, struct glob_matches *matches)
+bool globs_search(const struct view *view, const struct globs *globs, int copy,
+                  struct glob_matches *matches)
 {
     CLEANUP(search_free) struct search search = {globs, copy, .matches = matches};
 

@@ -45,7 +45,8 @@ void globs_expand(struct view *view, const struct patterns *patterns, const char
  * Searches again: the real files, or if `copy` is not -1, that tree of a review. False if there may
  * be more than was found.
  */
-bool globs_search(const struct view *view, const struct globs *globs, int copy, struct glob_matches *matches);
+bool globs_search(const struct view *view, const struct globs *globs, int copy,
+                  struct glob_matches *matches);
 
 void globs_free(struct globs *globs);
 void globs_free_matches(struct glob_matches *matches);

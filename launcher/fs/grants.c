@@ -5,6 +5,7 @@
 
 #include "base/account.h"
 #include "base/folders.h"
+#include "launcher/changes/protected.h"
 #include "launcher/fs/steps.h"
 
 /* The host's versions of these hold its processes, devices and sockets. */
@@ -44,7 +45,10 @@ static bool add_grant(struct view *view, enum mount_kind kind, struct grant *gra
                              grant->written, resolved->real);
         view_add(view, kind, resolved);
     } else if (resolved->problem == ENOENT || resolved->problem == ENOTDIR) {
-        notice_printf(view->launch, "not granting %s: it does not exist", grant->written);
+        /* Naming a protected path lifts its protection, whether it exists or not. */
+        if (kind != MOUNT_WRITE || !plan_find(&view->plan, MOUNT_WRITE, resolved->real) ||
+            !protected_find(resolved->real, &(size_t){0}))
+            notice_printf(view->launch, "not granting %s: it does not exist", grant->written);
     } else {
         return error_set(error, "cannot grant %s: %s", grant->written, strerror(resolved->problem));
     }

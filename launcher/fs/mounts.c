@@ -192,8 +192,8 @@ static int new_link(struct stage *stage, const char *destination)
 }
 
 /*
- * `writer`, unless it is NULL, keeps the descriptor that wrote the file. The file cannot be run, but
- * has the entry's x bit, since git would commit its loss.
+ * `writer`, unless it is NULL, keeps the descriptor that wrote the file. The file cannot be run,
+ * but has the entry's x bit, since git would commit its loss.
  */
 static int new_file(struct stage *stage, const struct mount *mount, int *writer)
 {
@@ -201,7 +201,8 @@ static int new_file(struct stage *stage, const struct mount *mount, int *writer)
     char name[16];
 
     snprintf(name, sizeof(name), "%u", stage->file_count++);
-    fd = openat(stage->folder, name, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0444 | (mount->mode & S_IXUSR));
+    fd = openat(stage->folder, name, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC,
+                0444 | (mount->mode & S_IXUSR));
     if (fd < 0 || !fd_write_all(fd, cursor_make(mount->text, mount->length)))
         return -1;
     if (writer)

@@ -156,7 +156,8 @@ static struct mount *find_cover(const struct plan *plan, size_t count, const cha
     struct mount *cover;
 
     snprintf(above, sizeof(above), "%s", path);
-    while (!(cover = bsearch(above, plan->mounts, count, sizeof(*cover), compare_to_path)) && above[1])
+    while (!(cover = bsearch(above, plan->mounts, count, sizeof(*cover), compare_to_path)) &&
+           above[1])
         path_parent(above, above);
     return cover;
 }
@@ -171,10 +172,11 @@ static void prune(struct plan *plan)
         struct mount mount = plan->mounts[i];
         struct mount *cover = find_cover(plan, kept, mount.path);
         unsigned ground = cover ? kinds[cover->kind].makes : GROUND_FRESH;
+        bool is_mounted = cover && strcmp(cover->path, mount.path) == 0;
 
-        if (!(kinds[mount.kind].needed_on & ground)) {
+        if (!(kinds[mount.kind].needed_on & ground) || (is_mounted && mount.kind == MOUNT_PIN)) {
             release(&mount);
-        } else if (cover && strcmp(cover->path, mount.path) == 0) {
+        } else if (is_mounted) {
             mount.needs_point = cover->needs_point;
             mount.kept_home = cover->kept_home;
             release(cover);

@@ -115,7 +115,8 @@ bool protect_plan(struct view *view, struct error *error)
 }
 
 /* `kind` is that of the trees to look in: MOUNT_WRITE, or MOUNT_COPY with their `copy`. */
-static void report_matches(const struct view *view, enum mount_kind kind, int copy, struct buffer *json)
+static void report_matches(const struct view *view, enum mount_kind kind, int copy,
+                           struct buffer *json)
 {
     CLEANUP(globs_free_matches) struct glob_matches now = {0};
     const struct globs *globs = view->protect_globs;

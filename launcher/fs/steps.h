@@ -19,7 +19,8 @@ void home_seed_known_hosts(struct view *view);
 void etc_hide_secrets(struct view *view);
 bool etc_plan(struct view *view, struct error *error);
 
-/* Adds `text` to a file directly in /etc, which need not exist. False if the view cannot have it. */
+/* Adds `text` to a file directly in /etc, which need not exist. False if the view cannot have it.
+ */
 bool etc_append(struct view *view, const char *path, const char *text);
 
 /* `original` with host names looked up in files and DNS alone. False if they already are. */

@@ -10,8 +10,8 @@
 #include "base/folders.h"
 #include "base/gitconfig.h"
 #include "launcher/fs/globs.h"
-#include "launcher/git/tracked.h"
 #include "launcher/git/git.h"
+#include "launcher/git/tracked.h"
 
 enum {
     INCLUDES_MAX = 32,
@@ -104,7 +104,8 @@ static bool condition_holds(const struct view *view, const char *file, struct cu
                PATH_MAX &&
            path_join(view->workspace, ".git", folder) &&
            gitignore_glob_matches(cursor_from_string(pattern),
-                        cursor_from_string(view->repository ? view->repository : folder), is_caseless);
+                                  cursor_from_string(view->repository ? view->repository : folder),
+                                  is_caseless);
 }
 
 static bool is_include(const struct view *view, const char *file, const struct gitconfig *config)
@@ -203,7 +204,8 @@ bool git_follow_file(struct view *view, const char *tree, struct resolved_path *
 
 /* gitrepository-layout(5): `folder` is COMMON/worktrees/NAME, and names its worktree's .git file.
  */
-static bool is_our_worktree(struct view *view, const char *top, const char *folder, char common[PATH_MAX])
+static bool is_our_worktree(struct view *view, const char *top, const char *folder,
+                            char common[PATH_MAX])
 {
     AUTO_RESOLVED_PATH struct resolved_path link = {0};
     AUTO_RESOLVED_PATH struct resolved_path back = {0};
@@ -214,8 +216,7 @@ static bool is_our_worktree(struct view *view, const char *top, const char *fold
     if (strcmp(path_name(common), "worktrees") != 0)
         return false;
     path_parent(common, common);
-    return path_join(top, ".git", file) &&
-           view_find_source(view, &link, folder, "gitdir") &&
+    return path_join(top, ".git", file) && view_find_source(view, &link, folder, "gitdir") &&
            git_follow(view, folder, "gitdir", "", &back) && strcmp(back.real, file) == 0 &&
            git_follow(view, folder, "commondir", "", &named) && strcmp(named.real, common) == 0;
 }
@@ -232,8 +233,7 @@ static bool is_our_module(struct view *view, const char *top, const char *folder
     config = gitconfig_make(buffer_view(&text));
     while (gitconfig_next(&config))
         if (gitconfig_is(&config, "core.worktree"))
-            return view_find(view, &back, folder, config.value) &&
-                   strcmp(back.real, top) == 0;
+            return view_find(view, &back, folder, config.value) && strcmp(back.real, top) == 0;
     return false;
 }
 
@@ -305,12 +305,13 @@ static void advise_on_top(const struct view *view, const char *top)
         (view->host_home && path_is_within(view->host_home, top)))
         return;
     if (policy->project && strcmp(policy->project, top) == 0)
-        notice_printf(view->launch, "git cannot see its repository, %s; run from there, or add "
-                      "--write '$" PATH_PROJECT "'", top);
+        notice_printf(view->launch,
+                      "git cannot see its repository, %s; run from there, or add "
+                      "--write '$" PATH_PROJECT "'",
+                      top);
     else
         notice_printf(view->launch, "git cannot see its repository, %s; run from there%s%s", top,
-                      is_writable ? ", or add --write " : "",
-                      is_writable ? top : "");
+                      is_writable ? ", or add --write " : "", is_writable ? top : "");
 }
 
 void git_plan(struct view *view)

@@ -2,9 +2,9 @@
  * Keeps git inside from taking a hidden file for an emptied one, with no change to the repository.
  *
  * The system's gitattributes give each hidden path a clean filter that answers with what the index
- * has, and fails for a file that is not tracked. Those are also added to info/exclude, as it is seen
- * inside. A hidden folder gets an empty file for each that git tracks in it, or they would count as
- * deleted.
+ * has, and fails for a file that is not tracked. Those are also added to info/exclude, as it is
+ * seen inside. A hidden folder gets an empty file for each that git tracks in it, or they would
+ * count as deleted.
  */
 #include <stdio.h>
 #include <unistd.h>
@@ -23,7 +23,8 @@ enum {
     TEXT_MAX = 64 << 20
 };
 
-/* The attributes hold in every repository, so any file but an empty read-only one is let through. */
+/* The attributes hold in every repository, so any file but an empty read-only one is let through.
+ */
 static const char settings[] =
     "[filter \"" FILTER "\"]\n"
     "\trequired = true\n"
@@ -180,10 +181,11 @@ static void tell_of_tracked(const struct checkout *checkout)
         notice_printf(launch, "warning: do not let git add the hidden %s inside: %s",
                       checkout->faulty, checkout->fault);
     else if (tracked->count > 0)
-        notice_printf(launch,
-                      "git tracks the hidden %s%s; inside, commits keep the content, but it shows as "
-                      "modified until `git add -u`, and `git stash` and `git reset --hard` fail on it",
-                      tracked->items[0], tracked->count > 1 ? " and more" : "");
+        notice_printf(
+            launch,
+            "git tracks the hidden %s%s; inside, commits keep the content, but it shows as "
+            "modified until `git add -u`, and `git stash` and `git reset --hard` fail on it",
+            tracked->items[0], tracked->count > 1 ? " and more" : "");
 }
 
 /* `files` are the hidden files that lie in this checkout. */
@@ -234,8 +236,9 @@ static void install(struct view *view, struct buffer *attributes, const char *se
         environment_get(environment, "GIT_ATTR_NOSYSTEM") ||
         (git.real_path && strcmp(git.real_path, "/usr/bin/git") != 0))
         notice_printf(view->launch,
-                      "warning: %s may commit hidden files as empty, unless it reads fwctl's "
-                      SYSTEM_ATTRIBUTES, git.real_path ?: "git");
+                      "warning: %s may commit hidden files as empty, unless it reads "
+                      "fwctl's " SYSTEM_ATTRIBUTES,
+                      git.real_path ?: "git");
 }
 
 /* A hidden path in a checkout that the workload can change. */
@@ -263,7 +266,7 @@ static size_t list_hidden(struct view *view, struct strings *all, struct hidden_
 
     for (size_t i = 0; i < plan->count; i++)
         if (plan->mounts[i].kind == MOUNT_WRITE || plan->mounts[i].kind == MOUNT_OVERLAY ||
-(plan->mounts[i].kind == MOUNT_COPY && !plan->only_reads_kept))
+            (plan->mounts[i].kind == MOUNT_COPY && !plan->only_reads_kept))
             plan->failed |= !strings_add(&trees, plan->mounts[i].path);
     paths_sort(&trees);
     for (const struct mount *mount = plan->mounts; mount < plan->mounts + plan->count; mount++) {

@@ -1,5 +1,4 @@
-/* A covered git configuration has three versions: the real one, the copy, and their base in saved/.
- */
+/* A covered git configuration has three versions: the real one, the copy, and their saved base. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,5 +1,4 @@
-/* inotify only makes it prompt: every check is also made on a timer, and changes nothing if all is
- * well. */
+/* inotify only makes it prompt: every check is also made on a timer. */
 #include "launcher/hold/guard.h"
 
 #include <errno.h>
@@ -330,7 +329,7 @@ struct guard *guard_start(struct guard_sandbox sandbox, struct event_base *base,
              event_add(guard->news, NULL) == 0;
     if (ok && (guard->timer = evtimer_new(base, on_event, guard))) {
         /* For what was replaced since it was mounted. */
-        event_active(guard->timer, EV_READ, 0);
+        event_active(guard->timer, EV_TIMEOUT, 0);
         return guard;
     }
     guard_free(guard);

@@ -70,7 +70,7 @@ def test_hidden_and_protected_paths_hold(fwctl, review, host, project):
     assert not any(path.is_file() and b"planted-secret" in path.read_bytes()
                    for path in (host.home / ".local/state").rglob("*"))
     identity = result.log.records(event="end")[0]["sandbox"]
-    assert fwctl.run("--resume", identity, "--", "cat", ".env", "modules/m").check().stdout == ""
+    assert fwctl.run("--resume", identity, "--", "cat", ".env").check().stdout == ""
 
 
 def test_the_projects_policy_is_writable_and_protected(fwctl, review, host):
@@ -109,7 +109,7 @@ def test_only_an_ended_review_can_be_resumed(fwctl, sh, review):
     sh("touch .envrc", "--name", "held").check()
     review("touch a", "--name", "done").check()
     fwctl.sandbox("--workspace", "review", "--name", "live")
-    for flags, words in [(["held"], "kept no copy"), (["live"], "live"), (["none"], "none"),
+    for flags, words in [(["held"], "kept no copy"), (["live"], "still running"), (["none"], "none"),
                          (["done", "--workspace", "write"], "cannot be anything else")]:
         result = fwctl.run("--resume", *flags, "--", "echo", "ran")
         assert (result.status, result.stdout) == (125, "") and words in result.stderr

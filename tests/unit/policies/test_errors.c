@@ -26,9 +26,11 @@ static void yaml_mistakes_get_a_hint(UNUSED void **state)
     static const struct mistake mistakes[] = {
         {RULE "*.a.example", "3:7: YAML reads *.a.example as an alias; write it in quotes"},
         {RULE "**", "3:7: YAML reads ** as an alias; write it in quotes"},
-        {"filesystem: {hide: [!a]}", "1:23: this is not valid YAML: did not find expected "
+        {"filesystem: {hide: [!a]}",
+         "1:23: this is not valid YAML: did not find expected "
          "whitespace or line break; write a value that starts with ! in quotes"},
-        {"filesystem: {hide: [${A}]}", "1:22: this is not valid YAML: did not find expected ',' or ']'; "
+        {"filesystem: {hide: [${A}]}",
+         "1:22: this is not valid YAML: did not find expected ',' or ']'; "
          "write a value that has ${ in quotes"},
         {RULE "*a", "3:7: YAML reads *a as an alias; write it in quotes"},
         {RULE "[2001:db8::1]:443",
