@@ -8,8 +8,8 @@ STATE = """git symbolic-ref -q HEAD || git rev-parse HEAD
 git for-each-ref | grep -v fwctl/ || true
 git status --porcelain; git ls-files -sv; git diff-files --name-only
 git submodule -q foreach 'git rev-parse HEAD; git status --porcelain'"""
-SUBMODULE = """git init -q -b main ../lib; git -C ../lib commit -q --allow-empty -m lib
-git -c protocol.file.allow=always submodule -q add ../lib lib; git commit -qm lib"""
+SUBMODULE = """git init -q -b main ~/lib; git -C ~/lib commit -q --allow-empty -m lib
+git -c protocol.file.allow=always submodule -q add ~/lib lib; git commit -qm lib"""
 SPARSE = "mkdir x y; echo 1 >x/f; echo 1 >y/f; git add .; git commit -qm folders"
 
 
@@ -47,10 +47,10 @@ def waits(fwctl):
          "echo 2 >x/f; git commit -qam x; git mv a c"),
         ("submodule", f"{START}; {SUBMODULE}",
          "cd lib; echo 1 >f; git add f; git commit -qm f; cd ..; git commit -qam bump"),
-        ("shallow", f"git init -q -b main ../up; (cd ../up; {START}; {COMMIT}); "
-         "git clone -q --depth 1 file://$PWD/../up .", COMMIT),
-        ("linked worktree", f"git init -q -b main ../up; (cd ../up; {START}); "
-         "git -C ../up worktree add -qb topic $PWD", f"{COMMIT}; git mv b c"),
+        ("shallow", f"git init -q -b main ~/up; (cd ~/up; {START}; {COMMIT}); "
+         "git clone -q --depth 1 file://$HOME/up .", COMMIT),
+        ("linked worktree", f"git init -q -b main ~/up; (cd ~/up; {START}); "
+         "git -C ~/up worktree add -qb topic $PWD", f"{COMMIT}; git mv b c"),
     ]]])
 def test_apply_gives_what_was_inside_and_undo_takes_it_back(fwctl, git, work, start, script):
     git(start)
@@ -102,7 +102,7 @@ def test_a_branch_and_an_index_that_changed_outside_keep_the_users_work(fwctl, g
 
 
 def test_what_would_lose_something_is_put_aside(fwctl, git, work):
-    git(f"{START}; git branch old; git branch fwctl/job; git worktree add -qb busy ../busy")
+    git(f"{START}; git branch old; git branch fwctl/job; git worktree add -qb busy ~/busy")
     one = git("git rev-parse HEAD")
     work("""git update-ref refs/heads/busy $(git commit-tree -p HEAD -m busy HEAD^{tree})
          git branch -qD old; git tag main; git notes add -m note HEAD
