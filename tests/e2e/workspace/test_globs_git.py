@@ -61,7 +61,8 @@ def test_a_killed_sandbox_leaves_the_repository_as_it_was(fwctl, outside, tree):
 def test_the_users_own_attributes_and_excludes_still_hold(sh, host, tree):
     host.write("/etc/gitconfig", "[alias]\n\thello = !echo hello")
     result = sh("""mkdir -p ~/.config/git; echo mine >~/.config/git/ignore
-                   echo 'code mark' >~/attributes; git config --global core.attributesFile ~/attributes
+                   echo 'code mark' >~/attributes
+                   git config --global core.attributesFile ~/attributes
                    touch mine; git add -A; git status --short; git check-attr mark code; git hello
                 """, "--home", "kept", *HIDE)
     assert result.check().stdout == "code: mark: set\nhello\n"

@@ -94,7 +94,7 @@ def test_a_failure_that_has_no_such_cause_is_not_blamed_on_one(sh, outside, proj
         "fwctl:") == 0
 
 
-def test_tracking_and_new_remotes_are_carried_back_and_the_rest_is_held(fwctl, sh, outside, project):
+def test_tracking_and_remotes_are_carried_back_and_the_rest_is_held(fwctl, sh, outside, project):
     result = sh("""git remote add origin https://forge.example/a.git; git config alias.a '!b'
         git config branch.main.remote origin; git config branch.main.merge refs/heads/main
         git branch -m main trunk; git config alias.a""").check()

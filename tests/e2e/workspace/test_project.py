@@ -55,7 +55,8 @@ def test_the_remedy_for_a_repository_out_of_view_works(sh, sub, project, has_pol
     blind = sh("git status", cwd=sub)
     assert blind.status == 128
     flags = shlex.split(re.search("git cannot see its repository.* or add (.*)", blind.stderr)[1])
-    assert "repository" not in sh("git commit -qm new --allow-empty", *flags, cwd=sub).check().stderr
+    result = sh("git commit -qm new --allow-empty", *flags, cwd=sub).check()
+    assert "repository" not in result.stderr
 
 
 def test_git_works_from_a_subfolder_after_init(fwctl, sh, outside, sub):

@@ -54,7 +54,8 @@ def test_it_does_not_see_what_changes_outside(fwctl, outside, project):
 def test_changes_are_found_by_content(fwctl, review, project, script, expected):
     review(f"touch marker; {script}").check()
     found = {path: change["change"] for path, change in changes(fwctl).items()}
-    assert found.pop("marker") and expected.items() <= found.items() and bool(found) == bool(expected)
+    assert found.pop("marker") and expected.items() <= found.items()
+    assert bool(found) == bool(expected)
 
 
 def test_an_overlay_that_cannot_be_removed_is_named(review, project):
@@ -109,7 +110,8 @@ def test_only_an_ended_review_can_be_resumed(fwctl, sh, review):
     sh("touch .envrc", "--name", "held").check()
     review("touch a", "--name", "done").check()
     fwctl.sandbox("--workspace", "review", "--name", "live")
-    for flags, words in [(["held"], "kept no copy"), (["live"], "still running"), (["none"], "none"),
+    for flags, words in [(["held"], "kept no copy"), (["live"], "still running"),
+                         (["none"], "none"),
                          (["done", "--workspace", "write"], "cannot be anything else")]:
         result = fwctl.run("--resume", *flags, "--", "echo", "ran")
         assert (result.status, result.stdout) == (125, "") and words in result.stderr

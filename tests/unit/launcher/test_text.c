@@ -96,9 +96,11 @@ static void writable_mounts_are_read_from_mountinfo(UNUSED void **state)
 {
     AUTO_BUFFER struct buffer json = buffer_make(1024);
 
-    readback_writable_mounts(cursor_from_string("1 0 0:1 / /usr ro,nodev - ext4 /dev/a rw\n"
-                                                "2 0 0:1 /x /my\\040work rw - ext4 /dev/a rw\n"),
-                             &json);
+    readback_writable_mounts(
+        cursor_from_string("1 0 0:1 / /usr ro,nodev - ext4 /dev/a rw\n"
+                           "2 0 0:1 /x /my\\040work rw - ext4 /dev/a rw\n"
+                           "3 0 0:1 /s/changes/id/tree/w /w rw - ext4 /dev/a rw\n"),
+        "id", &json);
     assert_string_equal(buffer_string(&json), "\"writable\":[\"/my work\"]");
 }
 
