@@ -27,7 +27,7 @@ static const struct command {
     {"down", command_down, OPTIONS_TARGET, EXIT_USAGE, 1, "[SANDBOX]",
      "end a fence, and open its network; or stop a `serve`"},
     {"status", command_status, OPTIONS_JSON | OPTIONS_STATUS, EXIT_USAGE, 1, "[SANDBOX]",
-     "list what is in force"},
+     "list what is in force, and the changes that wait"},
     {"reload", command_reload, 0, EXIT_USAGE, 1, "[SANDBOX]", "load a live sandbox's policy again"},
     {"init", command_init, OPTIONS_INIT, EXIT_USAGE, 0, "",
      "write a policy that suits this project"},

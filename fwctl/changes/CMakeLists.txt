@@ -1,35 +1,35 @@
 folder_library(fwctl_changes
     SOURCES
         commits.c
-        journal.c
         commits_ignored.c
         confined.c
+        ending.c
         git_place.c
         git_state.c
         import.c
         import_guard.c
         import_objects.c
         import_steps.c
-        transaction.c
-        transaction_plan.c
-        transaction_step.c
-        select.c
+        journal.c
         listing.c
         pager.c
         patch.c
-        renames.c
         record.c
-        ending.c
+        renames.c
+        select.c
+        transaction.c
+        transaction_plan.c
+        transaction_step.c
         waiting.c
     LINKS
         audit
+        audit_read
         base
+        fwctl
+        fwctl_logs
         launcher
         launcher_changes
         launcher_hold
         policies_load
         Library::event
-        fwctl_logs
-        fwctl
-        audit_read
     )

@@ -5,8 +5,7 @@
 
 #include "launcher/changes/kept.h"
 
-/* Copies `text` to standard output. No pager is run that the workload of `kept` could have written.
- */
+/* Copies `text` to standard output. It runs no pager that the workload could have written. */
 bool pager_print(FILE *text, bool is_patch, const struct kept *kept, struct error *error);
 
 /* Zero `is_in_hunks` and `is_binary` before the first line. */

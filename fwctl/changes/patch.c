@@ -2,12 +2,15 @@
  * Git compares copies, a batch at a time, so that its memory does not grow with the changes. Each
  * copy is named by its change's number: a/N is the real file and b/N the workload's. Git so sees no
  * name that a workload chose, and no attribute can match. The names go in as its output is copied.
+ * Where git is not installed, diff(1) compares one file at a time.
  */
 #include "fwctl/changes/patch.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <spawn.h>
 #include <sys/file.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -32,6 +35,7 @@ struct patch {
     const struct changes *changes;
     struct error *error;
     struct git git;
+    char diff[PATH_MAX]; /* the program; empty if there is git */
 
     char top[PATH_MAX]; /* `git apply` takes names from here */
     bool is_aside;      /* in the part that it passes over */
@@ -125,25 +129,34 @@ static bool begin_file(struct patch *patch, const struct change *from, const str
 
 static mode_t git_mode(mode_t mode)
 {
-    return S_IFREG | (mode & S_IXUSR ? 0755 : 0644);
+    return S_ISLNK(mode) ? S_IFLNK : S_IFREG | (mode & S_IXUSR ? 0755 : 0644);
+}
+
+static void write_mode(struct patch *patch, const char *words, mode_t mode)
+{
+    buffer_printf(&patch->line, "%s mode %o", words, git_mode(mode));
+    end_line(patch);
+}
+
+static void write_modes(struct patch *patch, mode_t before, mode_t after)
+{
+    if (!before || !after) {
+        write_mode(patch, after ? "new file" : "deleted file", after ?: before);
+    } else if (git_mode(before) != git_mode(after)) {
+        write_mode(patch, "old", before);
+        write_mode(patch, "new", after);
+    }
 }
 
 /* A file that only moved or changed its mode needs no comparison, however large it is. */
 static bool write_same_content(struct patch *patch, const struct change *from,
                                const struct change *to)
 {
-    bool is_same_mode = git_mode(from->old_mode) == git_mode(to->new_mode);
-
-    if (from == to && is_same_mode)
+    if (from == to && git_mode(from->old_mode) == git_mode(to->new_mode))
         return true;
     if (!begin_file(patch, from, to))
         return false;
-    if (!is_same_mode) {
-        buffer_printf(&patch->line, "old mode %o", git_mode(from->old_mode));
-        end_line(patch);
-        buffer_printf(&patch->line, "new mode %o", git_mode(to->new_mode));
-        end_line(patch);
-    }
+    write_modes(patch, from->old_mode, to->new_mode);
     if (from != to) {
         write_line(patch, cursor_from_string("similarity index 100%"));
         write_name(patch, "rename from ", "", from);
@@ -302,6 +315,67 @@ static bool stage_version(struct patch *patch, char side, const struct change *c
     return fd >= 0 && fd_write_all(fd, buffer_view(&version->content));
 }
 
+/* The two versions are its descriptors 0 and 3. With -a, `git apply` takes a binary file's too. */
+static bool run_diff(struct patch *patch, struct cursor before, struct cursor after,
+                     struct buffer *output)
+{
+    AUTO_CLOSE int old = fd_from_bytes("old", before), out = fd_from_bytes("out", (struct cursor){0});
+    AUTO_CLOSE int new = fd_from_bytes("new", after);
+    const char *arguments[] = {patch->diff, "-au", "/proc/self/fd/0", "/proc/self/fd/3", NULL};
+    CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions = {0};
+    int status;
+    pid_t pid;
+
+    if (old < 0 || new < 0 || out < 0 || (errno = posix_spawn_file_actions_init(&actions)) ||
+        (errno = posix_spawn_file_actions_adddup2(&actions, old, STDIN_FILENO)) ||
+        (errno = posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO)) ||
+        (errno = posix_spawn_file_actions_adddup2(&actions, new, 3)) ||
+        (errno = posix_spawn(&pid, patch->diff, &actions, NULL, (char **)arguments, (char *[]){NULL})) ||
+        TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 || lseek(out, 0, SEEK_SET) < 0 ||
+        !fd_read_all(out, output))
+        return error_errno(patch->error, "cannot run %s", patch->diff);
+    return (WIFEXITED(status) && WEXITSTATUS(status) <= 1) ||
+           error_set(patch->error, "%s failed", patch->diff);
+}
+
+static void write_side(struct patch *patch, const char *words, const char *side,
+                       const struct change *change, mode_t mode)
+{
+    buffer_printf(&patch->line, "%s%s", words, mode ? "" : "/dev/null");
+    if (mode)
+        add_name(patch, "", side, change);
+    end_line(patch);
+}
+
+static bool write_with_diff(struct patch *patch, const struct change *change,
+                            const struct version *before, const struct version *after)
+{
+    AUTO_BUFFER struct buffer output = buffer_make(4 * FILE_BYTES_MAX);
+    const struct version none = {0};
+    struct cursor hunks, line;
+
+    if (before->mode && after->mode && S_ISLNK(before->mode) != S_ISLNK(after->mode))
+        return write_with_diff(patch, change, before, &none) &&
+               write_with_diff(patch, change, &none, after);
+    if (!run_diff(patch, buffer_view(&before->content), buffer_view(&after->content), &output))
+        return false;
+    hunks = buffer_view(&output);
+    patch->total_bytes += hunks.length;
+    if (hunks.length == 0 && !before->mode == !after->mode &&
+        git_mode(before->mode) == git_mode(after->mode))
+        return true;
+    if (!begin_file(patch, change, change))
+        return false;
+    write_modes(patch, before->mode, after->mode);
+    if (cursor_take_until(&hunks, '\n', &line) && cursor_take_until(&hunks, '\n', &line)) {
+        write_side(patch, "--- ", "a/", change, before->mode);
+        write_side(patch, "+++ ", "b/", change, after->mode);
+    }
+    while (cursor_take_until(&hunks, '\n', &line))
+        write_line(patch, line);
+    return true;
+}
+
 static bool leave_out(struct patch *patch, const struct change *change, const char *reason)
 {
     patch->left_out++;
@@ -326,6 +400,8 @@ static bool stage(struct patch *patch, const struct change *change)
                                       patch->error);
     if (!is_read || !read_version(patch, AT_FDCWD, change->path, &before))
         return leave_out(patch, change, errno == EFBIG ? "too large for a patch" : strerror(errno));
+    if (patch->diff[0])
+        return write_with_diff(patch, change, &before, &after);
     patch->batch_files++;
     return (stage_version(patch, 'a', change, &before) &&
             stage_version(patch, 'b', change, &after)) ||
@@ -438,12 +514,17 @@ bool patch_write(const struct listing *listing, size_t *left_out, struct error *
         .scratch = -1,
     };
 
-    if (!git_find(&patch.git, patch.kept, error)) {
-        error_wrap(error, "git makes the patch");
+    if (git_find(&patch.git, patch.kept, error)) {
+        if (!open_scratch(&patch))
+            return false;
+    } else if (git_find_program(patch.kept, "diff", patch.diff)) {
+        snprintf(patch.top, sizeof(patch.top), "%s", patch.kept->workspace);
+    } else {
+        error_wrap(error, "git or diff makes the patch");
         return error_advise(error, "install git, or use --stat or --json");
     }
-    if (!open_scratch(&patch) || !listing_write(listing, true, error) ||
-        !write_part(&patch, false) || !write_part(&patch, true))
+    if (!listing_write(listing, true, error) || !write_part(&patch, false) ||
+        !write_part(&patch, true))
         return false;
     *left_out = patch.left_out;
     return true;

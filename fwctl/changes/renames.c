@@ -31,8 +31,7 @@ static struct digest old_digest(const struct kept *kept, const struct change *ch
     return base ? base->digest : (struct digest){0};
 }
 
-/* Among those of one content, the deleted come first, and each kind is in the order of its paths.
- */
+/* Among those of one content, the deleted come first, and each kind is in order of path. */
 static void pair_ends(const struct end *ends, size_t count)
 {
     for (const struct end *end = ends, *source = ends; end < ends + count; end++) {

@@ -48,7 +48,7 @@ static bool open_settled(struct waiting *waiting, const char *id, struct error *
 {
     struct kept *kept = &waiting->kept;
 
-    return kept_open(kept, id, error) && (kept->is_live || transaction_recover(kept, error));
+    return kept_open(kept, id, error) && transaction_recover(kept, error);
 }
 
 /* Only a sandbox that ended well has a summary. A live review counts even before its first edit. */

@@ -263,11 +263,6 @@ static bool has_open_folder(int directory, const char *kept)
     return path_join(kept, JOURNAL_OPEN_FOLDER, path) && faccessat(directory, path, F_OK, 0) == 0;
 }
 
-bool transaction_is_open(const struct kept *kept)
-{
-    return has_open_folder(kept->folder, ".");
-}
-
 bool transaction_can_undo(const struct kept *kept)
 {
     return journal_levels(kept) > 0;
@@ -340,7 +335,7 @@ static bool recover(struct waiting *waiting, struct error *error)
 bool transaction_recover(struct kept *kept, struct error *error)
 {
     struct waiting waiting = {.kept = *kept};
-    bool is_recovered = kept->is_live || !transaction_is_open(kept) || recover(&waiting, error);
+    bool is_recovered = kept->is_live || !has_open_folder(kept->folder, ".") || recover(&waiting, error);
 
     *kept = waiting.kept;
     waiting.kept = (struct kept){0};

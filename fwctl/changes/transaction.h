@@ -24,8 +24,7 @@ int transaction_lock(struct error *error);
  */
 bool transaction_commit(struct journal *journal, struct waiting *waiting, struct error *error);
 
-/* These two also take a kept folder that was only peeked at. */
-bool transaction_is_open(const struct kept *kept);
+/* It also takes a kept folder that was only peeked at. */
 bool transaction_can_undo(const struct kept *kept);
 
 /*

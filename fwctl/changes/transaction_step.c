@@ -452,8 +452,7 @@ bool step_rebase(struct move move, struct error *error)
 
     if (step->flags & STEP_UNLISTED)
         return true;
-    /* Not kept_rebase: an edit made after a kill must not pass for what the sandbox started from.
-     */
+    /* Not kept_rebase: an edit made after a kill must not pass for the sandbox's start. */
     file = kept_add(move.journal->kept, step->path);
     if (!file)
         return error_no_memory(error);

@@ -13,10 +13,10 @@ enum {
     LEFT_OUT_MAX = 10,
 };
 
-enum class {
-    CLASS_ORDINARY,
-    CLASS_PROTECTED,
-    CLASS_IGNORED,
+enum kind {
+    KIND_ORDINARY,
+    KIND_PROTECTED,
+    KIND_IGNORED,
 };
 
 static bool is_shell_safe(uint8_t byte)
@@ -62,35 +62,29 @@ static void append_operand(struct buffer *out, const struct kept *kept, const ch
 }
 
 /* `name` becomes the outermost path by which `apply` would take the change. */
-static enum class classify(const struct waiting *waiting, const struct change *change,
-                           char name[PATH_MAX]) {
-    size_t length = select_ignored_length(waiting, change->path); const struct change * above;
-        char parent[PATH_MAX];
-
-        snprintf(name, PATH_MAX, "%.*s", (int)length, change->path);
-        above = select_change(&waiting->changes, name);
-        if (!change->protected_by) return change->is_ignored ? CLASS_IGNORED : CLASS_ORDINARY;
-        /* Those in a new node_modules are worth naming only once that has been applied. */
-        if (above && !above->protected_by) return CLASS_IGNORED;
-        for (above = change; above && above->protected_by;
-             above = select_change(&waiting->changes, parent)){
-            snprintf(name, PATH_MAX, "%s", above->path); path_parent(above->path, parent);
-}
-return CLASS_PROTECTED;
-}
-
-/* Such a folder waits only for the sake of what is in it. */
-static bool holds_changes(const struct changes *changes, size_t index)
+static enum kind classify(const struct waiting *waiting, const struct change *change,
+                          char name[PATH_MAX])
 {
-    const char *path = changes->items[index].path;
+    size_t length = select_ignored_length(waiting, change->path);
+    const struct change *above;
+    char parent[PATH_MAX];
 
-    while (++index < changes->count && strncmp(changes->items[index].path, path, strlen(path)) == 0)
-        if (path_is_within(changes->items[index].path, path))
-            return true;
-    return false;
+    snprintf(name, PATH_MAX, "%.*s", (int)length, change->path);
+    above = select_change(&waiting->changes, name);
+    if (!change->protected_by)
+        return change->is_ignored ? KIND_IGNORED : KIND_ORDINARY;
+    /* Those in a new node_modules are worth naming only once that has been applied. */
+    if (above && !above->protected_by)
+        return KIND_IGNORED;
+    for (above = change; above && above->protected_by;
+         above = select_change(&waiting->changes, parent)) {
+        snprintf(name, PATH_MAX, "%s", above->path);
+        path_parent(above->path, parent);
+    }
+    return KIND_PROTECTED;
 }
 
-static void say_class(const struct waiting *waiting, enum class class)
+static void say_kind(const struct waiting *waiting, enum kind kind)
 {
     static const char *const adjectives[] = {"changed", "protected", "ignored"};
     AUTO_BUFFER struct buffer operands = buffer_make(INT32_MAX);
@@ -98,11 +92,11 @@ static void say_class(const struct waiting *waiting, enum class class)
     size_t count = 0, named = 0;
 
     for (size_t i = 0; i < waiting->changes.count; i++) {
-        if (classify(waiting, &waiting->changes.items[i], name) != class ||
-            holds_changes(&waiting->changes, i))
+        if (classify(waiting, &waiting->changes.items[i], name) != kind ||
+            !changes_is_leaf(&waiting->changes, i))
             continue;
         count++;
-        if (class != CLASS_ORDINARY && strcmp(name, last) != 0) {
+        if (kind != KIND_ORDINARY && strcmp(name, last) != 0) {
             if (buffer_length(&operands) > OPERANDS_LENGTH_MAX)
                 continue;
             append_operand(&operands, &waiting->kept, name);
@@ -112,13 +106,13 @@ static void say_class(const struct waiting *waiting, enum class class)
     }
     if (count == 0)
         return;
-    say("%zu %s file%s still wait%s%s; to apply %s: fwctl apply %s%s%s", count, adjectives[class],
+    say("%zu %s file%s still wait%s%s; to apply %s: fwctl apply %s%s%s", count, adjectives[kind],
         plural(count), count == 1 ? "s" : "",
-        class == CLASS_PROTECTED ? ", since tools run such files unasked" : "",
+        kind == KIND_PROTECTED ? ", since tools run such files unasked" : "",
         named < count ? "the first of them"
         : count == 1  ? "it"
                       : "them",
-        waiting->kept.id, class == CLASS_ORDINARY ? "" : " --", buffer_string(&operands));
+        waiting->kept.id, kind == KIND_ORDINARY ? "" : " --", buffer_string(&operands));
 }
 
 static void say_what_waits(const struct waiting *waiting)
@@ -132,9 +126,9 @@ static void say_what_waits(const struct waiting *waiting)
         say("left out: %zu more", left_out->count - LEFT_OUT_MAX);
     for (size_t i = 0; i < waiting->commits.notes.count; i++)
         say("%s", waiting->commits.notes.items[i]);
-    say_class(waiting, CLASS_ORDINARY);
-    say_class(waiting, CLASS_PROTECTED);
-    say_class(waiting, CLASS_IGNORED);
+    say_kind(waiting, KIND_ORDINARY);
+    say_kind(waiting, KIND_PROTECTED);
+    say_kind(waiting, KIND_IGNORED);
 }
 
 /* A new folder comes with what is in it. Returns whether every ordinary change is taken. */
@@ -182,6 +176,8 @@ static bool make_plan(struct waiting *waiting, char *const *operands, struct jou
         return false;
     import->named = NULL;
     buffer_append_cursor(&journal->refs, buffer_view(&import->plan));
+    journal->ref_names = import->refs;
+    import->refs = (struct strings){0};
     journal->hash = waiting_hash(waiting);
     return (!journal->refs.failed || error_no_memory(error)) &&
            plan_apply(journal, &waiting->changes, is_taken,

@@ -1,4 +1,6 @@
+/* `fwctl diff`: prints what waits of a sandbox, as a patch, a list or JSON. */
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -14,12 +16,20 @@ static void close_file(FILE **file)
 }
 
 /* A file with no name, beside the kept changes, since /tmp may be in memory. */
-static FILE *open_spool(const struct kept *kept)
+static int open_unnamed(const struct kept *kept)
 {
     char path[PATH_MAX];
     AUTO_CLOSE int fd =
         path_join(kept->path, "patch-XXXXXX", path) ? mkostemp(path, O_CLOEXEC) : -1;
-    FILE *spool = fd >= 0 && unlink(path) == 0 ? fdopen(fd, "w+") : NULL;
+
+    return fd >= 0 && unlink(path) == 0 ? fd_steal(&fd) : -1;
+}
+
+/* A list is small, and is wanted on a full disk too, to choose what to discard. */
+static FILE *open_spool(const struct kept *kept, bool is_patch)
+{
+    AUTO_CLOSE int fd = is_patch ? open_unnamed(kept) : memfd_create("list", MFD_CLOEXEC);
+    FILE *spool = fd >= 0 ? fdopen(fd, "w+") : NULL;
 
     if (spool)
         fd_steal(&fd);
@@ -30,7 +40,7 @@ static FILE *open_spool(const struct kept *kept)
 static bool print_text(struct waiting *waiting, const struct strings *paths, bool is_patch,
                        struct error *error)
 {
-    CLEANUP(close_file) FILE *spool = open_spool(&waiting->kept);
+    CLEANUP(close_file) FILE *spool = open_spool(&waiting->kept, is_patch);
     struct listing listing = {waiting, paths, spool};
     size_t left_out = 0;
 

@@ -1,5 +1,4 @@
-/* `fwctl prune`: removes what is old and no longer needed, or a kept home, from the state folder.
- */
+/* `fwctl prune`: removes what is old and spent, or a kept home, from the state folder. */
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -277,8 +276,7 @@ static void say_result(const struct pruning *pruning, const char *age, bool were
         say("that includes what `fwctl undo` needs for %zu of them", pruning->applied);
     if (pruning->waiting > 0)
         say("kept %zu sandbox%s whose changes wait, logs included; `fwctl status --all` lists "
-            "them, "
-            "and `fwctl apply` or `fwctl discard` settles each",
+            "them, and `fwctl apply` or `fwctl discard` settles each",
             pruning->waiting, pruning->waiting == 1 ? "" : "es");
 }
 

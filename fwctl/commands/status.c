@@ -8,7 +8,6 @@
 #include "base/fd.h"
 #include "base/json.h"
 #include "base/privilege.h"
-#include "fwctl/changes/transaction.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/firewall/fence.h"
 #include "fwctl/instance.h"
@@ -336,7 +335,6 @@ int command_status(const struct options *options)
     CLEANUP(listing_free) struct listing listing = {.which = which, .as_json = options->json};
     struct error error;
 
-    transaction_recover_all();
     /* A health check that kept its capabilities would be reported as a hazard. */
     fence_list_remains(&remains, &error);
     is_whole = privilege_drop(&error) && instances_list(&instances, which, &error);

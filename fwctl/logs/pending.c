@@ -30,8 +30,9 @@ static const char *describe(const struct kept *kept)
         return kept->is_review ? "not known yet: it is running" : NULL;
     if (kept->is_orphaned)
         return "not known yet: it was killed";
-    return has_file(kept, "transaction") ? "not known yet: an apply or undo is unfinished"
-                                         : kept->summary;
+    if (has_file(kept, "transaction"))
+        return "an unfinished apply or undo, which `fwctl diff` finishes or rolls back";
+    return kept->summary;
 }
 
 bool pending_read(const char *id, struct pending *pending)

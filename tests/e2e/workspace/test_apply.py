@@ -222,6 +222,17 @@ def test_undo_takes_back_commits_and_the_index(fwctl, outside, review):
     assert state() == applied
 
 
+@pytest.mark.parametrize("start", ["", "git init -q"], ids=["plain", "repository"])
+def test_files_are_applied_where_git_is_not_installed(fwctl, host, outside, review, files, start):
+    outside(f"echo old >a; {start}").check()
+    host.shell("mount --bind /dev/null /usr/bin/git")
+    review("echo new >a").check()
+    assert "\n-old\n+new\n" in fwctl("diff").check().stdout
+    for command, content in ("apply", b"new\n"), ("undo", b"old\n"), ("discard", b"old\n"):
+        fwctl(command).check()
+        assert files()["a"][1] == content
+
+
 def test_the_copy_gives_no_special_bit_file_or_hard_link(fwctl, host, review, files):
     review("touch id; chmod 6755 id; mkdir -m 3777 shared; mkfifo pipe; ln id twin").check()
     assert "left out" in fwctl("apply").check().stderr
@@ -265,13 +276,6 @@ def test_a_live_sandbox_is_refused(fwctl, files, command):
     fwctl.sandbox("--workspace", "review", "--name", "one").run("touch", "a").check()
     refused = fwctl(command, "one")
     assert refused.status == 1 and "still running" in refused.stderr and files() == {}
-
-
-def test_each_command_is_recorded(fwctl, review):
-    run = review("touch a").check()
-    for command in "apply", "undo", "discard":
-        fwctl(command).check()
-        assert len(run.log.records(event=command)) == 1
 
 
 def test_discard_says_what_is_lost(fwctl, host, review, files):

@@ -133,14 +133,27 @@ def test_a_signal_rolls_back_at_once(scene, name, moment):
     assert scene.files() == scene.before
 
 
-@pytest.mark.parametrize("command", [["diff"], ["apply"], ["discard", "one"],
-                                     ["status", "--all"], ["run", "--", "true"]], ids=lambda command: command[0])
+@pytest.mark.parametrize("command", [["diff"], ["apply"], ["discard", "one"], ["run", "true"]],
+                         ids=lambda command: command[0])
 def test_any_next_command_finishes_an_apply(scene, command):
     scene.prepare("apply")
     scene.kill_at('"z", RENAME_EXCHANGE')
     assert scene.files() not in (scene.before, scene.after)
     assert "cut short" in scene.fwctl(*command).check().stderr
     assert scene.files() == scene.after
+
+
+def test_status_names_an_unfinished_apply_and_neither_waits_nor_writes(scene):
+    scene.prepare("apply")
+    strace, apply = scene.stop_after('"a", RENAME_EXCHANGE')
+    halfway = scene.files()
+    assert "unfinished apply" in scene.fwctl("status", "--all").check().stdout
+    apply.kill()
+    strace.wait()
+    assert "unfinished apply" in scene.fwctl("status", "--all").check().stdout
+    scene.fwctl("prune", "--older-than", "0").check()
+    assert scene.files() == halfway
+    assert scene.check_whole("apply", "after prune")
 
 
 @pytest.mark.parametrize("edited, outcome", [("a", "after"), ("z", "before")])
@@ -204,8 +217,9 @@ def test_a_full_disk_changes_nothing(scene, host, disk, command):
     assert failures > 1 and scene.files() == scene.after
 
 
-def test_discard_works_on_a_full_disk(scene, host):
+def test_changes_are_listed_and_discarded_on_a_full_disk(scene, host):
     scene.prepare("apply")
     host.shell('cat /dev/zero >"$1" || true', host.home / "filler")
+    assert "gone/b" in scene.fwctl("diff", "--stat").check().stdout
     scene.fwctl("discard").check()
     assert os.listdir(host.path(host.home / ".local/state/fwctl/changes")) == []

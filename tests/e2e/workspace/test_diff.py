@@ -57,17 +57,23 @@ def copy_of(host):
 
 
 @pytest.fixture
-def git_apply(outside, program):
-    """Pipes the patch to `git apply`, whose Process it gives."""
-    return lambda **options: outside('"$1" diff >~/patch; git apply ~/patch', program, **options)
+def git_apply(host, outside, program):
+    """Pipes the patch to `git apply`, whose Process it gives. With `only`, fwctl has no other."""
+    def run(only=None, **options):
+        if only:
+            outside('mkdir ~/bin; ln -s "$(command -v "$1")" ~/bin', only).check()
+        return outside('PATH=$2 "$1" diff >~/patch; git apply ~/patch', program,
+                       host.home / "bin" if only else "/usr/bin:/bin", **options)
+    return run
 
 
 def comments(patch):
     return [re.sub(" +", " ", line[2:]) for line in patch.split("\n") if line.startswith("# ")]
 
 
-@pytest.mark.parametrize("repository", [True, False], ids=["repository", "plain"])
-def test_git_apply_makes_the_workspace_equal_the_copy(host, outside, review, git_apply, repository):
+@pytest.mark.parametrize("repository, tool", [(True, "git"), (False, "git"), (False, "diff")])
+def test_git_apply_makes_the_workspace_equal_the_copy(host, outside, review, git_apply, repository,
+                                                      tool):
     def in_folders(step):
         return "\n".join(f"(mkdir -p '{name}'; cd '{name}'; {steps[step]})"
                          for name, steps in EDITS.items())
@@ -75,14 +81,15 @@ def test_git_apply_makes_the_workspace_equal_the_copy(host, outside, review, git
     review(in_folders(1)).check()
     wanted = snapshot(copy_of(host))
     assert snapshot(host.workspace) != wanted
-    git_apply().check()
+    git_apply(only=tool).check()
     assert snapshot(host.workspace) == wanted
-    patch = (host.home / "patch").read_text()
+    patch = (host.home / "patch").read_text(errors="replace")
     assert "rename from renames/a\nrename to renames/a2\n" in patch
-    assert "rename from renames/b\nrename to renames/b2\n" in patch
+    assert ("rename from renames/b\nrename to renames/b2\n" in patch) == (tool == "git")
 
 
-def test_any_name_is_carried(fwctl, host, review, git_apply):
+@pytest.mark.parametrize("tool", ["git", "diff"])
+def test_any_name_is_carried(fwctl, host, review, git_apply, tool):
     for number, name in enumerate(NAMES):
         for folder in "edited", "deleted", "moved", "mode", "binary":
             host.put(f"{folder}/{os.fsdecode(name)}", f"{folder} {number}\n")
@@ -95,7 +102,7 @@ def test_any_name_is_carried(fwctl, host, review, git_apply):
     assert "\n# note" not in fwctl("diff").check().stdout
     assert "b/-rf" in fwctl("diff", "--", "-rf").check().stdout
     wanted = snapshot(copy_of(host))
-    git_apply().check()
+    git_apply(only=tool).check()
     assert snapshot(host.workspace) == wanted
 
 
@@ -201,8 +208,9 @@ def test_json_and_the_patch_tell_of_commits(fwctl, host, outside, review):
                 comments(fwctl("diff").check().stdout))
 
 
-def test_only_the_patch_needs_git_and_the_workloads_is_not_run(fwctl, host, review):
-    host.put("bin/git", f"#!/bin/sh\n: >{host.scratch}/ran\n", 0o755)
+def test_only_the_patch_needs_a_program_and_the_workloads_is_not_run(fwctl, host, review):
+    for name in "git", "diff":
+        host.put(f"bin/{name}", f"#!/bin/sh\n: >{host.scratch}/ran\n", 0o755)
     review("echo x >a").check()
     env = {"PATH": host.workspace / "bin"}
     patch = fwctl("diff", env=env)
@@ -229,7 +237,8 @@ def test_a_hostile_copy_is_only_read(fwctl, host, review):
     secret = host.put(host.home / "private/key", "the secret\n")
     host.put("was/key", "plain\n")
     review(f"""rm -r was; ln -s {secret.parent} was; ln -s {secret} link; mkfifo pipe
-               truncate -s 1T sparse; mkdir -p closed/in; echo shut >closed/in/f; chmod 0 closed/in/f closed/in closed
+               truncate -s 1T sparse; mkdir -p closed/in; echo shut >closed/in/f
+               chmod 0 closed/in/f closed/in closed
                python3 -c 'import os
 for _ in range(300): os.mkdir("d" * 30); os.chdir("d" * 30); open("f", "w").write("deep")'
                """).check()

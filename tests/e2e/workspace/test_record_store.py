@@ -198,6 +198,17 @@ def test_the_sample_of_kept_changes_still_opens(fwctl, host, state):
         ".envrc": "export A=1\n", "applied": "new\n", "edited": "two\n", "src/added": "added\n"}
 
 
+def test_changes_in_a_later_format_are_refused_and_kept(fwctl, host, leave, state):
+    later = leave("touch a")
+    about = state / "changes" / later / "about"
+    about.write_bytes(about.read_bytes().replace(b"fwctl-changes 1\0", b"fwctl-changes 2\0"))
+    for command in "diff", "apply":
+        refused = fwctl(command, later)
+        assert refused.status == 1 and "from a later fwctl" in refused.stderr
+    fwctl("prune", "--older-than", "0").check()
+    assert about.exists() and not (host.workspace / "a").exists()
+
+
 def test_the_sample_of_a_log_with_changes_still_verifies(fwctl, host):
     key, log = (host.put(name, (SAMPLES / "audit-log-v1" / name).read_bytes())
                 for name in ("changes.pub.pem", "changes.jsonl"))
