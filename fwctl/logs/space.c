@@ -139,7 +139,10 @@ static void advise(const char *state, bool is_disk_full,
 {
     size_t remedy = choose_remedy(state, freed);
     uint64_t home_bytes = 0;
-    AUTO_FREE char *home = is_disk_full ? homes_find_largest(state, &home_bytes) : NULL;
+    bool lacks_room =
+        is_disk_full || (freed[LAST_REMEDY].bytes + unsettled.usage.bytes < LARGE_BYTES &&
+                         freed[LAST_REMEDY].logs + unsettled.usage.logs < LARGE_COUNT);
+    AUTO_FREE char *home = lacks_room ? homes_find_largest(state, &home_bytes) : NULL;
 
     buffer_printf(advice, is_disk_full ? "the disk of %s is full; " : "%s has grown large; ",
                   state);

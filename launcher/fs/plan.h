@@ -46,6 +46,7 @@ struct mount {
     size_t length;         /* of `text`, which in a file may hold NULs */
     bool needs_point;      /* set by plan_settle: the host does not supply its place */
     const char *kept_home; /* likewise: the host's folder that the place is made in, or NULL */
+    bool has_lapsed;       /* set while the sandbox runs: the kernel dropped it, if only briefly */
 };
 
 /* Zeroed is empty. When memory runs out `failed` is set: build, then check once. */

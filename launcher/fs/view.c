@@ -178,7 +178,7 @@ const char *view_escaping_link(const struct view *view, const struct resolved_pa
 
 /*
  * The plan alone cannot tell: when a protected file is replaced from outside, as editors do, the
- * kernel drops the mount that was on it.
+ * kernel drops the mount that was on it. What the workload opened then, it can write ever after.
  */
 static bool is_writable(const struct view *view, int root, const char *path)
 {
@@ -187,6 +187,9 @@ static bool is_writable(const struct view *view, int root, const char *path)
 
     if (!plan_find(&view->plan, MOUNT_WRITE, path))
         return false;
+    for (size_t i = 0; i < view->plan.count; i++)
+        if (view->plan.mounts[i].has_lapsed && path_is_within(path, view->plan.mounts[i].path))
+            return true;
     fd = path_open(root, path + 1);
     return fd < 0 || fstatvfs(fd, &status) < 0 || !(status.f_flag & ST_RDONLY);
 }

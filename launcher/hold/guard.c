@@ -27,11 +27,11 @@ enum {
 };
 
 struct cover {
-    const struct mount *mount;
+    struct mount *mount;
     int watch;             /* on its folder, or -1 */
     unsigned replacements; /* since it was last found in place */
     bool is_tainted;       /* a git configuration that the workload may have written */
-    bool is_given_up, had_gap;
+    bool is_given_up;
     uint64_t absent_since;
 };
 
@@ -71,7 +71,7 @@ static void report(struct guard *guard, struct cover *cover, bool is_covered)
                        : mount->kind == MOUNT_HIDE ? "hide"
                                                    : "protect",
                        is_covered);
-    cover->had_gap = true;
+    cover->mount->has_lapsed = true;
     cover->replacements = 0;
 }
 
@@ -348,7 +348,7 @@ uint64_t guard_finish(struct guard *guard)
                 judge_config(guard, cover);
             report(guard, cover, false);
         }
-        if (cover->had_gap && !cover->is_given_up)
+        if (cover->mount->has_lapsed && !cover->is_given_up)
             notice_printf(guard->sandbox.view->launch,
                           "%s was replaced from outside, so for a moment the command could %s it",
                           cover->mount->path,

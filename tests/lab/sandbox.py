@@ -1,8 +1,10 @@
 """A live `fwctl run` that a test works in, through the workload in agent.py."""
 
+import contextlib
 import json
 import os
 import pathlib
+import signal
 import socket
 import urllib.parse
 from typing import NamedTuple
@@ -10,6 +12,7 @@ from typing import NamedTuple
 from .machine import input_file
 from .plan import TESTER
 from .process import RUN_TIMEOUT, Output
+from .waiting import wait_until
 
 AGENT = ["/usr/bin/python3", "-ISc", pathlib.Path(__file__).with_name("agent.py").read_text()]
 
@@ -71,6 +74,15 @@ class Sandbox:
         """The explicit proxy's address and port."""
         url = urllib.parse.urlsplit(self.environment["FWCTL_PROXY"])
         return url.hostname, url.port
+
+    @contextlib.contextmanager
+    def gap_held_open(self):
+        """Meanwhile, a mount that is lost to a change from outside is not made again."""
+        supervisor = self.process.descendant("fwctl-janitor").parent()
+        supervisor.send_signal(signal.SIGSTOP)
+        wait_until(lambda: supervisor.status() == "stopped", "the supervisor to stop")
+        yield
+        supervisor.send_signal(signal.SIGCONT)
 
     def stop(self):
         """Ends the workload with status 0, and returns fwctl's finished Process."""

@@ -1,5 +1,6 @@
 """Which policy applies, and why a project's own needs `fwctl trust`."""
 
+import os
 import pathlib
 import shutil
 
@@ -7,6 +8,7 @@ import pytest
 
 from lab import entrances
 from lab.plan import ALLOWED, OTHER, TESTER
+from lab.waiting import wait_until
 
 POLICY = f"network: {{allow: [{ALLOWED.name}]}}\n"
 WIDER = f"network: {{allow: [{ALLOWED.name}, {OTHER.name}]}}\n"
@@ -89,7 +91,10 @@ def test_a_workload_cannot_drop_deny_rules_by_removing_their_file(fwctl, host):
     fwctl("trust").check()
     sandbox = fwctl.sandbox("--allow", ALLOWED.name)
     fwctl("deny", ALLOWED.name).check()
-    sandbox.run("rm", "fwctl.yaml").check()
+    with sandbox.gap_held_open():
+        os.replace(host.put("draft", (host.workspace / "fwctl.yaml").read_text()),
+                   host.workspace / "fwctl.yaml")
+        sandbox.run("rm", "fwctl.yaml").check()
     assert "could have removed" in fwctl("reload").stderr
     assert not entrances.by_sni(sandbox, ALLOWED.name)
 
@@ -135,7 +140,11 @@ def test_the_remedy_works_for_a_named_policy_in_the_workspace(fwctl, host):
     fwctl("allow", ALLOWED.name, "--policy", "named.yaml").check()
     assert entrances.by_sni(sandbox, ALLOWED.name)
 
-    sandbox.run("sh", "-c", 'printf %s "$0" >named.yaml', WIDER).check()
+    with sandbox.gap_held_open():
+        os.replace(host.put("draft", ""), host.workspace / "named.yaml")
+        sandbox.run("sh", "-c", 'printf %s "$0" >named.yaml', WIDER).check()
+    wait_until(lambda: sandbox.run("test", "-w", "named.yaml").status, "the mount to be back")
+    assert "could have written" in fwctl("reload").stderr
     assert fwctl("allow", "third.example", "--policy", "named.yaml").status == 1
     assert not entrances.by_sni(sandbox, OTHER.name)
 

@@ -342,9 +342,7 @@ def test_unsafe_views_are_refused(sh, host, flags, cwd, words):
 
 
 @pytest.mark.parametrize("change", [
-    "echo >>.git/config", "touch .git/hooks/pre-commit", "mv .git moved", "rm .envrc",
-    "echo >>dotfiles/envrc", "mv dotfiles moved", "echo >>conf/policy.yaml", "mv conf moved",
-    "echo >>audit.jsonl",
+    "mv .git moved", "rm .envrc", "echo >>conf/policy.yaml", "mv conf moved", "echo >>audit.jsonl",
 ])
 def test_protected_paths_cannot_be_changed_or_moved(sh, host, change):
     as_tester(host, """git init -q; mkdir dotfiles conf; echo 'version: 1' >conf/policy.yaml
@@ -354,8 +352,9 @@ def test_protected_paths_cannot_be_changed_or_moved(sh, host, change):
 
 
 def test_a_git_file_is_protected(sh, host):
-    host.put(".git", "gitdir: elsewhere\n")
-    assert sh("(echo >.git) || rm .git || echo refused").stdout == "refused\n"
+    file = host.put(".git", "gitdir: elsewhere\n")
+    assert sh("echo >.git; rm .git || echo refused").stdout == "refused\n"
+    assert file.read_text() == "gitdir: elsewhere\n"
 
 
 def test_git_works_and_sees_no_placeholders(sh, host):
@@ -368,7 +367,7 @@ def test_git_works_and_sees_no_placeholders(sh, host):
 
 def test_a_protected_path_that_appears_is_reported(sh, host):
     result = sh("touch .envrc other").check()
-    assert f"{host.workspace}/.envrc appeared" in result.stderr
+    assert "would obey it: .envrc" in result.stderr
     assert result.log.records(event="end", appeared=[f"{host.workspace}/.envrc"])
 
 

@@ -1,8 +1,5 @@
 """What the user does outside while a sandbox lives: gaps, fresh copies, and later worktrees."""
 
-import contextlib
-import signal
-
 import pytest
 
 from lab.waiting import wait_until
@@ -16,15 +13,6 @@ def project(outside):
 
 def start(fwctl, *flags):
     return fwctl.sandbox(*flags, policy={"filesystem": {"hide": [".env"], "protect": ["Makefile"]}})
-
-
-@contextlib.contextmanager
-def gap_held_open(sandbox):
-    supervisor = sandbox.process.descendant("fwctl-janitor").parent()
-    supervisor.send_signal(signal.SIGSTOP)
-    wait_until(lambda: supervisor.status() == "stopped", "the supervisor to stop")
-    yield
-    supervisor.send_signal(signal.SIGCONT)
 
 
 @pytest.mark.parametrize("path, protection, inside", [
@@ -60,7 +48,7 @@ def test_both_sides_settings_survive_git_config_outside(fwctl, outside):
 def test_a_setting_that_slips_through_a_gap_is_held(fwctl, outside, in_gap, later):
     sandbox = start(fwctl)
     sandbox.run("git", "config", "alias.theirs", "status").check()
-    with gap_held_open(sandbox):
+    with sandbox.gap_held_open():
         outside("git config branch.main.rebase true").check()
         slipped = sandbox.run("sh", "-c", in_gap)
     sandbox.log.wait_for(event="gap", covered=True)
@@ -76,7 +64,7 @@ def test_a_setting_that_slips_through_a_gap_is_held(fwctl, outside, in_gap, late
 def test_a_gap_at_the_very_end_is_recorded(fwctl, outside):
     sandbox = start(fwctl)
     init = sandbox.process.descendant("fwctl-init")
-    with gap_held_open(sandbox):
+    with sandbox.gap_held_open():
         outside("echo newer >draft; mv draft .env").check()
         init.kill()
         wait_until(lambda: init.status() == "zombie", "the sandbox to end")
