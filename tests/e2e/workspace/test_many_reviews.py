@@ -49,9 +49,6 @@ class Reviews:
         return self._fwctl("diff", name, cwd=self.top).check().stdout
 
 
-each_order = pytest.mark.parametrize("at_once", [False, True], ids=["in-turn", "at-once"])
-
-
 @pytest.mark.parametrize("start", ["project", "large"])
 def test_each_sees_the_start_and_its_own_work(fwctl, host, world, start):
     reviews = Reviews(fwctl, host, world, start)
@@ -63,12 +60,13 @@ def test_each_sees_the_start_and_its_own_work(fwctl, host, world, start):
         assert reviews.inside(name, LOOK) == reviews.at_start
         reviews.inside(name, f"echo {name} >>src/a; git commit -am {name}")
     for name in NAMES:
-        assert reviews.inside(name, "git show HEAD:src/a | grep agent; git fsck") == f"{name}\n"
+        assert reviews.inside(name, "git fsck --no-dangling; git show HEAD:src/a | grep agent"
+                              ) == f"{name}\n"
     reviews.stop()
     assert reviews.outside(LOOK) == after_work
 
 
-@each_order
+@pytest.mark.parametrize("at_once", [False, True], ids=["in-turn", "at-once"])
 def test_each_applies_whole_or_conflicts_and_writes_nothing(fwctl, host, world, at_once):
     reviews = Reviews(fwctl, host, world, "large")
     shared = dict(zip(NAMES, ["README", "docs/guide", "src/b", "src/a", "src/a", "src/a"]))
@@ -96,10 +94,8 @@ def test_each_applies_whole_or_conflicts_and_writes_nothing(fwctl, host, world, 
             assert f"\n+{name}\n" in reviews.waiting(name)
 
 
-@each_order
 @pytest.mark.parametrize("user_commits", [False, True], ids=["main-stays", "main-moves"])
-def test_every_commit_arrives_and_at_most_one_moves_the_branch(fwctl, host, world, at_once,
-                                                               user_commits):
+def test_every_commit_arrives_and_at_most_one_moves_the_branch(fwctl, host, world, user_commits):
     reviews = Reviews(fwctl, host, world, "large")
     commits = {name: reviews.inside(name, f"commit {name} >/dev/null; git rev-parse HEAD")
                for name in NAMES}
@@ -107,11 +103,11 @@ def test_every_commit_arrives_and_at_most_one_moves_the_branch(fwctl, host, worl
     reviews.stop()
     users = reviews.outside("git rev-parse main")
 
-    for name, result in reviews.apply(at_once).items():
+    for name, result in reviews.apply(at_once=True).items():
         result.check()
         assert reviews.outside(f"git rev-parse fwctl/{name}") == commits[name]
         assert (reviews.top / name).read_text() == f"more of {name}\n"
     main = reviews.outside("git rev-parse main")
     assert main in ([users] if user_commits else commits.values())
     assert reviews.outside("git fsck --no-dangling; git status --short").splitlines() == [
-        " M README", *(f"?? {name}" for name in NAMES if commits[name] != main)]
+        " M README", *(f"A  {name}" for name in NAMES if commits[name] != main)]

@@ -182,7 +182,8 @@ def test_a_start_warns_of_large_changes(fwctl, leave, state):
 
 def test_the_sample_of_kept_changes_still_opens(fwctl, host, state):
     host.shell("mount -t tmpfs -o uid=$1 tmpfs /srv", TESTER.uid)
-    for name, place in ("changes", state / "changes"), ("project", "/srv/project"):
+    project = host.path("/srv/project")
+    for name, place in ("changes", state / "changes"), ("project", project):
         for file in (SAMPLES / "changes-v1" / name).rglob("*"):
             if file.is_file():
                 relative = file.relative_to(SAMPLES / "changes-v1" / name)
@@ -190,7 +191,6 @@ def test_the_sample_of_kept_changes_still_opens(fwctl, host, state):
     assert "3 changed files, 1 protected file" in fwctl("status", "sample").stdout
     assert "-one\n+two\n" in fwctl("diff", "sample").check().stdout
     fwctl("undo", "sample").check()
-    project = host.path("/srv/project")
     assert (project / "applied").read_text() == "old\n"
     fwctl("apply", "sample").check()
     assert {str(file.relative_to(project)): file.read_text()
