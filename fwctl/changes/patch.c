@@ -319,7 +319,8 @@ static bool stage_version(struct patch *patch, char side, const struct change *c
 static bool run_diff(struct patch *patch, struct cursor before, struct cursor after,
                      struct buffer *output)
 {
-    AUTO_CLOSE int old = fd_from_bytes("old", before), out = fd_from_bytes("out", (struct cursor){0});
+    AUTO_CLOSE int old = fd_from_bytes("old", before),
+                   out = fd_from_bytes("out", (struct cursor){0});
     AUTO_CLOSE int new = fd_from_bytes("new", after);
     const char *arguments[] = {patch->diff, "-au", "/proc/self/fd/0", "/proc/self/fd/3", NULL};
     CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions = {0};
@@ -330,7 +331,8 @@ static bool run_diff(struct patch *patch, struct cursor before, struct cursor af
         (errno = posix_spawn_file_actions_adddup2(&actions, old, STDIN_FILENO)) ||
         (errno = posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO)) ||
         (errno = posix_spawn_file_actions_adddup2(&actions, new, 3)) ||
-        (errno = posix_spawn(&pid, patch->diff, &actions, NULL, (char **)arguments, (char *[]){NULL})) ||
+        (errno = posix_spawn(&pid, patch->diff, &actions, NULL, (char **)arguments,
+                             (char *[]){NULL})) ||
         TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 || lseek(out, 0, SEEK_SET) < 0 ||
         !fd_read_all(out, output))
         return error_errno(patch->error, "cannot run %s", patch->diff);
@@ -450,8 +452,9 @@ static const char *ask_repository(struct patch *patch)
     const struct kept *kept = patch->kept;
     AUTO_BUFFER struct buffer answer = buffer_make(PATH_MAX);
     struct git_call call = {
-        .folder = kept->is_live && !kept->is_review ? paths_find(&kept->known_checkouts, kept->workspace)
-                                                    : kept->workspace,
+        .folder = kept->is_live && !kept->is_review
+                      ? paths_find(&kept->known_checkouts, kept->workspace)
+                      : kept->workspace,
         .arguments = GIT_LIST("rev-parse", "--show-object-format", "--show-cdup"),
         .output = &answer,
     };

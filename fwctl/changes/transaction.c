@@ -335,7 +335,8 @@ static bool recover(struct waiting *waiting, struct error *error)
 bool transaction_recover(struct kept *kept, struct error *error)
 {
     struct waiting waiting = {.kept = *kept};
-    bool is_recovered = kept->is_live || !has_open_folder(kept->folder, ".") || recover(&waiting, error);
+    bool is_recovered =
+        kept->is_live || !has_open_folder(kept->folder, ".") || recover(&waiting, error);
 
     *kept = waiting.kept;
     waiting.kept = (struct kept){0};
