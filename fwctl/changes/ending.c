@@ -89,9 +89,9 @@ static void tell(const struct waiting *waiting)
         say("%s", waiting->commits.notes.items[i]);
     if (left_out->count > 0)
         say("%s%s cannot be applied: only files, links and folders can, with paths of up to %d "
-            "bytes",
+            "bytes and %d names",
             shown_path(kept, left_out->items[0]), left_out->count > 1 ? " and others" : "",
-            PATH_MAX - 1);
+            PATH_MAX - 1, CHANGE_DEPTH_MAX);
     name_held(waiting);
     if (kept->summary)
         say("waiting: %s; see `fwctl diff %s`, then `fwctl apply` or `fwctl discard`",

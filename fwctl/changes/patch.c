@@ -369,7 +369,8 @@ static bool write_with_diff(struct patch *patch, const struct change *change,
     if (!begin_file(patch, change, change))
         return false;
     write_modes(patch, before->mode, after->mode);
-    if (cursor_take_until(&hunks, '\n', &line) && cursor_take_until(&hunks, '\n', &line)) {
+    if (cursor_take_until(&hunks, '\n', &line)) {
+        cursor_take_until(&hunks, '\n', &line);
         write_side(patch, "--- ", "a/", change, before->mode);
         write_side(patch, "+++ ", "b/", change, after->mode);
     }

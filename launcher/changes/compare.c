@@ -93,17 +93,26 @@ static bool add(struct comparison *comparison, struct change change, const struc
     return slot || error_no_memory(comparison->error);
 }
 
+static size_t depth_of(const char *path)
+{
+    size_t depth = 0;
+
+    for (; *path; path++)
+        depth += *path == '/';
+    return depth;
+}
+
 /* Calls `visit` with comparison->path extended by each name in the folder there. */
 static bool each_entry(struct comparison *comparison, DIR *folder, unsigned flags,
                        bool (*visit)(struct comparison *, int, const char *, unsigned))
 {
-    size_t length = strlen(comparison->path);
+    size_t length = strlen(comparison->path), depth = depth_of(comparison->path);
     const struct dirent *entry;
 
     while ((entry = path_next_entry(folder))) {
         size_t extra = strlen(entry->d_name) + 1;
 
-        if (length + extra >= PATH_MAX) {
+        if (length + extra >= PATH_MAX || depth >= CHANGE_DEPTH_MAX) {
             if (!strings_add(&comparison->changes->left_out, comparison->path))
                 return error_no_memory(comparison->error);
             continue;
@@ -234,6 +243,7 @@ static bool add_removals(struct comparison *comparison)
         struct base_file *base = comparison->kept->files[i];
 
         if (base->is_seen || !base->mode || base->flags & (BASE_WATCHED | BASE_HIDDEN) ||
+            depth_of(base->path) > CHANGE_DEPTH_MAX ||
             gitdir_is_state(&comparison->kept->repositories, base->path))
             continue;
         memcpy(comparison->path, base->path, strlen(base->path) + 1);

@@ -3,6 +3,10 @@
 
 #include "launcher/changes/kept.h"
 
+enum {
+    CHANGE_DEPTH_MAX = 256 /* names in a path; the walk holds a descriptor for each */
+};
+
 struct change {
     char *path;                /* absolute, as the real file has it */
     mode_t old_mode, new_mode; /* of the base and of tree/; 0 for absent. A file, link or folder */

@@ -241,6 +241,17 @@ def test_the_copy_gives_no_special_bit_file_or_hard_link(fwctl, host, review, fi
     assert (host.workspace / "id").stat().st_nlink == 1
 
 
+def test_folders_too_deep_to_carry_hold_up_nothing_and_are_not_removed(fwctl, host, review):
+    old = host.workspace / ("o/" * 280 + "file")
+    host.run("install", "-D", "/dev/null", old, user=TESTER).check()
+    review(f"touch a; mkdir -p {'n/' * 1500}").check()
+    assert "left out" in fwctl("apply").check().stderr
+    assert (host.workspace / "a").exists() and old.exists()
+    fwctl("undo").check()
+    fwctl("discard").check()
+    assert os.listdir(host.workspace) == ["o"]
+
+
 def test_a_link_in_the_copy_is_not_followed(fwctl, host, outside, review, files):
     victim = host.put(host.scratch / "victim/file", "mine")
     outside("mkdir d; echo old >d/file").check()
