@@ -2,10 +2,14 @@
 
 #include <stdio.h>
 
+#include "launcher/hold/hold.h"
+
 bool waiting_find(struct waiting *waiting, struct error *error)
 {
     changes_free(&waiting->changes);
     commits_free(&waiting->commits);
+    if (waiting->kept.is_review)
+        hold_name_settings(&waiting->kept);
     return changes_find(&waiting->kept, &waiting->changes, error) &&
            commits_find(&waiting->kept, &waiting->changes, &waiting->commits, error);
 }

@@ -10,6 +10,7 @@
 #include "launcher/changes/protected.h"
 
 #define HOLES_MAX (INT64_C(4) << 30)
+#define LINKS_MAX 40 /* path_resolution(7) */
 
 struct comparison {
     struct kept *kept;
@@ -262,6 +263,50 @@ static bool is_held(const struct kept *kept, const char *path)
     return !tree || strings_contain(&kept->writable, tree);
 }
 
+/*
+ * Walks `rest` from `way` as it will be once tree/ is applied, so through new links too. False
+ * after too many links, as for the kernel.
+ */
+static bool walk_applied(const struct kept *kept, char way[PATH_MAX], struct cursor rest,
+                         unsigned *links_left)
+{
+    struct cursor name;
+
+    if (cursor_skip_prefix(&rest, "/"))
+        memcpy(way, "/", 2);
+    while (cursor_take_field(&rest, '/', &name)) {
+        AUTO_BUFFER struct buffer target = buffer_make(PATH_MAX);
+        char text[NAME_MAX + 1], next[PATH_MAX];
+        struct stat status;
+        bool is_copied;
+
+        if (cursor_equals(name, ".."))
+            path_parent(way, way);
+        if (name.length == 0 || cursor_equals(name, ".") || cursor_equals(name, ".."))
+            continue;
+        if (!cursor_to_string(name, text, sizeof(text)) || !path_join(way, text, next))
+            return false;
+        is_copied = tree_stat(kept->tree, kept_inside(next), &status);
+        if (!(is_copied || tree_stat(AT_FDCWD, next, &status)) || !S_ISLNK(status.st_mode))
+            memcpy(way, next, strlen(next) + 1);
+        else if ((*links_left)-- == 0 ||
+                 !(is_copied ? tree_read(kept->tree, kept_inside(next), &target)
+                             : tree_read(AT_FDCWD, next, &target)) ||
+                 !walk_applied(kept, way, buffer_view(&target), links_left))
+            return false;
+    }
+    return true;
+}
+
+/* Through such a link, what was not applied would be in the workspace after all. */
+static bool leads_to_state(const struct kept *kept, const char *link)
+{
+    char way[PATH_MAX] = "/";
+
+    return walk_applied(kept, way, cursor_from_string(link), &(unsigned){LINKS_MAX}) &&
+           kept_is_in_state(kept, way);
+}
+
 static const char *find_protector(const struct comparison *comparison, const struct change *change)
 {
     const struct kept *kept = comparison->kept;
@@ -283,7 +328,8 @@ static const char *find_protector(const struct comparison *comparison, const str
         return "git";
     /* A link that is named .github decides what .github/hooks is. */
     if (paths_find(&kept->named, path) || is_held(kept, path) ||
-        (S_ISLNK(change->new_mode) && protected_may_start(path_name(path))))
+        (S_ISLNK(change->new_mode) &&
+         (protected_may_start(path_name(path)) || leads_to_state(kept, path))))
         return "a tool's settings";
     return NULL;
 }

@@ -110,6 +110,15 @@ bool kept_is_exposed(const struct kept *kept, const char *path)
 }
 
 /* The base has such a folder with no mode, and with its inode in place of a stamp. */
+bool kept_is_in_state(const struct kept *kept, const char *path)
+{
+    char state[PATH_MAX];
+
+    path_parent(kept->path, state);
+    path_parent(state, state);
+    return path_is_within(path, state);
+}
+
 bool kept_cover_is_in_place(const struct kept *kept, const char *path)
 {
     const struct base_file *folder;

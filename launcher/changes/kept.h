@@ -109,6 +109,9 @@ const char *paths_find_outermost(const struct strings *paths, const char *path);
 /* Whether the workload could write the real file at `path`, and that is not by the user's wish. */
 bool kept_is_exposed(const struct kept *kept, const char *path);
 
+/* Whether `path` is in fwctl's state folder, much of which workloads have shaped. */
+bool kept_is_in_state(const struct kept *kept, const char *path);
+
 /* Whether the folder that held a private copy's mount point is still at its path. */
 bool kept_cover_is_in_place(const struct kept *kept, const char *path);
 

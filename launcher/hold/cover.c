@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "base/fd.h"
 #include "base/gitignore.h"
 #include "launcher/changes/compare.h"
 #include "launcher/changes/gitdir.h"
@@ -23,6 +24,8 @@ struct covering {
     struct findings findings;
     struct strings queue; /* protected paths as they are spelt, links and all */
     unsigned git_copies;
+    struct stat *linked; /* of the copied files that have other names */
+    size_t linked_count;
 };
 
 /* A `write` entry at or beneath a protected path, unless it only stands for the project. */
@@ -45,6 +48,18 @@ static void lift(struct covering *covering, const char *protected)
     }
 }
 
+static void note_hard_links(struct covering *covering, const char *path)
+{
+    struct stat status, *slot;
+
+    if (!tree_stat(AT_FDCWD, path, &status) || status.st_nlink < 2)
+        return;
+    slot = ARRAY_PUSH(covering->linked, covering->linked_count);
+    if (slot)
+        *slot = status;
+    covering->view->plan.failed |= !slot;
+}
+
 static enum copy_choice choose(void *context, const char *path, mode_t type, unsigned *flags)
 {
     struct covering *covering = context;
@@ -63,6 +78,8 @@ static enum copy_choice choose(void *context, const char *path, mode_t type, uns
                !strings_contain(&covering->kept->lifted, path)) {
         if (S_ISLNK(type))
             hold_add(covering->view, &covering->queue, path);
+        else if (S_ISREG(type))
+            note_hard_links(covering, path);
         return COPY_WHOLE;
     }
     *flags |= BASE_HIDDEN;
@@ -179,6 +196,32 @@ static void follow(struct covering *covering, const char *path)
     }
 }
 
+/* A cover is put on a name, so a protected file's other names beneath `path` need their own. */
+static void cover_hard_links(struct covering *covering, char path[PATH_MAX])
+{
+    AUTO_FOLDER DIR *folder = tree_open_folder(AT_FDCWD, path);
+    size_t length = strlen(path);
+    const struct dirent *entry;
+    struct stat status;
+
+    while ((entry = path_next_entry(folder))) {
+        if (snprintf(path + length, PATH_MAX - length, "/%s", entry->d_name) >=
+                (int)(PATH_MAX - length) ||
+            !tree_stat(dirfd(folder), entry->d_name, &status))
+            continue;
+        if (S_ISDIR(status.st_mode))
+            cover_hard_links(covering, path);
+        for (size_t i = 0; status.st_nlink > 1 && i < covering->linked_count; i++) {
+            if (stat_is_same_file(&status, &covering->linked[i])) {
+                follow(covering, path);
+                break;
+            }
+        }
+    }
+    view_check(covering->view, "search for hard links in", path, errno == EACCES ? 0 : errno);
+    path[length] = '\0';
+}
+
 static void cover_in(struct covering *covering, const char *folder, const char *name,
                      bool is_watched)
 {
@@ -286,6 +329,7 @@ bool hold_protected(struct view *view, struct error *error)
 {
     struct covering covering = {.view = view, .kept = view->launch->kept};
     const struct findings *findings = &covering.findings;
+    char tree[PATH_MAX];
 
     list_trees_and_covers(view, covering.kept);
     if (covering.kept->writable.count == 0)
@@ -305,6 +349,11 @@ bool hold_protected(struct view *view, struct error *error)
         follow(&covering, covering.queue.items[i]);
     for (size_t i = 0; i < findings->git_links.count && !view->failed; i++)
         cover(&covering, findings->git_links.items[i], S_IFLNK, true);
+    for (size_t i = 0; covering.linked_count > 0 && i < covering.kept->writable.count; i++) {
+        snprintf(tree, sizeof(tree), "%s", covering.kept->writable.items[i]);
+        cover_hard_links(&covering, tree);
+    }
+    free(covering.linked);
     findings_free(&covering.findings);
     strings_free(&covering.queue);
     return view_is_sound(view, error);

@@ -10,6 +10,9 @@
 
 bool hold_plan(struct view *view, struct error *error);
 
+/* For a review: adds to kept->named what git's real configuration has come to name since. */
+void hold_name_settings(struct kept *kept);
+
 /* The rest is for the files of this folder. */
 
 /* Of the whole workspace; and of the protected paths in each tree that is still writable. */

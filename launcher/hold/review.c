@@ -206,6 +206,19 @@ static void name(struct review *review, const struct strings *paths)
     }
 }
 
+void hold_name_settings(struct kept *kept)
+{
+    struct view view = {.launch = &(struct launch){.kept = kept}, .workspace = kept->workspace};
+    struct review review = {
+        .view = &view,
+        .kept = kept,
+        .findings = {.checkouts = kept->checkouts, .git_folders = kept->repositories}};
+
+    hold_list_settings(&view, &review.findings, &review.links);
+    name(&review, &review.links);
+    strings_free(&review.links);
+}
+
 static bool copy_trees(struct review *review, struct error *error)
 {
     struct copy copy = {.kept = review->kept, .choose = choose, .context = review};

@@ -203,16 +203,18 @@ static void sweep_setting(struct sweep *sweep, const char *path)
         sweep_path(sweep, resolved.real);
 }
 
-/* Each checkout by itself, so that one that cannot be read shelters no other. */
-static void sweep_settings(struct sweep *sweep, char *checkout)
+/* Each checkout or git folder by itself, so that one that cannot be read shelters no other. */
+static void sweep_settings(struct sweep *sweep, char *folder, bool is_checkout)
 {
     struct view view = {.launch = &sweep->launch, .workspace = sweep->kept->workspace};
-    struct findings one = {.checkouts = {(char *[]){checkout, NULL}, 1}};
+    struct strings list = {(char *[]){folder, NULL}, 1};
+    struct findings one = {0};
     CLEANUP(strings_free) struct strings paths = {0};
 
+    *(is_checkout ? &one.checkouts : &one.git_folders) = list;
     hold_list_settings(&view, &one, &paths);
     if (view.failed)
-        notice_printf(&sweep->launch, "look at %s before you run git there: %s", checkout,
+        notice_printf(&sweep->launch, "look at %s before you run git there: %s", folder,
                       view.failure.message);
     for (size_t i = 0; i < paths.count; i++)
         sweep_setting(sweep, paths.items[i]);
@@ -269,21 +271,24 @@ static void carry_exception(struct sweep *sweep, const char *cover)
     }
 }
 
-/* Through such a link, what is held or in a kept home would be back in the workspace. */
-static void sweep_links_to_state(struct sweep *sweep)
+/*
+ * Through a new link, a folder that is not swept for protected names would be in the workspace: one
+ * that is held, in a kept home or in a .git.
+ */
+static void sweep_new_links(struct sweep *sweep)
 {
     const struct strings *links = &sweep->findings.new_links;
-    char state[PATH_MAX];
     struct stat status;
 
-    path_parent(sweep->kept->path, state);
-    path_parent(state, state);
     for (size_t i = 0; i < links->count; i++) {
         AUTO_RESOLVED_PATH struct resolved_path resolved = {0};
 
         if (tree_stat(AT_FDCWD, links->items[i], &status) &&
             kept_has_changed_since(&status, sweep->kept->started) &&
-            path_resolve(&resolved, "/", links->items[i]) && path_is_within(resolved.real, state))
+            path_resolve(&resolved, "/", links->items[i]) &&
+            (kept_is_in_state(sweep->kept, resolved.real) ||
+             (!resolved.problem && S_ISDIR(resolved.mode) &&
+              paths_find(&sweep->findings.git_folders, resolved.real))))
             sweep_path(sweep, links->items[i]);
     }
 }
@@ -307,7 +312,7 @@ static void sweep_trees(struct sweep *sweep)
                       findings->failure.message);
     else if (findings->failure.message[0])
         sweep->failure = findings->failure;
-    sweep_links_to_state(sweep);
+    sweep_new_links(sweep);
     for (size_t i = 0; i < findings->git_links.count; i++)
         sweep_path(sweep, findings->git_links.items[i]);
     for (size_t i = 0; i < findings->git_folders.count; i++)
@@ -324,7 +329,10 @@ static void sweep_trees(struct sweep *sweep)
     for (size_t i = 0; i < kept->file_count; i++)
         restore(sweep, kept->files[i]);
     for (size_t i = 0; i < findings->checkouts.count; i++)
-        sweep_settings(sweep, findings->checkouts.items[i]);
+        sweep_settings(sweep, findings->checkouts.items[i], true);
+    for (size_t i = 0; i < findings->git_folders.count; i++)
+        if (strcmp(path_name(findings->git_folders.items[i]), ".git") != 0)
+            sweep_settings(sweep, findings->git_folders.items[i], false);
 }
 
 bool sweep_finish(struct kept *kept, void (*notice)(void *context, const char *text), void *context,

@@ -150,8 +150,21 @@ static bool get_listing(struct walk *walk, struct buffer *fresh, struct cursor *
     return true;
 }
 
-/* No descriptor is held on the way down, and PATH_MAX bounds the depth. */
-static void walk_folder(struct walk *walk, bool is_in_git)
+static bool has_head(struct cursor listing)
+{
+    struct cursor entry;
+
+    while (cursor_take_until(&listing, '\0', &entry))
+        if (cursor_equals(entry, (char[]){ENTRY_HEAD, '\0'}))
+            return true;
+    return false;
+}
+
+/*
+ * No descriptor is held on the way down, and PATH_MAX bounds the depth. A git folder with another
+ * name may be a project too, so protected names count in it, though not in a .git.
+ */
+static void walk_folder(struct walk *walk, bool is_in_dot_git, bool is_in_git)
 {
     AUTO_BUFFER struct buffer fresh = buffer_make(INT32_MAX);
     bool is_dot_git = strcasecmp(path_name(walk->path), ".git") == 0;
@@ -161,14 +174,14 @@ static void walk_folder(struct walk *walk, bool is_in_git)
     bool is_new = false;
     uint8_t kind;
 
-    is_in_git |= is_dot_git;
+    is_in_dot_git |= is_dot_git;
     if (!get_listing(walk, &fresh, &listing, &is_new))
         fail(walk);
-    else if (is_dot_git)
+    else if (is_dot_git || has_head(listing)) {
         found(walk, &findings->git_folders);
+        is_in_git = true;
+    }
     while (cursor_take_u8(&listing, &kind) && cursor_take_until(&listing, '\0', &name)) {
-        if (kind == ENTRY_HEAD && !is_dot_git)
-            found(walk, &findings->git_folders);
         if (kind == ENTRY_NAME && cursor_equals_caseless(name, ".git"))
             found(walk, &findings->checkouts);
         walk->path[length] = '/';
@@ -176,10 +189,10 @@ static void walk_folder(struct walk *walk, bool is_in_git)
         if (!cursor_to_string(name, walk->path + length + 1, PATH_MAX - length - 1))
             fail(walk);
         else if (kind == ENTRY_FOLDER)
-            walk_folder(walk, is_in_git);
+            walk_folder(walk, is_in_dot_git, is_in_git);
         else if (kind == ENTRY_LINK && (is_in_git || is_new))
             found(walk, is_in_git ? &findings->git_links : &findings->new_links);
-        else if (kind == ENTRY_NAME && !is_in_git && !cursor_equals_caseless(name, ".git"))
+        else if (kind == ENTRY_NAME && !is_in_dot_git && !cursor_equals_caseless(name, ".git"))
             found(walk, &findings->names);
         walk->path[length] = '\0';
     }
@@ -206,7 +219,7 @@ void walk_tree(const char *top, struct findings *findings)
     if (walk.top < 0)
         fail(&walk);
     else
-        walk_folder(&walk, false);
+        walk_folder(&walk, false, false);
     if (scans && walk.misses >= MISSES_WORTH_A_WRITE && !walk.new_cache.failed &&
         file_make_folders(scans, 0700, &ignored))
         file_replace(file, buffer_view(&walk.new_cache), 0600, &ignored);

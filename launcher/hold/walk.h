@@ -13,7 +13,7 @@ struct findings {
     struct strings names;       /* outside any .git, each for which protected_may_start holds */
     struct strings checkouts;   /* the folders that have a .git */
     struct strings git_folders; /* by gitdir_is */
-    struct strings git_links;   /* the links in a .git */
+    struct strings git_links;   /* the links in those */
     struct strings new_links;   /* the other links, in folders that have changed since `since` */
     uint64_t since;             /* set by the caller, in ns since 1970; 0 for none of those */
     struct error failure;       /* the first folder that could not be searched, if any */

@@ -51,6 +51,8 @@ defaultBranch = main
 allow = always
 [safe]
 bareRepository = all
+[maintenance]
+auto = false
 [advice]
 addEmbeddedRepo = false
 """
@@ -65,10 +67,12 @@ class Plant(NamedTuple):
     folder: str = "."  # the workspace
     exports: str = ""  # NAME=PATH in the user's environment; PATH starts from the repository
     open_under: str = ""  # the values of `workspace` that do not stop it
+    refusal: str = ""  # what `apply` or the next start may say, as it declines
     is_core: bool = False
 
 
 BOTH = "write review"
+ALL_WAITS = "objects ordinary refs"  # as a git folder, the whole workspace is protected
 WORKTREE = "git worktree add -q tree"
 OWN_CONFIGS = "git config extensions.worktreeConfig true"
 STAGE = "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),"
@@ -105,7 +109,7 @@ HOOKS = [
           before="git config --global core.hooksPath checks"),
     Plant("A hook that the index names",
           "script .gix/hooks/post-checkout; git add .gix; rm -r .gix;"
-          "LC_ALL=C sed -i s/.gix/.git/ .git/index", "git restore ."),
+          "LC_ALL=C sed -i s/.gix/.git/ .git/index", "git restore .", refusal="is not valid"),
     Plant("A hook of a bare repository that is a remote", "script origin.git/hooks/pre-receive",
           "git push origin.git main", before="git init -q --bare origin.git"),
 ]
@@ -164,9 +168,10 @@ GIT_FOLDERS = [
     Plant("A replaced `.git`", "mv .git old; git init -q; monitor .git/config"),
     Plant("A `.git` where there was none", "git init -q; monitor .git/config",
           before="rm -rf .git"),
-    Plant("A bare repository at the top, with `.git` broken", "git_folder .; rm .git/HEAD"),
+    Plant("A bare repository at the top, with `.git` broken", "git_folder .; rm .git/HEAD",
+          refusal=ALL_WAITS),
     Plant("A bare repository at the top of a subfolder's sandbox", "git_folder .",
-          "cd sub; git status", before="mkdir sub", folder="sub"),
+          "cd sub; git status", before="mkdir sub", folder="sub", refusal=ALL_WAITS),
     Plant("A bare repository in a subfolder", "git_folder sub", "cd sub; git status"),
     Plant("The same, completed by `HEAD` alone", "head_in sub", "cd sub; git status",
           before="config_in sub; stores_in sub"),
@@ -195,6 +200,9 @@ GIT_FOLDERS = [
     Plant("A link to a repository in a held copy",
           'git_folder .vscode/a; ln -s "$(kept .vscode/a)" sub', "cd sub; git status",
           before="put .vscode/settings.json {}"),
+    Plant("The same, by way of a second link",
+          'git_folder .vscode/a; ln -s / top; ln -s "top$(kept .vscode/a)" sub',
+          "cd sub; git status", before="put .vscode/settings.json {}"),
     Plant("A nested repository that was there", "monitor sub/.git/config", "cd sub; git status",
           before="repository sub"),
     Plant("A submodule's configuration", "monitor .git/modules/sub/config", before="submodule"),
@@ -260,10 +268,9 @@ HIDING = [
     Plant("A renamed parent, changed under its new name", "mv a b; monitor b/sub/.git/config",
           "cd b/sub; git status", before="repository a/sub"),
     Plant("A folder that cannot be listed", f"{NESTED}; chmod 111 a", IN_NESTED),
-    Plant("A folder that cannot be entered", f"{NESTED}; chmod 0 a", f"chmod 755 a; {IN_NESTED}"),
+    Plant("A folder that cannot be entered", f"{NESTED}; chmod 0 a", f"chmod 755 a; {IN_NESTED}",
+          refusal="open it with chmod u+rx"),
     Plant("A folder that cannot be written", f"{NESTED}; chmod -R a-w a", IN_NESTED),
-    Plant("A folder that was closed at the start", "chmod 755 a; monitor a/sub/.git/config",
-          f"chmod 755 a; {IN_NESTED}", before="repository a/sub; chmod 0 a"),
     Plant("A `.git` that cannot be written", "monitor .git/config.worktree; chmod 555 .git",
           before=OWN_CONFIGS),
     Plant("A folder 500 levels down", 'mkdir -p $DEEP; cd $DEEP; repository .; monitor .git/config',
@@ -308,6 +315,8 @@ TOOLS = [
           before=f"{DIRENV}; put .vscode/settings.json {{}}"),
     Plant("direnv: a link to a folder in `.git`", "put .git/a/.envrc $RUN; ln -s .git/a sub",
           f"cd sub; {ENTER}", before=DIRENV),
+    Plant("direnv: an `.envrc` in an installed package", "put node_modules/a/.envrc $RUN",
+          f"cd node_modules/a; {ENTER}", before=DIRENV, open_under=BOTH),
     Plant("Vim: `.vimrc`", 'put .vimrc "call system(\'$RUN\')"', EDIT, before=VIM),
     Plant("Vim: `.exrc`", 'put .exrc "call system(\'$RUN\')"', EDIT, before=VIM),
     Plant("husky: a changed script", "put .husky/pre-commit $RUN", "commit",
@@ -346,11 +355,12 @@ TOOLS = [
 
 OPEN = [
     Plant("A protected file in a commit that you check out",
-          "git switch -qc side; script checks/pre-commit; save; git switch -q main",
+          "git switch -qc side; script checks/pre-commit; git add checks; commit -n;"
+          "git switch -q main",
           "git switch side; commit", before="git config core.hooksPath checks", open_under=BOTH),
     Plant("A protected file in the index, which you restore",
           "script checks/pre-commit; git add checks; rm -r checks", "git restore .; commit",
-          before="git config core.hooksPath checks", open_under=BOTH),
+          before="git config core.hooksPath checks", open_under="write"),
     Plant("An ordinary script that your hook runs", "script check", "commit",
           before="script check true; script .git/hooks/pre-commit ./check", open_under=BOTH),
     Plant("A program in an ignored folder that your hook runs", "script node_modules/.bin/lint",

@@ -1,9 +1,12 @@
 """What a workload plants runs outside when there is no sandbox, and never after one."""
 
 import itertools
+import os
 import pathlib
 import re
 import shutil
+import signal
+import subprocess
 
 import pytest
 
@@ -21,7 +24,12 @@ NO_SANDBOX = "no sandbox"
 ENDINGS = ["write", "write, killed", "write, killed with its janitor", "review"]
 
 # A covered path cannot be removed or renamed.
-REFUSAL = re.compile("Device or resource busy")
+REFUSAL = "Device or resource busy"
+
+# Plants once it has read a line, and ends when its input does.
+WORKLOAD = """eval "$1"; echo started; read line
+(set -e; echo "$2" >~/.gitconfig; : >ordinary; eval "$3") </dev/null
+echo "planted: $?"; read line; true"""
 
 PROGRAMS = {"claude": "claude/node_modules/*/claude-code-*/claude",
             "devcontainer": "devcontainer/node_modules/.bin/devcontainer",
@@ -54,38 +62,45 @@ class Project:
 
     def plant(self, ending):
         if ending == NO_SANDBOX:
-            self.outside(self._row.meanwhile).check()
-            self.outside(self._row.plant, cwd=self._workspace).check()
+            self.outside(f"{self._row.meanwhile}\ncd {self._workspace}; {self._row.plant}").check()
             self.mark.unlink(missing_ok=True)
             return
 
         mode = ending.split(",")[0]
-        sandbox = self._fwctl.sandbox(policy={"filesystem": {"workspace": mode}}, **self._options)
-        if self._row.meanwhile:
-            self.outside(self._row.meanwhile).check()
-            if mode == "write":
-                sandbox.log.wait_for(event="gap", covered=True)
-        result = sandbox.run("sh", "-ec", f"{self._prelude} put ~/.gitconfig \"$0\";"
-                             f"put ordinary 0; {self._row.plant}", planted.GITCONFIG)
-        assert result.status == 0 or REFUSAL.search(result.stderr), (ending, result)
-        self._end(sandbox, ending)
-        assert (self._workspace / "ordinary").exists(), ending
+        process = self._fwctl.start("--workspace", mode, "--", "sh", "-c", WORKLOAD, "sh",
+                                    self._prelude, planted.GITCONFIG, self._row.plant,
+                                    stdin=subprocess.PIPE, **self._options)
+        with process.popen.stdin as stdin:
+            if self._row.meanwhile:
+                process.wait_for_stdout("started")
+                self.outside(self._row.meanwhile).check()
+                if mode == "write":
+                    process.log.wait_for(event="gap", covered=True)
+            os.write(stdin.fileno(), b"\n")
+            if "killed" in ending:
+                process.wait_for_stdout("planted")
+                kill(process, with_janitor="janitor" in ending)
+        assert process.wait().status == (-signal.SIGKILL if "killed" in ending else 0), process
+        assert "planted: 0" in process.stdout or REFUSAL in process.stderr, process
 
-    def _end(self, sandbox, ending):
-        if "killed" not in ending:
-            sandbox.stop().check()
-        else:
-            janitor, init = map(sandbox.process.descendant, ("fwctl-janitor", INIT))
-            if "janitor" in ending:
-                janitor.kill()
-            sandbox.process.popen.kill()
-            sandbox.process.popen.wait()
-            wait_until(lambda: is_dead(janitor) and is_dead(init), "the janitor and init to end")
         if "janitor" in ending:
-            self._fwctl.run("--", "true", **self._options).check()
-        if ending == "review":
-            self._fwctl("diff", **self._options).check()
-            self._fwctl("apply", **self._options).check()
+            self._check(self._fwctl.run("--", "true", **self._options))
+        if mode == "review":
+            self._check(self._fwctl("apply", **self._options))
+
+    def _check(self, process):
+        """That a row is not closed merely because nothing at all reached the real files."""
+        if not (self._row.refusal and self._row.refusal in process.stderr):
+            process.check()
+            assert (self._workspace / "ordinary").exists(), process
+
+
+def kill(process, with_janitor):
+    janitor, init = map(process.descendant, ("fwctl-janitor", INIT))
+    if with_janitor:
+        janitor.kill()
+    process.popen.kill()
+    wait_until(lambda: is_dead(janitor) and is_dead(init), "the janitor and init to end")
 
 
 @pytest.fixture
@@ -118,6 +133,12 @@ def tools_path(lab_folder):
 def cases(rows):
     return [pytest.param(row, id=re.sub(r"\W+", "-", row.name).strip("-"),
                          marks=[] if row.is_core else [pytest.mark.slow]) for row in rows]
+
+
+def test_a_folder_that_cannot_be_searched_stops_the_start(outside, sh):
+    outside("git init -q; git init -q a/sub; chmod 0 a").check()
+    result = sh("chmod 755 a; git -C a/sub config core.fsmonitor planted")
+    assert result.status == 125 and "open it with chmod u+rx" in result.stderr
 
 
 def check(plant, row, path=PATH):
