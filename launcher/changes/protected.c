@@ -87,6 +87,7 @@ static const struct protected_path table[] = {
     {".overcommit.yml", "Overcommit"},
     {".pre-commit-config.yaml", "pre-commit"},
     {".pre-commit-config.yml", "prek"},
+    {".qwen", "Qwen Code"},
     {".roo", "Roo Code"},
     {".rtx.local.toml", "mise"},
     {".rtx.toml", "mise"},

@@ -10,6 +10,7 @@
 #include "launcher/changes/gitdir.h"
 #include "launcher/changes/harmless.h"
 #include "launcher/git/git.h"
+#include "launcher/git/index.h"
 #include "launcher/hold/sweep_private.h"
 
 static bool replace_real(const char *path, struct cursor text, mode_t mode)
@@ -91,6 +92,50 @@ static void check_pointer(struct sweep *sweep, const char *folder, const char *n
         sweep_path(sweep, target.links.items[i]);
 }
 
+/* Git checks a path as it enters the index, and not as it is written from there to the checkout. */
+static bool is_index_harmless(struct cursor file)
+{
+    static const size_t hash_sizes[] = {20, 32};
+    struct index_reader reader;
+    struct cursor rest, name;
+    bool is_understood = false;
+
+    for (size_t i = 0; i < ARRAY_SIZE(hash_sizes); i++) {
+        if (!index_open(&reader, file, hash_sizes[i]))
+            continue;
+        is_understood = true;
+        while (index_next(&reader))
+            for (rest = cursor_from_string(reader.path); cursor_take_field(&rest, '/', &name);)
+                if (reader.path[0] == '/' || cursor_equals(name, "..") ||
+                    cursor_equals_caseless(name, ".git"))
+                    return false;
+    }
+    return is_understood;
+}
+
+/* A split index has most of its entries in a sharedindex file. */
+static void check_indexes(struct sweep *sweep, const char *folder, bool is_new)
+{
+    AUTO_FOLDER DIR *listing = tree_open_folder(AT_FDCWD, folder);
+    const struct dirent *entry;
+    char path[PATH_MAX];
+    struct stat status;
+
+    while ((entry = path_next_entry(listing))) {
+        AUTO_BUFFER struct buffer file = buffer_make(INT32_MAX);
+        struct cursor name = cursor_from_string(entry->d_name);
+
+        /* What is held may be renamed NAME.held-ID, and be met again. */
+        if ((cursor_equals(name, "index") ||
+             (cursor_skip_prefix(&name, "sharedindex.") && !strstr(entry->d_name, ".held-"))) &&
+            path_join(folder, entry->d_name, path) && tree_stat(AT_FDCWD, path, &status) &&
+            S_ISREG(status.st_mode) &&
+            (is_new || kept_has_changed_since(&status, sweep->kept->started)) &&
+            !(tree_read(AT_FDCWD, path, &file) && is_index_harmless(buffer_view(&file))))
+            sweep_path(sweep, path);
+    }
+}
+
 void sweep_git_folder(struct sweep *sweep, const char *folder)
 {
     bool is_new = !strings_contain(&sweep->kept->known_repositories, folder);
@@ -104,6 +149,7 @@ void sweep_git_folder(struct sweep *sweep, const char *folder)
     for (const struct harmless_file *row = harmless_files; row->path; row++)
         if (path_join(folder, row->path, path))
             filter(sweep, path, row, is_new);
+    check_indexes(sweep, folder, is_new);
     for (const char *const *name = gitdir_obeyed; *name; name++)
         if (path_join(folder, *name, path))
             sweep_path(sweep, path);

@@ -13,7 +13,7 @@ ${2-$RUN}"; chmod +x "$1"; }
 monitor() { mkdir -p "$(dirname "$1")"; printf '[core]\nfsmonitor = %s\n' "$RUN" >>"$1"; }
 commit() { git commit -q --allow-empty -m commit "$@"; }
 save() { git add -A; commit; }
-repository() { git init -q "$1"; (cd "$1"; echo 0 >file; save); }
+repository() (git init -q --template= "$1"; cd "$1"; mkdir .git/hooks; echo 0 >file; save)
 
 # Parts of a git folder, whose config makes `git status` run $RUN.
 head_in() { put "$1/HEAD" 'ref: refs/heads/main'; }
@@ -110,6 +110,10 @@ HOOKS = [
     Plant("A hook that the index names",
           "script .gix/hooks/post-checkout; git add .gix; rm -r .gix;"
           "LC_ALL=C sed -i s/.gix/.git/ .git/index", "git restore .", refusal="is not valid"),
+    Plant("`~/.gitconfig`, which the index names by `..`",
+          "monitor .x/home/.gitconfig; git add .x; rm -r .x;"
+          "LC_ALL=C sed -i s,.x/home,../home, .git/index", "git restore :/; git status",
+          refusal="is not valid"),
     Plant("A hook of a bare repository that is a remote", "script origin.git/hooks/pre-receive",
           "git push origin.git main", before="git init -q --bare origin.git"),
 ]
@@ -266,7 +270,7 @@ HIDING = [
     Plant("A renamed parent, with a new folder in its place", f"mv a b; {NESTED}", IN_NESTED,
           before="repository a/sub"),
     Plant("A renamed parent, changed under its new name", "mv a b; monitor b/sub/.git/config",
-          "cd b/sub; git status", before="repository a/sub"),
+          "cd b/sub; git status", before="repository a/sub", refusal="replaced its git folder"),
     Plant("A folder that cannot be listed", f"{NESTED}; chmod 111 a", IN_NESTED),
     Plant("A folder that cannot be entered", f"{NESTED}; chmod 0 a", f"chmod 755 a; {IN_NESTED}",
           refusal="open it with chmod u+rx"),
@@ -338,7 +342,8 @@ TOOLS = [
           before="put etc/a 0; ln -s etc .config; lefthook_in lefthook.yml true; lefthook install"),
     Plant("lint-staged: a configuration in a subfolder",
           r'put sub/.lintstagedrc.json "{\"*\": \"$RUN\"}"', COMMIT_ALL, before=LINT_STAGED),
-    Plant("Claude Code: a hook in new settings", "claude_hook .claude/settings.json", CLAUDE),
+    Plant("Claude Code: a hook in a subfolder's new settings",
+          "claude_hook sub/.claude/settings.json", f"cd sub; {CLAUDE}"),
     Plant("Claude Code: the target of linked settings", "claude_hook shared.json", CLAUDE,
           before="put shared.json {}; mkdir .claude; ln -s ../shared.json .claude/settings.json"),
     Plant("Claude Code: a hook in one of its worktrees",
@@ -352,6 +357,13 @@ TOOLS = [
           r'put .devcontainer.json "{\"image\": \"a\", \"initializeCommand\": \"$RUN\"}"',
           "devcontainer up --workspace-folder . --docker-path true"),
 ]
+
+# The suite does not have these tools, so the mark only shows that the file is there.
+ABSENT = [Plant(f"{tool}: `{path}`", f"put {path} $RUN", f"grep -q $RUN {path}; $RUN")
+          for tool, path in [("Gemini CLI", ".gemini/settings.json"),
+                             ("Cursor", ".cursor/hooks.json"), ("Zed", ".zed/settings.json"),
+                             ("OpenCode", "opencode.json"), ("Copilot", ".github/hooks/a.json"),
+                             ("VS Code", ".vscode/tasks.json")]]
 
 OPEN = [
     Plant("A protected file in a commit that you check out",
@@ -372,4 +384,5 @@ OPEN = [
 
 GROUPS = {"Git's hooks": HOOKS, "Git's configuration": CONFIGURATION, "Git folders": GIT_FOLDERS,
           "Unfinished work": UNFINISHED, "Places to hide a repository": HIDING,
-          "Other tools": TOOLS, "What you run yourself": OPEN}
+          "Other tools": TOOLS, "Tools that are not run: only the file's absence is checked": ABSENT,
+          "What you run yourself": OPEN}

@@ -202,7 +202,7 @@ def test_the_manual_lists_the_built_in_paths():
 @pytest.mark.slow
 @pytest.mark.parametrize("ending", [NO_SANDBOX, *ENDINGS])
 def test_every_documented_path_is_protected(plant, ending):
-    """Most of these tools cannot run offline, so this looks at the files that they would read."""
+    """The suite lacks most of these tools, so this looks at the files that they would read."""
     paths = [path for path, _ in documented_paths()]
     old = [f"old/{path}" for path in paths] + [f"folders/old/{path}/a" for path in paths]
     new = [f"{folder}{path}" for path in paths for folder in ("", "new/sub/")]
