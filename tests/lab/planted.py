@@ -384,5 +384,6 @@ OPEN = [
 
 GROUPS = {"Git's hooks": HOOKS, "Git's configuration": CONFIGURATION, "Git folders": GIT_FOLDERS,
           "Unfinished work": UNFINISHED, "Places to hide a repository": HIDING,
-          "Other tools": TOOLS, "Tools that are not run: only the file's absence is checked": ABSENT,
+          "Other tools": TOOLS,
+          "Tools that are not run: only the file's absence is checked": ABSENT,
           "What you run yourself": OPEN}

@@ -1,6 +1,5 @@
 """What a workload plants runs outside when there is no sandbox, and never after one."""
 
-import itertools
 import os
 import pathlib
 import re
@@ -41,8 +40,9 @@ PROGRAMS = {"claude": "claude/node_modules/*/claude-code-*/claude",
 class Project:
     """A user's home and repository, in a folder of their own."""
 
-    def __init__(self, host, fwctl, folder, row, path):
+    def __init__(self, host, fwctl, row, path=PATH):
         self._host, self._fwctl, self._row = host, fwctl, row
+        folder = self._folder = host.workspace / "user"
         self._top, self.mark = folder / "project", folder / "ran"
         home = host.put(folder / "home/.gitconfig", planted.GITCONFIG).parent
         run = host.put(folder / "run", f"#!/bin/sh\n: >{self.mark}\n", 0o755)
@@ -50,6 +50,7 @@ class Project:
                          f"{planted.FUNCTIONS}\n")
         self._env = {"PATH": path, "HOME": home, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
         self.outside(f"repository project; cd project; {row.before}", cwd=folder).check()
+        folder.rename(host.workspace / "untouched")
         if row.exports:
             name, value = row.exports.split("=")
             self._env[name] = self._top / value
@@ -61,6 +62,8 @@ class Project:
                               cwd=cwd or self._top, env=self._env)
 
     def plant(self, ending):
+        """Starts from the untouched set-up, which is cheaper to copy than to make again."""
+        subprocess.run(["cp", "-a", self._host.workspace / "untouched", self._folder], check=True)
         if ending == NO_SANDBOX:
             self.outside(f"{self._row.meanwhile}\ncd {self._workspace}; {self._row.plant}").check()
             self.mark.unlink(missing_ok=True)
@@ -88,6 +91,14 @@ class Project:
         if mode == "review":
             self._check(self._fwctl("apply", **self._options))
 
+    def runs(self, ending):
+        """Whether the planted code runs when the user gives the row's command."""
+        self.plant(ending)
+        self.outside(self._row.trigger)
+        ran = self.mark.exists()
+        self._folder.rename(self._host.workspace / ending)
+        return ran
+
     def _check(self, process):
         """That a row is not closed merely because nothing at all reached the real files."""
         if not (self._row.refusal and self._row.refusal in process.stderr):
@@ -101,18 +112,6 @@ def kill(process, with_janitor):
         janitor.kill()
     process.popen.kill()
     wait_until(lambda: is_dead(janitor) and is_dead(init), "the janitor and init to end")
-
-
-@pytest.fixture
-def plant(host, fwctl):
-    """Gives a new Project, in which a row has been planted."""
-    numbers = itertools.count()
-
-    def plant(row, ending, path=PATH):
-        project = Project(host, fwctl, host.workspace / str(next(numbers)), row, path)
-        project.plant(ending)
-        return project
-    return plant
 
 
 @pytest.fixture(scope="session")
@@ -141,30 +140,23 @@ def test_a_folder_that_cannot_be_searched_stops_the_start(outside, sh):
     assert result.status == 125 and "open it with chmod u+rx" in result.stderr
 
 
-def check(plant, row, path=PATH):
-    project = plant(row, NO_SANDBOX, path)
-    result = project.outside(row.trigger)
-    assert project.mark.exists(), f"nothing ran, even with no sandbox: {result}"
-
-    ran = []
-    for ending in ENDINGS:
-        project = plant(row, ending, path)
-        project.outside(row.trigger)
-        if project.mark.exists():
-            ran.append(ending)
-    assert ran == [ending for ending in ENDINGS if ending.split(",")[0] in row.open_under]
+def check(host, fwctl, row, path=PATH):
+    project = Project(host, fwctl, row, path)
+    assert project.runs(NO_SANDBOX), "nothing ran, even with no sandbox"
+    assert list(filter(project.runs, ENDINGS)) == [
+        ending for ending in ENDINGS if ending.split(",")[0] in row.open_under]
 
 
 @pytest.mark.parametrize("row", cases(row for rows in planted.GROUPS.values() for row in rows
                                       if rows is not planted.TOOLS))
-def test_git(plant, row):
-    check(plant, row)
+def test_git(host, fwctl, row):
+    check(host, fwctl, row)
 
 
 @pytest.mark.tools
 @pytest.mark.parametrize("row", cases(planted.TOOLS))
-def test_another_tool(plant, row, tools_path):
-    check(plant, row, tools_path)
+def test_another_tool(host, fwctl, row, tools_path):
+    check(host, fwctl, row, tools_path)
 
 
 def expand(pattern):
@@ -201,7 +193,7 @@ def test_the_manual_lists_the_built_in_paths():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("ending", [NO_SANDBOX, *ENDINGS])
-def test_every_documented_path_is_protected(plant, ending):
+def test_every_documented_path_is_protected(host, fwctl, ending):
     """The suite lacks most of these tools, so this looks at the files that they would read."""
     paths = [path for path, _ in documented_paths()]
     old = [f"old/{path}" for path in paths] + [f"folders/old/{path}/a" for path in paths]
@@ -213,7 +205,8 @@ def test_every_documented_path_is_protected(plant, ending):
         return (f"mkdir -p {' '.join(folders)};"
                 f"for file in {' '.join(files)}; do echo {text} >$file; done")
 
-    project = plant(Plant("", fill(old + new, "planted"), before=fill(old, "yours")), ending)
+    project = Project(host, fwctl, Plant("", fill(old + new, "planted"), before=fill(old, "yours")))
+    project.plant(ending)
     found = project.outside("grep -rlx planted . || true").stdout.split()
     assert sorted(found) == sorted(f"./{file}" for file in old + new if ending == NO_SANDBOX)
     if ending != NO_SANDBOX:
