@@ -110,7 +110,7 @@ static bool each_entry(struct comparison *comparison, DIR *folder, unsigned flag
     size_t length = strlen(comparison->path), depth = depth_of(comparison->path);
     const struct dirent *entry;
 
-    while ((entry = path_next_entry(folder))) {
+    while (folder && (entry = path_next_entry(folder))) {
         size_t extra = strlen(entry->d_name) + 1;
 
         if (length + extra >= PATH_MAX || depth >= CHANGE_DEPTH_MAX) {
