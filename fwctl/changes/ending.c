@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/gitignore.h"
 #include "base/json.h"
 #include "fwctl/say.h"
 #include "launcher/hold/sweep.h"
@@ -71,6 +72,38 @@ static void name_held(const struct waiting *waiting)
             buffer_string(&names));
 }
 
+static bool has_head_moved(const struct kept *kept)
+{
+    char reflog[PATH_MAX];
+    struct stat status;
+
+    for (size_t i = 0; i < kept->known_repositories.count; i++)
+        if (path_join(kept->known_repositories.items[i], "logs/HEAD", reflog) &&
+            lstat(reflog, &status) == 0 && kept_has_changed_since(&status, kept->started))
+            return true;
+    return false;
+}
+
+/* A switch, a merge or a commit changes the real index, while the files that go with it wait. */
+static void warn_of_reverting(const struct waiting *waiting)
+{
+    const struct kept *kept = &waiting->kept;
+
+    if (kept->is_review || !has_head_moved(kept))
+        return;
+    for (size_t i = 0; i < waiting->changes.count; i++) {
+        const char *path = waiting->changes.items[i].path;
+        const char *checkout = paths_find(&kept->known_checkouts, path);
+
+        if (checkout && changes_is_leaf(&waiting->changes, i) && !strstr(path, "/.git/") &&
+            !gitignore_has_file(checkout, path)) {
+            say("HEAD moved, but held files did not follow: apply those that git tracks before the "
+                "next `git commit -a`, which would revert them");
+            return;
+        }
+    }
+}
+
 /* One that was emptied was most likely meant to go. */
 static void name_emptied_layers(const struct waiting *waiting)
 {
@@ -93,9 +126,10 @@ static void tell(const struct waiting *waiting)
             shown_path(kept, left_out->items[0]), left_out->count > 1 ? " and others" : "",
             PATH_MAX - 1, CHANGE_DEPTH_MAX);
     name_held(waiting);
+    warn_of_reverting(waiting);
     if (kept->summary)
-        say("waiting: %s; see `fwctl diff %s`, then `fwctl apply` or `fwctl discard`",
-            kept->summary, kept->id);
+        say("waiting: %s; see `fwctl diff %s`, then `fwctl apply%s` or `fwctl discard`",
+            kept->summary, kept->id, kept->is_review ? "" : " -- PATH");
 }
 
 bool ending_report(struct waiting *waiting, struct buffer *json, struct error *error)

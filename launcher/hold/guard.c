@@ -237,7 +237,9 @@ static void refresh(struct guard *guard, const struct cover *cover)
     const struct base_file *base = kept_find(guard->kept, path);
     struct stat status;
 
-    if (!is_held(cover->mount) || !base || !kept_cover_is_in_place(guard->kept, path))
+    /* The base of one that is away stays, so that the sweep knows the user's files if they return. */
+    if (!is_held(cover->mount) || !base || cover->absent_since ||
+        !kept_cover_is_in_place(guard->kept, path))
         return;
     if (cover->mount->kind == MOUNT_COPY)
         copy_refresh(guard->kept, path, &guard->is_base_stale);

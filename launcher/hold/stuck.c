@@ -12,6 +12,7 @@
 enum {
     TEXT_MAX = 1 << 20,
     FILES_MAX = 1000,
+    NAMED_MAX = 8,
 };
 
 static struct stat look(const char *path)
@@ -173,6 +174,37 @@ static bool mentions(char *const *command, const char *path)
     return false;
 }
 
+/* A private folder that had entries, and has none now. */
+static bool was_emptied(const struct kept *kept, const char *path)
+{
+    AUTO_FOLDER DIR *copy = tree_open_folder(kept->tree, kept_inside(path));
+    AUTO_FOLDER DIR *real = copy ? tree_open_folder(AT_FDCWD, path) : NULL;
+
+    return real && !path_next_entry(copy) && path_next_entry(real);
+}
+
+/* These leave no trace of the file that stopped them. */
+static void tell_of_tidying(const struct stuck *stuck, const struct view *view,
+                            char *const *command)
+{
+    static const char *const verbs[] = {"clean", "stash", "reset", "restore", "checkout"};
+    AUTO_BUFFER struct buffer names = buffer_make(TEXT_MAX);
+    CLEANUP(strings_free) struct strings paths = {0};
+    bool is_tidying = false;
+
+    for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
+        is_tidying |= mentions(command, "git") && mentions(command, verbs[i]);
+    if (is_tidying)
+        list_mount_points(stuck, &view->plan, &paths);
+    for (size_t i = 0; i < MIN(paths.count, NAMED_MAX); i++)
+        buffer_printf(&names, "%s%s", i ? ", " : "", paths.items[i]);
+    if (paths.count > 0)
+        notice_printf(view->launch,
+                      "if git found a file busy: %s%s cannot be removed or replaced in the "
+                      "sandbox; do that outside, or use --workspace review",
+                      buffer_string(&names), paths.count > NAMED_MAX ? " and others" : "");
+}
+
 void stuck_report(const struct stuck *stuck, const struct view *view, char *const *failed_command)
 {
     CLEANUP(strings_free) struct strings told = {0};
@@ -189,10 +221,13 @@ void stuck_report(const struct stuck *stuck, const struct view *view, char *cons
             continue;
         path_parent(mount->path, parent);
         if ((!strings_contain(&kept->writable, parent) && has_only_covers(kept, parent)) ||
+            was_emptied(kept, mount->path) ||
             (path_is_within(mount->path, view->workspace) &&
              mentions(failed_command, mount->path + strlen(view->workspace) + 1)))
             tell(view, &told, mount->path, "");
     }
+    if (stuck->checkout)
+        tell_of_tidying(stuck, view, failed_command);
 }
 
 void stuck_free(struct stuck *stuck)

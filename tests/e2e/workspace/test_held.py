@@ -88,6 +88,25 @@ def test_a_file_that_cannot_be_replaced_is_named(sh, outside, host, project, scr
     assert f"{host.workspace}/{path} is protected, so it cannot be removed" in sh(script).stderr
 
 
+@pytest.mark.parametrize("script, told", [
+    ("git clean -fd", ".mcp.json"), ("git stash -u; git stash pop", ".mcp.json"),
+    ("echo >.envrc; git reset --hard", ".envrc"), ("git clean -fd || true", ".zed")])
+def test_what_git_cannot_tidy_away_is_named(sh, outside, project, script, told):
+    outside("mkdir .zed; echo mine | tee .zed/tasks.json .mcp.json").check()
+    assert any(told in line and "cannot be removed" in line
+               for line in sh(script).stderr.splitlines())
+
+
+@pytest.mark.parametrize("script, is_warned", [
+    ("git switch -q other", True), ("echo x >.vscode/tasks.json; git commit -qam c", True),
+    ("echo x >.vscode/tasks.json", False), ("git config a.b c; git switch -qc topic", False)])
+def test_a_commit_that_would_revert_held_files_is_warned_of(sh, outside, project, script, is_warned):
+    outside("git switch -qc other; echo new >.vscode/tasks.json; git commit -qam b;"
+            " git switch -q main").check()
+    said = sh(script).check().stderr
+    assert ("`git commit -a`" in said) == is_warned and "`fwctl apply -- PATH`" in said
+
+
 def test_a_failure_that_has_no_such_cause_is_not_blamed_on_one(sh, outside, project):
     outside("git switch -qc other; echo new >.envrc; git commit -qam b; git switch -q main").check()
     assert sh("git switch -qc topic; echo >a; git commit -qam c; cat .vscode/none").stderr.count(

@@ -79,6 +79,15 @@ def test_a_file_that_was_removed_outside_is_new_if_the_workload_makes_it(fwctl, 
     assert ".envrc" in sandbox.stop().stderr and not (host.workspace / ".envrc").exists()
 
 
+def test_a_folder_that_goes_and_returns_outside_stays_the_users(fwctl, outside):
+    sandbox = start(fwctl)
+    outside("git rm -qr .vscode").check()
+    sandbox.log.wait_for(event="gap", covered=False)
+    outside("git reset -q --hard").check()
+    assert "held" not in sandbox.stop().stderr
+    assert outside("git status -s -uno").stdout == ""
+
+
 def test_a_copy_that_the_workload_left_alone_follows_the_real_files(fwctl, outside):
     sandbox = start(fwctl)
     outside("echo newer >.envrc; echo b >.vscode/b; rm .vscode/a").check()
