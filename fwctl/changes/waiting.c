@@ -24,7 +24,7 @@ static void append_count(struct buffer *text, size_t count, const char *noun)
 bool waiting_summarize(struct waiting *waiting, struct error *error)
 {
     AUTO_BUFFER struct buffer text = buffer_make(256);
-    size_t ordinary = 0, protected = 0, ignored = 0;
+    size_t ordinary = 0, protected = 0, ignored = 0, left_out = 0;
     struct kept *kept = &waiting->kept;
 
     for (size_t i = 0; i < waiting->changes.count; i++) {
@@ -33,9 +33,17 @@ bool waiting_summarize(struct waiting *waiting, struct error *error)
         if (changes_is_leaf(&waiting->changes, i))
             ++*(change->protected_by ? &protected : change->is_ignored ? &ignored : &ordinary);
     }
+    /* A socket or a FIFO holds nothing that could be lost. */
+    for (size_t i = 0; i < waiting->changes.left_out.count; i++) {
+        struct stat status = {0};
+
+        tree_stat(kept->tree, kept_inside(waiting->changes.left_out.items[i]), &status);
+        left_out += !S_ISSOCK(status.st_mode) && !S_ISFIFO(status.st_mode);
+    }
     append_count(&text, ordinary, "changed file");
     append_count(&text, protected, "protected file");
     append_count(&text, ignored, "ignored file");
+    append_count(&text, left_out, "left-out file");
     append_count(&text, waiting->commits.count, "commit");
     append_count(&text, waiting->commits.count ? 0 : waiting->commits.ref_count, "ref");
     append_count(&text, buffer_length(&text) ? 0 : waiting->commits.staged, "staged change");

@@ -120,10 +120,12 @@ static void say_what_waits(const struct waiting *waiting)
     const struct strings *left_out = &waiting->changes.left_out;
 
     for (size_t i = 0; i < MIN(left_out->count, LEFT_OUT_MAX); i++)
-        say("left out: %s is no file, link or folder, or holds too long a path",
+        say("left out: %s is no file, link or folder, is mostly holes, or holds too long a path",
             left_out->items[i]);
     if (left_out->count > LEFT_OUT_MAX)
         say("left out: %zu more", left_out->count - LEFT_OUT_MAX);
+    if (left_out->count > 0 && waiting->kept.summary)
+        say("the copy is in %s/tree", waiting->kept.path);
     for (size_t i = 0; i < waiting->commits.notes.count; i++)
         say("%s", waiting->commits.notes.items[i]);
     say_kind(waiting, KIND_ORDINARY);

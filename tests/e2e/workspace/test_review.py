@@ -132,6 +132,12 @@ def test_holes_are_neither_filled_nor_hashed(review, outside):
     assert result.stdout == "end\n" and "and others cannot be applied" in result.stderr
 
 
+@pytest.mark.parametrize("script, is_kept", [("truncate -s 1T a", True), ("mkfifo a", False)])
+def test_what_cannot_be_applied_is_kept_if_it_has_content(fwctl, review, script, is_kept):
+    assert "a cannot be applied" in review(script).check().stderr
+    assert ("the copy is in" in fwctl("apply").stderr) == is_kept
+
+
 def test_a_file_that_cannot_be_read_is_named_and_not_taken_for_removed(fwctl, review, host):
     host.shell('install -m 600 /dev/null "$1"/roots', host.workspace)
     assert "the copy lacks" in review("touch a").check().stderr
