@@ -9,12 +9,14 @@
 #include <stdio.h>
 
 #include "fwctl/changes/commits_ignored.h"
+#include "launcher/changes/gitdir.h"
 
 #define LINES_MAX "--max-count=200"
 
 enum {
     TOUCHED_REFS = 1 << 0,
     TOUCHED_INDEX = 1 << 1,
+    SEARCH_DEPTH = 16,
 };
 
 static const struct {
@@ -75,18 +77,29 @@ static unsigned find_touched(const struct kept *kept, const char *folder)
     return touched;
 }
 
-/* These would give an error that misleads, or make git wait. */
+static bool check_no_fifo(DIR *folder, int depth, struct error *error)
+{
+    const struct dirent *entry;
+
+    while (depth > 0 && (entry = path_next_entry(folder))) {
+        AUTO_FOLDER DIR *inner =
+            entry->d_type == DT_DIR ? tree_open_folder(dirfd(folder), entry->d_name) : NULL;
+
+        if (entry->d_type == DT_FIFO)
+            return error_set(error, "its git folder has a FIFO, %s", entry->d_name);
+        if (inner && !check_no_fifo(inner, depth - 1, error))
+            return false;
+    }
+    return true;
+}
+
+/* These would give an error that misleads, or make git wait until its time is up. */
 static bool check_folder(const struct kept *kept, const char *path, struct error *error)
 {
     AUTO_FOLDER DIR *folder = tree_open_folder(kept->tree, kept_inside(path));
-    const struct dirent *entry;
 
-    if (!folder)
-        return error_set(error, "the sandbox removed or replaced its git folder");
-    while ((entry = path_next_entry(folder)))
-        if (entry->d_type == DT_FIFO)
-            return error_set(error, "its git folder has a FIFO, %s", entry->d_name);
-    return true;
+    return folder ? check_no_fifo(folder, SEARCH_DEPTH, error)
+                  : error_set(error, "the sandbox removed or replaced its git folder");
 }
 
 /* A worktree that the workload added comes back as files, but the commit at its HEAD does not. */
@@ -128,6 +141,7 @@ static bool take_imported(const struct search *search, struct commit_work *work,
                           struct git_state *base)
 {
     struct cursor rest = buffer_view(&search->imported), folder, name, value;
+    CLEANUP(git_state_free) struct git_state latest = {0};
 
     while (cursor_take_until(&rest, '\0', &folder) && cursor_take_until(&rest, '\0', &name) &&
            cursor_take_until(&rest, '\0', &value)) {
@@ -135,9 +149,14 @@ static bool take_imported(const struct search *search, struct commit_work *work,
             (git_name_is_entry((const char *)name.data) && !(touched & TOUCHED_INDEX)))
             continue;
         work->is_head_imported |= cursor_equals(name, "HEAD");
-        if (!git_state_set(base, (const char *)name.data, (const char *)value.data))
+        if (!git_state_set(&latest, (const char *)name.data, (const char *)value.data))
             return false;
     }
+    for (const struct git_item *item = latest.items; item < latest.items + latest.count; item++)
+        if ((git_name_starts(item->name, "refs/heads/") && !git_state_get(base, item->name)[0] &&
+             !strings_add(&work->own_branches, item->name)) ||
+            !git_state_set(base, item->name, item->value))
+            return false;
     return true;
 }
 
@@ -302,12 +321,13 @@ static bool note_damage(struct search *search, struct commit_work *work, struct 
 static bool note_unfinished(struct search *search, const struct git_repository *repository,
                             struct error *error)
 {
-    const char *operation = git_find_unfinished(search->kept, repository->folder, true);
+    const struct git_operation *operation =
+        git_find_unfinished(search->kept, repository->folder, true);
 
     return !operation ||
            git_add_line(&search->commits->notes, error,
                         "the copy of %s has an unfinished %s; to finish it: fwctl run --resume %s",
-                        git_repository_name(repository), operation,
+                        git_repository_name(repository), operation->name,
                         search->kept->name ?: search->kept->id);
 }
 
@@ -326,6 +346,10 @@ static bool find_work(struct search *search, struct error *error)
         const struct git_repository *repository = &work->repository;
         unsigned touched = find_touched(search->kept, repository->folder);
 
+        /* The removal of a worktree is a change of files. */
+        if (gitdir_is_linked(repository->folder) &&
+            !tree_stat(search->kept->tree, kept_inside(repository->folder), &(struct stat){0}))
+            continue;
         if (!repository->checkout)
             touched &= TOUCHED_REFS;
         else if (repository->common != repository->folder)
@@ -371,6 +395,7 @@ void commits_free(struct commits *commits)
         git_state_free(&commits->work[i].old);
         git_state_free(&commits->work[i].new);
         buffer_free(&commits->work[i].known);
+        strings_free(&commits->work[i].own_branches);
     }
     free(commits->work);
     free(commits->refs);

@@ -24,10 +24,11 @@ struct commit_ref {
 /* What waits of one repository. A linked worktree's has only its HEAD and index. */
 struct commit_work {
     struct git_repository repository;
-    struct git_state old, new; /* the same names in each: those whose values differ */
-    struct buffer known;       /* a line "^ID" for each tip that is not new */
-    bool has_commits;          /* new ones, in any worktree of the repository */
-    bool is_head_imported;     /* so its old value is from an earlier `apply` */
+    struct git_state old, new;   /* the same names in each: those whose values differ */
+    struct buffer known;         /* a line "^ID" for each tip that is not new */
+    struct strings own_branches; /* the workload made them, and an earlier `apply` took them */
+    bool has_commits;            /* new ones, in any worktree of the repository */
+    bool is_head_imported;       /* so its old value is from an earlier `apply` */
     bool is_damaged;
 };
 

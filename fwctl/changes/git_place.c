@@ -5,13 +5,15 @@
 
 #include "base/gitconfig.h"
 
-static const struct {
-    const char *file, *name;
-} operations[] = {
-    {"rebase-merge", "rebase"},  {"rebase-apply", "rebase or am"},
-    {"MERGE_HEAD", "merge"},     {"CHERRY_PICK_HEAD", "cherry-pick"},
-    {"REVERT_HEAD", "revert"},   {"sequencer", "cherry-pick or revert"},
-    {"BISECT_LOG", "bisection"},
+static const struct git_operation operations[] = {
+    {"rebase-merge", "rebase", "rebase --quit"},
+    {"rebase-apply/applying", "am", "am --quit"},
+    {"rebase-apply", "rebase", "rebase --quit"},
+    {"MERGE_HEAD", "merge", "merge --quit"},
+    {"CHERRY_PICK_HEAD", "cherry-pick", "cherry-pick --quit"},
+    {"REVERT_HEAD", "revert", "revert --quit"},
+    {"sequencer", "cherry-pick or revert", "cherry-pick --quit"},
+    {"BISECT_LOG", "bisection", "bisect reset HEAD"},
 };
 
 /* The repository that the real `name` in `folder` is, or names after `prefix`. */
@@ -154,7 +156,8 @@ bool git_read_index(const struct git_place *place, struct git_state *state, stru
            (git_state_parse_index(state, buffer_view(&text)) || is_garbled("ls-files", error));
 }
 
-const char *git_find_unfinished(const struct kept *kept, const char *folder, bool is_begun)
+const struct git_operation *git_find_unfinished(const struct kept *kept, const char *folder,
+                                                bool is_begun)
 {
     char path[PATH_MAX];
     struct stat status;
@@ -163,7 +166,7 @@ const char *git_find_unfinished(const struct kept *kept, const char *folder, boo
         if (path_join(folder, operations[i].file, path) &&
             tree_stat(kept->tree, kept_inside(path), &status) == is_begun &&
             !kept_find(kept, path) == is_begun && (is_begun || tree_stat(AT_FDCWD, path, &status)))
-            return operations[i].name;
+            return &operations[i];
     return NULL;
 }
 

@@ -40,11 +40,17 @@ bool git_ask_line(const struct git_place *place, const char *const *arguments, s
 bool git_read_refs(const struct git_place *place, struct git_state *state, struct error *error);
 bool git_read_index(const struct git_place *place, struct git_state *state, struct error *error);
 
+struct git_operation {
+    const char *file, *name;
+    const char *quit; /* the arguments with which git forgets it */
+};
+
 /*
- * The name of a merge, rebase or the like that the workload began in a git folder and did not
+ * A merge, rebase or the like that the workload began in a git folder and did not
  * finish; or with `is_begun` false, of one that it ended and the real folder still has. Or NULL.
  */
-const char *git_find_unfinished(const struct kept *kept, const char *folder, bool is_begun);
+const struct git_operation *git_find_unfinished(const struct kept *kept, const char *folder,
+                                                bool is_begun);
 
 /* Adds a line for the user, and makes it printable. */
 bool git_add_line(struct strings *lines, struct error *error, const char *format, ...) PRINTF(3, 4);

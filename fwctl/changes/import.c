@@ -20,9 +20,9 @@ enum {
 struct member {
     const struct commit_work *work;
     struct git_place place;
-    char head[PATH_MAX];    /* the real value */
-    bool has_moved;         /* outside, since the start */
-    char refused[PATH_MAX]; /* the protected path that holds back its HEAD, branch and index */
+    char head[PATH_MAX];      /* the real value */
+    bool has_moved;           /* outside, since the start */
+    char waits[2 * PATH_MAX]; /* why its HEAD, branch and index go on waiting; or empty */
 };
 
 struct planning {
@@ -166,10 +166,10 @@ static bool plan_arrival(struct planning *planning, const struct member *member)
                    : error_set(planning->error, "no branch fwctl/%s is free", planning->label);
 }
 
-/* Git looks for a short name among the tags, then the branches, then the remote-tracking ones. */
+/* Git looks for a short name in this order; see gitrevisions(7). */
 static bool would_shadow(const struct planning *planning, const char *name)
 {
-    static const char *const kinds[] = {"refs/tags/", "refs/heads/", "refs/remotes/"};
+    static const char *const kinds[] = {"refs/", "refs/tags/", "refs/heads/", "refs/remotes/"};
     const char *rest = NULL;
     char other[PATH_MAX];
 
@@ -203,8 +203,9 @@ static const char *find_obstacle(const struct planning *planning, const char *na
 
     if (!new[0])
         return "apply deletes no ref";
-    if (!is_remote && !is_tag && !git_name_starts(name, "refs/heads/"))
-        return "it is no branch or tag";
+    if (!is_remote && !is_tag && !git_name_starts(name, "refs/heads/") &&
+        !git_name_starts(name, "refs/notes/"))
+        return "it is no branch, tag or note";
     if ((target[0] || git_value_target(real)[0]) &&
         !(is_remote && !real[0] && git_name_starts(target, "refs/remotes/")))
         return "it is a symbolic ref";
@@ -214,7 +215,8 @@ static const char *find_obstacle(const struct planning *planning, const char *na
         return "another ref is in the way of its name";
     if (!real[0])
         return would_shadow(planning, name) ? "it would hide a branch of that name" : NULL;
-    if (is_tag || !is_ancestor(planning, real, new))
+    if (is_tag || !(strings_contain(&planning->common->work->own_branches, name) ||
+                    is_ancestor(planning, real, new)))
         return "the sandbox rewrote it";
     if (!find_holder(planning, name) && is_checked_out(planning, name))
         return "it is checked out in a worktree that does not get these changes";
@@ -230,7 +232,7 @@ static bool plan_ref(struct planning *planning, const struct git_item *item, con
     char reason[2 * PATH_MAX];
     bool is_new = !real[0];
 
-    if (holder && holder->refused[0])
+    if (holder && holder->waits[0])
         return true;
     mark(planning, common, item);
     if (strcmp(real, item->value) == 0 ||
@@ -254,7 +256,10 @@ static bool plan_ref(struct planning *planning, const struct git_item *item, con
         return false;
     planning->updated += !git_name_starts(name, "refs/heads/");
     return !git_name_starts(name, "refs/heads/") ||
-           tell(planning, common, "%s the branch %s", is_new ? "made" : "fast-forwarded",
+           tell(planning, common, "%s the branch %s",
+                is_new                                    ? "made"
+                : is_ancestor(planning, old, item->value) ? "fast-forwarded"
+                                                          : "moved",
                 short_name(name));
 }
 
@@ -343,23 +348,19 @@ static bool plan_index(struct planning *planning, const struct member *member)
 
 static bool plan_member(struct planning *planning, const struct member *member)
 {
-    const char *folder = member->work->repository.folder, *operation;
+    const char *folder = member->work->repository.folder;
     const char *from = git_value_stored(member->head), *to = from;
+    const struct git_operation *ended = git_find_unfinished(planning->kept, folder, false);
 
-    if (member->refused[0] &&
-        !tell(planning, member,
-              "HEAD and the index were left as they are, since the commits change the protected "
-              "%s; name it to apply it",
-              member->refused))
+    if (member->waits[0] &&
+        !tell(planning, member, "HEAD and the index were left as they are, since %s",
+              member->waits))
         return false;
-    if (planning->import->is_whole && !member->refused[0]) {
-        operation = git_find_unfinished(planning->kept, folder, false);
-        if (!plan_head(planning, member, &to) || !plan_index(planning, member) ||
-            (operation &&
-             !tell(planning, member,
-                   "the sandbox ended your %s, but git here still has it in progress", operation)))
-            return false;
-    }
+    if (planning->import->is_whole && !member->waits[0] &&
+        (!plan_head(planning, member, &to) || !plan_index(planning, member) ||
+         (ended && !tell(planning, member, "the sandbox ended your %s; to end it here too: git %s",
+                         ended->name, ended->quit))))
+        return false;
     /* Also where HEAD stays: an undo must not take away what it has been moved to. */
     if (member->work->new.count > 0)
         import_add_step(&planning->steps, (struct import_step){folder, "HEAD", from, to});
@@ -395,24 +396,6 @@ static bool find_stashes(struct planning *planning)
     return true;
 }
 
-static void want_objects(const struct git_item *item, struct wanted_objects *wanted)
-{
-    struct cursor stages = git_entry_stages(item->value), mode;
-    struct git_id id = git_value_id(item->value);
-
-    if (!git_name_is_entry(item->name) && id.text[0]) {
-        buffer_printf(&wanted->ids, "%s\n", id.text);
-        if (strcmp(item->name, "HEAD") == 0 || git_name_starts(item->name, "refs/heads/"))
-            buffer_printf(&wanted->commits, "%s\n", id.text);
-    }
-    /* A partial clone need not have what its sparse checkout skips. */
-    if (git_name_is_entry(item->name) &&
-        !(git_entry_flags(item->value) & (ENTRY_SKIPS_WORKTREE | ENTRY_INTENDED)))
-        while (git_entry_take_stage(&stages, &mode, &id))
-            if (!cursor_equals(mode, "160000"))
-                buffer_printf(&wanted->ids, "%s\n", id.text);
-}
-
 static bool fetch_objects(struct planning *planning)
 {
     struct wanted_objects wanted = {buffer_make(GIT_LISTING_MAX), buffer_make(GIT_LISTING_MAX),
@@ -424,7 +407,7 @@ static bool fetch_objects(struct planning *planning)
 
         for (size_t i = 0; i < new->count; i++)
             if (planning->import->is_whole || strcmp(new->items[i].name, "HEAD") == 0)
-                want_objects(&new->items[i], &wanted);
+                import_want_objects(&new->items[i], &wanted);
         buffer_printf(&wanted.known, "%s\n", git_value_id(member->head).text);
     }
     for (size_t i = 0; i < planning->stashes.count; i++)
@@ -455,6 +438,27 @@ static bool read_heads(struct planning *planning)
     return true;
 }
 
+/* The HEAD and index of half a merge or rebase are of no use without the rest of its state. */
+static bool check_member(struct planning *planning, struct member *member)
+{
+    const struct commit_work *work = member->work;
+    const struct git_operation *begun =
+        git_find_unfinished(planning->kept, work->repository.folder, true);
+    struct import_guard guard = {.real = &member->place, .named = planning->import->named};
+
+    if (!begun && work->repository.checkout && !member->has_moved &&
+        !import_guard_commits(&guard, git_value_id(member->head).text,
+                              git_value_id(git_state_get(&work->new, "HEAD")).text,
+                              planning->error))
+        return false;
+    if (begun)
+        snprintf(member->waits, sizeof(member->waits), "the %s is unfinished", begun->name);
+    else if (guard.refused[0])
+        snprintf(member->waits, sizeof(member->waits),
+                 "the commits change the protected %s; name it to apply it", guard.refused);
+    return true;
+}
+
 static bool plan_repository(struct planning *planning)
 {
     const struct commit_work *common = planning->common->work;
@@ -462,16 +466,9 @@ static bool plan_repository(struct planning *planning)
 
     if (!read_heads(planning) || !find_stashes(planning) || !fetch_objects(planning))
         return false;
-    for (struct member *member = planning->members; member->work; member++) {
-        struct import_guard guard = {.real = &member->place, .named = planning->import->named};
-
-        if (is_whole && member->work->repository.checkout && !member->has_moved &&
-            !import_guard_commits(&guard, git_value_id(member->head).text,
-                                  git_value_id(git_state_get(&member->work->new, "HEAD")).text,
-                                  planning->error))
+    for (struct member *member = planning->members; is_whole && member->work; member++)
+        if (!check_member(planning, member))
             return false;
-        memcpy(member->refused, guard.refused, sizeof(member->refused));
-    }
     for (size_t i = 0; is_whole && i < common->new.count; i++) {
         const struct git_item *item = &common->new.items[i];
 
@@ -484,9 +481,8 @@ static bool plan_repository(struct planning *planning)
             return false;
     return plan_stashes(planning) &&
            (planning->updated == 0 ||
-            tell(planning, planning->common, "took %zu %s", planning->updated,
-                 planning->updated == 1 ? "tag or remote-tracking branch"
-                                        : "tags and remote-tracking branches"));
+            tell(planning, planning->common,
+                 "updated %zu of the tags, notes and remote-tracking branches", planning->updated));
 }
 
 /* A repository that cannot be taken leaves no step, so its work goes on waiting. */
@@ -565,8 +561,6 @@ bool import_prepare(struct kept *kept, const struct commits *commits, struct imp
         if (work->repository.common == work->repository.folder && !work->is_damaged)
             is_done = try_repository(&planning, commits, work, &confined);
     }
-    for (size_t i = 0; is_done && i < commits->notes.count; i++)
-        is_done = strings_add(&import->lines, commits->notes.items[i]) || error_no_memory(error);
     tree_stat(kept->folder, COMMITS_IMPORTED, &imported);
     import->plan = buffer_make(INT32_MAX);
     import_format_plan(&import->plan, buffer_view(&planning.steps), (uint64_t)imported.st_size,

@@ -144,6 +144,24 @@ static bool fetch(const struct git_place *real, const struct wanted_objects *wan
            check_connected(real, ids, error);
 }
 
+void import_want_objects(const struct git_item *item, struct wanted_objects *wanted)
+{
+    struct cursor stages = git_entry_stages(item->value), mode;
+    struct git_id id = git_value_id(item->value);
+
+    if (!git_name_is_entry(item->name) && id.text[0]) {
+        buffer_printf(&wanted->ids, "%s\n", id.text);
+        if (strcmp(item->name, "HEAD") == 0 || git_name_starts(item->name, "refs/heads/"))
+            buffer_printf(&wanted->commits, "%s\n", id.text);
+    }
+    /* A partial clone need not have what its sparse checkout skips. */
+    if (git_name_is_entry(item->name) &&
+        !(git_entry_flags(item->value) & (ENTRY_SKIPS_WORKTREE | ENTRY_INTENDED)))
+        while (git_entry_take_stage(&stages, &mode, &id))
+            if (!cursor_equals(mode, "160000"))
+                buffer_printf(&wanted->ids, "%s\n", id.text);
+}
+
 bool import_objects(const struct git_place *real, const struct wanted_objects *wanted,
                     struct strings *lines, struct error *error)
 {

@@ -10,6 +10,9 @@ struct wanted_objects {
     struct buffer known;   /* the real repository's tips */
 };
 
+/* Adds those that a ref or an index entry names. */
+void import_want_objects(const struct git_item *item, struct wanted_objects *wanted);
+
 /*
  * Afterwards `real` has each wanted object and all that it leads to, checked as by `git fsck`.
  * Adds to `lines` if that makes the repository more shallow.

@@ -140,20 +140,33 @@ static bool run(struct carrying *carrying, const char *const *arguments, const s
     return git_ask(&carrying->place, &call, carrying->error);
 }
 
+static const char *describe_head(const char *value, struct git_id *id)
+{
+    const char *target = git_value_target(value);
+
+    *id = git_value_id(value);
+    return git_name_starts(target, "refs/heads/") ? target + strlen("refs/heads/") : id->text;
+}
+
 /* Git takes neither a symbolic ref, nor HEAD beside its branch, in a transaction. */
 static bool move_alone(struct carrying *carrying, const struct import_step *step)
 {
     const char *target = git_value_target(step->to);
+    char reason[PATH_MAX] = REASON;
+    struct git_id from, to;
 
+    /* `git switch -` and `git status` read these words in the reflog. */
+    if (strcmp(step->name, "HEAD") == 0)
+        snprintf(reason, sizeof(reason), "checkout: moving from %s to %s",
+                 describe_head(step->from, &from), describe_head(step->to, &to));
     if (target[0])
-        return run(carrying, GIT_LIST("symbolic-ref", "-m", REASON, step->name, target), NULL,
+        return run(carrying, GIT_LIST("symbolic-ref", "-m", reason, step->name, target), NULL,
                    NULL);
     if (!step->to[0])
         return run(carrying, GIT_LIST("update-ref", "--no-deref", "-d", step->name), NULL, NULL);
-    return run(
-        carrying,
-        GIT_LIST("update-ref", "-m", REASON, "--no-deref", step->name, git_value_id(step->to).text),
-        NULL, NULL);
+    to = git_value_id(step->to);
+    return run(carrying, GIT_LIST("update-ref", "-m", reason, "--no-deref", step->name, to.text),
+               NULL, NULL);
 }
 
 static bool goes_alone(const struct import_step *step)

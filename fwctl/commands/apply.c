@@ -133,7 +133,7 @@ static void say_what_waits(const struct waiting *waiting)
     say_kind(waiting, KIND_IGNORED);
 }
 
-/* A new folder comes with what is in it. Returns whether every ordinary change is taken. */
+/* A folder comes or goes with what is in it. Returns whether every ordinary change is taken. */
 static bool choose(const struct waiting *waiting, const struct strings *paths, bool *is_taken)
 {
     const struct changes *changes = &waiting->changes;
@@ -146,8 +146,8 @@ static bool choose(const struct waiting *waiting, const struct strings *paths, b
         is_taken[i] |= select_takes(waiting, paths, change);
         is_whole &= is_taken[i] || change->protected_by || change->is_ignored;
         path_parent(change->path, parent);
-        above = is_taken[i] && change->new_mode ? select_change(changes, parent) : NULL;
-        if (above && !S_ISDIR(above->old_mode))
+        above = is_taken[i] ? select_change(changes, parent) : NULL;
+        if (above && (change->new_mode ? !S_ISDIR(above->old_mode) : !above->new_mode))
             is_taken[above - changes->items] = true;
     }
     return is_whole;

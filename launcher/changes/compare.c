@@ -173,7 +173,8 @@ static bool compare_folder(struct comparison *comparison, int parent, const char
     AUTO_FOLDER DIR *folder = tree_open_folder(parent, name);
 
     if (!folder)
-        return each_entry(comparison, NULL, flags, compare_entry);
+        return path_is_absent(errno) ||
+               error_errno(comparison->error, "cannot list %.512s", comparison->path);
     if (gitdir_is(dirfd(folder), name) && !strings_add(&comparison->git_folders, comparison->path))
         return error_no_memory(comparison->error);
     if (flags & IN_LAYER && fgetxattr(dirfd(folder), "user.overlay.opaque", NULL, 0) > 0)
@@ -238,6 +239,15 @@ static bool compare_entry(struct comparison *comparison, int parent, const char 
             error_no_memory(comparison->error));
 }
 
+/* As `git worktree remove` leaves it. Its HEAD and index go with it. */
+static bool is_in_removed_worktree(const struct kept *kept, const char *path)
+{
+    const char *folder = paths_find(&kept->repositories, path);
+
+    return folder && gitdir_is_linked(folder) &&
+           !tree_stat(kept->tree, kept_inside(folder), &(struct stat){0});
+}
+
 static bool add_removals(struct comparison *comparison)
 {
     for (size_t i = 0; i < comparison->kept->file_count; i++) {
@@ -245,7 +255,8 @@ static bool add_removals(struct comparison *comparison)
 
         if (base->is_seen || !base->mode || base->flags & (BASE_WATCHED | BASE_HIDDEN) ||
             depth_of(base->path) > CHANGE_DEPTH_MAX ||
-            gitdir_is_state(&comparison->kept->repositories, base->path))
+            (gitdir_is_state(&comparison->kept->repositories, base->path) &&
+             !is_in_removed_worktree(comparison->kept, base->path)))
             continue;
         memcpy(comparison->path, base->path, strlen(base->path) + 1);
         if (!add(comparison, (struct change){.path = base->path}, base, false) ||
@@ -307,6 +318,18 @@ static bool leads_to_state(const struct kept *kept, const char *link)
            kept_is_in_state(kept, way);
 }
 
+/* `rest` is its path in a git folder. An LFS object is named for its hash, and never changes. */
+static bool is_git_data(const char *rest, const struct change *change)
+{
+    if (path_is_within(rest, "/lfs"))
+        return S_ISDIR(change->new_mode) ||
+               (S_ISREG(change->new_mode) && strcmp(path_name(rest), change->digest.text) == 0);
+    if (strcmp(rest, "/info") == 0)
+        return S_ISDIR(change->new_mode);
+    return S_ISREG(change->new_mode) &&
+           (strcmp(rest, "/info/exclude") == 0 || strcmp(rest, "/info/sparse-checkout") == 0);
+}
+
 static const char *find_protector(const struct comparison *comparison, const struct change *change)
 {
     const struct kept *kept = comparison->kept;
@@ -318,7 +341,7 @@ static const char *find_protector(const struct comparison *comparison, const str
     if (paths_find(&kept->lifted, path))
         return NULL;
     if (git_folder && strings_contain(&kept->repositories, git_folder) &&
-        path_is_within(path + strlen(git_folder), "/lfs"))
+        is_git_data(path + strlen(git_folder), change))
         return NULL;
     row = protected_find(path + (tree ? strlen(tree) : 0), &length);
     if (row)

@@ -39,6 +39,14 @@ bool gitdir_is_state(const struct strings *git_folders, const char *path)
     return rest && rest[0];
 }
 
+bool gitdir_is_linked(const char *folder)
+{
+    char parent[PATH_MAX];
+
+    path_parent(folder, parent);
+    return strcmp(path_name(parent), "worktrees") == 0;
+}
+
 bool gitdir_is_config(const char *path)
 {
     return strcmp(path_name(path), "config") == 0 ||

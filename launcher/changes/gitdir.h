@@ -17,3 +17,6 @@ bool gitdir_is_config(const char *path);
 
 /* The folders in it whose files git obeys, up to a NULL: hooks first, then old forms of remotes. */
 extern const char *const gitdir_obeyed[];
+
+/* Whether a git folder is a linked worktree's, by its path. */
+bool gitdir_is_linked(const char *folder);

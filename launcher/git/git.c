@@ -314,6 +314,25 @@ static void advise_on_top(const struct view *view, const char *top)
                       is_writable ? ", or add --write " : "", is_writable ? top : "");
 }
 
+/* As `git clone --shared` makes. A workload can write the list, so it grants nothing by itself. */
+static void advise_on_alternates(struct view *view, const char *top)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(LINK_FILE_MAX);
+    struct cursor rest, line;
+    char path[PATH_MAX];
+
+    if (!view_shows(view, top) || !view_read(view, top, ".git/objects/info/alternates", &text))
+        return;
+    rest = buffer_view(&text);
+    if (cursor_take_field(&rest, '\n', &line) && cursor_to_string(line, path, sizeof(path)) &&
+        path[0] == '/' && strcmp(path_name(path), "objects") == 0 && !view_shows(view, path) &&
+        !view->launch->only_reads_kept)
+        notice_printf(view->launch,
+                      "git cannot see the objects that its repository borrows; if you set that up, "
+                      "add --read %s",
+                      path);
+}
+
 void git_plan(struct view *view)
 {
     AUTO_RESOLVED_PATH struct resolved_path file = {0};
@@ -323,6 +342,7 @@ void git_plan(struct view *view)
     if (!tracked_find_top(view->workspace, top))
         return;
     advise_on_top(view, top);
+    advise_on_alternates(view, top);
     if (!plan_find(&view->plan, view->workspace_kind, top) ||
         !view_find_source(view, &file, top, ".git") || !git_follow_file(view, top, &named) ||
         path_is_within(named.real, top))

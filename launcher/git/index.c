@@ -11,6 +11,7 @@
 
 enum {
     INDEX_MAX = 1 << 30,
+    REFRESHED_MAX = 1 << 20, /* bytes of a file */
     FLAG_EXTENDED = 0x4000,
     NAME_LENGTH_MASK = 0xfff,
 };
@@ -44,7 +45,7 @@ bool index_next(struct index_reader *reader)
     for (size_t i = 0; i < INDEX_FIELDS; i++)
         if (!cursor_take_u32(rest, &reader->fields[i]))
             return false;
-    if (!cursor_skip(rest, reader->hash_size) || !cursor_take_u16(rest, &flags) ||
+    if (!cursor_take(rest, reader->hash_size, &reader->id) || !cursor_take_u16(rest, &flags) ||
         (flags & FLAG_EXTENDED && !cursor_skip(rest, 2)) ||
         (reader->version == 4 && !take_shared_length(reader, &shared)) ||
         !cursor_take_until(rest, '\0', &name) ||
@@ -76,21 +77,25 @@ bool index_open(struct index_reader *reader, struct cursor file, size_t hash_siz
     return trial.rest.length == hash_size;
 }
 
-static void compute_checksum(const struct index_reader *reader, uint8_t *checksum)
+static void hash(const struct index_reader *reader, struct cursor bytes, uint8_t *result)
 {
-    size_t length = reader->file.length - reader->hash_size;
     SHA256_CTX sha256;
     SHA_CTX sha1;
 
     if (reader->hash_size == SHA_DIGEST_LENGTH) {
         SHA1_Init(&sha1);
-        SHA1_Update(&sha1, reader->file.data, length);
-        SHA1_Final(checksum, &sha1);
+        SHA1_Update(&sha1, bytes.data, bytes.length);
+        SHA1_Final(result, &sha1);
     } else {
         SHA256_Init(&sha256);
-        SHA256_Update(&sha256, reader->file.data, length);
-        SHA256_Final(checksum, &sha256);
+        SHA256_Update(&sha256, bytes.data, bytes.length);
+        SHA256_Final(result, &sha256);
     }
+}
+
+static void compute_checksum(const struct index_reader *reader, uint8_t *checksum)
+{
+    hash(reader, cursor_make(reader->file.data, reader->file.length - reader->hash_size), checksum);
 }
 
 /* With index.skipHash the checksum is zero. A wrong one must not be made right. */
@@ -126,45 +131,110 @@ static bool look_at(int folder, const struct index_reader *reader, uint32_t fiel
     return true;
 }
 
-static void restamp_entry(const struct index_reader *reader, int real_folder, int copy_folder,
-                          uint8_t *file)
-{
-    uint32_t real[INDEX_FIELDS], copy[INDEX_FIELDS];
+/* Gives the current entry's new stat data, or false to leave it. */
+typedef bool restamp_entry(const struct index_reader *reader, const void *context,
+                           uint32_t fields[INDEX_FIELDS]);
 
-    if (!look_at(real_folder, reader, real))
-        return;
+/*
+ * Git only ever replaces an index, so writing to the opened file can undo none of its work, and
+ * needs no lock that a kill would leave. It distrusts each entry that is no older than the index,
+ * so the index keeps its time.
+ */
+static bool rewrite(int folder, size_t limit, restamp_entry *restamp, const void *context)
+{
+    AUTO_BUFFER struct buffer file = buffer_make(limit);
+    AUTO_CLOSE int fd = openat(folder, "index", O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    uint32_t fields[INDEX_FIELDS];
+    struct index_reader reader;
+    bool has_changed = false;
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
+        (size_t)status.st_size > limit || !fd_read_all(fd, &file) ||
+        (!open_as(&reader, buffer_view(&file), SHA_DIGEST_LENGTH) &&
+         !open_as(&reader, buffer_view(&file), SHA256_DIGEST_LENGTH)))
+        return true;
+    while (index_next(&reader)) {
+        if (!restamp(&reader, context, fields))
+            continue;
+        for (size_t i = 0; i < INDEX_FIELDS; i++)
+            fields[i] = htobe32(fields[i]);
+        memcpy(file.storage + reader.offset, fields, sizeof(fields));
+        has_changed = true;
+    }
+    if (!has_changed)
+        return true;
+    compute_checksum(&reader, file.storage + buffer_length(&file) - reader.hash_size);
+    /* Only an owner may set the time, so that is tried first. */
+    return futimens(fd, (struct timespec[]){status.st_atim, status.st_mtim}) == 0 &&
+           lseek(fd, 0, SEEK_SET) == 0 && fd_write_all(fd, buffer_view(&file)) &&
+           futimens(fd, (struct timespec[]){status.st_atim, status.st_mtim}) == 0;
+}
+
+/* `context` is two folders: the real checkout, and its copy. */
+static bool follow_copy(const struct index_reader *reader, const void *context,
+                        uint32_t copy[INDEX_FIELDS])
+{
+    const int *folders = context;
+    uint32_t real[INDEX_FIELDS];
+
+    if (!look_at(folders[0], reader, real))
+        return false;
     /* A hidden file's copy is empty. An entry of size 0 makes git compare by content. */
-    if (!look_at(copy_folder, reader, copy) || (copy[INDEX_SIZE] == 0 && real[INDEX_SIZE] > 0)) {
-        memset(file + reader->offset + INDEX_SIZE * sizeof(*copy), 0, sizeof(*copy));
-        return;
+    if (!look_at(folders[1], reader, copy) || (copy[INDEX_SIZE] == 0 && real[INDEX_SIZE] > 0)) {
+        memcpy(copy, reader->fields, sizeof(reader->fields));
+        copy[INDEX_SIZE] = 0;
+        return true;
     }
     real[INDEX_DEVICE] = reader->fields[INDEX_DEVICE]; /* git does not compare it */
-    if (memcmp(real, reader->fields, sizeof(real)) != 0 || copy[INDEX_SIZE] != real[INDEX_SIZE] ||
-        copy[INDEX_MTIME] != real[INDEX_MTIME] || copy[INDEX_MTIME_NS] != real[INDEX_MTIME_NS])
-        return;
-    for (size_t i = 0; i < INDEX_FIELDS; i++)
-        copy[i] = htobe32(copy[i]);
-    memcpy(file + reader->offset, copy, sizeof(copy));
+    return memcmp(real, reader->fields, sizeof(real)) == 0 &&
+           copy[INDEX_SIZE] == real[INDEX_SIZE] && copy[INDEX_MTIME] == real[INDEX_MTIME] &&
+           copy[INDEX_MTIME_NS] == real[INDEX_MTIME_NS];
 }
 
 bool index_restamp(int tree, const char *git_folder, const char *checkout, struct error *error)
 {
-    AUTO_BUFFER struct buffer file = buffer_make(INDEX_MAX);
     AUTO_CLOSE int folder = tree_locate(tree, git_folder + 1);
     AUTO_CLOSE int real = tree_locate(AT_FDCWD, checkout), copy = tree_locate(tree, checkout + 1);
-    AUTO_CLOSE int fd = openat(folder, "index", O_RDWR | O_NOFOLLOW | O_CLOEXEC);
-    struct index_reader reader;
-    struct stat status;
 
-    if (fd < 0 || fstat(fd, &status) < 0 || !fd_read_all(fd, &file) ||
-        (!open_as(&reader, buffer_view(&file), SHA_DIGEST_LENGTH) &&
-         !open_as(&reader, buffer_view(&file), SHA256_DIGEST_LENGTH)))
-        return true;
-    while (index_next(&reader))
-        restamp_entry(&reader, real, copy, file.storage);
-    compute_checksum(&reader, file.storage + buffer_length(&file) - reader.hash_size);
-    /* Git distrusts each entry that is no older than the index, so the index keeps its time. */
-    return (lseek(fd, 0, SEEK_SET) == 0 && fd_write_all(fd, buffer_view(&file)) &&
-            futimens(fd, (struct timespec[]){status.st_atim, status.st_mtim}) == 0) ||
+    return rewrite(folder, INDEX_MAX, follow_copy, (int[]){real, copy}) ||
            error_errno(error, "cannot write the copy of %.512s/index", git_folder);
+}
+
+struct refresh {
+    int checkout;
+    const struct strings *paths;
+};
+
+static bool has_staged_content(int checkout, const struct index_reader *reader)
+{
+    AUTO_BUFFER struct buffer content = buffer_make(REFRESHED_MAX), blob = content;
+    uint8_t id[SHA256_DIGEST_LENGTH];
+
+    if (strstr(reader->path, "/..") || !tree_read(checkout, reader->path, &content))
+        return false;
+    buffer_printf(&blob, "blob %zu%c", buffer_length(&content), 0);
+    buffer_append_cursor(&blob, buffer_view(&content));
+    hash(reader, buffer_view(&blob), id);
+    return !blob.failed && cursor_same(reader->id, cursor_make(id, reader->hash_size));
+}
+
+static bool follow_content(const struct index_reader *reader, const void *context,
+                           uint32_t fields[INDEX_FIELDS])
+{
+    const struct refresh *refresh = context;
+
+    for (size_t i = 0; i < refresh->paths->count; i++)
+        if (path_is_within(reader->path, refresh->paths->items[i]))
+            return look_at(refresh->checkout, reader, fields) &&
+                   memcmp(fields, reader->fields, sizeof(reader->fields)) != 0 &&
+                   has_staged_content(refresh->checkout, reader);
+    return false;
+}
+
+void index_refresh(const char *git_folder, size_t limit, int checkout, const struct strings *paths)
+{
+    AUTO_CLOSE int folder = tree_locate(AT_FDCWD, git_folder);
+
+    rewrite(folder, MIN(limit, INDEX_MAX), follow_content, &(struct refresh){checkout, paths});
 }

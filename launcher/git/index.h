@@ -5,6 +5,7 @@
 
 #include "base/cursor.h"
 #include "base/error.h"
+#include "base/list.h"
 
 /*
  * A copied file has a new inode and ctime, so git would take it for modified. This rewrites the
@@ -13,6 +14,13 @@
  * Both paths are absolute. Call it before any workload has had the copy.
  */
 bool index_restamp(int tree, const char *git_folder, const char *checkout, struct error *error);
+
+/*
+ * As `git update-index --refresh` would, but runs no filter: each entry at or beneath one of
+ * `paths` gets the stat data of its file in the folder `checkout`, if that has the staged content.
+ * An index of more than `limit` bytes is left alone, and so is one that cannot be written.
+ */
+void index_refresh(const char *git_folder, size_t limit, int checkout, const struct strings *paths);
 
 /* What git compares with lstat's answer, in the file's order. */
 enum index_field {
@@ -37,6 +45,7 @@ struct index_reader {
     /* The current entry. A split index has entries with no path. */
     size_t offset; /* of its fields in the file */
     uint32_t fields[INDEX_FIELDS];
+    struct cursor id;
     char path[PATH_MAX];
 };
 

@@ -252,8 +252,7 @@ static void cover_git_folder(struct covering *covering, const char *folder)
     /* A worktree that is in view, but for the workspace, can be removed inside. */
     bool is_watched;
 
-    path_parent(folder, parent);
-    is_watched = strcmp(path_name(parent), "worktrees") == 0 && !is_outside;
+    is_watched = gitdir_is_linked(folder) && !is_outside;
     if (is_watched && file.real[0]) {
         path_parent(file.real, parent);
         is_watched = strcmp(parent, view->workspace) != 0;

@@ -4,15 +4,16 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/folders.h"
 #include "launcher/changes/compare.h"
 #include "launcher/changes/git.h"
 #include "launcher/git/git.h"
+#include "launcher/git/index.h"
 
 enum {
     TEXT_MAX = 1 << 20,
     FILES_MAX = 1000,
     NAMED_MAX = 8,
+    SMALL_INDEX = 256 << 10,
 };
 
 static struct stat look(const char *path)
@@ -23,18 +24,47 @@ static struct stat look(const char *path)
     return status;
 }
 
+static struct stat look_in_git(const struct stuck *stuck, const char *name)
+{
+    char path[PATH_MAX];
+
+    return path_join(stuck->git_folder, name, path) ? look(path) : (struct stat){0};
+}
+
+/*
+ * A private copy has another inode than the index remembers, so `git reset --hard` would replace
+ * it. In a folder that does no harm, and is not worth the time that a large index takes.
+ */
+static void refresh_index(const struct stuck *stuck, const struct kept *kept, bool is_for_copies)
+{
+    AUTO_CLOSE int checkout = is_for_copies ? tree_locate(kept->tree, kept_inside(stuck->checkout))
+                                            : tree_locate(AT_FDCWD, stuck->checkout);
+    CLEANUP(strings_free) struct strings paths = {0};
+    size_t length = strlen(stuck->checkout), limit = SMALL_INDEX;
+
+    for (size_t i = 0; i < kept->covers.count; i++) {
+        const struct base_file *base = kept_find(kept, kept->covers.items[i]);
+
+        if (base && base->mode && path_is_within(base->path, stuck->checkout) &&
+            base->path[length] && !path_is_within(base->path + length, "/.git") &&
+            strings_add(&paths, base->path + length + 1) && !S_ISDIR(base->mode))
+            limit = SIZE_MAX;
+    }
+    if (paths.count > 0 && kept_is_exposed(kept, stuck->git_folder))
+        index_refresh(stuck->git_folder, limit, checkout, &paths);
+}
+
 void stuck_begin(struct stuck *stuck, struct view *view)
 {
     AUTO_RESOLVED_PATH struct resolved_path folder = {0};
     const char *checkout = paths_find(&view->launch->kept->known_checkouts, view->workspace);
 
-    if (!checkout || !git_find_folder(view, checkout, &folder))
+    if (!checkout || !git_find_folder(view, checkout, &folder) ||
+        !(stuck->checkout = strdup(checkout)) || !(stuck->git_folder = strdup(folder.real)))
         return;
-    stuck->checkout = strdup(checkout);
-    stuck->reflog = stuck->checkout ? folder_join(folder.real, "logs/HEAD") : NULL;
-    stuck->original_head = stuck->reflog ? folder_join(folder.real, "ORIG_HEAD") : NULL;
-    if (stuck->original_head)
-        stuck->reflog_size = look(stuck->reflog).st_size;
+    stuck->reflog_size = look_in_git(stuck, "logs/HEAD").st_size;
+    stuck->stash_size = look_in_git(stuck, "logs/refs/stash").st_size;
+    refresh_index(stuck, view->launch->kept, true);
 }
 
 static bool is_object_name(struct cursor word)
@@ -46,7 +76,8 @@ static bool is_object_name(struct cursor word)
 static void list_moves(const struct stuck *stuck, struct buffer *moves)
 {
     AUTO_BUFFER struct buffer text = buffer_make(TEXT_MAX);
-    AUTO_CLOSE int fd = tree_open(AT_FDCWD, stuck->reflog);
+    AUTO_CLOSE int folder = tree_locate(AT_FDCWD, stuck->git_folder);
+    AUTO_CLOSE int fd = tree_open(folder, "logs/HEAD");
     struct cursor rest, line, old, new, skipped;
 
     if (fd >= 0 && lseek(fd, stuck->reflog_size, SEEK_SET) >= 0)
@@ -73,6 +104,21 @@ static void list_branches(const struct git *git, const struct stuck *stuck, stru
     if (cursor_take_until(&rest, '\n', &head))
         while (cursor_take_until(&rest, '\n', &tip))
             buffer_printf(moves, "%.*s %.*s\n", CURSOR_PRINT(tip), CURSOR_PRINT(head));
+}
+
+/* The latest stash, and the commit that its files had to go back to. */
+static void list_stash(const struct git *git, const struct stuck *stuck, struct buffer *moves)
+{
+    AUTO_BUFFER struct buffer ids = buffer_make(TEXT_MAX);
+    struct git_call call = {.folder = stuck->checkout,
+                            .arguments = GIT_LIST("rev-parse", "refs/stash", "refs/stash^"),
+                            .output = &ids};
+    struct cursor rest, stash;
+
+    git_run(git, &call, &(struct error){0});
+    rest = buffer_view(&ids);
+    if (cursor_take_until(&rest, '\n', &stash))
+        buffer_printf(moves, "%.*s %.*s", CURSOR_PRINT(stash), CURSOR_PRINT(rest));
 }
 
 /* Adds those in the checkout, relative to it. The folders of private copies follow git. */
@@ -134,15 +180,21 @@ static void tell_of_git(const struct stuck *stuck, const struct view *view, bool
 {
     AUTO_BUFFER struct buffer moves = buffer_make(TEXT_MAX);
     const struct kept *kept = view->launch->kept;
-    struct stat original_head = look(stuck->original_head);
+    struct stat original_head = look_in_git(stuck, "ORIG_HEAD");
     bool has_merged = has_failed && kept_has_changed_since(&original_head, kept->started);
+    bool has_stashed = look_in_git(stuck, "logs/refs/stash").st_size > stuck->stash_size;
     struct git git;
 
     list_moves(stuck, &moves);
-    if ((buffer_length(&moves) == 0 && !has_merged) || !git_find(&git, kept, &(struct error){0}))
+    if ((buffer_length(&moves) == 0 && !has_merged && !has_stashed) ||
+        !git_find(&git, kept, &(struct error){0}))
         return;
     tell_differences(stuck, view, &git, buffer_view(&moves),
                      ": it did not follow HEAD, so check `git status` and the new commits", told);
+    buffer_truncate(&moves, 0);
+    if (has_stashed)
+        list_stash(&git, stuck, &moves);
+    tell_differences(stuck, view, &git, buffer_view(&moves), ", as `git stash` needs to", told);
     buffer_truncate(&moves, 0);
     if (has_merged)
         list_branches(&git, stuck, &moves);
@@ -162,6 +214,21 @@ static bool has_only_covers(const struct kept *kept, const char *folder)
         if (!path_join(folder, entry->d_name, path) || !strings_contain(&kept->covers, path))
             return false;
     return listing;
+}
+
+/* `git worktree remove` stops at the first mount point, and removes the git folder all the same. */
+static bool is_in_broken_checkout(const struct view *view, const char *path)
+{
+    AUTO_RESOLVED_PATH struct resolved_path folder = {0};
+    const char *checkout = paths_find(&view->launch->kept->known_checkouts, path);
+    struct view lenient = {.launch = view->launch};
+    struct stat status;
+
+    if (!checkout || path_is_within(view->workspace, checkout))
+        return false;
+    status = look(checkout);
+    return kept_has_changed_since(&status, view->launch->kept->started) &&
+           !git_find_folder(&lenient, checkout, &folder);
 }
 
 /* The path itself, and not one beneath it. */
@@ -211,8 +278,10 @@ void stuck_report(const struct stuck *stuck, const struct view *view, char *cons
     const struct kept *kept = view->launch->kept;
     char parent[PATH_MAX];
 
-    if (stuck->original_head)
+    if (stuck->git_folder) {
+        refresh_index(stuck, kept, false);
         tell_of_git(stuck, view, failed_command, &told);
+    }
     for (size_t i = 0; i < view->plan.count; i++) {
         const struct mount *mount = &view->plan.mounts[i];
 
@@ -221,18 +290,17 @@ void stuck_report(const struct stuck *stuck, const struct view *view, char *cons
             continue;
         path_parent(mount->path, parent);
         if ((!strings_contain(&kept->writable, parent) && has_only_covers(kept, parent)) ||
-            was_emptied(kept, mount->path) ||
+            was_emptied(kept, mount->path) || is_in_broken_checkout(view, mount->path) ||
             (path_is_within(mount->path, view->workspace) &&
              mentions(failed_command, mount->path + strlen(view->workspace) + 1)))
             tell(view, &told, mount->path, "");
     }
-    if (stuck->checkout)
+    if (stuck->checkout && told.count == 0)
         tell_of_tidying(stuck, view, failed_command);
 }
 
 void stuck_free(struct stuck *stuck)
 {
     free(stuck->checkout);
-    free(stuck->reflog);
-    free(stuck->original_head);
+    free(stuck->git_folder);
 }

@@ -8,10 +8,11 @@
 
 /* Zeroed is empty. */
 struct stuck {
-    char *checkout, *reflog, *original_head;
-    off_t reflog_size;
+    char *checkout, *git_folder;
+    off_t reflog_size, stash_size;
 };
 
+/* Before the command starts. It also keeps git from replacing a copy that has not changed. */
 void stuck_begin(struct stuck *stuck, struct view *view);
 
 /* After the sweep, since it runs git. `failed_command` is NULL if it exited 0. */

@@ -165,7 +165,8 @@ static bool sweep_entry(struct sweep *sweep, char path[PATH_MAX])
     }
     if (S_ISDIR(status.st_mode))
         return sweep_folder(sweep, path, status.st_mode);
-    if (is_sample(path, &status) || sweep_is_users(sweep, path, &status))
+    if (is_sample(path, &status) || strings_contain(&sweep->harmless, path) ||
+        sweep_is_users(sweep, path, &status))
         return false;
     sweep_hold(sweep, path);
     base = kept_find(sweep->kept, path);
@@ -352,6 +353,7 @@ bool sweep_finish(struct kept *kept, void (*notice)(void *context, const char *t
         qsort(sweep.stamps, kept->file_count, sizeof(*sweep.stamps), compare_stamps);
         sweep_trees(&sweep);
         free(sweep.stamps);
+        strings_free(&sweep.harmless);
         findings_free(&sweep.findings);
     }
     if (sweep.is_rebased && !kept_save_base(kept, error))

@@ -55,8 +55,12 @@ static void filter(struct sweep *sweep, const char *path, const struct harmless_
     kept_read_saved(sweep->kept, path, &before);
     if (!(is_new_repository && strcmp(row->path, "config") == 0
               ? filter_new_config(path, buffer_view(&text), &harmless)
-              : row->filter(buffer_view(&before), buffer_view(&text), &harmless)))
+              : row->filter(buffer_view(&before), buffer_view(&text), &harmless))) {
+        /* Outside a .git, it could be a file that the user's own configuration includes. */
+        if (gitdir_is_config(path) && (!is_new_repository || strstr(path, "/.git/")))
+            strings_add(&sweep->harmless, path);
         return;
+    }
     sweep_hold(sweep, path);
     if (buffer_length(&harmless) == 0 || harmless.failed)
         return;
@@ -141,8 +145,7 @@ void sweep_git_folder(struct sweep *sweep, const char *folder)
     bool is_new = !strings_contain(&sweep->kept->known_repositories, folder);
     char path[PATH_MAX];
 
-    path_parent(folder, path);
-    if (strcmp(path_name(path), "worktrees") == 0)
+    if (gitdir_is_linked(folder))
         check_pointer(sweep, folder, "commondir", "");
     else if (path_join(folder, "commondir", path))
         sweep_path(sweep, path);

@@ -6,7 +6,8 @@ struct sweep {
     struct kept *kept;
     struct launch launch; /* for its notices */
     struct findings findings;
-    uint64_t *stamps; /* of the real files at the start, sorted */
+    struct strings harmless; /* git's configuration files that may stay as they are */
+    uint64_t *stamps;        /* of the real files at the start, sorted */
     size_t stamp_count;
     bool is_rebased; /* so the base is to be saved */
     struct error failure;

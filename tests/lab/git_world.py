@@ -96,7 +96,8 @@ STARTS = {
 # A copy has other inodes than the index remembers.
 REFRESH = 'for checkout; do git -C "$checkout" update-index -q --refresh; done'
 
-# Prints sections that start with "@ASPECT REPOSITORY". It changes nothing.
+# Prints sections that start with "@ASPECT REPOSITORY". It changes nothing. What `git status` calls
+# a detached HEAD comes from the reflog, which `apply` does not copy.
 DESCRIBE = """
 set +e; export GIT_OPTIONAL_LOCKS=0; top=$PWD
 for repository; do
@@ -106,13 +107,14 @@ for repository; do
     echo "@config $repository"; git config --list | sort -s -t= -k1,1
     [ -e .git ] || continue
     echo "@head $repository"; git symbolic-ref -q HEAD; git rev-parse -q --verify HEAD
-    echo "@status $repository"; git status; git ls-files --stage -v
+    echo "@status $repository"; git status | grep -v '^HEAD detached'; git ls-files --stage -v
     echo "@worktrees $repository"; git worktree list --porcelain | grep -v '^HEAD\\|^branch\\|^det'
 done; true
 """
 
-# What a user edits in a git folder, other than the configuration.
-GIT_FOLDER_FILES = ["hooks/*", "info/exclude", "info/attributes", "info/sparse-checkout"]
+# What counts in a git folder, and DESCRIBE may not show.
+GIT_FOLDER_FILES = ["hooks/*", "info/exclude", "info/attributes", "info/sparse-checkout",
+                    "modules/*/config", "worktrees/*/gitdir"]
 
 
 def describe_file(path):

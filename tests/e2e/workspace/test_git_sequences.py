@@ -45,7 +45,7 @@ def differences(expected, actual):
         for place in expected[aspect].keys() | actual[aspect].keys():
             texts = [state[aspect].get(place, "absent") for state in (expected, actual)]
             if aspect == "refs":
-                texts = [FWCTL_REFS.sub("", text).strip() for text in texts]
+                texts = [FWCTL_REFS.sub("", text).replace(" \n", "\n").strip() for text in texts]
             if texts[0] != texts[1]:
                 lines = difflib.unified_diff(*(text.split("\n") for text in texts), n=0)
                 found.setdefault(aspect, {})[place] = "\n".join(
