@@ -237,7 +237,8 @@ static void refresh(struct guard *guard, const struct cover *cover)
     const struct base_file *base = kept_find(guard->kept, path);
     struct stat status;
 
-    /* The base of one that is away stays, so that the sweep knows the user's files if they return. */
+    /* The base of one that is away stays, so that the sweep knows the user's files if they return.
+     */
     if (!is_held(cover->mount) || !base || cover->absent_since ||
         !kept_cover_is_in_place(guard->kept, path))
         return;
@@ -355,6 +356,10 @@ uint64_t guard_finish(struct guard *guard)
                           "%s was replaced from outside, so for a moment the command could %s it",
                           cover->mount->path,
                           cover->mount->kind == MOUNT_HIDE ? "read or write" : "write");
+        if (cover->mount->has_lapsed && cover->is_tainted && cover->mount->kind == MOUNT_REDIRECT)
+            notice_printf(guard->sandbox.view->launch,
+                          "so the settings that you made meanwhile are held too, unless they are "
+                          "harmless");
     }
     save(guard);
     return guard->gaps;

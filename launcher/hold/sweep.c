@@ -190,6 +190,15 @@ bool sweep_path(struct sweep *sweep, const char *path)
     return way[1] && (strcmp(way, path) == 0 || S_ISLNK(status.st_mode)) && sweep_entry(sweep, way);
 }
 
+/* sweep_git_folder has left only what is harmless in it. */
+static bool is_filtered(const struct sweep *sweep, const char *path)
+{
+    char parent[PATH_MAX];
+
+    path_parent(path, parent);
+    return gitdir_is_config(path) && strings_contain(&sweep->findings.git_folders, parent);
+}
+
 /* A path from git's configuration, which may pass through links of the user's. */
 static void sweep_setting(struct sweep *sweep, const char *path)
 {
@@ -200,7 +209,8 @@ static void sweep_setting(struct sweep *sweep, const char *path)
     for (size_t i = 0; i < resolved.links.count; i++)
         if (sweep_path(sweep, resolved.links.items[i]))
             return;
-    if (!path_is_within(sweep->kept->workspace, resolved.real))
+    if (!path_is_within(sweep->kept->workspace, resolved.real) &&
+        !is_filtered(sweep, resolved.real))
         sweep_path(sweep, resolved.real);
 }
 

@@ -125,6 +125,14 @@ def test_tracking_and_remotes_are_carried_back_and_the_rest_is_held(fwctl, sh, o
     assert outside("git config --local --list").stdout.count("\n") == settings.count("\n") + 1
 
 
+@pytest.mark.parametrize("place", [".", "new", "--bare new"])
+def test_a_new_repository_keeps_a_configuration_that_is_harmless(sh, outside, place):
+    git = f"git -C {place.split()[-1]}"
+    url = "git@forge.example:a/b"
+    assert sh(f"git init -qb main {place}; {git} remote add origin {url}").check().stderr == ""
+    assert outside(f"{git} remote get-url origin").stdout == url + "\n"
+
+
 def test_a_hook_manager_works_inside_and_its_setting_is_held(sh, outside, project):
     result = sh("""mkdir -p .husky/_; printf '#!/bin/sh\\necho hooked' >.husky/_/pre-commit
         chmod +x .husky/_/pre-commit; git config core.hooksPath .husky/_

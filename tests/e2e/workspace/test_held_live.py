@@ -55,7 +55,8 @@ def test_a_setting_that_slips_through_a_gap_is_held(fwctl, outside, in_gap, late
     if slipped.status == 0:
         sandbox.run("sh", "-c", later).check()
         assert "theirs" in outside("git config --local --list").stdout
-    sandbox.stop()
+    said = sandbox.stop().stderr
+    assert slipped.status != 0 or "that you made meanwhile are held too" in said
     settings = outside("git config --local --list").stdout
     assert "branch.main.rebase" in settings and "theirs" not in settings
     assert (slipped.status == 0) == ("fsmonitor = theirs" in fwctl("diff").stdout)
