@@ -190,13 +190,15 @@ bool sweep_path(struct sweep *sweep, const char *path)
     return way[1] && (strcmp(way, path) == 0 || S_ISLNK(status.st_mode)) && sweep_entry(sweep, way);
 }
 
-/* sweep_git_folder has left only what is harmless in it. */
-static bool is_filtered(const struct sweep *sweep, const char *path)
+/* The configuration of one of `git_folders`: sweep_git_folder has left only its harmless part. */
+static bool is_filtered(const struct sweep *sweep, const struct strings *git_folders,
+                        const char *path)
 {
     char parent[PATH_MAX];
 
     path_parent(path, parent);
-    return gitdir_is_config(path) && strings_contain(&sweep->findings.git_folders, parent);
+    return gitdir_is_config(path) && strings_contain(git_folders, parent) &&
+           strings_contain(&sweep->findings.git_folders, parent);
 }
 
 /* A path from git's configuration, which may pass through links of the user's. */
@@ -210,7 +212,7 @@ static void sweep_setting(struct sweep *sweep, const char *path)
         if (sweep_path(sweep, resolved.links.items[i]))
             return;
     if (!path_is_within(sweep->kept->workspace, resolved.real) &&
-        !is_filtered(sweep, resolved.real))
+        !is_filtered(sweep, &sweep->findings.git_folders, resolved.real))
         sweep_path(sweep, resolved.real);
 }
 
@@ -336,7 +338,8 @@ static void sweep_trees(struct sweep *sweep)
     for (size_t i = 0; i < paths.count; i++)
         sweep_path(sweep, paths.items[i]);
     for (size_t i = 0; i < kept->named.count; i++)
-        sweep_path(sweep, kept->named.items[i]);
+        if (!is_filtered(sweep, &kept->known_repositories, kept->named.items[i]))
+            sweep_path(sweep, kept->named.items[i]);
     for (size_t i = 0; i < kept->file_count; i++)
         restore(sweep, kept->files[i]);
     for (size_t i = 0; i < findings->checkouts.count; i++)

@@ -133,6 +133,13 @@ def test_a_new_repository_keeps_a_configuration_that_is_harmless(sh, outside, pl
     assert outside(f"{git} remote get-url origin").stdout == url + "\n"
 
 
+@pytest.mark.parametrize("more", ["true", "git config --worktree core.fsmonitor theirs"])
+def test_a_sparse_checkout_is_still_one_outside(sh, outside, project, more):
+    result = sh(f"git sparse-checkout set sub; {more}").check()
+    assert (".git/config.worktree" in held(result)) == (more != "true")
+    assert outside("git sparse-checkout list; git config core.fsmonitor").stdout == "sub\n"
+
+
 def test_a_hook_manager_works_inside_and_its_setting_is_held(sh, outside, project):
     result = sh("""mkdir -p .husky/_; printf '#!/bin/sh\\necho hooked' >.husky/_/pre-commit
         chmod +x .husky/_/pre-commit; git config core.hooksPath .husky/_
