@@ -83,7 +83,7 @@ def test_what_was_applied_waits_no_more_and_a_second_apply_follows(fwctl, git, w
     assert "1 commit" in work(COMMIT).stderr
     fwctl("apply", "job").check()
     fwctl.run("--resume", "job", "--", "git", "-c", "user.name=t",
-              "-c", "user.email=t@host.example", "commit", "-q", "--allow-empty", "-m", "three").check()
+              "-c", "user.email=t@host.example", "commit", "--allow-empty", "-qm", "three").check()
     fwctl("apply", "job").check()
     assert git("git log --format=%s main") == "three\ntwo\none"
     assert git("git rev-parse main") == git("git rev-parse fwctl/job")
