@@ -252,17 +252,21 @@ static bool was_emptied(const struct kept *kept, const char *path)
 
 /* These leave no trace of the file that stopped them. */
 static void tell_of_tidying(const struct stuck *stuck, const struct view *view,
-                            char *const *command)
+                            char *const *command, const struct strings *told)
 {
     static const char *const verbs[] = {"clean", "stash", "reset", "restore", "checkout"};
     AUTO_BUFFER struct buffer names = buffer_make(TEXT_MAX);
     CLEANUP(strings_free) struct strings paths = {0};
     bool is_tidying = false;
+    char path[PATH_MAX];
 
     for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
         is_tidying |= mentions(command, "git") && mentions(command, verbs[i]);
     if (is_tidying)
         list_mount_points(stuck, &view->plan, &paths);
+    for (size_t i = paths.count; i-- > 0;)
+        if (path_join(stuck->checkout, paths.items[i], path) && strings_contain(told, path))
+            strings_remove(&paths, i);
     for (size_t i = 0; i < MIN(paths.count, NAMED_MAX); i++)
         buffer_printf(&names, "%s%s", i ? ", " : "", paths.items[i]);
     if (paths.count > 0)
@@ -295,8 +299,8 @@ void stuck_report(const struct stuck *stuck, const struct view *view, char *cons
              mentions(failed_command, mount->path + strlen(view->workspace) + 1)))
             tell(view, &told, mount->path, "");
     }
-    if (stuck->checkout && told.count == 0)
-        tell_of_tidying(stuck, view, failed_command);
+    if (stuck->checkout)
+        tell_of_tidying(stuck, view, failed_command, &told);
 }
 
 void stuck_free(struct stuck *stuck)
