@@ -77,7 +77,7 @@ static bool is_aside(const struct patch *patch, const struct change *change)
     bool is_link = S_ISLNK(change->old_mode) || S_ISLNK(change->new_mode);
     struct cursor rest, component, name;
 
-    if (!path_is_within(change->path, patch->kept->workspace))
+    if (!path_is_within(change->path, patch->top))
         return true;
     rest = cursor_from_string(change->path + strlen(patch->top));
     while (cursor_take_field(&rest, '/', &component))
@@ -431,7 +431,7 @@ static bool write_part(struct patch *patch, bool aside)
     patch->is_aside = aside;
     if (aside && count > 0)
         fputs("# `git apply` passes over the rest: git's own files, and those outside the "
-              "workspace.\n",
+              "project.\n",
               patch->listing->out);
     for (const struct pairing *file = files; file < files + count; file++) {
         if (file->source ? !write_same_content(patch, file->source, file->change)

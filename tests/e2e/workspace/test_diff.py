@@ -116,6 +116,14 @@ def test_the_patch_applies_in_a_subfolder_of_a_repository(host, outside, review,
     assert (host.workspace / "sub/new").read_text() == "new\n"
 
 
+def test_the_patch_of_a_run_in_a_subfolder_has_the_whole_project(host, outside, review, git_apply):
+    outside(f"mkdir sub; echo a >a; echo b >sub/b; {COMMIT}").check()
+    review("echo 2 >>b; mv ../a ../c", "--write", host.workspace,
+           cwd=host.workspace / "sub").check()
+    git_apply().check()
+    assert outside("ls; cat c sub/b").check().stdout.split() == ["c", "sub", "a", "b", "2"]
+
+
 def test_no_setting_or_attribute_shapes_the_patch(fwctl, host, outside, review):
     outside(f"seq 20 >a; {COMMIT}").check()
     review("""sed -i s/10/changed/ a; echo '* -diff' >.gitattributes
