@@ -170,6 +170,21 @@ const struct git_operation *git_find_unfinished(const struct kept *kept, const c
     return NULL;
 }
 
+bool git_is_rebasing(const char *folder, const char *branch)
+{
+    static const char *const files[] = {"rebase-merge/head-name", "rebase-apply/head-name"};
+    char path[PATH_MAX];
+
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+        AUTO_BUFFER struct buffer text = buffer_make(PATH_MAX);
+
+        if (path_join(folder, files[i], path) && tree_read(AT_FDCWD, path, &text) &&
+            cursor_equals(cursor_trim(buffer_view(&text)), branch))
+            return true;
+    }
+    return false;
+}
+
 bool git_add_line(struct strings *lines, struct error *error, const char *format, ...)
 {
     AUTO_BUFFER struct buffer text = buffer_make(INT32_MAX), line = buffer_make(INT32_MAX);

@@ -52,6 +52,9 @@ struct git_operation {
 const struct git_operation *git_find_unfinished(const struct kept *kept, const char *folder,
                                                 bool is_begun);
 
+/* Whether the real git folder is in a rebase of the ref `branch`, and so has a detached HEAD. */
+bool git_is_rebasing(const char *folder, const char *branch);
+
 /* Adds a line for the user, and makes it printable. */
 bool git_add_line(struct strings *lines, struct error *error, const char *format, ...) PRINTF(3, 4);
 

@@ -218,6 +218,10 @@ static const char *find_obstacle(const struct planning *planning, const char *na
     if (is_tag || !(strings_contain(&planning->common->work->own_branches, name) ||
                     is_ancestor(planning, real, new)))
         return "the sandbox rewrote it";
+    /* A rebase cannot finish if its branch has moved meanwhile. */
+    for (const struct member *member = planning->members; member->work; member++)
+        if (member->has_moved && git_is_rebasing(member->work->repository.folder, name))
+            return "you are rebasing it";
     if (!find_holder(planning, name) && is_checked_out(planning, name))
         return "it is checked out in a worktree that does not get these changes";
     return NULL;

@@ -106,6 +106,28 @@ def test_a_branch_and_an_index_that_changed_outside_keep_the_users_work(fwctl, g
     assert git("git show :b :c :d") == "3\n1\n1"
 
 
+def test_the_commits_merge_into_a_branch_that_moved_outside(fwctl, git, work):
+    git(START)
+    work(f"{COMMIT}; echo 1 >c; git add c; git commit -qm c")
+    git("git commit -q --allow-empty -m mine; echo 2 >b")
+    fwctl("apply", "job").check()
+    git("git merge --no-edit --autostash fwctl/job")
+    assert git("git status -s; git stash list; git log -1 --format=%s HEAD^2") == "M b\nc"
+
+
+@pytest.mark.parametrize("backend", ["--merge", "--apply"])
+def test_a_rebase_outside_can_finish_after_an_apply(fwctl, git, work, backend):
+    git(f"{START}; git switch -qc up; echo up >b; git commit -qam up; git switch -q main;"
+        "echo mine >b; git commit -qam mine")
+    work(COMMIT)
+    git(f"! git rebase {backend} up")
+    said = fwctl("apply", "job").check().stderr
+    git("echo both >b; git add b; GIT_EDITOR=true git rebase --continue")
+    assert "main was left as it is, since you are rebasing it" in said
+    assert git("git log --format=%s main; git log -1 --format=%s fwctl/job").split() == [
+        "mine", "up", "one", "two"]
+
+
 def test_what_would_lose_something_is_put_aside(fwctl, git, work):
     git(f"{START}; git branch old; git branch fwctl/job; git worktree add -qb busy ~/busy")
     one = git("git rev-parse HEAD")
