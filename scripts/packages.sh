@@ -25,6 +25,7 @@ BENCH_PACKAGES="haproxy nginx libnginx-mod-stream sniproxy squid unbound bubblew
     socat ripgrep linux-perf python3-psutil iproute2 openssl curl git time"
 
 CLAUDE_CODE=@anthropic-ai/claude-code@2.1.358
+OTHER_AGENTS="@openai/codex@0.177.4 @google/gemini-cli@0.72.0 @github/copilot@1.0.102 opencode-ai@1.19.5"
 DEVCONTAINER_CLI=@devcontainers/cli@0.87.0
 HOOK_MANAGERS="husky@9.1.7 lefthook@2.3.3 lint-staged@15.5.2"
 SANDBOX_RUNTIME=@anthropic-ai/sandbox-runtime@0.0.78
@@ -137,6 +138,7 @@ from_npm() {
     npm install --prefix "$1" --silent --no-package-lock --no-audit --no-fund --ignore-scripts $2
 }
 
+fetch_agents() { from_npm "$1" "$OTHER_AGENTS"; }
 fetch_claude() { from_npm "$1" "$CLAUDE_CODE"; }
 fetch_devcontainer() { from_npm "$1" "$DEVCONTAINER_CLI"; }
 fetch_hooks() { from_npm "$1" "$HOOK_MANAGERS"; }
@@ -152,7 +154,7 @@ fetch_squid() (
 # standard error.
 fetch_missing() (
     status=0
-    for tool in ${2:-docker compose devcontainer kubernetes claude hooks}; do
+    for tool in ${2:-docker compose devcontainer kubernetes claude agents hooks}; do
         [ ! -d "$1/$tool" ] || continue
         echo "fetching $tool"
         draft=$1/$tool.new
