@@ -49,8 +49,8 @@ static struct rate_limit_count *find_or_add(struct rate_limit *limiter,
     if (limiter->used >= limit)
         return NULL;
     count = &limiter->counts[limiter->used];
-    *count =
-        (struct rate_limit_count){.hash = hash, .has_host = key->host != NULL, .port = key->port};
+    *count = (struct rate_limit_count){
+        .hash = hash, .has_host = key->host != NULL, .is_quiet = key->is_quiet, .port = key->port};
     snprintf(count->event, sizeof(count->event), "%s", key->event);
     snprintf(count->reason, sizeof(count->reason), "%s", key->reason ?: "");
     snprintf(count->client, sizeof(count->client), "%s", key->client ?: "");
@@ -138,6 +138,8 @@ static size_t write_count(struct audit_log *log, const struct rate_limit_count *
         json_add_string(record, "verdict", "allow");
         json_add_string(record, "rule", "localhost");
     }
+    if (count->is_quiet)
+        json_add_bool(record, "quiet", true);
     json_add_number(record, "count", count->count);
     return audit_end(log);
 }

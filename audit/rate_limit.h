@@ -27,6 +27,7 @@ struct rate_limit_key {
     const char *reason;      /* NULL unless it is a denial */
     const struct host *host; /* or NULL */
     uint16_t port;
+    bool is_quiet;                /* network.quiet lists the host */
     const char *client;           /* its token's name, or NULL */
     const struct address *source; /* where clients are told apart by address; else NULL */
 };
@@ -39,6 +40,7 @@ struct rate_limit_count {
     char client[64];
     struct host host;
     bool has_host;
+    bool is_quiet;
     uint16_t port;
 };
 

@@ -62,6 +62,12 @@ void enforcer_tell_workload(const struct enforcer *enforcer, struct cursor text)
         fd_write_all(enforcer->denials_fd, buffer_view(&line));
 }
 
+bool enforcer_is_quiet(const struct enforcer *enforcer, const struct verdict *verdict)
+{
+    return verdict->host && verdict_reason(verdict) != REASON_UNAUTHENTICATED &&
+           policy_is_quiet(enforcer->policy, verdict->host, verdict->port);
+}
+
 void enforcer_explain(struct enforcer *enforcer, const struct verdict *verdict, struct buffer *line)
 {
     AUTO_BUFFER struct buffer own_line = buffer_make(DENIAL_TEXT_MAX);
@@ -76,6 +82,8 @@ void enforcer_explain(struct enforcer *enforcer, const struct verdict *verdict, 
     if (verdict->decision.reason == REASON_UNAUTHENTICATED)
         told.host = NULL;
     verdict_explain(&told, enforcer->allow_command, line);
+    if (enforcer_is_quiet(enforcer, verdict))
+        return;
     enforcer->shared->totals.denials += verdict->decision.reason != REASON_NONE;
     enforcer->shared->totals.observed += verdict->decision.reason == REASON_NONE;
     if (denials_add(denials, buffer_view(line)))
@@ -118,6 +126,7 @@ struct buffer *enforcer_begin_denial(struct enforcer *enforcer, const char *even
     if (verdict->decision.reason != REASON_UNAUTHENTICATED) {
         key.host = verdict->host;
         key.port = verdict->port;
+        key.is_quiet = enforcer_is_quiet(enforcer, verdict);
     }
     enforcer->budget =
         rate_limit_admit(&enforcer->shared->rate_limit, &enforcer->log, &key, clock_now());
@@ -144,7 +153,8 @@ void record_add_answers(struct buffer *record, const struct address *addresses, 
     json_close_array(record);
 }
 
-void record_add_verdict(struct buffer *record, const struct verdict *verdict)
+void enforcer_add_verdict(const struct enforcer *enforcer, struct buffer *record,
+                          const struct verdict *verdict)
 {
     const struct decision *decision = &verdict->decision;
     enum reason reason = verdict_reason(verdict);
@@ -154,4 +164,6 @@ void record_add_verdict(struct buffer *record, const struct verdict *verdict)
         json_add_string(record, "reason", reason_name(reason));
     if (decision->rule && (!reason || reason == REASON_DENY_RULE))
         json_add_string(record, "rule", decision->rule->text);
+    if (reason && enforcer_is_quiet(enforcer, verdict))
+        json_add_bool(record, "quiet", true);
 }

@@ -116,6 +116,9 @@ size_t enforcer_names(struct enforcer *enforcer, const struct address *address,
 bool enforcer_name_address(struct enforcer *enforcer, const struct endpoint *destination,
                            struct host *host);
 
+/* Whether network.quiet has this denial only logged. */
+bool enforcer_is_quiet(const struct enforcer *enforcer, const struct verdict *verdict);
+
 /*
  * Counts a denial, or something that observe mode let through, and tells the user and the workload
  * of it. `line`, unless NULL, gets the words. For any other verdict it does nothing.
@@ -145,4 +148,5 @@ void enforcer_end_denial(struct enforcer *enforcer);
 void enforcer_add_client(const struct enforcer *enforcer, struct buffer *record,
                          const struct address *client);
 void record_add_answers(struct buffer *record, const struct address *addresses, size_t count);
-void record_add_verdict(struct buffer *record, const struct verdict *verdict);
+void enforcer_add_verdict(const struct enforcer *enforcer, struct buffer *record,
+                          const struct verdict *verdict);

@@ -86,7 +86,9 @@ static bool apply_mode(struct inquiry *inquiry, const struct host *host)
                                (inquiry->attempt->is_approved && answer != APPROVAL_NO);
         if (!verdict->is_approved) {
             verdict->decision.protocol = lifted.protocol;
+            /* A query puts no question, and may be on the way to a port that is not quiet. */
             return (answer == APPROVAL_NONE || answer == APPROVAL_ASKED) &&
+                   !(verdict->port && policy_is_quiet(inquiry->policy, host, verdict->port)) &&
                    stop_to(inquiry, ACTION_ASK);
         }
     }

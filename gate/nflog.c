@@ -40,7 +40,7 @@ static void record_packet(struct enforcer *enforcer, const struct packet *packet
     if (verdict.port)
         json_add_number(record, "port", verdict.port);
     enforcer_add_client(enforcer, record, &packet->source);
-    record_add_verdict(record, &verdict);
+    enforcer_add_verdict(enforcer, record, &verdict);
     enforcer_end_denial(enforcer);
 }
 

@@ -51,21 +51,22 @@ bool policy_is_localhost(const struct host *host)
     return address_equal(&host->address, &v4) || address_equal(&host->address, &v6);
 }
 
-static void gather(const struct policy *policy, const struct host *host, struct candidates *found)
+static void gather(const struct rule_index *index, const struct host *host,
+                   struct candidates *found)
 {
     struct address embedded;
 
-    found->index = policy->index;
+    found->index = index;
     found->matches.count = 0;
     if (policy_is_localhost(host))
-        index_match_localhost(policy->index, &found->matches);
+        index_match_localhost(index, &found->matches);
     else if (host->is_address)
-        index_match_address(policy->index, &host->address, &found->matches);
+        index_match_address(index, &host->address, &found->matches);
     else
-        index_match_name(policy->index, &host->name, &found->matches);
+        index_match_name(index, &host->name, &found->matches);
     found->may_allow = found->matches.count;
     if (host->is_address && address_embedded(&host->address, &embedded))
-        index_match_address(policy->index, &embedded, &found->matches);
+        index_match_address(index, &embedded, &found->matches);
 }
 
 /* For port 0, a rule that denies every port. */
@@ -187,7 +188,7 @@ struct decision policy_decide(const struct policy *policy, const struct host *ho
     struct candidates found;
     struct decision decision;
 
-    gather(policy, host, &found);
+    gather(policy->index, host, &found);
     if (host->is_address && !policy_is_localhost(host)) {
         enum address_class class = address_classify(&host->address);
 
@@ -199,6 +200,16 @@ struct decision policy_decide(const struct policy *policy, const struct host *ho
         decision.protocol != PROTOCOL_TCP)
         decision.inspects |= finds_secret(&found, port);
     return decision;
+}
+
+bool policy_is_quiet(const struct policy *policy, const struct host *host, uint16_t port)
+{
+    struct candidates found;
+
+    if (!policy->network.quiet_index)
+        return false;
+    gather(policy->network.quiet_index, host, &found);
+    return port ? find_deny(&found, port) != NULL : found.matches.count > 0;
 }
 
 static bool is_own(const struct own_addresses *own, const struct address *address)
@@ -246,7 +257,7 @@ struct decision policy_vet(const struct policy *policy, const struct own_address
     const struct rule *deny;
     bool passes;
 
-    gather(policy, &host, &found);
+    gather(policy->index, &host, &found);
     deny = find_deny(&found, port);
     if (deny)
         return denial(REASON_DENY_RULE, deny);
@@ -267,7 +278,7 @@ bool policy_name_has_tcp(const struct policy *policy, const struct hostname *nam
     struct host host = host_from_name(name);
     struct candidates found;
 
-    gather(policy, &host, &found);
+    gather(policy->index, &host, &found);
     for (size_t i = 0; i < found.matches.count; i++)
         if (found.matches.items[i]->has_tcp)
             return true;
@@ -326,7 +337,7 @@ bool policy_has_secret(const struct policy *policy, const struct host *host, uin
 
     if (policy->secrets.count == 0)
         return false;
-    gather(policy, host, &found);
+    gather(policy->index, host, &found);
     return finds_secret(&found, port);
 }
 

@@ -62,6 +62,9 @@ struct own_addresses {
  */
 struct decision policy_decide(const struct policy *policy, const struct host *host, uint16_t port);
 
+/* Whether network.quiet lists it. A query, with port 0, is quiet if some port of its host is. */
+bool policy_is_quiet(const struct policy *policy, const struct host *host, uint16_t port);
+
 /* Whether only `localhost:PORT` rules match `host`. */
 bool policy_is_localhost(const struct host *host);
 

@@ -145,6 +145,7 @@ static void code_policy(struct codec *codec, struct policy *policy)
 
     CODE_NUMBER(codec, policy->mode, MODE_OBSERVE);
     code_rules(codec, network);
+    CODE_ARRAY(codec, network->quiet, network->quiet_count, code_rule);
     CODE_ARRAY(codec, network->resolvers, network->resolver_count, code_resolver);
     CODE_ARRAY(codec, network->treat_as_public, network->treat_as_public_count, code_range);
     CODE_NUMBER(codec, network->budget_names, UINT32_MAX);

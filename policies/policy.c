@@ -48,6 +48,8 @@ static void sort_rules(struct network_policy *network)
         qsort(network->allow, network->allow_count, sizeof(struct rule), compare_rules);
     if (network->deny_count > 1)
         qsort(network->deny, network->deny_count, sizeof(struct rule), compare_rules);
+    if (network->quiet_count > 1)
+        qsort(network->quiet, network->quiet_count, sizeof(struct rule), compare_rules);
 }
 
 /* Replaces a borrowed array of rules with a new one, which holds `more` too. */
@@ -99,6 +101,15 @@ static int compare_roles(const void *a, const void *b)
     return strcmp(((const struct role *)a)->name, ((const struct role *)b)->name);
 }
 
+static bool index_quiet_rules(struct network_policy *network)
+{
+    static const struct secrets none;
+    const struct network_policy as_denials = {.deny = network->quiet,
+                                              .deny_count = network->quiet_count};
+
+    return network->quiet_count == 0 || (network->quiet_index = index_build(&as_denials, &none));
+}
+
 bool policy_index(struct policy *policy, struct error *error)
 {
     size_t shared = policy->network.allow_count + policy->network.deny_count;
@@ -112,7 +123,7 @@ bool policy_index(struct policy *policy, struct error *error)
                          policy->role_count, shared, SHARED_COPIES_MAX);
     sort_rules(&policy->network);
     policy->index = index_build(&policy->network, &policy->secrets);
-    if (!policy->index)
+    if (!policy->index || !index_quiet_rules(&policy->network))
         return error_no_memory(error);
     if (policy->role_count > 1)
         qsort(policy->roles, policy->role_count, sizeof(*policy->roles), compare_roles);
@@ -158,6 +169,8 @@ static void free_network(struct network_policy *network)
 {
     free_rules(network->allow, network->allow_count);
     free_rules(network->deny, network->deny_count);
+    index_free(network->quiet_index);
+    free_rules(network->quiet, network->quiet_count);
     free(network->resolvers);
     free(network->treat_as_public);
     strings_free(&network->ca_files);

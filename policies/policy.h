@@ -54,7 +54,10 @@ struct network_policy {
     size_t allow_count;
     struct rule *deny;
     size_t deny_count;
-    struct endpoint *resolvers; /* none means the host's own */
+    struct rule *quiet; /* written like deny rules; see policy_is_quiet */
+    size_t quiet_count;
+    struct rule_index *quiet_index; /* NULL if there are none */
+    struct endpoint *resolvers;     /* none means the host's own */
     size_t resolver_count;
     struct prefix *treat_as_public;
     size_t treat_as_public_count;

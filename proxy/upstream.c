@@ -54,7 +54,7 @@ static void add_connect(const struct downstream *client, struct buffer *record, 
     add_client(client, record);
     if (client->identity)
         json_add_string(record, "source", address_format(&client->source).text);
-    record_add_verdict(record, verdict);
+    enforcer_add_verdict(client->enforcer, record, verdict);
 }
 
 /* A path is cut short for a client with no token, and as the log nears its limit. */
@@ -76,7 +76,7 @@ static void begin_request(const struct downstream *client, uint64_t conn,
     if (!cursor_at_end(&path))
         json_add_bool(record, "truncated", true);
     add_client(client, record);
-    record_add_verdict(record, verdict);
+    enforcer_add_verdict(client->enforcer, record, verdict);
 }
 
 void upstream_log_request(const struct upstream_conn *upstream, const struct verdict *verdict,

@@ -60,7 +60,7 @@ static void record_denial(struct dns_query *query, const struct verdict *verdict
     if (!record)
         return;
     add_question(query, record);
-    record_add_verdict(record, verdict);
+    enforcer_add_verdict(query->enforcer, record, verdict);
     if (verdict->action == ACTION_ASK && verdict->decision.reason != REASON_SEARCH_SUFFIX)
         json_add_bool(record, "stand_in", true);
     if (verdict->address)
@@ -77,7 +77,7 @@ static size_t write_allowed(const struct dns_query *query, const struct verdict 
     struct buffer *record = audit_begin(&query->enforcer->log, "dns");
 
     add_question(query, record);
-    record_add_verdict(record, verdict);
+    enforcer_add_verdict(query->enforcer, record, verdict);
     record_add_answers(record, reply->addresses, reply->address_count);
     if (error)
         json_add_string(record, "error", error);

@@ -97,6 +97,8 @@ static bool read_record(struct learner *learner, const struct record *record)
     bool is_usable = (is_connection ? port > 0 && port <= UINT16_MAX : record_is(record, "dns")) &&
                      host_parse(cursor_from_string(record_text(record, "host")), &seen.host);
 
+    if (json_is_true(json_object_get(record->json, "quiet")))
+        return true;
     if (has_reason(record, REASON_METHOD) || has_reason(record, REASON_PATH) ||
         has_reason(record, REASON_UPLOAD_BUDGET) || has_reason(record, REASON_FOREIGN_CREDENTIAL)) {
         learner->restricted += record_count(record);

@@ -75,7 +75,7 @@ extern const struct key_type type_env_pass, type_env_set;
 bool environment_check_name(struct loader *loader, const struct node *node, struct cursor name);
 
 /* rules.c; each field is the struct network_policy */
-extern const struct key_type type_allow, type_deny;
+extern const struct key_type type_allow, type_deny, type_quiet;
 bool rules_allow_line(struct loader *loader, struct cursor text, struct position position);
 
 /* roles.c */

@@ -1,4 +1,4 @@
-/* allow and deny, under network or a role: lists of rules, each written as text or as a map. */
+/* allow, deny and quiet: lists of rules, each written as text or as a map. */
 #include <inttypes.h>
 
 #include "base/quote.h"
@@ -10,13 +10,29 @@ enum {
     METHOD_MAX = 32
 };
 
-/* Moves `rule` into `network`. */
-static bool add_rule(struct loader *loader, struct network_policy *network, enum rule_list list,
-                     struct rule *rule, struct position position)
+/* One of a network's lists, and how its rules are read. */
+struct rules {
+    struct rule **items;
+    size_t *count;
+    enum rule_list list;
+};
+
+static struct rules rules_of(const struct key_type *type, struct network_policy *network)
+{
+    if (type == &type_allow)
+        return (struct rules){&network->allow, &network->allow_count, RULE_ALLOWS};
+    if (type == &type_deny)
+        return (struct rules){&network->deny, &network->deny_count, RULE_DENIES};
+    return (struct rules){&network->quiet, &network->quiet_count, RULE_DENIES};
+}
+
+/* Moves `rule` into `rules`. */
+static bool add_rule(struct loader *loader, struct rules rules, struct rule *rule,
+                     struct position position)
 {
     struct rule *slot;
 
-    if (!rule_finish(rule, list, loader->error))
+    if (!rule_finish(rule, rules.list, loader->error))
         return loader_blame(loader, position);
     if (loader->rule_count++ == POLICY_RULES_MAX) {
         error_set(loader->error,
@@ -24,8 +40,7 @@ static bool add_rule(struct loader *loader, struct network_policy *network, enum
                   rule->text, POLICY_RULES_MAX / 1000);
         return loader_blame(loader, position);
     }
-    slot = list == RULE_ALLOWS ? ARRAY_PUSH(network->allow, network->allow_count)
-                               : ARRAY_PUSH(network->deny, network->deny_count);
+    slot = ARRAY_PUSH(*rules.items, *rules.count);
     if (!slot)
         return error_no_memory(loader->error);
     rule->source = loader->origin->name;
@@ -35,19 +50,19 @@ static bool add_rule(struct loader *loader, struct network_policy *network, enum
     return true;
 }
 
-static bool read_text(struct loader *loader, struct network_policy *network, enum rule_list list,
-                      struct cursor text, struct position position)
+static bool read_text(struct loader *loader, struct rules rules, struct cursor text,
+                      struct position position)
 {
     AUTO_RULE struct rule rule = {0};
 
-    if (!rule_parse(text, list, &rule, loader->error))
+    if (!rule_parse(text, rules.list, &rule, loader->error))
         return loader_blame(loader, position);
-    return add_rule(loader, network, list, &rule, position);
+    return add_rule(loader, rules, &rule, position);
 }
 
 bool rules_allow_line(struct loader *loader, struct cursor text, struct position position)
 {
-    return read_text(loader, &loader->policy->network, RULE_ALLOWS, text, position);
+    return read_text(loader, rules_of(&type_allow, &loader->policy->network), text, position);
 }
 
 static bool read_port(struct loader *loader, const struct node *node, void *rule)
@@ -195,8 +210,8 @@ static bool check_misreading(struct loader *loader, const struct key *key, const
     return key_check_ipv6(loader, node);
 }
 
-static bool read_map(struct loader *loader, const struct key *key, enum rule_list list,
-                     const struct node *map, struct network_policy *network)
+static bool read_map(struct loader *loader, const struct key *key, const struct node *map,
+                     struct rules rules)
 {
     struct key_value host = key_member(key, map, "host"), ports = key_member(key, map, "ports");
     AUTO_RULE struct rule rule = {0};
@@ -208,7 +223,7 @@ static bool read_map(struct loader *loader, const struct key *key, enum rule_lis
     if (!check_misreading(loader, key, host.node) ||
         !key_expect(loader, host.key, host.node, NODE_SCALAR))
         return false;
-    if (!rule_parse(node_text(host.node), list, &rule, loader->error))
+    if (!rule_parse(node_text(host.node), rules.list, &rule, loader->error))
         return loader_blame(loader, host.node->position);
     if (ports.node && rule.port_count > 0)
         return loader_fail(loader, ports.node,
@@ -216,24 +231,25 @@ static bool read_map(struct loader *loader, const struct key *key, enum rule_lis
     /* An empty list would mean the default ports, which are more than it says. */
     if (!key_read_items(loader, ports, "list some, or remove the key", read_port, &rule))
         return false;
-    if (list == RULE_ALLOWS && (!read_protocol(loader, key_member(key, map, "protocol"), &rule) ||
-                                !read_private(loader, key_member(key, map, "private"), &rule) ||
-                                !read_restrictions(loader, key, map, &rule)))
+    if (rules.list == RULE_ALLOWS &&
+        (!read_protocol(loader, key_member(key, map, "protocol"), &rule) ||
+         !read_private(loader, key_member(key, map, "private"), &rule) ||
+         !read_restrictions(loader, key, map, &rule)))
         return false;
-    return add_rule(loader, network, list, &rule, map->position);
+    return add_rule(loader, rules, &rule, map->position);
 }
 
 static bool read_rule(struct loader *loader, const struct key *key, const struct node *node,
                       void *field)
 {
-    enum rule_list list = key->type == &type_allow ? RULE_ALLOWS : RULE_DENIES;
+    struct rules rules = rules_of(key->type, field);
 
     if (!check_misreading(loader, key, node))
         return false;
     if (node->kind == NODE_MAP)
-        return read_map(loader, key, list, node, field);
+        return read_map(loader, key, node, rules);
     return key_expect(loader, key, node, NODE_SCALAR) &&
-           read_text(loader, field, list, node_text(node), node->position);
+           read_text(loader, rules, node_text(node), node->position);
 }
 
 static void write_items(const char *name, const struct strings *items, struct buffer *out)
@@ -279,13 +295,12 @@ static void write_rule(const struct rule *rule, enum rule_list list, struct buff
 
 static void write_rules(const struct key *key, const void *field, struct buffer *out)
 {
-    const struct network_policy *network = field;
-    bool allows = key->type == &type_allow;
-    const struct rule *rules = allows ? network->allow : network->deny;
+    struct rules rules = rules_of(key->type, (struct network_policy *)field);
+    const struct rule *items = *rules.items;
 
-    for (size_t i = 0; i < (allows ? network->allow_count : network->deny_count); i++)
-        if (i == 0 || rule_compare(&rules[i - 1], &rules[i]) != 0)
-            write_rule(&rules[i], allows ? RULE_ALLOWS : RULE_DENIES, out);
+    for (size_t i = 0; i < *rules.count; i++)
+        if (i == 0 || rule_compare(&items[i - 1], &items[i]) != 0)
+            write_rule(&items[i], rules.list, out);
 }
 
 const struct key_type type_allow = {NODE_LIST, .has_map_items = true, .read = read_rule,
@@ -293,3 +308,6 @@ const struct key_type type_allow = {NODE_LIST, .has_map_items = true, .read = re
 
 const struct key_type type_deny = {NODE_LIST, .has_map_items = true, .read = read_rule,
                                    .write = write_rules};
+
+const struct key_type type_quiet = {NODE_LIST, .has_map_items = true, .read = read_rule,
+                                    .write = write_rules};

@@ -34,6 +34,7 @@ static const struct key network[] = {
     {"allow", &type_allow, AT(network), allow_rule, .example = "example.com", .flag = "--allow"},
     {"allow_files", &type_allow_file, .example = "domains.txt", .flag = "--allow-file"},
     {"deny", &type_deny, AT(network), deny_rule, .example = "example.com", .flag = "--deny"},
+    {"quiet", &type_quiet, AT(network), deny_rule, .example = "telemetry.example"},
     {"publish", &type_ports, AT(publish), .example = "3000", .flag = "--publish"},
     {"resolvers", &type_resolvers, AT(network), .example = "192.0.2.53", .flag = "--resolver"},
     {"parent", &type_parent, AT(network.parent), .example = "http://proxy.corp.example:3128"},

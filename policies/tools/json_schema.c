@@ -39,6 +39,7 @@ static const struct {
     {&type_member, "hosts", TEXTS},
     {&type_allow, NULL, RULE},
     {&type_deny, NULL, RULE},
+    {&type_quiet, NULL, RULE},
     {&type_secrets, NULL, "\"type\":\"object\",\"required\":[\"env\",\"hosts\"]"},
     {&type_roles, NULL, "\"type\":[\"object\",\"null\"],\"propertyNames\":{" CLIENT_NAME "}"},
     {&type_revoked, NULL, TEXT_OR_NUMBER "," CLIENT_NAME},

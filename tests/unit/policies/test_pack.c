@@ -11,6 +11,7 @@ static const char everything[] =
     "  allow: ['**', localhost:5432, '[2001:db8::/32]:22', 'https://a.example:81', db.internal,\n"
     "    {host: '*.example', ports: [1, 65535], methods: [GET], paths: [/a/**], upload: 0},\n"
     "    {host: wiki, private: false}]\n"
+    "  quiet: [t.example, '*.t.example:443']\n"
     "  deny: [localhost, 224.0.0.0/4, {host: '**.b.example', ports: [80, 443]}]\n"
     "  resolvers: ['[2001:db8::53]:5353', 192.0.2.53]\n"
     "  treat_as_public: [198.18.0.0/15]\n"
