@@ -17,7 +17,7 @@ LAB_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspytho
 CORE_PACKAGES="$LAB_PACKAGES bubblewrap strace time squid haproxy socat mandoc less"
 TEST_PACKAGES="$CORE_PACKAGES default-jdk-headless golang-go chromium gdb vim python3-venv systemd
     prometheus qemu-system-x86 cpio mmdebstrap qemu-user bash-completion zsh fish
-    direnv pre-commit git-lfs"
+    direnv pre-commit git-lfs cargo-web maven"
 
 FUZZ_PACKAGES="clang libclang-rt-dev"
 
@@ -28,6 +28,7 @@ CLAUDE_CODE=@anthropic-ai/claude-code@2.1.358
 OTHER_AGENTS="@openai/codex@0.177.4 @google/gemini-cli@0.72.0 @github/copilot@1.0.102 opencode-ai@1.19.5"
 DEVCONTAINER_CLI=@devcontainers/cli@0.87.0
 HOOK_MANAGERS="husky@9.1.7 lefthook@2.3.3 lint-staged@15.5.2"
+NODE_CLIENTS="pnpm@10.34.10 yarn@1.22.22"
 SANDBOX_RUNTIME=@anthropic-ai/sandbox-runtime@0.0.78
 
 as_root() {
@@ -144,6 +145,13 @@ fetch_devcontainer() { from_npm "$1" "$DEVCONTAINER_CLI"; }
 fetch_hooks() { from_npm "$1" "$HOOK_MANAGERS"; }
 fetch_srt() { from_npm "$1" "$SANDBOX_RUNTIME"; }
 
+# The package clients that Debian 12 lacks, or has in versions too old for private registries.
+fetch_clients() {
+    command -v micromamba >/dev/null || { echo "the clients need micromamba on PATH"; return 1; }
+    micromamba create --quiet --yes --prefix "$1/env" --override-channels --channel conda-forge \
+        uv=0.12.21 bun=1.3.11 micromamba=2.9.0 && from_npm "$1" "$NODE_CLIENTS"
+}
+
 # Only this build of Squid can read a ClientHello, and installing it would remove the usual one.
 fetch_squid() (
     cd "$1" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" squid-openssl &&
@@ -154,7 +162,7 @@ fetch_squid() (
 # standard error.
 fetch_missing() (
     status=0
-    for tool in ${2:-docker compose devcontainer kubernetes claude agents hooks}; do
+    for tool in ${2:-docker compose devcontainer kubernetes claude agents hooks clients}; do
         [ ! -d "$1/$tool" ] || continue
         echo "fetching $tool"
         draft=$1/$tool.new
