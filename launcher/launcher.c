@@ -491,6 +491,7 @@ void launcher_free(struct launcher *launcher)
     buffer_free(&launcher->last_description);
     command_free(&launcher->workload.command);
     strings_free(&launcher->workload.environment);
+    home_leave(&launcher->workload.view);
     view_free(&launcher->workload.view);
     free(launcher);
 }

@@ -49,7 +49,10 @@ static bool plan_view(struct view *view, struct workload *workload, struct error
     git_plan_hidden(view, workload->search_path, &workload->environment);
     git_seed_identity(view);
     home_seed_known_hosts(view);
-    return view_is_sound(view, error) && (plan_settle(&view->plan) || error_no_memory(error));
+    home_plan_copies(view);
+    home_plan_per_project(view);
+    return view_is_sound(view, error) && (plan_settle(&view->plan) || error_no_memory(error)) &&
+           home_enter(view, error);
 }
 
 /* With no mounts, only what the host has. */
@@ -103,6 +106,8 @@ static const char *key_that_needs_mounts(const struct policy *policy)
         {files->workspace == WORKSPACE_OVERLAY, "filesystem.workspace: overlay"},
         {files->workspace == WORKSPACE_REVIEW, "filesystem.workspace: review"},
         {files->home != NULL, "filesystem.home"},
+        {files->copy.count > 0, "filesystem.copy"},
+        {files->per_project.count > 0, "filesystem.per_project"},
         {files->hide.count > 0, "filesystem.hide"},
         {files->protect.count > 0, "filesystem.protect"},
         {files->sockets.count > 0, "filesystem.sockets"},

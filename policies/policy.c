@@ -220,6 +220,8 @@ void policy_free(struct policy *policy)
     strings_free(&policy->filesystem.write);
     free_patterns(&policy->filesystem.hide);
     free_patterns(&policy->filesystem.protect);
+    free_patterns(&policy->filesystem.copy);
+    free_patterns(&policy->filesystem.per_project);
     strings_free(&policy->filesystem.sockets);
     strings_free(&policy->process.commands);
     strings_free(&policy->process.deny_syscalls);

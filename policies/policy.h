@@ -103,6 +103,7 @@ extern const char *const workspace_mode_names[WORKSPACE_MODES];
 struct pattern {
     char *text;
     size_t layer; /* which of policy_load's files brought it; the flags come after the last */
+    bool is_presets;
 };
 
 /* In the order in which they were read. */
@@ -119,6 +120,7 @@ struct filesystem_policy {
     bool grants_project; /* `write` names $FWCTL_PROJECT itself, which is kept out of the list */
     struct patterns hide;
     struct patterns protect;
+    struct patterns copy, per_project; /* paths in the home, with no globs */
     struct strings sockets;
 };
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/credential.h"
 #include "base/gitconfig.h"
 #include "base/gitignore.h"
 #include "fwctl/say.h"
@@ -12,37 +13,6 @@
 enum {
     DEPTH_MAX = 16,
     CONTENT_MAX = 1 << 20
-};
-
-/* The first row whose glob fits a name decides. Some names are also those of harmless files. */
-static const struct {
-    const char *glob;
-    const char *holds; /* what a secret one has in it; NULL if none is secret */
-} kinds[] = {
-    {"*.example", NULL},
-    {"*.sample", NULL},
-    {"*.template", NULL},
-    {"*.dist", NULL},
-    {"*.defaults", NULL},
-    {".env", ""},
-    {".env.*", ""},
-    {".dev.vars", ""},
-    {"*.key", ""},
-    {"*.pem", "PRIVATE KEY"},
-    {"id_*", "PRIVATE KEY"},
-    {"*.p12", ""},
-    {"*.pfx", ""},
-    {"credentials", ""},
-    {"credentials.json", ""},
-    {"*service*account*.json", "PRIVATE KEY"},
-    {"secrets.json", ""},
-    {"secrets.y*ml", ""},
-    {".netrc", ""},
-    {".git-credentials", ""},
-    {".npmrc", "_auth"},
-    {".pypirc", "password"},
-    {"*.tfstate", ""},
-    {"*.tfstate.backup", ""},
 };
 
 /* Other people's packages, whose keys are samples and test data. */
@@ -63,17 +33,11 @@ static void scan_free(struct scan *scan)
 static bool is_secret(const char *path)
 {
     AUTO_BUFFER struct buffer content = buffer_make(CONTENT_MAX);
+    const char *mark = credential_mark_of_file(path_name(path));
     struct error ignored;
 
-    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-        const char *holds = kinds[i].holds;
-
-        if (gitignore_glob_matches(cursor_from_string(kinds[i].glob),
-                                   cursor_from_string(path_name(path)), true))
-            return holds && (!holds[0] || (path_read(path, &content, &ignored) &&
-                                           strstr(buffer_string(&content), holds)));
-    }
-    return false;
+    return mark && (!mark[0] ||
+                    (path_read(path, &content, &ignored) && strstr(buffer_string(&content), mark)));
 }
 
 /* Another repository has an index of its own. */

@@ -39,6 +39,7 @@ static const struct option {
     {"resolver", "ADDR[:PORT]", OPTIONS_POLICY, POLICY_FLAG, "ask this DNS server, not the host's"},
     {"read", "PATH", OPTIONS_RUN, POLICY_FLAG, "let the command read PATH"},
     {"write", "PATH", OPTIONS_RUN, POLICY_FLAG, "let the command read and write PATH"},
+    {"copy", "PATH", OPTIONS_RUN, POLICY_FLAG, "give the command a private copy of PATH, in ~"},
     {"hide", "PATH", OPTIONS_RUN, POLICY_FLAG, "keep PATH from the command"},
     {"workspace", "MODE", OPTIONS_RUN, POLICY_FLAG,
      "write; review, to hold all changes; read; or overlay"},

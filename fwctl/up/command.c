@@ -90,7 +90,20 @@ static void on_command_exit(void *context)
     event_base_loopbreak(up->supervisor.base);
 }
 
-/* An agent's preset asks for a kept home and a login port. A container has its own way to both. */
+static void drop_presets_entries(struct patterns *entries)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < entries->count; i++) {
+        if (entries->items[i].is_presets)
+            free(entries->items[i].text);
+        else
+            entries->items[kept++] = entries->items[i];
+    }
+    entries->count = kept;
+}
+
+/* An agent's preset sets up a home and a login port. A container has its own way to both. */
 static void drop_preset_conveniences(struct policy *policy)
 {
     size_t kept = 0;
@@ -101,6 +114,8 @@ static void drop_preset_conveniences(struct policy *policy)
         if (preset && strcmp(preset->name, policy->filesystem.home) == 0)
             free(STEAL(policy->filesystem.home));
     }
+    drop_presets_entries(&policy->filesystem.copy);
+    drop_presets_entries(&policy->filesystem.per_project);
     for (size_t i = 0; i < policy->publish.count; i++)
         if (!preset_for_login_port(&policy->sources, policy->publish.items[i]))
             policy->publish.items[kept++] = policy->publish.items[i];

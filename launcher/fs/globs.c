@@ -114,13 +114,27 @@ static bool is_match(struct search *search, const char *path, bool is_folder)
         if (!is_beneath(path, glob->root, &relative) ||
             !gitignore_matches(&glob->rule, relative, is_folder))
             continue;
-        search->has_match[i] = true;
+        if (search->has_match)
+            search->has_match[i] = true;
         if (!decider || decider->layer != glob->source->layer) {
             decider = glob->source;
             result |= !glob->rule.is_negated;
         }
     }
     return result;
+}
+
+bool globs_match(const struct globs *globs, const char *path, bool is_folder)
+{
+    struct search search = {.globs = globs};
+    char above[PATH_MAX];
+
+    if (!globs)
+        return false;
+    for (snprintf(above, sizeof(above), "%s", path); above[1]; path_parent(above, above))
+        if (is_match(&search, above, is_folder || strcmp(above, path) != 0))
+            return true;
+    return false;
 }
 
 static bool leads_to_a_tree(const struct search *search, const char *folder)
@@ -368,7 +382,10 @@ static void tell_of_idle_globs(const struct view *view, const struct search *sea
 
         for (end = first; end < globs->count && globs->items[end].source == glob->source; end++)
             has_match |= search->has_match[end];
-        if (!has_match)
+        /* What is copied from the home is not searched, but matched file by file. */
+        if (!has_match &&
+            !(view->launch->policy->filesystem.copy.count > 0 && view->host_home &&
+              path_is_within(glob->root, view->host_home) && !view_shows(view, glob->root)))
             notice_printf(view->launch, "not %s %s: it matches nothing", doing, glob->source->text);
     }
 }

@@ -48,6 +48,9 @@ void globs_expand(struct view *view, const struct patterns *patterns, const char
 bool globs_search(const struct view *view, const struct globs *globs, int copy,
                   struct glob_matches *matches);
 
+/* Whether they fit `path` or a folder above it, be that shown or not. `globs` may be NULL. */
+bool globs_match(const struct globs *globs, const char *path, bool is_folder);
+
 void globs_free(struct globs *globs);
 void globs_free_matches(struct glob_matches *matches);
 

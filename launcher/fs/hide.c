@@ -325,21 +325,23 @@ bool hide_plan(struct view *view, struct error *error)
     const struct patterns *patterns = &view->launch->policy->filesystem.hide;
     const struct secrets *secrets = &view->launch->policy->secrets;
     CLEANUP(hiding_free) struct hiding hiding = {view, .table = buffer_make(TABLE_MAX)};
-    CLEANUP(globs_free) struct globs globs = {0};
+    struct globs *globs;
 
     if (patterns->count + secrets->count == 0)
         return true;
-    globs_expand(view, patterns, "hide", "hiding", &globs);
+    if (!(globs = view->hide_globs = calloc(1, sizeof(*globs))))
+        return error_no_memory(error);
+    globs_expand(view, patterns, "hide", "hiding", globs);
     if (!view_is_sound(view, error) ||
         !file_read(AT_FDCWD, "/proc/self/mountinfo", &hiding.table, error))
         return false;
-    for (size_t i = 0; i < globs.spellings.count; i++)
-        protect_watch(view, "/", globs.spellings.items[i]);
-    for (size_t i = 0; i < globs.plain_count; i++)
-        if (!hide(&hiding, &globs.plain[i], error))
+    for (size_t i = 0; i < globs->spellings.count; i++)
+        protect_watch(view, "/", globs->spellings.items[i]);
+    for (size_t i = 0; i < globs->plain_count; i++)
+        if (!hide(&hiding, &globs->plain[i], error))
             return false;
-    for (size_t i = 0; i < globs.matches.paths.count; i++) {
-        char *path = globs.matches.paths.items[i];
+    for (size_t i = 0; i < globs->matches.paths.count; i++) {
+        char *path = globs->matches.paths.items[i];
 
         if (!hide(&hiding, &(struct plain_path){path, path, false}, error))
             return false;

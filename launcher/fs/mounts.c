@@ -245,6 +245,7 @@ static int make_tree(struct stage *stage, const struct mount *mount, size_t inde
     case MOUNT_REDIRECT:
         return new_link(stage, mount->text);
     case MOUNT_HOME:
+    case MOUNT_PROJECT:
         return copy_tree(AT_FDCWD, mount->text, WRITABLE);
     case MOUNT_OVERLAY:
         return new_overlay(stage, mount, scratch_name(index).text);
@@ -271,6 +272,8 @@ static int make_tree(struct stage *stage, const struct mount *mount, size_t inde
         return new_filesystem("devpts", (const char *[]){"ptmxmode", "666", "max", PTYS_MAX, NULL},
                               MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
     case MOUNT_SEED:
+    case MOUNT_FRESH:
+    case MOUNT_PRIVATE:
     case MOUNT_LINK:
         break;
     }
@@ -340,9 +343,7 @@ static bool make_mountpoint(const struct mount *mount, struct error *error)
          : mount->kind == MOUNT_SEED
              ? make_seed(folder, name, mount->text)
              : make_node(folder, name,
-                         mount->kind == MOUNT_HOME || (mount->kind == MOUNT_COPY && mount->text)
-                             ? S_IFDIR
-                             : mount->mode)))
+                         mount->kind == MOUNT_COPY && mount->text ? S_IFDIR : mount->mode)))
         return true;
     if (errno != EEXIST && errno != ELOOP && errno != ENOTDIR)
         return error_errno(error, "cannot make %s in the sandbox", mount->path);
@@ -353,10 +354,34 @@ static bool make_mountpoint(const struct mount *mount, struct error *error)
                      mount->path, mount->kept_home ?: "the home's folder in fwctl's state");
 }
 
+static bool write_private(const struct mount *mount, struct error *error)
+{
+    const char *name = path_name(mount->path);
+    AUTO_CLOSE int folder = -1, fd = -1;
+    char path[PATH_MAX];
+
+    if (S_ISDIR(mount->mode))
+        return make_mountpoint(mount, error);
+    if (path_join(mount->kept_home ? PLAN_PRIVATE : "/", mount->path + 1, path)) {
+        path_parent(path, path);
+        folder = open_folder(path);
+    }
+    /* A project's folder may have the last run's. */
+    if (folder >= 0 && (unlinkat(folder, name, 0) == 0 || errno == ENOENT))
+        fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                    mount->mode & ACCESSPERMS);
+    if (fd >= 0 && fd_write_all(fd, cursor_make(mount->text, mount->length)))
+        return true;
+    error_errno(error, "cannot copy %s into the sandbox", mount->path);
+    return error->code == ENOSPC && error_advise(error, "raise limits.disk, or --disk");
+}
+
 static bool apply(struct stage *stage, const struct mount *mount, size_t index, struct error *error)
 {
     AUTO_CLOSE int tree = -1;
 
+    if (mount_is_private(mount))
+        return true;
     if (mount->needs_point && !make_mountpoint(mount, error))
         return false;
     if (mount->kind == MOUNT_LINK || mount->kind == MOUNT_SEED)
@@ -394,6 +419,10 @@ static bool build(struct stage *stage, const struct plan *plan, struct error *er
 {
     for (size_t i = 0; i < plan->count; i++)
         if (!apply(stage, &plan->mounts[i], i, error))
+            return false;
+    /* Only now is PLAN_PRIVATE mounted. */
+    for (size_t i = 0; i < plan->count; i++)
+        if (mount_is_private(&plan->mounts[i]) && !write_private(&plan->mounts[i], error))
             return false;
     for (size_t i = 0; i < plan->count; i++)
         if (is_frame(&plan->mounts[i]) && !close_frame(inside(&plan->mounts[i]), error))

@@ -23,11 +23,14 @@ static const struct {
     unsigned needed_on; /* the grounds on which it has an effect */
 } kinds[] = {
     [MOUNT_SEED] = {GROUND_FRESH, GROUND_FRESH},
+    [MOUNT_FRESH] = {GROUND_FRESH, GROUND_FRESH},
+    [MOUNT_PRIVATE] = {GROUND_FRESH, GROUND_FRESH},
     [MOUNT_LINK] = {GROUND_KERNEL, GROUND_FRESH},
     [MOUNT_INSTALLED] = {GROUND_INSTALLED, GROUND_FRESH},
     [MOUNT_FRAME] = {GROUND_FRESH, GROUND_ANY},
     [MOUNT_SCRATCH] = {GROUND_FRESH, GROUND_FRESH | GROUND_INSTALLED},
     [MOUNT_HOME] = {GROUND_FRESH, GROUND_ANY},
+    [MOUNT_PROJECT] = {GROUND_FRESH, GROUND_FRESH | GROUND_INSTALLED},
     [MOUNT_HIDE] = {GROUND_HIDDEN, GROUND_HOST | GROUND_KERNEL},
     [MOUNT_READ] = {GROUND_READABLE, GROUND_ANY & ~GROUND_READABLE},
     [MOUNT_WRITE] = {GROUND_WRITABLE, GROUND_ANY & ~GROUND_WRITABLE},
@@ -78,7 +81,14 @@ void plan_add_text(struct plan *plan, enum mount_kind kind, const char *path, co
 
 void plan_add_bytes(struct plan *plan, enum mount_kind kind, const char *path, struct cursor bytes)
 {
+    plan_add_file(plan, kind, path, bytes, 0);
+}
+
+void plan_add_file(struct plan *plan, enum mount_kind kind, const char *path, struct cursor bytes,
+                   mode_t mode)
+{
     struct mount mount = {.kind = kind,
+                          .mode = mode,
                           .path = strdup(path),
                           .text = calloc(bytes.length + 1, 1),
                           .length = bytes.length};
@@ -87,6 +97,21 @@ void plan_add_bytes(struct plan *plan, enum mount_kind kind, const char *path, s
         memcpy(mount.text, bytes.data, bytes.length);
     plan->failed |= !mount.text;
     push(plan, mount);
+}
+
+void plan_take(struct plan *plan, struct plan *other)
+{
+    for (size_t i = 0; i < other->count; i++)
+        push(plan, other->mounts[i]);
+    other->count = 0;
+}
+
+const struct mount *plan_find_at(const struct plan *plan, enum mount_kind kind, const char *path)
+{
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->mounts[i].kind == kind && strcmp(path, plan->mounts[i].path) == 0)
+            return &plan->mounts[i];
+    return NULL;
 }
 
 const struct mount *plan_find(const struct plan *plan, enum mount_kind kind, const char *path)

@@ -11,14 +11,20 @@
 
 #include "base/cursor.h"
 
+/* Where a MOUNT_FRESH or MOUNT_PRIVATE file is, if a kept home has only a link to it. */
+#define PLAN_PRIVATE "/run/fwctl-home"
+
 /* Of two entries for one path, the kind that is later in this list wins. */
 enum mount_kind {
     MOUNT_SEED,      /* a writable file that starts as `text`, unless there is one already */
+    MOUNT_FRESH,     /* a writable file that starts as `text`, and does not outlast the sandbox */
+    MOUNT_PRIVATE,   /* the same, or a folder, from filesystem.copy */
     MOUNT_LINK,      /* a symbolic link to `text` */
     MOUNT_INSTALLED, /* the host's, read-only, unless something else already shows or hides it */
     MOUNT_FRAME,     /* a read-only tmpfs that holds only other entries */
     MOUNT_SCRATCH,   /* an empty folder in the scratch space */
     MOUNT_HOME,      /* the host's folder `text`, writable */
+    MOUNT_PROJECT,   /* the same, for filesystem.per_project */
     MOUNT_HIDE,      /* an empty file or folder, if the real one would show */
     MOUNT_READ,      /* the host's, read-only */
     MOUNT_WRITE,     /* the host's, writable */
@@ -49,6 +55,11 @@ struct mount {
     bool has_lapsed;       /* set while the sandbox runs: the kernel dropped it, if only briefly */
 };
 
+static inline bool mount_is_private(const struct mount *mount)
+{
+    return mount->kind == MOUNT_FRESH || mount->kind == MOUNT_PRIVATE;
+}
+
 /* Zeroed is empty. When memory runs out `failed` is set: build, then check once. */
 struct plan {
     struct mount *mounts;
@@ -62,6 +73,14 @@ struct plan {
 void plan_add(struct plan *plan, enum mount_kind kind, const char *path, mode_t mode);
 void plan_add_text(struct plan *plan, enum mount_kind kind, const char *path, const char *text);
 void plan_add_bytes(struct plan *plan, enum mount_kind kind, const char *path, struct cursor bytes);
+void plan_add_file(struct plan *plan, enum mount_kind kind, const char *path, struct cursor bytes,
+                   mode_t mode);
+
+/* Moves all the entries of `other` into `plan`. */
+void plan_take(struct plan *plan, struct plan *other);
+
+/* An entry of this kind at `path` itself, or NULL. */
+const struct mount *plan_find_at(const struct plan *plan, enum mount_kind kind, const char *path);
 
 /* The first entry of this kind at or above `path`, or NULL. */
 const struct mount *plan_find(const struct plan *plan, enum mount_kind kind, const char *path);

@@ -16,6 +16,29 @@ bool home_plan(struct view *view, struct error *error);
 void home_seed(struct view *view, const char *name, struct buffer *text);
 void home_seed_known_hosts(struct view *view);
 
+/*
+ * These take a path from the home, such as ".npmrc", and come after hide_plan. A grant of the same
+ * path wins over them. home_put gives a writable file that is fresh at each start; home_copy and
+ * home_keep do what a preset's entry of filesystem.copy and filesystem.per_project does.
+ */
+void home_put(struct view *view, const char *name, struct cursor bytes);
+void home_copy(struct view *view, const char *name);
+void home_keep(struct view *view, const char *name);
+void home_plan_copies(struct view *view);
+void home_plan_per_project(struct view *view);
+
+/* Makes ready on the host what a settled plan needs for the home; and tidies up after it. */
+bool home_enter(struct view *view, struct error *error);
+bool home_open_per_project(struct view *view, const struct mount *mount, struct error *error);
+void home_leave(struct view *view);
+
+/* Where the home is mounted; and a path beneath that, less that. */
+const char *home_place(const struct view *view);
+const char *home_relative(const struct view *view, const char *path);
+
+/* A policy's path as one beneath home_place. If it is none, the view fails: "cannot VERB ...". */
+bool home_locate(struct view *view, const char *written, const char *verb, char path[PATH_MAX]);
+
 void etc_hide_secrets(struct view *view);
 bool etc_plan(struct view *view, struct error *error);
 

@@ -216,6 +216,12 @@ void view_free(struct view *view)
     free(view->home);
     free(view->host_home);
     free(view->repository);
+    free(view->checkout);
+    free(view->kept_home);
+    free(view->project_home);
+    if (view->hide_globs)
+        globs_free(view->hide_globs);
+    free(view->hide_globs);
     strings_free(&view->absent);
     if (view->protect_globs)
         globs_free(view->protect_globs);

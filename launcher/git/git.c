@@ -341,6 +341,8 @@ void git_plan(struct view *view)
 
     if (!tracked_find_top(view->workspace, top))
         return;
+    view->checkout = strdup(top);
+    view->plan.failed |= !view->checkout;
     advise_on_top(view, top);
     advise_on_alternates(view, top);
     if (!plan_find(&view->plan, view->workspace_kind, top) ||

@@ -120,9 +120,9 @@ static bool grant_standard_descriptors(struct landlock *ruleset, struct error *e
 
 static bool is_writable(enum mount_kind kind)
 {
-    return kind == MOUNT_SCRATCH || kind == MOUNT_HOME || kind == MOUNT_WRITE ||
-           kind == MOUNT_OVERLAY || kind == MOUNT_COPY || kind == MOUNT_DEVICE ||
-           kind == MOUNT_DEVPTS || kind == MOUNT_PROC;
+    return kind == MOUNT_SCRATCH || kind == MOUNT_HOME || kind == MOUNT_PROJECT ||
+           kind == MOUNT_WRITE || kind == MOUNT_OVERLAY || kind == MOUNT_COPY ||
+           kind == MOUNT_DEVICE || kind == MOUNT_DEVPTS || kind == MOUNT_PROC;
 }
 
 bool landlock_restrict_view(const struct plan *plan, const struct process_policy *policy,

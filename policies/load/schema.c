@@ -63,6 +63,8 @@ static const struct key filesystem[] = {
     {"workspace", &type_workspace, AT(filesystem.workspace), .example = "overlay",
      .flag = "--workspace"},
     {"home", &type_home, AT(filesystem.home), .example = "ephemeral", .flag = "--home"},
+    {"copy", &type_patterns, AT(filesystem.copy), .example = "~/.vimrc", .flag = "--copy"},
+    {"per_project", &type_patterns, AT(filesystem.per_project), .example = "~/.cache/ccache/"},
     {"read", &type_paths, AT(filesystem.read), .example = "~/datasets", .flag = "--read"},
     {"write", &type_writable, AT(filesystem.write), .example = "../build", .flag = "--write"},
     {"hide", &type_patterns, AT(filesystem.hide), .example = ".env", .flag = "--hide"},
