@@ -2,7 +2,7 @@ folder_library(launcher
     SOURCES init.c janitor.c launcher.c limits.c namespaces.c prepare.c readback.c signals.c
         terminal.c
     LINKS base policies launcher_cgroup launcher_fs launcher_changes launcher_git launcher_hold
-        launcher_landlock launcher_seccomp
+        launcher_landlock launcher_seccomp launcher_setup
         launcher_workload Library::event)
 
 add_subdirectory(certs)

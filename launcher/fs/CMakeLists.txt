@@ -1,5 +1,5 @@
 folder_library(launcher_fs
     SOURCES etc.c globs.c grants.c hide.c home.c home_copy.c home_kept.c home_project.c
         mounts.c plan.c protect.c scratch.c ssh.c stores.c
-        system.c toolchains.c view.c
+        system.c view.c
     LINKS base launcher_certs launcher_changes launcher_workload)

@@ -66,7 +66,6 @@ void protect_path(struct view *view, const char *folder, const char *path);
 void protect_watch(struct view *view, const char *folder, const char *path);
 
 void ssh_plan(struct view *view);
-void toolchains_plan(struct view *view, const struct command *command, const char *search_path);
 
 /* Has clients trust the launch's CA, by files and by variables. */
 void stores_plan(struct view *view, const struct command *command, struct strings *environment);

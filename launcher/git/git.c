@@ -1,4 +1,4 @@
-/* What git needs from outside the workspace: who the user is, and a linked worktree's folders. */
+/* What git needs from outside the workspace: a linked worktree's folders. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -14,15 +14,9 @@
 #include "launcher/git/tracked.h"
 
 enum {
-    INCLUDES_MAX = 32,
     LINK_FILE_MAX = 1 << 20, /* as much of a .git file as git reads */
     HEAD_MAX = 255,          /* as much of HEAD as git reads to judge it */
     OBJECT_NAME_MIN = 40
-};
-
-struct identity {
-    char name[PATH_MAX], email[PATH_MAX];
-    unsigned files_read;
 };
 
 bool git_read(struct view *view, const char *path, bool is_optional, struct buffer *text)
@@ -78,101 +72,6 @@ bool git_locate(struct view *view, const char *folder, const char *value, char p
         return true;
     view_check(view, "follow git's setting for", value, ENAMETOOLONG);
     return false;
-}
-
-/* git-config(1), "Conditional includes", in `file`. Only gitdir conditions are ever true here. */
-static bool condition_holds(const struct view *view, const char *file, struct cursor condition)
-{
-    bool is_caseless = cursor_skip_prefix(&condition, "gitdir/i:");
-    char pattern[PATH_MAX], folder[PATH_MAX], parent[PATH_MAX];
-    const char *start = "**", *end = "";
-
-    if (!is_caseless && !cursor_skip_prefix(&condition, "gitdir:"))
-        return false;
-    path_parent(file, parent);
-    if (cursor_skip_prefix(&condition, "~/"))
-        start = view->host_home;
-    else if (cursor_skip_prefix(&condition, "./"))
-        start = parent;
-    else if (cursor_skip_prefix(&condition, "/"))
-        start = "";
-    if (cursor_at_end(&condition))
-        end = "**";
-    else if (cursor_skip_suffix(&condition, "/"))
-        end = "/**";
-    return snprintf(pattern, sizeof(pattern), "%s/%.*s%s", start, CURSOR_PRINT(condition), end) <
-               PATH_MAX &&
-           path_join(view->workspace, ".git", folder) &&
-           gitignore_glob_matches(cursor_from_string(pattern),
-                                  cursor_from_string(view->repository ? view->repository : folder),
-                                  is_caseless);
-}
-
-static bool is_include(const struct view *view, const char *file, const struct gitconfig *config)
-{
-    return gitconfig_is(config, "include.path") ||
-           (gitconfig_is(config, "includeif.*.path") &&
-            condition_holds(view, file, config->subsection));
-}
-
-static void read_identity(struct view *view, const char *folder, const char *name,
-                          struct identity *identity)
-{
-    AUTO_BUFFER struct buffer text = buffer_make(GITCONFIG_MAX);
-    AUTO_RESOLVED_PATH struct resolved_path file = {0};
-    struct gitconfig config;
-    char path[PATH_MAX];
-
-    if (!git_locate(view, folder, name, path))
-        return;
-    if (identity->files_read++ == INCLUDES_MAX)
-        notice_printf(
-            view->launch,
-            "not looking for your git identity in %s or later includes: there are too many", path);
-    /* If it was not found, git_read tells whether it is absent. */
-    if (identity->files_read > INCLUDES_MAX ||
-        (!view_find_source(view, &file, "/", path) && !file.problem) ||
-        !git_read(view, path, true, &text))
-        return;
-    path_parent(path, path);
-    config = gitconfig_make(buffer_view(&text));
-    while (gitconfig_next(&config)) {
-        if (gitconfig_is(&config, "user.name"))
-            memcpy(identity->name, config.value, sizeof(identity->name));
-        else if (gitconfig_is(&config, "user.email"))
-            memcpy(identity->email, config.value, sizeof(identity->email));
-        else if (is_include(view, file.real, &config))
-            read_identity(view, path, config.value, identity);
-    }
-}
-
-static void append_setting(struct buffer *config, const char *key, const char *value)
-{
-    if (!value[0])
-        return;
-    buffer_printf(config, "%s\t%s = \"", buffer_length(config) ? "" : "[user]\n", key);
-    for (; *value; value++)
-        buffer_printf(config, "%s%c", strchr("\"\\\n", *value) ? "\\" : "",
-                      *value == '\n' ? 'n' : *value);
-    buffer_append_string(config, "\"\n");
-}
-
-void git_seed_identity(struct view *view)
-{
-    AUTO_BUFFER struct buffer config = buffer_make(GITCONFIG_MAX);
-    const char *base = getenv("XDG_CONFIG_HOME");
-    struct identity identity = {0};
-
-    if (!view->host_home)
-        return;
-    if (base && base[0] == '/')
-        read_identity(view, base, "git/config", &identity);
-    else
-        read_identity(view, view->host_home, ".config/git/config", &identity);
-    read_identity(view, view->host_home, ".gitconfig", &identity);
-    append_setting(&config, "name", identity.name);
-    append_setting(&config, "email", identity.email);
-    home_seed(view, ".gitconfig", &config);
 }
 
 bool git_follow(struct view *view, const char *folder, const char *name, const char *prefix,

@@ -12,10 +12,6 @@ void git_plan(struct view *view);
 /* Once all is hidden: keeps git inside from committing a hidden file as empty or deleted. */
 void git_plan_hidden(struct view *view, const char *search_path, struct strings *environment);
 
-/* Gives the home a git configuration with the caller's name and e-mail address, if there are any.
- */
-void git_seed_identity(struct view *view);
-
 /*
  * Adds the paths that git obeys for `git_folder` and its `checkout`: each configuration file, the
  * folders of hooks, a monitor. They need not exist. With NULL for both, only the user's own files.

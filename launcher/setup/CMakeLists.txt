@@ -1,3 +1,3 @@
 folder_library(launcher_setup
-    SOURCES filter.c filter_toml.c filter_yaml.c tools.c
-    LINKS base)
+    SOURCES carry.c filter.c filter_toml.c filter_yaml.c state.c toolchains.c tools.c
+    LINKS base launcher_fs launcher_git launcher_workload)

@@ -1,9 +1,30 @@
 /* What the filters share, and those of the syntaxes that have one setting on a line. */
 #include "launcher/setup/filter.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 
 #include "base/gitconfig.h"
+
+/* A second line of defence: the first is that only listed keys are carried. */
+static const char *const credential_names[] = {
+    "*token", "*password", "*passwd", "*passphrase", "*secret", "*api[-_]key", "*apikey", "*credential*",
+};
+
+static const char *const credential_texts[] = {
+    "*token[=:]*", "*password[=:]*", "*passwd[=:]*", "*secret[=:]*", "*[-_i]key=*", "*-key:*",
+    "*--token *", "*--pass*", "*--api-key*", "*authorization:*", "*bearer *", "*cookie:*", "*sshpass *",
+    "*curl*-u *", "*curl*--user *", "*gh[opsu]_????????*", "*github_pat_*", "*glpat-*", "*xox[bp]-*",
+    "*sk-ant-*", "*private key-*",
+};
+
+static bool matches_any(const char *const *globs, size_t count, const char *text)
+{
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(globs[i], text, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
+}
 
 bool filter_ask(struct filter *filter, const char *name, struct cursor value,
                 struct setting *setting)
@@ -57,6 +78,20 @@ bool filter_remove_logins(char *text)
             memmove(url, url + login.length, strlen(url + login.length) + 1);
     }
     return true;
+}
+
+bool filter_clean_text(char *text)
+{
+    return filter_remove_logins(text) &&
+           !matches_any(credential_texts, ARRAY_SIZE(credential_texts), text);
+}
+
+bool filter_clean(struct setting *setting)
+{
+    const char *key = strrchr(setting->name, '.');
+
+    return !matches_any(credential_names, ARRAY_SIZE(credential_names), key ?: setting->name) &&
+           filter_clean_text(setting->value);
 }
 
 /* Whether `section` needs a header. An include, or a login that was removed, may have changed it.
@@ -157,17 +192,21 @@ void filter_ssh(struct filter *filter, struct cursor text)
     }
 }
 
-void filter_lines(struct filter *filter, struct cursor text)
+void filter_patterns(struct filter *filter, struct cursor text)
 {
     struct setting setting;
     struct cursor line;
 
-    while (cursor_take_field(&text, '\n', &line)) {
-        const uint8_t *comment = memmem(line.data, line.length, " #", 2);
-
-        line = cursor_take_up_to(&line, comment ? (size_t)(comment - line.data) : line.length);
-        if (cursor_trim(line).length > 0 && cursor_trim(line).data[0] != '#' &&
+    while (cursor_take_field(&text, '\n', &line))
+        if (cursor_trim(line).length > 0 && line.data[0] != '#' &&
             filter_ask(filter, "line", line, &setting))
             buffer_printf(&filter->text, "%s\n", setting.value);
-    }
+}
+
+void filter_lines(struct filter *filter, struct cursor text)
+{
+    struct cursor line;
+
+    while (cursor_take_field(&text, '\n', &line))
+        filter_patterns(filter, cursor_take_while(&line, is_not_comment));
 }

@@ -34,8 +34,9 @@ void filter_yaml(struct filter *filter, struct cursor text);
 /* A name is a keyword in lower case. An Include is judged only where it holds for every host. */
 void filter_ssh(struct filter *filter, struct cursor text);
 
-/* Each line but a # comment is a value, whose name is "line". */
+/* Each line is a value, named "line". Among patterns, a # starts a comment only at the margin. */
 void filter_lines(struct filter *filter, struct cursor text);
+void filter_patterns(struct filter *filter, struct cursor text);
 
 /*
  * For a syntax that cannot rename a setting: judges `value`, and leaves what to write in `setting`.
@@ -47,3 +48,9 @@ bool filter_ask(struct filter *filter, const char *name, struct cursor value,
 /* Takes the login out of each URL in `text`, but for ssh's user. False if one may still hold one.
  */
 bool filter_remove_logins(char *text);
+
+/* The same, and false too if what is left looks like a credential, or a command that has one. */
+bool filter_clean_text(char *text);
+
+/* filter_clean_text for the value. False too if the name is that of a credential. */
+bool filter_clean(struct setting *setting);

@@ -2,6 +2,9 @@
 
 #include <fnmatch.h>
 #include <stdio.h>
+#include <unistd.h>
+
+#include "base/path.h"
 
 #define KEYS(...)  ((const struct tool_key[]){__VA_ARGS__, {0}})
 #define FILES(...) ((const struct tool_file[]){__VA_ARGS__, {0}})
@@ -42,6 +45,7 @@ static const struct tool_key git_keys[] = {
      "gpg.ssh.revocationfile",
      KEY_PATH},
     {"user.signingkey", KEY_SIGNING_KEY},
+    {"gpg.format", KEY_SIGNING_FORMAT},
     {"commit.gpgsign tag.gpgsign tag.forcesignannotated", KEY_SIGNS},
     {"core.askpass core.gitproxy core.fsmonitor remote.*.proxy* *.*.serveroption format.headers "
      "sendemail.*pass lfs.customtransfer.*.args",
@@ -70,9 +74,9 @@ const struct tool tools[] = {
           "$XDG_CONFIG_HOME/git/config ~/.gitconfig",
           "$GIT_CONFIG_GLOBAL",
           ".config/git/config"},
-         {.inside = ".config/git/ignore", filter_lines, every_line, "$XDG_CONFIG_HOME/git/ignore"},
+         {.inside = ".config/git/ignore", filter_patterns, every_line, "$XDG_CONFIG_HOME/git/ignore"},
          {.inside = ".config/git/attributes",
-          filter_lines,
+          filter_patterns,
           every_line,
           "$XDG_CONFIG_HOME/git/attributes"}),
      KEYS({"GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL GIT_EDITOR "
@@ -151,7 +155,7 @@ const struct tool tools[] = {
      .variables = KEYS({"CONDA_PREFIX", KEY_INSTALLATION},
                        {"CONDA_DEFAULT_ENV CONDA_SHLVL CONDA_EXE CONDA_PYTHON_EXE", KEY_KEEP}),
      .markers = "conda-meta", .credentials = ".condarc"},
-    {"cargo", .folders = "$CARGO_HOME/bin $RUSTUP_HOME", .layered = "~/.cargo/bin",
+    {"cargo", .folders = "$CARGO_HOME/bin $RUSTUP_HOME", .layered = "$CARGO_HOME/bin",
      .credentials = "credentials credentials.toml"},
     {"go", .variables = KEYS({"GOROOT", KEY_INSTALLATION}), .layered = "~/go/bin",
      .markers = "pkg/tool"},
@@ -218,4 +222,16 @@ const char *tools_places(const struct tool_file *file, const char *home, char wo
         if (tools_locate(word, home, path))
             return word;
     return file->places;
+}
+
+bool tools_has_sign(const struct tool *tool, const char *home, const char *folder)
+{
+    char sign[PATH_MAX], located[PATH_MAX], path[PATH_MAX];
+
+    FOR_EACH_WORD(sign, tool->signs)
+        if (tools_locate(sign, home, located) &&
+            (located[0] == '/' || path_join(folder, located, path)) &&
+            access(located[0] == '/' ? located : path, F_OK) == 0)
+            return true;
+    return false;
 }

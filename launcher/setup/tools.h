@@ -26,6 +26,7 @@ enum key_use {
     KEY_INSTALLATION, /* a variable's: it is shown as if its bin were on PATH */
 
     KEY_SIGNS, /* if it is true, the user is told what signing needs */
+    KEY_SIGNING_FORMAT, /* which depends on this */
 };
 
 /* The first row that matches a name decides, and a name that none matches is dropped. */
@@ -61,7 +62,7 @@ struct tool {
     const char *programs, *signs;
     const char *caches; /* places in the home: folders that are kept, apart for each project */
     const char *sets;   /* NAME=PLACE: variables that are set inside */
-    bool shows_in_use;  /* `folders` are shown, whatever PATH has */
+    bool shows_in_use;  /* by a sign, `folders` are shown, whatever PATH has */
 };
 
 /* Up to a zeroed one. */
@@ -87,3 +88,6 @@ bool tools_locate_default(const char *place, const char *home, char path[PATH_MA
 
 /* The list of places that a file is read from: its `places`, or the one in `word`. */
 const char *tools_places(const struct tool_file *file, const char *home, char word[PATH_MAX]);
+
+/* Whether something is at one of the tool's `signs`, for a project in `folder`. */
+bool tools_has_sign(const struct tool *tool, const char *home, const char *folder);

@@ -3,50 +3,13 @@
  * yet the folder around it may be a home or a project. So that folder is shown whole only when it
  * is recognised as an installation, and otherwise just the parts that installations have.
  */
+#include "launcher/setup/toolchains.h"
+
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/fs/steps.h"
-
-/* Under the home folder. Their shims and links reach all over them, and into the companions. */
-static const struct manager {
-    const char *folder;
-    const char *companions[5];
-} managers[] = {
-    {".asdf", {".tool-versions"}},
-    {".bun", {NULL}},
-    {".cargo/bin", {".rustup"}},
-    {".ghcup", {NULL}},
-    {".goenv", {NULL}},
-    {".jenv", {NULL}},
-    {".local/bin",
-     {".local/lib", ".local/pipx/venvs", ".local/share/pipx/venvs", ".local/share/uv/python",
-      ".local/share/uv/tools"}},
-    {".local/share/fnm", {NULL}},
-    {".local/share/mise", {NULL}},
-    {".nodenv", {NULL}},
-    {".nvm", {NULL}},
-    {".opam", {NULL}},
-    {".pyenv", {NULL}},
-    {".rbenv", {NULL}},
-    {".rustup", {NULL}},
-    {".rvm", {NULL}},
-    {".sdkman", {NULL}},
-    {".volta", {NULL}},
-};
-
-/* Beside bin: a Python environment, conda, Homebrew, Go, a JDK, Node. */
-static const char *const markers[] = {
-    "pyvenv.cfg", "conda-meta", "Cellar", "pkg/tool", "lib/jvm.cfg", "include/node",
-};
-
 static const char *const parts[] = {"lib", "lib64", "libexec", "include", "share"};
-
-static const char *const credentials[] = {
-    "credentials", "credentials.toml", ".npmrc", "etc/npmrc", ".condarc",
-    "pip.conf",    ".pypirc",          ".netrc", ".env",      ".git-credentials",
-};
 
 static bool has(const char *folder, const char *name)
 {
@@ -70,9 +33,10 @@ static bool is_shared(const struct view *view, const char *folder)
            strcmp(folder, "/run") == 0;
 }
 
-static bool is_workloads(const struct view *view, const char *path)
+bool toolchains_is_workloads(const struct view *view, const char *path)
 {
-    return path_is_within(path, view->workspace) || plan_find(&view->plan, MOUNT_WRITE, path);
+    return path_is_within(path, view->workspace) || plan_find(&view->plan, MOUNT_WRITE, path) ||
+ plan_find(&view->plan, MOUNT_COPY, path);
 }
 
 static bool is_decided(const struct view *view, const char *path)
@@ -84,15 +48,18 @@ static bool is_decided(const struct view *view, const char *path)
         path_is_within(view->host_home, installed->path))
         installed = NULL;
     /* What is missing from /etc was left out on purpose. */
-    return installed || path_is_within(path, "/etc") || is_workloads(view, path);
+    return installed || path_is_within(path, "/etc") || toolchains_is_workloads(view, path);
 }
 
 static void hide_credentials(struct view *view, const char *folder)
 {
-    if (is_workloads(view, folder))
+    char name[PATH_MAX];
+
+    if (toolchains_is_workloads(view, folder))
         return;
-    for (size_t i = 0; i < ARRAY_SIZE(credentials); i++)
-        view_hide(view, folder, credentials[i]);
+    for (const struct tool *tool = tools; tool->name; tool++)
+        FOR_EACH_WORD(name, tool->credentials)
+            view_hide(view, folder, name);
 }
 
 static void show(struct view *view, const char *folder, const char *name)
@@ -106,44 +73,57 @@ static void show(struct view *view, const char *folder, const char *name)
     if (is_decided(view, resolved.real))
         return;
     plan_add(&view->plan, MOUNT_INSTALLED, resolved.real, resolved.mode);
-    hide_credentials(view, resolved.real);
+    if (S_ISDIR(resolved.mode))
+        hide_credentials(view, resolved.real);
+}
+
+void toolchains_show_folders(struct view *view, const struct tool *tool)
+{
+    char place[PATH_MAX], path[PATH_MAX];
+
+    FOR_EACH_WORD(place, tool->folders)
+        if (tools_locate(place, view->host_home, path))
+            show(view, "/", path);
 }
 
 static bool show_manager(struct view *view, const char *path)
 {
-    if (!view->host_home || !path_is_within(path, view->host_home))
-        return false;
-    path += strlen(view->host_home);
-    for (size_t i = 0; path[0] && i < ARRAY_SIZE(managers); i++) {
-        const struct manager *manager = &managers[i];
+    char place[PATH_MAX], folder[PATH_MAX];
+    bool is_managed = false;
 
-        if (!path_is_within(path + 1, manager->folder))
-            continue;
-        show(view, view->host_home, manager->folder);
-        for (size_t j = 0; j < ARRAY_SIZE(manager->companions) && manager->companions[j]; j++)
-            show(view, view->host_home, manager->companions[j]);
-        return true;
+    for (const struct tool *tool = tools; tool->name; tool++) {
+        const char *places = tool->folders;
+
+        if (tools_next_word(&places, place) && tools_locate(place, view->host_home, folder) &&
+            path_is_within(path, folder) && !is_shared(view, folder)) {
+            toolchains_show_folders(view, tool);
+            is_managed = true;
+        }
     }
-    return false;
+    return is_managed;
 }
 
 static bool is_bin(const char *folder)
 {
-    return strcmp(path_name(folder), "bin") == 0 || strcmp(path_name(folder), "sbin") == 0;
+    const char *name = path_name(folder);
+
+    return strcmp(name, "bin") == 0 || strcmp(name, "sbin") == 0 || strcmp(name, "condabin") == 0;
 }
 
 static void show_installation(struct view *view, const char *bin)
 {
-    char prefix[PATH_MAX];
+    char prefix[PATH_MAX], marker[PATH_MAX];
 
     path_parent(bin, prefix);
     if (is_shared(view, prefix))
         return;
     hide_credentials(view, prefix);
-    for (size_t i = 0; i < ARRAY_SIZE(markers); i++) {
-        if (has(prefix, markers[i])) {
-            show(view, "/", prefix);
-            return;
+    for (const struct tool *tool = tools; tool->name; tool++) {
+        FOR_EACH_WORD(marker, tool->markers) {
+            if (has(prefix, marker)) {
+                show(view, "/", prefix);
+                return;
+            }
         }
     }
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
@@ -151,7 +131,7 @@ static void show_installation(struct view *view, const char *bin)
             show(view, prefix, parts[i]);
 }
 
-static void add_search_folder(struct view *view, const char *folder)
+void toolchains_show_bin(struct view *view, const char *folder)
 {
     AUTO_RESOLVED_PATH struct resolved_path resolved;
 
@@ -159,6 +139,8 @@ static void add_search_folder(struct view *view, const char *folder)
         view_escaping_link(view, &resolved))
         return;
     view_add_links(view, &resolved);
+    if (resolved.links.count > 0)
+        show_manager(view, folder);
     if (!show_manager(view, resolved.real) && is_decided(view, resolved.real))
         return;
     if (is_bin(resolved.real))
@@ -215,7 +197,7 @@ static void add_linked_tools(struct view *view, const char *path)
 
     if (view_find(view, &resolved, "/", path) && view->host_home &&
         path_is_within(resolved.real, view->host_home) && !is_shared(view, resolved.real) &&
-        !is_workloads(view, resolved.real) && !view_escaping_link(view, &resolved))
+        !toolchains_is_workloads(view, resolved.real) && !view_escaping_link(view, &resolved))
         folder = opendir(resolved.real);
     while ((entry = path_next_entry(folder))) {
         AUTO_RESOLVED_PATH struct resolved_path tool = {0};
@@ -225,6 +207,12 @@ static void add_linked_tools(struct view *view, const char *path)
             !plan_find(&view->plan, MOUNT_HIDE, tool.real))
             show(view, resolved.real, entry->d_name);
     }
+}
+
+void toolchains_show(struct view *view, const char *path)
+{
+    show(view, "/", path);
+    add_linked_tools(view, path);
 }
 
 static void for_each_folder(struct view *view, const char *search_path,
@@ -242,7 +230,7 @@ void toolchains_plan(struct view *view, const struct command *command, const cha
 {
     const char *script = NULL; /* the latest program that a workload could have written */
 
-    for_each_folder(view, search_path, add_search_folder);
+    for_each_folder(view, search_path, toolchains_show_bin);
     for (size_t i = 0; i < command->programs.count; i++) {
         const char *program = command->programs.items[i];
         size_t first = view->plan.count;
@@ -255,7 +243,7 @@ void toolchains_plan(struct view *view, const struct command *command, const cha
                 notice_printf(view->launch, "showing %s, which the #! line of %s brings in",
                               view->plan.mounts[j].path, script);
         if (view_find(view, &resolved, view->workspace, program) &&
-            is_workloads(view, resolved.real))
+            toolchains_is_workloads(view, resolved.real))
             script = program;
     }
     /* Last, since a program that is already shown would not bring its installation. */
