@@ -7,6 +7,8 @@
 #include "launcher/git/git.h"
 #include "launcher/hold/hold.h"
 #include "launcher/landlock/rules.h"
+#include "launcher/setup/setup.h"
+#include "launcher/setup/toolchains.h"
 #include "launcher/workload/environment.h"
 
 static bool begin_view(struct view *view, const struct launch *launch, struct error *error)
@@ -43,11 +45,13 @@ static bool plan_view(struct view *view, struct workload *workload, struct error
     if (!view_is_sound(view, error))
         return false;
     toolchains_plan(view, &workload->command, workload->search_path);
+    setup_plan_variables(view, &workload->environment, NULL);
     stores_plan(view, &workload->command, &workload->environment);
     if (!hide_plan(view, error) || !view_is_sound(view, error) || !hold_plan(view, error))
         return false;
     git_plan_hidden(view, workload->search_path, &workload->environment);
-    git_seed_identity(view);
+    setup_plan_files(view, &workload->environment, NULL);
+    setup_plan_state(view, &workload->command, &workload->environment);
     home_seed_known_hosts(view);
     home_plan_copies(view);
     home_plan_per_project(view);

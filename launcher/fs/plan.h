@@ -52,7 +52,8 @@ struct mount {
     size_t length;         /* of `text`, which in a file may hold NULs */
     bool needs_point;      /* set by plan_settle: the host does not supply its place */
     const char *kept_home; /* likewise: the host's folder that the place is made in, or NULL */
-    bool has_lapsed;       /* set while the sandbox runs: the kernel dropped it, if only briefly */
+    bool has_layer;  /* MOUNT_INSTALLED: writable as a MOUNT_OVERLAY is, where one can be made */
+    bool has_lapsed; /* set while the sandbox runs: the kernel dropped it, if only briefly */
 };
 
 static inline bool mount_is_private(const struct mount *mount)

@@ -163,8 +163,8 @@ static bool expand_gitdir(const struct view *view, const char *folder, struct cu
         end = "**";
     else if (cursor_skip_suffix(&condition, "/"))
         end = "/**";
-    return start && snprintf(pattern, PATH_MAX, "%s/%.*s%s", start, CURSOR_PRINT(condition), end) <
-                        PATH_MAX;
+    return start &&
+           snprintf(pattern, PATH_MAX, "%s/%.*s%s", start, CURSOR_PRINT(condition), end) < PATH_MAX;
 }
 
 static bool is_our_gitdir(const struct view *view, const char *pattern, bool is_caseless)
@@ -388,9 +388,9 @@ static void put_in_home(struct carry *carry)
     AUTO_BUFFER struct buffer own = buffer_make(PATH_MAX);
     const struct tool_file *file = carry->file;
     struct view *view = carry->view;
-    const struct mount *kept =
-        file->beneath && view->host_home ? plan_find(&view->plan, MOUNT_HOME, view->host_home)
-                                         : NULL;
+    const struct mount *kept = file->beneath && view->host_home
+                                   ? plan_find(&view->plan, MOUNT_HOME, view->host_home)
+                                   : NULL;
 
     if (kept) {
         remove_old_identity(kept->text, file->inside);

@@ -8,14 +8,17 @@
 
 /* A second line of defence: the first is that only listed keys are carried. */
 static const char *const credential_names[] = {
-    "*token", "*password", "*passwd", "*passphrase", "*secret", "*api[-_]key", "*apikey", "*credential*",
+    "*token",  "*password",   "*passwd", "*passphrase",
+    "*secret", "*api[-_]key", "*apikey", "*credential*",
 };
 
 static const char *const credential_texts[] = {
-    "*token[=:]*", "*password[=:]*", "*passwd[=:]*", "*secret[=:]*", "*[-_i]key=*", "*-key:*",
-    "*--token *", "*--pass*", "*--api-key*", "*authorization:*", "*bearer *", "*cookie:*", "*sshpass *",
-    "*curl*-u *", "*curl*--user *", "*gh[opsu]_????????*", "*github_pat_*", "*glpat-*", "*xox[bp]-*",
-    "*sk-ant-*", "*private key-*",
+    "*token[=:]*",    "*password[=:]*",   "*passwd[=:]*",   "*secret[=:]*",
+    "*[-_i]key=*",    "*-key:*",          "*--token *",     "*--pass*",
+    "*--api-key*",    "*authorization:*", "*bearer *",      "*cookie:*",
+    "*sshpass *",     "*curl*-u *",       "*curl*--user *", "*gh[opsu]_????????*",
+    "*github_pat_*",  "*glpat-*",         "*xox[bp]-*",     "*sk-ant-*",
+    "*private key-*",
 };
 
 static bool matches_any(const char *const *globs, size_t count, const char *text)

@@ -6,10 +6,10 @@
 /* What became of one file of the table, or of one tool's variables. It holds no value. */
 struct setup_item {
     const char *tool;
-    const char *inside;    /* under the sandbox's home; NULL for variables */
-    struct strings files;  /* those that were read */
+    const char *inside;               /* under the sandbox's home; NULL for variables */
+    struct strings files;             /* those that were read */
     struct strings carried, left_out; /* settings and variables by name, and files by path */
-    size_t unread;         /* how many items were not understood */
+    size_t unread;                    /* how many items were not understood */
 };
 
 struct setup_listener {
@@ -17,7 +17,8 @@ struct setup_listener {
     void *context;
 };
 
-/* Before anything is hidden: the variables, and the folders that they name. `listener` may be NULL. */
+/* Before anything is hidden: the variables, and the folders that they name. `listener` may be NULL.
+ */
 void setup_plan_variables(struct view *view, struct strings *environment,
                           const struct setup_listener *listener);
 

@@ -36,7 +36,7 @@ static bool is_shared(const struct view *view, const char *folder)
 bool toolchains_is_workloads(const struct view *view, const char *path)
 {
     return path_is_within(path, view->workspace) || plan_find(&view->plan, MOUNT_WRITE, path) ||
- plan_find(&view->plan, MOUNT_COPY, path);
+           plan_find(&view->plan, MOUNT_COPY, path);
 }
 
 static bool is_decided(const struct view *view, const char *path)

@@ -25,7 +25,7 @@ enum key_use {
     KEY_SIGNING_KEY,  /* ssh's: the public key is carried in the setting's place */
     KEY_INSTALLATION, /* a variable's: it is shown as if its bin were on PATH */
 
-    KEY_SIGNS, /* if it is true, the user is told what signing needs */
+    KEY_SIGNS,          /* if it is true, the user is told what signing needs */
     KEY_SIGNING_FORMAT, /* which depends on this */
 };
 
