@@ -1,7 +1,8 @@
 /*
  * A cache entry stands for one name and holds both families. Both are always asked for together, so
  * upstream cannot tell which one the workload wanted, and everyone who wants a name while it is
- * being looked up waits on the same entry.
+ * being looked up waits on the same entry. Any other type has an entry of its own, and takes the
+ * place of IPv4 there.
  *
  * A result may come before upstream_ask returns, and during upstream_configure. So callbacks only
  * store their result; the entry's own event then decides what comes next and wakes the waiters.
@@ -17,6 +18,7 @@
 
 enum {
     ENTRIES_MAX = 8192,
+    RECORD_BYTES_MAX = 4 << 20, /* in all entries */
     LOOKUPS_MAX = 2048,
     FEW_LOOKUPS = 32,
     ASKER_SETS = 1 << 16,
@@ -37,7 +39,8 @@ struct family {
     bool has_failed; /* for some spelling of the name, or by outstaying its grace */
     enum lookup_status status;
     struct address *addresses;
-    size_t count;
+    size_t count; /* of the type that was asked for */
+    struct buffer records;
     uint32_t ttl;
 };
 
@@ -47,6 +50,7 @@ struct entry {
     struct resolver *resolver;
     struct hostname name;
     bool search;
+    uint16_t type;
     size_t candidate; /* which spelling under the search list is being tried */
     bool is_looking;
     bool is_asking_docker;
@@ -67,38 +71,10 @@ struct resolver {
     struct hosts hosts;
     struct table entries;
     TAILQ_HEAD(, entry) by_use; /* least recent first */
+    size_t record_bytes;
     size_t lookups;
     uint16_t lookups_by_asker[ASKER_SETS];
 };
-
-static void on_result(struct upstream_query *query, const struct upstream_result *result)
-{
-    struct family *family = CONTAINER_OF(query, struct family, query);
-    struct entry *entry = family->entry;
-    size_t size = result->count * sizeof(struct address);
-    struct timeval delay;
-
-    /* One that outstayed its grace, and then failed, leaves the answer as it was given. */
-    if (!entry->is_looking && result->status != LOOKUP_FOUND) {
-        family->is_pending = false;
-        return;
-    }
-    free(family->addresses);
-    family->addresses = size > 0 ? malloc(size) : NULL;
-    family->count = family->addresses ? result->count : 0;
-    family->status = family->count == result->count ? result->status : LOOKUP_FAILED;
-    family->has_failed =
-        family->status == LOOKUP_FAILED || (family->has_failed && entry->is_looking);
-    family->ttl = result->ttl;
-    family->is_pending = false;
-    if (family->addresses)
-        memcpy(family->addresses, result->addresses, size);
-
-    if (!entry->is_looking || entry->v4.is_pending || (entry->v6.is_pending && !entry->v4.count))
-        return;
-    delay = clock_interval(entry->v6.is_pending ? IPV6_GRACE_MS : 0);
-    evtimer_add(&entry->settle, &delay);
-}
 
 /* The search domains in order, with the bare name before them if ndots is 0, and else after. */
 static bool spell_candidate(const struct entry *entry, struct hostname *name)
@@ -120,16 +96,71 @@ static bool spell_candidate(const struct entry *entry, struct hostname *name)
     return true;
 }
 
+static void forget_result(struct family *family)
+{
+    family->entry->resolver->record_bytes -= family->records.capacity;
+    buffer_free(&family->records);
+    free(STEAL(family->addresses));
+    family->count = 0;
+}
+
+static bool keep_result(struct family *family, const struct upstream_result *result)
+{
+    struct entry *entry = family->entry;
+    struct hostname spelling;
+
+    forget_result(family);
+    if (result->count == 0)
+        return true;
+    /* A name that was found under a search domain has that for its canonical name. */
+    if (!entry->is_asking_docker && spell_candidate(entry, &spelling) &&
+        !hostname_equal(&spelling, &entry->name))
+        dns_records_append_alias(&family->records, &spelling);
+    if (result->records.length > 0)
+        buffer_append_cursor(&family->records, result->records);
+    entry->resolver->record_bytes += family->records.capacity;
+    if (!entry->type && (family->addresses = calloc(result->count, sizeof(struct address))))
+        memcpy(family->addresses, result->addresses, result->count * sizeof(struct address));
+    if (!family->records.failed && (entry->type || family->addresses))
+        family->count = result->count;
+    return family->count > 0;
+}
+
+static void on_result(struct upstream_query *query, const struct upstream_result *result)
+{
+    struct family *family = CONTAINER_OF(query, struct family, query);
+    struct entry *entry = family->entry;
+    struct timeval delay;
+
+    /* One that outstayed its grace, and then failed, leaves the answer as it was given. */
+    if (!entry->is_looking && result->status != LOOKUP_FOUND) {
+        family->is_pending = false;
+        return;
+    }
+    family->status = keep_result(family, result) ? result->status : LOOKUP_FAILED;
+    family->has_failed =
+        family->status == LOOKUP_FAILED || (family->has_failed && entry->is_looking);
+    family->ttl = result->ttl;
+    family->is_pending = false;
+
+    if (!entry->is_looking || entry->v4.is_pending || (entry->v6.is_pending && !entry->v4.count))
+        return;
+    delay = clock_interval(entry->v6.is_pending ? IPV6_GRACE_MS : 0);
+    evtimer_add(&entry->settle, &delay);
+}
+
 static bool ask_candidate(struct entry *entry)
 {
     struct resolver *resolver = entry->resolver;
     struct upstream *upstream = entry->is_asking_docker ? resolver->docker : resolver->upstream;
-    bool ask_v6 = !entry->v6.is_pending; /* the last one may have outstayed its grace */
+    /* The last one may have outstayed its grace. */
+    bool ask_v6 = !entry->type && !entry->v6.is_pending;
     struct hostname name = entry->name;
 
     if (!entry->is_asking_docker && !spell_candidate(entry, &name))
         return false;
-    entry->v4.is_pending = entry->v6.is_pending = true;
+    entry->v4.is_pending = true;
+    entry->v6.is_pending = !entry->type;
     upstream_ask(upstream, &name, &entry->v4.query);
     if (ask_v6)
         upstream_ask(upstream, &name, &entry->v6.query);
@@ -154,6 +185,32 @@ static uint32_t entry_ttl(const struct entry *entry)
     return MAX(ttl, TTL_MIN);
 }
 
+static void entry_free(struct entry *entry)
+{
+    table_remove(&entry->resolver->entries, &entry->by_name);
+    TAILQ_REMOVE(&entry->resolver->by_use, entry, by_use);
+    event_del(&entry->settle);
+    forget_result(&entry->v4);
+    forget_result(&entry->v6);
+    free(entry);
+}
+
+/* Large answers push out only entries that have records too. */
+static void evict(struct resolver *resolver, size_t entries_max)
+{
+    struct entry *entry = TAILQ_FIRST(&resolver->by_use), *next;
+
+    for (; entry &&
+           (resolver->entries.count > entries_max || resolver->record_bytes > RECORD_BYTES_MAX);
+         entry = next) {
+        next = TAILQ_NEXT(entry, by_use);
+        if (!entry->is_looking && !entry->v6.is_pending &&
+            (resolver->entries.count > entries_max || entry->v4.records.capacity > 0 ||
+             entry->v6.records.capacity > 0))
+            entry_free(entry);
+    }
+}
+
 static void on_settle(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
 {
     struct entry *entry = context;
@@ -171,6 +228,7 @@ static void on_settle(UNUSED evutil_socket_t fd, UNUSED short events, void *cont
         if (ask_candidate(entry))
             return;
     }
+    evict(entry->resolver, SIZE_MAX);
     entry->expiry = cancelled ? 0 : clock_now() + entry_ttl(entry) * 1000ULL;
     entry->is_looking = entry->is_asking_docker = false;
     entry->resolver->lookups--;
@@ -178,57 +236,39 @@ static void on_settle(UNUSED evutil_socket_t fd, UNUSED short events, void *cont
     waiters_wake(&entry->waiters);
 }
 
-static void entry_free(struct entry *entry)
+static uint64_t hash_lookup(struct lookup lookup)
 {
-    table_remove(&entry->resolver->entries, &entry->by_name);
-    TAILQ_REMOVE(&entry->resolver->by_use, entry, by_use);
-    event_del(&entry->settle);
-    free(entry->v4.addresses);
-    free(entry->v6.addresses);
-    free(entry);
+    return hash_bytes(hostname_view(lookup.name), 2U * lookup.type + lookup.search);
 }
 
-static void evict_one(struct resolver *resolver)
-{
-    struct entry *entry;
-
-    TAILQ_FOREACH(entry, &resolver->by_use, by_use) {
-        if (!entry->is_looking && !entry->v6.is_pending) {
-            entry_free(entry);
-            return;
-        }
-    }
-}
-
-static struct entry *entry_new(struct resolver *resolver, const struct hostname *name, bool search)
+static struct entry *entry_new(struct resolver *resolver, struct lookup lookup)
 {
     AUTO_FREE struct entry *entry = calloc(1, sizeof(*entry));
 
-    if (resolver->entries.count >= ENTRIES_MAX)
-        evict_one(resolver);
-    if (!entry ||
-        !table_insert(&resolver->entries, &entry->by_name, hash_bytes(hostname_view(name), search)))
+    evict(resolver, ENTRIES_MAX - 1);
+    if (!entry || !table_insert(&resolver->entries, &entry->by_name, hash_lookup(lookup)))
         return NULL;
     entry->resolver = resolver;
-    entry->name = *name;
-    entry->search = search;
-    entry->v4 = (struct family){.query = {AF_INET, on_result}, .entry = entry};
-    entry->v6 = (struct family){.query = {AF_INET6, on_result}, .entry = entry};
+    entry->name = *lookup.name;
+    entry->search = lookup.search;
+    entry->type = lookup.type;
+    entry->v4 = entry->v6 = (struct family){
+        .query = {DNS_TYPE_AAAA, on_result}, .entry = entry, .records = buffer_make(DNS_TCP_MAX)};
+    entry->v4.query.type = lookup.type ?: DNS_TYPE_A;
     TAILQ_INIT(&entry->waiters);
     evtimer_assign(&entry->settle, resolver->base, on_settle, entry);
     TAILQ_INSERT_TAIL(&resolver->by_use, entry, by_use);
     return STEAL(entry);
 }
 
-static struct entry *entry_find(const struct resolver *resolver, const struct hostname *name,
-                                bool search)
+static struct entry *entry_find(const struct resolver *resolver, struct lookup lookup)
 {
-    for (struct table_entry *found =
-             table_first(&resolver->entries, hash_bytes(hostname_view(name), search));
-         found; found = table_next(found)) {
+    for (struct table_entry *found = table_first(&resolver->entries, hash_lookup(lookup)); found;
+         found = table_next(found)) {
         struct entry *entry = CONTAINER_OF(found, struct entry, by_name);
 
-        if (entry->search == search && hostname_equal(&entry->name, name))
+        if (entry->search == lookup.search && entry->type == lookup.type &&
+            hostname_equal(&entry->name, lookup.name))
             return entry;
     }
     return NULL;
@@ -238,7 +278,7 @@ bool resolver_is_echo(const struct resolver *resolver, const struct hostname *na
                       uint16_t udp_size)
 {
     for (int search = 0; udp_size == DOCKER_UDP_SIZE && search <= 1; search++) {
-        const struct entry *entry = entry_find(resolver, name, search);
+        const struct entry *entry = entry_find(resolver, (struct lookup){name, .search = search});
 
         if (entry && entry->is_asking_docker)
             return true;
@@ -246,9 +286,12 @@ bool resolver_is_echo(const struct resolver *resolver, const struct hostname *na
     return false;
 }
 
-static enum lookup_status add_family(struct answer *answer, const struct family *family)
+static enum lookup_status add_family(struct answer *answer, const struct family *family,
+                                     struct cursor *records)
 {
-    for (size_t i = 0; i < family->count; i++)
+    if (family->count > 0)
+        *records = buffer_view(&family->records);
+    for (size_t i = 0; family->addresses && i < family->count; i++)
         answer->addresses[answer->count++] = family->addresses[i];
     return family->status;
 }
@@ -263,12 +306,13 @@ size_t resolver_count_lookups(const struct resolver *resolver, uint64_t asker)
     return resolver->lookups_by_asker[asker % ASKER_SETS];
 }
 
-bool resolver_is_new(const struct resolver *resolver, const struct hostname *name, bool search)
+bool resolver_is_new(const struct resolver *resolver, struct lookup lookup)
 {
-    const struct entry *entry = entry_find(resolver, name, search);
+    const struct entry *entry = entry_find(resolver, lookup);
 
     return !was_found(entry) && !(entry && (entry->is_looking || clock_now() < entry->expiry)) &&
-           hosts_addresses(&resolver->hosts, name, &(struct address){0}, 1) == 0;
+           (lookup.type ||
+            hosts_addresses(&resolver->hosts, lookup.name, &(struct address){0}, 1) == 0);
 }
 
 /* Names that get no answer must stop neither those in use from being renewed, nor other askers. */
@@ -286,7 +330,7 @@ static void begin_lookup(struct entry *entry, uint64_t asker)
     struct resolver *resolver = entry->resolver;
 
     entry->is_looking = true;
-    entry->is_asking_docker = resolver->asks_docker;
+    entry->is_asking_docker = resolver->asks_docker && !entry->type;
     entry->candidate = 0;
     entry->v4.has_failed = entry->v6.has_failed = false;
     entry->asker_lookups = &resolver->lookups_by_asker[asker % ASKER_SETS];
@@ -295,28 +339,39 @@ static void begin_lookup(struct entry *entry, uint64_t asker)
     ask_candidate(entry);
 }
 
-bool resolver_lookup(struct resolver *resolver, const struct hostname *name, bool search,
-                     uint64_t asker, struct waiter *waiter, struct answer *answer)
+/* RFC 6762 §3: one label, and then "local". */
+static bool is_mdns_name(const struct hostname *name)
+{
+    struct cursor rest = hostname_view(name), label;
+
+    return cursor_take_until(&rest, '.', &label) && cursor_equals(rest, "local");
+}
+
+bool resolver_lookup(struct resolver *resolver, struct lookup lookup, uint64_t asker,
+                     struct waiter *waiter, struct answer *answer)
 {
     uint64_t now = clock_now();
     struct entry *entry;
 
     answer->v4 = answer->v6 = LOOKUP_FOUND;
-    answer->may_lack_v4 = answer->may_lack_v6 = false;
+    answer->may_lack_v4 = answer->may_lack_v6 = answer->may_be_mdns = false;
+    answer->records_v4 = answer->records_v6 = cursor_make(NULL, 0);
     answer->ttl = TTL_MIN;
-    answer->count =
-        hosts_addresses(&resolver->hosts, name, answer->addresses, ANSWER_ADDRESSES_MAX);
+    answer->count = lookup.type ? 0
+                                : hosts_addresses(&resolver->hosts, lookup.name, answer->addresses,
+                                                  ANSWER_ADDRESSES_MAX);
     if (answer->count > 0)
         return true;
 
-    entry = entry_find(resolver, name, search);
+    entry = entry_find(resolver, lookup);
     if (entry) {
         TAILQ_REMOVE(&resolver->by_use, entry, by_use);
         TAILQ_INSERT_TAIL(&resolver->by_use, entry, by_use);
     }
     if (entry && now < entry->expiry) {
-        answer->v4 = add_family(answer, &entry->v4);
-        answer->v6 = add_family(answer, &entry->v6);
+        answer->v4 = add_family(answer, &entry->v4, &answer->records_v4);
+        answer->v6 = add_family(answer, &entry->v6, &answer->records_v6);
+        answer->may_be_mdns = !lookup.type && answer->count == 0 && is_mdns_name(lookup.name);
         answer->may_lack_v4 = entry->v4.has_failed && entry->v4.count == 0;
         answer->may_lack_v6 = entry->v6.has_failed && entry->v6.count == 0;
         answer->ttl = (uint32_t)((entry->expiry - now + 999) / 1000);
@@ -324,7 +379,7 @@ bool resolver_lookup(struct resolver *resolver, const struct hostname *name, boo
     }
     /* A name that is turned away gets no entry, which would push out one that is in use. */
     if (!(entry && entry->is_looking) && may_look_up(resolver, entry, asker)) {
-        entry = entry ?: entry_new(resolver, name, search);
+        entry = entry ?: entry_new(resolver, lookup);
         if (entry)
             begin_lookup(entry, asker);
     }
@@ -339,6 +394,9 @@ bool resolver_lookup(struct resolver *resolver, const struct hostname *name, boo
 
 const char *answer_failure(const struct answer *answer)
 {
+    if (answer->may_be_mdns)
+        return "DNS gave no address, and fwctl does not ask mDNS; put its address in /etc/hosts, "
+               "outside the sandbox";
     if (answer->v4 == LOOKUP_FAILED || answer->v6 == LOOKUP_FAILED)
         return "the upstream resolver failed";
     return answer->v4 == LOOKUP_NO_NAME ? "no such name" : "the name has no address";

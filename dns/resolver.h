@@ -1,6 +1,7 @@
 /*
- * Names to addresses: the hosts file, then a cache in front of the upstream servers. The DNS server
- * and the proxy share it, so both see the same addresses. It applies no policy.
+ * Names to addresses and other records: the hosts file, then a cache in front of the upstream
+ * servers. The DNS server and the proxy share it, so both see the same addresses. It applies no
+ * policy.
  */
 #pragma once
 
@@ -21,6 +22,21 @@ struct answer {
     uint32_t ttl;
     /* It has no address of that family, and some server failed or was too slow to say so. */
     bool may_lack_v4, may_lack_v6;
+    bool
+        may_be_mdns; /* DNS has no address for it, and it is a name that multicast DNS could have */
+
+    /*
+     * A record list for each family that has addresses, valid until the resolver is next used. A
+     * lookup of another type has its status in `v4`, and its records in `records_v4`.
+     */
+    struct cursor records_v4, records_v6;
+};
+
+/* What is looked up. Each is cached apart. */
+struct lookup {
+    const struct hostname *name;
+    bool search;   /* it is tried under the search domains too, as the C library would */
+    uint16_t type; /* MX, SRV or TXT; or 0 for addresses */
 };
 
 /*
@@ -55,17 +71,16 @@ struct hosts *resolver_hosts(struct resolver *resolver);
 
 /*
  * Fills in `answer` and returns true if it is known. If not, `waiter` is woken when it is worth
- * asking again. With `search`, the name is tried under the search domains too, as the C library
- * would. `asker` is a hash of who wants it, or 0.
+ * asking again. `asker` is a hash of who wants it, or 0.
  */
-bool resolver_lookup(struct resolver *resolver, const struct hostname *name, bool search,
-                     uint64_t asker, struct waiter *waiter, struct answer *answer);
+bool resolver_lookup(struct resolver *resolver, struct lookup lookup, uint64_t asker,
+                     struct waiter *waiter, struct answer *answer);
 
 /* The lookups that `asker` began and that are under way, whether or not it still waits for them. */
 size_t resolver_count_lookups(const struct resolver *resolver, uint64_t asker);
 
 /* False if the name is cached, is being looked up, or had an address when it last was. */
-bool resolver_is_new(const struct resolver *resolver, const struct hostname *name, bool search);
+bool resolver_is_new(const struct resolver *resolver, struct lookup lookup);
 
 /* Why an answer has no address, for the log. */
 const char *answer_failure(const struct answer *answer);

@@ -11,6 +11,9 @@ enum dns_response {
     DNS_RESPONSE_FINAL, /* `result` is filled in */
 };
 
-/* `question` is the query's question section. The caller has matched the id. */
-enum dns_response dns_read_response(struct cursor message, struct cursor question, int family,
-                                    struct upstream_result *result);
+/*
+ * `question` is the query's question section. The caller has matched the id. `records`, which is
+ * empty, gets the record list that the result points to.
+ */
+enum dns_response dns_read_response(struct cursor message, struct cursor question,
+                                    struct upstream_result *result, struct buffer *records);

@@ -3,7 +3,7 @@
  * answer it until the deadline. Requests share one UDP socket and one TCP connection to a server,
  * which are closed when none is left.
  *
- * c-ares writes the queries and reads the answers, but does not send them: from 1.32 it shortens
+ * c-ares writes the queries, but does not send them: from 1.32 it shortens
  * any timeout that it is given, and drops a late answer once it has moved to the next server.
  */
 #include "dns/upstream.h"
@@ -231,8 +231,9 @@ static bool take_response(struct request *request, struct connection *connection
 {
     struct cursor question =
         cursor_make(request->message + NS_HFIXEDSZ, request->question_end - NS_HFIXEDSZ);
+    AUTO_BUFFER struct buffer records = buffer_make(DNS_TCP_MAX);
     struct upstream_result result;
-    enum dns_response kind = dns_read_response(message, question, request->query->family, &result);
+    enum dns_response kind = dns_read_response(message, question, &result, &records);
     bool asks_again = false;
 
     if (kind == DNS_RESPONSE_UNRELATED)
@@ -338,16 +339,16 @@ void upstream_ask(struct upstream *upstream, const struct hostname *name,
                   struct upstream_query *query)
 {
     AUTO_FREE struct request *request = calloc(1, sizeof(*request));
-    int type = query->family == AF_INET ? ns_t_a : ns_t_aaaa, length, status = ARES_ENOMEM;
+    int length, status = ARES_ENOMEM;
     uint16_t id;
 
-    if (type == ns_t_aaaa && upstream->conf.no_aaaa) {
+    if (query->type == DNS_TYPE_AAAA && upstream->conf.no_aaaa) {
         query->done(query, &(struct upstream_result){.status = LOOKUP_FOUND});
         return;
     }
     if (request && getrandom(&id, sizeof(id), 0) == sizeof(id))
-        status = ares_create_query(name->text, ns_c_in, type, id, true, &request->message, &length,
-                                   upstream->udp_size);
+        status = ares_create_query(name->text, ns_c_in, query->type, id, true, &request->message,
+                                   &length, upstream->udp_size);
     if (status == ARES_SUCCESS && !table_insert(&upstream->by_id, &request->by_id, id)) {
         ares_free_string(request->message);
         status = ARES_ENOMEM;

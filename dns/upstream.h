@@ -1,5 +1,5 @@
 /*
- * Asks the real DNS servers. It is handed a name and a family, never a client's packet, so nothing
+ * Asks the real DNS servers. It is handed a name and a type, never a client's packet, so nothing
  * else that a client chose can leave.
  */
 #pragma once
@@ -8,13 +8,14 @@
 
 #include "base/error.h"
 #include "dns/resolv_conf.h"
+#include "dns/wire.h"
 
 enum {
     UPSTREAM_ADDRESSES_MAX = 32
 };
 
 enum lookup_status {
-    LOOKUP_FOUND,   /* the name exists; it may have no address of this family */
+    LOOKUP_FOUND,   /* the name exists; it may have no record of this type */
     LOOKUP_NO_NAME, /* NXDOMAIN */
     LOOKUP_FAILED,
     LOOKUP_CANCELLED,
@@ -23,8 +24,9 @@ enum lookup_status {
 struct upstream_result {
     enum lookup_status status;
     struct address addresses[UPSTREAM_ADDRESSES_MAX];
-    size_t count;
+    size_t count; /* of the type that was asked for */
     uint32_t ttl;
+    struct cursor records; /* a record list of all but the addresses, valid until `done` returns */
 };
 
 /*
@@ -32,7 +34,7 @@ struct upstream_result {
  * may call nothing in this file.
  */
 struct upstream_query {
-    int family;
+    uint16_t type; /* A, AAAA, MX, SRV or TXT */
     void (*done)(struct upstream_query *query, const struct upstream_result *result);
 };
 

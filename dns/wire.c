@@ -9,14 +9,14 @@ enum {
     FLAG_RECURSION_DESIRED = 0x0100,
     FLAG_RECURSION_AVAILABLE = 0x0080,
 
-    CLASS_INTERNET = 1,
     TYPE_SOA = 6,
     TYPE_OPT = 41,
     OPTION_EXTENDED_ERROR = 15, /* RFC 8914 */
     EXTENDED_ERROR_BLOCKED = 15,
 
     CLASSIC_UDP_MAX = 512,
-    POINTER_TO_QUESTION = 0xc00c,
+    POINTER = 0xc000,
+    POINTER_TO_QUESTION = POINTER | 12,
     NEGATIVE_TTL = 1, /* so that a client's own cache soon sees a rule that was added */
 };
 
@@ -77,7 +77,7 @@ static enum dns_code take_sections(struct cursor message, struct cursor counts,
     }
     if (!cursor_at_end(&message))
         return DNS_FORMERR;
-    return question->class == CLASS_INTERNET ? DNS_NOERROR : DNS_NOTIMP;
+    return question->class == DNS_CLASS_INTERNET ? DNS_NOERROR : DNS_NOTIMP;
 }
 
 /* False if a label holds a dot, which would read as two labels from then on. */
@@ -125,11 +125,37 @@ void dns_format_wire_name(const struct dns_question *question, struct buffer *te
     buffer_append_cursor(text, cursor_at_end(&joined) ? cursor_from_string(".") : joined);
 }
 
-static void append_record_start(struct buffer *message, uint16_t type, uint32_t ttl, size_t length)
+void dns_records_append(struct buffer *records, uint16_t type, struct cursor data)
 {
-    buffer_append_u16(message, POINTER_TO_QUESTION);
+    buffer_append_u16(records, type);
+    buffer_append_u16(records, (uint16_t)data.length);
+    buffer_append_cursor(records, data);
+}
+
+void dns_records_append_alias(struct buffer *records, const struct hostname *target)
+{
+    struct cursor text = hostname_view(target), label;
+
+    buffer_append_u16(records, DNS_TYPE_CNAME);
+    buffer_append_u16(records, target->length + 2);
+    while (cursor_take_field(&text, '.', &label)) {
+        buffer_append_u8(records, (uint8_t)label.length);
+        buffer_append_cursor(records, label);
+    }
+    buffer_append_u8(records, 0);
+}
+
+bool dns_records_take(struct cursor *records, uint16_t *type, struct cursor *data)
+{
+    return cursor_take_u16(records, type) && cursor_take_u16_prefixed(records, data);
+}
+
+static void append_record_start(struct buffer *message, uint16_t owner, uint16_t type, uint32_t ttl,
+                                size_t length)
+{
+    buffer_append_u16(message, owner);
     buffer_append_u16(message, type);
-    buffer_append_u16(message, CLASS_INTERNET);
+    buffer_append_u16(message, DNS_CLASS_INTERNET);
     buffer_append_u32(message, ttl);
     buffer_append_u16(message, (uint16_t)length);
 }
@@ -142,7 +168,8 @@ static void append_soa(struct buffer *message)
         NUMBERS = 5
     };
 
-    append_record_start(message, TYPE_SOA, NEGATIVE_TTL, NAMES + NUMBERS * sizeof(uint32_t));
+    append_record_start(message, POINTER_TO_QUESTION, TYPE_SOA, NEGATIVE_TTL,
+                        NAMES + NUMBERS * sizeof(uint32_t));
     for (int i = 0; i < NAMES; i++)
         buffer_append_u8(message, 0);
     for (int i = 0; i < NUMBERS; i++)
@@ -166,10 +193,15 @@ static void append_edns(struct buffer *message, const struct dns_reply *reply)
 static void build(const struct dns_question *question, const struct dns_reply *reply,
                   bool truncated, struct buffer *message)
 {
-    size_t answers = truncated ? 0 : reply->address_count;
-    bool negative = reply->address_count == 0 && question->wire_length > 0 &&
-                    (reply->code == DNS_NOERROR || reply->code == DNS_NXDOMAIN);
+    size_t start = buffer_length(message), answers = reply->address_count;
+    uint16_t owner = POINTER_TO_QUESTION, type;
+    struct cursor data;
+    bool negative;
 
+    for (struct cursor rest = reply->records; dns_records_take(&rest, &type, &data);)
+        answers++;
+    negative = answers == 0 && !truncated && question->wire_length > 0 &&
+               (reply->code == DNS_NOERROR || reply->code == DNS_NXDOMAIN);
     buffer_append_u16(message, question->id);
     buffer_append_u16(message, FLAG_RESPONSE | FLAG_RECURSION_AVAILABLE |
                                    (question->flags & (FLAG_OPCODE | FLAG_RECURSION_DESIRED)) |
@@ -183,10 +215,16 @@ static void build(const struct dns_question *question, const struct dns_reply *r
         buffer_append_u16(message, question->type);
         buffer_append_u16(message, question->class);
     }
-    for (size_t i = 0; i < answers; i++) {
+    for (struct cursor rest = reply->records; dns_records_take(&rest, &type, &data);) {
+        append_record_start(message, owner, type, reply->ttl, data.length);
+        if (type == DNS_TYPE_CNAME)
+            owner = (uint16_t)(POINTER | (buffer_length(message) - start));
+        buffer_append_cursor(message, data);
+    }
+    for (size_t i = 0; i < reply->address_count; i++) {
         struct cursor bytes = address_bytes(&reply->addresses[i]);
 
-        append_record_start(message, question->type, reply->ttl, bytes.length);
+        append_record_start(message, owner, question->type, reply->ttl, bytes.length);
         buffer_append_cursor(message, bytes);
     }
     if (negative)
@@ -199,11 +237,14 @@ void dns_build_reply(const struct dns_question *question, const struct dns_reply
                      size_t size, struct buffer *message)
 {
     size_t start = buffer_length(message);
+    struct dns_reply less = *reply;
 
     build(question, reply, false, message);
-    if (buffer_length(message) - start > size) {
+    less.records.length = 0;
+    for (int tries = 0; tries < 2 && buffer_length(message) - start > size; tries++) {
         buffer_truncate(message, start);
-        build(question, reply, true, message);
+        build(question, &less, true, message);
+        less.address_count = 0;
     }
 }
 

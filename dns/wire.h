@@ -7,7 +7,12 @@
 
 enum {
     DNS_TYPE_A = 1,
+    DNS_TYPE_CNAME = 5,
+    DNS_TYPE_MX = 15,
+    DNS_TYPE_TXT = 16,
     DNS_TYPE_AAAA = 28,
+    DNS_TYPE_SRV = 33,
+    DNS_CLASS_INTERNET = 1,
     DNS_WIRE_NAME_MAX = 255,
     DNS_UDP_MAX = 1232,
     DNS_TCP_MAX = 65535,
@@ -48,14 +53,26 @@ struct dns_reply {
     const struct address *addresses; /* all of the family that was asked for */
     size_t address_count;
     uint32_t ttl;
+    struct cursor records; /* a record list, which goes before the addresses */
 };
+
+/*
+ * A record list is an answer as we keep it: the CNAMEs in order from the name that was asked for,
+ * then the other records of the last one's target. Each is a type, a length and uncompressed data.
+ */
+void dns_records_append(struct buffer *records, uint16_t type, struct cursor data);
+void dns_records_append_alias(struct buffer *records, const struct hostname *target);
+bool dns_records_take(struct cursor *records, uint16_t *type, struct cursor *data);
 
 enum dns_parse dns_parse_question(struct cursor message, struct dns_question *question);
 
 /* The name as it came, with dots between its labels, for the log. */
 void dns_format_wire_name(const struct dns_question *question, struct buffer *text);
 
-/* A reply that would pass `size` bytes has no answers and the truncation flag. */
+/*
+ * A reply that would pass `size` bytes has the truncation flag, and no answers but its addresses if
+ * those fit: musl before 1.2.4 never asks again over TCP.
+ */
 void dns_build_reply(const struct dns_question *question, const struct dns_reply *reply,
                      size_t size, struct buffer *message);
 

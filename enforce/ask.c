@@ -14,8 +14,7 @@ bool enforcer_hold(struct enforcer *enforcer, const struct host *host, uint16_t 
         return false;
     buffer_printf(&line, "waiting for approval of %s; in another terminal, run: fwctl approve",
                   host_format(host, port).text);
-    if (denials_add(&enforcer->shared->failures, buffer_view(&line)))
-        enforcer_tell_workload(enforcer, buffer_view(&line));
+    enforcer_note(enforcer, buffer_view(&line));
     waiter_enqueue(waiter, &enforcer->held);
     return true;
 }

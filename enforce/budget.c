@@ -41,7 +41,7 @@ bool budgets_charge(struct budgets *budgets, const struct policy *policy, const 
     uint64_t hash, *known;
     size_t way = 0;
 
-    if (rule->kind != RULE_ONE_LABEL && rule->kind != RULE_ANY_LABELS)
+    if (!rule->name || strcmp(rule->name, name->text) == 0)
         return true;
     hash = hash_bytes(hostname_view(name), client) | 1;
     known = budgets->known[(hash >> 1) % BUDGET_NAME_SETS];

@@ -1,6 +1,8 @@
 /*
  * Wildcard budgets. A wildcard lets the workload choose part of a name, which then travels to
  * somebody's DNS server, so each wildcard admits only so many new names and chosen bytes an hour.
+ * The labels in "_service._proto.NAME" are chosen too, so NAME's rule pays for them, whatever its
+ * kind.
  *
  * It holds no pointers, so it outlives a policy and a process. Zeroed is unspent.
  */
@@ -29,8 +31,8 @@ struct budgets {
 
 /*
  * Pays for `name`, which `rule` allowed, or returns false. A name that was paid for is free from
- * then on, as is any name under an exact rule or "**". Rules that differ only in port share a
- * budget. Each `client` has its own; it is 0 where clients are not told apart.
+ * then on, as is an exact rule's own name, and any under "**". Rules that differ only in port share
+ * a budget. Each `client` has its own; it is 0 where clients are not told apart.
  */
 bool budgets_charge(struct budgets *budgets, const struct policy *policy, const struct rule *rule,
                     const struct hostname *name, uint64_t client, uint64_t now);

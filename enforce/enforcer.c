@@ -62,6 +62,12 @@ void enforcer_tell_workload(const struct enforcer *enforcer, struct cursor text)
         fd_write_all(enforcer->denials_fd, buffer_view(&line));
 }
 
+void enforcer_note(struct enforcer *enforcer, struct cursor text)
+{
+    if (denials_add(&enforcer->shared->failures, text))
+        enforcer_tell_workload(enforcer, text);
+}
+
 bool enforcer_is_quiet(const struct enforcer *enforcer, const struct verdict *verdict)
 {
     return verdict->host && verdict_reason(verdict) != REASON_UNAUTHENTICATED &&
@@ -84,6 +90,11 @@ void enforcer_explain(struct enforcer *enforcer, const struct verdict *verdict, 
     verdict_explain(&told, enforcer->allow_command, line);
     if (enforcer_is_quiet(enforcer, verdict))
         return;
+    /* Programs such as apt ask for these by the way, and do without. */
+    if (verdict_reason(verdict) == REASON_RECORDS) {
+        enforcer_note(enforcer, buffer_view(line));
+        return;
+    }
     enforcer->shared->totals.denials += verdict->decision.reason != REASON_NONE;
     enforcer->shared->totals.observed += verdict->decision.reason == REASON_NONE;
     if (denials_add(denials, buffer_view(line)))

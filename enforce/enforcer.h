@@ -128,6 +128,9 @@ void enforcer_explain(struct enforcer *enforcer, const struct verdict *verdict,
 
 void enforcer_tell_workload(const struct enforcer *enforcer, struct cursor text);
 
+/* Tells the user and the workload, once, of something that does not count as a denial. */
+void enforcer_note(struct enforcer *enforcer, struct cursor text);
+
 /* Explains the denied names that were held as expansions until `now`, and proved not to be. */
 void enforcer_explain_meant(struct enforcer *enforcer, uint64_t now);
 

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "policies/address_class.h"
 #include "policies/presets/presets.h"
+#include "policies/rule.h"
 
 /* It may hand out this machine's credentials, so no advice leads there. */
 static bool is_guarded(const struct verdict *verdict)
@@ -26,6 +27,11 @@ static void append_why(const struct verdict *verdict, struct buffer *line)
         break;
     case REASON_PRIVATE_ADDRESS:
         buffer_append_string(line, "which is not a public address");
+        break;
+    case REASON_RECORDS:
+        buffer_append_string(line, "no rule for it lists ");
+        records_format(verdict->records, line);
+        buffer_append_string(line, " under records");
         break;
     case REASON_NO_NAME:
         buffer_append_string(line, "the connection names no host");
@@ -58,19 +64,37 @@ static void append_why(const struct verdict *verdict, struct buffer *line)
     }
 }
 
+/* A query has no port, but its rule may have just one. */
+static void append_allow_localhost(const struct verdict *verdict, const char *command,
+                                   struct buffer *line)
+{
+    const struct rule *rule = verdict->decision.rule;
+    uint16_t port = verdict->port ?: rule && rule->port_count == 1 ? rule->ports[0] : 0;
+    const char *flags = strstr(command, " --policy ") ?: command + strlen(command);
+
+    buffer_printf(line, "%.*s localhost:", (int)(flags - command), command);
+    if (port)
+        buffer_printf(line, "%u%s", port, flags);
+    else
+        buffer_printf(line, "PORT%s", flags);
+}
+
 /* A name's rule covers 443 and 80 unless it says otherwise; an address's is kept to the one port.
  */
 static void append_allow(const struct verdict *verdict, const char *command, struct buffer *line)
 {
     const struct host *host = verdict->host;
     bool needs_port = host->is_address || verdict->decision.reason == REASON_PORT ||
-                      cursor_equals(hostname_view(&host->name), "localhost") ||
                       (verdict->port != 443 && verdict->port != 80);
     struct host_text rule = host_format(host, needs_port ? verdict->port : 0);
     const char *quote = rule.text[0] == '[' ? "'" : "";
     const char *flags = strstr(command, " --policy ") ?: command + strlen(command);
     const struct preset *preset = preset_for_host(host, verdict->port);
 
+    if (!host->is_address && policy_is_localhost(host)) {
+        append_allow_localhost(verdict, command, line);
+        return;
+    }
     /* It would read as an option. */
     if (rule.text[0] == '-')
         return;
@@ -103,6 +127,23 @@ static void append_request_rule(const struct verdict *verdict, struct buffer *li
         append_rule_with(verdict, "methods: [METHOD], paths: [PATH]", line);
 }
 
+/* It ties with the rule that allows the name, and so opens no port and lifts no restriction. */
+static void append_records_rule(const struct verdict *verdict, struct buffer *line)
+{
+    const struct rule *rule = verdict->decision.rule;
+
+    /* What a mode stands in for has no source. */
+    buffer_printf(line, "add {host: \"%s\", ",
+                  rule->source ? rule->text : verdict->host->name.text);
+    if (rule->port_count > 1)
+        buffer_printf(line, "ports: [%u], ", rule->ports[0]);
+    if (rule_is_private_by_default(rule) && !rule->is_private)
+        buffer_append_string(line, "private: false, ");
+    buffer_append_string(line, "records: [");
+    records_format(verdict->records, line);
+    buffer_append_string(line, "]} to network.allow");
+}
+
 static void append_remedy(const struct verdict *verdict, const char *command, struct buffer *line)
 {
     switch (verdict->decision.reason) {
@@ -118,6 +159,14 @@ static void append_remedy(const struct verdict *verdict, const char *command, st
     case REASON_PRIVATE_ADDRESS:
         if (verdict->private_would_pass)
             append_rule_with(verdict, "private: true", line);
+        else if (verdict->address && address_is_host_loopback(verdict->address))
+            append_allow_localhost(verdict, command, line);
+        break;
+    case REASON_RECORDS:
+        if (verdict->records)
+            append_records_rule(verdict, line);
+        else /* a report knows neither the type nor the rule */
+            buffer_append_string(line, "list the query's type under its rule's records");
         break;
     case REASON_PROTOCOL:
         append_rule_with(verdict, "protocol: tcp", line);

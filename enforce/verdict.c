@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "enforce/enforcer.h"
+#include "policies/address_class.h"
 
 enum {
     CLIENT_LOOKUPS_MAX = 256, /* an eighth of what the resolver takes at once */
@@ -40,7 +41,7 @@ static bool stop_to(struct inquiry *inquiry, enum action action)
 
 static bool is_localhost(const struct host *host)
 {
-    return !host->is_address && cursor_equals(hostname_view(&host->name), "localhost");
+    return !host->is_address && policy_is_localhost(host);
 }
 
 /*
@@ -74,7 +75,7 @@ static bool apply_mode(struct inquiry *inquiry, const struct host *host)
         lifted.inspects = lifted.protocol != PROTOCOL_TCP &&
                           policy_has_secret(inquiry->policy, host, verdict->port);
     } else if (mode != MODE_OBSERVE ||
-               (reason != REASON_METHOD && reason != REASON_PATH &&
+               (reason != REASON_METHOD && reason != REASON_PATH && reason != REASON_RECORDS &&
                 reason != REASON_WILDCARD_BUDGET && reason != REASON_UPLOAD_BUDGET)) {
         return false;
     }
@@ -215,8 +216,10 @@ static bool check_log(struct inquiry *inquiry)
 /* Fills in the answer, or else has the attempt wait for it. */
 static bool look_up(struct inquiry *inquiry, const struct host *host, bool search, uint64_t asker)
 {
-    if (resolver_lookup(inquiry->enforcer->resolver, &host->name, search, asker,
-                        inquiry->attempt->waiter, &inquiry->found->answer))
+    struct lookup lookup = {&host->name, search, inquiry->attempt->record_type};
+
+    if (resolver_lookup(inquiry->enforcer->resolver, lookup, asker, inquiry->attempt->waiter,
+                        &inquiry->found->answer))
         return true;
     inquiry->found->other = *host;
     return stop_to(inquiry, ACTION_WAIT);
@@ -314,6 +317,27 @@ static bool pay_for_name(struct inquiry *inquiry)
     return false;
 }
 
+static bool check_records(struct inquiry *inquiry)
+{
+    const struct attempt *attempt = inquiry->attempt;
+    const struct host *host = attempt->host;
+    struct verdict *verdict = &inquiry->verdict;
+    unsigned listed = policy_records(inquiry->policy, host);
+
+    if (attempt->service_host) {
+        struct decision own = policy_decide(inquiry->policy, host, 0);
+
+        listed |= policy_records(inquiry->policy, attempt->service_host);
+        /* The workload chose no label of a name that a rule spells out, so that one is free. */
+        if (!own.reason && own.rule->kind == RULE_EXACT)
+            verdict->decision = own;
+    }
+    verdict->records = 1U << (attempt->record_type == DNS_TYPE_SRV   ? RECORD_SRV
+                              : attempt->record_type == DNS_TYPE_TXT ? RECORD_TXT
+                                                                     : RECORD_MX);
+    return listed & verdict->records || deny(inquiry, REASON_RECORDS, NULL, NULL);
+}
+
 static bool check_address(struct inquiry *inquiry, const struct address *address)
 {
     const struct own_addresses *own = &inquiry->enforcer->own;
@@ -323,6 +347,7 @@ static bool check_address(struct inquiry *inquiry, const struct address *address
     verdict->decision = policy_vet(inquiry->policy, own, &allowed, address, verdict->port);
     if (!verdict->decision.reason)
         return true;
+    verdict->decision.rule = verdict->decision.rule ?: allowed.rule;
     allowed.is_private = true;
     verdict->address = address;
     verdict->private_would_pass =
@@ -346,7 +371,7 @@ static bool resolve_and_vet(struct inquiry *inquiry)
 
     if (attempt->client &&
         resolver_count_lookups(enforcer->resolver, asker) >= CLIENT_LOOKUPS_MAX &&
-        resolver_is_new(enforcer->resolver, name, search))
+        resolver_is_new(enforcer->resolver, (struct lookup){name, search, attempt->record_type}))
         return deny(inquiry, REASON_LIMIT, "this client has too many names being looked up", NULL);
     if (!look_up(inquiry, attempt->host, search, asker))
         return false;
@@ -406,7 +431,7 @@ static bool check_not_ourselves(struct inquiry *inquiry)
 
     for (size_t i = 0; i < enforcer->own_port_count; i++)
         for (size_t j = 0; enforcer->own_ports[i] == port && j < answer->count; j++)
-            if (is_among(&answer->addresses[j], loopbacks, ARRAY_SIZE(loopbacks)) ||
+            if (address_is_host_loopback(&answer->addresses[j]) ||
                 is_among(&answer->addresses[j], enforcer->own.items, enforcer->own.count))
                 return deny(inquiry, REASON_PRIVATE_ADDRESS,
                             uses_parent ? "the parent proxy is one of fwctl's own listeners"
@@ -456,6 +481,9 @@ static bool run_checks(struct inquiry *inquiry)
     }
     if (!is_recheck && !check_log(inquiry))
         return false;
+    if (attempt->record_type)
+        return (check_records(inquiry) || apply_mode(inquiry, host)) &&
+               (pay_for_name(inquiry) || apply_mode(inquiry, host)) && resolve_and_vet(inquiry);
     if (attempt->kind == ATTEMPT_QUERY)
         return !attempt->wants_addresses || ((pay_for_name(inquiry) || apply_mode(inquiry, host)) &&
                                              (verdict->uses_parent || resolve_and_vet(inquiry)));

@@ -35,6 +35,8 @@ struct verdict {
     const char *why;         /* in place of the reason's usual words; required where it has none */
     const char *remedy;      /* in place of the usual one; "" for none */
 
+    unsigned records; /* for REASON_RECORDS: what the rule would have to list */
+
     /* For REASON_PRIVATE_ADDRESS, and REASON_DENY_RULE on an answer: an address that failed. */
     const struct address *address;
     bool private_would_pass;
@@ -79,6 +81,7 @@ struct attempt {
     /* A query. */
     const struct host *service_host; /* NAME, if it asks for "_service._proto.NAME" */
     bool wants_addresses;
+    uint16_t record_type; /* else MX, SRV or TXT, or 0 for a type that is never answered */
 
     /* A connection. A new tunnel, which has yet to speak, is held to its rule's protocol. */
     bool has_spoken;

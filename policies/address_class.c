@@ -117,3 +117,8 @@ enum address_class address_classify(const struct address *address)
     address_embedded(address, &single.address);
     return prefix_classify(&single);
 }
+
+bool address_is_host_loopback(const struct address *address)
+{
+    return prefix_classify(&(struct prefix){*address, PREFIX_SINGLE}) == ADDRESS_LOOPBACK;
+}

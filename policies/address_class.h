@@ -24,3 +24,6 @@ enum address_class address_classify(const struct address *address);
 
 /* The class of the narrowest special range that holds all of `prefix`, else ADDRESS_PUBLIC. */
 enum address_class prefix_classify(const struct prefix *prefix);
+
+/* 127.0.0.0/8 or ::1 itself. A NAT64 or 6to4 address that holds one is a translator's loopback. */
+bool address_is_host_loopback(const struct address *address);

@@ -32,6 +32,7 @@ const char *reason_name(enum reason reason)
         [REASON_PATH] = "path",
         [REASON_FOREIGN_CREDENTIAL] = "foreign-credential",
         [REASON_UNAUTHENTICATED] = "unauthenticated",
+        [REASON_RECORDS] = "records",
     };
 
     return names[reason];
@@ -47,7 +48,8 @@ bool policy_is_localhost(const struct host *host)
     static const struct address v4 = ADDRESS_LOOPBACK_V4, v6 = ADDRESS_LOOPBACK_V6;
 
     if (!host->is_address)
-        return cursor_equals(hostname_view(&host->name), "localhost");
+        return cursor_equals(hostname_view(&host->name), "localhost") ||
+               hostname_is_under(&host->name, "localhost"); /* RFC 6761 §6.3 */
     return address_equal(&host->address, &v4) || address_equal(&host->address, &v6);
 }
 
@@ -65,6 +67,8 @@ static void gather(const struct rule_index *index, const struct host *host,
     else
         index_match_name(index, &host->name, &found->matches);
     found->may_allow = found->matches.count;
+    if (!host->is_address && hostname_is_under(&host->name, "localhost"))
+        index_match_name(index, &host->name, &found->matches);
     if (host->is_address && address_embedded(&host->address, &embedded))
         index_match_address(index, &embedded, &found->matches);
 }
@@ -235,6 +239,11 @@ static bool name_may_reach(const struct policy *policy, const struct own_address
     enum address_class class = address_classify(address);
     struct address inner = *address;
 
+    if (address_is_host_loopback(address)) {
+        struct host localhost = host_from_address(&(struct address)ADDRESS_LOOPBACK_V4);
+
+        return policy_decide(policy, &localhost, port).reason == REASON_NONE;
+    }
     if (class == ADDRESS_LOOPBACK || class == ADDRESS_UNUSABLE)
         return false;
     if (class == ADDRESS_GUARDED)
@@ -271,6 +280,17 @@ struct decision policy_vet(const struct policy *policy, const struct own_address
 bool policy_port_carries_names(const struct policy *policy, uint16_t port)
 {
     return index_port_carries_names(policy->index, port);
+}
+
+unsigned policy_records(const struct policy *policy, const struct host *host)
+{
+    struct candidates found;
+    unsigned records = 0;
+
+    gather(policy->index, host, &found);
+    for (size_t i = 0; i < found.may_allow; i++)
+        records |= found.matches.items[i]->records;
+    return records;
 }
 
 bool policy_name_has_tcp(const struct policy *policy, const struct hostname *name)

@@ -26,6 +26,7 @@ enum reason {
     REASON_PATH,
     REASON_FOREIGN_CREDENTIAL,
     REASON_UNAUTHENTICATED,
+    REASON_RECORDS,
     REASON_COUNT,
 };
 
@@ -57,15 +58,15 @@ struct own_addresses {
  * Port 0 asks about a DNS query. It is allowed if some port is, and private if any such port is.
  * REASON_PORT means that the host is allowed, but on other ports.
  *
- * The name "localhost", 127.0.0.1 and ::1 match `localhost:PORT` rules and no others. Any other
- * address matches only address rules, and passes policy_vet by being allowed.
+ * "localhost", the names under it, 127.0.0.1 and ::1 are allowed only by `localhost:PORT`. Any
+ * other address matches only address rules, and passes policy_vet by being allowed.
  */
 struct decision policy_decide(const struct policy *policy, const struct host *host, uint16_t port);
 
 /* Whether network.quiet lists it. A query, with port 0, is quiet if some port of its host is. */
 bool policy_is_quiet(const struct policy *policy, const struct host *host, uint16_t port);
 
-/* Whether only `localhost:PORT` rules match `host`. */
+/* Whether only a `localhost:PORT` rule can allow `host`. */
 bool policy_is_localhost(const struct host *host);
 
 /*
@@ -79,6 +80,9 @@ struct decision policy_vet(const struct policy *policy, const struct own_address
 
 /* Whether some rule allows a name on `port` with the protocol tls or http. */
 bool policy_port_carries_names(const struct policy *policy, uint16_t port);
+
+/* What the allow rules that match `host` list under `records`, between them. */
+unsigned policy_records(const struct policy *policy, const struct host *host);
 
 /* Whether a rule that matches `name` has the protocol tcp on some port. */
 bool policy_name_has_tcp(const struct policy *policy, const struct hostname *name);

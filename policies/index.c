@@ -199,6 +199,7 @@ static bool allow_port(struct rule_index *index, struct index_entry *match, cons
         match->next_allowed = entry;
     }
     settle_tie(entry, rule);
+    match->records |= rule->records;
     if (rule_is_restricted(rule))
         add_tie(index, entry, rule);
     if (rule->is_private && !entry->is_private) {

@@ -32,6 +32,7 @@ struct index_entry {
     uint16_t port;
     uint8_t protocol; /* an enum protocol, from the allow rule of the highest rank */
     uint8_t protocol_rank;
+    uint8_t records; /* on port 0: what its allow rules list, between them */
     bool is_private;
     bool is_restricted; /* on port 0: it is listed for index_next_restricted */
     bool has_tcp;       /* on port 0: some rule allows tcp */

@@ -107,6 +107,7 @@ static void code_rule(struct codec *codec, struct rule *rule)
     CODE_NUMBER(codec, rule->has_protocol, true);
     CODE_NUMBER(codec, rule->protocol, PROTOCOL_HTTP);
     CODE_NUMBER(codec, rule->is_private, true);
+    CODE_NUMBER(codec, rule->records, (1 << RECORD_KINDS) - 1);
     CODE_NUMBER(codec, rule->inspect, true);
     CODE_ARRAY(codec, rule->methods.items, rule->methods.count, code_string);
     CODE_ARRAY(codec, rule->paths.items, rule->paths.count, code_string);

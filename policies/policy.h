@@ -25,6 +25,14 @@ enum rule_kind {
     RULE_LOCALHOST,  /* localhost:5432 */
 };
 
+/* The types of DNS record, besides addresses, that a rule can have answered. */
+enum record_kind {
+    RECORD_MX,
+    RECORD_SRV,
+    RECORD_TXT,
+    RECORD_KINDS
+};
+
 struct rule {
     enum rule_kind kind;
     char *text;           /* in canonical form, as the log shows it: "*.example.com:22" */
@@ -35,6 +43,7 @@ struct rule {
     bool has_protocol; /* else it follows from the port */
     enum protocol protocol;
     bool is_private;
+    uint8_t records; /* a bit for each enum record_kind */
 
     /* A rule with any of these is "restricted", as is one with a budget. */
     bool inspect;           /* methods and paths imply it */

@@ -27,6 +27,16 @@ enum protocol protocol_default(uint16_t port)
     return port == PORT_HTTP || port == PORT_HTTP_OTHER ? PROTOCOL_HTTP : PROTOCOL_TCP;
 }
 
+const char *const record_kind_names[] = {
+    [RECORD_MX] = "MX", [RECORD_SRV] = "SRV", [RECORD_TXT] = "TXT"};
+
+void records_format(unsigned records, struct buffer *text)
+{
+    for (enum record_kind kind = 0; kind < RECORD_KINDS; kind++)
+        if (records & 1U << kind)
+            buffer_printf(text, "%s%s", record_kind_names[kind], records >> kind > 1 ? ", " : "");
+}
+
 bool rule_is_for_names(const struct rule *rule)
 {
     return rule->kind != RULE_ADDRESS && rule->kind != RULE_LOCALHOST;
@@ -391,6 +401,7 @@ int rule_compare(const struct rule *a, const struct rule *b)
         order = compare_numbers(a->ports[i], b->ports[i]);
     return order ?: compare_numbers(a->has_protocol ? 1 + a->protocol : 0, b->has_protocol ? 1 + b->protocol : 0)
                ?: compare_numbers(a->is_private, b->is_private)
+               ?: compare_numbers(a->records, b->records)
                ?: compare_numbers(a->inspect, b->inspect)
                ?: compare_lists(&a->methods, &b->methods)
                ?: compare_lists(&a->paths, &b->paths)

@@ -46,6 +46,11 @@ static inline bool rule_is_restricted(const struct rule *rule)
     return rule->inspect || rule->has_upload;
 }
 
+extern const char *const record_kind_names[RECORD_KINDS];
+
+/* A set of record kinds, as in "MX, TXT". */
+void records_format(unsigned records, struct buffer *text);
+
 /* Whether the pattern of `rule`, ports aside, holds `name`. */
 bool rule_holds_name(const struct rule *rule, const struct hostname *name);
 

@@ -17,7 +17,7 @@ LAB_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspytho
 CORE_PACKAGES="$LAB_PACKAGES bubblewrap strace time squid haproxy socat mandoc less"
 TEST_PACKAGES="$CORE_PACKAGES default-jdk-headless golang-go chromium gdb vim python3-venv systemd
     prometheus qemu-system-x86 cpio mmdebstrap qemu-user bash-completion zsh fish
-    direnv pre-commit git-lfs cargo-web maven"
+    direnv python3-pymongo pre-commit git-lfs cargo-web maven"
 
 FUZZ_PACKAGES="clang libclang-rt-dev"
 

@@ -65,6 +65,9 @@ static void record_denial(struct dns_query *query, const struct verdict *verdict
         json_add_bool(record, "stand_in", true);
     if (verdict->address)
         json_add_string(record, "address", address_format(verdict->address).text);
+    if (verdict->decision.reason == REASON_RECORDS)
+        json_add_string(record, "detail",
+                        "the answer is empty: no rule lists this type under records");
     if (query->went_upstream)
         audit_end(&query->enforcer->log);
     else
@@ -130,7 +133,8 @@ static void allow(struct dns_query *query, const struct verdict *verdict,
     struct host host = host_from_name(&query->question.name);
 
     if (verdict->would_deny && !is_reverse(&host.name) &&
-        (reply->address_count > 0 || !may_be_expansion(query->enforcer, &host.name)))
+        (reply->address_count > 0 || reply->records.length > 0 ||
+         !may_be_expansion(query->enforcer, &host.name)))
         enforcer_explain(query->enforcer, verdict, NULL);
     record_allowed(query, verdict, reply, error);
     reply_once_logged(query, reply);
@@ -145,7 +149,8 @@ static void deny(struct dns_query *query, struct verdict *verdict)
     else if (!is_reverse(name))
         enforcer_explain(query->enforcer, verdict, NULL);
     record_denial(query, verdict);
-    reply_once_logged(query, &blocked);
+    /* NXDOMAIN would say that the name has no addresses either (RFC 8020). */
+    reply_once_logged(query, verdict->decision.reason == REASON_RECORDS ? &empty : &blocked);
 }
 
 /* RFC 2782: "_service._proto.NAME". */
@@ -159,13 +164,26 @@ static bool strip_service(const struct hostname *name, struct hostname *rest)
     return hostname_parse(text, rest);
 }
 
+/* It may well resolve outside, so the workload is told too. */
+static void explain_mdns(struct enforcer *enforcer, const struct hostname *name,
+                         const struct answer *answer)
+{
+    AUTO_BUFFER struct buffer line = buffer_make(DENIAL_TEXT_MAX);
+
+    buffer_printf(&line, "cannot reach %s (%s)", name->text, answer_failure(answer));
+    enforcer_note(enforcer, buffer_view(&line));
+}
+
 static void answer_with(struct dns_query *query, const struct verdict *verdict,
                         struct answer *answer)
 {
     struct enforcer *enforcer = query->enforcer;
     const struct hostname *name = &query->question.name;
     struct host host = host_from_name(name);
-    bool wants_v4 = query->question.type == DNS_TYPE_A;
+    uint16_t type = query->question.type;
+    bool wants_v4 = type == DNS_TYPE_CNAME ? answer->count == 0 || address_is_v4(answer->addresses)
+                                           : type != DNS_TYPE_AAAA;
+    struct cursor records = wants_v4 ? answer->records_v4 : answer->records_v6, data;
     enum lookup_status status = wants_v4 ? answer->v4 : answer->v6;
     bool is_needed =
         enforcer->policy->mode != MODE_ENFORCE || policy_name_has_tcp(enforcer->policy, name);
@@ -175,14 +193,25 @@ static void answer_with(struct dns_query *query, const struct verdict *verdict,
         reply.code = DNS_SERVFAIL;
     else if (answer->count == 0 && status == LOOKUP_NO_NAME)
         reply.code = DNS_NXDOMAIN;
-    for (size_t i = 0; i < answer->count && !reply.code; i++) {
-        if (address_is_v4(&answer->addresses[i]) == wants_v4) {
-            address_book_remember(&enforcer->shared->address_book, &answer->addresses[i], name,
-                                  is_needed);
-            answer->addresses[reply.address_count++] = answer->addresses[i];
-        }
+    for (size_t i = 0; i < answer->count && !reply.code && type != DNS_TYPE_CNAME; i++) {
+        struct host found = host_from_address(&answer->addresses[i]);
+
+        if (address_is_v4(&found.address) != wants_v4)
+            continue;
+        /* What goes to localhost goes by its rules, whatever name led there. */
+        if (!policy_is_localhost(&found))
+            address_book_remember(&enforcer->shared->address_book, &found.address, name, is_needed);
+        answer->addresses[reply.address_count++] = found.address;
     }
-    if (reply.code == DNS_SERVFAIL && wants_v4)
+    /* Aliases that end in no address would have a client ask for their target, which is denied. */
+    if (reply.address_count > 0 || answer->count == 0)
+        reply.records = records;
+    else if (type == DNS_TYPE_CNAME &&
+             dns_records_take(&(struct cursor){records.data, records.length}, &type, &data))
+        reply.records = cursor_take_up_to(&records, 2 * sizeof(uint16_t) + data.length);
+    if (answer->may_be_mdns)
+        explain_mdns(enforcer, name, answer);
+    else if (reply.code == DNS_SERVFAIL && wants_v4)
         enforcer_explain_failure(enforcer, &host, 0, answer_failure(answer), NULL);
     allow(query, verdict, &reply, reply.code ? answer_failure(answer) : NULL);
 }
@@ -249,12 +278,15 @@ static void decide(struct dns_query *query)
     struct enforcer *enforcer = query->enforcer;
     struct host host = host_from_name(&query->question.name), service_host = {0};
     bool is_service = strip_service(&host.name, &service_host.name);
+    uint16_t type = query->question.type;
     struct attempt attempt = {
         .kind = ATTEMPT_QUERY,
         .host = &host,
         .waiter = &query->waiter,
-        .wants_addresses = !is_service && (query->question.type == DNS_TYPE_A ||
-                                           query->question.type == DNS_TYPE_AAAA),
+        .wants_addresses =
+            !is_service && (type == DNS_TYPE_A || type == DNS_TYPE_AAAA || type == DNS_TYPE_CNAME),
+        .record_type =
+            type == DNS_TYPE_SRV || type == DNS_TYPE_TXT || type == DNS_TYPE_MX ? type : 0,
         .service_host = is_service ? &service_host : NULL,
     };
     struct findings found;
@@ -264,9 +296,9 @@ static void decide(struct dns_query *query)
     verdict = enforcer_decide(enforcer, &attempt, &found);
     if (verdict.action == ACTION_WAIT) {
         audit_owe(&enforcer->log);
-    } else if (verdict.action == ACTION_ALLOW && !attempt.wants_addresses) {
+    } else if (verdict.action == ACTION_ALLOW && !attempt.wants_addresses && !attempt.record_type) {
         allow(query, &verdict, &empty, NULL);
-    } else if (verdict.action == ACTION_ALLOW && !verdict.uses_parent) {
+    } else if (verdict.action == ACTION_ALLOW && (!verdict.uses_parent || attempt.record_type)) {
         answer_with(query, &verdict, &found.answer);
     } else if (verdict.action == ACTION_ALLOW ||
                (verdict.action == ACTION_ASK && !looks_expanded(enforcer, &host.name))) {

@@ -159,6 +159,15 @@ static void show_allowed(const struct question *question, const struct decision 
         show("  address   %s", decision->is_private ? "may be private" : "must be public");
 }
 
+static void show_records(unsigned records)
+{
+    AUTO_BUFFER struct buffer line = buffer_make(TEXT_MAX);
+
+    records_format(records, &line);
+    if (records)
+        show("  records   %s, besides addresses", buffer_string(&line));
+}
+
 static bool is_plain_in_shell(uint8_t byte)
 {
     return byte_is_letter(byte) || byte_is_digit(byte) || strchr("/._-+", byte);
@@ -201,7 +210,7 @@ static bool mode_may_lift(enum mode mode, const struct host *host, enum reason r
     if (reason != REASON_NOT_ALLOWED && reason != REASON_PORT)
         return false;
     if (!host->is_address)
-        return !cursor_equals(hostname_view(&host->name), "localhost");
+        return !policy_is_localhost(host);
     return address_classify(&host->address) == ADDRESS_PUBLIC;
 }
 
@@ -217,6 +226,7 @@ static int explain(const struct options *options, const struct policy *policy,
     why = decide_request(question, &decision);
     if (decision.reason == REASON_NONE) {
         show_allowed(question, &decision);
+        show_records(policy_records(policy, &question->host));
         show_requests(&decision);
         if (has_request(question, &decision))
             show("  path      judged for GET");

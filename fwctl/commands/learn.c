@@ -99,6 +99,10 @@ static bool read_record(struct learner *learner, const struct record *record)
 
     if (json_is_true(json_object_get(record->json, "quiet")))
         return true;
+    if (has_reason(record, REASON_RECORDS)) {
+        learner->records += record_count(record);
+        return true;
+    }
     if (has_reason(record, REASON_METHOD) || has_reason(record, REASON_PATH) ||
         has_reason(record, REASON_UPLOAD_BUDGET) || has_reason(record, REASON_FOREIGN_CREDENTIAL)) {
         learner->restricted += record_count(record);

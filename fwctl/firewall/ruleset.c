@@ -16,6 +16,7 @@
 
 #include "dns/resolver.h"
 #include "fwctl/firewall/links.h"
+#include "policies/rule.h"
 
 enum {
     DNS_PORT = 53,
@@ -147,16 +148,30 @@ static void capture_tcp(struct nft *nft, const struct ruleset *ruleset)
     nft_then_redirect(nft, ruleset->transparent_port);
 }
 
-/* A port that the policy opens on the host's loopback takes the place of the sandbox's own. */
+/*
+ * A port that the policy opens on the host's loopback takes the place of the sandbox's own. If a
+ * name has that port too, it may lead anywhere in 127.0.0.0/8, as a Debian host's does to
+ * 127.0.1.1.
+ */
 static void capture_localhost(struct nft *nft, const struct ruleset *ruleset,
                               const struct network_policy *network,
                               void (*then)(struct nft *, const struct endpoint *))
 {
+    uint8_t name_ports[(UINT16_MAX + 1) / NBBY] = {0};
+
+    for (size_t i = 0; i < network->allow_count; i++) {
+        struct port_list ports = rule_ports(&network->allow[i]);
+
+        while (rule_is_for_names(&network->allow[i]) && ports.count-- > 0)
+            setbit(name_ports, ports.items[ports.count]);
+    }
     for (const struct rule *rule = network->allow; rule < network->allow + network->allow_count;
          rule++) {
         for (size_t i = 0; rule->kind == RULE_LOCALHOST && i < rule->port_count; i++) {
             for (size_t family = 0; family < ARRAY_SIZE(localhosts); family++) {
-                nft_if_to(nft, &localhosts[family]);
+                nft_if_to(nft, family == 0 && isset(name_ports, rule->ports[i])
+                                   ? &loopback_v4
+                                   : &localhosts[family]);
                 nft_if_port(nft, IPPROTO_TCP, rule->ports[i]);
                 then(nft,
                      &(struct endpoint){localhosts[family].address, ruleset->transparent_port});

@@ -132,7 +132,7 @@ static bool has_localhost_rules(const struct policy *policy)
     return false;
 }
 
-/* Of a policy, only its localhost rules show in the kernel's. */
+/* A policy shows in the kernel's rules only if it has localhost rules. */
 static bool prepare_change(struct supervisor *supervisor, struct reload *reload,
                            struct error *error)
 {

@@ -110,6 +110,26 @@ static bool read_private(struct loader *loader, struct key_value value, struct r
                         "private, or add a deny rule"));
 }
 
+static bool read_record_kind(struct loader *loader, const struct node *node, void *target)
+{
+    struct rule *rule = target;
+
+    if (!rule_is_for_names(rule))
+        return loader_fail(loader, node,
+                           "address and localhost rules have no DNS records; remove records, or "
+                           "name the host");
+    for (enum record_kind kind = 0; kind < RECORD_KINDS; kind++) {
+        if (cursor_equals_caseless(node_text(node), record_kind_names[kind])) {
+            rule->records |= 1U << kind;
+            return true;
+        }
+    }
+    return loader_fail(loader, node,
+                       "%s is not a type that records takes; write SRV, TXT or MX (addresses and "
+                       "their CNAMEs are always answered)",
+                       quote(node_text(node)).text);
+}
+
 static bool is_in_method(uint8_t byte)
 {
     return byte_is_letter(byte) || byte == '-' || byte == '_';
@@ -234,6 +254,8 @@ static bool read_map(struct loader *loader, const struct key *key, const struct 
     if (rules.list == RULE_ALLOWS &&
         (!read_protocol(loader, key_member(key, map, "protocol"), &rule) ||
          !read_private(loader, key_member(key, map, "private"), &rule) ||
+         !key_read_items(loader, key_member(key, map, "records"), "list some, or remove the key",
+                         read_record_kind, &rule) ||
          !read_restrictions(loader, key, map, &rule)))
         return false;
     return add_rule(loader, rules, &rule, map->position);
@@ -269,7 +291,8 @@ static void write_rule(const struct rule *rule, enum rule_list list, struct buff
     bool has_protocol = rule->has_protocol && rule_is_for_names(rule);
     bool has_private = list == RULE_ALLOWS && rule->is_private != rule_is_private_by_default(rule);
 
-    if (rule->port_count <= 1 && !has_protocol && !has_private && !rule_is_restricted(rule)) {
+    if (rule->port_count <= 1 && !has_protocol && !has_private && !rule->records &&
+        !rule_is_restricted(rule)) {
         format_item(out, rule->text);
         return;
     }
@@ -284,6 +307,11 @@ static void write_rule(const struct rule *rule, enum rule_list list, struct buff
         buffer_printf(out, ", protocol: %s", protocol_name(rule->protocol));
     if (has_private)
         buffer_printf(out, ", private: %s", rule->is_private ? "true" : "false");
+    if (rule->records) {
+        buffer_append_string(out, ", records: [");
+        records_format(rule->records, out);
+        buffer_append_u8(out, ']');
+    }
     if (rule->inspect && !rule_limits_requests(rule))
         buffer_append_string(out, ", inspect: true");
     write_items("methods", &rule->methods, out);

@@ -9,6 +9,7 @@ static const struct key allow_rule[] = {
     {"ports", &type_member, .example = "443"},
     {"protocol", &type_member, .example = "tls"},
     {"private", &type_member, .example = "true"},
+    {"records", &type_member, .example = "SRV"},
     {"upload", &type_member, .example = "10MiB", .most = INT64_MAX},
     {"methods", &type_member, .example = "GET"},
     {"paths", &type_member, .example = "\"/repos/acme/**\""},

@@ -32,6 +32,8 @@ static const struct {
     {&type_member, "ports", "\"type\":\"array\",\"minItems\":1,\"items\":{" PORT "}"},
     {&type_member, "protocol", "\"enum\":[\"tls\",\"http\",\"tcp\"]"},
     {&type_member, "private", BOOLEAN},
+    {&type_member, "records",
+     "\"type\":\"array\",\"minItems\":1,\"items\":{\"enum\":[\"SRV\",\"TXT\",\"MX\"]}"},
     {&type_member, "upload", TEXT_OR_NUMBER},
     {&type_member, "methods", TEXTS},
     {&type_member, "paths", TEXTS},

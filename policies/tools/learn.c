@@ -52,7 +52,6 @@ static void strip_service(struct hostname *name)
 static bool query_needs_no_rule(const struct host *host)
 {
     return host->is_address || policy_is_localhost(host) ||
-           hostname_is_under(&host->name, "localhost") ||
            hostname_is_under(&host->name, "in-addr.arpa") ||
            hostname_is_under(&host->name, "ip6.arpa");
 }
@@ -490,6 +489,12 @@ static void append_omissions(const struct learner *learner, struct buffer *yaml)
                       "# These rules restrict none of that; keep your restricted rules and secrets "
                       "beside them.\n",
                       learner->restricted);
+    if (learner->records)
+        buffer_printf(yaml,
+                      "# Left out: SRV, TXT or MX queries (%" PRIu64
+                      "). If the job needs them, list "
+                      "their types under the rule's records.\n",
+                      learner->records);
     if (learner->skipped)
         buffer_printf(yaml,
                       "# Left out: other denials that no rule mends (%" PRIu64

@@ -35,6 +35,7 @@ struct learner {
     uint64_t unlisted;   /* observations that came once there was no room */
     uint64_t skipped;    /* for the caller to count denials that it has no observation for */
     uint64_t restricted; /* and those that a restriction or a secret stopped, or would have */
+    uint64_t records;    /* and the queries that needed a rule's `records` */
 };
 
 /* False if memory ran out. */

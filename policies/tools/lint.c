@@ -126,7 +126,7 @@ static bool warn_if_unreachable(struct lint *lint, const struct rule *rule)
     if (rule->port_count == 1 && rule->ports[0] == PORT_DNS)
         why = "fwctl answers port 53 itself; to choose a server, list it under network.resolvers";
     else if (is_under_localhost(rule))
-        why = "no name may lead to loopback; write localhost:PORT";
+        why = "names under localhost go by its rules; write localhost:PORT";
     else if (rule->kind == RULE_ADDRESS && rule->prefix.length != PREFIX_SINGLE &&
              prefix_classify(&rule->prefix) == ADDRESS_GUARDED)
         why = "no range admits a link-local address; list each address";

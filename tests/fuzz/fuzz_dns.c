@@ -16,7 +16,7 @@ static void skip_name(struct cursor *message)
 static void check_reply(struct cursor query, const struct dns_question *question, size_t answers)
 {
     static const struct address addresses[64];
-    struct dns_reply reply = {question->fault, answers == 0, addresses, answers, 10};
+    struct dns_reply reply = {question->fault, answers == 0, addresses, answers, .ttl = 10};
     uint16_t id, flags, counts[4];
     struct cursor message, data;
     SCRATCH(built);

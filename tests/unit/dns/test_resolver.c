@@ -62,7 +62,7 @@ static void reply_to(int family, struct reply reply)
     assert_true(address_parse(cursor_from_string(family == AF_INET ? "192.0.2.1" : "2001:db8::1"),
                               result.addresses));
     for (size_t i = 0; i < servers.count; i++) {
-        if (servers.pending[i]->family == family)
+        if ((servers.pending[i]->type == DNS_TYPE_AAAA) == (family == AF_INET6))
             servers.pending[i]->done(servers.pending[i], &result);
         else
             servers.pending[kept++] = servers.pending[i];
@@ -99,7 +99,7 @@ void upstream_ask(struct upstream *upstream, const struct hostname *name,
 {
     assert_true(upstream->count < QUERIES_MAX);
     upstream->pending[upstream->count++] = query;
-    if (query->family == AF_INET)
+    if (query->type != DNS_TYPE_AAAA)
         buffer_printf(&upstream->asked, "%s ", name->text);
 }
 
@@ -157,7 +157,8 @@ static bool look_up_as(uint64_t asker, const char *text, bool search)
 {
     struct waiter waiter = {.wake = count_waking};
     struct hostname name = name_of(text);
-    bool is_known = resolver_lookup(cache, &name, search, asker, &waiter, &answer);
+    bool is_known =
+        resolver_lookup(cache, (struct lookup){&name, .search = search}, asker, &waiter, &answer);
 
     waiter_cancel(&waiter);
     return is_known;
@@ -240,7 +241,8 @@ static void all_who_want_a_name_share_one_lookup(UNUSED void **state)
 
     for (size_t i = 0; i < ARRAY_SIZE(waiters); i++) {
         waiters[i] = (struct waiter){.wake = count_waking};
-        assert_false(resolver_lookup(cache, &name, false, i, &waiters[i], &answer));
+        assert_false(
+            resolver_lookup(cache, (struct lookup){.name = &name}, i, &waiters[i], &answer));
     }
     assert_int_equal(servers.count, 2);
     assert_int_equal(resolver_count_lookups(cache, 0), 1);
@@ -328,7 +330,7 @@ static void a_lookup_that_a_change_cancels_is_woken_and_not_cached(UNUSED void *
     struct waiter waiter = {.wake = count_waking};
     struct hostname name = name_of("a.example");
 
-    assert_false(resolver_lookup(cache, &name, false, 0, &waiter, &answer));
+    assert_false(resolver_lookup(cache, (struct lookup){.name = &name}, 0, &waiter, &answer));
     configure("nameserver 192.0.2.54");
     pass_time(0);
     assert_int_equal(woken, 1);
@@ -370,6 +372,35 @@ static void a_flood_of_lookups_stops_neither_renewals_nor_other_askers(UNUSED vo
     assert_false(look_up_as(1, "new.example", false));
 }
 
+static bool has_text(int number)
+{
+    static const uint8_t records[60000];
+    struct waiter waiter = {.wake = count_waking};
+    struct hostname name = numbered(number);
+
+    if (resolver_lookup(cache, (struct lookup){&name, .type = DNS_TYPE_TXT}, 0, &waiter, &answer))
+        return answer.records_v4.length == sizeof(records);
+    assert_int_equal(servers.count--, 1);
+    servers.pending[0]->done(
+        servers.pending[0],
+        &(struct upstream_result){
+            .count = 1, .ttl = 60, .records = cursor_make(records, sizeof(records))});
+    pass_time(0);
+    return false;
+}
+
+static void large_answers_push_out_only_each_other(UNUSED void **state)
+{
+    learn(numbered(0).text);
+    for (int i = 0; i < 100; i++) {
+        assert_false(has_text(i));
+        assert_true(has_text(i));
+    }
+    assert_true(has_text(50));
+    assert_false(has_text(0));
+    assert_true(look_up(numbered(0).text));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -383,6 +414,7 @@ int main(void)
         TEST(a_lookup_that_a_change_cancels_is_woken_and_not_cached),
         TEST(the_hosts_file_comes_before_the_cache),
         TEST(a_full_cache_evicts_the_least_recently_used),
+        TEST(large_answers_push_out_only_each_other),
         TEST(a_flood_of_lookups_stops_neither_renewals_nor_other_askers),
     };
 
