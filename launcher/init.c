@@ -99,7 +99,7 @@ static bool confine(const struct init *init, int *abi, struct error *error)
            (user ? prepare_files_in_place(workload, init->launch, abi, error)
                  : landlock_restrict_view(&workload->view.plan, &policy->process,
                                           workload->search_path, abi, error)) &&
-           seccomp_apply(&policy->process, error) &&
+           seccomp_apply(&policy->process, !user, error) &&
            (!user || limits_apply_in_place(&policy->limits, error));
 }
 

@@ -250,10 +250,13 @@ void launcher_describe(const struct launcher *launcher, struct buffer *json)
     readback_describe(fds, readback_read(fds, READBACK_STATUS, &text),
                       &launcher->launch.policy->process, json);
     json_open_object(json, "files");
-    if (!launcher->launch.user)
+    if (!launcher->launch.user) {
+        struct cursor mounts = readback_read(fds, READBACK_MOUNTS, &text);
+
         readback_writable_mounts(
-            readback_read(fds, READBACK_MOUNTS, &text),
-            is_keeping(launcher) ? path_name(launcher->launch.kept->path) : NULL, json);
+            mounts, is_keeping(launcher) ? path_name(launcher->launch.kept->path) : NULL, json);
+        readback_devices(mounts, json);
+    }
     json_add_number(json, "landlock_abi", (uint64_t)launcher->landlock_abi);
     if (!launcher->launch.user) {
         json_add_string(json, "home", launcher->launch.policy->filesystem.home ?: "ephemeral");

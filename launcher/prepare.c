@@ -38,6 +38,7 @@ static bool plan_grants(struct view *view, struct error *error)
  */
 static bool plan_view(struct view *view, struct workload *workload, struct error *error)
 {
+    system_plan_var_tmp(view);
     if (!etc_plan(view, error) || !plan_grants(view, error) || !grants_guard(view, error) ||
         !home_plan(view, error) || !protect_plan(view, error))
         return false;

@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "base/mountinfo.h"
 #include "base/proc.h"
+#include "launcher/fs/steps.h"
 
 enum {
     TEXT_MAX = 16 << 20
@@ -69,6 +70,26 @@ void readback_writable_mounts(struct cursor mountinfo, const char *kept, struct 
             continue;
         mountinfo_unescape(mount.point, &path);
         json_add_text(json, NULL, buffer_view(&path));
+        json->failed |= path.failed;
+    }
+    json_close_array(json);
+}
+
+void readback_devices(struct cursor mountinfo, struct buffer *json)
+{
+    struct mountinfo mount;
+    struct cursor line;
+
+    json_open_array(json, "devices");
+    while (cursor_take_field(&mountinfo, '\n', &line)) {
+        AUTO_BUFFER struct buffer path = buffer_make(TEXT_MAX);
+
+        if (!mountinfo_parse(line, &mount) ||
+            memmem(mount.options.data, mount.options.length, "nodev", strlen("nodev")))
+            continue;
+        mountinfo_unescape(mount.point, &path);
+        if (!system_gives_device(buffer_string(&path)))
+            json_add_text(json, NULL, buffer_view(&path));
         json->failed |= path.failed;
     }
     json_close_array(json);

@@ -33,3 +33,6 @@ void readback_describe(const int fds[READBACK_FDS], struct cursor status,
 
 /* Adds "writable", from the text of /proc/PID/mountinfo; less the copies in changes/`kept`. */
 void readback_writable_mounts(struct cursor mountinfo, const char *kept, struct buffer *json);
+
+/* Adds "devices": the mounts that admit them, less those that every sandbox has. */
+void readback_devices(struct cursor mountinfo, struct buffer *json);

@@ -131,6 +131,7 @@ struct filesystem_policy {
     struct patterns protect;
     struct patterns copy, per_project; /* paths in the home, with no globs */
     struct strings sockets;
+    struct strings devices;
 };
 
 struct process_policy {

@@ -69,6 +69,7 @@ bool fence_wire_sandbox(struct fence *fence, const struct policy *policy, struct
             return false;
     }
     fence->is_new = false;
+    links_add_dead_end(fence->rtnl_fd);
     return links_wire_loopback(fence->rtnl_fd, fence->ruleset.diverts, error) &&
            sockets_listen(&fence->descriptors, DESCRIPTOR_EXPLICIT, "", &fence->ruleset.proxy_port,
                           error);

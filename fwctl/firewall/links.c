@@ -2,13 +2,18 @@
 
 #include <errno.h>
 #include <linux/rtnetlink.h>
+#include <linux/veth.h>
 #include <stdio.h>
 
 #include "base/list.h"
 #include "fwctl/firewall/netlink.h"
 
 enum {
-    DUMP_TRIES = 8
+    DUMP_TRIES = 8,
+    /* Above those of the idle tunnels. */
+    DEAD_END_INDEX = 100,
+    /* Too small for IPv6 (RFC 8200 §5), so the kernel sends no discovery packets there. */
+    DEAD_END_MTU = 1279,
 };
 
 const struct address sandbox_addresses[SANDBOX_ADDRESS_COUNT] = {
@@ -16,24 +21,27 @@ const struct address sandbox_addresses[SANDBOX_ADDRESS_COUNT] = {
     {{0xfd, 0x66, 0x77, 0x63, 0x74, 0x6c, [15] = 1}},
 };
 
-bool links_raise_loopback(int rtnl_fd, struct error *error)
+static bool raise_link(int rtnl_fd, int index)
 {
-    struct ifinfomsg link = {
-        .ifi_index = LOOPBACK_INDEX, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
+    struct ifinfomsg link = {.ifi_index = index, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
     struct netlink_message message;
 
     return netlink_request(rtnl_fd, netlink_begin(&message, RTM_NEWLINK, 0, &link, sizeof(link)),
-                           NULL, NULL) ||
-           error_errno(error, "cannot bring lo up");
+                           NULL, NULL);
 }
 
-static bool change_address(int rtnl_fd, uint16_t type, const struct address *address)
+bool links_raise_loopback(int rtnl_fd, struct error *error)
+{
+    return raise_link(rtnl_fd, LOOPBACK_INDEX) || error_errno(error, "cannot bring lo up");
+}
+
+static bool change_address(int rtnl_fd, uint16_t type, unsigned index, const struct address *address)
 {
     struct cursor bytes = address_bytes(address);
     struct ifaddrmsg fixed = {.ifa_family = (uint8_t)address_family(address),
                               .ifa_prefixlen = (uint8_t)(bytes.length * 8),
                               .ifa_flags = IFA_F_NODAD,
-                              .ifa_index = LOOPBACK_INDEX};
+                              .ifa_index = index};
     struct netlink_message message;
     struct nlmsghdr *request =
         netlink_begin(&message, type, type == RTM_NEWADDR ? NLM_F_CREATE | NLM_F_REPLACE : 0,
@@ -66,7 +74,7 @@ bool links_wire_loopback(int rtnl_fd, bool loops, struct error *error)
     for (size_t i = 0; i < SANDBOX_ADDRESS_COUNT; i++) {
         const struct address *address = &sandbox_addresses[i];
 
-        if (change_address(rtnl_fd, RTM_NEWADDR, address) &&
+        if (change_address(rtnl_fd, RTM_NEWADDR, LOOPBACK_INDEX, address) &&
             change_default_route(rtnl_fd, RTM_NEWROUTE, address_family(address), loops))
             continue;
         if (address_is_v4(address) || (errno != EACCES && errno != EOPNOTSUPP))
@@ -76,10 +84,43 @@ bool links_wire_loopback(int rtnl_fd, bool loops, struct error *error)
     return true;
 }
 
+static void describe_end(struct nlmsghdr *request, const char *name)
+{
+    mnl_attr_put_strz(request, IFLA_IFNAME, name);
+    mnl_attr_put_u32(request, IFLA_MTU, DEAD_END_MTU);
+    mnl_attr_put_u32(request, IFLA_NUM_TX_QUEUES, 1);
+    mnl_attr_put_u32(request, IFLA_NUM_RX_QUEUES, 1);
+}
+
+/* A veth pair, since loading the modules dummy and ifb would give the host interfaces too. */
+void links_add_dead_end(int rtnl_fd)
+{
+    struct ifinfomsg link = {
+        .ifi_index = DEAD_END_INDEX, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
+    struct netlink_message message;
+    struct nlmsghdr *request =
+        netlink_begin(&message, RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, &link, sizeof(link));
+    struct nlattr *info, *data, *peer;
+
+    describe_end(request, "deadend0");
+    info = mnl_attr_nest_start(request, IFLA_LINKINFO);
+    mnl_attr_put_strz(request, IFLA_INFO_KIND, "veth");
+    data = mnl_attr_nest_start(request, IFLA_INFO_DATA);
+    peer = mnl_attr_nest_start(request, VETH_INFO_PEER);
+    *(struct ifinfomsg *)mnl_nlmsg_put_extra_header(request, sizeof(link)) =
+        (struct ifinfomsg){.ifi_index = DEAD_END_INDEX + 1};
+    describe_end(request, "deadend1");
+    mnl_attr_nest_end(request, peer);
+    mnl_attr_nest_end(request, data);
+    mnl_attr_nest_end(request, info);
+    if (netlink_request(rtnl_fd, request, NULL, NULL) && raise_link(rtnl_fd, DEAD_END_INDEX + 1))
+        change_address(rtnl_fd, RTM_NEWADDR, DEAD_END_INDEX, &sandbox_addresses[0]);
+}
+
 void links_unwire_loopback(int rtnl_fd)
 {
     for (size_t i = 0; i < SANDBOX_ADDRESS_COUNT; i++)
-        if (change_address(rtnl_fd, RTM_DELADDR, &sandbox_addresses[i]))
+        if (change_address(rtnl_fd, RTM_DELADDR, LOOPBACK_INDEX, &sandbox_addresses[i]))
             change_default_route(rtnl_fd, RTM_DELROUTE, address_family(&sandbox_addresses[i]),
                                  false);
 }

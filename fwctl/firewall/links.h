@@ -37,7 +37,14 @@ bool links_raise_loopback(int rtnl_fd, struct error *error);
  */
 bool links_wire_loopback(int rtnl_fd, bool loops, struct error *error);
 
-/* Takes away whatever of that is there. */
+/*
+ * Chromium takes itself for offline unless a link other than lo has a carrier and an address. This
+ * adds one whose far end is in the same namespace, with lo's IPv4 address and no route; or nothing,
+ * if the kernel has no veth.
+ */
+void links_add_dead_end(int rtnl_fd);
+
+/* Takes away whatever is there of what links_wire_loopback adds. */
 void links_unwire_loopback(int rtnl_fd);
 
 bool links_list(int rtnl_fd, struct links *links, struct error *error);

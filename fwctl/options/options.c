@@ -41,6 +41,8 @@ static const struct option {
     {"write", "PATH", OPTIONS_RUN, POLICY_FLAG, "let the command read and write PATH"},
     {"copy", "PATH", OPTIONS_RUN, POLICY_FLAG, "give the command a private copy of PATH, in ~"},
     {"hide", "PATH", OPTIONS_RUN, POLICY_FLAG, "keep PATH from the command"},
+    {"device", "PATH", OPTIONS_RUN, POLICY_FLAG, "let the command open this device"},
+    {"nested", NULL, OPTIONS_RUN, POLICY_FLAG, "let it make sandboxes of its own, as browsers do"},
     {"workspace", "MODE", OPTIONS_RUN, POLICY_FLAG,
      "write; review, to hold all changes; read; or overlay"},
     {"resume", "SANDBOX", OPTIONS_RUN, TEXT(resume), "go on in the copy that a review kept"},
@@ -197,7 +199,7 @@ static bool take_option(const char *argument, char ***arguments, unsigned groups
         return error_set(error, "unknown option %.*s", (int)strcspn(argument, "="), argument);
     if (!option->value)
         return value ? error_set(error, "--%s takes no value", option->name)
-                     : store(option, "", options, error);
+                     : store(option, "true", options, error);
     if (value)
         value++;
     else if (**arguments && strncmp(**arguments, "--", 2) != 0)

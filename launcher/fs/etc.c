@@ -188,22 +188,31 @@ void etc_hide_secrets(struct view *view)
             view_hide(view, "/", secrets[i]);
 }
 
+bool etc_make_room(struct view *view, const char *folder)
+{
+    struct plan *plan = &view->plan;
+
+    if (plan_find(plan, MOUNT_READ, folder) || plan_find(plan, MOUNT_WRITE, folder) ||
+        plan_find(plan, MOUNT_HIDE, folder))
+        return false;
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->mounts[i].kind == MOUNT_FRAME && strcmp(plan->mounts[i].path, folder) == 0)
+            return true;
+    if (access(folder, R_OK) < 0)
+        return false;
+    plan_add(plan, MOUNT_FRAME, folder, S_IFDIR);
+    view->failed = view->failed || !scan(view, folder, 0, &view->failure);
+    return true;
+}
+
 bool etc_append(struct view *view, const char *path, const char *text)
 {
     AUTO_BUFFER struct buffer whole = buffer_make(INT32_MAX);
-    struct plan *plan = &view->plan;
-    const struct mount *frame = plan_find(plan, MOUNT_FRAME, path);
     struct stat status;
 
-    if (lstat(path, &status) == 0) {
-        if (!view_read(view, "/", path, &whole))
-            return false;
-    } else if (plan_find(plan, MOUNT_READ, path) || plan_find(plan, MOUNT_WRITE, path)) {
+    if (lstat(path, &status) == 0 ? !view_read(view, "/", path, &whole)
+                                  : !etc_make_room(view, "/etc"))
         return false;
-    } else if (!frame) {
-        plan_add(plan, MOUNT_FRAME, "/etc", S_IFDIR);
-        view->failed = view->failed || !scan(view, "/etc", 0, &view->failure);
-    }
     buffer_printf(&whole, "\n%s", text);
     add_text(view, path, &whole);
     return true;

@@ -1,6 +1,8 @@
 /* The paths that the user hands to the workload, and those that are refused. */
 #include <errno.h>
+#include <glob.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/account.h"
@@ -26,6 +28,54 @@ static bool holds_home(struct view *view, const char *path)
            (view->host_home && path_is_within(view->host_home, path));
 }
 
+/* Character devices that would undo the sandbox. The numbers are from the kernel's devices.txt. */
+static const struct {
+    unsigned major, first_minor, last_minor;
+    const char *why;
+} refused_devices[] = {
+    {1, 1, 2, "it holds the machine's memory"},
+    {1, 4, 4, "it drives the machine's hardware"},
+    {202, 0, UINT_MAX, "it drives the machine's hardware"},
+    {21, 0, UINT_MAX, "it reaches a whole disk"},
+    {4, 0, 63, "it is the machine's console"},
+    {5, 1, 1, "it is the machine's console"},
+    {7, 0, UINT_MAX, "it is the machine's console"},
+    {5, 2, 2, "the sandbox has its own terminals"},
+    {136, 0, UINT_MAX, "the sandbox has its own terminals"},
+};
+
+static const char *why_not_a_device(const char *path)
+{
+    struct stat status;
+
+    if (lstat(path, &status) < 0)
+        return strerror(errno);
+    if (S_ISBLK(status.st_mode))
+        return "a block device gives every file on it; mount it, and grant that folder";
+    if (S_ISDIR(status.st_mode))
+        return "it is a folder; for the devices in it, add /*";
+    if (!S_ISCHR(status.st_mode))
+        return "it is not a device; use filesystem.read, write or sockets";
+    for (size_t i = 0; i < ARRAY_SIZE(refused_devices); i++)
+        if (major(status.st_rdev) == refused_devices[i].major &&
+            minor(status.st_rdev) >= refused_devices[i].first_minor &&
+            minor(status.st_rdev) <= refused_devices[i].last_minor)
+            return refused_devices[i].why;
+    return NULL;
+}
+
+static bool check_device(struct view *view, const char *path, struct error *error)
+{
+    const char *why = why_not_a_device(path);
+
+    if (why)
+        return error_set(error, "cannot grant %s under filesystem.devices: %s", path, why);
+    if (access(path, R_OK) < 0 && access(path, W_OK) < 0)
+        notice_printf(view->launch, "%s will not open, inside or outside: %s; join its group", path,
+                      strerror(errno));
+    return true;
+}
+
 static bool add_grant(struct view *view, enum mount_kind kind, struct grant *grant,
                       struct error *error)
 {
@@ -38,6 +88,12 @@ static bool add_grant(struct view *view, enum mount_kind kind, struct grant *gra
         if (kind == MOUNT_SOCKET && !S_ISSOCK(resolved->mode))
             return error_set(error, "cannot grant %s under filesystem.sockets: it is not a socket",
                              grant->written);
+        if (kind == MOUNT_DEVICE && !check_device(view, resolved->real, error))
+            return false;
+        if (kind != MOUNT_DEVICE && (S_ISCHR(resolved->mode) || S_ISBLK(resolved->mode)) &&
+            !plan_find(&view->plan, MOUNT_DEVICE, resolved->real))
+            notice_printf(view->launch, "%s is a device, and opens only with --device %s",
+                          grant->written, grant->written);
         if (is_reserved(resolved->real))
             return error_set(error,
                              "cannot grant %s: the sandbox has its own %s; name what is "
@@ -68,6 +124,29 @@ static bool add_grants(struct view *view, enum mount_kind kind, const struct str
             return false;
     }
     return true;
+}
+
+/* A pattern stands for the devices that it matches, which may be none. */
+static bool expand_devices(const struct strings *entries, struct strings *paths)
+{
+    bool ok = true;
+
+    for (size_t i = 0; ok && i < entries->count; i++) {
+        glob_t found = {0};
+        struct stat status;
+
+        if (!strpbrk(entries->items[i], "*?[")) {
+            ok = strings_add(paths, entries->items[i]);
+            continue;
+        }
+        ok = glob(entries->items[i], 0, NULL, &found) != GLOB_NOSPACE;
+        for (size_t j = 0; ok && j < found.gl_pathc; j++)
+            if (stat(found.gl_pathv[j], &status) == 0 &&
+                (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)))
+                ok = strings_add(paths, found.gl_pathv[j]);
+        globfree(&found);
+    }
+    return ok;
 }
 
 /* The project is the workspace made wider, so it has that mode, and is never the home. */
@@ -161,7 +240,10 @@ bool grants_plan(struct view *view, struct error *error)
     plan_add(&view->plan, view->workspace_kind, view->workspace, S_IFDIR);
     if (policy->grants_project && view->launch->policy->project)
         add_project(view, view->launch->policy->project);
-    return add_grants(view, MOUNT_WRITE, &policy->write, error) &&
+    if (!expand_devices(&policy->devices, &view->devices))
+        return error_no_memory(error);
+    return add_grants(view, MOUNT_DEVICE, &view->devices, error) &&
+           add_grants(view, MOUNT_WRITE, &policy->write, error) &&
            add_grants(view, MOUNT_READ, &policy->read, error) &&
            add_grants(view, MOUNT_SOCKET, &policy->sockets, error);
 }

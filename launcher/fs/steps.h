@@ -9,6 +9,10 @@
 
 /* The system's folders, /dev, /proc and the scratch space. */
 void system_plan(struct view *view);
+bool system_gives_device(const char *path);
+
+/* Not for a view with no mounts: the real one outlasts a restart, and may hold fwctl's state. */
+void system_plan_var_tmp(struct view *view);
 
 /* Which folder is the home; what is mounted there; and the files that it starts with. */
 void home_find(struct view *view);
@@ -42,6 +46,9 @@ bool home_locate(struct view *view, const char *written, const char *verb, char 
 void etc_hide_secrets(struct view *view);
 bool etc_plan(struct view *view, struct error *error);
 
+/* Lets /etc, or a folder in it, hold more than the host's. False if it is granted or hidden. */
+bool etc_make_room(struct view *view, const char *folder);
+
 /* Adds `text` to a file directly in /etc, which need not exist. False if the view cannot have it.
  */
 bool etc_append(struct view *view, const char *path, const char *text);
@@ -49,7 +56,7 @@ bool etc_append(struct view *view, const char *path, const char *text);
 /* `original` with host names looked up in files and DNS alone. False if they already are. */
 bool etc_rewrite_nsswitch(struct cursor original, struct buffer *rewritten);
 
-/* The workspace and filesystem.read, write and sockets. */
+/* The workspace and filesystem.read, write, sockets and devices. */
 bool grants_plan(struct view *view, struct error *error);
 
 /* These refuse a grant that a workload may have redirected, or that reaches fwctl's own folders. */
@@ -69,6 +76,9 @@ void ssh_plan(struct view *view);
 
 /* Has clients trust the launch's CA, by files and by variables. */
 void stores_plan(struct view *view, const struct command *command, struct strings *environment);
+
+/* Has Chromium and Chrome trust the certificate in `pem`. */
+void browsers_trust(struct view *view, struct cursor pem);
 
 /* filesystem.hide and secrets' files. */
 bool hide_plan(struct view *view, struct error *error);

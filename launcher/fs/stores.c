@@ -124,6 +124,7 @@ void stores_plan(struct view *view, const struct command *command, struct string
     for (const char *const *path = roots_system_paths; *path; path++)
         cover_bundle(&stores, *path);
     cover_javas(&stores, command, environment);
+    browsers_trust(view, stores.ca);
     view->plan.failed |=
         !roots_point_to(LAUNCHER_BUNDLE_PATH, environment, &view->launch->policy->process);
     buffer_free(&stores.bundle);

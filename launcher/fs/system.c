@@ -62,6 +62,18 @@ static void plan_proc_for_root(struct view *view)
     }
 }
 
+/* On some hosts it is a link, and paths that were granted through that must lead on. */
+void system_plan_var_tmp(struct view *view)
+{
+    AUTO_RESOLVED_PATH struct resolved_path resolved;
+
+    plan_add(&view->plan, MOUNT_SCRATCH,
+             view_find(view, &resolved, "/", "/var/tmp") ? resolved.real : "/var/tmp",
+             S_IFDIR | 01777);
+    if (resolved.problem == 0)
+        view_add_links(view, &resolved);
+}
+
 void system_plan(struct view *view)
 {
     for (size_t i = 0; i < ARRAY_SIZE(installed); i++)
@@ -77,4 +89,12 @@ void system_plan(struct view *view)
     /* It names the keys on the caller's keyrings. */
     if (access("/proc/keys", F_OK) == 0 || errno != ENOENT)
         plan_add_text(&view->plan, MOUNT_TEXT, "/proc/keys", "");
+}
+
+bool system_gives_device(const char *path)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(devices); i++)
+        if (strcmp(path, devices[i]) == 0)
+            return true;
+    return strcmp(path, "/dev/pts") == 0;
 }

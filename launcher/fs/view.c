@@ -212,6 +212,7 @@ void view_free(struct view *view)
     for (size_t i = 0; i < view->grant_count; i++)
         resolved_path_free(&view->grants[i].resolved);
     free(view->grants);
+    strings_free(&view->devices);
     free(view->workspace);
     free(view->home);
     free(view->host_home);

@@ -21,6 +21,7 @@ struct view {
     enum mount_kind workspace_kind;
     struct grant *grants;
     size_t grant_count;
+    struct strings devices; /* filesystem.devices, with its patterns expanded */
     char *home;         /* $HOME inside */
     char *host_home;    /* the caller's, with no link in it; NULL if there is none */
     char *repository;   /* the git folder that the workspace's .git file leads to, or NULL */

@@ -68,7 +68,7 @@ static int load_denials(const struct strings *denied)
     return result == 0 ? load(filter) : result;
 }
 
-bool seccomp_apply(const struct process_policy *policy, struct error *error)
+bool seccomp_apply(const struct process_policy *policy, bool maps_one_user, struct error *error)
 {
     int result;
 
@@ -77,6 +77,8 @@ bool seccomp_apply(const struct process_policy *policy, struct error *error)
     result = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 ? 0 : -errno;
     for (enum seccomp_layer layer = 0; result == 0 && layer < SECCOMP_LAYERS; layer++)
         result = load_layer(layer, policy->nested);
+    if (result == 0 && maps_one_user)
+        result = seccomp_answer_chown(policy->nested);
     /* Last, since the newest program's errno wins, and since it may deny loading another. */
     if (result == 0 && policy->deny_syscalls.count > 0)
         result = load_denials(&policy->deny_syscalls);

@@ -37,3 +37,6 @@ extern const struct sock_fprog seccomp_programs[2][SECCOMP_LAYERS];
  */
 int seccomp_begin(scmp_filter_ctx *filter, uint32_t default_action);
 int seccomp_build(scmp_filter_ctx *filter, enum seccomp_layer layer, bool nested);
+
+/* owners.c: loads the layer for a user namespace that maps only the caller. */
+int seccomp_answer_chown(bool nested);

@@ -71,6 +71,7 @@ static const struct key filesystem[] = {
     {"hide", &type_patterns, AT(filesystem.hide), .example = ".env", .flag = "--hide"},
     {"protect", &type_patterns, AT(filesystem.protect), .example = "Makefile"},
     {"sockets", &type_paths, AT(filesystem.sockets), .example = "$SSH_AUTH_SOCK"},
+    {"devices", &type_paths, AT(filesystem.devices), .example = "/dev/ttyUSB0", .flag = "--device"},
     {0},
 };
 
@@ -82,7 +83,7 @@ static const struct key env[] = {
 
 static const struct key process[] = {
     {"commands", &type_paths, AT(process.commands), .example = "git"},
-    {"nested", &type_boolean, AT(process.nested), .example = "true"},
+    {"nested", &type_boolean, AT(process.nested), .example = "true", .flag = "--nested"},
     {"deny_syscalls", &type_calls, AT(process.deny_syscalls), .example = "ptrace"},
     {"env", .members = env},
     {0},

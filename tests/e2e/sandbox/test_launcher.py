@@ -416,7 +416,8 @@ def test_the_record_holds_what_the_kernel_says(sh, host):
                                          "no_new_privs": True}
         assert boundaries["syscalls"]["seccomp"] == "filter"
         assert set(boundaries["files"]["writable"]) == {
-            str(host.workspace), str(host.home), "/tmp", "/run", "/proc", "/dev/pts", "/dev/shm"}
+            str(host.workspace), str(host.home), "/tmp", "/var/tmp", "/run", "/proc", "/dev/pts",
+            "/dev/shm"}
     assert record["peak_memory_bytes"] > 0 and "cpu_ms" in record
 
 

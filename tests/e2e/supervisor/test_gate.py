@@ -58,10 +58,12 @@ def test_the_gate_can_only_append_to_the_log(fwctl):
     assert [file.mode for file in gate.open_files() if file.path.endswith(".jsonl")] == ["a"]
 
 
-def test_the_workload_sees_no_interface_but_loopback_and_cannot_change_the_fence(fwctl):
+def test_the_workload_sees_no_interface_that_leads_out_and_cannot_change_the_fence(fwctl):
     sandbox = fwctl.sandbox()
     links = sandbox.run("ip", "-brief", "link", "show", "up").check().stdout.splitlines()
-    assert [line.split()[0] for line in links] == ["lo"]
+    # `ip` names the far end of a link only if that is in the same namespace.
+    assert {line.split()[0] for line in links} == {"lo", "deadend0@deadend1", "deadend1@deadend0"}
+    assert "deadend" not in sandbox.run("ip", "route", "show").check().stdout
     assert "not permitted" in sandbox.run("/usr/sbin/nft", "flush", "ruleset").stderr
     assert "not permitted" in sandbox.run("ip", "route", "del", "default").stderr
     assert GATE not in sandbox.run("sh", "-c", "cat /proc/[0-9]*/comm").check().stdout
