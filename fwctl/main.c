@@ -61,7 +61,7 @@ static const struct command {
     {"verify", command_verify, OPTIONS_KEY, EXIT_USAGE, 1, "[SANDBOX]",
      "check a log's chain and seals"},
     {"prune", command_prune, OPTIONS_PRUNE, EXIT_USAGE, 0, "", "remove the logs of old sandboxes"},
-    {"doctor", command_doctor, OPTIONS_POLICY, EXIT_USAGE, 0, "",
+    {"doctor", command_doctor, OPTIONS_POLICY | OPTIONS_JSON, EXIT_USAGE, 0, "",
      "try each set-up step, and name what fails"},
 };
 

@@ -31,6 +31,11 @@ static bool plan_grants(struct view *view, struct error *error)
     return grants_check_links(view, error);
 }
 
+static bool has_setup(const struct view *view)
+{
+    return !view->launch->policy->filesystem.bare_home;
+}
+
 /*
  * The order matters. What is writable is known before anything is protected or copied, since a
  * workload may have shaped it. Hiding withdraws whatever was shown, so it comes after all of that;
@@ -46,13 +51,16 @@ static bool plan_view(struct view *view, struct workload *workload, struct error
     if (!view_is_sound(view, error))
         return false;
     toolchains_plan(view, &workload->command, workload->search_path);
-    setup_plan_variables(view, &workload->environment, NULL);
+    if (has_setup(view))
+        setup_plan_variables(view, &workload->environment, NULL);
     stores_plan(view, &workload->command, &workload->environment);
     if (!hide_plan(view, error) || !view_is_sound(view, error) || !hold_plan(view, error))
         return false;
     git_plan_hidden(view, workload->search_path, &workload->environment);
-    setup_plan_files(view, &workload->environment, NULL);
-    setup_plan_state(view, &workload->command, &workload->environment);
+    if (has_setup(view)) {
+        setup_plan_files(view, &workload->environment, NULL);
+        setup_plan_state(view, &workload->command, &workload->environment);
+    }
     home_seed_known_hosts(view);
     home_plan_copies(view);
     home_plan_per_project(view);
@@ -127,6 +135,30 @@ static const char *key_that_needs_mounts(const struct policy *policy)
 
 static void ignore_notice(UNUSED void *context, UNUSED const char *text)
 {
+}
+
+bool prepare_describe_setup(const struct policy *policy, const struct setup_listener *listener,
+                            struct error *error)
+{
+    const struct launch quiet = {.policy = policy, .notice = ignore_notice};
+    CLEANUP(strings_free) struct strings environment = {0};
+    CLEANUP(view_free) struct view view = {0};
+
+    if (!begin_view(&view, &quiet, error))
+        return false;
+    /* In a folder that cannot be a workspace, such as the home, the answer is for none. */
+    if (!plan_grants(&view, error) && !plan_find(&view.plan, view.workspace_kind, view.workspace)) {
+        free(view.workspace);
+        view.workspace = strdup("/nonexistent");
+        if (!view.workspace)
+            return error_no_memory(error);
+    }
+    toolchains_plan(&view, &(struct command){0}, getenv("PATH") ?: "");
+    setup_plan_variables(&view, &environment, listener);
+    if (!hide_plan(&view, error))
+        return false;
+    setup_plan_files(&view, &environment, listener);
+    return view_is_sound(&view, error);
 }
 
 bool prepare_files_in_place(const struct workload *workload, const struct launch *launch, int *abi,

@@ -13,6 +13,12 @@ struct workload {
 
 bool prepare_workload(struct workload *workload, const struct launch *launch, struct error *error);
 
+struct setup_listener;
+
+/* Tells `listener` what a sandbox that was started here would get of the user's set-up. */
+bool prepare_describe_setup(const struct policy *policy, const struct setup_listener *listener,
+                            struct error *error);
+
 /*
  * In place, the view is of what the workload's user can reach. So this is called as that user, with
  * no_new_privs, and has Landlock keep the view and process.commands. A key that needs a mount is an

@@ -123,7 +123,8 @@ struct patterns {
 
 struct filesystem_policy {
     enum workspace_mode workspace;
-    char *home; /* the name of a kept home, or NULL for an ephemeral one */
+    char *home;     /* the name of a kept home, or NULL for an ephemeral one */
+    bool bare_home; /* the user's set-up is not carried in */
     struct strings read;
     struct strings write;
     bool grants_project; /* `write` names $FWCTL_PROJECT itself, which is kept out of the list */

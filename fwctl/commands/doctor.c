@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/folders.h"
+#include "base/json.h"
 #include "base/landlock.h"
 #include "base/privilege.h"
 #include "dns/resolv_conf.h"
@@ -19,6 +20,8 @@
 #include "fwctl/layers.h"
 #include "fwctl/logs/space.h"
 #include "fwctl/say.h"
+#include "launcher/prepare.h"
+#include "launcher/setup/setup.h"
 
 enum grade {
     GRADE_OK,
@@ -54,11 +57,34 @@ struct doctor {
     struct trial capabilities, gate_uid, ruleset;
     bool can_run;
     bool has_failed;
+    bool in_json;
 };
+
+enum {
+    LINE_LIMIT = 16 << 20
+};
+
+static void begin_json(struct buffer *json, enum grade grade, const char *subject)
+{
+    json_open_object(json, NULL);
+    json_add_string(json, "grade", grade == GRADE_FAIL ? "fail" : grade_names[grade]);
+    json_add_string(json, "subject", subject);
+}
+
+static void print_json(struct doctor *doctor, struct buffer *json)
+{
+    json_close_object(json);
+    if (json->failed)
+        say("out of memory");
+    else
+        puts(buffer_string(json));
+    doctor->has_failed |= json->failed;
+}
 
 static PRINTF(3, 4) void report(struct doctor *doctor, enum grade grade, const char *format, ...)
 {
-    char line[4096];
+    AUTO_BUFFER struct buffer json = buffer_make(LINE_LIMIT);
+    char line[4096], *message = line;
     va_list arguments;
 
     va_start(arguments, format);
@@ -67,7 +93,13 @@ static PRINTF(3, 4) void report(struct doctor *doctor, enum grade grade, const c
     for (char *at = line; *at; at++)
         if ((uint8_t)*at < ' ' || *at == '\x7f')
             *at = '?';
-    printf("%-4s  %s\n", grade_names[grade], line);
+    if (doctor->in_json) {
+        begin_json(&json, grade, strsep(&message, ":"));
+        json_add_string(&json, "message", message ? message + 1 : "");
+        print_json(doctor, &json);
+    } else {
+        printf("%-4s  %s\n", grade_names[grade], line);
+    }
     fflush(stdout);
     doctor->has_failed |= grade == GRADE_FAIL;
 }
@@ -123,6 +155,55 @@ static void check_policy(struct doctor *doctor, const struct options *options)
                policy->inputs.count, policy->network.allow_count, policy->network.deny_count);
     else
         report(doctor, GRADE_FAIL, "policy: %s", error.message);
+}
+
+static void append_list(struct buffer *line, const char *lead, const struct strings *names)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        buffer_append_string(line, i == 0 ? lead : ", ");
+        buffer_append_printable(line, cursor_from_string(names->items[i]));
+    }
+}
+
+/* JSON has each file of the table, even if the user has none. */
+static void report_setup(void *context, const struct setup_item *item)
+{
+    AUTO_BUFFER struct buffer line = buffer_make(LINE_LIMIT);
+    struct doctor *doctor = context;
+    bool is_empty = item->files.count + item->carried.count + item->left_out.count == 0;
+
+    if (doctor->in_json && (item->inside || !is_empty)) {
+        begin_json(&line, GRADE_OK, "set-up");
+        json_add_string(&line, "tool", item->tool);
+        if (item->inside)
+            json_add_string(&line, "inside", item->inside);
+        json_add_strings(&line, "files", &item->files);
+        json_add_strings(&line, "carried", &item->carried);
+        json_add_strings(&line, "left_out", &item->left_out);
+        json_add_number(&line, "not_understood", item->unread);
+        print_json(doctor, &line);
+    } else if (!is_empty) {
+        append_list(&line, ", from ", &item->files);
+        append_list(&line, "; carried: ", &item->carried);
+        append_list(&line, "; left out: ", &item->left_out);
+        if (item->unread > 0)
+            buffer_printf(&line, "; left out, as not understood: %zu", item->unread);
+        printf("%-4s  set-up: %s%s\n", grade_names[GRADE_OK], item->tool, buffer_string(&line));
+    }
+}
+
+static void check_setup(struct doctor *doctor)
+{
+    struct error error;
+
+    if (!doctor->policy)
+        return;
+    if (doctor->policy->filesystem.bare_home)
+        report(doctor, GRADE_OK, "set-up: none is carried, since filesystem.bare_home is set");
+    else if (!prepare_describe_setup(doctor->policy, &(struct setup_listener){report_setup, doctor},
+                                     &error))
+        report(doctor, GRADE_WARN, "set-up: %s", error.message);
+    fflush(stdout);
 }
 
 static void check_folder(struct doctor *doctor, const char *role, char *(*find)(struct error *),
@@ -279,10 +360,11 @@ static void check_hazards(struct doctor *doctor)
 
 int command_doctor(const struct options *options)
 {
-    struct doctor doctor = {.in_container = hazards_in_container(0)};
+    struct doctor doctor = {.in_container = hazards_in_container(0), .in_json = options->json};
 
     try_up(&doctor);
     check_policy(&doctor, options);
+    check_setup(&doctor);
     check_folder(&doctor, "state", folder_state, grade_for_run(&doctor));
     check_space(&doctor);
     check_folder(&doctor, "runtime", folder_runtime, GRADE_FAIL);

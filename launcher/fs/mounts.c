@@ -228,8 +228,12 @@ static bool is_frame(const struct mount *mount)
 
 static int make_tree(struct stage *stage, const struct mount *mount, size_t index)
 {
+    int layered;
+
     switch (mount->kind) {
     case MOUNT_INSTALLED:
+        layered = mount->has_layer ? new_overlay(stage, mount, scratch_name(index).text) : -1;
+        return layered >= 0 ? layered : copy_tree(AT_FDCWD, mount->path, READ_ONLY);
     case MOUNT_READ:
     case MOUNT_PROTECT:
     case MOUNT_SOCKET:

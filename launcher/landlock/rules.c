@@ -140,7 +140,8 @@ bool landlock_restrict_view(const struct plan *plan, const struct process_policy
         !landlock_begin(&ruleset, true, error) || !grant(&ruleset, "/", TO_READ, error))
         return false;
     for (size_t i = 0; i < plan->count; i++)
-        if (is_writable(plan->mounts[i].kind) && !S_ISLNK(plan->mounts[i].mode) &&
+        if ((is_writable(plan->mounts[i].kind) || plan->mounts[i].has_layer) &&
+            !S_ISLNK(plan->mounts[i].mode) &&
             !grant(&ruleset, plan->mounts[i].path, TO_WRITE, error))
             return false;
     return grant_standard_descriptors(&ruleset, error) && landlock_enforce(&ruleset, error) &&

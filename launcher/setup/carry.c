@@ -269,22 +269,31 @@ static void show_named(struct carry *carry, const char *value)
     }
 }
 
-/* The setting may name the private key, which is never opened: an agent signs, given the other. */
-static void use_public_key(struct carry *carry, struct setting *setting)
+/*
+ * The setting may name the private key, which is never opened: an agent signs, given the other.
+ * False if it is neither a file, a public key, nor a GPG key's id or address.
+ */
+static bool use_public_key(struct carry *carry, struct setting *setting)
 {
+    static const struct tool_key forms[] = {
+        {"key::* ssh-* */* *.pub *@* ?(0x)+([[:xdigit:]])?(!)", KEY_KEEP}, {0}};
     AUTO_BUFFER struct buffer text = buffer_make(KEY_MAX);
     struct cursor name = cursor_from_string(setting->value), rest, type, key;
     char named[PATH_MAX], path[PATH_MAX];
 
+    if (strchr(setting->value, '\n') ||
+        tools_key_use(forms, setting->value, FNM_EXTMATCH) == KEY_DROP)
+        return false;
     cursor_skip_suffix(&name, ".pub");
     if (snprintf(named, sizeof(named), "%.*s.pub", CURSOR_PRINT(name)) >= PATH_MAX ||
         !locate_named(carry, named, path) || !view_read(carry->view, "/", path, &text))
-        return;
+        return true;
     rest = buffer_view(&text);
     if (cursor_take_word(&rest, &type) && byte_is_letter(type.data[0]) &&
         cursor_take_word(&rest, &key))
         snprintf(setting->value, sizeof(setting->value), "key::%.*s %.*s", CURSOR_PRINT(type),
                  CURSOR_PRINT(key));
+    return true;
 }
 
 static void note_signing(struct carry *carry, const struct setting *setting)
@@ -346,7 +355,7 @@ static bool judge(struct filter *filter, struct setting *setting)
     enum key_use use = tools_key_use(carry->keys, setting->name, carry->file ? FNM_CASEFOLD : 0);
     bool is_carried;
 
-    if (!filter_clean_text(setting->name)) {
+    if (!filter_clean_name(setting->name)) {
         note(carry, "a setting with a credential in its name", false);
         return false;
     }
@@ -354,14 +363,14 @@ static bool judge(struct filter *filter, struct setting *setting)
         return include(carry, setting);
     if (use == KEY_TOKEN)
         is_carried = use_placeholder(carry, setting);
+    else if (use == KEY_SIGNING_KEY)
+        is_carried = use_public_key(carry, setting);
     else
         is_carried = use != KEY_DROP && filter_clean(setting) &&
                      (use != KEY_INSTALLATION || show_installation(carry, setting->value));
     note(carry, setting->name, is_carried);
     if (is_carried && use == KEY_PATH)
         show_named(carry, setting->value);
-    if (is_carried && use == KEY_SIGNING_KEY)
-        use_public_key(carry, setting);
     if (is_carried && use == KEY_SIGNS)
         note_signing(carry, setting);
     if (is_carried && use == KEY_SIGNING_FORMAT)

@@ -4,30 +4,8 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
+#include "base/credential.h"
 #include "base/gitconfig.h"
-
-/* A second line of defence: the first is that only listed keys are carried. */
-static const char *const credential_names[] = {
-    "*token",  "*password",   "*passwd", "*passphrase",
-    "*secret", "*api[-_]key", "*apikey", "*credential*",
-};
-
-static const char *const credential_texts[] = {
-    "*token[=:]*",    "*password[=:]*",   "*passwd[=:]*",   "*secret[=:]*",
-    "*[-_i]key=*",    "*-key:*",          "*--token *",     "*--pass*",
-    "*--api-key*",    "*authorization:*", "*bearer *",      "*cookie:*",
-    "*sshpass *",     "*curl*-u *",       "*curl*--user *", "*gh[opsu]_????????*",
-    "*github_pat_*",  "*glpat-*",         "*xox[bp]-*",     "*sk-ant-*",
-    "*private key-*",
-};
-
-static bool matches_any(const char *const *globs, size_t count, const char *text)
-{
-    for (size_t i = 0; i < count; i++)
-        if (fnmatch(globs[i], text, FNM_CASEFOLD) == 0)
-            return true;
-    return false;
-}
 
 bool filter_ask(struct filter *filter, const char *name, struct cursor value,
                 struct setting *setting)
@@ -83,18 +61,27 @@ bool filter_remove_logins(char *text)
     return true;
 }
 
-bool filter_clean_text(char *text)
+bool filter_clean_name(char *name)
 {
-    return filter_remove_logins(text) &&
-           !matches_any(credential_texts, ARRAY_SIZE(credential_texts), text);
+    return filter_remove_logins(name) && !credential_in_text(cursor_from_string(name), false);
 }
 
+/* A second line of defence: the first is that only listed keys are carried. */
 bool filter_clean(struct setting *setting)
 {
-    const char *key = strrchr(setting->name, '.');
+    static const char *const commands[] = {"*sshpass *", "*curl* -u*", "*curl* --user *",
+                                           "*authorization:*", "*cookie:*"};
+    const char *dot = strrchr(setting->name, '.');
 
-    return !matches_any(credential_names, ARRAY_SIZE(credential_names), key ?: setting->name) &&
-           filter_clean_text(setting->value);
+    if (strcmp(setting->value, "true") == 0 || strcmp(setting->value, "false") == 0)
+        return true;
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        if (fnmatch(commands[i], setting->value, FNM_CASEFOLD) == 0)
+            return false;
+    return !credential_is_key(cursor_from_string(dot ? dot + 1 : setting->name)) &&
+           filter_remove_logins(setting->value) &&
+           !credential_in_text(cursor_from_string(setting->value),
+                               strcmp(setting->name, "line") != 0);
 }
 
 /* Whether `section` needs a header. An include, or a login that was removed, may have changed it.

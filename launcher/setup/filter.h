@@ -49,8 +49,6 @@ bool filter_ask(struct filter *filter, const char *name, struct cursor value,
  */
 bool filter_remove_logins(char *text);
 
-/* The same, and false too if what is left looks like a credential, or a command that has one. */
-bool filter_clean_text(char *text);
-
-/* filter_clean_text for the value. False too if the name is that of a credential. */
+/* The same for a setting's name, and its value. False too if either looks like a credential's. */
+bool filter_clean_name(char *name);
 bool filter_clean(struct setting *setting);

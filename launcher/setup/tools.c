@@ -181,9 +181,7 @@ enum key_use tools_key_use(const struct tool_key *keys, const char *name, int fl
 
     for (; keys && keys->names; keys++)
         FOR_EACH_WORD(glob, keys->names)
-            if ((glob[0] == '*' ||
-                 byte_to_lower((uint8_t)glob[0]) == byte_to_lower((uint8_t)name[0])) &&
-                fnmatch(glob, name, flags) == 0)
+            if (fnmatch(glob, name, flags) == 0)
                 return keys->use;
     return KEY_DROP;
 }

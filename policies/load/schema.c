@@ -64,6 +64,7 @@ static const struct key filesystem[] = {
     {"workspace", &type_workspace, AT(filesystem.workspace), .example = "overlay",
      .flag = "--workspace"},
     {"home", &type_home, AT(filesystem.home), .example = "ephemeral", .flag = "--home"},
+    {"bare_home", &type_boolean, AT(filesystem.bare_home), .example = "true"},
     {"copy", &type_patterns, AT(filesystem.copy), .example = "~/.vimrc", .flag = "--copy"},
     {"per_project", &type_patterns, AT(filesystem.per_project), .example = "~/.cache/ccache/"},
     {"read", &type_paths, AT(filesystem.read), .example = "~/datasets", .flag = "--read"},
