@@ -31,7 +31,7 @@ def main(outside, host):
     return path
 
 
-def test_only_the_name_and_address_come_along(sh, host):
+def test_only_the_includes_that_hold_come_along(sh, host):
     host.put(host.home / ".config/git/config", '[User]\nName = "Ada \\"A\\" L" # comment\n')
     host.put(host.home / "work", "[user] email = work@example.com\n")
     host.put(host.home / "play", "[user] email = play@example.com\n")
