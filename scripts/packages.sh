@@ -17,6 +17,7 @@ LAB_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspytho
 CORE_PACKAGES="$LAB_PACKAGES bubblewrap strace time squid haproxy socat mandoc less"
 TEST_PACKAGES="$CORE_PACKAGES default-jdk-headless golang-go chromium gdb vim python3-venv systemd
     prometheus qemu-system-x86 cpio mmdebstrap qemu-user bash-completion zsh fish
+    gh tmux rsync fakeroot sqlite3 postgresql gpg gpg-agent
     direnv python3-pymongo pre-commit git-lfs cargo-web maven"
 
 FUZZ_PACKAGES="clang libclang-rt-dev"
@@ -29,6 +30,7 @@ OTHER_AGENTS="@openai/codex@0.177.4 @google/gemini-cli@0.72.0 @github/copilot@1.
 DEVCONTAINER_CLI=@devcontainers/cli@0.87.0
 HOOK_MANAGERS="husky@9.1.7 lefthook@2.3.3 lint-staged@15.5.2"
 NODE_CLIENTS="pnpm@10.34.10 yarn@1.22.22"
+PLAYWRIGHT=playwright-core@1.66.1
 SANDBOX_RUNTIME=@anthropic-ai/sandbox-runtime@0.0.78
 
 as_root() {
@@ -133,6 +135,12 @@ fetch_glibc() {
         "sysroot_linux-$(uname -m | sed s/x86_64/64/)=2.34"
 }
 
+fetch_mise() {
+    command -v micromamba >/dev/null || { echo "mise needs micromamba on PATH"; return 1; }
+    micromamba create --quiet --yes --prefix "$1/env" --override-channels --channel conda-forge \
+        mise=2026.4.3
+}
+
 from_npm() {
     command -v npm >/dev/null || { echo "$2 needs npm on PATH"; return 1; }
     # shellcheck disable=SC2086
@@ -143,6 +151,7 @@ fetch_agents() { from_npm "$1" "$OTHER_AGENTS"; }
 fetch_claude() { from_npm "$1" "$CLAUDE_CODE"; }
 fetch_devcontainer() { from_npm "$1" "$DEVCONTAINER_CLI"; }
 fetch_hooks() { from_npm "$1" "$HOOK_MANAGERS"; }
+fetch_playwright() { from_npm "$1" "$PLAYWRIGHT"; }
 fetch_srt() { from_npm "$1" "$SANDBOX_RUNTIME"; }
 
 # The package clients that Debian 12 lacks, or has in versions too old for private registries.
@@ -162,7 +171,8 @@ fetch_squid() (
 # standard error.
 fetch_missing() (
     status=0
-    for tool in ${2:-docker compose devcontainer kubernetes claude agents hooks clients}; do
+    for tool in ${2:-docker compose devcontainer kubernetes claude agents hooks clients mise
+        playwright}; do
         [ ! -d "$1/$tool" ] || continue
         echo "fetching $tool"
         draft=$1/$tool.new

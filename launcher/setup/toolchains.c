@@ -30,7 +30,7 @@ static bool is_shared(const struct view *view, const char *folder)
          (strcmp(parent, view->host_home) == 0 && strcmp(path_name(folder), ".local") == 0)))
         return true;
     return strcmp(folder, "/") == 0 || strcmp(folder, "/var") == 0 || strcmp(folder, "/tmp") == 0 ||
-           strcmp(folder, "/run") == 0;
+           strcmp(folder, "/var/tmp") == 0 || strcmp(folder, "/run") == 0;
 }
 
 bool toolchains_is_workloads(const struct view *view, const char *path)

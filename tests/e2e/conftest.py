@@ -32,9 +32,8 @@ FAIR_SKIPS = re.compile("AddressSanitizer|this kernel|this machine has no|x86|th
                         "|static program")
 
 # A test that uses one of these fixtures has that marker. A test with none of NOT_CORE is `core`.
-FIXTURE_MARKERS = {"installation": "docker", "guest_kernel": "guest", "chromium": "browser",
-                   "dist": "package"}
-NOT_CORE = {*FIXTURE_MARKERS.values(), "kubernetes", "tools", "slow"}
+FIXTURE_MARKERS = {"installation": "docker", "guest_kernel": "guest", "dist": "package"}
+NOT_CORE = {*FIXTURE_MARKERS.values(), "browser", "kubernetes", "tools", "slow"}
 
 
 def reset_signals():

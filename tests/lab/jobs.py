@@ -1,6 +1,7 @@
 """The differential test: a job gives the same result inside as outside, or fwctl says why."""
 
 import dataclasses
+import pathlib
 import re
 import shlex
 import subprocess
@@ -12,6 +13,7 @@ from .machine import PATH
 from .plan import TESTER
 
 TIMEOUT = 240
+TOOLS = pathlib.Path(__file__).resolve().parents[2] / "build/tools"
 
 # What a login shell has. With the dates fixed, the same commands give the same commits.
 LOGIN = {"PATH": PATH, "USER": TESTER.name, "LOGNAME": TESTER.name, "SHELL": "/bin/sh",
@@ -26,7 +28,7 @@ LIVED_IN = {
     "Documents/diary": "not for the sandbox\n",
 }
 
-ADVICE = re.compile(r"to allow it: fwctl (allow .*)$", re.MULTILINE)
+ADVICE = re.compile(r"to allow it: fwctl (allow .*?)(?: \(.*)?$", re.MULTILINE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Job:
     before   a script that the user ran earlier, outside
     after    a script that looks, from outside, at what the job left; its output is compared too
     says     what fwctl says when the job differs inside; without it, the job must not differ
-    flags    the remedy that fwctl then names; by default, each `fwctl allow` that it advises
+    flags    the remedy that fwctl then names; by default, each `fwctl allow` on a line that `says`
     marks    names of pytest markers
     """
     name: str
@@ -68,6 +70,14 @@ def each(jobs):
     return pytest.mark.parametrize("job", [
         pytest.param(job, id=job.name, marks=[getattr(pytest.mark, name) for name in job.marks])
         for job in jobs])
+
+
+def bind_tool(host, name):
+    """Installs build/tools/NAME in a system folder of the host, and returns that."""
+    if not (TOOLS / name).exists():
+        pytest.skip(f"build/tools/{name} is missing; scripts/test --all fetches it")
+    host.shell('mount --bind -o ro "$1" /usr/src', TOOLS / name)
+    return "/usr/src"
 
 
 class Desk:
@@ -125,13 +135,18 @@ def compare(job, fwctl, host, internet):
     host.packets.clear()
     desk.fwctl("init")
     result, process = desk.inside()
-    if job.says:
-        assert result != expected and job.says in process.stderr, (result, process)
-        advice = [] if job.flags else ADVICE.findall(process.stderr)
-        assert advice or job.flags and job.flags[0] in process.stderr, process
+    assert not job.says or result != expected, process
+    remedies = []
+    # A lookup has no port, so a denied name may be followed by a denied port.
+    for _ in range(2 if job.says else 0):
+        if result == expected:
+            break
+        said = "\n".join(line for line in process.stderr.splitlines() if job.says in line)
+        remedies += [] if job.flags else ADVICE.findall(said)
+        assert said and (job.flags[0] in process.stderr if job.flags else remedies), process
         desk.reset()
         desk.fwctl("init")
-        for command in dict.fromkeys(advice):
+        for command in dict.fromkeys(remedies):
             desk.fwctl(*shlex.split(command))
         result, process = desk.inside(*job.flags)
     assert result == expected, process
