@@ -46,7 +46,7 @@ def test_only_the_includes_that_hold_come_along(sh, host):
         [includeIf "gitdir:~/games/"]
             path = play""")
     assert sh("git config --global --list").stdout.splitlines() == [
-        'user.name=Ada "A" L', "user.email=work@example.com"]
+        'user.name=Ada "A" L', "user.email=home@example.com", "user.email=work@example.com"]
 
 
 def test_a_configuration_that_includes_itself_ends(sh, host):

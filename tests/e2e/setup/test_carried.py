@@ -1,6 +1,8 @@
 """The user's set-up comes along, and their credentials do not."""
 
 import json
+import pathlib
+import shutil
 
 import pytest
 
@@ -11,6 +13,7 @@ from lab.waiting import wait_until
 TOKEN = "planted0token"
 IDENTITY = "[user]\nname = Ada\nemail = ada@example.com\n"
 KEPT = "--home", "kept"
+MISE = pathlib.Path(__file__).resolve().parents[3] / "build/tools/mise/env/bin/mise"
 
 # For each file of the table: what must arrive, and a text with a token wherever one can stand.
 PLANTED = {
@@ -309,3 +312,25 @@ def test_a_program_can_be_installed_beside_the_users_own(sh, put, host, folder):
     assert result.stdout == "old\nnew\n" and "echo old" in old.read_text()
     limited = sh(f"echo >{old} || old", env=env, policy={"process": {"commands": ["sh", "old"]}})
     assert limited.stdout == "old\n"
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_mise_keeps_its_versions_its_settings_and_its_trust(sh, put, outside, host, is_moved):
+    if not MISE.exists():
+        pytest.skip("build/tools/mise is missing; scripts/test --all fetches it")
+    shutil.copyfile(MISE, put(".local/bin/mise", "", 0o755))
+    folders = {"XDG_CONFIG_HOME": ".config", "XDG_DATA_HOME": ".local/share",
+               "XDG_STATE_HOME": ".local/state"}
+    env = {name: f"{host.home}/{name}" for name in folders if is_moved}
+    config, data, _ = (env.get(name, folder) for name, folder in folders.items())
+    env["PATH"] = f"{host.home}/.local/bin:{PATH}"
+    for version in "18.0.0", "20.0.0":
+        put(f"{data}/mise/installs/node/{version}/bin/node", f"#!/bin/sh\necho {version} $MINE\n",
+            0o755)
+    put(f"{config}/mise/config.toml", '[tools]\nnode = "20.0.0"\n[settings]\noffline = true\n')
+    host.put("mise.toml", '[tools]\nnode = "18.0.0"\n[env]\nMINE = "trusted"\n')
+    outside("mise trust; mise reshim", **env)
+    result = sh(f"""mise exec -- node; cd /tmp; {host.home / data}/mise/shims/node
+                    cp {host.workspace}/mise.toml .; mise -q trust; mise exec -- node""", env=env)
+    assert (result.stdout, result.stderr) == ("18.0.0 trusted\n20.0.0\n18.0.0 trusted\n", "")
