@@ -171,7 +171,7 @@ fetch_squid() (
 # standard error.
 fetch_missing() (
     status=0
-    for tool in ${2:-docker compose devcontainer kubernetes claude agents hooks mise clients mise
+    for tool in ${2:-docker compose devcontainer kubernetes claude agents hooks clients mise
         playwright}; do
         [ ! -d "$1/$tool" ] || continue
         echo "fetching $tool"
