@@ -42,6 +42,16 @@ static inline int sys_mount_setattr(int directory, const char *path, unsigned fl
     return (int)syscall(SYS_mount_setattr, directory, path, flags, attributes, size);
 }
 
+static inline int sys_pidfd_open(pid_t pid)
+{
+    return (int)syscall(SYS_pidfd_open, pid, 0);
+}
+
+static inline int sys_pidfd_getfd(int pidfd, int fd)
+{
+    return (int)syscall(SYS_pidfd_getfd, pidfd, fd, 0);
+}
+
 static inline int sys_pidfd_send_signal(int pidfd, int number, siginfo_t *info, unsigned flags)
 {
     return (int)syscall(SYS_pidfd_send_signal, pidfd, number, info, flags);

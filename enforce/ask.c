@@ -3,18 +3,25 @@
 #include "base/hash.h"
 #include "enforce/enforcer.h"
 
-bool enforcer_hold(struct enforcer *enforcer, const struct host *host, uint16_t port,
-                   struct waiter *waiter)
+bool enforcer_hold(struct enforcer *enforcer, const struct verdict *verdict,
+                   struct client_socket client, struct waiter *waiter)
 {
     AUTO_BUFFER struct buffer line = buffer_make(DENIAL_TEXT_MAX);
     struct approvals *approvals = &enforcer->shared->approvals;
+    const struct host *host = verdict->host;
+    uint16_t port = verdict->port;
+    bool is_new = approvals_find(approvals, host, port) != APPROVAL_ASKED;
 
-    if (approvals_find(approvals, host, port) != APPROVAL_ASKED &&
-        !approvals_ask(approvals, host, port, clock_now()))
+    if (is_new && !approvals_ask(approvals, host, port, clock_now()))
         return false;
     buffer_printf(&line, "waiting for approval of %s; in another terminal, run: fwctl approve",
                   host_format(host, port).text);
     enforcer_note(enforcer, buffer_view(&line));
+    if (is_new) {
+        cursor_to_string(buffer_view(&line), enforcer->shared->last_question, DENIAL_TEXT_MAX);
+        __atomic_add_fetch(&enforcer->shared->questions, 1, __ATOMIC_RELEASE);
+        attribution_ask(enforcer, client, verdict, buffer_view(&line));
+    }
     waiter_enqueue(waiter, &enforcer->held);
     return true;
 }

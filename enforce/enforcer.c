@@ -88,7 +88,7 @@ void enforcer_explain(struct enforcer *enforcer, const struct verdict *verdict, 
     if (verdict->decision.reason == REASON_UNAUTHENTICATED)
         told.host = NULL;
     verdict_explain(&told, enforcer->allow_command, line);
-    if (enforcer_is_quiet(enforcer, verdict))
+    if (enforcer_is_quiet(enforcer, verdict) || verdict->is_same_lookup)
         return;
     /* Programs such as apt ask for these by the way, and do without. */
     if (verdict_reason(verdict) == REASON_RECORDS) {
@@ -101,6 +101,15 @@ void enforcer_explain(struct enforcer *enforcer, const struct verdict *verdict, 
         enforcer_tell_workload(enforcer, buffer_view(line));
     else if (was_complete && denials->unlisted > 0)
         enforcer_tell_workload(enforcer, cursor_from_string("further denials are only in the log"));
+}
+
+void enforcer_explain_to(struct enforcer *enforcer, struct client_socket client,
+                         const struct verdict *verdict, struct buffer *line)
+{
+    enforcer_explain(enforcer, verdict, line);
+    attribution_ask(enforcer, client, verdict,
+                    enforcer_is_quiet(enforcer, verdict) ? cursor_from_string("")
+                                                         : buffer_view(line));
 }
 
 void enforcer_explain_meant(struct enforcer *enforcer, uint64_t now)
@@ -141,12 +150,7 @@ struct buffer *enforcer_begin_denial(struct enforcer *enforcer, const char *even
     }
     enforcer->budget =
         rate_limit_admit(&enforcer->shared->rate_limit, &enforcer->log, &key, clock_now());
-    return enforcer->budget ? audit_begin(&enforcer->log, event) : NULL;
-}
-
-void enforcer_end_denial(struct enforcer *enforcer)
-{
-    *enforcer->budget += audit_end(&enforcer->log);
+    return enforcer->budget ? attribution_begin(enforcer, event, verdict) : NULL;
 }
 
 void enforcer_add_client(const struct enforcer *enforcer, struct buffer *record,
@@ -177,4 +181,6 @@ void enforcer_add_verdict(const struct enforcer *enforcer, struct buffer *record
         json_add_string(record, "rule", decision->rule->text);
     if (reason && enforcer_is_quiet(enforcer, verdict))
         json_add_bool(record, "quiet", true);
+    if (verdict->is_same_lookup)
+        json_add_bool(record, "same_lookup", true);
 }

@@ -8,11 +8,13 @@
 #include "dns/resolver.h"
 #include "enforce/address_book.h"
 #include "enforce/approvals.h"
+#include "enforce/attribution.h"
 #include "enforce/budget.h"
 #include "enforce/counters.h"
 #include "enforce/denials.h"
 #include "enforce/expansions.h"
 #include "enforce/explain.h"
+#include "enforce/lookups.h"
 #include "enforce/uploads.h"
 #include "policies/parent.h"
 
@@ -41,6 +43,8 @@ struct shared_state {
     struct denials denials;
     struct denials failures; /* of hosts that could not be reached, or await approval */
     struct approvals approvals;
+    size_t questions; /* that were ever put */
+    char last_question[DENIAL_TEXT_MAX];
     struct budgets budgets;
     struct uploads uploads;
     struct address_book address_book;
@@ -70,8 +74,10 @@ struct enforcer {
     struct resolver *resolver;
     struct shared_state *shared;
     struct audit_log log;
-    uint64_t *budget; /* the one in rate_limit that pays for the denial that is being recorded */
+    uint64_t *budget; /* the one in rate_limit that pays for the denial being recorded, or NULL */
+    struct attribution attribution;
     struct expansions expansions;
+    struct lookups lookups;
     struct waiters held;       /* connections that await approval */
     const char *allow_command; /* see verdict_explain */
     int denials_fd;            /* each new denial is added to this file, unless it is -1 */
@@ -92,8 +98,8 @@ static inline bool enforcer_uses_parent(const struct enforcer *enforcer, const s
 }
 
 /* Ask mode. Puts a question, and has `waiter` wait for its answer; false if there are too many. */
-bool enforcer_hold(struct enforcer *enforcer, const struct host *host, uint16_t port,
-                   struct waiter *waiter);
+bool enforcer_hold(struct enforcer *enforcer, const struct verdict *verdict,
+                   struct client_socket client, struct waiter *waiter);
 
 /* Wakes what is held, after an answer, a time-out or a reload. */
 void enforcer_release(struct enforcer *enforcer);
@@ -126,6 +132,10 @@ bool enforcer_is_quiet(const struct enforcer *enforcer, const struct verdict *ve
 void enforcer_explain(struct enforcer *enforcer, const struct verdict *verdict,
                       struct buffer *line);
 
+/* For a client that is refused: the same, and its program is told. Record the denial next. */
+void enforcer_explain_to(struct enforcer *enforcer, struct client_socket client,
+                         const struct verdict *verdict, struct buffer *line);
+
 void enforcer_tell_workload(const struct enforcer *enforcer, struct cursor text);
 
 /* Tells the user and the workload, once, of something that does not count as a denial. */
@@ -140,12 +150,11 @@ void enforcer_explain_failure(struct enforcer *enforcer, const struct host *host
 
 /*
  * Starts a denial's record, or returns NULL if it was only counted. `source` is as in a
- * struct rate_limit_key. The second call ends that record, and any other of the same denial.
+ * struct rate_limit_key. End it with attribution_end.
  */
 struct buffer *enforcer_begin_denial(struct enforcer *enforcer, const char *event,
                                      const struct client *client, const struct address *source,
                                      const struct verdict *verdict);
-void enforcer_end_denial(struct enforcer *enforcer);
 
 /* Members that several kinds of record share. */
 void enforcer_add_client(const struct enforcer *enforcer, struct buffer *record,

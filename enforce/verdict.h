@@ -32,6 +32,7 @@ struct verdict {
     /* For the record and the explanation. */
     const struct host *host; /* NULL if the client gave none that could be read */
     uint16_t port;           /* 0 for a DNS query */
+    bool is_same_lookup;     /* as an earlier query's, so it is not counted again */
     const char *why;         /* in place of the reason's usual words; required where it has none */
     const char *remedy;      /* in place of the usual one; "" for none */
 

@@ -53,6 +53,7 @@ static void on_tick(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
 
     if (!gate->is_serving)
         return;
+    attribution_expire(&gate->enforcer, clock_now());
     rate_limit_emit(&gate->enforcer.shared->rate_limit, &gate->enforcer.log, clock_now());
     enforcer_explain_meant(&gate->enforcer, clock_now());
     if (approvals_expire(&gate->enforcer.shared->approvals, clock_now()))
@@ -148,6 +149,7 @@ static void shut_down(struct loop *loop)
     dns_tcp_free(&gate->dns_tcp);
     metrics_free(&gate->metrics);
     proxy_free(&gate->proxy);
+    attribution_expire(&gate->enforcer, UINT64_MAX);
     enforcer_explain_meant(&gate->enforcer, clock_now() + EXPANSION_HOLD_MS);
     if (!loop->has_failed) /* else the next gate has the counts */
         rate_limit_finish(&gate->enforcer.shared->rate_limit, log);

@@ -133,6 +133,14 @@ static bool note_own_port(struct enforcer *enforcer, int fd)
     return port != 0;
 }
 
+static void on_owner(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    struct listener *listener = context;
+
+    if (!attribution_receive(&listener->gate->enforcer))
+        event_del(&listener->owners);
+}
+
 static bool start(struct gate *gate, struct listener *listener)
 {
     switch (listener->kind) {
@@ -144,6 +152,11 @@ static bool start(struct gate *gate, struct listener *listener)
     case DESCRIPTOR_DENIALS:
         gate->enforcer.denials_fd = listener->fd;
         return true;
+    case DESCRIPTOR_OWNERS:
+        attribution_open(&gate->enforcer, listener->fd);
+        event_assign(&listener->owners, gate->base, listener->fd, EV_READ | EV_PERSIST, on_owner,
+                     listener);
+        return event_add(&listener->owners, NULL) == 0;
     default:
         if ((gate->setup.resolver.shares_network || listener->kind == DESCRIPTOR_METRICS) &&
             !note_own_port(&gate->enforcer, listener->fd))
@@ -167,7 +180,8 @@ void listeners_stop(struct gate *gate)
 {
     for (struct listener *listener = gate->listeners;
          listener < gate->listeners + gate->listener_count; listener++) {
-        if (!listener->is_running || listener->kind == DESCRIPTOR_DENIALS)
+        if (!listener->is_running || listener->kind == DESCRIPTOR_DENIALS ||
+            listener->kind == DESCRIPTOR_OWNERS)
             continue;
         if (listener->kind == DESCRIPTOR_DNS_UDP)
             dns_udp_free(listener->udp);

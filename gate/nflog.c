@@ -41,7 +41,7 @@ static void record_packet(struct enforcer *enforcer, const struct packet *packet
         json_add_number(record, "port", verdict.port);
     enforcer_add_client(enforcer, record, &packet->source);
     enforcer_add_verdict(enforcer, record, &verdict);
-    enforcer_end_denial(enforcer);
+    attribution_end(enforcer);
 }
 
 static void count_unknown(struct enforcer *enforcer, uint32_t count)

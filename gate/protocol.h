@@ -71,6 +71,7 @@ enum gate_descriptor {
     DESCRIPTOR_NFLOG,   /* an NFLOG socket */
     DESCRIPTOR_DENIALS, /* the file that the workload reads */
     DESCRIPTOR_METRICS, /* always in the network that the gate dials in */
+    DESCRIPTOR_OWNERS,  /* the channel of base/socket_owner.h */
 };
 
 /* Why the gate is configured, which says what record it writes. It serves after the first two. */

@@ -20,6 +20,7 @@ struct listener {
         struct acceptor acceptor;
         struct dns_udp *udp;
         struct nflog nflog;
+        struct event owners;
     };
 };
 

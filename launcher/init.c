@@ -28,6 +28,7 @@
 #include "launcher/limits.h"
 #include "launcher/seccomp/filter.h"
 #include "launcher/signals.h"
+#include "launcher/socket_owner.h"
 #include "launcher/terminal.h"
 #include "launcher/workload/environment.h"
 
@@ -78,11 +79,13 @@ static bool await_admission(const struct init *init, struct error *error)
            error_errno(error, "cannot enter the sandbox's cgroup");
 }
 
-static bool build_sandbox(const struct init *init, int fds[INIT_FDS + 1], struct error *error)
+static bool build_sandbox(const struct init *init, int fds[INIT_FDS + 1], int *owners,
+                          struct error *error)
 {
     return detach(init, error) && wire(init, error) && await_admission(init, error) &&
            enter_view(&init->workload->view, fds, error) &&
            readback_open(&fds[INIT_FD_READBACK], error) &&
+           (*owners = socket_owner_open(&fds[INIT_FD_OWNERS], error)) >= 0 &&
            (!init->has_terminal || terminal_create(&fds[INIT_FDS], error));
 }
 
@@ -106,15 +109,15 @@ static bool confine(const struct init *init, int *abi, struct error *error)
 static bool set_up(const struct init *init, struct error *error)
 {
     const struct launch *launch = init->launch;
-    int fds[INIT_FDS + 1], abi;
+    int fds[INIT_FDS + 1], abi, owners = -1;
 
-    if ((!launch->user && !build_sandbox(init, fds, error)) || !confine(init, &abi, error))
+    if ((!launch->user && !build_sandbox(init, fds, &owners, error)) || !confine(init, &abi, error))
         return false;
     if (launch->on_confined)
         launch->on_confined(launch->context);
     return (channel_send(init->channel, INIT_READY, cursor_make(&abi, sizeof(abi)), fds,
                          launch->user ? 0 : INIT_FDS + init->has_terminal) &&
-            (launch->user || fd_close_others(&init->channel, 1))) ||
+            (launch->user || fd_close_others((int[]){init->channel, owners}, 2))) ||
            error_errno(error, "cannot report to the supervisor");
 }
 
@@ -211,6 +214,8 @@ static int reap_loop(const struct init *init, pid_t workload, uint64_t started_a
 
         if (number == 0)
             time_out(init, &watch);
+        if (number == SIGIO)
+            socket_owner_wake();
         /* A sender outside the pid namespace has no pid in it. Inside, sigqueue can claim the same.
          */
         if (number > 0 && number != SIGCHLD && info.si_pid == 0 && info.si_code == SI_USER) {

@@ -18,6 +18,7 @@ enum init_message {
 
 enum {
     INIT_FD_DENIALS,
+    INIT_FD_OWNERS,
     INIT_FD_ROOT,
     INIT_FD_SCRATCH,
     INIT_FD_READBACK,

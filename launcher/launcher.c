@@ -215,6 +215,11 @@ int launcher_denials_file(const struct launcher *launcher)
     return launcher->fds[INIT_FD_DENIALS];
 }
 
+int launcher_owners_channel(const struct launcher *launcher)
+{
+    return launcher->fds[INIT_FD_OWNERS];
+}
+
 const char *launcher_workspace(const struct launcher *launcher)
 {
     return launcher->workload.view.workspace;

@@ -30,6 +30,9 @@ struct launcher *launcher_create(const struct launch *launch, struct error *erro
 /* An append-only descriptor, owned by the launcher, for the file at LAUNCHER_DENIALS_PATH. */
 int launcher_denials_file(const struct launcher *launcher);
 
+/* The channel of base/socket_owner.h, which the launcher owns too. */
+int launcher_owners_channel(const struct launcher *launcher);
+
 /* The workspace's absolute path; the command; and the file that it names, or NULL if there is none.
  */
 const char *launcher_workspace(const struct launcher *launcher);

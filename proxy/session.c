@@ -62,6 +62,18 @@ static void add_pending(struct session *session, bool is_denied)
 
 /* The ways to end early. */
 
+static struct client_socket socket_of(const struct session *session)
+{
+    return (struct client_socket){.fd = session->client.socket};
+}
+
+static enum step linger_once_denied(struct session *session)
+{
+    session->waiter.wake = on_logged;
+    attribution_wait(session->proxy->enforcer, &session->waiter);
+    return enter(session, SESSION_LINGER);
+}
+
 static enum step reply(struct session *session, enum reason reason, const char *words)
 {
     const struct request *request = session->request;
@@ -69,7 +81,9 @@ static enum step reply(struct session *session, enum reason reason, const char *
 
     downstream_reply(&session->client,
                      &(struct reply){reason, words, request && request->is_head, is_mid_stream});
-    return enter_once_logged(session, SESSION_LINGER);
+    if (!reason)
+        return enter_once_logged(session, SESSION_LINGER);
+    return linger_once_denied(session);
 }
 
 /* Logs a denial, explains it, and tells the client in the protocol that it speaks. */
@@ -78,8 +92,9 @@ static enum step deny(struct session *session, struct verdict verdict)
     AUTO_BUFFER struct buffer words = buffer_make(DENIAL_TEXT_MAX);
     const struct client *who = downstream_who(&session->client);
 
+    verdict.action = ACTION_DENY; /* also if there was no room for its question */
+    enforcer_explain_to(session->proxy->enforcer, socket_of(session), &verdict, &words);
     upstream_log_denial(&session->upstream, &verdict, request_unsent(session->request));
-    enforcer_explain(session->proxy->enforcer, &verdict, &words);
     /* A client with a token is not the one who edits the policy, but can check its role. */
     if (who) {
         verdict.remedy = verdict.decision.reason == REASON_FOREIGN_CREDENTIAL ? NULL : "";
@@ -108,7 +123,7 @@ static enum step deny_silence(struct session *session)
     verdict.decision.reason = REASON_NO_NAME;
     upstream_log_denial(&session->upstream, &verdict, NULL);
     downstream_reset(client);
-    return enter_once_logged(session, SESSION_LINGER);
+    return linger_once_denied(session);
 }
 
 /* An upstream failure: HTTP clients get a 502, and others a reset. */
@@ -318,7 +333,7 @@ static enum step step_admit(struct session *session)
     verdict = decide(session, is_open ? ATTEMPT_REQUEST : ATTEMPT_CONNECTION, &found);
     session->is_held =
         verdict.action == ACTION_ASK &&
-        enforcer_hold(client->enforcer, &client->host, client->port, &session->waiter);
+        enforcer_hold(client->enforcer, &verdict, socket_of(session), &session->waiter);
     /* An address's possible owner is looked up for the check, and not to be dialled. */
     session->is_resolving =
         verdict.action == ACTION_WAIT && !is_open &&
@@ -659,13 +674,14 @@ static void end_for_h2(void *owner, const char *error)
 
 static void log_for_h2(void *owner, enum reason reason, const char *why)
 {
+    AUTO_BUFFER struct buffer words = buffer_make(DENIAL_TEXT_MAX);
     struct session *session = owner;
     const struct downstream *client = &session->client;
     struct verdict verdict = {
         .decision.reason = reason, .host = &client->host, .port = client->port, .why = why};
 
+    enforcer_explain_to(client->enforcer, socket_of(session), &verdict, &words);
     upstream_log_denial(&session->upstream, &verdict, NULL);
-    enforcer_explain(client->enforcer, &verdict, NULL);
 }
 
 bool session_multiplex(struct session *session)

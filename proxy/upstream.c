@@ -58,12 +58,11 @@ static void add_connect(const struct downstream *client, struct buffer *record, 
 }
 
 /* A path is cut short for a client with no token, and as the log nears its limit. */
-static void begin_request(const struct downstream *client, uint64_t conn,
-                          const struct verdict *verdict, const struct http_request *request)
+static void add_request(const struct downstream *client, struct buffer *record, uint64_t conn,
+                        const struct verdict *verdict, const struct http_request *request)
 {
     struct audit_log *log = &client->enforcer->log;
     uint64_t room = MIN(audit_room(log, AUDIT_TRAFFIC) / ESCAPED_BYTE_MAX, LOGGED_PATH_MAX);
-    struct buffer *record = audit_begin(log, "request");
     struct cursor path = http_request_bare_path(request);
     bool is_unauthenticated = client->identities->are_needed && !client->identity;
 
@@ -86,7 +85,8 @@ void upstream_log_request(const struct upstream_conn *upstream, const struct ver
 
     if (request) {
         counters_add(&enforcer->shared->counters, COUNTED_REQUEST, verdict);
-        begin_request(upstream->client, upstream->id, verdict, request);
+        add_request(upstream->client, audit_begin(&enforcer->log, "request"), upstream->id, verdict,
+                    request);
         audit_end(&enforcer->log);
     }
     enforcer_explain(enforcer, verdict, NULL);
@@ -123,10 +123,10 @@ void upstream_log_denial(struct upstream_conn *upstream, const struct verdict *v
         json_add_string(record, "address", address_format(verdict->address).text);
     if (verdict->why)
         json_add_string(record, "detail", verdict->why);
-    enforcer_end_denial(enforcer);
+    attribution_end(enforcer);
     if (request) {
-        begin_request(client, conn, verdict, request);
-        enforcer_end_denial(enforcer);
+        add_request(client, attribution_begin(enforcer, "request", NULL), conn, verdict, request);
+        attribution_end(enforcer);
     }
 }
 

@@ -206,7 +206,8 @@ static bool add_denial(struct aggregate *aggregate, const struct record *record,
 
     /* A refused HTTP request is logged twice: as a connection, and then as the request. */
     aggregate->denied_conn = cursor_equals(event, "connect") ? conn : 0;
-    if (conn && conn == earlier && cursor_equals(event, "request"))
+    if ((conn && conn == earlier && cursor_equals(event, "request")) ||
+        json_is_true(json_object_get(record->json, "same_lookup")))
         return true;
     count_verdict(aggregate, is_observed ? (struct aggregate_period){.observed = count}
                                          : (struct aggregate_period){.denied = count});

@@ -30,7 +30,10 @@ static void reply_once_logged(struct dns_query *query, const struct dns_reply *r
     if (reply)
         build_reply(query, reply);
     query->waiter.wake = on_logged;
-    audit_wait(&query->enforcer->log, &query->waiter);
+    if (query->is_allowed)
+        audit_wait(&query->enforcer->log, &query->waiter);
+    else
+        attribution_wait(query->enforcer, &query->waiter);
 }
 
 static void add_question(const struct dns_query *query, struct buffer *record)
@@ -49,13 +52,32 @@ static void add_question(const struct dns_query *query, struct buffer *record)
     enforcer_add_client(query->enforcer, record, &query->client);
 }
 
+static void join_lookup(struct dns_query *query, struct verdict *verdict)
+{
+    verdict->is_same_lookup = lookups_join(&query->enforcer->lookups, &query->question.name,
+                                           query->question.type, clock_now());
+}
+
+static void explain(struct dns_query *query, struct verdict *verdict)
+{
+    AUTO_BUFFER struct buffer line = buffer_make(DENIAL_TEXT_MAX);
+
+    if (verdict->host)
+        join_lookup(query, verdict);
+    enforcer_explain_to(query->enforcer, query->socket, verdict, &line);
+}
+
 static void record_denial(struct dns_query *query, const struct verdict *verdict)
 {
-    /* A name that went upstream is never rate-limited. */
-    struct buffer *record =
-        query->went_upstream ? audit_begin(&query->enforcer->log, "dns")
-                             : enforcer_begin_denial(query->enforcer, "dns", NULL, NULL, verdict);
+    struct buffer *record;
 
+    /* For one that is not explained, the program is still named. */
+    attribution_ask(query->enforcer, query->socket, verdict, cursor_from_string(""));
+    /* A name that went upstream is never rate-limited. */
+    query->enforcer->budget = NULL;
+    record = query->went_upstream
+                 ? attribution_begin(query->enforcer, "dns", verdict)
+                 : enforcer_begin_denial(query->enforcer, "dns", NULL, NULL, verdict);
     counters_add(&query->enforcer->shared->counters, COUNTED_DNS, verdict);
     if (!record)
         return;
@@ -68,10 +90,7 @@ static void record_denial(struct dns_query *query, const struct verdict *verdict
     if (verdict->decision.reason == REASON_RECORDS)
         json_add_string(record, "detail",
                         "the answer is empty: no rule lists this type under records");
-    if (query->went_upstream)
-        audit_end(&query->enforcer->log);
-    else
-        enforcer_end_denial(query->enforcer);
+    attribution_end(query->enforcer);
 }
 
 static size_t write_allowed(const struct dns_query *query, const struct verdict *verdict,
@@ -131,12 +150,15 @@ static void allow(struct dns_query *query, const struct verdict *verdict,
                   const struct dns_reply *reply, const char *error)
 {
     struct host host = host_from_name(&query->question.name);
+    struct verdict told = *verdict;
 
     if (verdict->would_deny && !is_reverse(&host.name) &&
         (reply->address_count > 0 || reply->records.length > 0 ||
-         !may_be_expansion(query->enforcer, &host.name)))
-        enforcer_explain(query->enforcer, verdict, NULL);
-    record_allowed(query, verdict, reply, error);
+         !may_be_expansion(query->enforcer, &host.name))) {
+        join_lookup(query, &told);
+        enforcer_explain(query->enforcer, &told, NULL);
+    }
+    record_allowed(query, &told, reply, error);
     reply_once_logged(query, reply);
 }
 
@@ -147,7 +169,7 @@ static void deny(struct dns_query *query, struct verdict *verdict)
     if (may_be_expansion(query->enforcer, name) && verdict->decision.reason == REASON_NOT_ALLOWED)
         verdict->decision.reason = REASON_SEARCH_SUFFIX;
     else if (!is_reverse(name))
-        enforcer_explain(query->enforcer, verdict, NULL);
+        explain(query, verdict);
     record_denial(query, verdict);
     /* NXDOMAIN would say that the name has no addresses either (RFC 8020). */
     reply_once_logged(query, verdict->decision.reason == REASON_RECORDS ? &empty : &blocked);
@@ -304,7 +326,7 @@ static void decide(struct dns_query *query)
                (verdict.action == ACTION_ASK && !looks_expanded(enforcer, &host.name))) {
         answer_with_stand_in(query, &verdict);
     } else if (verdict.decision.reason == REASON_LIMIT) {
-        enforcer_explain(enforcer, &verdict, NULL);
+        explain(query, &verdict);
         record_denial(query, &verdict);
         reply_once_logged(query, &server_failure);
     } else {
@@ -342,7 +364,7 @@ void dns_query_start(struct dns_query *query, struct cursor message)
             decide(query);
         return;
     }
-    enforcer_explain(query->enforcer, &malformed, NULL);
+    explain(query, &malformed);
     record_denial(query, &malformed);
     if (parsed == DNS_PARSE_BAD_NAME)
         reply_once_logged(query, &blocked);

@@ -4,10 +4,11 @@
 #include "dns/wire.h"
 #include "enforce/enforcer.h"
 
-/* A transport embeds this in a struct of its own, and sets the first four members. */
+/* A transport embeds this in a struct of its own, and sets the first five members. */
 struct dns_query {
     struct enforcer *enforcer;
     struct address client;
+    struct client_socket socket;
     bool over_tcp;
 
     /*

@@ -111,6 +111,7 @@ void dns_tcp_accept(struct dns_tcp *server, int fd, const struct address *client
     client->output = buffer_make(FRAME_MAX);
     client->query = (struct dns_query){.enforcer = server->enforcer,
                                        .client = *client_address,
+                                       .socket.fd = fd,
                                        .over_tcp = true,
                                        .finish = finish};
     event_assign(&client->event, server->base, fd, 0, on_event, client);

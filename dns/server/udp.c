@@ -121,6 +121,7 @@ static void start(struct dns_udp *server, const struct return_address *from, str
     endpoint_from_socket(&from->peer.any, &client);
     query->query.enforcer = server->enforcer;
     query->query.client = client.address;
+    query->query.socket = (struct client_socket){-1, client.port};
     query->query.over_tcp = false;
     query->query.finish = finish;
     query->server = server;

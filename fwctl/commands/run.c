@@ -100,6 +100,14 @@ static bool check_log(const struct audit_file *log, struct error *error)
     return true;
 }
 
+static bool share(struct run *run, enum gate_descriptor kind, int fd, struct error *error)
+{
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+    return copy >= 0 ? descriptors_add(&run->supervisor.fence.descriptors, kind, copy, error)
+                     : error_errno(error, "cannot share a descriptor with the gate");
+}
+
 static bool create_sandbox(struct run *run, struct error *error)
 {
     struct supervisor *supervisor = &run->supervisor;
@@ -123,7 +131,6 @@ static bool create_sandbox(struct run *run, struct error *error)
         .on_exit = on_workload_exit,
         .context = run,
     };
-    int denials;
 
     if (!control_name(&supervisor->control, supervisor->id, error))
         return false;
@@ -141,10 +148,8 @@ static bool create_sandbox(struct run *run, struct error *error)
         return false;
     supervisor->placement.launcher = run->launcher;
     supervisor->placement.target = launcher_command(run->launcher)[0];
-    denials = fcntl(launcher_denials_file(run->launcher), F_DUPFD_CLOEXEC, 0);
-    return denials >= 0
-               ? descriptors_add(&supervisor->fence.descriptors, DESCRIPTOR_DENIALS, denials, error)
-               : error_errno(error, "cannot share the denials file");
+    return share(run, DESCRIPTOR_DENIALS, launcher_denials_file(run->launcher), error) &&
+           share(run, DESCRIPTOR_OWNERS, launcher_owners_channel(run->launcher), error);
 }
 
 static bool record_start(struct run *run, struct error *error)

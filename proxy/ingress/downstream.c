@@ -47,6 +47,7 @@ bool downstream_open(struct downstream *client, struct poller *poller, int fd,
         return false;
     client->stream.is_readable = client->stream.is_writable = true;
     client->source = *source;
+    client->socket = fd;
     evtimer_assign(&client->timer, poller->base, on_timer, client);
     return true;
 }
@@ -77,6 +78,7 @@ bool downstream_begin(struct downstream *client, enum listener_kind kind)
 void downstream_inherit(struct downstream *client, const struct downstream *parent)
 {
     client->state = DOWNSTREAM_HTTP;
+    client->socket = parent->socket;
     client->via = parent->via;
     client->protocol = parent->protocol;
     client->in_tunnel = true;

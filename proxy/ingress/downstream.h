@@ -66,6 +66,7 @@ struct downstream {
 
     /* Who it is. */
     struct address source;
+    int socket;                /* borrowed: its own, or its HTTP/2 connection's */
     struct identity *identity; /* NULL until it shows a token */
 
     enum downstream_state state : 8;

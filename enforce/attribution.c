@@ -1,0 +1,237 @@
+#include "enforce/attribution.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/socket_owner.h"
+#include "enforce/enforcer.h"
+
+enum {
+    INTERVAL_MS = 1000,
+    PATIENCE_MS = 1000,
+    HELD_MAX = 512,
+    DNS_PORT = 53,
+    ESCAPED_PROGRAM_MAX = 6 * OWNER_TEXT_MAX,
+};
+
+struct held_denial {
+    TAILQ_ENTRY(held_denial) link;
+    struct owner_reply owner;
+    uint64_t deadline; /* 0 unless it awaits a reply */
+    struct held_record {
+        const char *event;
+        struct buffer members;
+    } records[2];
+    size_t record_count;
+    enum reason reason;
+    uint64_t *budget; /* as in the enforcer */
+    struct waiters waiters;
+};
+
+static uint64_t hash_destination(const struct verdict *verdict)
+{
+    struct host_text text = {""};
+
+    if (verdict->host)
+        text = host_format(verdict->host, verdict->port);
+    return hash_bytes(cursor_from_string(text.text), verdict->action == ACTION_ASK);
+}
+
+/* The log may have filled meanwhile. */
+static void write_records(struct enforcer *enforcer, const struct held_denial *denial)
+{
+    for (size_t i = 0; i < denial->record_count; i++) {
+        const struct held_record *held = &denial->records[i];
+        uint64_t room = audit_room(&enforcer->log, AUDIT_DENIALS);
+        struct buffer *record;
+        size_t size;
+
+        if (denial->budget && room <= buffer_length(&held->members)) {
+            rate_limit_add(&enforcer->shared->rate_limit,
+                           &(struct rate_limit_key){.event = held->event,
+                                                    .reason = reason_name(denial->reason)},
+                           1);
+            return;
+        }
+        record = audit_begin(&enforcer->log, held->event);
+        json_add_members(record, buffer_view(&held->members));
+        record->failed |= held->members.failed;
+        if (denial->owner.pid && room > buffer_length(&held->members) + ESCAPED_PROGRAM_MAX) {
+            json_add_string(record, "program", denial->owner.program);
+            json_add_number(record, "pid", denial->owner.pid);
+        }
+        size = audit_end(&enforcer->log);
+        if (denial->budget)
+            *denial->budget += size;
+    }
+}
+
+static void release(struct enforcer *enforcer, uint64_t now)
+{
+    struct attribution *attribution = &enforcer->attribution;
+    struct held_denial *denial;
+    struct waiter *waiter;
+
+    while ((denial = TAILQ_FIRST(&attribution->held)) && denial->deadline <= now) {
+        write_records(enforcer, denial);
+        while ((waiter = TAILQ_FIRST(&denial->waiters))) {
+            waiter_cancel(waiter);
+            audit_wait(&enforcer->log, waiter);
+        }
+        TAILQ_REMOVE(&attribution->held, denial, link);
+        attribution->held_count--;
+        for (size_t i = 0; i < denial->record_count; i++)
+            buffer_free(&denial->records[i].members);
+        free(denial);
+    }
+}
+
+static struct held_denial *last_held(const struct attribution *attribution)
+{
+    return attribution->held_count ? TAILQ_LAST(&attribution->held, held_denials) : NULL;
+}
+
+/* With no room, it lets go of everything, and returns NULL. */
+static struct held_denial *hold(struct enforcer *enforcer)
+{
+    struct attribution *attribution = &enforcer->attribution;
+    struct held_denial *denial =
+        attribution->held_count < HELD_MAX ? calloc(1, sizeof(*denial)) : NULL;
+
+    if (!denial) {
+        release(enforcer, UINT64_MAX);
+        return NULL;
+    }
+    TAILQ_INIT(&denial->waiters);
+    TAILQ_INSERT_TAIL(&attribution->held, denial, link);
+    attribution->held_count++;
+    return denial;
+}
+
+void attribution_open(struct enforcer *enforcer, int channel)
+{
+    enforcer->attribution.is_open = true;
+    enforcer->attribution.channel = channel;
+    TAILQ_INIT(&enforcer->attribution.held);
+}
+
+static void take_reply(struct attribution *attribution, const struct owner_reply *reply)
+{
+    struct held_denial *denial = TAILQ_FIRST(&attribution->held);
+
+    attribution->is_stalled = false;
+    while (denial && !(denial->deadline && denial->owner.id == reply->id))
+        denial = TAILQ_NEXT(denial, link);
+    if (!denial)
+        return;
+    denial->owner = *reply;
+    denial->owner.program[OWNER_TEXT_MAX - 1] = '\0';
+    denial->deadline = 0;
+}
+
+bool attribution_receive(struct enforcer *enforcer)
+{
+    struct attribution *attribution = &enforcer->attribution;
+    struct owner_reply reply;
+
+    for (int i = 0; i < HELD_MAX; i++) {
+        ssize_t count = recv(attribution->channel, &reply, sizeof(reply), MSG_DONTWAIT);
+
+        if (count != sizeof(reply)) {
+            attribution->is_open = count < 0 && errno == EAGAIN;
+            break;
+        }
+        take_reply(attribution, &reply);
+    }
+    release(enforcer, attribution->is_open ? 0 : UINT64_MAX);
+    return attribution->is_open;
+}
+
+void attribution_expire(struct enforcer *enforcer, uint64_t now)
+{
+    size_t before = enforcer->attribution.held_count;
+
+    release(enforcer, now);
+    enforcer->attribution.is_stalled |= enforcer->attribution.held_count < before;
+}
+
+static bool describe_socket(struct client_socket client, struct owner_request *request)
+{
+    union socket_address address = {0};
+    struct endpoint source, destination;
+
+    request->type = client.udp_port ? SOCK_DGRAM : SOCK_STREAM;
+    request->port = client.udp_port;
+    request->peer_port = DNS_PORT;
+    if (client.udp_port)
+        return true;
+    if (getpeername(client.fd, &address.any, &(socklen_t){sizeof(address)}) < 0 ||
+        !endpoint_from_socket(&address.any, &source) ||
+        !socket_destination(client.fd, address_family(&source.address), &destination))
+        return false;
+    request->port = source.port;
+    request->peer_port = destination.port;
+    return true;
+}
+
+void attribution_ask(struct enforcer *enforcer, struct client_socket client,
+                     const struct verdict *verdict, struct cursor line)
+{
+    struct attribution *attribution = &enforcer->attribution;
+    uint64_t id = hash_destination(verdict), now = clock_now();
+    __auto_type recent = &attribution->recent[id % ATTRIBUTION_RECENT];
+    struct owner_request request;
+    struct held_denial *denial;
+
+    if (!attribution->is_open || (recent->id == id && now - recent->asked_at < INTERVAL_MS))
+        return;
+    request = (struct owner_request){.id = id};
+    snprintf(request.line, sizeof(request.line), "%.*s", CURSOR_PRINT(line));
+    if (!describe_socket(client, &request) ||
+        send(attribution->channel, &request, sizeof(request), MSG_DONTWAIT) < 0)
+        return;
+    recent->id = id;
+    recent->asked_at = now;
+    if (!attribution->is_stalled && (denial = hold(enforcer))) {
+        denial->owner.id = id;
+        denial->deadline = now + PATIENCE_MS;
+    }
+}
+
+struct buffer *attribution_begin(struct enforcer *enforcer, const char *event,
+                                 const struct verdict *verdict)
+{
+    struct attribution *attribution = &enforcer->attribution;
+    struct held_denial *denial = verdict ? last_held(attribution) : attribution->current;
+    struct held_record *record;
+
+    if (verdict && denial &&
+        (denial->record_count > 0 || denial->owner.id != hash_destination(verdict)))
+        denial = hold(enforcer);
+    attribution->current = denial;
+    if (!denial)
+        return audit_begin(&enforcer->log, event);
+    if (verdict)
+        denial->reason = verdict->decision.reason;
+    denial->budget = enforcer->budget;
+    record = &denial->records[denial->record_count++];
+    *record = (struct held_record){event, buffer_make(AUDIT_RECORD_MAX)};
+    return &record->members;
+}
+
+void attribution_end(struct enforcer *enforcer)
+{
+    size_t size = enforcer->attribution.current ? 0 : audit_end(&enforcer->log);
+
+    if (enforcer->budget)
+        *enforcer->budget += size;
+}
+
+void attribution_wait(struct enforcer *enforcer, struct waiter *waiter)
+{
+    struct held_denial *last = last_held(&enforcer->attribution);
+
+    waiter_enqueue(waiter, last ? &last->waiters : &enforcer->log.waiters);
+}

@@ -1,0 +1,185 @@
+/*
+ * The work is done by a thread of init, which lives only while there are requests. It has the
+ * workload's uid, namespaces, cgroup, limits and filters, so its write can do nothing that the
+ * program's own could not; and as an ancestor it passes Yama. Init has every signal blocked,
+ * SIGPIPE and SIGXFSZ among them. If the workload does stall the thread, the gate stops waiting for
+ * it.
+ */
+#include "launcher/socket_owner.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <time.h>
+
+#include "base/address.h"
+#include "base/channel.h"
+#include "base/fd.h"
+#include "base/socket_owner.h"
+#include "base/syscalls.h"
+
+static int channel = -1;
+static struct stat own_stderr;
+static atomic_bool is_running;
+
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static int is_number(const struct dirent *entry)
+{
+    return byte_is_digit((uint8_t)entry->d_name[0]);
+}
+
+static int number_of(const struct dirent *entry)
+{
+    return (int)strtol(entry->d_name, NULL, 10);
+}
+
+/* A socket of UDP need not have a peer. */
+static bool is_wanted(int fd, const struct owner_request *request)
+{
+    union socket_address address;
+    struct endpoint peer;
+    int type;
+
+    if (socket_port(fd) != request->port ||
+        getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof(type)}) < 0 ||
+        type != request->type)
+        return false;
+    if (getpeername(fd, &address.any, &(socklen_t){sizeof(address)}) < 0)
+        return type == SOCK_DGRAM;
+    return endpoint_from_socket(&address.any, &peer) && peer.port == request->peer_port;
+}
+
+/* Only sockets are borrowed, since even to close a file may wait for a FUSE server. */
+static bool find_socket(int pid, int pidfd, const struct owner_request *request, struct stat *found)
+{
+    char path[32], target[sizeof("socket:") - 1];
+    const struct dirent *entry;
+    bool is_found = false;
+    DIR *fds;
+
+    snprintf(path, sizeof(path), "/proc/%d/fd", pid);
+    fds = opendir(path);
+    while (fds && !is_found && (entry = readdir(fds))) {
+        AUTO_CLOSE int fd = -1;
+
+        if (readlinkat(dirfd(fds), entry->d_name, target, sizeof(target)) == sizeof(target) &&
+            memcmp(target, "socket:", sizeof(target)) == 0)
+            fd = sys_pidfd_getfd(pidfd, number_of(entry));
+        is_found = fd >= 0 && is_wanted(fd, request) && fstat(fd, found) == 0;
+    }
+    if (fds)
+        closedir(fds);
+    return is_found;
+}
+
+/* The open file is the program's, so its flags stay as they are. A full one gets nothing. */
+static void tell(int pidfd, const struct stat *denied, const char *text)
+{
+    AUTO_CLOSE int fd = sys_pidfd_getfd(pidfd, STDERR_FILENO);
+    char line[sizeof("fwctl: \n") + OWNER_TEXT_MAX];
+    struct iovec bytes = {
+        line, (size_t)snprintf(line, sizeof(line), "fwctl: %.*s\n", OWNER_TEXT_MAX, text)};
+    struct stat file;
+
+    if (fd < 0 || fstat(fd, &file) < 0 || is_same_file(&file, &own_stderr) ||
+        is_same_file(&file, denied))
+        return;
+    if (S_ISSOCK(file.st_mode))
+        send(fd, line, bytes.iov_len, MSG_DONTWAIT);
+    else if (S_ISREG(file.st_mode) ||
+             (S_ISFIFO(file.st_mode) && pwritev2(fd, &bytes, 1, -1, RWF_NOWAIT) < 0 &&
+              errno == EOPNOTSUPP && poll(&(struct pollfd){fd, POLLOUT, 0}, 1, 0) > 0))
+        fd_write_all(fd, cursor_make(line, bytes.iov_len));
+}
+
+static void try_process(int pid, const struct owner_request *request, struct owner_reply *reply)
+{
+    AUTO_CLOSE int pidfd = pid == getpid() ? -1 : sys_pidfd_open(pid);
+    struct stat denied;
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/%d/exe", pid);
+    if (pidfd < 0 || !find_socket(pid, pidfd, request, &denied) ||
+        readlink(path, reply->program, sizeof(reply->program) - 1) < 0)
+        return;
+    reply->pid = (uint32_t)pid;
+    if (request->line[0])
+        tell(pidfd, &denied, request->line);
+}
+
+/* The newest process first: it is the likeliest, and of those that share a socket, its user. */
+static void answer(const struct owner_request *request)
+{
+    struct owner_reply reply = {.id = request->id};
+    struct dirent **processes = NULL;
+
+    for (int i = scandir("/proc", &processes, is_number, NULL); i-- > 0; free(processes[i]))
+        if (!reply.pid)
+            try_process(number_of(processes[i]), request, &reply);
+    free(processes);
+    send(channel, &reply, sizeof(reply), MSG_DONTWAIT);
+}
+
+/* limits.cpu_time binds init too, and its end would be the sandbox's. */
+static bool has_time_left(void)
+{
+    struct timespec used;
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_CPU, &limit) == 0 &&
+           clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used) == 0 &&
+           (double)used.tv_sec + (double)used.tv_nsec / 1e9 < (double)limit.rlim_cur / 2;
+}
+
+static void *serve(UNUSED void *context)
+{
+    struct owner_request request;
+
+    do {
+        while (recv(channel, &request, sizeof(request), MSG_DONTWAIT) == sizeof(request)) {
+            if (has_time_left())
+                answer(&request);
+        }
+        is_running = false;
+        /* The signal of a request that came just now may have found us still running. */
+    } while (recv(channel, &request, 1, MSG_DONTWAIT | MSG_PEEK) > 0 &&
+             !atomic_exchange(&is_running, true));
+    return NULL;
+}
+
+void socket_owner_wake(void)
+{
+    pthread_t thread;
+
+    if (atomic_exchange(&is_running, true))
+        return;
+    if (pthread_create(&thread, NULL, serve, NULL) == 0)
+        pthread_detach(thread);
+    else
+        is_running = false;
+}
+
+int socket_owner_open(int *far_end, struct error *error)
+{
+    int ends[2];
+
+    fstat(STDERR_FILENO, &own_stderr);
+    if (!channel_open(ends) || fcntl(ends[0], F_SETOWN, getpid()) < 0 ||
+        fcntl(ends[0], F_SETFL, O_ASYNC) < 0) {
+        error_errno(error, "cannot open a channel to the gate");
+        return -1;
+    }
+    *far_end = ends[1];
+    channel = ends[0];
+    return channel;
+}
