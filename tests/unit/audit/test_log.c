@@ -152,7 +152,7 @@ static void denials_past_the_rate_are_folded_until_the_next_second(UNUSED void *
     static struct rate_limit rate_limit;
     struct fixture fixture;
     struct host host;
-    struct rate_limit_key key = {"connect", "port", &host, 22, NULL, NULL};
+    struct rate_limit_key key = {"connect", "port", &host, .port = 22};
 
     fixture_open(&fixture);
     assert_true(host_parse(BYTES("a.example"), &host));
