@@ -75,7 +75,7 @@ bool packet_parse(struct cursor bytes, struct packet *packet)
         return false;
     for (size_t i = 0; i < ARRAY_SIZE(protocols); i++)
         if (protocols[i].number == packet->protocol && protocols[i].has_ports &&
-            cursor_skip(&bytes, sizeof(uint16_t)))
+            cursor_take_u16(&bytes, &packet->source_port))
             cursor_take_u16(&bytes, &packet->destination.port);
     return true;
 }

@@ -6,6 +6,7 @@
 struct packet {
     uint8_t protocol;
     struct address source;
+    uint16_t source_port;
     struct endpoint
         destination; /* port 0 if the protocol has none, or it is not in this fragment */
 };

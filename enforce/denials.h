@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 
 enum {
+    CLOSED_PORTS_MAX = 256,
     DENIALS_MAX = 1024,
     DENIAL_TEXT_MAX = 1024
 };
@@ -17,6 +18,12 @@ struct denials {
     uint64_t hashes[DENIALS_MAX];
     uint64_t times[DENIALS_MAX];
     char texts[DENIALS_MAX][DENIAL_TEXT_MAX];
+};
+
+/* The first ports of the sandbox's own loopback at which a connection found no listener. */
+struct closed_ports {
+    size_t count;
+    uint16_t items[CLOSED_PORTS_MAX];
 };
 
 /* Counts a denial. True if it is new, and was listed. */

@@ -102,8 +102,9 @@ static void end_turn(struct loop *loop)
     }
     if (loop->gate.is_serving)
         announce_log(loop);
-    denials =
-        denials_count(&enforcer->shared->denials) + denials_count(&enforcer->shared->failures);
+    denials = denials_count(&enforcer->shared->denials) +
+              denials_count(&enforcer->shared->failures) + enforcer->shared->questions +
+              enforcer->shared->closed_ports.count;
     if (denials != loop->denials_announced &&
         channel_send_text(loop->gate.channel, GATE_DENIALS, ""))
         loop->denials_announced = denials;

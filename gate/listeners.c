@@ -148,6 +148,8 @@ static bool start(struct gate *gate, struct listener *listener)
         listener->udp = dns_udp_new(gate->base, &gate->enforcer, listener->fd);
         return listener->udp != NULL;
     case DESCRIPTOR_NFLOG:
+    case DESCRIPTOR_REFUSALS:
+        listener->nflog.is_for_refusals = listener->kind == DESCRIPTOR_REFUSALS;
         return nflog_start(&listener->nflog, gate->base, &gate->enforcer, listener->fd);
     case DESCRIPTOR_DENIALS:
         gate->enforcer.denials_fd = listener->fd;
@@ -185,7 +187,7 @@ void listeners_stop(struct gate *gate)
             continue;
         if (listener->kind == DESCRIPTOR_DNS_UDP)
             dns_udp_free(listener->udp);
-        else if (listener->kind == DESCRIPTOR_NFLOG)
+        else if (listener->kind == DESCRIPTOR_NFLOG || listener->kind == DESCRIPTOR_REFUSALS)
             nflog_stop(&listener->nflog);
         else
             acceptor_stop(&listener->acceptor);

@@ -44,6 +44,24 @@ static void record_packet(struct enforcer *enforcer, const struct packet *packet
     attribution_end(enforcer);
 }
 
+/* The program may have meant the host's loopback. The supervisor can see whether that is likely. */
+static void note_closed_port(struct enforcer *enforcer, const struct packet *refusal)
+{
+    struct closed_ports *ports = &enforcer->shared->closed_ports;
+    struct host host = host_from_address(&refusal->source);
+    uint16_t port = refusal->source_port;
+
+    for (size_t i = 0; i < ports->count; i++)
+        if (ports->items[i] == port)
+            return;
+    if (ports->count == CLOSED_PORTS_MAX || !policy_is_localhost(&host) ||
+        policy_decide(enforcer->policy, &host, port).reason == REASON_DENY_RULE ||
+        policy_is_quiet(enforcer->policy, &host, port))
+        return;
+    ports->items[ports->count] = port;
+    __atomic_add_fetch(&ports->count, 1, __ATOMIC_RELEASE);
+}
+
 static void count_unknown(struct enforcer *enforcer, uint32_t count)
 {
     struct rate_limit_key key = {.event = "drop", .reason = reason_name(REASON_PROTOCOL)};
@@ -56,14 +74,15 @@ static int on_attribute(const struct nlattr *attribute, void *context)
 {
     struct cursor payload =
         cursor_make(mnl_attr_get_payload(attribute), mnl_attr_get_payload_len(attribute));
+    const struct nflog *nflog = context;
     struct packet packet;
 
     if (mnl_attr_get_type(attribute) != NFULA_PAYLOAD)
         return MNL_CB_OK;
     if (packet_parse(payload, &packet))
-        record_packet(context, &packet);
-    else
-        count_unknown(context, 1);
+        (nflog->is_for_refusals ? note_closed_port : record_packet)(nflog->enforcer, &packet);
+    else if (!nflog->is_for_refusals)
+        count_unknown(nflog->enforcer, 1);
     return MNL_CB_OK;
 }
 
@@ -92,8 +111,9 @@ static void read_notices(struct nflog *nflog, int limit)
     ssize_t count;
 
     while (limit-- > 0 && (count = recv(fd, block, sizeof(block), MSG_DONTWAIT)) > 0)
-        mnl_cb_run(block, (size_t)count, 0, 0, on_notice, nflog->enforcer);
-    count_lost(nflog->enforcer, fd);
+        mnl_cb_run(block, (size_t)count, 0, 0, on_notice, nflog);
+    if (!nflog->is_for_refusals)
+        count_lost(nflog->enforcer, fd);
 }
 
 static void on_readable(UNUSED evutil_socket_t fd, UNUSED short events, void *context)

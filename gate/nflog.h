@@ -8,6 +8,7 @@
 struct nflog {
     struct enforcer *enforcer;
     struct event readable;
+    bool is_for_refusals; /* see DESCRIPTOR_REFUSALS; the caller sets it */
 };
 
 bool nflog_start(struct nflog *nflog, struct event_base *base, struct enforcer *enforcer, int fd);

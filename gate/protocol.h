@@ -44,7 +44,7 @@ enum gate_message {
     GATE_DRAINED,  /* it listens no more, and has no connection left */
     GATE_FAILED,   /* why it exits */
     GATE_NOTICE,   /* a line for the user */
-    GATE_DENIALS,  /* the shared state lists new ones */
+    GATE_DENIALS,  /* the shared state lists new ones, or new questions or closed ports */
 };
 
 #define GATE_SAME_UID ((uid_t)-1)
@@ -68,10 +68,11 @@ enum gate_descriptor {
     DESCRIPTOR_DNS_TCP,
     DESCRIPTOR_TRANSPARENT,
     DESCRIPTOR_EXPLICIT,
-    DESCRIPTOR_NFLOG,   /* an NFLOG socket */
-    DESCRIPTOR_DENIALS, /* the file that the workload reads */
-    DESCRIPTOR_METRICS, /* always in the network that the gate dials in */
-    DESCRIPTOR_OWNERS,  /* the channel of base/socket_owner.h */
+    DESCRIPTOR_NFLOG,    /* an NFLOG socket */
+    DESCRIPTOR_DENIALS,  /* the file that the workload reads */
+    DESCRIPTOR_METRICS,  /* always in the network that the gate dials in */
+    DESCRIPTOR_OWNERS,   /* the channel of base/socket_owner.h */
+    DESCRIPTOR_REFUSALS, /* an NFLOG socket, for connections to the sandbox's own closed ports */
 };
 
 /* Why the gate is configured, which says what record it writes. It serves after the first two. */

@@ -416,6 +416,11 @@ bool launcher_start(struct launcher *launcher, struct event_base *base, struct e
     return true;
 }
 
+bool launcher_notify(struct launcher *launcher, struct cursor sequence)
+{
+    return terminal_notify(&launcher->terminal, sequence);
+}
+
 void launcher_signal(struct launcher *launcher, int signal_number)
 {
     if (!launcher->launch.user)

@@ -57,6 +57,9 @@ void launcher_set_variable(struct launcher *launcher, const char *name, const ch
  */
 bool launcher_start(struct launcher *launcher, struct event_base *base, struct error *error);
 
+/* As terminal_notify, for the terminal that the launcher made. */
+bool launcher_notify(struct launcher *launcher, struct cursor sequence);
+
 /* Passes a signal to the workload; SIGKILL ends the whole sandbox. */
 void launcher_signal(struct launcher *launcher, int signal_number);
 

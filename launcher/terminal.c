@@ -81,13 +81,46 @@ static void show(struct terminal *terminal, struct cursor bytes)
     }
 }
 
+static void show_notification(struct terminal *terminal)
+{
+    if (buffer_length(&terminal->notification) == 0 || !escapes_at_rest(&terminal->shown))
+        return;
+    show(terminal, buffer_view(&terminal->notification));
+    buffer_truncate(&terminal->notification, 0);
+}
+
+static void show_output(struct terminal *terminal, struct cursor bytes)
+{
+    while (!cursor_at_end(&bytes)) {
+        bool is_due = buffer_length(&terminal->notification) > 0;
+        size_t length = 0;
+
+        do
+            escapes_feed(&terminal->shown, bytes.data[length++]);
+        while (length < bytes.length && !(is_due && escapes_at_rest(&terminal->shown)));
+        show(terminal, cursor_take_up_to(&bytes, length));
+        show_notification(terminal);
+    }
+}
+
+bool terminal_notify(struct terminal *terminal, struct cursor sequence)
+{
+    if (!terminal->output)
+        return false;
+    buffer_truncate(&terminal->notification, 0);
+    buffer_append_cursor(&terminal->notification, sequence);
+    if (poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, 0) > 0)
+        show_notification(terminal);
+    return true;
+}
+
 static bool copy_output(struct terminal *terminal)
 {
     uint8_t block[BLOCK_SIZE];
     ssize_t count = read(terminal->master, block, sizeof(block));
 
     if (count > 0)
-        show(terminal, cursor_make(block, (size_t)count));
+        show_output(terminal, cursor_make(block, (size_t)count));
     else if (count == 0 || errno != EAGAIN)
         event_del(terminal->output);
     return count > 0;
@@ -184,6 +217,7 @@ static void free_events(struct terminal *terminal)
             event_free(events[i]);
     close(terminal->master);
     buffer_free(&terminal->typed);
+    buffer_free(&terminal->notification);
     *terminal = (struct terminal){0};
 }
 
@@ -198,6 +232,7 @@ bool terminal_start(struct terminal *terminal, struct event_base *base, int mast
         .room = event_new(base, master, EV_WRITE, on_room, terminal),
         .foreground = evtimer_new(base, on_foreground_poll, terminal),
         .typed = buffer_make(BLOCK_SIZE),
+        .notification = buffer_make(WRITE_MAX),
     };
     if (!terminal->keys || !terminal->output || !terminal->room || !terminal->foreground ||
         event_add(terminal->output, NULL) < 0) {

@@ -9,6 +9,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/escapes.h"
 
 struct event_base;
 
@@ -27,6 +28,8 @@ struct terminal {
     int master;
     struct event *keys, *output, *room, *foreground;
     struct buffer typed; /* not yet taken by the inner terminal */
+    struct escapes shown;
+    struct buffer notification; /* that waits for its place in the output */
     struct termios saved;
     bool is_raw;
     uint64_t deadline; /* or 0 */
@@ -36,6 +39,12 @@ struct terminal {
 /* Takes `master`. `timeout_ms` is that of the workload, or 0. */
 bool terminal_start(struct terminal *terminal, struct event_base *base, int master,
                     uint64_t timeout_ms, struct error *error);
+
+/*
+ * Puts `sequence` into the output at the first place where it splits nothing, unless a later one
+ * replaces it before that. It never waits. False if there is no terminal.
+ */
+bool terminal_notify(struct terminal *terminal, struct cursor sequence);
 
 void terminal_resize(const struct terminal *terminal);
 

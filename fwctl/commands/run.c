@@ -223,7 +223,7 @@ static int finish(struct run *run)
         supervisor_say_failure(&error);
         status = status ?: EXIT_RUN_FAILED;
     }
-    denial_report_summary(&supervisor->report, supervisor->log.path);
+    denial_report_summary(supervisor);
     return status;
 }
 

@@ -203,7 +203,7 @@ static bool finish(struct supervisor *supervisor, struct error *error)
     const char *members = has_failed ? "\"exit_code\":1" : "\"exit_code\":0";
 
     supervisor_stop(supervisor, false);
-    denial_report_summary(&supervisor->report, supervisor->log.path);
+    denial_report_summary(supervisor);
     return supervisor_record_end(supervisor, cursor_from_string(members), cursor_make(NULL, 0),
                                  error) &&
            (!has_failed || error_set(error, "the gate died before it had drained"));

@@ -174,7 +174,7 @@ static void finish(struct up *up)
         supervisor_say_failure(&error);
         up->status = up->status ?: up->has_command ? EXIT_RUN_FAILED : EXIT_FAILURE;
     }
-    denial_report_summary(&supervisor->report, supervisor->log.path);
+    denial_report_summary(supervisor);
 }
 
 static void supervisor_release(struct supervisor **supervisor)

@@ -123,7 +123,7 @@ bool docker_find_servers(struct fence *fence, struct cursor resolv_conf,
     if (!endpoint_equal(&conf.servers[0], &docker) || forwards_only_from_host(resolv_conf))
         return true;
     rejecting.ruleset.dns_udp_port = 0;
-    if (!sockets_open_nflog(&notices, &rejecting.ruleset.log_group, error) ||
+    if (!sockets_open_nflog(&notices, DESCRIPTOR_NFLOG, &rejecting.ruleset.log_group, error) ||
         !fence_load(&rejecting, NULL, error))
         return false;
     fd = open_as(fence->ruleset.gate_uid);

@@ -48,7 +48,7 @@ bool fence_listen(struct fence *fence, struct error *error)
                           error) &&
            sockets_listen(descriptors, DESCRIPTOR_TRANSPARENT, interface,
                           &ruleset->transparent_port, error) &&
-           sockets_open_nflog(descriptors, &ruleset->log_group, error);
+           sockets_open_nflog(descriptors, DESCRIPTOR_NFLOG, &ruleset->log_group, error);
 }
 
 bool fence_wire_sandbox(struct fence *fence, const struct policy *policy, struct error *error)
@@ -63,6 +63,10 @@ bool fence_wire_sandbox(struct fence *fence, const struct policy *policy, struct
         !fence_listen(fence, error))
         return false;
     fence->ruleset.diverts = sockets_take_any_address(&fence->descriptors);
+    /* A socket of its own, since a notice that the other one loses counts as a denial. */
+    if (!sockets_open_nflog(&fence->descriptors, DESCRIPTOR_REFUSALS, &fence->ruleset.refusal_group,
+                            error))
+        return false;
     if (!fence_load(fence, policy, error)) {
         fence->ruleset.diverts = false;
         if (!fence_load(fence, policy, error))

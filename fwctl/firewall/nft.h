@@ -53,6 +53,7 @@ void nft_if_port_below(struct nft *nft, uint8_t protocol, uint16_t port);
 void nft_if_source_port_below(struct nft *nft, uint8_t protocol, uint16_t port);
 void nft_if_icmpv6_type(struct nft *nft, uint8_t first, uint8_t last);
 void nft_if_opens_tcp(struct nft *nft);
+void nft_if_refuses_tcp(struct nft *nft); /* the answer to a SYN for a port with no listener */
 void nft_if_not_in_by(struct nft *nft, const char *interface);
 void nft_if_source_is_elsewhere(
     struct nft *nft); /* no route to it leaves by the way that it came */

@@ -16,6 +16,7 @@ enum {
     V6_DESTINATION_OFFSET = 24,
     SOURCE_PORT_OFFSET = 0,
     DESTINATION_PORT_OFFSET = 2,
+    TCP_SEQUENCE_OFFSET = 4,
     TCP_FLAGS_OFFSET = 13,
     DIRECTION_REPLY = 1,
 };
@@ -152,6 +153,16 @@ void nft_if_opens_tcp(struct nft *nft)
     load_payload(nft, NFT_PAYLOAD_TRANSPORT_HEADER, TCP_FLAGS_OFFSET, 1);
     mask(nft, cursor_make(&(uint8_t){TH_SYN | TH_ACK}, 1));
     compare(nft, NFT_CMP_EQ, cursor_make(&(uint8_t){TH_SYN}, 1));
+}
+
+/* RFC 9293 §3.10.7.1 */
+void nft_if_refuses_tcp(struct nft *nft)
+{
+    nft_if_protocol(nft, IPPROTO_TCP);
+    load_payload(nft, NFT_PAYLOAD_TRANSPORT_HEADER, TCP_FLAGS_OFFSET, 1);
+    compare(nft, NFT_CMP_EQ, cursor_make(&(uint8_t){TH_RST | TH_ACK}, 1));
+    load_payload(nft, NFT_PAYLOAD_TRANSPORT_HEADER, TCP_SEQUENCE_OFFSET, sizeof(uint32_t));
+    compare(nft, NFT_CMP_EQ, cursor_make(&(uint32_t){0}, sizeof(uint32_t)));
 }
 
 static void if_interface(struct nft *nft, enum nft_meta_keys key, enum nft_cmp_ops operation,

@@ -278,6 +278,10 @@ static void divert_low_ports(struct nft *nft, const struct ruleset *ruleset,
 static void fence_island(struct nft *nft, const struct ruleset *ruleset)
 {
     nft_add_chain(nft, "fence", NFT_CHAIN_CLOSED, NF_INET_LOCAL_OUT, FENCE_PRIORITY);
+    if (ruleset->refusal_group) {
+        nft_if_refuses_tcp(nft);
+        nft_then_log(nft, ruleset->refusal_group);
+    }
     if (ruleset->diverts) {
         nft_if_port_below(nft, IPPROTO_TCP, ruleset->transparent_port);
         nft_then_accept(nft);

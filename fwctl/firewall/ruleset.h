@@ -30,6 +30,7 @@ struct ruleset {
     uint16_t dns_tcp_port;
     uint16_t transparent_port;
     uint16_t log_group;
+    uint16_t refusal_group; /* of an island, for connections to its own closed ports; or 0 */
 
     /* RULESET_INTERFACE: where guests find the explicit proxy. */
     uint16_t proxy_port;

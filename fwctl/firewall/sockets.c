@@ -174,7 +174,8 @@ static bool bind_log_group(int fd, uint16_t group)
     return netlink_request(fd, request, NULL, NULL);
 }
 
-bool sockets_open_nflog(struct descriptors *descriptors, uint16_t *group, struct error *error)
+bool sockets_open_nflog(struct descriptors *descriptors, enum gate_descriptor kind, uint16_t *group,
+                        struct error *error)
 {
     AUTO_CLOSE int fd = netlink_open(NETLINK_NETFILTER, 0);
 
@@ -182,7 +183,7 @@ bool sockets_open_nflog(struct descriptors *descriptors, uint16_t *group, struct
     for (*group = FIRST_LOG_GROUP; fd >= 0 && *group < FIRST_LOG_GROUP + LOG_GROUP_TRIES;
          ++*group) {
         if (bind_log_group(fd, *group) && set_option(fd, SOL_NETLINK, NETLINK_NO_ENOBUFS, 1))
-            return descriptors_add(descriptors, DESCRIPTOR_NFLOG, fd_steal(&fd), error);
+            return descriptors_add(descriptors, kind, fd_steal(&fd), error);
         if (errno != EPERM)
             break;
     }

@@ -39,4 +39,5 @@ bool sockets_listen_or_move(struct descriptors *descriptors, enum gate_descripto
 bool sockets_take_any_address(const struct descriptors *descriptors);
 
 /* Subscribes to an NFLOG group that is free, and says which. */
-bool sockets_open_nflog(struct descriptors *descriptors, uint16_t *group, struct error *error);
+bool sockets_open_nflog(struct descriptors *descriptors, enum gate_descriptor kind, uint16_t *group,
+                        struct error *error);

@@ -1,11 +1,22 @@
 #include "fwctl/supervisor/denial_report.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <unistd.h>
 
+#include "base/clock.h"
+#include "base/fd.h"
 #include "fwctl/say.h"
+#include "fwctl/supervisor/supervisor.h"
+#include "launcher/launcher.h"
 
 enum {
-    SUMMARY_LINES_MAX = 20
+    SUMMARY_LINES_MAX = 20,
+    NOTIFIED_TEXT_MAX = 240,
+    NOTIFICATION_INTERVAL_MS = 3000,
+    SOCKETS_TEXT_MAX = 1 << 20,
 };
 
 static void print_from(const struct denials *list, size_t *printed, size_t limit)
@@ -20,24 +31,184 @@ static void print_from(const struct denials *list, size_t *printed, size_t limit
     }
 }
 
-void denial_report_news(struct denial_report *report)
+/* proc_net(5): an address is words of hex in the host's order, and a listener's state is 0A. */
+static bool lists_listener(struct cursor table, const struct address *address, uint16_t port)
 {
-    if (report->is_quiet || report->is_deferred)
-        return;
-    print_from(&report->shared->denials, &report->denials_printed, DENIALS_MAX);
-    print_from(&report->shared->failures, &report->failures_printed, DENIALS_MAX);
+    AUTO_BUFFER struct buffer entry = buffer_make(128);
+    struct cursor bytes = address_bytes(address);
+    int digits = 2 * (int)bytes.length;
+    uint32_t word;
+
+    buffer_append_string(&entry, ": ");
+    while (cursor_take_u32(&bytes, &word))
+        buffer_printf(&entry, "%08X", htonl(word));
+    buffer_printf(&entry, ":%04X %0*d:0000 0A", port, digits, 0);
+    return table.length > 0 &&
+           memmem(table.data, table.length, buffer_string(&entry), strlen(buffer_string(&entry)));
 }
 
-void denial_report_summary(struct denial_report *report, const char *log_path)
+static bool is_published(const struct policy *policy, uint16_t port)
 {
-    const struct denials *denials = &report->shared->denials;
-    uint64_t total = report->shared->totals.denials;
+    for (size_t i = 0; i < policy->publish.count; i++)
+        if (policy->publish.items[i] == port)
+            return true;
+    return false;
+}
+
+/* It sends no packet. Listeners come first in those files, so one that is too long does no harm. */
+static void find_host_ports(struct supervisor *supervisor)
+{
+    static const struct address addresses[] = {
+        ADDRESS_LOOPBACK_V4, ADDRESS_V4(0, 0, 0, 0), ADDRESS_LOOPBACK_V6, {{0}}};
+    AUTO_BUFFER struct buffer v4 = buffer_make(SOCKETS_TEXT_MAX);
+    AUTO_BUFFER struct buffer v6 = buffer_make(SOCKETS_TEXT_MAX);
+    const struct closed_ports *closed = &supervisor->shared->closed_ports;
+    struct denial_report *report = &supervisor->report;
+    size_t count = __atomic_load_n(&closed->count, __ATOMIC_ACQUIRE);
+    struct error ignored;
+
+    count = MIN(count, CLOSED_PORTS_MAX);
+    if (report->closed_ports_seen >= count)
+        return;
+    file_read(AT_FDCWD, "/proc/self/net/tcp", &v4, &ignored);
+    file_read(AT_FDCWD, "/proc/self/net/tcp6", &v6, &ignored);
+    while (report->closed_ports_seen < count) {
+        uint16_t port = closed->items[report->closed_ports_seen++];
+        bool is_served = false;
+
+        for (size_t i = 0; i < ARRAY_SIZE(addresses); i++)
+            is_served |= lists_listener(buffer_view(address_is_v4(&addresses[i]) ? &v4 : &v6),
+                                        &addresses[i], port);
+        if (is_served && !is_published(supervisor->policy, port))
+            report->host_ports.items[report->host_ports.count++] = port;
+    }
+}
+
+static void word_hint(struct supervisor *supervisor, size_t index, struct buffer *line)
+{
+    struct host localhost = {0};
+    struct verdict verdict = {
+        .decision.reason = REASON_NOT_ALLOWED,
+        .host = &localhost,
+        .port = supervisor->report.host_ports.items[index],
+        .why =
+            "nothing listens there in the sandbox, and the host's server is not in the allowlist",
+    };
+
+    hostname_parse(cursor_from_string("localhost"), &localhost.name);
+    verdict_explain(&verdict, buffer_string(&supervisor->allow_command), line);
+}
+
+static void print_hints(struct supervisor *supervisor, size_t limit)
+{
+    struct denial_report *report = &supervisor->report;
+
+    while (report->host_ports_printed < MIN(report->host_ports.count, limit)) {
+        AUTO_BUFFER struct buffer line = buffer_make(DENIAL_TEXT_MAX);
+
+        word_hint(supervisor, report->host_ports_printed++, &line);
+        say("%s", buffer_string(&line));
+    }
+}
+
+/* A workload that writes to the user's terminal itself leaves only the gaps between its writes. */
+static void notify_directly(struct cursor sequence)
+{
+    pid_t foreground = tcgetpgrp(STDERR_FILENO);
+
+    if ((foreground <= 0 || foreground == getpgrp()) &&
+        poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) > 0)
+        fd_write_all(STDERR_FILENO, sequence);
+}
+
+/* OSC 9 for the terminals that show it on the desktop, and the bell for the rest, and for tmux. */
+static void notify(struct supervisor *supervisor, struct notified *kind, struct cursor text)
+{
+    AUTO_BUFFER struct buffer sequence = buffer_make(DENIAL_TEXT_MAX);
+    struct launcher *launcher = supervisor->placement.launcher;
+    const char *terminal = getenv("TERM");
+
+    if (!terminal || strcmp(terminal, "dumb") != 0) {
+        buffer_append_string(&sequence, "\033]9;fwctl: ");
+        buffer_append_printable(&sequence, cursor_take_up_to(&text, NOTIFIED_TEXT_MAX));
+        buffer_append_string(&sequence, "\033\\");
+    }
+    buffer_append_u8(&sequence, '\a');
+    kind->next_at = clock_now() + NOTIFICATION_INTERVAL_MS;
+    if (!sequence.failed && !(launcher && launcher_notify(launcher, buffer_view(&sequence))) &&
+        supervisor->report.is_deferred)
+        notify_directly(buffer_view(&sequence));
+}
+
+/* If so, one notification stands for all `count` items. */
+static bool is_due(struct notified *kind, size_t count)
+{
+    if (count <= kind->count || clock_now() < kind->next_at)
+        return false;
+    kind->count = count;
+    return true;
+}
+
+/* A question comes last, since it replaces one that still waits for its place. */
+static void notify_of_news(struct supervisor *supervisor)
+{
+    AUTO_BUFFER struct buffer line = buffer_make(DENIAL_TEXT_MAX);
+    const struct shared_state *shared = supervisor->shared;
+    struct denial_report *report = &supervisor->report;
+    size_t first = report->denials.count;
+
+    if (is_due(&report->hints, report->host_ports.count)) {
+        word_hint(supervisor, report->hints.count - 1, &line);
+        notify(supervisor, &report->hints, buffer_view(&line));
+    }
+    if (is_due(&report->denials, denials_count(&shared->denials))) {
+        for (size_t i = report->denials.count; i > first; i--) {
+            buffer_truncate(&line, 0);
+            denials_get(&shared->denials, i - 1, &line);
+            if (strncmp(buffer_string(&line), "denied ", strlen("denied ")) == 0) {
+                notify(supervisor, &report->denials, buffer_view(&line));
+                break;
+            }
+        }
+    }
+    if (is_due(&report->questions, __atomic_load_n(&shared->questions, __ATOMIC_ACQUIRE)))
+        notify(supervisor, &report->questions,
+               cursor_make(shared->last_question, strnlen(shared->last_question, DENIAL_TEXT_MAX)));
+}
+
+static void print_news(struct supervisor *supervisor)
+{
+    struct denial_report *report = &supervisor->report;
+
+    find_host_ports(supervisor);
+    if (report->is_deferred)
+        return;
+    print_from(&supervisor->shared->denials, &report->denials_printed, DENIALS_MAX);
+    print_from(&supervisor->shared->failures, &report->failures_printed, DENIALS_MAX);
+    print_hints(supervisor, CLOSED_PORTS_MAX);
+}
+
+void denial_report_news(struct supervisor *supervisor)
+{
+    if (supervisor->config.quiet)
+        return;
+    print_news(supervisor);
+    notify_of_news(supervisor);
+}
+
+void denial_report_summary(struct supervisor *supervisor)
+{
+    const struct denials *denials = &supervisor->shared->denials;
+    uint64_t total = supervisor->shared->totals.denials;
+    const char *log_path = supervisor->log.path;
     size_t count = denials_count(denials);
 
-    if (report->is_quiet)
+    if (supervisor->config.quiet)
         return;
-    denial_report_news(report);
-    print_from(&report->shared->failures, &report->failures_printed, SUMMARY_LINES_MAX);
+    print_news(supervisor);
+    print_from(&supervisor->shared->failures, &supervisor->report.failures_printed,
+               SUMMARY_LINES_MAX);
+    print_hints(supervisor, SUMMARY_LINES_MAX);
     if (count == 0)
         return;
     say("%" PRIu64 " %s%s%s", total, total == 1 ? "denial" : "denials",

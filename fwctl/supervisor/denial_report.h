@@ -3,15 +3,26 @@
 
 #include "enforce/enforcer.h"
 
+struct supervisor;
+
+/* One kind of news for a person at a terminal. */
+struct notified {
+    size_t count; /* of the items that were dealt with */
+    uint64_t next_at;
+};
+
+/* Zeroed has told of nothing. */
 struct denial_report {
-    const struct shared_state *shared;
-    bool is_quiet;
     bool is_deferred; /* a line now would spoil a full-screen program */
     size_t denials_printed;
     size_t failures_printed;
+    size_t closed_ports_seen;
+    struct closed_ports host_ports; /* those of them at which the host has a listener */
+    size_t host_ports_printed;
+    struct notified denials, questions, hints;
 };
 
-void denial_report_news(struct denial_report *report);
+/* Call it also now and then, for a notification that had to wait for its turn. */
+void denial_report_news(struct supervisor *supervisor);
 
-/* `log_path` may be NULL. */
-void denial_report_summary(struct denial_report *report, const char *log_path);
+void denial_report_summary(struct supervisor *supervisor);

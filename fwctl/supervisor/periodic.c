@@ -148,6 +148,7 @@ static void on_turn(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
     struct error error;
 
     say_retry();
+    denial_report_news(supervisor);
     restore_rules(supervisor);
     if (supervisor->placement.kind == &placements[PLACEMENT_INTERFACE] && is_slow_turn)
         check_interface(supervisor);

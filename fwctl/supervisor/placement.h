@@ -42,7 +42,7 @@ struct placement {
 
     bool has_hazards; /* else the sandbox's own namespaces rule them out */
     struct hazard_scope hazards;
-    const struct launcher *launcher; /* of a sandbox, once there is one */
+    struct launcher *launcher; /* of a sandbox, once there is one */
 };
 
 /* Whether the workload could change the file at `path`, and if so `how`. */

@@ -135,9 +135,7 @@ static void send_fact(void *context, const struct host_fact *fact)
 
 static void on_denials(void *context)
 {
-    struct supervisor *supervisor = context;
-
-    denial_report_news(&supervisor->report);
+    denial_report_news(context);
 }
 
 static void on_drained(void *context)
@@ -327,8 +325,6 @@ bool supervisor_open(struct supervisor *supervisor, struct policy *policy, struc
     signal(SIGXFSZ, SIG_IGN);
     if (!share_memory(supervisor, error))
         return false;
-    supervisor->report =
-        (struct denial_report){.shared = supervisor->shared, .is_quiet = supervisor->config.quiet};
     supervisor->base = event_base_new();
     supervisor->restart =
         supervisor->base ? evtimer_new(supervisor->base, on_restart, supervisor) : NULL;

@@ -1,5 +1,6 @@
 """A person at a terminal: a pty, with an interactive bash on it as plan.TESTER."""
 
+import codecs
 import fcntl
 import os
 import re
@@ -24,6 +25,7 @@ class Terminal:
         self._master, self._device = os.openpty()
         os.fchown(self._device, TESTER.uid, TESTER.uid)
         self.screen = ""
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._seen = 0
         self.resize(24, 80)
         env = {"PATH": f"{program.parent}:/usr/bin:/bin", "HOME": host.home, "PS1": PROMPT,
@@ -42,7 +44,7 @@ class Terminal:
 
     def _read(self):
         while select.select([self._master], [], [], 0)[0]:
-            self.screen += os.read(self._master, 65536).decode(errors="replace")
+            self.screen += self._decoder.decode(os.read(self._master, 65536))
 
     def type(self, keys):
         os.write(self._master, keys.encode())

@@ -89,14 +89,15 @@ def test_denials_are_summed_up_at_exit(fwctl):
     assert finished.stdout == ""
 
 
-def test_a_terminal_is_left_alone_until_exit(fwctl):
+def test_a_terminal_gets_only_a_notification_until_exit(fwctl):
     controller, terminal = os.openpty()
     with open(controller, "rb", buffering=0) as screen:
         sandbox = fwctl.sandbox(stderr=terminal)
         os.close(terminal)
         assert not entrances.by_sni(sandbox, DENIED.name)
-        wait_until(lambda: denials_file(sandbox), "the denials file")
-        assert select.select([screen], [], [], 0.3)[0] == []
+        wait_until(lambda: select.select([screen], [], [], 0)[0], "a notification")
+        line = denials_file(sandbox).strip()
+        assert screen.read(4096).decode() == f"\x1b]9;fwctl: {line}\x1b\\\a"
         sandbox.stop()
         assert remedy(DENIED.name).encode() in screen.read(4096)
 
