@@ -43,7 +43,7 @@ static bool has_setup(const struct view *view)
  */
 static bool plan_view(struct view *view, struct workload *workload, struct error *error)
 {
-    system_plan_var_tmp(view);
+    system_plan_var(view);
     if (!etc_plan(view, error) || !plan_grants(view, error) || !grants_guard(view, error) ||
         !home_plan(view, error) || !protect_plan(view, error))
         return false;

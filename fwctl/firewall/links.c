@@ -35,7 +35,8 @@ bool links_raise_loopback(int rtnl_fd, struct error *error)
     return raise_link(rtnl_fd, LOOPBACK_INDEX) || error_errno(error, "cannot bring lo up");
 }
 
-static bool change_address(int rtnl_fd, uint16_t type, unsigned index, const struct address *address)
+static bool change_address(int rtnl_fd, uint16_t type, unsigned index,
+                           const struct address *address)
 {
     struct cursor bytes = address_bytes(address);
     struct ifaddrmsg fixed = {.ifa_family = (uint8_t)address_family(address),

@@ -25,7 +25,8 @@ static void add_policy(struct view *view, const struct browser *browser, struct 
     if (view_find(view, &file, "/", browser->policy_file) || file.problem != ENOENT ||
         !path_is_within(file.found, "/etc"))
         return;
-    if (strcmp(file.found, "/etc") == 0 && (!browser->program || access(browser->program, F_OK) < 0))
+    if (strcmp(file.found, "/etc") == 0 &&
+        (!browser->program || access(browser->program, F_OK) < 0))
         return;
     if (etc_make_room(view, file.found))
         plan_add_bytes(&view->plan, MOUNT_TEXT, file.real, text);

@@ -11,8 +11,8 @@
 void system_plan(struct view *view);
 bool system_gives_device(const char *path);
 
-/* Not for a view with no mounts: the real one outlasts a restart, and may hold fwctl's state. */
-void system_plan_var_tmp(struct view *view);
+/* Not for a view with no mounts, since the real /var/tmp may hold fwctl's state. */
+void system_plan_var(struct view *view);
 
 /* Which folder is the home; what is mounted there; and the files that it starts with. */
 void home_find(struct view *view);

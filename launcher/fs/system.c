@@ -62,16 +62,26 @@ static void plan_proc_for_root(struct view *view)
     }
 }
 
-/* On some hosts it is a link, and paths that were granted through that must lead on. */
-void system_plan_var_tmp(struct view *view)
-{
-    AUTO_RESOLVED_PATH struct resolved_path resolved;
+/* Without its database, dpkg says that nothing is installed. Its locks are left out. */
+static const char *const installed_in_var[] = {
+    "/var/lib/dpkg/status",
+    "/var/lib/dpkg/info",
+};
 
+/* Either of the first two may be a link, and paths that were granted through it must lead on. */
+void system_plan_var(struct view *view)
+{
+    AUTO_RESOLVED_PATH struct resolved_path run = {0};
+    AUTO_RESOLVED_PATH struct resolved_path tmp = {0};
+
+    view_find(view, &run, "/", "/var/run");
+    view_add_links(view, &run);
     plan_add(&view->plan, MOUNT_SCRATCH,
-             view_find(view, &resolved, "/", "/var/tmp") ? resolved.real : "/var/tmp",
-             S_IFDIR | 01777);
-    if (resolved.problem == 0)
-        view_add_links(view, &resolved);
+             view_find(view, &tmp, "/", "/var/tmp") ? tmp.real : "/var/tmp", S_IFDIR | 01777);
+    if (tmp.problem == 0)
+        view_add_links(view, &tmp);
+    for (size_t i = 0; i < ARRAY_SIZE(installed_in_var); i++)
+        view_add_path(view, MOUNT_INSTALLED, "/", installed_in_var[i]);
 }
 
 void system_plan(struct view *view)

@@ -22,14 +22,14 @@ struct view {
     struct grant *grants;
     size_t grant_count;
     struct strings devices; /* filesystem.devices, with its patterns expanded */
-    char *home;         /* $HOME inside */
-    char *host_home;    /* the caller's, with no link in it; NULL if there is none */
-    char *repository;   /* the git folder that the workspace's .git file leads to, or NULL */
-    char *checkout;     /* the top of the one that the workspace is in, or NULL */
-    char *kept_home;    /* its folder in the state folder, or NULL */
-    int home_journal;   /* with `kept_home`; see home_kept.c */
-    char *project_home; /* where filesystem.per_project is kept, once there is any */
-    int project_lock;   /* with `project_home` */
+    char *home;             /* $HOME inside */
+    char *host_home;        /* the caller's, with no link in it; NULL if there is none */
+    char *repository;       /* the git folder that the workspace's .git file leads to, or NULL */
+    char *checkout;         /* the top of the one that the workspace is in, or NULL */
+    char *kept_home;        /* its folder in the state folder, or NULL */
+    int home_journal;       /* with `kept_home`; see home_kept.c */
+    char *project_home;     /* where filesystem.per_project is kept, once there is any */
+    int project_lock;       /* with `project_home` */
     size_t copied_bytes;
     struct globs *hide_globs;    /* filesystem.hide, or NULL */
     struct strings absent;       /* protected paths that the workload is able to create */

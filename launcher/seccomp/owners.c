@@ -31,7 +31,8 @@
 /* Ten steps, for a call whose owner and group start at this argument. */
 #define ANSWER(index)                                                                              \
     LOAD_ARGUMENT(index), IF(UNCHANGED, 1, 0), IF(uid, 0, 4), LOAD_ARGUMENT((index) + 1),          \
-        IF(UNCHANGED, 4, 0), IF(gid, 3, 0), IF(OVERFLOW_GID, 1, 0), RETURN(foreign), RETURN(SECCOMP_RET_ERRNO), RETURN(SECCOMP_RET_ALLOW)
+        IF(UNCHANGED, 4, 0), IF(gid, 3, 0), IF(OVERFLOW_GID, 1, 0), RETURN(foreign),               \
+        RETURN(SECCOMP_RET_ERRNO), RETURN(SECCOMP_RET_ALLOW)
 
 int seccomp_answer_chown(bool nested)
 {

@@ -129,7 +129,8 @@ def compare(job, fwctl, host, internet):
     """Runs the job outside, and then inside after `fwctl init`. Returns the last `fwctl run`."""
     desk = Desk(job, fwctl, host, internet)
     expected, process = desk.outside()
-    assert expected.status == 0 and job.shows in expected.output + expected.left, (expected, process)
+    assert expected.status == 0, process
+    assert job.shows in expected.output + expected.left, process
 
     desk.reset()
     host.packets.clear()

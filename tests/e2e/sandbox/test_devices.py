@@ -44,7 +44,8 @@ def test_its_ioctls_work(fwctl, flags):
 
 
 def test_it_opens_where_up_restricts_files(fences, host):
-    policy = host.put(host.scratch / "up.yaml", "filesystem: {read: [/usr], devices: [/dev/entropy]}")
+    policy = host.put(host.scratch / "up.yaml",
+                      "filesystem: {read: [/usr], devices: [/dev/entropy]}")
     command = ["up", "--policy", policy, "--user", TESTER.name, "--"]
     result = fences.as_root(*command, "/usr/bin/python3", "-c", IOCTL, cwd=host.workspace)
     assert result.check().stdout == "answered\n"

@@ -431,3 +431,10 @@ def test_up_refuses_what_needs_a_mount(entry, host, section, key, value):
     result = entry({section: {key: value}}, "echo ran")
     assert result.status != 0 and result.stdout == ""
     assert f"{section}.{key}" in result.stderr
+
+
+def test_var_tmp_is_scratch_space(fwctl, host):
+    beside = host.scratch / "new"
+    script = f"ls /var/tmp; install -D /dev/null {beside}; stat -c %d /tmp /var/tmp | uniq"
+    [lab, _] = fwctl.run("--", "sh", "-ec", script).check().stdout.split()
+    assert lab == host.scratch.parts[3] and not beside.exists()

@@ -33,7 +33,8 @@ def test_chown_is_answered_as_the_caller_expects(fwctl, user, flags, foreign):
 
 def test_the_callers_own_ids_still_reach_the_kernel(fwctl):
     script = "import os; os.chown('absent', 0, 0)"
-    assert "FileNotFoundError" in fwctl.run("--", "/usr/bin/python3", "-c", script, user=ROOT).stderr
+    result = fwctl.run("--", "/usr/bin/python3", "-c", script, user=ROOT)
+    assert "FileNotFoundError" in result.stderr
 
 
 def test_root_unpacks_and_copies_other_users_files(fwctl, host):
@@ -42,8 +43,9 @@ def test_root_unpacks_and_copies_other_users_files(fwctl, host):
     fwctl.run("--", "sh", "-ec", """tar cf a.tar --owner=7 --group=8 theirs; mkdir out
         tar xf a.tar -C out; cp -a theirs out/copy; install -o 7 theirs out/installed""",
               user=ROOT).check()
-    assert {(file.name, file.read_text(), file.owner()) for file in host.workspace.glob("out/*")} == {
-        (name, "text", "root") for name in ("theirs", "copy", "installed")}
+    for name in "theirs", "copy", "installed":
+        file = host.workspace / "out" / name
+        assert (file.read_text(), file.owner()) == ("text", "root")
 
 
 def test_a_denied_chown_stays_denied(fwctl):

@@ -32,7 +32,7 @@ class Main {
         System.out.println(System.getProperty("user.name") + System.getProperty("user.home"));
         System.out.println(java.nio.charset.Charset.defaultCharset());
         java.io.File.createTempFile("job", null).delete();
-        System.out.println("processors " + Runtime.getRuntime().availableProcessors());
+        System.out.println(new ProcessBuilder("true").start().waitFor() + " from a child");
     }
 }
 """
@@ -52,23 +52,25 @@ BUILDS = [
         files=PROGRAM | {"Makefile": "main: main.o\ninstall:\n\tinstall -Ds main $(PREFIX)/main\n"},
         after="stage/main; stat -c '%U %A %n' main stage/main"),
     Job("cmake", "cmake -B build >&2; cmake --build build -j 2 >&2; build/sample", "42",
-        files=PROGRAM | {"CMakeLists.txt": "cmake_minimum_required(VERSION 3.18)\nproject(sample C)\n"
-                                           "add_executable(sample main.c)\n"}),
+        files=PROGRAM | {"CMakeLists.txt": "cmake_minimum_required(VERSION 3.18)\n"
+                                           "project(sample C)\nadd_executable(sample main.c)\n"}),
     Job("sanitizer", "cc -fsanitize=address,undefined main.c; ./a.out", "42", files=PROGRAM),
     Job("strace", "strace -fqe trace=chdir sh -c 'cd /' 2>&1", 'chdir("/")'),
     Job("gdb", """cc -g main.c
         gdb -batch -ex 'break twice' -ex run -ex 'set var number = 50' -ex continue a.out 2>&1 |
         grep -v 'process [0-9]'""", "\n100\n", files=PROGRAM, marks=TOOLS),
     Job("multiprocessing", "/usr/bin/python3 pool.py", "[1, 2]", files={"pool.py": POOL}),
-    Job("java", "java -XX:TieredStopAtLevel=1 Main.java", "processors",
+    Job("java", "java -XX:TieredStopAtLevel=1 Main.java", "0 from a child",
         files={"Main.java": JAVA}, marks=TOOLS),
     Job("dev-server", "node server.js", "served\nchanged edited",
         files={"server.js": DEV_SERVER}, marks=TOOLS),
-    Job("mise", "mise exec -- sh -c 'node; echo $STAGE'; mise run -q greet", "node 20.0.0\ntest\nhello",
+    Job("mise", "mise exec -- sh -c 'node; echo $STAGE'; mise run -q greet",
+        "node 20.0.0\ntest\nhello",
         files={"mise.toml": "[tools]\nnode = '20.0.0'\n[env]\nSTAGE = 'test'\n"
                             "[tasks.greet]\nrun = 'echo hello'\n",
                "~/.config/mise/config.toml": "[settings]\noffline = true\n",
-               "~/.local/share/mise/installs/node/20.0.0/bin/node": "#!/bin/sh\necho node 20.0.0\n"},
+               "~/.local/share/mise/installs/node/20.0.0/bin/node":
+                   "#!/bin/sh\necho node 20.0.0\n"},
         prepare=lambda host, _: {"PATH": f"{bind_tool(host, 'mise')}/env/bin:/usr/bin:/bin"},
         before="mise trust", marks=TOOLS),
 ]
@@ -114,7 +116,7 @@ VERSION_CONTROL = [
         forge.README, says=f"denied {ALLOWED.name}"),
     Job("git-fetch", "git fetch -q origin; git show origin/main:README", forge.README,
         before=f"git init -q; git remote add origin https://{ALLOWED.name}/git/project.git"),
-    Job("git-ssh", f"""export GIT_SSH_COMMAND="ssh -i $PWD/deploy_key"
+    Job("git-ssh", """export GIT_SSH_COMMAND="ssh -i $PWD/deploy_key"
         git clone -q forge:project.git; cd project; git commit -q --allow-empty -m Nothing
         git push -q origin HEAD:job; git ls-remote origin job; git push -q origin :job""",
         "refs/heads/job", prepare=keep_a_deploy_key, says=f"denied {ALLOWED.name}",
@@ -132,6 +134,12 @@ FILES = [
     Job("fakeroot", "fakeroot sh -ec 'tar xf a.tar; cp -a d e; chown 0:0 e; tar cf b.tar e'; "
                     "tar tvf b.tar --numeric-owner | cut -d' ' -f1,2", "7/8",
         before=FOREIGN_ARCHIVE, marks=TOOLS),
+    Job("dpkg", "dpkg-query -W bash; dpkg -L bash | grep bin/bash; readlink -f /var/run/.", "bash"),
+    Job("dpkg-deb", """mkdir -p root/DEBIAN; cp control root/DEBIAN; install -D /bin/true root/bin/x
+        fakeroot sh -ec 'chown 7:8 root/bin/x; dpkg-deb -b root x.deb'""", " root/root ",
+        files={"control": "Package: x\nVersion: 1\nArchitecture: all\nMaintainer: A Tester\n"
+                          "Description: a sample\n"},
+        after="dpkg -c x.deb | awk '{ print $1, $2, $6 }'", marks=TOOLS),
     Job("cp-a", "cp -a /usr/share/common-licenses .; chown 0 common-licenses 2>&1 || true",
         "not permitted", after="ls -l common-licenses"),
     Job("rsync", "rsync -a /usr/share/common-licenses .", "GPL", after="ls -l common-licenses",
@@ -140,11 +148,13 @@ FILES = [
         file=$(mktemp -p $folder); cp /bin/echo $file; chmod +x $file; $file $folder; rm $file
         done; ls -d "$(mktemp -d | cut -c1-4)" """, "/var/tmp"),
     Job("shell", "bash -c 'diff <(echo a) <(echo a); mkfifo p; echo piped >p & cat p; rm p; "
-                 "flock . nice timeout 99 id -un; umask; hostname; getent hosts localhost; nproc'",
+                 "flock . nice timeout 99 id -un; echo $LOGNAME; umask; "
+                 " hostname; getent hosts localhost; nproc'",
         TESTER.name),
     Job("terminal", "script -qec 'test -t 0 && tput colors' /dev/null", "256"),
     Job("tmux", """tmux new -d 'echo "$TERM" >seen; tmux wait -S ran; cat'
-        tmux wait ran; tmux show -g prefix; tmux kill-server; cat seen""", "prefix C-", marks=TOOLS),
+        tmux wait ran; tmux show -g prefix; tmux kill-server; cat seen""", "prefix C-",
+        marks=TOOLS),
     Job("gpg", """mkdir -m 700 keys; export GNUPGHOME=$PWD/keys; echo text >file
         gpg -q --batch --passphrase '' --quick-gen-key job@host.example ed25519 2>/dev/null
         gpg -q --clearsign file; gpg -qd file.asc; gpgconf --kill all""", "text", marks=TOOLS),

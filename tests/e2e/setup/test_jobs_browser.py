@@ -20,6 +20,7 @@ const {{ chromium }} = require(process.argv[2] + '/node_modules/playwright-core'
 async function main() {{
   const browser = await chromium.launch({{ executablePath: '/usr/bin/chromium' }})
   const page = await browser.newPage()
+  page.setDefaultTimeout(0)
   await page.goto('http://{ALLOWED.name}/')
   console.log(await page.textContent('body'), await page.evaluate('navigator.onLine'))
   await page.screenshot({{ path: 'page.png' }})
@@ -65,7 +66,8 @@ def test_its_policy_needs_no_folder_on_the_host(fwctl, host, absent):
 
 
 def test_chromium_loads_no_denied_page(fwctl, host, pinned):
-    shown = fwctl.run(*allow(ALLOWED.name), "--", *pinned, "--no-sandbox", f"https://{DENIED.name}/")
+    shown = fwctl.run(*allow(ALLOWED.name), "--", *pinned, "--no-sandbox",
+                      f"https://{DENIED.name}/")
     assert "ERR_NAME_NOT_RESOLVED" in shown.stdout + shown.stderr
     assert shown.log.records(host=DENIED.name, verdict="deny")
     assert host.packets.to(*DENIED.addresses) == []
