@@ -1,4 +1,5 @@
 /* `fwctl apply`: writes what waits of a sandbox to the real files, and says what still waits. */
+#include <malloc.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -177,12 +178,12 @@ static bool make_plan(struct waiting *waiting, char *const *operands, struct jou
     if (!import_prepare(&waiting->kept, &waiting->commits, import, error))
         return false;
     import->named = NULL;
-    buffer_append_cursor(&journal->refs, buffer_view(&import->plan));
+    journal->refs = import->plan;
+    import->plan = (struct buffer){0};
     journal->ref_names = import->refs;
     import->refs = (struct strings){0};
     journal->hash = waiting_hash(waiting);
-    return (!journal->refs.failed || error_no_memory(error)) &&
-           plan_apply(journal, &waiting->changes, is_taken,
+    return plan_apply(journal, &waiting->changes, is_taken,
                       import->is_whole && waiting->kept.is_review, error);
 }
 
@@ -205,6 +206,8 @@ int command_apply(const struct options *options)
     journal.is_forced = options->force;
     if (has_work(&journal)) {
         changes_free(&waiting.changes);
+        commits_free(&waiting.commits);
+        malloc_trim(0);
         if (!transaction_commit(&journal, &waiting, &error))
             return command_fail(EXIT_FAILURE, &error);
         say("applied %s; to take that back: fwctl undo %s", journal_describe(&journal).text,

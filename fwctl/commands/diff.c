@@ -83,10 +83,15 @@ static bool diff(const struct options *options, struct error *error)
     }
     if (!select_paths(&waiting, options->paths, &paths, error))
         return false;
-    if (!options->json)
-        return print_text(&waiting, &paths, !options->stat, error);
-    kept_unlock(&waiting.kept);
-    return listing_write_json(&(struct listing){&waiting, &paths, stdout}, error);
+    if (options->json)
+        kept_unlock(&waiting.kept);
+    if (!(options->json ? listing_write_json(&(struct listing){&waiting, &paths, stdout}, error)
+                        : print_text(&waiting, &paths, !options->stat, error)))
+        return false;
+    for (size_t i = 0; i < waiting.commits.work_count; i++)
+        if (waiting.commits.work[i].is_damaged)
+            return error_set(error, "the commits of a repository are missing; a note says why");
+    return true;
 }
 
 int command_diff(const struct options *options)

@@ -189,11 +189,12 @@ def test_a_damaged_repository_does_not_hold_back_the_files(fwctl, git, work, dam
     git(START)
     refs = git("git for-each-ref")
     work(f"echo 2 >a; {damage}")
-    assert "+2" in fwctl("diff", "job").stdout
+    shown = fwctl("diff", "job")
+    assert "+2" in shown.stdout and shown.status == ("cannot read the commits" in shown.stdout)
     applied = fwctl("apply", "job")
     assert applied.status != 0 and cause in applied.stderr
     assert git("cat a") == "2" and git("git fsck --no-dangling 2>&1; git for-each-ref") == refs
-    assert waits(fwctl)
+    assert "nothing waits" not in fwctl("diff", "job").stderr.lower()
 
 
 def test_odd_ref_names_reach_neither_the_repository_nor_the_terminal(fwctl, git, work):
