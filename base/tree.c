@@ -149,6 +149,17 @@ static bool read_link(int directory, const char *path, struct stat *status,
     return true;
 }
 
+bool tree_list(int directory, const char *path, struct strings *names)
+{
+    AUTO_FOLDER DIR *folder = tree_open_folder(directory, path);
+    const struct dirent *entry;
+
+    while ((entry = path_next_entry(folder)))
+        if (!strings_add(names, entry->d_name))
+            return false;
+    return errno == 0;
+}
+
 bool tree_read(int directory, const char *path, struct buffer *content)
 {
     AUTO_CLOSE int fd = tree_open(directory, path);

@@ -18,6 +18,9 @@ bool tree_stat(int directory, const char *path, struct stat *status);
 int tree_open(int directory, const char *path);
 DIR *tree_open_folder(int directory, const char *path);
 
+/* Adds a folder's names, for a caller that will change it or go far down from it. */
+bool tree_list(int directory, const char *path, struct strings *names);
+
 /* The content of a regular file, or the destination of a link; and the hash of that. */
 bool tree_read(int directory, const char *path, struct buffer *content);
 bool tree_digest(int directory, const char *path, struct digest *digest);

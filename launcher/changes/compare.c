@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -10,7 +11,7 @@
 #include "launcher/changes/protected.h"
 
 #define HOLES_MAX (INT64_C(4) << 30)
-#define LINKS_MAX 40 /* path_resolution(7) */
+#define LINKS_MAX 128
 
 struct comparison {
     struct kept *kept;
@@ -275,47 +276,42 @@ static bool is_held(const struct kept *kept, const char *path)
 }
 
 /*
- * Walks `rest` from `way` as it will be once tree/ is applied, so through new links too. False
- * after too many links, as for the kernel.
+ * Through a link to the state folder, what was not applied would be in the workspace after all.
+ * Each name on the way may end up as the copy's or as the real one, so both are followed. Too many
+ * links count as a yes.
  */
-static bool walk_applied(const struct kept *kept, char way[PATH_MAX], struct cursor rest,
-                         unsigned *links_left)
+static bool may_lead_to_state(const struct kept *kept, const char *from, struct cursor rest,
+                              unsigned *links_left)
 {
+    char way[PATH_MAX], text[NAME_MAX + 1], next[PATH_MAX];
     struct cursor name;
 
-    if (cursor_skip_prefix(&rest, "/"))
-        memcpy(way, "/", 2);
+    snprintf(way, sizeof(way), "%s", cursor_skip_prefix(&rest, "/") ? "/" : from);
     while (cursor_take_field(&rest, '/', &name)) {
-        AUTO_BUFFER struct buffer target = buffer_make(PATH_MAX);
-        char text[NAME_MAX + 1], next[PATH_MAX];
-        struct stat status;
-        bool is_copied;
-
         if (cursor_equals(name, ".."))
             path_parent(way, way);
         if (name.length == 0 || cursor_equals(name, ".") || cursor_equals(name, ".."))
             continue;
         if (!cursor_to_string(name, text, sizeof(text)) || !path_join(way, text, next))
             return false;
-        is_copied = tree_stat(kept->tree, kept_inside(next), &status);
-        if (!(is_copied || tree_stat(AT_FDCWD, next, &status)) || !S_ISLNK(status.st_mode))
-            memcpy(way, next, strlen(next) + 1);
-        else if ((*links_left)-- == 0 ||
-                 !(is_copied ? tree_read(kept->tree, kept_inside(next), &target)
-                             : tree_read(AT_FDCWD, next, &target)) ||
-                 !walk_applied(kept, way, buffer_view(&target), links_left))
-            return false;
+        for (int is_copy = 0; is_copy <= 1; is_copy++) {
+            AUTO_BUFFER struct buffer onward = buffer_make(INT32_MAX);
+            const char *path = is_copy ? kept_inside(next) : next;
+            int directory = is_copy ? kept->tree : AT_FDCWD;
+            struct stat status;
+
+            if (!tree_stat(directory, path, &status) || !S_ISLNK(status.st_mode))
+                continue;
+            if (*links_left == 0 || !tree_read(directory, path, &onward))
+                return true;
+            --*links_left;
+            buffer_printf(&onward, "/%.*s", CURSOR_PRINT(rest));
+            if (onward.failed || may_lead_to_state(kept, way, buffer_view(&onward), links_left))
+                return true;
+        }
+        memcpy(way, next, strlen(next) + 1);
     }
-    return true;
-}
-
-/* Through such a link, what was not applied would be in the workspace after all. */
-static bool leads_to_state(const struct kept *kept, const char *link)
-{
-    char way[PATH_MAX] = "/";
-
-    return walk_applied(kept, way, cursor_from_string(link), &(unsigned){LINKS_MAX}) &&
-           kept_is_in_state(kept, way);
+    return kept_is_in_state(kept, way);
 }
 
 /* `rest` is its path in a git folder. An LFS object is named for its hash, and never changes. */
@@ -352,7 +348,8 @@ static const char *find_protector(const struct comparison *comparison, const str
     /* A link that is named .github decides what .github/hooks is. */
     if (paths_find(&kept->named, path) || is_held(kept, path) ||
         (S_ISLNK(change->new_mode) &&
-         (protected_may_start(path_name(path)) || leads_to_state(kept, path))))
+         (protected_may_start(path_name(path)) ||
+          may_lead_to_state(kept, "/", cursor_from_string(path), &(unsigned){LINKS_MAX}))))
         return "a tool's settings";
     return NULL;
 }

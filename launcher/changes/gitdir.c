@@ -25,6 +25,21 @@ bool gitdir_is(int folder, const char *name)
             (has(folder, "commondir") || (has(folder, "objects") && has(folder, "refs"))));
 }
 
+bool gitdir_may_use(struct cursor name)
+{
+    static const char *const starts[] = {
+        "AUTO_MERGE", "BISECT_",     "MERGE_",      "NOTES_",       "branches", "common",
+        "config",     "description", "fsmonitor",   "gc.",          "gitdir",   "hooks",
+        "index",      "info",        "lfs",         "locked",       "logs",     "lost-found",
+        "modules",    "objects",     "packed-refs", "rebase-",      "ref",      "remotes",
+        "rr-cache",   "sequencer",   "shallow",     "sharedindex.", "worktrees"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(starts); i++)
+        if (cursor_skip_prefix(&name, starts[i]))
+            return true;
+    return cursor_skip_suffix(&name, "HEAD") || cursor_skip_suffix(&name, "MSG");
+}
+
 bool gitdir_is_state(const struct strings *git_folders, const char *path)
 {
     const char *rest = NULL;

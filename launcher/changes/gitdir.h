@@ -1,10 +1,14 @@
 /* The layout of a git folder; see gitrepository-layout(5). */
 #pragma once
 
+#include "base/cursor.h"
 #include "base/list.h"
 
 /* Whether git could take the folder `name`, which is open as `folder`, for a git folder. */
 bool gitdir_is(int folder, const char *name);
+
+/* Whether git may read or write this entry of a git folder, which can hold other files too. */
+bool gitdir_may_use(struct cursor name);
 
 /*
  * Whether `path` is in one of these git folders, and is its objects, refs, index or other working

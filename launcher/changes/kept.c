@@ -109,7 +109,6 @@ bool kept_is_exposed(const struct kept *kept, const char *path)
     return tree && (!cover || strlen(tree) > strlen(cover)) && !paths_find(&kept->lifted, path);
 }
 
-/* The base has such a folder with no mode, and with its inode in place of a stamp. */
 bool kept_is_in_state(const struct kept *kept, const char *path)
 {
     char state[PATH_MAX];
@@ -119,6 +118,7 @@ bool kept_is_in_state(const struct kept *kept, const char *path)
     return path_is_within(path, state);
 }
 
+/* The base has such a folder with no mode, and with its inode in place of a stamp. */
 bool kept_cover_is_in_place(const struct kept *kept, const char *path)
 {
     const struct base_file *folder;

@@ -199,15 +199,16 @@ static void follow(struct covering *covering, const char *path)
 /* A cover is put on a name, so a protected file's other names beneath `path` need their own. */
 static void cover_hard_links(struct covering *covering, char path[PATH_MAX])
 {
-    AUTO_FOLDER DIR *folder = tree_open_folder(AT_FDCWD, path);
+    CLEANUP(strings_free) struct strings names = {0};
     size_t length = strlen(path);
-    const struct dirent *entry;
     struct stat status;
 
-    while ((entry = path_next_entry(folder))) {
-        if (snprintf(path + length, PATH_MAX - length, "/%s", entry->d_name) >=
+    if (!tree_list(AT_FDCWD, path, &names) && errno != EACCES)
+        view_check(covering->view, "search for hard links in", path, errno);
+    for (size_t name = 0; name < names.count; name++) {
+        if (snprintf(path + length, PATH_MAX - length, "/%s", names.items[name]) >=
                 (int)(PATH_MAX - length) ||
-            !tree_stat(dirfd(folder), entry->d_name, &status))
+            !tree_stat(AT_FDCWD, path, &status))
             continue;
         if (S_ISDIR(status.st_mode))
             cover_hard_links(covering, path);
@@ -218,7 +219,6 @@ static void cover_hard_links(struct covering *covering, char path[PATH_MAX])
             }
         }
     }
-    view_check(covering->view, "search for hard links in", path, errno == EACCES ? 0 : errno);
     path[length] = '\0';
 }
 

@@ -108,18 +108,6 @@ static bool is_sample(const char *path, const struct stat *status)
 
 static bool sweep_entry(struct sweep *sweep, char path[PATH_MAX]);
 
-/* Listed first, since what is renamed in it must not be met again. */
-static bool list_names(int directory, const char *path, struct strings *names)
-{
-    AUTO_FOLDER DIR *folder = tree_open_folder(directory, path);
-    const struct dirent *entry;
-
-    while ((entry = path_next_entry(folder)))
-        if (!strings_add(names, entry->d_name))
-            return false;
-    return errno == 0;
-}
-
 static bool sweep_folder(struct sweep *sweep, char path[PATH_MAX], mode_t mode)
 {
     CLEANUP(strings_free) struct strings names = {0};
@@ -128,7 +116,7 @@ static bool sweep_folder(struct sweep *sweep, char path[PATH_MAX], mode_t mode)
     size_t length = strlen(path);
     bool has_held = false;
 
-    if (!list_names(AT_FDCWD, path, &names) && errno != EACCES)
+    if (!tree_list(AT_FDCWD, path, &names) && errno != EACCES)
         sweep_fail(sweep, "list", path);
     for (size_t i = 0; i < names.count; i++) {
         if (exception && strcmp(names.items[i], exception) == 0)
@@ -267,7 +255,7 @@ static void carry_exception(struct sweep *sweep, const char *cover)
     char folder[PATH_MAX], path[PATH_MAX];
 
     if (!exception || !path_join(cover, exception, folder) || kept_find(kept, folder) ||
-        !list_names(kept->tree, kept_inside(folder), &names))
+        !tree_list(kept->tree, kept_inside(folder), &names))
         return;
     if (!strings_contain(&kept->writable, folder) &&
         (!strings_add(&kept->writable, folder) || !kept_save_base(kept, &sweep->failure)))
@@ -284,10 +272,7 @@ static void carry_exception(struct sweep *sweep, const char *cover)
     }
 }
 
-/*
- * Through a new link, a folder that is not swept for protected names would be in the workspace: one
- * that is held, in a kept home or in a .git.
- */
+/* Through such a link, what is held or in a kept home would be back in the workspace. */
 static void sweep_new_links(struct sweep *sweep)
 {
     const struct strings *links = &sweep->findings.new_links;
@@ -299,9 +284,7 @@ static void sweep_new_links(struct sweep *sweep)
         if (tree_stat(AT_FDCWD, links->items[i], &status) &&
             kept_has_changed_since(&status, sweep->kept->started) &&
             path_resolve(&resolved, "/", links->items[i]) &&
-            (kept_is_in_state(sweep->kept, resolved.real) ||
-             (!resolved.problem && S_ISDIR(resolved.mode) &&
-              paths_find(&sweep->findings.git_folders, resolved.real))))
+            kept_is_in_state(sweep->kept, resolved.real))
             sweep_path(sweep, links->items[i]);
     }
 }

@@ -161,27 +161,26 @@ static bool has_head(struct cursor listing)
 }
 
 /*
- * No descriptor is held on the way down, and PATH_MAX bounds the depth. A git folder with another
- * name may be a project too, so protected names count in it, though not in a .git.
+ * No descriptor is held on the way down, and PATH_MAX bounds the depth. Protected names count in a
+ * git folder too, since a link can make any folder a part of the project.
  */
-static void walk_folder(struct walk *walk, bool is_in_dot_git, bool is_in_git)
+static void walk_folder(struct walk *walk, bool is_in_git)
 {
     AUTO_BUFFER struct buffer fresh = buffer_make(INT32_MAX);
     bool is_dot_git = strcasecmp(path_name(walk->path), ".git") == 0;
     struct findings *findings = walk->findings;
     size_t length = strlen(walk->path);
+    bool is_new = false, is_git_folder = false;
     struct cursor listing = {0}, name;
-    bool is_new = false;
     uint8_t kind;
 
-    is_in_dot_git |= is_dot_git;
     if (!get_listing(walk, &fresh, &listing, &is_new))
         fail(walk);
-    else if (is_dot_git || has_head(listing)) {
+    else if ((is_git_folder = is_dot_git || has_head(listing)))
         found(walk, &findings->git_folders);
-        is_in_git = true;
-    }
     while (cursor_take_u8(&listing, &kind) && cursor_take_until(&listing, '\0', &name)) {
+        bool is_gits = is_in_git || is_dot_git || (is_git_folder && gitdir_may_use(name));
+
         if (kind == ENTRY_NAME && cursor_equals_caseless(name, ".git"))
             found(walk, &findings->checkouts);
         walk->path[length] = '/';
@@ -189,10 +188,10 @@ static void walk_folder(struct walk *walk, bool is_in_dot_git, bool is_in_git)
         if (!cursor_to_string(name, walk->path + length + 1, PATH_MAX - length - 1))
             fail(walk);
         else if (kind == ENTRY_FOLDER)
-            walk_folder(walk, is_in_dot_git, is_in_git);
-        else if (kind == ENTRY_LINK && (is_in_git || is_new))
-            found(walk, is_in_git ? &findings->git_links : &findings->new_links);
-        else if (kind == ENTRY_NAME && !is_in_dot_git && !cursor_equals_caseless(name, ".git"))
+            walk_folder(walk, is_gits);
+        else if (kind == ENTRY_LINK && (is_gits || is_new))
+            found(walk, is_gits ? &findings->git_links : &findings->new_links);
+        else if (kind == ENTRY_NAME && !cursor_equals_caseless(name, ".git"))
             found(walk, &findings->names);
         walk->path[length] = '\0';
     }
@@ -219,7 +218,7 @@ void walk_tree(const char *top, struct findings *findings)
     if (walk.top < 0)
         fail(&walk);
     else
-        walk_folder(&walk, false, false);
+        walk_folder(&walk, false);
     if (scans && walk.misses >= MISSES_WORTH_A_WRITE && !walk.new_cache.failed &&
         file_make_folders(scans, 0700, &ignored))
         file_replace(file, buffer_view(&walk.new_cache), 0600, &ignored);

@@ -60,6 +60,25 @@ def test_new_protected_paths_are_moved_and_can_be_applied(fwctl, sh, host, proje
     assert (host.workspace / ".zed").stat().st_mode & 0o777 == 0o755
 
 
+def test_a_link_of_an_earlier_run_leads_to_nothing_planted(sh, host, project):
+    sh("ln -s .git/p linked").check()
+    sh("mkdir .git/p; touch .git/p/.envrc .git/p/plain").check()
+    assert [path.name for path in (host.workspace / "linked").iterdir()] == ["plain"]
+
+
+def test_a_folder_that_becomes_a_bare_repository_keeps_its_links(sh, outside):
+    outside("mkdir -p b/d; ln -s x b/one; ln -s x b/d/two").check()
+    assert sh("git init -q --bare b").check().stderr == ""
+    assert outside("readlink b/one b/d/two").stdout == "x\nx\n"
+
+
+def test_a_deep_folder_does_not_stop_the_search_for_hard_links(sh, outside, host, project):
+    outside("ln .envrc other; mkdir -p $(printf 'd/%.0s' $(seq 1100))").check()
+    sh("echo theirs >other").check()
+    assert "theirs" not in (host.workspace / ".envrc").read_text()
+    outside("rm -r d").check()
+
+
 def test_an_ignored_folder_can_be_removed_but_not_planted_in(sh, host, project):
     result = sh("echo theirs >build/dep/.envrc").check()
     assert held(result) == {"build/dep/.envrc": "modified"}
@@ -100,7 +119,7 @@ def test_what_git_cannot_tidy_away_is_named(sh, outside, project, script, told):
 @pytest.mark.parametrize("script, is_warned", [
     ("git switch -q other", True), ("echo x >.vscode/tasks.json; git commit -qam c", True),
     ("echo x >.vscode/tasks.json", False), ("git config a.b c; git switch -qc topic", False)])
-def test_a_commit_that_would_revert_held_files_is_warned_of(sh, outside, project, script, is_warned):
+def test_held_files_that_git_would_revert_are_named(sh, outside, project, script, is_warned):
     outside("git switch -qc other; echo new >.vscode/tasks.json; git commit -qam b;"
             " git switch -q main").check()
     said = sh(script).check().stderr

@@ -1,6 +1,7 @@
 """`workspace: review`: the copy that a sandbox gets, and --resume."""
 
 import json
+import os
 
 import pytest
 
@@ -56,6 +57,15 @@ def test_changes_are_found_by_content(fwctl, review, project, script, expected):
     found = {path: change["change"] for path, change in changes(fwctl).items()}
     assert found.pop("marker") and expected.items() <= found.items()
     assert bool(found) == bool(expected)
+
+
+def test_a_link_is_judged_by_the_real_names_on_its_way_too(fwctl, review, outside, host):
+    outside("mkdir .vscode").check()
+    state = os.path.relpath(host.home / ".local/state/fwctl", host.workspace)
+    review(f"rmdir .vscode; ln -s /usr/lib/x .vscode; ln -s .vscode/../{state} a;"
+           "ln -s /usr/bin b; ln -s b/../lib c").check()
+    found = changes(fwctl)
+    assert [path for path in found if not found[path]["protected"]] == ["b", "c"]
 
 
 def test_an_overlay_that_cannot_be_removed_is_named(review, project):
