@@ -1,8 +1,7 @@
 /*
  * Wildcard budgets. A wildcard lets the workload choose part of a name, which then travels to
  * somebody's DNS server, so each wildcard admits only so many new names and chosen bytes an hour.
- * The labels in "_service._proto.NAME" are chosen too, so NAME's rule pays for them, whatever its
- * kind.
+ * The labels in "_service._proto.NAME" are chosen too, so NAME's rule pays, even an exact one.
  *
  * It holds no pointers, so it outlives a policy and a process. Zeroed is unspent.
  */

@@ -114,7 +114,7 @@ static bool check_rules(struct inquiry *inquiry)
     if (!attempt->service_host || inquiry->verdict.decision.reason == REASON_DENY_RULE)
         return passes;
     host_passes = check_host(&inherited, attempt->service_host);
-    if (inherited.verdict.decision.reason == REASON_NOT_ALLOWED)
+    if (verdict_reason(&inherited.verdict) == REASON_NOT_ALLOWED)
         return passes;
     inquiry->verdict = inherited.verdict;
     return host_passes;

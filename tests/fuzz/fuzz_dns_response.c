@@ -1,5 +1,4 @@
-/* An upstream server's response about a.example: what we keep of it makes a reply that says the
- * same. */
+/* An upstream server's response about a.example: the reply that we build from it says the same. */
 #include "dns/response.h"
 #include "tests/fuzz/support/fuzz.h"
 

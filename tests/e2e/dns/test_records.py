@@ -91,6 +91,15 @@ def test_service_labels_are_paid_for(fwctl, zone, pattern, budget):
     assert answer(sandbox, SERVICE, "SRV")
 
 
+@pytest.mark.parametrize("mode", ["enforce", "observe"])
+def test_a_rule_for_one_service_answers_it_alone(fwctl, zone, mode):
+    sandbox = fwctl.sandbox("--mode", mode, policy=listing("SRV", host=SERVICE))
+    assert answer(sandbox, SERVICE, "SRV")
+    sandbox.log.wait_for(host=SERVICE, verdict="allow")
+    wire.ask(sandbox, "_other._tcp." + ALLOWED.name, "SRV")
+    sandbox.log.wait_for(host="_other._tcp." + ALLOWED.name, reason="not-allowed")
+
+
 def test_a_large_answer_comes_whole_over_tcp(fwctl, internet):
     texts = [f'"{number:0250}"' for number in range(100)]
     internet.dns.set(ALLOWED.name, *(f"TXT {text}" for text in texts))

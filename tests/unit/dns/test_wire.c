@@ -139,6 +139,21 @@ static void replies_are_laid_out_as_the_standards_say(UNUSED void **state)
     }
 }
 
+static void aliases_make_way_for_addresses_in_a_truncated_reply(UNUSED void **state)
+{
+    static const struct address addresses[30] = {[0 ... 29] = ADDRESS_V4(192, 0, 2, 1)};
+    struct dns_reply reply = {.addresses = addresses,
+                              .address_count = ARRAY_SIZE(addresses),
+                              .records = LITERAL("\0\5\0\3\1b\0")};
+    struct dns_question question;
+    SCRATCH(message);
+
+    parse((struct cursor)LITERAL(HEADER("\0") NAME A_IN), &question);
+    dns_build_reply(&question, &reply, question.udp_size, &message);
+    assert_true(message.storage[2] >> 1 & 1);
+    assert_int_equal(message.storage[7], ARRAY_SIZE(addresses));
+}
+
 static void a_reply_too_large_for_the_client_is_flagged_and_empty(UNUSED void **state)
 {
     static const struct {
@@ -240,6 +255,7 @@ int main(void)
         cmocka_unit_test(a_name_that_is_no_host_name_is_logged_as_it_came),
         cmocka_unit_test(the_limits_on_names_are_exact),
         cmocka_unit_test(replies_are_laid_out_as_the_standards_say),
+        cmocka_unit_test(aliases_make_way_for_addresses_in_a_truncated_reply),
         cmocka_unit_test(a_reply_too_large_for_the_client_is_flagged_and_empty),
         cmocka_unit_test(a_generated_query_is_read_whole_and_at_no_truncation),
         cmocka_unit_test(a_mutated_query_gets_a_small_reply_that_is_never_answered),
