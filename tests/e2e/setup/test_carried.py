@@ -164,7 +164,7 @@ def test_git_has_the_same_settings_as_outside(sh, put, outside, host, variable):
     put("xdg/git/config", "[pull]\nff = only\n")
     put("more", '[alias]\nl = "log --format=\\"%h; %s\\""\n[include]\npath = .config/git/config\n')
     put(".gitconfig", IDENTITY + '[include]\npath = more\n[user]\nemail = last@example.com\n'
-                                 '[url "ssh://git@forge.example/"]\ninsteadOf = a:\ninsteadOf = b:\n')
+        '[url "ssh://git@forge.example/"]\ninsteadOf = a:\ninsteadOf = b:\n')
     place = {"XDG_CONFIG_HOME": "xdg", "GIT_CONFIG_GLOBAL": "more"}
     env = {variable: str(host.home / place[variable])} if variable else {}
     listing = "git config --list | grep -v ^include"
@@ -185,7 +185,8 @@ def test_conditions_are_judged_as_they_change_inside(sh, put, host):
                                          for name, condition in conditions.items()))
     result = sh("""name() { git config user.name; git config github.token; }
                    git init -q; name; git checkout -qb topic; name
-                   git remote add a https://work.example/a; name; git init -q nested; cd nested; name""")
+                   git remote add a https://work.example/a; name
+                   git init -q nested; cd nested; name""")
     assert result.stdout.split() == ["Ada", "branch", "remote", "nested"]
 
 
@@ -232,7 +233,8 @@ def test_a_kept_home_has_fresh_settings_beneath_its_own(sh, put):
     assert sh("git config user.name; git config alias.mine", *KEPT).stdout == "Eve\nstatus\n"
 
 
-@pytest.mark.parametrize("edit, name", [("true", "Ada"), ("git config --global user.name Bot", "Bot")])
+@pytest.mark.parametrize("edit, name", [("true", "Ada"),
+                                        ("git config --global user.name Bot", "Bot")])
 def test_an_earlier_releases_identity_stays_only_if_it_was_edited(sh, put, edit, name):
     sh(f"cat >~/.gitconfig; {edit}", *KEPT,
        input='[user]\n\tname = "Old"\n\temail = "old@example.com"\n').check()
@@ -299,7 +301,8 @@ def test_a_version_manager_is_found_where_its_variable_puts_it(sh, put, host, va
 def test_a_variable_that_names_an_installation_is_passed_only_with_it(sh, put, host):
     put("jdk/lib/jvm.cfg", "works\n")
     put("jdk/bin/java", "")
-    assert sh("cat $JAVA_HOME/lib/jvm.cfg", env={"JAVA_HOME": f"{host.home}/jdk"}).stdout == "works\n"
+    env = {"JAVA_HOME": f"{host.home}/jdk"}
+    assert sh("cat $JAVA_HOME/lib/jvm.cfg", env=env).stdout == "works\n"
     assert sh("echo $JAVA_HOME; ls ~", env={"JAVA_HOME": str(host.home)}).stdout == "\n"
 
 
