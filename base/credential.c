@@ -142,7 +142,14 @@ static bool assigns(struct cursor key, struct cursor gap)
     if (cursor_skip_prefix(&key, "--") || cursor_equals(key, "Bearer"))
         return true;
     return (cursor_contains(gap, ':') || cursor_contains(gap, '=')) && !cursor_contains(gap, ',') &&
-           !cursor_contains(gap, '\n');
+           (!cursor_contains(gap, '\n') || has(gap, "'''") || has(gap, "\"\"\""));
+}
+
+/* A token may stand alone before the "@" of a URL, where ssh has a short name. */
+static bool is_login(struct cursor word, struct cursor after, bool is_settings)
+{
+    return cursor_skip_prefix(&word, "//") && cursor_skip_prefix(&after, "@") && is_literal(word) &&
+           (is_settings ? word.length : random_length(word, false)) >= 16;
 }
 
 static bool opens_table(struct cursor key, struct cursor gap)
@@ -171,7 +178,10 @@ bool credential_in_text(struct cursor text, bool is_settings)
             has(gap, "}}") || has(gap, "\"}"))
             in_table = false;
         in_table |= is_settings && opens_table(key, gap);
-        if (is_token(word, is_settings) ||
+        /* A password may have any character, so its first word can be short. */
+        is_value |= is_settings && ends_with(key, "password") && cursor_contains(gap, '"') &&
+                    !has(gap, "\"\"") && word.length > 0 && word.length < 4 && word.data[0] != '$';
+        if (is_token(word, is_settings) || is_login(word, after, is_settings) ||
             (is_value && assigns(key, gap) &&
              (credential_is_key(key) ||
               (in_table && word.length >= 12 && !ends_with(key, "model")))) ||

@@ -44,8 +44,11 @@ static bool has_setup(const struct view *view)
 static bool plan_view(struct view *view, struct workload *workload, struct error *error)
 {
     system_plan_var(view);
-    if (!etc_plan(view, error) || !plan_grants(view, error) || !grants_guard(view, error) ||
-        !home_plan(view, error) || !protect_plan(view, error))
+    if (!etc_plan(view, error))
+        return false;
+    user_plan_names(view, &workload->environment);
+    if (!plan_grants(view, error) || !grants_guard(view, error) || !home_plan(view, error) ||
+        !protect_plan(view, error))
         return false;
     ssh_plan(view);
     if (!view_is_sound(view, error))
@@ -53,9 +56,10 @@ static bool plan_view(struct view *view, struct workload *workload, struct error
     toolchains_plan(view, &workload->command, workload->search_path);
     if (has_setup(view))
         setup_plan_variables(view, &workload->environment, NULL);
-    stores_plan(view, &workload->command, &workload->environment);
     if (!hide_plan(view, error) || !view_is_sound(view, error) || !hold_plan(view, error))
         return false;
+    stores_plan(view, &workload->command, &workload->environment);
+    user_plan_terminal(view, &workload->environment);
     git_plan_hidden(view, workload->search_path, &workload->environment);
     if (has_setup(view)) {
         setup_plan_files(view, &workload->environment, NULL);

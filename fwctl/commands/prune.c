@@ -232,6 +232,7 @@ static bool prune_homes(struct pruning *pruning, const struct strings *names, st
 {
     CLEANUP(strings_free) struct strings kept = {0};
     AUTO_FREE char *folder = folder_in_state("homes", error);
+    char state[PATH_MAX];
 
     if (!folder || !folder_list(folder, &kept, error) ||
         !log_list_load(&pruning->logs.list, error) || !list_instances(pruning, error))
@@ -251,7 +252,9 @@ static bool prune_homes(struct pruning *pruning, const struct strings *names, st
             return error_no_memory(error);
         if (!strings_contain(names, kept.items[i]))
             continue;
-        if (!homes_remove(path, pruning->dry_run, &pruning->bytes, error))
+        path_parent(folder, state);
+        if (!homes_remove_parts(state, kept.items[i], pruning->dry_run, &pruning->bytes, error) ||
+            !homes_remove(path, pruning->dry_run, &pruning->bytes, error))
             return false;
         show("%s", path);
         pruning->count++;
@@ -259,15 +262,32 @@ static bool prune_homes(struct pruning *pruning, const struct strings *names, st
     return true;
 }
 
-static void say_result(const struct pruning *pruning, const char *age, bool were_homes)
+static bool prune_projects(struct pruning *pruning, const struct strings *paths,
+                           struct error *error)
+{
+    AUTO_FREE char *state = folder_state(error);
+    char folder[PATH_MAX];
+
+    for (size_t i = 0; state && i < paths->count; i++) {
+        if (!homes_remove_project(state, paths->items[i], pruning->dry_run, &pruning->bytes, folder,
+                                  error))
+            return false;
+        show("%s", folder);
+        pruning->count++;
+    }
+    return state != NULL;
+}
+
+/* `what` was removed, or else logs were. */
+static void say_result(const struct pruning *pruning, const char *age, const char *what)
 {
     const char *verb = pruning->dry_run ? "would remove" : "removed";
     AUTO_BUFFER struct buffer size = buffer_make(64);
 
     describe_size(&size, pruning->bytes);
     fflush(stdout);
-    if (were_homes)
-        say("%s %" PRIu64 " kept home%s (%s)", verb, pruning->count, plural(pruning->count),
+    if (what)
+        say("%s %" PRIu64 " %s%s (%s)", verb, pruning->count, what, plural(pruning->count),
             buffer_string(&size));
     else
         say("%s the record of %" PRIu64 " sandbox%s that ended over %s ago (%s)", verb,
@@ -284,7 +304,7 @@ int command_prune(const struct options *options)
 {
     CLEANUP(pruning_free) struct pruning pruning = {.dry_run = options->dry_run};
     const char *age = options->older_than ?: default_age;
-    bool has_homes = options->homes.count > 0;
+    bool has_homes = options->homes.count > 0, has_projects = options->projects.count > 0;
     struct error error;
     uint64_t age_ms;
 
@@ -298,11 +318,17 @@ int command_prune(const struct options *options)
         say("--home removes that home and nothing else; give it without --older-than and --trust");
         return EXIT_USAGE;
     }
+    if (has_projects && (options->older_than || options->trust || has_homes)) {
+        say("--project removes what is kept for that project and nothing else; give it without "
+            "--older-than, --trust and --home");
+        return EXIT_USAGE;
+    }
     pruning.limit = prunable_limit(age_ms);
-    if (has_homes
+    if (has_projects ? !prune_projects(&pruning, &options->projects, &error)
+        : has_homes
             ? !prune_homes(&pruning, &options->homes, &error)
             : !prune_logs(&pruning, &error) || (options->trust && !prune_trust(&pruning, &error)))
         return command_fail(EXIT_FAILURE, &error);
-    say_result(&pruning, age, has_homes);
+    say_result(&pruning, age, has_projects ? "project folder" : has_homes ? "kept home" : NULL);
     return pruning.has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

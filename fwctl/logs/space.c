@@ -133,6 +133,18 @@ static size_t choose_remedy(const char *state, const struct usage freed[ARRAY_SI
     return LAST_REMEDY;
 }
 
+static void advise_on_projects(const struct projects_usage *projects, struct buffer *advice)
+{
+    const char *mark = strchr(projects->largest, ' ') ? "'" : "";
+
+    buffer_printf(advice,
+                  "`fwctl prune --project %s%s%s` removes that project's history and caches, and "
+                  "frees ",
+                  mark, projects->largest, mark);
+    describe_size(advice, projects->bytes);
+    buffer_append_string(advice, " or more");
+}
+
 static void advise(const char *state, bool is_disk_full,
                    const struct usage freed[ARRAY_SIZE(remedies)], struct unsettled unsettled,
                    struct buffer *advice)
@@ -143,10 +155,16 @@ static void advise(const char *state, bool is_disk_full,
         is_disk_full || (freed[LAST_REMEDY].bytes + unsettled.usage.bytes < LARGE_BYTES &&
                          freed[LAST_REMEDY].logs + unsettled.usage.logs < LARGE_COUNT);
     AUTO_FREE char *home = lacks_room ? homes_find_largest(state, &home_bytes) : NULL;
+    struct projects_usage projects = {0};
 
+    if (lacks_room)
+        homes_measure_projects(state, &projects);
     buffer_printf(advice, is_disk_full ? "the disk of %s is full; " : "%s has grown large; ",
                   state);
-    if (home_bytes > MAX(freed[LAST_REMEDY].bytes, unsettled.usage.bytes)) {
+    if (projects.bytes > home_bytes &&
+        projects.bytes > MAX(freed[LAST_REMEDY].bytes, unsettled.usage.bytes)) {
+        advise_on_projects(&projects, advice);
+    } else if (home_bytes > MAX(freed[LAST_REMEDY].bytes, unsettled.usage.bytes)) {
         buffer_printf(advice, "`fwctl prune --home %s` removes that kept home, and frees ", home);
         describe_size(advice, home_bytes);
         buffer_append_string(advice, " or more");
@@ -206,8 +224,18 @@ enum space space_check(const struct pendings *kept, struct buffer *advice)
     struct error ignored;
     AUTO_FREE char *state = folder_state(&ignored);
     size_t count;
+    enum space space = state ? check(state, kept, is_full(state), &count, advice) : SPACE_ENOUGH;
+    struct projects_usage projects;
 
-    return state ? check(state, kept, is_full(state), &count, advice) : SPACE_ENOUGH;
+    if (!state || space != SPACE_ENOUGH)
+        return space;
+    /* Caches have too many files to be measured at a start. */
+    homes_measure_projects(state, &projects);
+    if (!is_large(state, (struct usage){.bytes = projects.total}))
+        return SPACE_ENOUGH;
+    buffer_printf(advice, "%s has grown large; ", state);
+    advise_on_projects(&projects, advice);
+    return SPACE_LARGE;
 }
 
 void space_warn(void)

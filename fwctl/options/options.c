@@ -131,6 +131,7 @@ static const struct option {
      "those that ended this long ago, not 30d"},
     {"trust", NULL, OPTIONS_PRUNE, SWITCH(trust), "also trust records whose folder is gone"},
     {"home", "NAME", OPTIONS_PRUNE, LIST(homes), "remove this kept home, and no log"},
+    {"project", "DIR", OPTIONS_PRUNE, LIST(projects), "remove this project's history and caches"},
     {"dry-run", NULL, OPTIONS_PRUNE, SWITCH(dry_run), "only list them"},
     {"json", NULL, OPTIONS_JSON, SWITCH(json), "print a JSON object on each line"},
     {"help", NULL, EVERY_GROUP, SWITCH(help), "show this"},

@@ -86,7 +86,7 @@ struct options {
     bool markdown;
     bool stat;
     const char *older_than;
-    struct strings homes;
+    struct strings homes, projects;
     bool trust;
     bool dry_run;
     bool fail_on_deny;

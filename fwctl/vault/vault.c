@@ -173,6 +173,9 @@ bool vault_read_roots(struct vault *vault, const struct policy *policy, struct e
         return true;
     if (path && !roots_read(path, &vault->system_roots, error))
         return path == chosen ? error_advise(error, "mend SSL_CERT_FILE, or unset it") : false;
+    roots_add_callers(path, &vault->system_roots);
+    if (vault->system_roots.failed)
+        return error_no_memory(error);
     if (buffer_length(&vault->system_roots) == 0 && policy->network.roots.count == 0)
         say("warning: there are no root certificates, so no inspected host or https parent can be "
             "verified; install ca-certificates, or set network.ca_file");

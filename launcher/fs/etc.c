@@ -1,5 +1,5 @@
 /*
- * /etc: the host's, less its secrets, with the sandbox's resolver settings and home folder.
+ * /etc: the host's, less its secrets, with the sandbox's resolver settings.
  *
  * It is usually one mount with a few files covered. In two cases it is put together entry by entry
  * in a tmpfs instead: when a file of ours has none to cover, and for root, since a cover on
@@ -12,12 +12,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/account.h"
 #include "base/fd.h"
 #include "launcher/fs/steps.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
-#define PASSWD      "/etc/passwd"
 #define NSSWITCH    "/etc/nsswitch.conf"
 
 enum {
@@ -141,45 +139,6 @@ static bool plan_resolver(struct view *view, struct error *error)
     return true;
 }
 
-static bool fits_a_field(const char *text)
-{
-    return text && text[0] && !strpbrk(text, ":\n");
-}
-
-static bool is_own_entry(struct cursor line)
-{
-    struct cursor field;
-    uint64_t uid;
-
-    for (int i = 0; i < 3; i++)
-        if (!cursor_take_field(&line, ':', &field))
-            return false;
-    return cursor_to_number(field, 10, UINT32_MAX, &uid) && uid == geteuid();
-}
-
-/* ssh and Java find the home here and not in $HOME; and a directory service does not answer inside.
- */
-static void plan_passwd(struct view *view)
-{
-    AUTO_BUFFER struct buffer original = buffer_make(16 * TEXT_MAX);
-    AUTO_BUFFER struct buffer rewritten = buffer_make(17 * TEXT_MAX);
-    struct account account;
-    bool known = account_by_uid(geteuid(), &account);
-    const char *name = known ? account.name : getenv("USER");
-    struct cursor lines, line;
-
-    if ((known && strcmp(account.home, view->home) == 0) || !fits_a_field(view->home) ||
-        !view_read(view, "/", PASSWD, &original))
-        return;
-    buffer_printf(&rewritten, "%s:x:%u:%u::%s:%s\n", fits_a_field(name) ? name : "sandbox",
-                  geteuid(), getegid(), view->home, known ? account.shell : "/bin/sh");
-    lines = buffer_view(&original);
-    while (cursor_take_field(&lines, '\n', &line))
-        if (!is_own_entry(line))
-            buffer_printf(&rewritten, "%.*s\n", CURSOR_PRINT(line));
-    add_text(view, PASSWD, &rewritten);
-}
-
 void etc_hide_secrets(struct view *view)
 {
     for (size_t i = 0; i < ARRAY_SIZE(secrets); i++)
@@ -230,6 +189,5 @@ bool etc_plan(struct view *view, struct error *error)
             return false;
     }
     etc_hide_secrets(view);
-    plan_passwd(view);
     return plan_resolver(view, error);
 }

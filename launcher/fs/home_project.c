@@ -161,6 +161,35 @@ static bool move_out(struct view *view, const char *name, struct error *error)
     }
 }
 
+static void adopt_entry(const char *from, const char *into, const char *name)
+{
+    AUTO_CLOSE int source = path_open(AT_FDCWD, from);
+    AUTO_CLOSE int target = source < 0 ? -1 : path_open(AT_FDCWD, into);
+
+    if (target >= 0)
+        tree_move(source, target, name);
+}
+
+/*
+ * Agents name a project's history for its path, with dashes or as a hash. Such an entry of what was
+ * moved out comes back when its project next runs.
+ */
+static void adopt(const struct view *view, const struct mount *mount)
+{
+    char state[PATH_MAX], folder[PATH_MAX], dashed[PATH_MAX];
+
+    snprintf(dashed, sizeof(dashed), "%s", view->workspace);
+    for (char *byte = dashed; *byte; byte++)
+        if (!byte_is_letter((uint8_t)*byte) && !byte_is_digit((uint8_t)*byte))
+            *byte = '-';
+    path_parent(view->kept_home, state);
+    path_parent(state, state);
+    snprintf(folder, sizeof(folder), "%s/earlier/%s/1/%s", state,
+             view->launch->policy->filesystem.home, home_relative(view, mount->path));
+    adopt_entry(folder, mount->text, dashed);
+    adopt_entry(folder, mount->text, digest_bytes(cursor_from_string(view->workspace)).text);
+}
+
 bool home_open_per_project(struct view *view, const struct mount *mount, struct error *error)
 {
     AUTO_LEAVE struct tree_folder folder = tree_enter_parent(AT_FDCWD, mount->text, true);
@@ -171,5 +200,10 @@ bool home_open_per_project(struct view *view, const struct mount *mount, struct 
                                : mknodat(folder.fd, name, S_IFREG | 0600, 0)) < 0 &&
          errno != EEXIST))
         return error_errno(error, "cannot make %s", mount->text);
-    return !view->kept_home || move_out(view, home_relative(view, mount->path), error);
+    if (!view->kept_home)
+        return true;
+    if (!move_out(view, home_relative(view, mount->path), error))
+        return false;
+    adopt(view, mount);
+    return true;
 }

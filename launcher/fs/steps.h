@@ -43,6 +43,10 @@ const char *home_relative(const struct view *view, const char *path);
 /* A policy's path as one beneath home_place. If it is none, the view fails: "cannot VERB ...". */
 bool home_locate(struct view *view, const char *written, const char *verb, char path[PATH_MAX]);
 
+/* The user's name, groups and home in /etc; and a terminfo entry that the system lacks. */
+void user_plan_names(struct view *view, struct strings *environment);
+void user_plan_terminal(struct view *view, struct strings *environment);
+
 void etc_hide_secrets(struct view *view);
 bool etc_plan(struct view *view, struct error *error);
 
@@ -74,7 +78,10 @@ void protect_watch(struct view *view, const char *folder, const char *path);
 
 void ssh_plan(struct view *view);
 
-/* Has clients trust the launch's CA, by files and by variables. */
+/* Carries the roots that the caller's variables name, and adds them to `all`. */
+void company_roots_plan(struct view *view, struct strings *environment, struct buffer *all);
+
+/* Has clients trust those and the launch's CA, by files and by variables. */
 void stores_plan(struct view *view, const struct command *command, struct strings *environment);
 
 /* Has Chromium and Chrome trust the certificate in `pem`. */

@@ -115,10 +115,14 @@ static void cover_javas(const struct stores *stores, const struct command *comma
 void stores_plan(struct view *view, const struct command *command, struct strings *environment)
 {
     struct stores stores = {view, view->launch->ca, buffer_make(ROOTS_MAX)};
+    AUTO_BUFFER struct buffer company = buffer_make(ROOTS_MAX);
 
+    if (stores.ca.length > 0)
+        roots_build_bundle(stores.ca, environment, &stores.bundle);
+    company_roots_plan(view, environment, &company);
     if (stores.ca.length == 0)
         return;
-    roots_build_bundle(stores.ca, environment, &stores.bundle);
+    buffer_append_cursor(&stores.bundle, buffer_view(&company));
     add_file(view, LAUNCHER_BUNDLE_PATH, &stores.bundle);
     plan_add_bytes(&view->plan, MOUNT_TEXT, LAUNCHER_CA_PATH, stores.ca);
     for (const char *const *path = roots_system_paths; *path; path++)

@@ -1,8 +1,12 @@
-"""filesystem.copy and filesystem.per_project, in an ephemeral home and in a kept one."""
+"""filesystem.copy and per_project; the user's name, terminal and company roots."""
 
 import json
+import re
 
 import pytest
+
+from lab.fwctl import allowing
+from lab.plan import ALLOWED, TESTER
 
 TOKEN = "planted-secret"
 KEPT = ["--home", "kept"]
@@ -42,7 +46,8 @@ def test_a_copy_is_private_and_fresh(sh, host, home):
 
 
 def test_a_kept_homes_own_files_come_back(sh, host):
-    sh("mkdir -p ~/.a/skills; cd ~/.a; echo kept | tee settings skills/old skills/both", *KEPT).check()
+    sh("mkdir -p ~/.a/skills; cd ~/.a; echo kept | tee settings skills/old skills/both",
+       *KEPT).check()
     for name in "settings", "skills/new", "skills/both":
         host.put(host.home / ".a" / name, "real\n")
     result = sh("cd ~/.a; cat settings settings.kept skills/new skills/old skills/both; "
@@ -72,7 +77,7 @@ def test_hide_wins_over_copy(sh, host, hidden):
 def test_what_cannot_be_copied_is_refused(sh, host):
     with host.put(host.home / "large", "").open("w") as file:
         file.truncate(65 << 20)
-    for path, words in ("~/large", "64 MiB"), ("/etc/hosts", "in the home"), ("~/..", "in the home"):
+    for path, words in ("~/large", "64 MiB"), ("/etc/hosts", "the home"), ("~/..", "the home"):
         result = sh("echo ran", "--copy", path)
         assert result.stdout == "" and words in result.stderr
     assert "not copying" in sh("true", "--copy", "~/absent").check().stderr
@@ -118,3 +123,94 @@ def test_shared_history_is_moved_out_of_a_kept_home(sh, host):
     assert result.stdout == "in\n" and f"{moved}/history" in result.stderr
     assert (moved / "history/1").read_text() == (moved / "prompts.jsonl").read_text() == "old\n"
     assert names(state(host) / "homes/kept") == [".a", ".a/login"]
+
+
+def test_a_projects_earlier_history_returns_to_it(sh, host):
+    own = re.sub("[^A-Za-z0-9]", "-", str(host.workspace))
+    sh(f"mkdir -p ~/.a/history; cd ~/.a/history; mkdir ./{own} ./-other", *KEPT).check()
+    other = host.put(host.scratch / "other/file", "").parent
+    assert sh("ls ~/.a/history", *KEPT, files=PER_PROJECT, cwd=other).stdout == ""
+    assert sh("ls ~/.a/history", *KEPT, files=PER_PROJECT).stdout == own + "\n"
+
+
+def test_prune_removes_a_projects_files(fwctl, sh, host):
+    sandbox = fwctl.sandbox(*KEPT, policy={"filesystem": PER_PROJECT})
+    assert "end it first" in fwctl("prune", "--project", ".").stderr
+    sandbox.stop()
+    for flags in ["--project", "."], KEPT:
+        sh("echo one >~/.a/history/1", *KEPT, files=PER_PROJECT).check()
+        fwctl("prune", *flags, "--dry-run").check()
+        assert sh(READ, *KEPT, files=PER_PROJECT).stdout == "one\n"
+        fwctl("prune", *flags).check()
+        assert sh(READ, *KEPT, files=PER_PROJECT).stdout == ""
+    assert "nothing is kept" in fwctl("prune", "--project", "/usr").stderr
+
+
+def test_status_names_a_project_that_fills_the_disk(fwctl, sh, host):
+    disk = host.put(host.scratch / "disk/file", "").parent
+    host.shell(f"mount -t tmpfs -o size=4m,uid={TESTER.uid},mode=700 none {disk}")
+    env = {"XDG_STATE_HOME": str(disk)}
+    sh("head -c 3M /dev/zero >~/.a/history/1", files=PER_PROJECT, env=env).check()
+    assert f"`fwctl prune --project {host.workspace}`" in fwctl("status", env=env).stderr
+
+
+def test_two_sandboxes_have_a_copy_each(fwctl, sh, host):
+    sh("echo kept >~/.rc", *KEPT).check()
+    rc = host.put(host.home / ".rc", "real\n")
+    first = fwctl.sandbox(*KEPT, "--copy", "~/.rc")
+    first.run("sh", "-c", "echo first >>~/.rc").check()
+    assert sh("echo second >>~/.rc; cat ~/.rc", *KEPT, "--copy", "~/.rc").stdout == "real\nsecond\n"
+    assert first.run("cat", str(rc)).stdout == "real\nfirst\n"
+    first.stop()
+    assert (state(host) / "homes/kept/.rc").read_text() == "kept\n"
+
+
+def test_the_next_start_tidies_up_after_a_killed_one(fwctl, sh, host):
+    sh("echo kept >~/.rc", *KEPT).check()
+    host.put(host.home / ".rc", "real\n")
+    process = fwctl.start(*KEPT, "--copy", "~/.rc", "--", "sleep", "infinity")
+    process.log.wait_for(event="start")
+    process.kill()
+    process.wait()
+    assert sh("cat ~/.rc*", *KEPT).stdout == "kept\n"
+
+
+def test_a_user_that_only_nss_knows_has_a_name(sh, host):
+    user = {"userName": "ann", "realName": "Ann A", "uid": TESTER.uid, "gid": TESTER.uid}
+    group = {"groupName": "staffers", "gid": TESTER.uid}
+    host.shell("""sed -i "/:$1:/d" /etc/passwd /etc/group; mkdir -p /run/userdb; cd /run/userdb
+                  printf '%s: files systemd\\n' passwd group >/etc/nsswitch.conf
+                  echo "$2" | tee ann.user >$1.user; echo "$3" | tee staffers.group >$1.group""",
+               TESTER.uid, json.dumps(user), json.dumps(group))
+    result = sh("whoami; id -gn; echo $USER $LOGNAME; getent passwd ann | cut -d: -f5,6",
+                env={"HOME": str(host.home)})
+    assert result.stdout == f"ann\nstaffers\nann ann\nAnn A:{host.home}\n"
+
+
+@pytest.mark.parametrize("variable", [None, "TERMINFO", "TERMINFO_DIRS"])
+def test_the_terminal_has_its_entry(sh, host, variable):
+    folder = host.home / ("entries" if variable else ".terminfo")
+    host.run("tic", "-o", folder, "-", input="odd|an odd one,\n\tcolors#77,\n", user=TESTER).check()
+    env = {"TERM": "odd"} | ({variable: str(folder)} if variable else {})
+    assert sh("tput colors", env=env).stdout == "77\n"
+
+
+@pytest.mark.parametrize("inspect", [False, True], ids=["relayed", "inspected"])
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "SSL_CERT_DIR"])
+def test_a_company_root_is_trusted_and_its_key_stays_outside(fwctl, host, internet, variable,
+                                                             inspect):
+    key = f"-----BEGIN PRIVATE KEY-----\n{TOKEN}\n-----END PRIVATE KEY-----\n"
+    root = host.put(host.home / "roots/company.pem",
+                    key + internet.authority.certificate.read_text())
+    host.run("openssl", "rehash", root.parent).check()
+    host.shell("rm -rf /etc/ssl/certs/*; : >/etc/ssl/certs/ca-certificates.crt")
+    fetch = ["/usr/bin/python3", "-c", "import sys, urllib.request as r; r.urlopen(sys.argv[1])",
+             f"https://{ALLOWED.name}/"]
+    if variable == "CURL_CA_BUNDLE":
+        fetch = ["curl", "-fsS", fetch[-1]]
+    policy = allowing({"host": ALLOWED.name, "inspect": inspect})
+    assert fwctl.run("--", *fetch, policy=policy).status != 0
+    sandbox = fwctl.sandbox(policy=policy, env={
+        variable: str(root.parent if variable == "SSL_CERT_DIR" else root)})
+    sandbox.run(*fetch).check()
+    assert sandbox.run("grep", "-rls", TOKEN, "/run", "/etc/ssl", str(host.home)).stdout == ""

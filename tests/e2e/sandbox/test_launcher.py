@@ -226,7 +226,7 @@ def test_only_listed_variables_are_passed(fwctl, host):
     assert inside.pop("FWCTL_PROXY")
     assert inside == {"HOME": str(host.home), "USER": TESTER.name, "SHELL": "/bin/sh",
                       "LC_TIME": "C", "TERM": "vt100", "CI": "1", "NEW": "a=b",
-                      "FWCTL_DENIALS": "/run/fwctl/denials"}
+                      "LOGNAME": TESTER.name, "FWCTL_DENIALS": "/run/fwctl/denials"}
 
 
 # Files
