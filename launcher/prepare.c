@@ -56,9 +56,9 @@ static bool plan_view(struct view *view, struct workload *workload, struct error
     toolchains_plan(view, &workload->command, workload->search_path);
     if (has_setup(view))
         setup_plan_variables(view, &workload->environment, NULL);
+    stores_plan(view, &workload->command, &workload->environment);
     if (!hide_plan(view, error) || !view_is_sound(view, error) || !hold_plan(view, error))
         return false;
-    stores_plan(view, &workload->command, &workload->environment);
     user_plan_terminal(view, &workload->environment);
     git_plan_hidden(view, workload->search_path, &workload->environment);
     if (has_setup(view)) {

@@ -170,7 +170,7 @@ def test_the_next_start_tidies_up_after_a_killed_one(fwctl, sh, host):
     host.put(host.home / ".rc", "real\n")
     process = fwctl.start(*KEPT, "--copy", "~/.rc", "--", "sleep", "infinity")
     process.log.wait_for(event="start")
-    process.kill()
+    process.popen.kill()
     process.wait()
     assert sh("cat ~/.rc*", *KEPT).stdout == "kept\n"
 
@@ -202,7 +202,7 @@ def test_a_company_root_is_trusted_and_its_key_stays_outside(fwctl, host, intern
     key = f"-----BEGIN PRIVATE KEY-----\n{TOKEN}\n-----END PRIVATE KEY-----\n"
     root = host.put(host.home / "roots/company.pem",
                     key + internet.authority.certificate.read_text())
-    host.run("openssl", "rehash", root.parent).check()
+    host.shell('ln -s "$1" "${1%/*}/$(openssl x509 -noout -hash -in "$1").0"', root)
     host.shell("rm -rf /etc/ssl/certs/*; : >/etc/ssl/certs/ca-certificates.crt")
     fetch = ["/usr/bin/python3", "-c", "import sys, urllib.request as r; r.urlopen(sys.argv[1])",
              f"https://{ALLOWED.name}/"]
