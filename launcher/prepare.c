@@ -68,8 +68,7 @@ static bool plan_view(struct view *view, struct workload *workload, struct error
     home_seed_known_hosts(view);
     home_plan_copies(view);
     home_plan_per_project(view);
-    return view_is_sound(view, error) && (plan_settle(&view->plan) || error_no_memory(error)) &&
-           home_enter(view, error);
+    return view_is_sound(view, error) && home_settle(view, error);
 }
 
 /* With no mounts, only what the host has. */

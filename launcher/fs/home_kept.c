@@ -141,17 +141,20 @@ static bool place_link(struct view *view, int home, const struct mount *mount,
     if (strcmp(present, target) == 0)
         return true;
     is_ours = strings_contain(records, entry);
-    if (is_there && !is_ours) {
-        if (says_more(home, name, mount))
+    if (is_ours) {
+        unlinkat(folder.fd, last, 0);
+    } else if (fstatat(folder.fd, aside, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0) {
+        errno = EEXIST;
+        return false;
+    } else {
+        if (is_there && says_more(home, name, mount))
             notice_printf(view->launch,
-                          "~/%s is a fresh copy of yours; the kept home's own is ~/%s" ASIDE
+                          "~/%s is a fresh copy; the kept home's own is ~/%s" ASIDE
                           " while the command runs",
                           name, name);
         if (!record(view, RECORD_ASIDE, name) ||
-            renameat2(folder.fd, last, folder.fd, aside, RENAME_NOREPLACE) < 0)
+            (is_there && renameat2(folder.fd, last, folder.fd, aside, RENAME_NOREPLACE) < 0))
             return false;
-    } else if (is_there) {
-        unlinkat(folder.fd, last, 0);
     }
     return (is_ours || record(view, RECORD_LINK, name)) && symlinkat(target, folder.fd, last) == 0;
 }
@@ -170,7 +173,23 @@ static bool place(struct view *view, int home, const struct mount *mount,
     return true;
 }
 
-bool home_enter(struct view *view, struct error *error)
+/* Where another sandbox has put a link, this one finds the home's own file, unless it has a copy.
+ */
+static void follow_links(struct view *view, const struct strings *records)
+{
+    char link[PATH_MAX], aside[PATH_MAX];
+
+    for (size_t i = 0; i < records->count; i++) {
+        const char *name = records->items[i] + 1;
+
+        if (records->items[i][0] == RECORD_LINK &&
+            snprintf(link, PATH_MAX, PLAN_PRIVATE "%s/%s", home_place(view), name) < PATH_MAX &&
+            snprintf(aside, PATH_MAX, "%s/%s" ASIDE, home_place(view), name) < PATH_MAX)
+            plan_add_text(&view->plan, MOUNT_LINK, link, aside);
+    }
+}
+
+bool home_settle(struct view *view, struct error *error)
 {
     CLEANUP(strings_free) struct strings records = {0};
     AUTO_CLOSE int journals = -1, home = -1;
@@ -187,6 +206,9 @@ bool home_enter(struct view *view, struct error *error)
             !read_journal(view, &records))
             return error_errno(error, "cannot take up the kept home %s", view->kept_home);
     }
+    follow_links(view, &records);
+    if (!plan_settle(&view->plan))
+        return error_no_memory(error);
     for (size_t i = 0; i < view->plan.count; i++) {
         const struct mount *mount = &view->plan.mounts[i];
 

@@ -118,10 +118,12 @@ static bool has_content(const char *path)
     AUTO_FOLDER DIR *folder = NULL;
     struct stat status;
 
-    return tree_stat(AT_FDCWD, path, &status) &&
-           (S_ISDIR(status.st_mode)
-                ? path_next_entry(folder = tree_open_folder(AT_FDCWD, path)) != NULL
-                : status.st_size > 0);
+    if (!tree_stat(AT_FDCWD, path, &status))
+        return false;
+    if (!S_ISDIR(status.st_mode))
+        return status.st_size > 0;
+    folder = tree_open_folder(AT_FDCWD, path);
+    return !folder || path_next_entry(folder);
 }
 
 /*

@@ -31,8 +31,8 @@ void home_keep(struct view *view, const char *name);
 void home_plan_copies(struct view *view);
 void home_plan_per_project(struct view *view);
 
-/* Makes ready on the host what a settled plan needs for the home; and tidies up after it. */
-bool home_enter(struct view *view, struct error *error);
+/* The last step: settles the plan, and makes on the host what it needs for the home. */
+bool home_settle(struct view *view, struct error *error);
 bool home_open_per_project(struct view *view, const struct mount *mount, struct error *error);
 void home_leave(struct view *view);
 

@@ -161,8 +161,9 @@ def test_two_sandboxes_have_a_copy_each(fwctl, sh, host):
     first.run("sh", "-c", "echo first >>~/.rc").check()
     assert sh("echo second >>~/.rc; cat ~/.rc", *KEPT, "--copy", "~/.rc").stdout == "real\nsecond\n"
     assert first.run("cat", str(rc)).stdout == "real\nfirst\n"
+    assert sh("cat ~/.rc; echo third >>~/.rc", *KEPT).stdout == "kept\n"
     first.stop()
-    assert (state(host) / "homes/kept/.rc").read_text() == "kept\n"
+    assert (state(host) / "homes/kept/.rc").read_text() == "kept\nthird\n"
 
 
 def test_the_next_start_tidies_up_after_a_killed_one(fwctl, sh, host):
