@@ -53,3 +53,11 @@ bool budgets_charge(struct budgets *budgets, const struct policy *policy, const 
     known[0] = hash;
     return true;
 }
+
+bool budgets_have_names(struct budgets *budgets, const struct policy *policy,
+                        const struct rule *rule, uint64_t client, uint64_t now)
+{
+    const struct budget_account *account = find_account(budgets, rule, client, now);
+
+    return account && account->names < policy->network.budget_names;
+}

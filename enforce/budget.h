@@ -35,3 +35,7 @@ struct budgets {
  */
 bool budgets_charge(struct budgets *budgets, const struct policy *policy, const struct rule *rule,
                     const struct hostname *name, uint64_t client, uint64_t now);
+
+/* After a charge has failed: whether that was for want of bytes alone. */
+bool budgets_have_names(struct budgets *budgets, const struct policy *policy,
+                        const struct rule *rule, uint64_t client, uint64_t now);

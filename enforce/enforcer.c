@@ -84,6 +84,7 @@ void enforcer_explain(struct enforcer *enforcer, const struct verdict *verdict, 
     if (!verdict_reason(verdict))
         return;
     line = line ?: &own_line;
+    told.policy = told.policy ?: enforcer->policy;
     /* Anybody could fill the list with hosts of their choice. */
     if (verdict->decision.reason == REASON_UNAUTHENTICATED)
         told.host = NULL;

@@ -1,5 +1,7 @@
 #include "enforce/explain.h"
 
+#include <stdio.h>
+
 #include "base/units.h"
 #include "policies/address_class.h"
 #include "policies/presets/presets.h"
@@ -41,7 +43,8 @@ static void append_why(const struct verdict *verdict, struct buffer *line)
                       verdict->decision.protocol == PROTOCOL_TLS ? "TLS" : "plain HTTP");
         break;
     case REASON_WILDCARD_BUDGET:
-        buffer_printf(line, "%s has spent its budget of new names for the hour", rule->text);
+        buffer_printf(line, "%s has spent its budget of %s for the hour", rule->text,
+                      verdict->lacks_bytes ? "bytes" : "new names");
         break;
     case REASON_UPLOAD_BUDGET:
         buffer_printf(line, "it would take %s past its upload budget",
@@ -64,19 +67,33 @@ static void append_why(const struct verdict *verdict, struct buffer *line)
     }
 }
 
+static void append_command(const char *command, const char *operands, struct buffer *line)
+{
+    const char *flags = strstr(command, " --policy ") ?: command + strlen(command);
+    const char *quote = operands[0] == '[' ? "'" : "";
+
+    buffer_printf(line, "%.*s %s%s%s%s", (int)(flags - command), command, quote, operands, quote,
+                  flags);
+}
+
 /* A query has no port, but its rule may have just one. */
+static uint16_t find_port(const struct verdict *verdict)
+{
+    const struct rule *rule = verdict->decision.rule;
+
+    return verdict->port ?: rule && rule->port_count == 1 ? rule->ports[0] : 0;
+}
+
 static void append_allow_localhost(const struct verdict *verdict, const char *command,
                                    struct buffer *line)
 {
-    const struct rule *rule = verdict->decision.rule;
-    uint16_t port = verdict->port ?: rule && rule->port_count == 1 ? rule->ports[0] : 0;
-    const char *flags = strstr(command, " --policy ") ?: command + strlen(command);
+    uint16_t port = find_port(verdict);
+    char rule[sizeof("localhost:65535")] = "localhost:PORT";
 
-    buffer_printf(line, "%.*s localhost:", (int)(flags - command), command);
     if (port)
-        buffer_printf(line, "%u%s", port, flags);
-    else
-        buffer_printf(line, "PORT%s", flags);
+        snprintf(rule, sizeof(rule), "localhost:%u", port);
+    if (port != FENCE_DNS_PORT && port != FENCE_TRANSPARENT_PORT && port != FENCE_PROXY_PORT)
+        append_command(command, rule, line);
 }
 
 /* A name's rule covers 443 and 80 unless it says otherwise; an address's is kept to the one port.
@@ -84,47 +101,135 @@ static void append_allow_localhost(const struct verdict *verdict, const char *co
 static void append_allow(const struct verdict *verdict, const char *command, struct buffer *line)
 {
     const struct host *host = verdict->host;
-    bool needs_port = host->is_address || verdict->decision.reason == REASON_PORT ||
-                      (verdict->port != 443 && verdict->port != 80);
-    struct host_text rule = host_format(host, needs_port ? verdict->port : 0);
-    const char *quote = rule.text[0] == '[' ? "'" : "";
-    const char *flags = strstr(command, " --policy ") ?: command + strlen(command);
-    const struct preset *preset = preset_for_host(host, verdict->port);
+    enum reason reason = verdict->decision.reason;
+    uint16_t port = find_port(verdict);
+    bool needs_port = host->is_address || reason == REASON_PORT || (port != 443 && port != 80) ||
+                      (reason == REASON_WILDCARD_BUDGET && verdict->decision.rule->port_count > 0);
+    struct host_text rule = host_format(host, needs_port ? port : 0);
+    const struct preset *preset = preset_for_host(host, port ?: 443);
+    enum address_class class = host->is_address ? address_classify(&host->address) : ADDRESS_PUBLIC;
+    char use[64];
 
-    if (!host->is_address && policy_is_localhost(host)) {
+    if (policy_is_localhost(host)) {
         append_allow_localhost(verdict, command, line);
         return;
     }
-    /* It would read as an option. */
-    if (rule.text[0] == '-')
+    /* No rule can name the first two, and the last would read as an option. */
+    if (class == ADDRESS_LOOPBACK || class == ADDRESS_UNUSABLE || rule.text[0] == '-')
         return;
-    buffer_printf(line, "%.*s %s%s%s%s", (int)(flags - command), command, quote, rule.text, quote,
-                  flags);
-    if (preset)
-        buffer_printf(line, " (or its whole preset: %.*s --use %s%s)", (int)(flags - command),
-                      command, preset->name, flags);
+    append_command(command, rule.text, line);
+    /* An agent's preset would also pass its keys in. */
+    if (!preset || preset->is_agent || reason == REASON_WILDCARD_BUDGET)
+        return;
+    snprintf(use, sizeof(use), "--use %s", preset->name);
+    buffer_append_string(line, " (or its whole preset: ");
+    append_command(command, use, line);
+    buffer_append_string(line, ")");
+}
+
+/* What the rules say of the host, whatever then denied it. For a query, on its rule's first port.
+ */
+static struct decision find_admission(const struct verdict *verdict)
+{
+    const struct rule *rule = verdict->decision.rule;
+    uint16_t port = verdict->port ?: rule ? rule_ports(rule).items[0] : 0;
+    struct decision decision = {.reason = REASON_NOT_ALLOWED};
+
+    if (verdict->policy)
+        decision = policy_decide(verdict->policy, verdict->host, port);
+    return decision.reason ? verdict->decision : decision;
+}
+
+/* A rule for the host itself takes a wildcard's place, and would lose what else that one says. */
+static bool would_lose_settings(const struct verdict *verdict)
+{
+    const struct rule *rule = find_admission(verdict).rule;
+    struct port_list ports = {&verdict->port, 1};
+
+    if (!rule || rule->kind == RULE_EXACT)
+        return false;
+    if (!verdict->port)
+        ports = rule_ports(rule);
+    for (size_t i = 0; verdict->policy && i < ports.count; i++) {
+        struct decision decision = policy_decide(verdict->policy, verdict->host, ports.items[i]);
+
+        if (decision.ties || decision.is_private)
+            return true;
+    }
+    return rule->has_protocol || rule_is_restricted(rule);
+}
+
+/* `setting` may be empty. A query's rule is for the ports of the one that let it be asked. */
+static void append_map(const struct verdict *verdict, const char *setting, struct buffer *line)
+{
+    const struct rule *rule = verdict->decision.rule;
+    struct port_list ports = {&verdict->port, verdict->port != 0};
+
+    if (!verdict->port && rule)
+        ports = (struct port_list){rule->ports, rule->port_count};
+    buffer_printf(line, "{host: \"%s\"", host_format(verdict->host, 0).text);
+    for (size_t i = 0; i < ports.count; i++)
+        buffer_printf(line, "%s%u", i == 0 ? ", ports: [" : ", ", ports.items[i]);
+    buffer_printf(line, "%s%s%s}", ports.count > 0 ? "]" : "", setting[0] ? ", " : "", setting);
+}
+
+static void append_copy(const struct verdict *verdict, const char *setting, struct buffer *line)
+{
+    buffer_printf(line, "copy the rules for %s with ", find_admission(verdict).rule->text);
+    append_map(verdict, setting, line);
+}
+
+/* Tied rules add up, so this serves for a preset's rule too, which nobody can edit. */
+static void append_addition(const struct verdict *verdict, const char *setting, struct buffer *line)
+{
+    buffer_append_string(line, "add ");
+    append_map(verdict, setting, line);
+    buffer_append_string(line, " to network.allow");
 }
 
 static void append_rule_with(const struct verdict *verdict, const char *setting,
                              struct buffer *line)
 {
-    buffer_printf(line, "add {host: \"%s\", ", host_format(verdict->host, 0).text);
-    if (verdict->port)
-        buffer_printf(line, "ports: [%u], ", verdict->port);
-    buffer_printf(line, "%s} to network.allow", setting);
+    (would_lose_settings(verdict) ? append_copy : append_addition)(verdict, setting, line);
 }
 
-/* Tied rules add up, so this serves for a preset's rule too, which nobody can edit. */
 static void append_request_rule(const struct verdict *verdict, struct buffer *line)
+{
+    if (would_lose_settings(verdict)) {
+        append_copy(verdict, "", line);
+        buffer_append_string(line, ", and ");
+    }
+    append_addition(verdict, "methods: [METHOD], paths: [PATH]", line);
+}
+
+/* tcp loses a tie with any other protocol, and would end the checks of an inspected host. */
+static void append_protocol_rule(const struct verdict *verdict, struct buffer *line)
+{
+    struct decision admission = find_admission(verdict);
+
+    if (admission.inspects)
+        return;
+    if (admission.rule && admission.rule->kind == RULE_EXACT && admission.rule->has_protocol)
+        buffer_printf(line, "set protocol: tcp for port %u in the rule %s", verdict->port,
+                      admission.rule->text);
+    else
+        append_rule_with(verdict, "protocol: tcp", line);
+}
+
+/* A name that a rule spells out is free, but such a rule must say no more than the wildcard's. */
+static void append_budget_remedy(const struct verdict *verdict, const char *command,
+                                 struct buffer *line)
 {
     const struct rule *rule = verdict->decision.rule;
 
-    /* A rule for the host itself would take the place of a wildcard's, and not add to it. */
-    if (rule && rule->kind != RULE_EXACT)
-        buffer_printf(line, "add it to the %s of the rule %s",
-                      verdict->decision.reason == REASON_METHOD ? "methods" : "paths", rule->text);
+    if (!rule) /* a report knows neither the rule nor the key */
+        buffer_append_string(line, "raise network.wildcard_budget");
+    else if (verdict->host->name.text[0] == '_' || would_lose_settings(verdict) ||
+             (!verdict->port && rule->port_count > 1))
+        buffer_printf(line, "raise network.wildcard_budget.%s",
+                      verdict->lacks_bytes ? "bytes" : "names");
     else
-        append_rule_with(verdict, "methods: [METHOD], paths: [PATH]", line);
+        append_allow(verdict, command, line);
 }
 
 /* It ties with the rule that allows the name, and so opens no port and lifts no restriction. */
@@ -150,8 +255,10 @@ static void append_remedy(const struct verdict *verdict, const char *command, st
     case REASON_NOT_ALLOWED:
     case REASON_PORT:
     case REASON_NO_NAME:
-    case REASON_WILDCARD_BUDGET:
         append_allow(verdict, command, line);
+        break;
+    case REASON_WILDCARD_BUDGET:
+        append_budget_remedy(verdict, command, line);
         break;
     case REASON_DENY_RULE:
         buffer_append_string(line, "remove that rule");
@@ -169,7 +276,7 @@ static void append_remedy(const struct verdict *verdict, const char *command, st
             buffer_append_string(line, "list the query's type under its rule's records");
         break;
     case REASON_PROTOCOL:
-        append_rule_with(verdict, "protocol: tcp", line);
+        append_protocol_rule(verdict, line);
         break;
     case REASON_UPLOAD_BUDGET:
         buffer_append_string(line, "raise that rule's upload");

@@ -314,6 +314,9 @@ static bool pay_for_name(struct inquiry *inquiry)
                        client_hash(attempt->client), clock_now()))
         return true;
     inquiry->verdict.decision.reason = REASON_WILDCARD_BUDGET;
+    inquiry->verdict.lacks_bytes = budgets_have_names(
+        &inquiry->enforcer->shared->budgets, inquiry->enforcer->policy,
+        inquiry->verdict.decision.rule, client_hash(attempt->client), clock_now());
     return false;
 }
 
@@ -518,6 +521,7 @@ struct verdict enforcer_decide(struct enforcer *enforcer, const struct attempt *
         .attempt = attempt,
         .found = found,
         .verdict = {.action = ACTION_DENY,
+                    .policy = enforcer_policy(enforcer, attempt->client),
                     .host = attempt->host,
                     .port = attempt->port,
                     .protocol = attempt->protocol},

@@ -30,12 +30,14 @@ struct verdict {
     bool uses_parent;
 
     /* For the record and the explanation. */
-    const struct host *host; /* NULL if the client gave none that could be read */
-    uint16_t port;           /* 0 for a DNS query */
-    bool is_same_lookup;     /* as an earlier query's, so it is not counted again */
-    const char *why;         /* in place of the reason's usual words; required where it has none */
-    const char *remedy;      /* in place of the usual one; "" for none */
+    const struct policy *policy; /* that it was made under; NULL if that is not known */
+    const struct host *host;     /* NULL if the client gave none that could be read */
+    uint16_t port;               /* 0 for a DNS query */
+    bool is_same_lookup;         /* as an earlier query's, so it is not counted again */
+    const char *why;    /* in place of the reason's usual words; required where it has none */
+    const char *remedy; /* in place of the usual one; "" for none */
 
+    bool lacks_bytes; /* for REASON_WILDCARD_BUDGET: it has names left */
     unsigned records; /* for REASON_RECORDS: what the rule would have to list */
 
     /* For REASON_PRIVATE_ADDRESS, and REASON_DENY_RULE on an answer: an address that failed. */

@@ -5,6 +5,13 @@
 
 #define AUTO_RULE CLEANUP(rule_free)
 
+/* fwctl's listeners on a sandbox's own loopback, whose ports no `localhost:PORT` rule can take. */
+enum {
+    FENCE_DNS_PORT = 53,
+    FENCE_TRANSPARENT_PORT = 1022,
+    FENCE_PROXY_PORT = 1023
+};
+
 enum rule_list {
     RULE_ALLOWS,
     RULE_DENIES,

@@ -121,6 +121,7 @@ static bool read_record(struct learner *learner, const struct record *record)
     }
     if (!is_usable)
         return true;
+    seen.is_inspected = json_is_true(json_object_get(record->json, "inspected"));
     if (is_connection)
         read_protocol(record, &seen);
     return read_answers(learner, record, &seen) && learn_add(learner, &seen);

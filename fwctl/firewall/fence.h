@@ -3,13 +3,7 @@
 
 #include "fwctl/firewall/ruleset.h"
 #include "fwctl/firewall/sockets.h"
-
-/* In a namespace of our own, every port is free, and nobody's `localhost:PORT` is one of these. */
-enum {
-    FENCE_DNS_PORT = 53,
-    FENCE_TRANSPARENT_PORT = 1022,
-    FENCE_PROXY_PORT = 1023
-};
+#include "policies/rule.h"
 
 struct fence {
     struct ruleset ruleset;

@@ -97,6 +97,7 @@ static void merge(struct need *need, const struct observation *seen)
         need->seen.has_protocol = true;
     }
     need->seen.is_private |= seen->is_private;
+    need->seen.is_inspected |= seen->is_inspected;
     need->was_denied |= seen->outcome == OUTCOME_DENIED;
 }
 
@@ -211,17 +212,22 @@ struct fit {
     uint64_t wildcard_bytes;
 };
 
+/* A query stands for https, unless it was refused: then no port of its name may be granted. */
 static const struct preset_host *entry_for(const struct preset *preset, const struct need *need)
 {
-    return preset_match(preset, &need->seen.host, need->seen.port);
+    return preset_match(preset, &need->seen.host,
+                        need->seen.port
+                            ?: need->seen.refusal ? 0
+                                                  : PORT_HTTPS);
 }
 
-/* A preset's rules have their port's default protocol, and none is private. */
+/* A preset's rules have their port's default protocol, and none is private or inspected. */
 static bool meets(const struct need *need)
 {
     enum protocol granted = protocol_default(need->seen.port);
 
-    return !need->seen.is_private && (granted == PROTOCOL_TCP || granted == need_protocol(need));
+    return !need->seen.is_private && !need->seen.is_inspected &&
+           (granted == PROTOCOL_TCP || granted == need_protocol(need));
 }
 
 /* False if it would grant what was refused, or stand in the way of a rule that is needed. */
@@ -262,7 +268,8 @@ static bool find_best(const struct learner *learner, const struct network_policy
 
         if (!is_used)
             return false;
-        if (preset->is_strict || !measure(learner, preset, is_used, &fit) ||
+        /* An agent's preset grants more than hosts: it passes keys in. */
+        if (preset->is_strict || preset->is_agent || !measure(learner, preset, is_used, &fit) ||
             2 * fit.used <= preset->host_count || fit.wildcard_names > defaults->budget_names ||
             fit.wildcard_bytes > defaults->budget_bytes)
             continue;
@@ -336,6 +343,8 @@ static void remark_on_host(struct line *line, const struct need *need)
         buffer_append_string(remark(line), "CHECK: takes uploads");
     if (need->seen.is_private)
         buffer_append_string(remark(line), "CHECK: has a private address");
+    if (need->seen.is_inspected)
+        buffer_append_string(remark(line), "CHECK: was inspected, so keep its secret or limits");
     if (host->is_address)
         buffer_append_string(remark(line), "CHECK: an address, so no name is checked");
     else if (policy_is_localhost(host))
@@ -439,8 +448,7 @@ static void append_preset_host(const struct learner *learner, const struct prese
     for (size_t i = 0; i < learner->count; i++) {
         const struct need *need = learner->needs[i];
 
-        if (!need->is_redundant &&
-            preset_match(preset, &need->seen.host, need->seen.port) == entry) {
+        if (!need->is_redundant && entry_for(preset, need) == entry) {
             was_used = true;
             was_denied |= need->was_denied;
         }
@@ -461,9 +469,6 @@ static void append_presets(const struct learner *learner, struct buffer *yaml)
             continue;
         buffer_printf(yaml, "%s  - %s\n", key, preset->name);
         key = "";
-        if (preset->is_agent)
-            buffer_append_string(yaml, "    # CHECK: also passes the agent's variables, keys "
-                                       "among them, and keeps its home\n");
         for (size_t i = 0; i < preset->host_count; i++)
             append_preset_host(learner, preset, &preset->hosts[i], yaml);
     }

@@ -22,6 +22,7 @@ struct observation {
     enum outcome outcome;
     bool has_protocol;
     enum protocol protocol;
+    bool is_inspected;
     bool is_private;     /* the name led to a private address */
     const char *refusal; /* why no rule is to be written for it, in static words; or NULL */
 };
