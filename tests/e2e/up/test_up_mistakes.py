@@ -140,6 +140,8 @@ def test_an_entry_point_gets_the_bounds_that_need_no_namespace(fences):
 @pytest.mark.parametrize("policy, key", [
     ("limits: {memory: 1GiB}", "memory"),
     ("filesystem: {hide: [.env]}", "hide"),
+    ("filesystem: {copy: [~/.vimrc]}", "copy"),
+    ("filesystem: {per_project: [~/.cache/]}", "per_project"),
     ("network: {publish: [3000]}", "publish"),
 ])
 def test_an_entry_point_refuses_a_key_that_it_cannot_apply(fences, host, witness, policy, key):
