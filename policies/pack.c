@@ -132,6 +132,8 @@ static void code_secret(struct codec *codec, struct secret *secret)
     code_string(codec, &secret->header);
     code_string(codec, &secret->placeholder);
     CODE_ARRAY(codec, secret->hosts, secret->host_count, code_rule);
+    CODE_NUMBER(codec, secret->is_registry, true);
+    CODE_ARRAY(codec, secret->ids.items, secret->ids.count, code_string);
 }
 
 static void code_role(struct codec *codec, struct role *role)

@@ -185,6 +185,7 @@ void secret_free(struct secret *secret)
     free(secret->file);
     free(secret->header);
     free(secret->placeholder);
+    strings_free(&secret->ids);
     *secret = (struct secret){0};
 }
 

@@ -87,6 +87,14 @@ struct secret {
     char *placeholder;  /* what the workload holds: "fwctl-placeholder-" and `env` */
     struct rule *hosts; /* patterns for names; one with no ports is for every port */
     size_t host_count;
+
+    /*
+     * It stands for whatever tokens the caller's package clients keep for its one host. `env` is
+     * then "HOST:PORT", and no variable. `ids` name tokens that the caller ties to no host.
+     */
+    bool is_registry;
+    struct strings ids;
+
     const char *source;
     unsigned line, column;
 };

@@ -59,7 +59,7 @@ bool proxy_set_keys(struct proxy *proxy, struct cursor items, struct error *erro
     enforcer->parent = (struct parent){0};
     if (!tls_keys_replace(&proxy->keys, items))
         return error_no_memory(error);
-    proxy->identities.are_needed |= keyring_take(&items, KEY_TOKEN, &item);
+    proxy->identities.are_needed |= keyring_take(&items, KEY_ISSUER, &item);
     items = buffer_view(&proxy->keys.items);
     enforcer->bypass = keyring_take(&items, KEY_BYPASS, &item) ? item.value : cursor_make(NULL, 0);
     items = buffer_view(&proxy->keys.items);

@@ -18,7 +18,7 @@ _fwctl_value() {
     case "$1 $2" in
     "--mode "*) _fwctl_offer < <(printf '%s\n' enforce ask observe) ;;
     "--workspace "*) _fwctl_offer < <(printf '%s\n' write review read overlay) ;;
-    "--from "*) _fwctl_offer < <(printf '%s\n' npm apt conda pip) ;;
+    "--from "*) _fwctl_offer < <(printf '%s\n' apt bun cargo conda go maven npm pip uv yarn) ;;
     *PRESET | "presets "*) _fwctl_offer < <("$program" presets | sed '/^$/,$d; s/ .*//') ;;
     *SANDBOX*)
         _fwctl_offer < <("$program" status --all --json 2>/dev/null |

@@ -8,7 +8,7 @@ function __fwctl_value --argument-names program name placeholder current
         case '--workspace *'
             printf '%s\n' write review read overlay
         case '--from *'
-            printf '%s\n' npm apt conda pip
+            printf '%s\n' apt bun cargo conda go maven npm pip uv yarn
         case '*PRESET' 'presets *'
             $program presets | sed '/^$/,$d; s/ .*//'
         case '*SANDBOX*'

@@ -19,7 +19,7 @@ _fwctl_action() {
     case "$1 $2" in
     "--mode "*) action='(enforce ask observe)' ;;
     "--workspace "*) action='(write review read overlay)' ;;
-    "--from "*) action='(npm apt conda pip)' ;;
+    "--from "*) action='(apt bun cargo conda go maven npm pip uv yarn)' ;;
     *PRESET | "presets "*) action=_fwctl_presets ;;
     *SANDBOX*) action=_fwctl_sandboxes ;;
     *FILE* | *PATH | *.pem) action=_files ;;

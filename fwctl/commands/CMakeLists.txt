@@ -3,6 +3,7 @@ folder_library(fwctl_commands
         prune.c reload.c report.c run.c serve.c status.c token.c trust.c up.c verify.c
         apply.c discard.c undo.c
     LINKS base policies policies_load policies_presets policies_tools audit audit_read dns enforce
-        proxy_auth launcher launcher_changes launcher_setup fwctl fwctl_doctor fwctl_editing fwctl_firewall
+        proxy_auth launcher launcher_changes launcher_setup
+        fwctl fwctl_doctor fwctl_editing fwctl_firewall
         fwctl_hazards fwctl_logs fwctl_options fwctl_supervisor fwctl_up Library::crypto
         Library::jansson fwctl_changes)

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "base/fd.h"
+#include "base/folders.h"
 #include "base/quote.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/editing/edit_file.h"
@@ -316,18 +317,26 @@ static bool read_arguments(const struct options *options, enum editor_list list,
         if (!request_preset(request, options->presets.items[i], error))
             return false;
     for (size_t i = 0; i < options->from.count; i++)
-        if (!registries_client(options->from.items[i]))
-            return error_set(error, "--from takes npm, apt, conda or pip, not %s",
-                             quote(cursor_from_string(options->from.items[i])).text);
+        if (!registries_knows(options->from.items[i]))
+            return error_set(
+                error,
+                "--from takes apt, bun, cargo, conda, go, maven, npm, pip, uv or yarn, not %s",
+                quote(cursor_from_string(options->from.items[i])).text);
     return true;
 }
 
 static bool request_registries(struct request *request, const char *client, struct error *error)
 {
     CLEANUP(registries_free) struct registries found = {0};
+    CLEANUP(tokens_free) struct tokens tokens = {0};
+    AUTO_FREE char *home = folder_home();
     size_t taken = 0;
 
-    if (!registries_read(registries_client(client), true, &found))
+    if (registries_client(client))
+        registries_read(registries_client(client), true, &found);
+    else if (tokens_find(&tokens, home, true))
+        registries_add_found(&found, &tokens, client);
+    if (found.failed || tokens.failed)
         return error_no_memory(error);
     for (size_t i = 0; i < found.count; i++) {
         const struct registry *registry = &found.items[i];

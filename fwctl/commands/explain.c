@@ -117,7 +117,10 @@ static void show_secrets(const struct secrets *secrets, const struct question *q
 
         if (!secret_is_for(secret, &question->host, question->port))
             continue;
-        if (protocol == PROTOCOL_TLS)
+        if (protocol == PROTOCOL_TLS && secret->is_registry)
+            show("  secret    your package clients' tokens for it are sent; other credentials are "
+                 "denied");
+        else if (protocol == PROTOCOL_TLS)
             show("  secret    %s, from %s, is sent in %s; other credentials are denied",
                  secret->env, secret->file ?: "your variable", secret->header);
         else

@@ -51,6 +51,17 @@ static void write_filesystem(const struct project *project, struct buffer *text)
     }
 }
 
+static void write_secrets(const struct project *project, struct buffer *text)
+{
+    if (project->sent_tokens.count + project->held_tokens.count > 0)
+        buffer_append_string(text, "\n# Each user's own token for these is added to requests, and "
+                                   "stays outside.\nsecrets:\n");
+    for (size_t i = 0; i < project->sent_tokens.count; i++)
+        buffer_printf(text, "  - %s\n", project->sent_tokens.items[i]);
+    for (size_t i = 0; i < project->held_tokens.count; i++)
+        buffer_printf(text, "  # - %s\n", project->held_tokens.items[i]);
+}
+
 static bool write_policy(const struct project *project, bool is_for_container, struct buffer *text,
                          struct error *error)
 {
@@ -69,8 +80,10 @@ static bool write_policy(const struct project *project, bool is_for_container, s
                           quote, host->rule, quote, host->source,
                           host->is_doubtful ? "; allow it only if you know it" : "");
     }
-    if (!is_for_container)
+    if (!is_for_container) {
+        write_secrets(project, text);
         write_agents(project, text);
+    }
     return !text->failed || error_no_memory(error);
 }
 
@@ -89,6 +102,8 @@ static void say_next(const struct project *project, const char *named)
     for (size_t i = 0; i < project->unknown_clients.count; i++)
         say("found no registry in the settings or the installed files of %s",
             project->unknown_clients.items[i]);
+    if (project->held_tokens.count > 0)
+        say("a token is not sent while its line under `secrets` is a comment");
     say("next: fwctl run%s%s -- COMMAND", flag, file);
     for (size_t i = 0; i < project->agent_count; i++)
         say("  or: fwctl run%s%s --use %s -- %s", flag, file, project->agents[i].preset,

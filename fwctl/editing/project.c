@@ -16,7 +16,8 @@ static const struct sign {
     const char *file;
     const char *preset;
     const char *client;
-    const char *keys[3];
+    const char *keys[4];
+    size_t main_keys; /* how many of the first name a registry in place of the preset's */
 } signs[] = {
     {"package-lock.json", .client = "npm", .keys = {"\"resolved\""}},
     {"npm-shrinkwrap.json", .client = "npm", .keys = {"\"resolved\""}},
@@ -26,7 +27,8 @@ static const struct sign {
     {"uv.lock", "pypi", .keys = {"registry =", "url ="}},
     {"poetry.lock", "pypi", .keys = {"\nurl ="}},
     {"Pipfile.lock", "pypi", .keys = {"\"url\""}},
-    {"requirements.txt", "pypi", .keys = {"\n--index-url", "\n--extra-index-url"}},
+    {"requirements.txt", "pypi", .keys = {"\n--index-url", "\n-i ", "\n--extra-index-url"},
+     .main_keys = 2},
     {"pyproject.toml", .preset = "pypi"},
     {"setup.py", .preset = "pypi"},
     {"conda-lock.yml", .client = "conda", .keys = {" url:"}},
@@ -60,7 +62,38 @@ static const struct forge {
 static const struct project_agent agents[PROJECT_AGENTS_MAX] = {
     {"claude", "claude-code"}, {"codex", "codex"}, {"gemini", "gemini"}, {"copilot", "copilot"}};
 
+/* A preset or a default of a public registry, and the clients that may be set up to do without it.
+ */
+static const struct {
+    const char *public, *clients;
+} replacements[] = {
+    {"npm", "yarn bun"}, {"pypi", "pip uv"}, {"rust", "cargo"}, {"go", "go"}, {"maven", "maven"},
+};
+
 static const char *const clients[] = {"npm", "pip", "conda", "apt"};
+
+static const char *preset_of(const struct tokens_registry *registry)
+{
+    const struct preset *preset = preset_for_host(&registry->host, registry->port);
+
+    return preset ? preset->name : "";
+}
+
+static bool is_replaced(const struct project *project, const char *public)
+{
+    const struct tokens *tokens = &project->tokens;
+    char client[PATH_MAX];
+
+    for (size_t i = 0; i < project->hosts.count; i++)
+        if (strcmp(preset_of(&project->hosts.items[i].place), public) == 0)
+            return false;
+    for (size_t i = 0; i < ARRAY_SIZE(replacements); i++)
+        FOR_EACH_WORD(client, replacements[i].clients)
+            if (strcmp(replacements[i].public, public) == 0 &&
+                strings_contain(&tokens->replaced, client))
+                return true;
+    return false;
+}
 
 static bool add_preset(struct project *project, const char *preset, const char *reason)
 {
@@ -78,13 +111,15 @@ static bool is_in_url(uint8_t byte)
     return byte > ' ' && !strchr("\"',}", byte);
 }
 
-static void read_lockfile(struct project *project, const char *file, const char *key)
+/* Whether it has a URL after that key. */
+static bool read_lockfile(struct project *project, const char *file, const char *key)
 {
     AUTO_BUFFER struct buffer content = {0};
+    bool has_url = false;
     struct cursor text;
 
     if (!registries_read_file(file, &content))
-        return;
+        return false;
     text = buffer_view(&content);
     /* A key that starts a line may start the file. */
     for (bool is_at_key = key[0] == '\n' && cursor_skip_prefix(&text, key + 1); text.length > 0;
@@ -92,15 +127,16 @@ static void read_lockfile(struct project *project, const char *file, const char 
         const uint8_t *found = is_at_key ? NULL : memmem(text.data, text.length, key, strlen(key));
 
         if (!is_at_key && !found)
-            return;
+            break;
         if (found)
             cursor_skip(&text, (size_t)(found - text.data) + strlen(key));
         cursor_take_while(&text, is_before_url);
         if (!cursor_skip_prefix(&text, "git+"))
             cursor_skip_prefix(&text, "sparse+");
-        registries_add_url(&project->hosts, cursor_take_while(&text, is_in_url),
-                           (struct registries_source){file, true});
+        has_url |= registries_add_url(&project->hosts, cursor_take_while(&text, is_in_url),
+                                      (struct registries_source){file, true});
     }
+    return has_url;
 }
 
 static bool read_client(struct project *project, const char *client)
@@ -110,7 +146,7 @@ static bool read_client(struct project *project, const char *client)
 
     for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
         is_used |= signs[i].client && strcmp(signs[i].client, client) == 0 &&
-                   access(signs[i].file, F_OK) == 0;
+                   access(signs[i].file, F_OK) == 0 && !is_replaced(project, client);
     return registries_read(registries_client(client), is_used, &project->hosts) &&
            (!is_used || (registries_read(registries_client(client), true, &own) &&
                          (own.count > 0 || strings_add(&project->unknown_clients, client))));
@@ -124,10 +160,14 @@ static bool read_signs(struct project *project)
                 say("cannot look at %s: %m; what it needs is left out", sign->file);
             continue;
         }
-        if (sign->preset && !add_preset(project, sign->preset, sign->file))
+        for (size_t i = 0; sign->keys[i]; i++)
+            if (read_lockfile(project, sign->file, sign->keys[i]) && i < sign->main_keys &&
+                !strings_add(&project->tokens.replaced, "pip"))
+                return false;
+        /* Gradle reads none of Maven's settings. */
+        if (sign->preset && (strstr(sign->file, "gradle") || !is_replaced(project, sign->preset)) &&
+            !add_preset(project, sign->preset, sign->file))
             return false;
-        for (const char *const *key = sign->keys; *key; key++)
-            read_lockfile(project, sign->file, *key);
     }
     return true;
 }
@@ -182,6 +222,53 @@ static bool read_remotes(struct project *project)
     return true;
 }
 
+/* Why a token is not sent unless the user says so; or NULL. */
+static const char *find_doubt(const struct tokens_registry *registry, enum tokens_tie tie)
+{
+    if (tie != TIE_OWN)
+        return "only this project's files say that your token is for it";
+    if (preset_of(registry)[0] ||
+        registries_is_npm_default(host_format(&registry->host, registry->port).text))
+        return "it is public, and your token may let a workload publish there";
+    return NULL;
+}
+
+static bool read_tokens(struct project *project)
+{
+    CLEANUP(strings_free) struct strings hosts = {0};
+    struct tokens *tokens = &project->tokens;
+
+    /* Lockfiles and the system's settings name registries too. */
+    for (size_t i = 0; i < project->hosts.count; i++) {
+        struct tokens_registry registry = project->hosts.items[i].place;
+
+        registry.source = project->hosts.items[i].source;
+        tokens_add_registry(tokens, registry);
+    }
+    /* A host has one secret, so the surest comes first. */
+    for (enum tokens_tie tie = TIE_OWN; tie > TIE_NONE; tie--) {
+        for (size_t i = 0; i < tokens->registry_count; i++) {
+            const struct tokens_registry *registry = &tokens->registries[i];
+            struct host_text host = host_format(&registry->host, registry->port);
+            AUTO_BUFFER struct buffer item = buffer_make(PATH_MAX);
+            const char *doubt;
+
+            if (tokens_find_tie(tokens, registry) != tie || !tokens_can_reach(registry) ||
+                strings_contain(&hosts, host.text))
+                continue;
+            doubt = find_doubt(registry, tie);
+            tokens_write_secret(registry, tie, &item);
+            if (doubt)
+                buffer_printf(&item, "  # %s", doubt);
+            if (item.failed || !strings_add(&hosts, host.text) ||
+                !strings_add(doubt ? &project->held_tokens : &project->sent_tokens,
+                             buffer_string(&item)))
+                return false;
+        }
+    }
+    return !tokens->failed;
+}
+
 static bool holds_home(void)
 {
     AUTO_FREE char *home = folder_home();
@@ -193,6 +280,10 @@ static bool holds_home(void)
 
 bool project_scan(struct project *project)
 {
+    AUTO_FREE char *home = folder_home();
+
+    if (!tokens_find(&project->tokens, home, true))
+        return false;
     for (size_t i = 0; i < ARRAY_SIZE(agents); i++) {
         AUTO_FREE char *program = registries_find_program(agents[i].program);
 
@@ -202,9 +293,10 @@ bool project_scan(struct project *project)
     for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
         if (!read_client(project, clients[i]))
             return false;
+    registries_add_found(&project->hosts, &project->tokens, NULL);
     project->is_home = holds_home();
     return read_remotes(project) && read_signs(project) && !project->hosts.failed &&
-           (project->is_home || secret_files_find(&project->secrets));
+           read_tokens(project) && (project->is_home || secret_files_find(&project->secrets));
 }
 
 bool project_presets_cover(const struct project *project, const char *rule)
@@ -226,4 +318,7 @@ void project_free(struct project *project)
     strings_free(&project->secrets);
     strings_free(&project->unknown_clients);
     registries_free(&project->hosts);
+    tokens_free(&project->tokens);
+    strings_free(&project->sent_tokens);
+    strings_free(&project->held_tokens);
 }

@@ -17,8 +17,11 @@ struct project {
     struct strings presets;
     struct strings reasons; /* one for each preset */
     struct registries hosts;
-    bool is_home;                   /* or above it: too wide to grant, or to search */
-    struct strings secrets;         /* files to hide */
+    struct tokens tokens;
+    struct strings sent_tokens; /* items for `secrets` */
+    struct strings held_tokens; /* the same, with a comment: those that the user must decide on */
+    bool is_home;               /* or above it: too wide to grant, or to search */
+    struct strings secrets;     /* files to hide */
     struct strings unknown_clients; /* the project uses them, but they name no registry */
     struct project_agent agents[PROJECT_AGENTS_MAX]; /* those on PATH */
     size_t agent_count;

@@ -51,7 +51,8 @@ static bool read_authority(struct cursor url, struct host *host, uint16_t *port)
            host_port_split(authority, &part, port) && host_parse(part, host);
 }
 
-static bool read_url(struct cursor url, struct rule *rule, bool *has_usual_port)
+static bool read_url(struct cursor url, struct rule *rule, struct tokens_registry *place,
+                     bool *has_usual_port)
 {
     for (size_t i = 0; i < ARRAY_SIZE(schemes); i++) {
         uint16_t port = schemes[i].port;
@@ -67,13 +68,17 @@ static bool read_url(struct cursor url, struct rule *rule, bool *has_usual_port)
             host_parse(cursor_from_string("localhost"), &host);
         snprintf(text, sizeof(text), "%s%s", schemes[i].port == PORT_SSH ? "" : schemes[i].name,
                  host_format(&host, port).text);
+        place->host = host;
+        place->port = port;
+        place->is_tls = i == 0;
         *has_usual_port = port == schemes[i].port;
         return editor_read_rule(text, EDITOR_ALLOW, rule, &error);
     }
     return false;
 }
 
-static void add(struct registries *found, const char *rule, const char *source, bool is_doubtful)
+static void add(struct registries *found, const char *rule, const char *source, bool is_doubtful,
+                const struct tokens_registry *place)
 {
     struct registry *registry = NULL;
 
@@ -97,7 +102,7 @@ static void add(struct registries *found, const char *rule, const char *source, 
     free(registry->rule);
     free(registry->source);
     *registry = (struct registry){strdup(rule), strdup(printable(cursor_from_string(source)).text),
-                                  is_doubtful};
+                                  is_doubtful, *place};
     found->failed |= !registry->rule || !registry->source;
 }
 
@@ -106,16 +111,47 @@ bool registries_add_url(struct registries *found, struct cursor url,
 {
     CLEANUP(strings_free) struct strings spelt = {0};
     AUTO_RULE struct rule rule = {0};
+    struct tokens_registry place = {.is_project = source.is_project};
     bool has_usual_port;
 
-    if (!read_url(url, &rule, &has_usual_port))
+    if (!read_url(url, &rule, &place, &has_usual_port))
         return false;
     if (found->failed || !editor_spell_rule(&rule, &spelt))
         found->failed = true;
     else
         add(found, spelt.items[0], source.name,
-            source.is_project && (rule.kind != RULE_EXACT || rule.is_private || !has_usual_port));
+            source.is_project && (rule.kind != RULE_EXACT || rule.is_private || !has_usual_port),
+            &place);
     return true;
+}
+
+bool registries_knows(const char *client)
+{
+    for (const struct tool *tool = tools; tool->name; tool++)
+        if (tool->has_registries && tool->programs && strcmp(tool->name, client) == 0)
+            return true;
+    return registries_client(client);
+}
+
+void registries_add_found(struct registries *found, const struct tokens *tokens, const char *client)
+{
+    for (size_t i = 0; i < tokens->registry_count; i++) {
+        const struct tokens_registry *registry = &tokens->registries[i];
+        bool is_own = tokens_find_tie(tokens, registry) == TIE_OWN;
+        const char *name = registry->tool->name;
+        char url[2 * HOSTNAME_MAX];
+
+        if (registry->has_variable)
+            continue;
+        if (client ? strcmp(name, client) != 0 : registries_client(name) && !is_own)
+            continue;
+        snprintf(url, sizeof(url), "%s://%s", registry->is_tls ? "https" : "http",
+                 host_format(&registry->host, registry->port).text);
+        /* That the user has a token for it vouches for it. */
+        registries_add_url(
+            found, cursor_from_string(url),
+            (struct registries_source){registry->source, registry->is_project && !is_own});
+    }
 }
 
 bool registries_read_file(const char *path, struct buffer *content)

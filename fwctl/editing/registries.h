@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/list.h"
+#include "launcher/setup/tokens.h"
 
 struct registry {
     char *rule;
@@ -16,6 +17,8 @@ struct registry {
      * may have written that, so it is shown and not allowed.
      */
     bool is_doubtful;
+
+    struct tokens_registry place; /* less its source */
 };
 
 /* Zeroed is empty. */
@@ -50,6 +53,16 @@ bool registries_read(const struct registries_client *client, bool with_default,
 /* The same for the text of one of the client's files, with no I/O and no default. */
 bool registries_parse(const struct registries_client *client, struct cursor text,
                       struct registries_source source, struct registries *found);
+
+/* Whether the table of tools knows where a client of this name keeps its registries. */
+bool registries_knows(const char *client);
+
+/* Adds those of that client, or with NULL of each for which there is no registries_client. */
+void registries_add_found(struct registries *found, const struct tokens *tokens,
+                          const char *client);
+
+/* Whether `rule` is the registry that npm uses with no settings. */
+bool registries_is_npm_default(const char *rule);
 
 /* Adds the host of an http, https or ssh URL unless it is there. False if `url` is no such URL. */
 bool registries_add_url(struct registries *found, struct cursor url,

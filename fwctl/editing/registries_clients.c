@@ -9,16 +9,16 @@
 #include "base/folders.h"
 #include "fwctl/editing/registries.h"
 
-enum role {
+enum registry_role {
     ROLE_NONE,
     ROLE_MAIN,    /* takes the place of the default */
     ROLE_EXTRA,   /* is used beside it */
     ROLE_CHANNEL, /* a URL, or a name that the main registry serves */
 };
 
-struct setting {
+struct named_role {
     const char *name; /* a leading * stands for any text */
-    enum role role;
+    enum registry_role role;
 };
 
 /* An installed file that states the default: the first URL after `marker`. */
@@ -47,8 +47,8 @@ struct registries_client {
     const char *name;
     const char *programs[4];
     void (*read)(struct search *search, struct cursor text);
-    struct setting variables[6];
-    struct setting keys[10];
+    struct named_role variables[6];
+    struct named_role keys[10];
     const char *places[18];
     struct statement defaults[6];
 };
@@ -91,7 +91,7 @@ static void expand(struct cursor text, struct buffer *out)
     buffer_append_cursor(out, text);
 }
 
-static void read_values(struct search *search, enum role role, struct cursor text)
+static void read_values(struct search *search, enum registry_role role, struct cursor text)
 {
     AUTO_BUFFER struct buffer expanded = buffer_make(INT32_MAX);
     struct cursor value;
@@ -118,10 +118,10 @@ static void read_values(struct search *search, enum role role, struct cursor tex
     }
 }
 
-static enum role role_of(const struct search *search, struct cursor key)
+static enum registry_role role_of(const struct search *search, struct cursor key)
 {
     key = cursor_trim(key);
-    for (const struct setting *setting = search->client->keys; setting->name; setting++) {
+    for (const struct named_role *setting = search->client->keys; setting->name; setting++) {
         struct cursor rest = key;
 
         if (setting->name[0] == '*' ? cursor_skip_suffix(&rest, setting->name + 1)
@@ -145,7 +145,7 @@ static bool take_line(struct cursor *text, struct cursor *line)
 /* "KEY = VALUE", where a line that has no key goes on with the value before it. */
 static void read_ini(struct search *search, struct cursor text)
 {
-    enum role role = ROLE_NONE;
+    enum registry_role role = ROLE_NONE;
     struct cursor line, key;
 
     while (take_line(&text, &line)) {
@@ -166,7 +166,7 @@ static void read_ini(struct search *search, struct cursor text)
 /* YAML, as far as knowing which key at the margin a value stands under. */
 static void read_condarc(struct search *search, struct cursor text)
 {
-    enum role role = ROLE_NONE;
+    enum registry_role role = ROLE_NONE;
     struct cursor line, key;
 
     while (take_line(&text, &line)) {
@@ -393,16 +393,46 @@ bool registries_parse(const struct registries_client *client, struct cursor text
     return !found->failed;
 }
 
+/* Returns the memory that the prefix is in. */
+static char *find_prefix(struct search *search)
+{
+    char *program = NULL;
+
+    for (const char *const *name = search->client->programs; *name && !program; name++)
+        program = registries_find_program(*name);
+    search->prefix = program ? dirname(dirname(program)) : NULL;
+    return program;
+}
+
+static void read_defaults(struct search *search)
+{
+    for (const struct statement *stated = search->client->defaults;
+         stated->place && !search->has_main && !search->has_unread; stated++) {
+        search->marker = stated->marker;
+        read_place(search, stated->place, read_default);
+    }
+}
+
+bool registries_is_npm_default(const char *rule)
+{
+    CLEANUP(registries_free) struct registries found = {0};
+    struct search search = {.client = registries_client("npm"), .found = &found};
+    UNUSED AUTO_FREE char *program = find_prefix(&search);
+    bool is_default;
+
+    read_defaults(&search);
+    is_default = search.main.count > 0 && strcmp(search.main.items[0].rule, rule) == 0;
+    registries_free(&search.main);
+    return is_default;
+}
+
 bool registries_read(const struct registries_client *client, bool with_default,
                      struct registries *found)
 {
     struct search search = {.client = client, .found = found};
-    AUTO_FREE char *program = NULL;
+    UNUSED AUTO_FREE char *program = find_prefix(&search);
 
-    for (const char *const *name = client->programs; *name && !program; name++)
-        program = registries_find_program(*name);
-    search.prefix = program ? dirname(dirname(program)) : NULL;
-    for (const struct setting *variable = client->variables; variable->name; variable++) {
+    for (const struct named_role *variable = client->variables; variable->name; variable++) {
         const char *value = getenv(variable->name);
 
         search.source = (struct registries_source){variable->name, false};
@@ -411,11 +441,8 @@ bool registries_read(const struct registries_client *client, bool with_default,
     }
     for (const char *const *place = client->places; *place; place++)
         read_place(&search, *place, client->read);
-    for (const struct statement *stated = client->defaults;
-         with_default && stated->place && !search.has_main && !search.has_unread; stated++) {
-        search.marker = stated->marker;
-        read_place(&search, stated->place, read_default);
-    }
+    if (with_default)
+        read_defaults(&search);
     keep_main(&search);
     registries_free(&search.main);
     return !found->failed;

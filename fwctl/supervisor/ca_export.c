@@ -77,8 +77,9 @@ bool ca_export_publish(struct supervisor *supervisor, struct error *error)
     if (path && !config->quiet)
         say("clients of inspected hosts must trust the certificate in %s", path);
     for (size_t i = 0; i < secrets->count && !config->quiet; i++)
-        say("clients use a placeholder for the secret: %s=%s", secrets->items[i].env,
-            secrets->items[i].placeholder);
+        if (!secrets->items[i].is_registry)
+            say("clients use a placeholder for the secret: %s=%s", secrets->items[i].env,
+                secrets->items[i].placeholder);
     return true;
 }
 

@@ -67,7 +67,7 @@ static bool stage_token_keys(struct vault *vault, const char *path, struct error
     if (buffer_length(&keys) == 0)
         return error_set(error, "%s holds no Ed25519 public key; " HOW_TO_MAKE, path);
     for (rest = buffer_view(&keys); cursor_take(&rest, TOKEN_KEY_SIZE, &key);)
-        if (!vault_stage_value(vault, KEY_TOKEN, key, error))
+        if (!vault_stage_value(vault, KEY_ISSUER, key, error))
             return false;
     return !keys.failed || error_no_memory(error);
 }
@@ -114,7 +114,7 @@ void vault_describe_token_keys(const struct vault *vault, struct buffer *json)
     if (vault->config->token_keys.count == 0)
         return;
     json_open_array(json, "token_keys");
-    while (keyring_take(&items, KEY_TOKEN, &key))
+    while (keyring_take(&items, KEY_ISSUER, &key))
         json_add_text(json, NULL, cursor_make(digest_bytes(key.value).text, SEAL_KEY_ID_LENGTH));
     json_close_array(json);
 }

@@ -7,10 +7,12 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/folders.h"
 #include "base/json.h"
 #include "fwctl/say.h"
 #include "fwctl/vault/private.h"
 #include "launcher/certs/roots.h"
+#include "launcher/setup/tokens.h"
 #include "policies/decide.h"
 #include "proxy/tls/ca.h"
 
@@ -123,11 +125,41 @@ static bool stage_secret(struct vault *vault, const struct secret *secret, struc
                               secret->file ? "" : "$", name, flaw);
 }
 
+/* A user who has no token for the registry is no error: the policy may be a whole team's. */
+static bool stage_tokens(struct vault *vault, const struct secret *secret, struct error *error)
+{
+    CLEANUP(tokens_free) struct tokens tokens = {0};
+    AUTO_FREE char *home = folder_home();
+    char name[2 * HOSTNAME_MAX];
+
+    if (!tokens_find(&tokens, home, false))
+        return error_no_memory(error);
+    for (size_t i = 0; i < tokens.count; i++) {
+        const struct token *token = &tokens.items[i];
+        struct cursor value = cursor_from_string(token->value);
+
+        if (!tokens_belong_to(&tokens, token, secret))
+            continue;
+        if (find_flaw(value))
+            return error_set(error, "its token in the settings of %s %s", token->tool->name,
+                             find_flaw(value));
+        snprintf(name, sizeof(name), "%s %s", secret->env, token->placeholder);
+        if (!map(vault, error))
+            return false;
+        if (!secure_buffer_add(&vault->buffers[VAULT_STAGED], KEY_PACKAGES, name, value))
+            return error_errno(error, "cannot add to the keyring");
+    }
+    return true;
+}
+
 static bool stage_secrets(struct vault *vault, const struct policy *policy, struct error *error)
 {
-    for (size_t i = 0; i < policy->secrets.count; i++)
-        if (!stage_secret(vault, &policy->secrets.items[i], error))
-            return error_wrap(error, "the secret %s", policy->secrets.items[i].env);
+    for (size_t i = 0; i < policy->secrets.count; i++) {
+        const struct secret *secret = &policy->secrets.items[i];
+
+        if (!(secret->is_registry ? stage_tokens : stage_secret)(vault, secret, error))
+            return error_wrap(error, "the secret %s", secret->env);
+    }
     return true;
 }
 
@@ -284,6 +316,8 @@ void vault_advise(const struct vault *vault, const struct policy *policy, bool h
         const struct secret *secret = &policy->secrets.items[i];
         bool is_new = !strings_contain(&vault->first_variables, secret->env);
 
+        if (secret->is_registry && !has_command)
+            continue;
         if (is_new && !has_command)
             buffer_printf(outcome, "; clients are to set %s=%s", secret->env, secret->placeholder);
         else if (is_new)

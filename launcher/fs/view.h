@@ -31,6 +31,7 @@ struct view {
     char *project_home;     /* where filesystem.per_project is kept, once there is any */
     int project_lock;       /* with `project_home` */
     size_t copied_bytes;
+    bool has_tokens;             /* a package client's settings may have one */
     struct globs *hide_globs;    /* filesystem.hide, or NULL */
     struct strings absent;       /* protected paths that the workload is able to create */
     struct globs *protect_globs; /* filesystem.protect, and what it matched at the start */

@@ -16,6 +16,7 @@
 #include "launcher/git/git.h"
 #include "launcher/git/tracked.h"
 #include "launcher/setup/setup.h"
+#include "launcher/setup/tokens.h"
 #include "launcher/setup/toolchains.h"
 #include "launcher/workload/environment.h"
 
@@ -42,6 +43,9 @@ struct carry {
 
     struct strings signs; /* the settings that ask for signatures */
     bool signs_by_ssh;
+
+    bool has_registries, has_read_tokens;
+    struct tokens tokens; /* read at the first setting that may have one */
 };
 
 static void carry_free(struct carry *carry)
@@ -52,6 +56,7 @@ static void carry_free(struct carry *carry)
     strings_free(&carry->item.carried);
     strings_free(&carry->item.left_out);
     strings_free(&carry->signs);
+    tokens_free(&carry->tokens);
 }
 
 static void add(struct carry *carry, struct strings *list, const char *text)
@@ -85,7 +90,7 @@ static bool is_workloads(const struct view *view, const char *path)
             !(view->host_home && path_is_within(view->host_home, project)));
 }
 
-/* Whether the file in hand may bring in `path`. */
+/* Whether the file in hand may bring in `path`. The answer tells a workload nothing of that. */
 static bool may_name(struct carry *carry, const char *path)
 {
     AUTO_RESOLVED_PATH struct resolved_path resolved;
@@ -109,7 +114,7 @@ static void read_file(struct carry *carry, const char *path)
     const char *outer = carry->source;
     bool was_trusted = carry->is_trusted;
 
-    if (!carry->file || access(path, F_OK) < 0)
+    if (access(path, F_OK) < 0)
         return;
     if (carry->file_count++ == FILES_MAX)
         notice_printf(view->launch, "not carrying %s or later includes: there are too many", path);
@@ -349,6 +354,17 @@ static bool use_placeholder(const struct carry *carry, struct setting *setting)
     return false;
 }
 
+static bool carry_for_packages(struct carry *carry, enum key_use use, struct setting *setting)
+{
+    struct view *view = carry->view;
+
+    if (!carry->has_read_tokens && tokens_may_be_in(use, setting)) {
+        view->plan.failed |= !tokens_find(&carry->tokens, view->host_home, false);
+        view->has_tokens = carry->has_read_tokens = true;
+    }
+    return tokens_carry(&carry->tokens, &view->launch->policy->secrets, use, setting);
+}
+
 static bool judge(struct filter *filter, struct setting *setting)
 {
     struct carry *carry = CONTAINER_OF(filter, struct carry, filter);
@@ -361,12 +377,14 @@ static bool judge(struct filter *filter, struct setting *setting)
     }
     if (use == KEY_INCLUDE)
         return carry->file && include(carry, setting);
-    if (use == KEY_TOKEN)
-        is_carried = use_placeholder(carry, setting);
+    if (use == KEY_TOKEN && use_placeholder(carry, setting))
+        is_carried = true;
+    else if (carry->has_registries && use != KEY_INSTALLATION)
+        is_carried = carry_for_packages(carry, use, setting);
     else if (use == KEY_SIGNING_KEY)
         is_carried = use_public_key(carry, setting);
     else
-        is_carried = use != KEY_DROP && filter_clean(setting) &&
+        is_carried = use != KEY_DROP && use != KEY_TOKEN && filter_clean(setting) &&
                      (use != KEY_INSTALLATION || show_installation(carry, setting->value));
     note(carry, setting->name, is_carried);
     if (is_carried && use == KEY_PATH)
@@ -448,6 +466,7 @@ static struct carry carry_make(struct view *view, const struct tool *tool,
                           .keys = file ? file->keys : tool->variables,
                           .item = {.tool = tool->name, .inside = file ? file->inside : NULL},
                           .is_heard = listener,
+                          .has_registries = tool->has_registries,
                           .is_trusted = true};
 }
 
@@ -462,6 +481,9 @@ void setup_plan_files(struct view *view, const struct strings *environment,
             tell(&carry, listener);
         }
     }
+    /* A project's own file may name a variable that has one. */
+    if (view->has_tokens || access(".npmrc", F_OK) == 0)
+        setup_advise_on_tokens(view);
 }
 
 /* The policy's own variables win. */

@@ -22,14 +22,26 @@ struct setting {
 struct filter {
     /* Whether to carry it. This may change it first, or filter an included file. */
     bool (*judge)(struct filter *filter, struct setting *setting);
-    struct buffer text;     /* what is carried */
-    size_t unread;          /* how many items were not understood */
+    struct buffer text; /* what is carried */
+    size_t unread;      /* how many items were not understood */
+    size_t tables;      /* how many of TOML's have begun, which tells the items of a list apart */
     char section[PATH_MAX]; /* the last header in `text`, for a syntax that has includes */
 };
 
 void filter_git(struct filter *filter, struct cursor text);
 void filter_toml(struct filter *filter, struct cursor text);
 void filter_yaml(struct filter *filter, struct cursor text);
+
+/* "KEY=VALUE" as in npm's file and Go's, Yarn 1's "KEY VALUE", and Python's configparser. */
+void filter_npmrc(struct filter *filter, struct cursor text);
+void filter_yarnrc(struct filter *filter, struct cursor text);
+void filter_ini(struct filter *filter, struct cursor text);
+
+/* A name is as in npm's file: "//HOST:PORT/:login" or "…/:password", with a star for the port. */
+void filter_netrc(struct filter *filter, struct cursor text);
+
+/* Names start afresh at an element that has an <id>, as in "server.ID.password". */
+void filter_xml(struct filter *filter, struct cursor text);
 
 /* A name is a keyword in lower case. An Include is judged only where it holds for every host. */
 void filter_ssh(struct filter *filter, struct cursor text);

@@ -146,8 +146,10 @@ static bool copy_value(struct toml *toml, unsigned depth)
 
     if (cursor_skip_prefix(&toml->rest, "["))
         return copy_members(toml, copy_value, "[]", depth);
-    if (cursor_skip_prefix(&toml->rest, "{"))
+    if (cursor_skip_prefix(&toml->rest, "{")) {
+        toml->filter->tables++;
         return copy_members(toml, copy_pair, "{}", depth);
+    }
     quote = take_scalar(toml, is_in_number, &value);
     toml->filter->unread += !quote && !toml->failed;
     if (!quote || !filter_ask(toml->filter, buffer_string(&toml->name) + 1, value, &setting))
@@ -179,6 +181,7 @@ void filter_toml(struct filter *filter, struct cursor text)
 
         if (toml.rest.data[0] == '[') {
             header = take_header(&toml);
+            filter->tables++;
             continue;
         }
         if (header.length > 0)

@@ -29,3 +29,6 @@ void setup_plan_files(struct view *view, const struct strings *environment,
 /* Likewise: the caches of the tools that are in use, and the folders that they install into. */
 void setup_plan_state(struct view *view, const struct command *command,
                       struct strings *environment);
+
+/* Names each allowed registry whose token is left out. It would answer 401, and not say why. */
+void setup_advise_on_tokens(struct view *view);

@@ -3,6 +3,7 @@
  * yet the folder around it may be a home or a project. So that folder is shown whole only when it
  * is recognised as an installation, and otherwise just the parts that installations have.
  */
+#include "launcher/fs/globs.h"
 #include "launcher/setup/toolchains.h"
 
 #include <stdio.h>
@@ -112,12 +113,15 @@ static bool is_bin(const char *folder)
 
 static void show_installation(struct view *view, const char *bin)
 {
-    char prefix[PATH_MAX], marker[PATH_MAX];
+    char prefix[PATH_MAX], parent[PATH_MAX], marker[PATH_MAX];
 
     path_parent(bin, prefix);
+    path_parent(prefix, parent);
     if (is_shared(view, prefix))
         return;
-    hide_credentials(view, prefix);
+    /* Where ~/.cargo itself is not shown, the credentials in it are the carried ones. */
+    if (strcmp(parent, view->host_home ?: "") != 0 || view_shows(view, prefix))
+        hide_credentials(view, prefix);
     for (const struct tool *tool = tools; tool->name; tool++) {
         FOR_EACH_WORD(marker, tool->markers) {
             if (has(prefix, marker)) {

@@ -30,6 +30,7 @@ static const struct {
     {"NODENV_ROOT", "~/.nodenv"},
     {"NVM_DIR", "~/.nvm"},
     {"OPAMROOT", "~/.opam"},
+    {"PNPM_HOME", "$XDG_DATA_HOME/pnpm"},
     {"PYENV_ROOT", "~/.pyenv"},
     {"RBENV_ROOT", "~/.rbenv"},
     {"RUSTUP_HOME", "~/.rustup"},
@@ -64,6 +65,96 @@ static const struct tool_key git_keys[] = {
 };
 
 static const struct tool_key every_line[] = {{"line", KEY_KEEP}, {0}};
+
+static const struct tool_key npm_keys[] = {
+    {"registry", KEY_REGISTRY},
+    {"@*:registry", KEY_EXTRA_REGISTRY},
+    {"_authtoken //*:_authtoken username //*:username", KEY_TOKEN},
+    {"_password //*:_password", KEY_TOKEN_BASE64},
+    {"_auth //*:_auth", KEY_LOGIN_BASE64},
+    {"otp", KEY_DROP},
+    {"access audit-level before cpu include init-* init.* install-strategy libc loglevel "
+     "lockfile-version message minimum-release-age* node-linker omit os *hoist-pattern* "
+     "package-import-method replace-registry-host resolution-mode save-* scope tag tag-* "
+     "version-* virtual-store-dir",
+     KEY_KEEP},
+    {"*", KEY_SWITCH},
+    {0},
+};
+
+static const struct tool_key yarn_keys[] = {
+    {"registry npmregistryserver", KEY_REGISTRY},
+    {"@*:registry npmscopes.*.npmregistryserver", KEY_EXTRA_REGISTRY},
+    {"*npmauthtoken", KEY_TOKEN},
+    {"nodelinker save-prefix defaultsemverrangeprefix init-*", KEY_KEEP},
+    {"*", KEY_SWITCH},
+    {0},
+};
+
+static const struct tool_key pip_keys[] = {
+    {"*.index[-_]url", KEY_REGISTRY},
+    {"*.extra[-_]index[-_]url *.find[-_]links", KEY_EXTRA_REGISTRY},
+    {"*.trusted[-_]host *[-_]binary *.no[-_]* *.require[-_]* *.format *.progress[-_]bar *.pre "
+     "*.upgrade[-_]strategy *.use[-_]feature",
+     KEY_KEEP},
+    {"*", KEY_SWITCH},
+    {0},
+};
+
+/* In pyproject.toml, each starts with "tool.uv.". */
+static const struct tool_key uv_keys[] = {
+    {"*extra-index-url *find-links *index.url tool.poetry.source.url", KEY_EXTRA_REGISTRY},
+    {"*index-url", KEY_REGISTRY},
+    {"*index.name", KEY_ID},
+    {"*index.default", KEY_REPLACES},
+    {"index.authenticate index.format *-strategy *resolution *prerelease *exclude-newer *link-mode "
+     "python-preference python-downloads *-package required-version",
+     KEY_KEEP},
+    {"*", KEY_SWITCH},
+    {0},
+};
+
+static const struct tool_key conda_keys[] = {
+    {"channels channel_alias default_channels custom_*channels.* mirrored_channels.*",
+     KEY_EXTRA_REGISTRY},
+    {"channel_priority create_default_packages pinned_packages solver subdir", KEY_KEEP},
+    {"*", KEY_SWITCH},
+    {0},
+};
+
+static const struct tool_key cargo_keys[] = {
+    {"registries.*.token", KEY_TOKEN},
+    {"registries.*.index source.*.registry", KEY_EXTRA_REGISTRY},
+    {"source.crates-io.replace-with", KEY_REPLACES},
+    {"alias.* build.* cargo-new.* profile.* *credential-provider* registry.default resolver.* "
+     "registries.*.protocol source.* target.* term.*",
+     KEY_KEEP},
+    {"env.*", KEY_DROP},
+    {"*", KEY_SWITCH},
+    {0},
+};
+
+static const struct tool_key go_keys[] = {
+    {"GOROOT", KEY_INSTALLATION},
+    {"GOPROXY", KEY_REGISTRY},
+    {"GOPRIVATE GONOPROXY", KEY_MODULE_HOSTS},
+    {"GONOSUMDB GOSUMDB GOINSECURE GOFLAGS GOTOOLCHAIN GOVCS GO111MODULE GOEXPERIMENT GOOS GOARCH "
+     "GOAMD64 CGO_ENABLED",
+     KEY_KEEP},
+    {0},
+};
+
+static const struct tool_key maven_keys[] = {
+    {"server.*.username server.*.password server.*.httpheaders.property.value", KEY_TOKEN},
+    {"mirror.*.url repository.*.url pluginrepository.*.url", KEY_EXTRA_REGISTRY},
+    {"mirror.*.mirrorof", KEY_MIRROR_OF},
+    {"proxy.* settings.proxies.*", KEY_DROP},
+    {"*.id *.httpheaders.property.name *.layout *policy profile.*.activation.* "
+     "*.properties.maven.* settings.activeprofiles.* settings.plugingroups.*",
+     KEY_KEEP},
+    {"*", KEY_SWITCH},
+    {0},
+};
 
 const struct tool tools[] = {
     {"git",
@@ -150,17 +241,125 @@ const struct tool tools[] = {
      .markers = "pyvenv.cfg"},
 
     /* Package clients */
-    {"npm", .credentials = ".npmrc etc/npmrc"},
-    {"bun", .folders = "$BUN_INSTALL"},
-    {"pip", .credentials = "pip.conf .pypirc"},
+    {"npm",
+     .files =
+         FILES({.inside = ".npmrc",
+                filter_npmrc,
+                npm_keys,
+                "~/.npmrc",
+                "$npm_config_userconfig $NPM_CONFIG_USERCONFIG",
+                .project = ".npmrc"},
+               {.inside = ".config/pnpm/rc", filter_npmrc, npm_keys, "$XDG_CONFIG_HOME/pnpm/rc"}),
+     KEYS({"npm_config_registry NPM_CONFIG_REGISTRY", KEY_REGISTRY},
+          {"npm_config_@*:registry", KEY_EXTRA_REGISTRY}, {"npm_config_//*:_authToken", KEY_TOKEN}),
+     .credentials = ".npmrc etc/npmrc", .programs = "npm npx", .signs = "package.json",
+     .caches = "~/.npm", .has_registries = true},
+    /* Left to itself, it would make a store in the project, and refuse the modules from outside. */
+    {"pnpm", .programs = "pnpm", .signs = "pnpm-lock.yaml pnpm-workspace.yaml",
+     .caches = "$PNPM_HOME/store ~/.cache/pnpm",
+     .sets = "npm_config_store_dir=$PNPM_HOME/store pnpm_config_store_dir=$PNPM_HOME/store"},
+    {"yarn",
+     .files =
+         FILES({.inside = ".yarnrc", filter_yarnrc, yarn_keys, "~/.yarnrc", .project = ".yarnrc"},
+               {.inside = ".yarnrc.yml",
+                filter_yaml,
+                yarn_keys,
+                "~/.yarnrc.yml",
+                .project = ".yarnrc.yml"}),
+     KEYS({"YARN_REGISTRY YARN_NPM_REGISTRY_SERVER", KEY_REGISTRY}), .programs = "yarn",
+     .signs = "yarn.lock", .caches = "~/.cache/yarn ~/.yarn/berry", .has_registries = true},
+    {"bun",
+     .files = FILES({.inside = ".bunfig.toml",
+                     filter_toml,
+                     KEYS({"install.*.token install.*.username install.*.password", KEY_TOKEN},
+                          {"install.registry install.registry.url", KEY_REGISTRY},
+                          {"install.scopes.*", KEY_EXTRA_REGISTRY},
+                          {"install.linker install.auto", KEY_KEEP}, {"*", KEY_SWITCH}),
+                     "~/.bunfig.toml",
+                     .project = "bunfig.toml"}),
+     KEYS({"BUN_CONFIG_REGISTRY", KEY_REGISTRY}), "$BUN_INSTALL", .programs = "bun bunx",
+     .signs = "bun.lock bun.lockb bunfig.toml", .caches = "~/.cache/bun",
+     .sets = "BUN_INSTALL_CACHE_DIR=~/.cache/bun", .has_registries = true},
+    {"pip",
+     .files = FILES({.inside = ".pip/pip.conf", filter_ini, pip_keys, "~/.pip/pip.conf"},
+                    {.inside = ".config/pip/pip.conf",
+                     filter_ini,
+                     pip_keys,
+                     "$XDG_CONFIG_HOME/pip/pip.conf",
+                     "$PIP_CONFIG_FILE"}),
+     KEYS({"PIP_INDEX_URL", KEY_REGISTRY},
+          {"PIP_EXTRA_INDEX_URL PIP_FIND_LINKS", KEY_EXTRA_REGISTRY},
+          {"PIP_TRUSTED_HOST PIP_NO_* PIP_REQUIRE_* PIP_DISABLE_* PIP_*_BINARY PIP_PRE", KEY_KEEP}),
+     .credentials = "pip.conf .pypirc", .programs = "pip pip3*",
+     .signs = "requirements.txt pyproject.toml setup.py", .caches = "~/.cache/pip",
+     .has_registries = true},
+    {"uv",
+     .files = FILES({.inside = ".config/uv/uv.toml",
+                     filter_toml,
+                     uv_keys,
+                     "$XDG_CONFIG_HOME/uv/uv.toml",
+                     "$UV_CONFIG_FILE",
+                     .project = "uv.toml pyproject.toml"}),
+     KEYS({"UV_INDEX_*_USERNAME UV_INDEX_*_PASSWORD", KEY_TOKEN},
+          {"UV_INDEX_URL UV_DEFAULT_INDEX", KEY_REGISTRY},
+          {"UV_INDEX UV_EXTRA_INDEX_URL UV_FIND_LINKS", KEY_EXTRA_REGISTRY},
+          {"UV_*_STRATEGY UV_EXCLUDE_NEWER UV_FROZEN UV_LOCKED UV_NATIVE_TLS UV_NO_* UV_OFFLINE "
+           "UV_PRERELEASE UV_PYTHON UV_PYTHON_DOWNLOADS UV_RESOLUTION UV_SYSTEM_CERTS",
+           KEY_KEEP}),
+     .programs = "uv uvx", .signs = "uv.lock uv.toml pyproject.toml requirements.txt",
+     .caches = "~/.cache/uv", .has_registries = true},
     {"conda",
-     .variables = KEYS({"CONDA_PREFIX", KEY_INSTALLATION},
-                       {"CONDA_DEFAULT_ENV CONDA_SHLVL CONDA_EXE CONDA_PYTHON_EXE", KEY_KEEP}),
-     .markers = "conda-meta", .credentials = ".condarc"},
-    {"cargo", .folders = "$CARGO_HOME/bin $RUSTUP_HOME", .layered = "$CARGO_HOME/bin",
-     .credentials = "credentials credentials.toml"},
-    {"go", .variables = KEYS({"GOROOT", KEY_INSTALLATION}), .layered = "~/go/bin",
-     .markers = "pkg/tool"},
+     .files = FILES({.inside = ".condarc", filter_yaml, conda_keys, "~/.condarc", "$CONDARC"},
+                    {.inside = ".conda/condarc", filter_yaml, conda_keys, "~/.conda/condarc"},
+                    {.inside = ".conda/.condarc", filter_yaml, conda_keys, "~/.conda/.condarc"},
+                    {.inside = ".config/conda/.condarc",
+                     filter_yaml,
+                     conda_keys,
+                     "$XDG_CONFIG_HOME/conda/.condarc"},
+                    {.inside = ".mambarc", filter_yaml, conda_keys, "~/.mambarc", "$MAMBARC"}),
+     KEYS({"CONDA_PREFIX", KEY_INSTALLATION},
+          {"CONDA_CHANNEL_ALIAS CONDA_CHANNELS CONDA_DEFAULT_CHANNELS", KEY_EXTRA_REGISTRY},
+          {"CONDA_DEFAULT_ENV CONDA_SHLVL CONDA_EXE CONDA_PYTHON_EXE", KEY_KEEP}),
+     .markers = "conda-meta", .credentials = ".condarc", .programs = "conda mamba micromamba",
+     .signs = "environment.yml conda-lock.yml", .caches = "~/.conda/pkgs",
+     .sets = "CONDA_PKGS_DIRS=~/.conda/pkgs", .has_registries = true},
+    {"cargo",
+     .files =
+         FILES({.inside = ".cargo/config.toml",
+                filter_toml,
+                cargo_keys,
+                "$CARGO_HOME/config.toml",
+                .project = ".cargo/config.toml .cargo/config"},
+               {.inside = ".cargo/config", filter_toml, cargo_keys, "$CARGO_HOME/config"},
+               {.inside = ".cargo/credentials", filter_toml, cargo_keys, "$CARGO_HOME/credentials"},
+               {.inside = ".cargo/credentials.toml",
+                filter_toml,
+                cargo_keys,
+                "$CARGO_HOME/credentials.toml"}),
+     KEYS({"CARGO_REGISTRIES_*_TOKEN", KEY_TOKEN}, {"CARGO_REGISTRIES_*_INDEX", KEY_EXTRA_REGISTRY},
+          {"CARGO_*_CREDENTIAL_PROVIDER* CARGO_REGISTRY_DEFAULT CARGO_NET_* CARGO_PROFILE_* "
+           "CARGO_INCREMENTAL RUSTFLAGS RUST_BACKTRACE",
+           KEY_KEEP}),
+     "$CARGO_HOME/bin $RUSTUP_HOME", .layered = "$CARGO_HOME/bin",
+     .credentials = "credentials credentials.toml", .programs = "cargo", .signs = "Cargo.toml",
+     .caches = "~/.cargo/registry ~/.cargo/git", .has_registries = true},
+    {"go",
+     .files = FILES(
+         {.inside = ".config/go/env", filter_npmrc, go_keys, "$XDG_CONFIG_HOME/go/env", "$GOENV"}),
+     go_keys, .layered = "~/go/bin", .markers = "pkg/tool", .programs = "go",
+     .signs = "go.mod go.work", .caches = "~/go/pkg ~/.cache/go-build", .has_registries = true},
+    {"maven",
+     .files = FILES({.inside = ".m2/settings.xml",
+                     filter_xml,
+                     maven_keys,
+                     "~/.m2/settings.xml",
+                     .project = "pom.xml"}),
+     .programs = "mvn mvnw", .signs = "pom.xml", .caches = "~/.m2/repository ~/.m2/wrapper",
+     .has_registries = true},
+    {"netrc",
+     .files =
+         FILES({.inside = ".netrc", filter_netrc, KEYS({"*", KEY_TOKEN}), "~/.netrc", "$NETRC"}),
+     .has_registries = true},
     {0},
 };
 

@@ -11,13 +11,21 @@
 
 enum key_use {
     KEY_DROP,
-    KEY_KEEP,  /* less the logins of its URLs, and unless it looks like a credential */
-    KEY_TOKEN, /* a credential: a secret's placeholder takes its place, or else it is dropped */
+    KEY_KEEP,   /* less the logins of its URLs, and unless it looks like a credential */
+    KEY_SWITCH, /* a package client's: kept if it is a boolean or a small number */
+
+    /* Credentials: a secret's placeholder takes their place, or else they are dropped. */
+    KEY_TOKEN,
+    KEY_TOKEN_BASE64,
+    KEY_LOGIN_BASE64, /* "USER:PASSWORD" */
 
     /* These are kept too, and tell `init` of a host. */
     KEY_REGISTRY,       /* takes the place of the default */
     KEY_EXTRA_REGISTRY, /* is used beside it */
-    KEY_CHANNEL,        /* a URL, or a name that the main registry serves */
+    KEY_MODULE_HOSTS,   /* Go's patterns */
+    KEY_ID,             /* the name of the registry in its table */
+    KEY_REPLACES,       /* unless it is false, the default is not used */
+    KEY_MIRROR_OF,      /* likewise, if it has Maven Central */
 
     /* These name files, which is heeded only if no workload can have written the setting. */
     KEY_INCLUDE,      /* its settings are carried in the setting's place */
@@ -44,6 +52,8 @@ struct tool_file {
 
     /* Where it goes in a kept home, so that `inside` is the workload's own, and lasts. */
     const char *beneath;
+
+    const char *project; /* places with the same syntax, which only tell of registries */
 };
 
 struct tool {
@@ -60,9 +70,10 @@ struct tool {
 
     /* It is in use if the command is one of `programs`, or something is at one of `signs`. Then: */
     const char *programs, *signs;
-    const char *caches; /* places in the home: folders that are kept, apart for each project */
-    const char *sets;   /* NAME=PLACE: variables that are set inside */
-    bool shows_in_use;  /* by a sign, `folders` are shown, whatever PATH has */
+    const char *caches;  /* places in the home: folders that are kept, apart for each project */
+    const char *sets;    /* NAME=PLACE: variables that are set inside */
+    bool has_registries; /* tokens.c judges its settings */
+    bool shows_in_use;   /* by a sign, `folders` are shown, whatever PATH has */
 };
 
 /* Up to a zeroed one. */

@@ -57,7 +57,8 @@ bool environment_set(struct strings *environment, const char *name, const char *
 bool environment_set_placeholders(struct strings *environment, const struct secrets *secrets)
 {
     for (size_t i = 0; i < secrets->count; i++)
-        if (!environment_set(environment, secrets->items[i].env, secrets->items[i].placeholder))
+        if (!secrets->items[i].is_registry &&
+            !environment_set(environment, secrets->items[i].env, secrets->items[i].placeholder))
             return false;
     return true;
 }

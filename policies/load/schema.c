@@ -57,6 +57,8 @@ static const struct key secret[] = {
     {"file", &type_member, .example = "~/.keys/example"},
     {"hosts", &type_member, .example = "api.example.com"},
     {"header", &type_member, .example = "x-api-key"},
+    {"registry", &type_member, .example = "packages.example.com"},
+    {"ids", &type_member, .example = "releases"},
     {0},
 };
 

@@ -159,6 +159,47 @@ static bool keep(struct loader *loader, const struct node *node, struct secret *
     return true;
 }
 
+static bool read_id(struct loader *loader, const struct node *node, void *ids)
+{
+    return key_check_utf8(loader, node) &&
+           (strings_add(ids, node->text) || error_no_memory(loader->error));
+}
+
+/* It has no `hosts`, so that a token goes only where the user's own client would send it. */
+static bool read_registry(struct loader *loader, const struct key *key, const struct node *node,
+                          struct secret *secret)
+{
+    struct key_value registry = key_member(key, node, "registry");
+
+    for (const struct key *member = key->members; member->name; member++) {
+        const struct node *other = key_member(key, node, member->name).node;
+
+        if (other && member != registry.key && strcmp(member->name, "ids") != 0)
+            return loader_fail(loader, other,
+                               "a registry's token comes from your client's settings, and goes "
+                               "only to that host; remove %s",
+                               member->name);
+    }
+    if (!key_expect(loader, registry.key, registry.node, NODE_SCALAR) ||
+        !read_host(loader, registry.node, secret))
+        return false;
+    if (secret->hosts->kind != RULE_EXACT)
+        return loader_fail(loader, registry.node, "a registry is one host; write its name");
+    if (secret->hosts->port_count == 0) {
+        free(STEAL(secret->hosts->text));
+        if (!rule_add_port(secret->hosts, 443, loader->error) ||
+            !rule_finish(secret->hosts, RULE_DENIES, loader->error))
+            return false;
+    }
+    secret->is_registry = true;
+    secret->env = strdup(secret->hosts->text);
+    secret->placeholder = strdup("fwctl-placeholder");
+    if (!secret->env || !secret->placeholder)
+        return error_no_memory(loader->error);
+    return read_header(loader, key_member(key, node, "header"), secret) &&
+           key_read_items(loader, key_member(key, node, "ids"), "remove it", read_id, &secret->ids);
+}
+
 static bool read_secret(struct loader *loader, const struct key *key, const struct node *node,
                         void *field)
 {
@@ -173,6 +214,10 @@ static bool read_secret(struct loader *loader, const struct key *key, const stru
         return loader_fail(loader, node, "a secret is a map; write one such as %s", key->example);
     if (!key_read_members(loader, key, node, &secret))
         return false;
+    if (key_member(key, node, "registry").node)
+        return read_registry(loader, key, node, &secret) && keep(loader, node, &secret, field);
+    if (key_member(key, node, "ids").node)
+        return loader_fail(loader, node, "only a registry has ids; add \"registry: HOST\"");
     if (!env.node)
         return loader_fail(loader, node, "this secret has no variable; add \"env: API_KEY\"");
     if (!hosts.node)
@@ -231,6 +276,13 @@ static void write_secrets(UNUSED const struct key *key, const void *field, struc
     for (size_t i = 0; i < secrets->count; i++) {
         const struct secret *secret = &secrets->items[i];
 
+        if (secret->is_registry) {
+            write_text("- {registry: ", secret->env, out);
+            for (size_t j = 0; j < secret->ids.count; j++)
+                write_text(j == 0 ? ", ids: [" : ", ", secret->ids.items[j], out);
+            buffer_append_string(out, secret->ids.count > 0 ? "]}\n" : "}\n");
+            continue;
+        }
         write_text("- {env: ", secret->env, out);
         if (secret->file)
             write_text(", file: ", secret->file, out);

@@ -42,7 +42,10 @@ static const struct {
     {&type_allow, NULL, RULE},
     {&type_deny, NULL, RULE},
     {&type_quiet, NULL, RULE},
-    {&type_secrets, NULL, "\"type\":\"object\",\"required\":[\"env\",\"hosts\"]"},
+    {&type_member, "ids", TEXTS},
+    {&type_secrets, NULL,
+     "\"type\":\"object\","
+     "\"anyOf\":[{\"required\":[\"env\",\"hosts\"]},{\"required\":[\"registry\"]}]"},
     {&type_roles, NULL, "\"type\":[\"object\",\"null\"],\"propertyNames\":{" CLIENT_NAME "}"},
     {&type_revoked, NULL, TEXT_OR_NUMBER "," CLIENT_NAME},
     {&type_ca_file, NULL, "\"type\":[\"string\",\"array\"],\"items\":{" TEXT "}"},

@@ -1,5 +1,7 @@
 #include "proxy/auth/credentials.h"
 
+#include <stdio.h>
+
 #include "base/base64.h"
 #include "proxy/auth/keyring.h"
 
@@ -16,6 +18,10 @@ static const char *const usual_fields[] = {
     "x-api-key",    "x-api-token",     "x-amz-security-token", "x-auth-key",
     "x-auth-token", "x-authorization", "x-goog-api-key",       "x-vault-token",
 };
+
+/* Where package clients put a token. */
+static const char *const registry_fields[] = {"authorization", "deploy-token", "job-token",
+                                              "private-token"};
 
 static const char *const usual_parameters[] = {
     "access_token",
@@ -86,6 +92,64 @@ static bool holds_placeholder(struct cursor value, const struct secret *secret,
            split_basic(buffer_view(decoded), secret->placeholder, form);
 }
 
+/* Puts a registry's token in place of `text`, if that is its placeholder. */
+static bool find_token(const struct credentials *credentials, struct cursor *text)
+{
+    char name[2 * HOSTNAME_MAX];
+
+    return !cursor_contains(*text, 0) &&
+           snprintf(name, sizeof(name), "%s %.*s",
+                    host_format(credentials->host, credentials->port).text,
+                    CURSOR_PRINT(*text)) < (int)sizeof(name) &&
+           keyring_find(credentials->keyring, KEY_PACKAGES, name, text);
+}
+
+/* Either half of Basic credentials may be the token, so each has a placeholder of its own. */
+static bool fill_basic(const struct credentials *credentials, struct cursor text,
+                       struct buffer *head)
+{
+    AUTO_BUFFER struct buffer decoded = buffer_make(BASIC_MAX), whole = buffer_make(BASIC_MAX);
+    struct cursor user, password;
+    bool has_user, has_password;
+
+    if (!base64_decode(text, BASE64_STANDARD, &decoded))
+        return false;
+    password = buffer_view(&decoded);
+    if (!cursor_take_until(&password, ':', &user))
+        return false;
+    has_user = find_token(credentials, &user);
+    has_password = find_token(credentials, &password);
+    if (has_password ? !has_user && !is_blank_or_name(user)
+                     : !has_user || password.length > BASIC_OTHER_HALF_MAX)
+        return false;
+    buffer_printf(&whole, "%.*s:%.*s", CURSOR_PRINT(user), CURSOR_PRINT(password));
+    buffer_append_string(head, "Basic ");
+    base64_encode(buffer_view(&whole), BASE64_STANDARD, head);
+    head->failed |= whole.failed;
+    return true;
+}
+
+/* Writes the field's value with a registry's token in it. False if it has no placeholder of one. */
+static bool fill_registry(const struct credentials *credentials, struct cursor name,
+                          struct cursor value, struct buffer *head)
+{
+    bool is_for_tokens = false;
+    const char *scheme = "";
+
+    for (size_t i = 0; i < ARRAY_SIZE(registry_fields); i++)
+        is_for_tokens |= cursor_equals_caseless(name, registry_fields[i]);
+    if (!is_for_tokens)
+        return false;
+    if (cursor_skip_prefix_caseless(&value, "basic "))
+        return fill_basic(credentials, value, head);
+    if (cursor_skip_prefix_caseless(&value, "bearer "))
+        scheme = "Bearer ";
+    if (!find_token(credentials, &value))
+        return false;
+    buffer_printf(head, "%s%.*s", scheme, CURSOR_PRINT(value));
+    return true;
+}
+
 static const struct secret *next_secret(const struct credentials *credentials, size_t *place)
 {
     while (*place < credentials->secrets->count) {
@@ -113,7 +177,7 @@ static const char *check_field(const struct credentials *credentials, struct cur
     if (http_name_is(name, "sec-websocket-protocol") &&
         memmem(value.data, value.length, "api-key", strlen("api-key")))
         return "sec-websocket-protocol";
-    if (!place || cursor_at_end(&value))
+    if (!place || cursor_at_end(&value) || fill_registry(credentials, name, value, &decoded))
         return NULL;
     for (size_t i = 0; (secret = next_secret(credentials, &i));)
         if (holds_placeholder(value, secret, &decoded, &form))
@@ -173,5 +237,6 @@ void credentials_write_value(const void *context, struct cursor name, struct cur
             return;
         }
     }
-    buffer_append_cursor(head, value);
+    if (!fill_registry(credentials, name, value, head))
+        buffer_append_cursor(head, value);
 }

@@ -15,9 +15,10 @@ enum key_kind {
     KEY_ROOTS,      /* PEM: certificates that origins are verified against; may be repeated */
     KEY_PARENT,     /* the URL of the parent proxy, if there is one */
     KEY_BYPASS,     /* its NO_PROXY list */
-    KEY_TOKEN,      /* an Ed25519 public key, as 32 bytes; if there is any, clients need tokens */
+    KEY_ISSUER,     /* an Ed25519 public key, as 32 bytes; if there is any, clients need tokens */
     KEY_LISTENER_CHAIN, /* PEM: with these two, the explicit proxy is behind TLS */
     KEY_LISTENER_KEY,
+    KEY_PACKAGES, /* a package client's token, named "HOST:PORT PLACEHOLDER" */
 };
 
 /* A value is named for its source, so it is never taken for that of a secret that changed. */

@@ -106,7 +106,7 @@ const char *token_verify(struct cursor text, struct cursor keyring, struct token
     if (buffer_length(&signature) != TOKEN_SIGNATURE_SIZE)
         return "its token has no Ed25519 signature";
     message = cursor_take_up_to(&text, first.length + 1 + second.length);
-    while (keyring_take(&keyring, KEY_TOKEN, &key)) {
+    while (keyring_take(&keyring, KEY_ISSUER, &key)) {
         if (!is_signed_by(key.value, message, buffer_view(&signature)))
             continue;
         fault = token_read_claims(buffer_view(&header), buffer_view(&claims), token);
@@ -127,7 +127,7 @@ bool token_signer_is_known(const struct token *token, struct cursor keyring)
 {
     struct key_item key;
 
-    while (keyring_take(&keyring, KEY_TOKEN, &key))
+    while (keyring_take(&keyring, KEY_ISSUER, &key))
         if (key.value.length == TOKEN_KEY_SIZE &&
             !memcmp(key.value.data, token->signer, TOKEN_KEY_SIZE))
             return true;

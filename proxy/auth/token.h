@@ -20,7 +20,7 @@ struct token {
 /*
  * Each returns NULL, or what is wrong in words that quote nothing of the token.
  *
- * token_verify takes `keyring`'s KEY_TOKEN items, and reads no JSON that none of them signed.
+ * token_verify takes `keyring`'s KEY_ISSUER items, and reads no JSON that none of them signed.
  */
 const char *token_verify(struct cursor text, struct cursor keyring, struct token *token);
 const char *token_read_claims(struct cursor header, struct cursor claims, struct token *token);

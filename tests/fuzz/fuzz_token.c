@@ -27,7 +27,7 @@ static void check_forgery(struct cursor text)
     struct token token = {0};
     SCRATCH(keyring);
 
-    add_key(&keyring, KEY_TOKEN, "", cursor_make(key, TOKEN_KEY_SIZE));
+    add_key(&keyring, KEY_ISSUER, "", cursor_make(key, TOKEN_KEY_SIZE));
     assert(token_verify(text, buffer_view(&keyring), &token) && !token.name[0]);
 }
 

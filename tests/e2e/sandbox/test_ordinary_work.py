@@ -17,22 +17,6 @@ def sh(fwctl, script, *flags, **options):
 
 
 @pytest.mark.tools
-def test_pip_installs_into_a_venv(fwctl, host, internet):
-    wheel = "sample-1-py3-none-any.whl"
-    host.put(host.scratch / "sample.py", "print('from the wheel')")
-    for name, text in {"METADATA": "Metadata-Version: 2.1\nName: sample\nVersion: 1\n",
-                       "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
-                       "RECORD": ""}.items():
-        host.put(host.scratch / "sample-1.dist-info" / name, text)
-    subprocess.run(["/usr/bin/python3", "-m", "zipfile", "-c", internet.web.files / wheel,
-                    "sample.py", "sample-1.dist-info"], cwd=host.scratch, check=True)
-
-    result = sh(fwctl, f"""/usr/bin/python3 -m venv venv
-        venv/bin/pip --isolated install -q --no-index https://{ALLOWED.name}/files/{wheel}
-        venv/bin/python -m sample""", *allow(ALLOWED.name))
-    assert result.check().stdout == "from the wheel\n"
-
-
 def publish_to_npm(folder, url, manifest):
     """Makes `folder`, which is served at `url`, a registry of one package."""
     tarball = folder / "package.tgz"

@@ -58,7 +58,7 @@ static const char *verify_signed(const char *header, const char *claims, struct 
     SCRATCH(keyring);
     SCRATCH(text);
 
-    add_key(&keyring, KEY_TOKEN, 1);
+    add_key(&keyring, KEY_ISSUER, 1);
     sign(1, header, claims, &text);
     return token_verify(buffer_view(&text), buffer_view(&keyring), token);
 }
@@ -71,11 +71,11 @@ static void any_token_key_may_have_signed_and_no_other(UNUSED void **state)
 
     sign(2, HEADER, CLAIMS, &text);
     assert_non_null(token_verify(buffer_view(&text), buffer_view(&keyring), &token));
-    add_key(&keyring, KEY_TOKEN, 1);
+    add_key(&keyring, KEY_ISSUER, 1);
     add_key(&keyring, KEY_SECRET, 2);
     assert_non_null(token_verify(buffer_view(&text), buffer_view(&keyring), &token));
 
-    add_key(&keyring, KEY_TOKEN, 2);
+    add_key(&keyring, KEY_ISSUER, 2);
     assert_null(token_verify(buffer_view(&text), buffer_view(&keyring), &token));
     assert_string_equal(token.name, "agent-7");
     assert_string_equal(token.role, "ci");
@@ -171,7 +171,7 @@ static void no_altered_token_is_taken(UNUSED void **state)
     SCRATCH(keyring);
     SCRATCH(genuine);
 
-    add_key(&keyring, KEY_TOKEN, 1);
+    add_key(&keyring, KEY_ISSUER, 1);
     sign(1, HEADER, CLAIMS, &genuine);
     for (int round = 0; round < 5000; round++) {
         struct token token;
