@@ -1,5 +1,7 @@
 #include "launcher/prepare.h"
 
+#include <stdio.h>
+
 #include <unistd.h>
 
 #include "base/landlock.h"
@@ -36,6 +38,26 @@ static bool has_setup(const struct view *view)
     return !view->launch->policy->filesystem.bare_home;
 }
 
+static void plan_files(struct view *view)
+{
+    const struct strings *files = &view->launch->policy->filesystem.files;
+
+    for (size_t i = 0; i < files->count; i++) {
+        struct cursor text = cursor_from_string(files->items[i]), name = {0};
+        char path[PATH_MAX];
+        bool is_in_home = cursor_skip_prefix(&text, "~");
+
+        cursor_take_until(&text, '=', &name);
+        if (snprintf(path, sizeof(path), "%s%.*s", is_in_home ? home_place(view) : "",
+                     CURSOR_PRINT(name)) >= PATH_MAX)
+            view_fail(view, "cannot add ~%.*s: the path is too long", CURSOR_PRINT(name));
+        else if (is_in_home)
+            plan_add_bytes(&view->plan, MOUNT_SEED, path, text);
+        else
+            etc_add_file(view, path, text);
+    }
+}
+
 /*
  * The order matters. What is writable is known before anything is protected or copied, since a
  * workload may have shaped it. Hiding withdraws whatever was shown, so it comes after all of that;
@@ -50,6 +72,7 @@ static bool plan_view(struct view *view, struct workload *workload, struct error
     if (!plan_grants(view, error) || !grants_guard(view, error) || !home_plan(view, error) ||
         !protect_plan(view, error))
         return false;
+    plan_files(view);
     ssh_plan(view);
     if (!view_is_sound(view, error))
         return false;
@@ -127,6 +150,7 @@ static const char *key_that_needs_mounts(const struct policy *policy)
         {files->hide.count > 0, "filesystem.hide"},
         {files->protect.count > 0, "filesystem.protect"},
         {files->sockets.count > 0, "filesystem.sockets"},
+        {files->has_own_files, "filesystem.files"},
         {policy->limits.disk > 0, "limits.disk"},
     };
 

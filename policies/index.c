@@ -225,6 +225,37 @@ static bool add_allow(struct rule_index *index, const struct rule *rule)
     return match && (!rule_is_restricted(rule) || list_restricted(index, match, rule));
 }
 
+/* Whether a fallback would take something away, and not only add to a list of requests. */
+static bool would_narrow(const struct rule_index *index, const struct rule *rule, uint16_t port)
+{
+    struct matches matches = {0};
+    struct hostname name;
+
+    if (hostname_parse(pattern_bytes(rule), &name))
+        index_match_name(index, &name, &matches);
+    for (size_t i = 0; i < matches.count; i++) {
+        const struct index_entry *entry = index_port(index, matches.items[i], port);
+
+        if (entry && entry->allow)
+            return entry->pattern->kind != RULE_EXACT || !entry->ties ||
+                   !(entry->ties->has_methods || entry->ties->has_paths);
+    }
+    return false;
+}
+
+static bool add_fallback(struct rule_index *index, const struct rule *rule)
+{
+    struct port_list ports = rule_ports(rule);
+    struct index_entry *match = need_pattern(index, rule);
+
+    for (size_t i = 0; match && i < ports.count; i++)
+        if (!would_narrow(index, rule, ports.items[i]) &&
+            !(allow_port(index, match, rule, ports.items[i]) &&
+              list_restricted(index, match, rule)))
+            return false;
+    return match != NULL;
+}
+
 static bool add_deny(struct rule_index *index, const struct rule *rule)
 {
     struct index_entry *match = need_pattern(index, rule);
@@ -269,7 +300,10 @@ static bool add_secrets(struct rule_index *index, const struct secrets *secrets)
 static bool add_rules(struct rule_index *index, const struct network_policy *network)
 {
     for (size_t i = network->allow_count; i > 0; i--)
-        if (!add_allow(index, &network->allow[i - 1]))
+        if (!network->allow[i - 1].is_fallback && !add_allow(index, &network->allow[i - 1]))
+            return false;
+    for (size_t i = network->allow_count; i > 0; i--)
+        if (network->allow[i - 1].is_fallback && !add_fallback(index, &network->allow[i - 1]))
             return false;
     for (size_t i = network->deny_count; i > 0; i--)
         if (!add_deny(index, &network->deny[i - 1]))

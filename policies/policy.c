@@ -225,6 +225,7 @@ void policy_free(struct policy *policy)
     free_patterns(&policy->filesystem.per_project);
     strings_free(&policy->filesystem.sockets);
     strings_free(&policy->filesystem.devices);
+    strings_free(&policy->filesystem.files);
     strings_free(&policy->process.commands);
     strings_free(&policy->process.deny_syscalls);
     strings_free(&policy->process.env_pass);

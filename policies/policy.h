@@ -50,6 +50,8 @@ struct rule {
     struct strings methods; /* in upper case; none means any */
     struct strings paths;   /* patterns, in normal form; none means any */
 
+    bool is_fallback; /* left out where it would narrow what another rule allows */
+
     bool has_upload;
     uint64_t upload; /* bytes */
 
@@ -79,12 +81,14 @@ struct network_policy {
     char *parent;
 };
 
+#define PLACEHOLDER_STEM "fwctl-placeholder-"
+
 /* Its value is no part of a policy. */
 struct secret {
     char *env;
     char *file;         /* absolute; NULL if the value is in the caller's variable `env` */
     char *header;       /* in lower case */
-    char *placeholder;  /* what the workload holds: "fwctl-placeholder-" and `env` */
+    char *placeholder;  /* what the workload holds: its prefix, PLACEHOLDER_STEM and `env` */
     struct rule *hosts; /* patterns for names; one with no ports is for every port */
     size_t host_count;
 
@@ -141,6 +145,8 @@ struct filesystem_policy {
     struct patterns copy, per_project; /* paths in the home, with no globs */
     struct strings sockets;
     struct strings devices;
+    struct strings files; /* PATH=TEXT, where PATH starts with /etc/ or ~/ */
+    bool has_own_files;   /* some are no preset's, and so may not go unapplied */
 };
 
 struct process_policy {

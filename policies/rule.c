@@ -405,6 +405,7 @@ int rule_compare(const struct rule *a, const struct rule *b)
                ?: compare_numbers(a->inspect, b->inspect)
                ?: compare_lists(&a->methods, &b->methods)
                ?: compare_lists(&a->paths, &b->paths)
+               ?: compare_numbers(a->is_fallback, b->is_fallback)
                ?: compare_numbers(a->has_upload, b->has_upload)
                ?: compare_numbers(a->upload, b->upload);
 }

@@ -59,8 +59,11 @@ static const struct forge {
     {"gitlab.com:22", "gitlab-ssh"},
 };
 
-static const struct project_agent agents[PROJECT_AGENTS_MAX] = {
-    {"claude", "claude-code"}, {"codex", "codex"}, {"gemini", "gemini"}, {"copilot", "copilot"}};
+static const struct project_agent agents[PROJECT_AGENTS_MAX] = {{"claude", "claude-code"},
+                                                                {"codex", "codex"},
+                                                                {"gemini", "gemini"},
+                                                                {"copilot", "copilot"},
+                                                                {"opencode", "opencode"}};
 
 /* A preset or a default of a public registry, and the clients that may be set up to do without it.
  */

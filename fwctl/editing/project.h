@@ -4,7 +4,7 @@
 #include "fwctl/editing/registries.h"
 
 enum {
-    PROJECT_AGENTS_MAX = 4
+    PROJECT_AGENTS_MAX = 5
 };
 
 struct project_agent {

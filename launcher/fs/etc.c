@@ -177,6 +177,34 @@ bool etc_append(struct view *view, const char *path, const char *text)
     return true;
 }
 
+/* Why the view cannot have a new file at `path`; or NULL, once room is made for it. */
+static const char *make_room_for_file(struct view *view, const char *path)
+{
+    char folder[PATH_MAX];
+    struct stat status;
+
+    if (lstat(path, &status) == 0)
+        return "this machine has its own";
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        snprintf(folder, sizeof(folder), "%.*s", (int)(slash - path), path);
+        if (lstat(folder, &status) < 0)
+            break;
+        if (!S_ISDIR(status.st_mode) || !is_public(status.st_mode) || !etc_make_room(view, folder))
+            return "its folder is granted, hidden or no plain folder";
+    }
+    return NULL;
+}
+
+void etc_add_file(struct view *view, const char *path, struct cursor text)
+{
+    const char *obstacle = make_room_for_file(view, path);
+
+    if (obstacle)
+        notice_printf(view->launch, "not adding %s of filesystem.files: %s", path, obstacle);
+    else
+        plan_add_bytes(&view->plan, MOUNT_TEXT, path, text);
+}
+
 bool etc_plan(struct view *view, struct error *error)
 {
     struct stat status;

@@ -53,6 +53,9 @@ bool etc_plan(struct view *view, struct error *error);
 /* Lets /etc, or a folder in it, hold more than the host's. False if it is granted or hidden. */
 bool etc_make_room(struct view *view, const char *folder);
 
+/* Adds a file at any depth. One that the host has is left as it is, with a notice. */
+void etc_add_file(struct view *view, const char *path, struct cursor text);
+
 /* Adds `text` to a file directly in /etc, which need not exist. False if the view cannot have it.
  */
 bool etc_append(struct view *view, const char *path, const char *text);

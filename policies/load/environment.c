@@ -1,9 +1,13 @@
-/* process.env: the variables that a workload is given. Unlike keys, their names keep their case. */
+/*
+ * process.env and filesystem.files: the variables and settings files that a workload is given.
+ * Unlike keys, their names keep their case.
+ */
 #include <stdio.h>
 
 #include "base/quote.h"
 #include "policies/load/keys.h"
 #include "policies/load/set.h"
+#include "policies/presets/presets.h"
 
 enum {
     VARIABLE_NAME_MAX = 255
@@ -69,7 +73,28 @@ static bool read_assignment(struct loader *loader, const struct node *name,
     return (assignment && strings_add(assignments, assignment)) || error_no_memory(loader->error);
 }
 
-static bool read_set(struct loader *loader, UNUSED const struct key *key, const struct node *node,
+static bool is_in_file_name(uint8_t byte)
+{
+    return is_in_name(byte) || byte == '-' || byte == '.';
+}
+
+static bool check_file_path(struct loader *loader, const struct node *node)
+{
+    struct cursor rest = node_text(node), name;
+    bool is_plain = (cursor_skip_prefix(&rest, "/etc/") || cursor_skip_prefix(&rest, "~/")) &&
+                    rest.length > 0 && rest.length <= NAME_MAX && rest.data[rest.length - 1] != '/';
+
+    while (is_plain && cursor_take_field(&rest, '/', &name))
+        is_plain = name.length > 0 && !cursor_equals(name, ".") && !cursor_equals(name, "..") &&
+                   cursor_all(name, is_in_file_name);
+    loader->policy->filesystem.has_own_files |= !preset_from_source(loader->origin->name);
+    return is_plain || loader_fail(loader, node,
+                                   "%s does not name a file in /etc or the home; write a path such "
+                                   "as /etc/tool.conf or ~/.toolrc, of letters, digits and -_.",
+                                   quote(node_text(node)).text);
+}
+
+static bool read_set(struct loader *loader, const struct key *key, const struct node *node,
                      void *field)
 {
     AUTO_SET struct table seen = {0};
@@ -78,7 +103,8 @@ static bool read_set(struct loader *loader, UNUSED const struct key *key, const 
         const struct node *name = &node->children[i];
         bool is_new;
 
-        if (!environment_check_name(loader, name, node_text(name)))
+        if (key->type == &type_files ? !check_file_path(loader, name)
+                                     : !environment_check_name(loader, name, node_text(name)))
             return false;
         if (!set_add(&seen, node_text(name), &is_new))
             return error_no_memory(loader->error);
@@ -124,3 +150,6 @@ static void write_set(UNUSED const struct key *key, const void *field, struct bu
 
 const struct key_type type_env_set = {NODE_MAP, .read = read_set, .finish = finish_set,
                                       .write = write_set};
+
+const struct key_type type_files = {NODE_MAP, .read = read_set, .finish = finish_set,
+                                    .write = write_set};

@@ -69,7 +69,7 @@ extern const struct key_type type_workspace, type_home, type_boolean, type_ports
 extern const struct key_type type_duration, type_cpus; /* uint64_t, in thousandths */
 
 /* environment.c; each field is a struct strings */
-extern const struct key_type type_env_pass, type_env_set;
+extern const struct key_type type_env_pass, type_env_set, type_files;
 
 /* Fails unless `name`, a part of `node`, can name a variable. */
 bool environment_check_name(struct loader *loader, const struct node *node, struct cursor name);

@@ -185,6 +185,7 @@ static bool read_restrictions(struct loader *loader, const struct key *key, cons
                      paths = key_member(key, map, "paths");
     struct key_value inspect = key_member(key, map, "inspect"),
                      upload = key_member(key, map, "upload");
+    struct key_value fallback = key_member(key, map, "fallback");
     struct key_value asker = methods.node ? methods : paths.node ? paths : inspect;
 
     if (!key_read_items(loader, methods, remedy, read_method, &rule->methods) ||
@@ -199,6 +200,12 @@ static bool read_restrictions(struct loader *loader, const struct key *key, cons
         return loader_fail(
             loader, inspect.node,
             "methods and paths cannot be checked without inspection; remove inspect");
+    if (!key_read_scalar(loader, fallback, &type_boolean, &rule->is_fallback))
+        return false;
+    if (rule->is_fallback && (rule->kind != RULE_EXACT || !rule_limits_requests(rule)))
+        return loader_fail(
+            loader, fallback.node,
+            "fallback is for one name with methods or paths; add them, or remove it");
     rule->has_upload = upload.node != NULL;
     if (!key_read_scalar(loader, upload, &type_size, &rule->upload))
         return false;
@@ -316,6 +323,8 @@ static void write_rule(const struct rule *rule, enum rule_list list, struct buff
         buffer_append_string(out, ", inspect: true");
     write_items("methods", &rule->methods, out);
     write_items("paths", &rule->paths, out);
+    if (rule->is_fallback)
+        buffer_append_string(out, ", fallback: true");
     if (rule->has_upload)
         buffer_printf(out, ", upload: %" PRIu64, rule->upload);
     buffer_append_string(out, "}\n");

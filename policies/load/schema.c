@@ -14,6 +14,7 @@ static const struct key allow_rule[] = {
     {"methods", &type_member, .example = "GET"},
     {"paths", &type_member, .example = "\"/repos/acme/**\""},
     {"inspect", &type_member, .example = "true"},
+    {"fallback", &type_member, .example = "true"},
     {0},
 };
 
@@ -59,6 +60,7 @@ static const struct key secret[] = {
     {"header", &type_member, .example = "x-api-key"},
     {"registry", &type_member, .example = "packages.example.com"},
     {"ids", &type_member, .example = "releases"},
+    {"prefix", &type_member, .example = "github_pat_"},
     {0},
 };
 
@@ -75,6 +77,7 @@ static const struct key filesystem[] = {
     {"protect", &type_patterns, AT(filesystem.protect), .example = "Makefile"},
     {"sockets", &type_paths, AT(filesystem.sockets), .example = "$SSH_AUTH_SOCK"},
     {"devices", &type_paths, AT(filesystem.devices), .example = "/dev/ttyUSB0", .flag = "--device"},
+    {"files", &type_files, AT(filesystem.files), .example = "/etc/tool.conf: color=never"},
     {0},
 };
 

@@ -9,6 +9,7 @@
 enum {
     SECRETS_MAX = 256,
     HEADER_MAX = 128,
+    PREFIX_MAX = 32,
 };
 
 static bool read_env(struct loader *loader, struct key_value value, struct secret *secret)
@@ -24,9 +25,33 @@ static bool read_env(struct loader *loader, struct key_value value, struct secre
     if (!environment_check_name(loader, node, node_text(node)))
         return false;
     secret->env = strdup(node->text);
-    if (asprintf(&secret->placeholder, "fwctl-placeholder-%s", node->text) < 0)
+    return secret->env || error_no_memory(loader->error);
+}
+
+/* What a shell, a URL, a header and a Basic credential all take as it is. */
+static bool is_in_prefix(uint8_t byte)
+{
+    return byte_is_letter(byte) || byte_is_digit(byte) || byte == '-' || byte == '_' || byte == '.';
+}
+
+static bool read_prefix(struct loader *loader, struct key_value value, struct secret *secret)
+{
+    const char *prefix = "";
+
+    if (value.node) {
+        if (!key_expect(loader, value.key, value.node, NODE_SCALAR))
+            return false;
+        prefix = value.node->text;
+    }
+    /* Not quoted back, since a long one may be a whole key. */
+    if (strlen(prefix) > PREFIX_MAX || !cursor_all(cursor_from_string(prefix), is_in_prefix))
+        return loader_fail(loader, value.node,
+                           "a prefix is up to %d letters, digits and -_.; write only how such keys "
+                           "start, as in github_pat_",
+                           PREFIX_MAX);
+    if (asprintf(&secret->placeholder, "%s" PLACEHOLDER_STEM "%s", prefix, secret->env) < 0)
         secret->placeholder = NULL;
-    return (secret->env && secret->placeholder) || error_no_memory(loader->error);
+    return secret->placeholder || error_no_memory(loader->error);
 }
 
 static bool read_file(struct loader *loader, struct key_value value, struct secret *secret)
@@ -225,6 +250,7 @@ static bool read_secret(struct loader *loader, const struct key *key, const stru
                            "this secret has no hosts; add \"hosts: [api.example.com]\"");
     if (!read_env(loader, env, &secret) || (file.node && !read_file(loader, file, &secret)) ||
         !key_read_items(loader, hosts, "list those that the secret is for", read_host, &secret) ||
+        !read_prefix(loader, key_member(key, node, "prefix"), &secret) ||
         !read_header(loader, key_member(key, node, "header"), &secret))
         return false;
     secret.host_count =
@@ -275,6 +301,8 @@ static void write_secrets(UNUSED const struct key *key, const void *field, struc
 
     for (size_t i = 0; i < secrets->count; i++) {
         const struct secret *secret = &secrets->items[i];
+        int prefix =
+            (int)(strlen(secret->placeholder) - strlen(PLACEHOLDER_STEM) - strlen(secret->env));
 
         if (secret->is_registry) {
             write_text("- {registry: ", secret->env, out);
@@ -289,6 +317,8 @@ static void write_secrets(UNUSED const struct key *key, const void *field, struc
         for (size_t j = 0; j < secret->host_count; j++)
             write_text(j == 0 ? ", hosts: [" : ", ", secret->hosts[j].text, out);
         write_text("], header: ", secret->header, out);
+        if (prefix > 0)
+            buffer_printf(out, ", prefix: \"%.*s\"", prefix, secret->placeholder);
         buffer_append_string(out, "}\n");
     }
 }

@@ -3,6 +3,7 @@
 # A preset's first line is a comment that sums it up. Each of its rules is a line of the form
 #     - HOST:PORT  # [uploads: ]REASON
 # or a map on one line that starts with {host: "HOST:PORT", and has the same comment.
+# A fallback is no reason to choose its preset, so the table leaves it out.
 cmake_minimum_required(VERSION 3.18)
 
 # Semicolons would split CMake's lists, and question marks could form trigraphs.
@@ -42,7 +43,8 @@ function(format_preset name result)
     endif()
     set(row "{.name = \"${name}\", .summary = \"${CMAKE_MATCH_1}\",\n")
     string(REGEX REPLACE "\n  quiet:[^\n]*(\n    [^\n]*)*" "" grants "${text}")
-    if(text MATCHES "\n  home: ")
+    string(REGEX REPLACE "\n    - {[^\n]*fallback: true[^\n]*" "" grants "${grants}")
+    if(text MATCHES "\n  home: |\n    pass: |\nsecrets:")
         string(APPEND row ".is_agent = true,\n")
     endif()
     if(grants MATCHES "\nsecrets:|\n    - {")

@@ -4,8 +4,15 @@ network:
     - generativelanguage.googleapis.com:443  # uploads: the model's API, with a key
     - cloudcode-pa.googleapis.com:443        # uploads: the model's API, with a Google account
     - oauth2.googleapis.com:443              # login, and renewal of its token
+  quiet: [play.googleapis.com]
 filesystem:
   home: gemini
+  copy: [~/.gemini/GEMINI.md, ~/.gemini/settings.json, ~/.gemini/commands, ~/.gemini/skills,
+         ~/.gemini/agents, ~/.gemini/policies, ~/.agents/skills]
+  per_project: [~/.gemini/tmp/, ~/.gemini/history/]
+  # Its check for updates would only be denied.
+  files:
+    ~/.gemini/settings.json: '{"general": {"enableAutoUpdateNotification": false}}'
 process:
   env:
     pass: [GEMINI_API_KEY, GEMINI_MODEL, GOOGLE_API_KEY, GOOGLE_CLOUD_PROJECT]

@@ -17,7 +17,7 @@ struct preset {
     const char *summary;
     const struct preset_host *hosts;
     size_t host_count;
-    bool is_agent;  /* it also passes variables, keys among them, and names a home */
+    bool is_agent;  /* it also passes keys, or names a home */
     bool is_strict; /* it restricts requests or needs a secret, so a host alone never suggests it */
     uint16_t login_port; /* published, but needed only while logging in; or 0 */
 };

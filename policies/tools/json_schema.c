@@ -29,6 +29,7 @@ static const struct {
     {&type_env_set, NULL,
      "\"type\":[\"object\",\"null\"],"
      "\"additionalProperties\":{\"type\":[\"string\",\"number\",\"boolean\"]}"},
+    {&type_files, NULL, "\"type\":[\"object\",\"null\"],\"additionalProperties\":{" TEXT "}"},
     {&type_member, "ports", "\"type\":\"array\",\"minItems\":1,\"items\":{" PORT "}"},
     {&type_member, "protocol", "\"enum\":[\"tls\",\"http\",\"tcp\"]"},
     {&type_member, "private", BOOLEAN},
@@ -38,6 +39,7 @@ static const struct {
     {&type_member, "methods", TEXTS},
     {&type_member, "paths", TEXTS},
     {&type_member, "inspect", BOOLEAN},
+    {&type_member, "fallback", BOOLEAN},
     {&type_member, "hosts", TEXTS},
     {&type_allow, NULL, RULE},
     {&type_deny, NULL, RULE},

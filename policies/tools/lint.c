@@ -250,7 +250,8 @@ static bool add_fronts(const struct policy *policy, const struct rule *rule, str
     struct port_list ports = rule_ports(rule);
     struct host host;
 
-    if (!sample_host(rule, &host))
+    /* A fallback means to restrict nothing that other rules allow. */
+    if (rule->is_fallback || !sample_host(rule, &host))
         return true;
     for (size_t i = 0; i < ports.count; i++) {
         struct decision decision = policy_decide(policy, &host, ports.items[i]);
@@ -357,7 +358,8 @@ static bool warn_of_address(struct lint *lint, const struct rule *rule, uint16_t
 
     /* A secret's host with no port is for any, but a database's is unlikely to serve it. */
     while ((named = policy_next_restricted(lint->policy, port, &place)))
-        if (rule_is_restricted(named) || named->port_count > 0 || port == PORT_HTTPS)
+        if (!named->is_fallback &&
+            (rule_is_restricted(named) || named->port_count > 0 || port == PORT_HTTPS))
             break;
     if (named && is_new_pair(lint, rule, named))
         lint_warn(lint, lint_at(rule, "address-bypass"),

@@ -46,6 +46,11 @@ class Terminal:
         while select.select([self._master], [], [], 0)[0]:
             self.screen += self._decoder.decode(os.read(self._master, 65536))
 
+    def read(self):
+        """All that was shown so far."""
+        self._read()
+        return self.screen
+
     def type(self, keys):
         os.write(self._master, keys.encode())
 

@@ -4,6 +4,9 @@ import pathlib
 
 import pytest
 
+from lab.fwctl import allowing
+from lab.plan import ALLOWED
+
 REPOSITORY = pathlib.Path(__file__).resolve().parents[3]
 FILES = {path.stem: path for path in (REPOSITORY / "policies/presets").glob("*.yaml")}
 AGENTS = {"claude-code": "ANTHROPIC_API_KEY", "codex": "CODEX_API_KEY", "gemini": "GEMINI_API_KEY",
@@ -95,7 +98,8 @@ def test_up_takes_the_hosts_of_agents(fences, internet):
 @pytest.mark.parametrize("agent", AGENTS)
 def test_a_key_preset_makes_the_agents_key_a_secret(fwctl, agent):
     text = fwctl("check", "--strict", "--effective", "--use", f"{agent}-key").check().stdout
-    assert f'- {{env: "{AGENTS[agent]}", hosts' in text and text.count(AGENTS[agent]) == 1
+    assert f'- {{env: "{AGENTS[agent]}", hosts' in text
+    assert f'- "{AGENTS[agent]}"' not in text
 
 
 @pytest.mark.parametrize("url, status", [
@@ -106,3 +110,40 @@ def test_a_key_preset_makes_the_agents_key_a_secret(fwctl, agent):
 ], ids=["refs", "push", "api", "ssh"])
 def test_the_fetch_preset_admits_only_fetches(fwctl, url, status):
     assert fwctl("explain", "--use", "github-fetch", url).status == status
+
+
+WRAPPER = "https://github.com/gradle/gradle-distributions/releases/download/v9/gradle.zip"
+MODULE = "https://storage.googleapis.com/proxy-golang-org-prod/module.zip"
+REFS = "https://github.com/acme/app.git/info/refs"
+
+
+@pytest.mark.parametrize("flags, url, status", [
+    ("--use gradle", WRAPPER, 0),
+    ("--use gradle", REFS, 1),
+    ("--use gradle --use github", "https://github.com/acme", 0),
+    ("--use github-lfs --use gradle --allow github.com", "https://github.com/acme", 0),
+    ("--use gradle --use github-fetch", WRAPPER, 0),
+    ("--use gradle --use github-fetch", REFS, 0),
+    ("--use gradle --use github-fetch", "https://github.com/acme", 1),
+    ("--use gradle --deny github.com", WRAPPER, 1),
+    ("--use go", MODULE, 0),
+    ("--use go", "https://storage.googleapis.com/other/file", 1),
+    ("--use go --allow **", "https://storage.googleapis.com/other/file", 0),
+    ("--use claude-code-key", "https://platform.claude.com/login", 1),
+    ("--use claude-code-key --use claude-code", "https://platform.claude.com/login", 0),
+])
+def test_a_fallback_adds_its_paths_and_narrows_nothing(fwctl, flags, url, status):
+    assert fwctl("explain", *flags.split(), url).status == status
+
+
+def test_a_fallback_draws_no_warning_of_the_hosts_beside_it(fwctl):
+    fwctl("check", "--strict", "--use", "go", "--use", "gemini", "--use", "github-lfs").check()
+
+
+def test_the_gate_leaves_out_a_fallback_that_would_narrow(fwctl, internet):
+    rule = {"host": ALLOWED.name, "paths": ["/open"], "fallback": True}
+    fetch = ["--", "curl", "-sSf", f"https://{ALLOWED.name}/other"]
+    assert fwctl.run(*fetch, policy=allowing(rule)).status != 0
+    assert internet.web.requests() == []
+    whole = fwctl.run(*fetch, policy=allowing(rule, ALLOWED.name)).check()
+    assert whole.log.records(event="http") == []

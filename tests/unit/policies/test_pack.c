@@ -52,13 +52,15 @@ static void every_key_of_a_rule_survives(UNUSED void **state)
 
     while ((++key)->name) { /* the first is the host */
         AUTO_BUFFER struct buffer yaml = buffer_make(4096), text = yaml;
+        const char *needs = strcmp(key->name, "fallback") == 0 ? ", methods: [GET]" : "";
         struct policy *policy = NULL;
         struct error error;
 
         for (int is_list = 0; is_list <= 1 && !policy; is_list++) {
             buffer_truncate(&yaml, 0);
-            buffer_printf(&yaml, "network: {allow: [a.example, {host: a.example, %s: %s%s%s}]}",
-                          key->name, is_list ? "[" : "", key->example, is_list ? "]" : "");
+            buffer_printf(
+                &yaml, "network: {allow: [{host: a.example%s}, {host: a.example%s, %s: %s%s%s}]}",
+                needs, needs, key->name, is_list ? "[" : "", key->example, is_list ? "]" : "");
             policy = policy_parse(buffer_view(&yaml), &error);
         }
         assert_non_null(policy);

@@ -41,13 +41,16 @@ static void each_table_is_what_its_preset_grants(UNUSED void **state)
     assert_true(preset_count > 0);
     for (const struct preset *preset = presets; preset < presets + preset_count; preset++) {
         struct policy *policy = use(preset->name);
+        size_t count = 0;
 
-        assert_int_equal(policy->network.allow_count, preset->host_count);
+        for (size_t i = 0; i < policy->network.allow_count; i++)
+            count += !policy->network.allow[i].is_fallback;
+        assert_int_equal(count, preset->host_count);
         for (size_t i = 0; i < preset->host_count; i++)
             assert_allowed(policy, preset, &preset->hosts[i]);
-        assert_int_equal(preset->is_agent, policy->filesystem.home != NULL);
         assert_int_equal(preset->is_agent,
-                         policy->process.env_pass.count + policy->secrets.count > 0);
+                         policy->filesystem.home ||
+                             policy->process.env_pass.count + policy->secrets.count > 0);
         assert_int_equal(policy->publish.count, preset->login_port != 0);
         assert_int_equal(policy->publish.items[0], preset->login_port);
         policy_free(policy);
@@ -64,7 +67,7 @@ static void a_host_suggests_its_likeliest_preset(UNUSED void **state)
         {"github.com", "github", 0},
         {"github.com", "github-ssh", 22},
         {"github.com", "", 25},
-        {"api.anthropic.com", "claude-code", 443},
+        {"api.anthropic.com", "anthropic-api", 443},
         {"api.githubcopilot.com", "copilot", 443},
         {"a.b.hf.co", "huggingface", 443},
         {"nothf.co", "", 443},
