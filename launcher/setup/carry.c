@@ -90,7 +90,7 @@ static bool is_workloads(const struct view *view, const char *path)
             !(view->host_home && path_is_within(view->host_home, project)));
 }
 
-/* Whether the file in hand may bring in `path`. The answer tells a workload nothing of that. */
+/* Whether the file in hand may bring in `path`. */
 static bool may_name(struct carry *carry, const char *path)
 {
     AUTO_RESOLVED_PATH struct resolved_path resolved;
@@ -114,7 +114,7 @@ static void read_file(struct carry *carry, const char *path)
     const char *outer = carry->source;
     bool was_trusted = carry->is_trusted;
 
-    if (access(path, F_OK) < 0)
+    if (!carry->file || access(path, F_OK) < 0)
         return;
     if (carry->file_count++ == FILES_MAX)
         notice_printf(view->launch, "not carrying %s or later includes: there are too many", path);
