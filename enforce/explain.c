@@ -140,23 +140,24 @@ static struct decision find_admission(const struct verdict *verdict)
     return decision.reason ? verdict->decision : decision;
 }
 
-/* A rule for the host itself takes a wildcard's place, and would lose what else that one says. */
-static bool would_lose_settings(const struct verdict *verdict)
+/* A rule for the host itself takes a wildcard's place. Returns one with settings to lose, or NULL.
+ */
+static const struct rule *find_displaced(const struct verdict *verdict)
 {
     const struct rule *rule = find_admission(verdict).rule;
     struct port_list ports = {&verdict->port, 1};
 
     if (!rule || rule->kind == RULE_EXACT)
-        return false;
+        return NULL;
     if (!verdict->port)
         ports = rule_ports(rule);
     for (size_t i = 0; verdict->policy && i < ports.count; i++) {
         struct decision decision = policy_decide(verdict->policy, verdict->host, ports.items[i]);
 
         if (decision.ties || decision.is_private)
-            return true;
+            return rule;
     }
-    return rule->has_protocol || rule_is_restricted(rule);
+    return rule->has_protocol || rule_is_restricted(rule) ? rule : NULL;
 }
 
 /* `setting` may be empty. A query's rule is for the ports of the one that let it be asked. */
@@ -173,10 +174,16 @@ static void append_map(const struct verdict *verdict, const char *setting, struc
     buffer_printf(line, "%s%s%s}", ports.count > 0 ? "]" : "", setting[0] ? ", " : "", setting);
 }
 
-static void append_copy(const struct verdict *verdict, const char *setting, struct buffer *line)
+/* False, with nothing added, if there is nothing to copy. */
+static bool append_copy(const struct verdict *verdict, const char *setting, struct buffer *line)
 {
-    buffer_printf(line, "copy the rules for %s with ", find_admission(verdict).rule->text);
+    const struct rule *displaced = find_displaced(verdict);
+
+    if (!displaced)
+        return false;
+    buffer_printf(line, "copy the rules for %s with ", displaced->text);
     append_map(verdict, setting, line);
+    return true;
 }
 
 /* Tied rules add up, so this serves for a preset's rule too, which nobody can edit. */
@@ -190,15 +197,14 @@ static void append_addition(const struct verdict *verdict, const char *setting, 
 static void append_rule_with(const struct verdict *verdict, const char *setting,
                              struct buffer *line)
 {
-    (would_lose_settings(verdict) ? append_copy : append_addition)(verdict, setting, line);
+    if (!append_copy(verdict, setting, line))
+        append_addition(verdict, setting, line);
 }
 
 static void append_request_rule(const struct verdict *verdict, struct buffer *line)
 {
-    if (would_lose_settings(verdict)) {
-        append_copy(verdict, "", line);
+    if (append_copy(verdict, "", line))
         buffer_append_string(line, ", and ");
-    }
     append_addition(verdict, "methods: [METHOD], paths: [PATH]", line);
 }
 
@@ -224,7 +230,7 @@ static void append_budget_remedy(const struct verdict *verdict, const char *comm
 
     if (!rule) /* a report knows neither the rule nor the key */
         buffer_append_string(line, "raise network.wildcard_budget");
-    else if (verdict->host->name.text[0] == '_' || would_lose_settings(verdict) ||
+    else if (verdict->host->name.text[0] == '_' || find_displaced(verdict) ||
              (!verdict->port && rule->port_count > 1))
         buffer_printf(line, "raise network.wildcard_budget.%s",
                       verdict->lacks_bytes ? "bytes" : "names");
