@@ -105,6 +105,15 @@ def test_a_clean_turn_has_no_denial(fwctl, host, model, agent, name):
     assert (host.workspace / "made.txt").read_text() == "made\n"
 
 
+@pytest.mark.parametrize("name", ["gemini"])
+def test_gemini_takes_a_turn_on_vertex(fwctl, host, model, agent):
+    env = environment(host, agent._replace(variable="GOOGLE_API_KEY"))
+    fwctl.run("--fail-on-deny", *using(["gemini", "vertex-api"]), "--", "gemini", *agent.headless,
+              PROMPT, env=env, timeout=TIMEOUT).check()
+    assert model.heard
+    assert model.origin.requests[-1].values("host") == ["aiplatform.googleapis.com"]
+
+
 @pytest.mark.parametrize("name", ["codex"])
 def test_codexs_own_sandbox_works_when_nested(fwctl, host, model, agent, name):
     host.put(host.home / ".codex/config.toml", 'sandbox_mode = "workspace-write"')
@@ -145,8 +154,16 @@ def test_a_session_in_a_terminal_with_the_key_outside(terminal, host, model, age
     assert PROMPT in json.dumps(model.heard)
 
 
+@pytest.mark.parametrize("name, text", [
+    ("claude", "colorblind"), ("codex", "ChatGPT"), ("gemini", "Vertex"), ("opencode", DONE),
+    ("copilot", DONE)], ids=list(AGENTS))
+def test_a_first_session_reaches_its_login_or_its_prompt(terminal, host, model, agent, name, text):
+    terminal.run("export NODE_EXTRA_CA_CERTS=/etc/ssl/cert.pem")
+    command = f"{INTERACTIVE[name]} '{PROMPT}'"
+    assert open_session(terminal, host, using(agent.presets), command, text) == []
+
+
 @pytest.mark.parametrize("name", ["claude"])
-@pytest.mark.parametrize("preset", ["claude-code", "claude-code-key"])
-def test_claude_codes_first_start_passes_its_check_of_the_connection(terminal, host, model, preset):
-    assert open_session(terminal, host, ["--use", preset], "claude", "colorblind") == []
+def test_claude_code_passes_its_first_check_of_the_connection(terminal, host, model, agent):
+    assert open_session(terminal, host, using(agent.key_presets), "claude", "colorblind") == []
     assert "/v1/oauth/hello" in [request.target for request in model.origin.requests]
