@@ -114,12 +114,18 @@ def test_gemini_takes_a_turn_on_vertex(fwctl, host, model, agent):
     assert model.origin.requests[-1].values("host") == ["aiplatform.googleapis.com"]
 
 
-@pytest.mark.parametrize("name", ["codex"])
-def test_codexs_own_sandbox_works_when_nested(fwctl, host, model, agent, name):
-    host.put(host.home / ".codex/config.toml", 'sandbox_mode = "workspace-write"')
+@pytest.mark.parametrize("name, settings, text", [
+    ("codex", ".codex/config.toml", 'sandbox_mode = "workspace-write"'),
+    ("claude", ".claude/settings.json",
+     '{"sandbox": {"enabled": true, "enableWeakerNestedSandbox": true}}'),
+], ids=["codex", "claude"])
+def test_an_agents_own_sandbox_works_when_nested(fwctl, host, model, agent, name, settings, text):
+    host.put(host.home / settings, text)
+    policy = {"filesystem": {"files": {"/etc/claude-code/managed-settings.d/fwctl.json": "{}"}}}
+    policy = host.put(host.scratch / "own.yaml", json.dumps({"use": agent.key_presets, **policy}))
     model.script = [shell("echo made >made.txt; touch ~/outside")]
-    take_turn(fwctl, host, name, "--nested", *using(agent.key_presets))
-    assert (host.workspace / "made.txt").exists() and "Read-only" in model.results()[0]
+    take_turn(fwctl, host, name, "--nested", "--policy", policy)
+    assert "Read-only" in model.results()[0] and (host.workspace / "made.txt").exists()
 
 
 @pytest.fixture

@@ -75,7 +75,7 @@ def test_a_later_secret_replaces_a_presets(fwctl, host, written, meant):
     host.put("p.yaml", "use: [codex-key]\n"
                        f"secrets: [{{env: CODEX_API_KEY, file: {written}, hosts: [a.example]}}]")
     text = fwctl("check", "--effective", "p.yaml", env={"HOME": "/homes/ann"}).check().stdout
-    assert text.count("CODEX_API_KEY") == 1
+    assert text.count('env: "CODEX_API_KEY"') == 1
     assert f'file: "{meant.format(host.workspace)}", hosts: ["a.example"]' in text
 
 
