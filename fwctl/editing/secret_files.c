@@ -30,14 +30,35 @@ static void scan_free(struct scan *scan)
     strings_free(&scan->tracked);
 }
 
+static bool is_variable(struct cursor value)
+{
+    struct cursor name;
+
+    value = cursor_trim(value);
+    if (cursor_skip_prefix(&value, "\""))
+        cursor_skip_suffix(&value, "\"");
+    return cursor_skip_prefix(&value, "${") && cursor_take_until(&value, '}', &name) &&
+           cursor_at_end(&value);
+}
+
+/* Hiding an .npmrc that only names a variable would send npm to its public registry. */
+static bool has_literal(struct cursor text, const char *mark)
+{
+    for (struct cursor line, key; cursor_take_field(&text, '\n', &line);)
+        if (memmem(line.data, line.length, mark, strlen(mark)) &&
+            !(cursor_take_until(&line, '=', &key) && is_variable(line)))
+            return true;
+    return false;
+}
+
 static bool is_secret(const char *path)
 {
     AUTO_BUFFER struct buffer content = buffer_make(CONTENT_MAX);
     const char *mark = credential_mark_of_file(path_name(path));
     struct error ignored;
 
-    return mark && (!mark[0] ||
-                    (path_read(path, &content, &ignored) && strstr(buffer_string(&content), mark)));
+    return mark && (!mark[0] || (path_read(path, &content, &ignored) &&
+                                 has_literal(buffer_view(&content), mark)));
 }
 
 /* Another repository has an index of its own. */

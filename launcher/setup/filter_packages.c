@@ -149,8 +149,8 @@ void filter_netrc(struct filter *filter, struct cursor text)
             is_written = false;
         } else if (machine.length > 0 &&
                    (cursor_equals(word, "login") || cursor_equals(word, "password"))) {
-            snprintf(name, sizeof(name), "//%.*s%s/:%.*s", CURSOR_PRINT(machine), cursor_contains(machine, ':') ? "" : ":*",
-                     CURSOR_PRINT(word));
+            snprintf(name, sizeof(name), "//%.*s%s/:%.*s", CURSOR_PRINT(machine),
+                     cursor_contains(machine, ':') ? "" : ":*", CURSOR_PRINT(word));
             if (!filter_ask(filter, name, value, &setting))
                 continue;
             if (!is_written)

@@ -3,8 +3,8 @@
  * yet the folder around it may be a home or a project. So that folder is shown whole only when it
  * is recognised as an installation, and otherwise just the parts that installations have.
  */
-#include "launcher/fs/globs.h"
 #include "launcher/setup/toolchains.h"
+#include "launcher/fs/globs.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.tools
 ROOTS = "/etc/ssl/certs/ca-certificates.crt"
 
 NPM, NPM_KEY = f"{URL}/npm/", f"//{AUTHORITY}/npm/:"
-QUIET = "audit=false\nupdate-notifier=false\n"
+QUIET = "fetch-retries=0\naudit=false\nupdate-notifier=false\n"
 NPMRC = f"registry={NPM}\n{QUIET}"
 BEARER = f"{NPMRC}{NPM_KEY}_authToken={TOKEN}\n"
 NODE = {"package.json": "{}", "~/.npmrc": BEARER}
