@@ -109,7 +109,7 @@ static const struct option {
      "write this file, not the project's fwctl.yaml"},
     {"use", "PRESET", OPTIONS_ALLOW, LIST(presets), "add a preset"},
     {"from", "CLIENT", OPTIONS_ALLOW, LIST(from),
-     "allow the registries that a package client is set up for"},
+     "allow the registries of apt, bun, cargo, conda, go, maven, npm, pip, uv or yarn"},
     {"allow-file", NULL, OPTIONS_TRUST, SWITCH(is_allow_file), "FILE has one rule a line"},
     {"policy", "FILE", OPTIONS_TRUST, LIST(policy_files), "the same as naming FILE"},
     {"yes", NULL, OPTIONS_TRUST, SWITCH(force), "do not ask, even on a terminal"},

@@ -38,14 +38,14 @@ cd /etc; rm -rf apt conda npmrc pip.conf xdg/pip
 
 
 def install_clients(host):
-    """Puts those of build/tools on the host's PATH, and takes this machine's own registries away."""
+    """Puts those of build/tools on the host's PATH, and removes this machine's registries."""
     if not CLIENTS.exists():
         pytest.skip("build/tools/clients is missing; scripts/test --all fetches it")
     host.shell(INSTALL, CLIENTS)
 
 
 def trust_in_java(host, internet):
-    """Writes Java's own trust store, as a JKS with one trusted certificate. keytool takes seconds."""
+    """Writes Java's trust store, as a JKS with one certificate. keytool would take seconds."""
     certificate = ssl.PEM_cert_to_DER_cert(internet.authority.certificate.read_text())
     store = struct.pack(">4IH3sQH5sI", 0xfeedfeed, 2, 1, 2, 3, b"lab", 0, 5, b"X.509",
                         len(certificate)) + certificate

@@ -1,4 +1,4 @@
-"""Real package clients and a private registry, outside and inside. lab/jobs.py says what a job is."""
+"""Package clients and a private registry, outside and inside. lab/jobs.py says what a job is."""
 
 import base64
 import json
@@ -72,7 +72,8 @@ JOBS = [
                        f"{NPM_KEY}_password={base64.b64encode(TOKEN.encode()).decode()}\n"},
         env={"NPM_CONFIG_USERCONFIG": "~/ci/npmrc", "npm_config_registry": NPM}),
     job("pnpm-add", f"pnpm add acme >&2; {REQUIRE}; {REQUIRE_SCOPED}", NODE,
-        before="pnpm add @corp/acme", after="cat pnpm-lock.yaml; grep storeDir node_modules/.modules.yaml"),
+        before="pnpm add @corp/acme",
+        after="cat pnpm-lock.yaml; grep storeDir node_modules/.modules.yaml"),
     job("pnpm-home", f"pnpm add acme >&2; {REQUIRE}", NODE, env={"PNPM_HOME": "~/.pnpm"},
         before="pnpm add @corp/acme"),
     job("yarn", f"yarn add @corp/acme >&2; {REQUIRE_SCOPED}",
@@ -90,7 +91,8 @@ JOBS = [
     job("pip-url", PIP, {"~/.config/pip/pip.conf": f"[global]\nindex-url = {SIMPLE_LOGIN}\n"}),
     job("pip-netrc", PIP, NETRC | {"~/.pip/pip.conf": f"[install]\nindex_url: {SIMPLE}\n"}),
     job("pip-variable", "python3 -m venv --without-pip --system-site-packages v;"
-        "v/bin/python -m pip install -q --disable-pip-version-check -r requirements.txt; v/bin/acme",
+        "v/bin/python -m pip install -q --disable-pip-version-check -r requirements.txt;"
+        "v/bin/acme",
         {"requirements.txt": "acme\n"}, env={"PIP_INDEX_URL": SIMPLE_LOGIN}),
     job("uv-variable", UV, env={"UV_INDEX_URL": SIMPLE_LOGIN}),
     job("uv-token-as-user", UV,

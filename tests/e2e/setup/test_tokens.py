@@ -73,11 +73,13 @@ def test_only_a_placeholder_of_that_host_passes(fwctl, host, env, registry):
     assert registry.requests == [("/npm/acme", f"Basic {basic()}")]
 
 
-@pytest.mark.parametrize("tied_to, is_sent", [(OTHER.name, False), (NAME, False), (AUTHORITY, True)])
+@pytest.mark.parametrize("tied_to, is_sent",
+                         [(OTHER.name, False), (NAME, False), (AUTHORITY, True)])
 def test_a_policy_cannot_send_a_token_elsewhere(fwctl, host, env, tied_to, is_sent):
     furnish(host, {path: text.format(tied_to) for path, text in CARGO.items()})
     host.put(".cargo/config.toml", CARGO[".cargo/config.toml"].format(AUTHORITY))
-    shown = fwctl.run("--", "sh", "-c", "cat ~/.cargo/*.toml", policy=sending(ids=["corp"]), env=env)
+    shown = fwctl.run("--", "sh", "-c", "cat ~/.cargo/*.toml", policy=sending(ids=["corp"]),
+                      env=env)
     assert ("fwctl-placeholder" in shown.check().stdout) == is_sent
 
 
@@ -130,8 +132,8 @@ MIRROR = ("<settings><mirrors><mirror><id>a</id><url>" + URL + "</url><mirrorOf>
     ("setup.py", "pypi", True, {}, {"PIP_INDEX_URL": URL}),
     ("setup.py", "pypi", False, {}, {"PIP_EXTRA_INDEX_URL": URL}),
     ("setup.py", "pypi", False, {}, {"PIP_INDEX_URL": URL, "UV_INDEX": "https://pypi.org/simple"}),
-    ("setup.py", "pypi", True, {".config/uv/uv.toml": f'index = [{{url = "{URL}", default = true}}]'},
-     {}),
+    ("setup.py", "pypi", True,
+     {".config/uv/uv.toml": f'index = [{{url = "{URL}", default = true}}]'}, {}),
     ("go.mod", "go", True, {}, {"GOPROXY": f"{URL},direct"}),
     ("go.mod", "go", False, {}, {"GOPROXY": f"{URL}|https://proxy.golang.org"}),
     ("Cargo.toml", "rust", False, {}, {"CARGO_REGISTRIES_CORP_INDEX": f"sparse+{URL}"}),
