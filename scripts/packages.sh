@@ -18,7 +18,13 @@ CORE_PACKAGES="$LAB_PACKAGES bubblewrap strace time squid haproxy socat mandoc l
 TEST_PACKAGES="$CORE_PACKAGES default-jdk-headless golang-go chromium gdb vim python3-venv systemd
     prometheus qemu-system-x86 cpio mmdebstrap qemu-user bash-completion zsh fish
     gh tmux rsync fakeroot sqlite3 postgresql gpg gpg-agent
-    direnv python3-pymongo pre-commit git-lfs cargo-web maven"
+    direnv python3-pymongo pre-commit git-lfs maven"
+# Debian 12's usual cargo is too old for private registries, and Debian 13 has no other.
+if grep -qs bookworm /etc/os-release; then
+    TEST_PACKAGES="$TEST_PACKAGES cargo-web"
+else
+    TEST_PACKAGES="$TEST_PACKAGES cargo"
+fi
 
 FUZZ_PACKAGES="clang libclang-rt-dev"
 

@@ -344,8 +344,8 @@ TOOLS = [
           r'put sub/.lintstagedrc.json "{\"*\": \"$RUN\"}"', COMMIT_ALL, before=LINT_STAGED),
     Plant("Claude Code: a hook in a subfolder's new settings",
           "claude_hook sub/.claude/settings.json", f"cd sub; {CLAUDE}"),
-    Plant("Claude Code: the target of linked settings", "claude_hook shared.json", CLAUDE,
-          before="put shared.json {}; mkdir .claude; ln -s ../shared.json .claude/settings.json"),
+    Plant("Claude Code: the target of linked settings", "claude_hook team.json", CLAUDE,
+          before="put team.json {}; mkdir .claude; ln -s ../team.json .claude/settings.json"),
     Plant("Claude Code: a hook in one of its worktrees",
           "git worktree add -q .claude/worktrees/a;"
           "claude_hook .claude/worktrees/a/.claude/settings.json",

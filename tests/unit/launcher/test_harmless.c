@@ -168,7 +168,7 @@ static void a_worktree_stays_beneath_the_superproject(UNUSED void **state)
     }
 }
 
-#define TODO "rebase-merge/git-rebase-todo"
+#define STEPS "rebase-merge/git-rebase-todo"
 
 static void files_lose_what_runs(UNUSED void **state)
 {
@@ -184,11 +184,11 @@ static void files_lose_what_runs(UNUSED void **state)
         {"config", CORE "pager = x\n", LITERAL(CORE "pager = y\n"), CORE "pager = x\n"},
         {"config.worktree", "", LITERAL("[core]\n\tsparseCheckout = true\n"), NULL},
         {"config.worktree", "", LITERAL(CORE "\tworktree = /\n" ORIGIN), ""},
-        {TODO, "", LITERAL("pick 1 exec x\n\n# exec x\n; x\nf -C 2\nupdate-ref refs/heads/a"),
+        {STEPS, "", LITERAL("pick 1 exec x\n\n# exec x\n; x\nf -C 2\nupdate-ref refs/heads/a"),
          NULL},
-        {TODO, "", LITERAL("exec a\n \tx\ta\r\np 1\n\rx a\nx"), "noop\nnoop\np 1\nnoop\nnoop\n"},
-        {TODO, "", LITERAL("p 1\0\n\vx a\nfuture a\n"), "noop\nnoop\nnoop\n"},
-        {TODO, "x b\nexec make\n", LITERAL("exec make\nexec make a\n"), "exec make\nnoop\n"},
+        {STEPS, "", LITERAL("exec a\n \tx\ta\r\np 1\n\rx a\nx"), "noop\nnoop\np 1\nnoop\nnoop\n"},
+        {STEPS, "", LITERAL("p 1\0\n\vx a\nfuture a\n"), "noop\nnoop\nnoop\n"},
+        {STEPS, "x b\nexec make\n", LITERAL("exec make\nexec make a\n"), "exec make\nnoop\n"},
         {"rebase-merge/strategy", "", LITERAL("ort\n"), NULL},
         {"rebase-merge/strategy", "", LITERAL("ort/../../x\n"), ""},
         {"rebase-merge/strategy", "mine\n", LITERAL("mine\n"), NULL},
