@@ -7,10 +7,11 @@ enum {
     TYPE_HTTPS = 65 /* RFC 9460 */
 };
 
-bool lookups_join(struct lookups *lookups, const struct hostname *name, uint16_t type, uint64_t now)
+bool lookups_join(struct lookups *lookups, const struct hostname *name, uint16_t type,
+                  enum reason reason, uint64_t now)
 {
     static const uint16_t types[LOOKUP_TYPES] = {DNS_TYPE_A, DNS_TYPE_AAAA, TYPE_HTTPS};
-    uint64_t hash = hash_bytes(hostname_view(name), 0), begun = 0;
+    uint64_t hash = hash_bytes(hostname_view(name), reason), begun = 0;
     struct recent_lookup *slot = &lookups->slots[hash % LOOKUP_SLOTS];
 
     if (slot->name != hash || now - slot->asked_at >= LOOKUP_WINDOW_MS)

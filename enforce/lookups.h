@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/hostname.h"
+#include "policies/decide.h"
 
 enum {
     LOOKUP_SLOTS = 256,
@@ -18,6 +19,9 @@ struct lookups {
     } slots[LOOKUP_SLOTS];
 };
 
-/* Notes a query, and says whether it belongs to a lookup that one of another type began. */
+/*
+ * Notes a query, and says whether it belongs to a lookup that one of another type began, and that
+ * was denied for the same reason, or likewise only observed.
+ */
 bool lookups_join(struct lookups *lookups, const struct hostname *name, uint16_t type,
-                  uint64_t now);
+                  enum reason reason, uint64_t now);

@@ -54,8 +54,9 @@ static void add_question(const struct dns_query *query, struct buffer *record)
 
 static void join_lookup(struct dns_query *query, struct verdict *verdict)
 {
-    verdict->is_same_lookup = lookups_join(&query->enforcer->lookups, &query->question.name,
-                                           query->question.type, clock_now());
+    verdict->is_same_lookup =
+        lookups_join(&query->enforcer->lookups, &query->question.name, query->question.type,
+                     verdict->decision.reason, clock_now());
 }
 
 static void explain(struct dns_query *query, struct verdict *verdict)

@@ -8,7 +8,7 @@ import pytest
 
 from lab import entrances
 from lab.fwctl import INIT, allow, allowing, remedy
-from lab.plan import ALLOWED, DENIED, OTHER
+from lab.plan import ALLOWED, DENIED, INTRANET, OTHER
 
 CURL = "curl -sS"
 READ_ONLY = allowing({"host": ALLOWED.name, "methods": ["GET"]})
@@ -146,3 +146,9 @@ def test_a_lookup_counts_once(fwctl, mode):
     assert re.search(rf" 2x (denied|would deny) {DENIED.name} ", run.stderr)
     assert len(run.log.records(host=DENIED.name, same_lookup=True)) == 4
     assert run.log.records(event="end")[0]["totals"]["denials"] == (2 if mode == "enforce" else 0)
+
+
+def test_a_query_that_fares_otherwise_counts_by_itself(fwctl):
+    run = fwctl.run("--mode", "observe", "--fail-on-deny", "--",
+                    "dig", INTRANET.name, "HTTPS", INTRANET.name, "A")
+    assert run.status == 123 and f"fwctl: denied {INTRANET.name} " in run.stderr
