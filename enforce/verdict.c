@@ -67,10 +67,7 @@ static bool apply_mode(struct inquiry *inquiry, const struct host *host)
         lifted = (struct decision){.rule = mode == MODE_OBSERVE ? &unlisted : &approved,
                                    .protocol = host->is_address ? PROTOCOL_TCP
                                                                 : protocol_default(verdict->port)};
-        if (is_localhost(host) ||
-            (host->is_address &&
-             policy_vet(inquiry->policy, &enforcer->own, &lifted, &host->address, verdict->port)
-                 .reason))
+        if (policy_needs_rule(inquiry->policy, &enforcer->own, host, verdict->port))
             return false;
         lifted.inspects = lifted.protocol != PROTOCOL_TCP &&
                           policy_has_secret(inquiry->policy, host, verdict->port);

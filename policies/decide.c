@@ -277,6 +277,15 @@ struct decision policy_vet(const struct policy *policy, const struct own_address
     return passes ? *allowed : denial(REASON_PRIVATE_ADDRESS, NULL);
 }
 
+bool policy_needs_rule(const struct policy *policy, const struct own_addresses *own,
+                       const struct host *host, uint16_t port)
+{
+    if (!host->is_address)
+        return policy_is_localhost(host);
+    return address_is_host_loopback(&host->address) ||
+           policy_vet(policy, own, &(struct decision){0}, &host->address, port).reason;
+}
+
 bool policy_port_carries_names(const struct policy *policy, uint16_t port)
 {
     return index_port_carries_names(policy->index, port);

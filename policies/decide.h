@@ -78,6 +78,10 @@ struct decision policy_vet(const struct policy *policy, const struct own_address
                            const struct decision *allowed, const struct address *address,
                            uint16_t port);
 
+/* Whether `host` is not public, so that no mode and no person's yes can stand in for a rule. */
+bool policy_needs_rule(const struct policy *policy, const struct own_addresses *own,
+                       const struct host *host, uint16_t port);
+
 /* Whether some rule allows a name on `port` with the protocol tls or http. */
 bool policy_port_carries_names(const struct policy *policy, uint16_t port);
 

@@ -31,18 +31,13 @@ void asking_list(const struct supervisor *supervisor, struct buffer *text)
  */
 static const char *find_obstacle(const struct policy *policy, const struct approval *answer)
 {
-    struct decision decision = policy_decide(policy, &answer->host, answer->port ?: 443),
-                    unlisted = {0};
+    struct decision decision = policy_decide(policy, &answer->host, answer->port ?: 443);
 
     if (answer->state == APPROVAL_NO)
         return decision.reason ? NULL : "a rule allows it; use `fwctl deny`";
     if (decision.reason == REASON_DENY_RULE)
         return "a deny rule covers it";
-    if (decision.reason &&
-        (answer->host.is_address
-             ? policy_vet(policy, NULL, &unlisted, &answer->host.address, answer->port).reason !=
-                   REASON_NONE
-             : cursor_equals(hostname_view(&answer->host.name), "localhost")))
+    if (decision.reason && policy_needs_rule(policy, NULL, &answer->host, answer->port))
         return "it is not public, which takes a rule; use `fwctl allow`";
     return NULL;
 }

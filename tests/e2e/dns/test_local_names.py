@@ -33,9 +33,14 @@ def test_a_name_for_loopback_reaches_only_a_granted_port(fwctl, host, internet, 
     assert f" localhost:{other.port}" in sandbox.stop().stderr
 
 
-def test_a_loopback_address_that_no_allowed_name_has_stays_closed(fwctl, host):
+@pytest.mark.parametrize("mode", ["enforce", "observe", "ask"])
+def test_a_loopback_address_that_no_allowed_name_has_stays_closed(fwctl, host, mode):
     server = host.serve(servers.echo, "127.0.0.2")
-    sandbox = fwctl.sandbox(*allow(f"localhost:{server.port}", f"{NAME}:{server.port}"))
+    sandbox = fwctl.sandbox("--mode", mode,
+                            *allow(f"localhost:{server.port}", f"{NAME}:{server.port}"))
+    for target in [f"127.0.0.2:{server.port}", "app.localhost:1"] if mode == "ask" else []:
+        assert "takes a rule" in fwctl("approve", "--yes", target).stderr
+    assert wire.tunnel(sandbox, "127.0.0.2", server.port)[1].status == 403
     assert wire.is_reset(sandbox, "127.0.0.2", server.port)
     assert server.visits == []
 
