@@ -152,6 +152,13 @@ static bool is_login(struct cursor word, struct cursor after, bool is_settings)
            (is_settings ? word.length : random_length(word, false)) >= 16;
 }
 
+/* Elsewhere, a bare "key" holds a keystroke. */
+static bool is_key_in_query(struct cursor before, struct cursor name)
+{
+    return cursor_equals_caseless(name, "key") &&
+           (ends_with(before, "?") || ends_with(before, "&"));
+}
+
 static bool opens_table(struct cursor key, struct cursor gap)
 {
     for (size_t i = 0; i < ARRAY_SIZE(table_names); i++)
@@ -183,7 +190,7 @@ bool credential_in_text(struct cursor text, bool is_settings)
                     !has(gap, "\"\"") && word.length > 0 && word.length < 4 && word.data[0] != '$';
         if (is_token(word, is_settings) || is_login(word, after, is_settings) ||
             (is_value && assigns(key, gap) &&
-             (credential_is_key(key) ||
+             (credential_is_key(key) || is_key_in_query(before, key) ||
               (in_table && word.length >= 12 && !ends_with(key, "model")))) ||
             (is_value && cursor_equals(gap, ":") && cursor_skip_prefix(&user, "//") &&
              cursor_skip_prefix(&after, "@")))

@@ -26,6 +26,8 @@ static void text_is_judged_by_its_kind(UNUSED void **state)
         {"url = \"https://me:planted@db.example/\"", true, false},
         {"url = \"https://planted-long-value@db.example/\"", true, false},
         {"url = \"https://mcp.example/?api_key=planted\"", true, false},
+        {"url = \"https://mcp.example/?key=planted\"", true, false},
+        {"url = \"https://mcp.example/?a=b&key=planted\"", true, false},
         {"{\"env\": {\"A\": \"1\", \"A_MODEL\": \"a-long-model-name\"}, \"b\": \"a-long-setting\"}",
          false, false},
         {"{\"env\": {}, \"outputStyle\": \"a-long-setting\"}", false, false},
