@@ -17,7 +17,7 @@ LAB_PACKAGES="libcmocka-dev python3-pytest python3-pytest-xdist python3-dnspytho
 CORE_PACKAGES="$LAB_PACKAGES bubblewrap strace time squid haproxy socat mandoc less"
 TEST_PACKAGES="$CORE_PACKAGES default-jdk-headless golang-go chromium gdb vim python3-venv systemd
     prometheus qemu-system-x86 cpio mmdebstrap qemu-user bash-completion zsh fish
-    gh tmux rsync fakeroot sqlite3 postgresql gpg gpg-agent
+    gh tmux rsync fakeroot sqlite3 postgresql gpg gpg-agent libnss-systemd python3-pip
     direnv python3-pymongo pre-commit git-lfs maven"
 # Debian 12's usual cargo is too old for private registries, and Debian 13 has no other.
 if grep -qs bookworm /etc/os-release; then

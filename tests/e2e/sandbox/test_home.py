@@ -176,6 +176,7 @@ def test_the_next_start_tidies_up_after_a_killed_one(fwctl, sh, host):
     assert sh("cat ~/.rc*", *KEPT).stdout == "kept\n"
 
 
+@pytest.mark.tools
 def test_a_user_that_only_nss_knows_has_a_name(sh, host):
     user = {"userName": "ann", "realName": "Ann A", "uid": TESTER.uid, "gid": TESTER.uid}
     group = {"groupName": "staffers", "gid": TESTER.uid}
