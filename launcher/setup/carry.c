@@ -43,6 +43,7 @@ struct carry {
 
     struct strings signs; /* the settings that ask for signatures */
     bool signs_by_ssh;
+    bool has_agent; /* ssh's */
 
     bool has_registries, has_read_tokens;
     struct tokens tokens; /* read at the first setting that may have one */
@@ -312,20 +313,27 @@ static void note_signing(struct carry *carry, const struct setting *setting)
         add(carry, &carry->signs, setting->name);
 }
 
-static void advise_on_signing(const struct carry *carry, const struct strings *environment)
+static void advise_on_signing(const struct carry *carry)
 {
     const struct view *view = carry->view;
 
     if (carry->signs.count == 0 || view->workspace_kind == MOUNT_READ ||
         view->launch->only_reads_kept ||
-        (carry->signs_by_ssh ? environment_get(environment, "SSH_AUTH_SOCK") != NULL
-                             : plan_has(&view->plan, MOUNT_SOCKET)))
+        (carry->signs_by_ssh ? carry->has_agent : plan_has(&view->plan, MOUNT_SOCKET)))
         return;
     notice_printf(view->launch,
                   "%s is set and your key stays outside, so git will fail to sign; %sadd "
                   "'$SSH_AUTH_SOCK' to filesystem.sockets, or commit with --no-gpg-sign",
                   carry->signs.items[0],
                   carry->signs_by_ssh ? "" : "sign with gpg.format=ssh and ");
+}
+
+/* With no key to log in with, that would only spoil a URL that works. */
+static bool turns_https_to_ssh(const struct setting *setting)
+{
+    return fnmatch("url.@(*ssh://*|+([!/:]):?([!/]*)).*insteadof", setting->name,
+                   FNM_EXTMATCH | FNM_CASEFOLD) == 0 &&
+           fnmatch("http?(s)://*", setting->value, FNM_EXTMATCH) == 0;
 }
 
 static bool show_installation(struct carry *carry, const char *folder)
@@ -362,7 +370,8 @@ static bool carry_for_packages(struct carry *carry, enum key_use use, struct set
         view->plan.failed |= !tokens_find(&carry->tokens, view->host_home, false);
         view->has_tokens = carry->has_read_tokens = true;
     }
-    return tokens_carry(&carry->tokens, &view->launch->policy->secrets, use, setting);
+    return tokens_carry(&carry->tokens, &view->launch->policy->secrets, use, carry->is_trusted,
+                        setting);
 }
 
 static bool judge(struct filter *filter, struct setting *setting)
@@ -375,6 +384,8 @@ static bool judge(struct filter *filter, struct setting *setting)
         note(carry, "a setting with a credential in its name", false);
         return false;
     }
+    if (!carry->has_agent && turns_https_to_ssh(setting))
+        use = KEY_DROP;
     if (use == KEY_INCLUDE)
         return carry->file && include(carry, setting);
     if (use == KEY_TOKEN && use_placeholder(carry, setting))
@@ -447,6 +458,7 @@ static void carry_file(struct carry *carry, const struct strings *environment)
     char chosen[PATH_MAX], place[PATH_MAX], located[PATH_MAX], path[PATH_MAX];
     struct view *view = carry->view;
 
+    carry->has_agent = environment_get(environment, "SSH_AUTH_SOCK") != NULL;
     FOR_EACH_WORD(place, tools_places(carry->file, view->host_home, chosen))
         if (tools_locate(place, view->host_home, located) &&
             (located[0] == '/' || path_join(view->workspace, located, path)))
@@ -454,7 +466,7 @@ static void carry_file(struct carry *carry, const struct strings *environment)
     if (buffer_length(&carry->filter.text) > 0)
         put_in_home(carry);
     hide_originals(carry);
-    advise_on_signing(carry, environment);
+    advise_on_signing(carry);
 }
 
 static struct carry carry_make(struct view *view, const struct tool *tool,

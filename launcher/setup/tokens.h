@@ -90,9 +90,10 @@ bool tokens_belong_to(const struct tokens *tokens, const struct token *token,
  * Judges a package client's setting. A token gives way to its placeholder if one of `secrets` is
  * for it, and is taken out if none is. A registry is always carried, if need be as a name that
  * leads nowhere, since without it the client would ask a public one for private packages.
+ * No variable's value comes out of a setting that is not trusted.
  */
 bool tokens_carry(const struct tokens *tokens, const struct secrets *secrets, enum key_use use,
-                  struct setting *setting);
+                  bool is_trusted, struct setting *setting);
 
 /* If not, tokens_carry needs no tokens for it. */
 bool tokens_may_be_in(enum key_use use, const struct setting *setting);

@@ -31,6 +31,7 @@ struct walk {
     const struct tool_key *keys;
     const char *source;
     bool is_project;
+    bool is_workloads;            /* the file is the user's, but a workload may have written it */
     size_t table, first_in_table; /* the filter's table in hand, and its first registry */
     char table_id[TOKENS_ID_MAX];
 };
@@ -364,7 +365,7 @@ static bool judge_setting(struct walk *walk, enum key_use use, struct setting *s
         return use == KEY_SWITCH && is_switch(cursor_from_string(setting->value)) &&
                !credential_is_key(cursor_from_string(setting->name));
     /* A project's file could otherwise spell a secret of the user's as a host. */
-    if (walk->is_project)
+    if (walk->is_project || (walk->is_workloads && !is_token))
         buffer_append_string(&value, setting->value);
     else
         expand(setting->value, is_token, &value);
@@ -383,9 +384,9 @@ static bool judge_setting(struct walk *walk, enum key_use use, struct setting *s
 }
 
 bool tokens_carry(const struct tokens *tokens, const struct secrets *secrets, enum key_use use,
-                  struct setting *setting)
+                  bool is_trusted, struct setting *setting)
 {
-    struct walk walk = {.known = tokens, .secrets = secrets};
+    struct walk walk = {.known = tokens, .secrets = secrets, .is_workloads = !is_trusted};
 
     return judge_setting(&walk, use, setting);
 }

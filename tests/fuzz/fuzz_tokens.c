@@ -14,7 +14,7 @@ static bool judge(struct filter *filter, struct setting *setting)
 {
     struct trial *trial = CONTAINER_OF(filter, struct trial, filter);
     enum key_use use = tools_key_use(trial->file->keys, setting->name, FNM_CASEFOLD);
-    bool is_carried = tokens_carry(&trial->tokens, &(struct secrets){0}, use, setting);
+    bool is_carried = tokens_carry(&trial->tokens, &(struct secrets){0}, use, true, setting);
 
     assert(is_carried || (use != KEY_REGISTRY && use != KEY_EXTRA_REGISTRY));
     return is_carried;

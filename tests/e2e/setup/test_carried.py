@@ -176,6 +176,16 @@ def test_a_url_is_rewritten_without_its_login(sh, put):
     assert sh("git ls-remote --get-url forge:a").stdout == "https://forge.example/a\n"
 
 
+@pytest.mark.parametrize("base", ["git@forge.example:", "forge:me/", "ssh://git@forge.example/"])
+def test_https_is_turned_into_ssh_only_with_an_agent(sh, put, base):
+    put(".gitconfig", f'[url "{base}"]\ninsteadOf = https://forge.example/\n'
+                      '[url "https://mirror.example:8443/"]\ninsteadOf = https://far.example/\n')
+    look = "for at in forge far; do git ls-remote --get-url https://$at.example/a; done"
+    mirrored = "https://mirror.example:8443/a"
+    assert sh(look).stdout.split() == ["https://forge.example/a", mirrored]
+    assert sh(look, "--env", "SSH_AUTH_SOCK=/agent").stdout.split() == [f"{base}a", mirrored]
+
+
 def test_conditions_are_judged_as_they_change_inside(sh, put, host):
     conditions = {"branch": "onbranch:topic", "nested": f"gitdir:{host.workspace}/nested/",
                   "remote": "hasconfig:remote.*.url:https://work.example/**"}

@@ -108,6 +108,16 @@ def test_with_no_secret_an_index_stays_and_its_token_goes(fwctl, env, outside, i
     assert fwctl.run("--", "printenv", "PIP_INDEX_URL", env=env).stdout == f"{inside}\n"
 
 
+def test_a_file_that_a_workload_can_write_reads_out_no_variable(fwctl, host, env):
+    file = host.put("npmrc", "registry=https://${MINE}/\nmessage=file://${MINE}\nsave-exact=true\n"
+                             f"@corp:registry=https://ada:${{MINE}}@{AUTHORITY}/\n")
+    (host.home / ".npmrc").symlink_to(file)
+    shown = fwctl.run("--", "cat", host.home / ".npmrc", policy=sending(),
+                      env=env | {"MINE": "planted"}).stdout
+    assert "planted" not in shown and "save-exact=true" in shown
+    assert re.search(rf":fwctl-placeholder-\w+@{AUTHORITY}", shown)
+
+
 def test_a_token_that_is_left_out_is_named(fwctl, host, env):
     furnish(host, {".npmrc": NPMRC.format(TOKEN)})
     assert "token" not in fwctl.run("--", "true", env=env).stderr
