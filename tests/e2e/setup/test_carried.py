@@ -96,7 +96,31 @@ hosts:
         '''),
     ".tool-versions": ("nodejs 20", "nodejs 20 # @T\n"),
     ".asdfrc": ("legacy_version_file = yes", "# @T\nlegacy_version_file = yes\n"),
+    ".yarnrc": ("https://yarn.example", 'registry "https://me:@T@yarn.example"\nmine "@T"\n'),
+    ".yarnrc.yml": ("nodeLinker: pnp", "nodeLinker: pnp\nnpmAuthToken: @T\nnpmAuthIdent: me:@T\n"),
+    ".bunfig.toml": ("https://bun.example",
+                     '[install]\nregistry = {url = "https://bun.example", token = "@T"}\n'),
+    ".config/uv/uv.toml": ("https://uv.example", '[[index]]\nurl = "https://me:@T@uv.example"\n'),
+    ".config/go/env": ("GOPROXY=https://go.example", "GOPROXY=https://me:@T@go.example\nA=@T\n"),
+    ".m2/settings.xml": ("<id>corp</id>", """<settings><!-- @T --><servers><server><id>corp</id>
+        <password>@T</password><passphrase>@T</passphrase></server></servers>
+        <proxies><proxy><password>@T</password></proxy></proxies></settings>"""),
+    ".netrc": ("", "machine forge.example login me password @T account @T\ndefault password @T\n"),
 }
+PLANTED |= dict.fromkeys([".npmrc", ".config/pnpm/rc"], (
+    "registry=https://npm.example/",
+    "registry=https://me:@T@npm.example/\n//npm.example/:_authToken=@T\n_auth=@T\nkey=@T\n"))
+PLANTED |= dict.fromkeys([".pip/pip.conf", ".config/pip/pip.conf"], (
+    "https://pip.example/",
+    "[global]\nindex-url = https://me:@T@pip.example/\nproxy = me:@T@proxy.example\n"))
+PLANTED |= dict.fromkeys(
+    [".condarc", ".conda/condarc", ".conda/.condarc", ".config/conda/.condarc", ".mambarc"],
+    ("https://conda.example/a", "channels:\n  - https://conda.example/t/@T/a\n"
+                                "proxy_servers:\n  https: http://me:@T@proxy.example\n"))
+PLANTED |= dict.fromkeys(
+    [".cargo/config", ".cargo/config.toml", ".cargo/credentials", ".cargo/credentials.toml"],
+    ("https://cargo.example/", '[registries.a]\nindex = "sparse+https://cargo.example/"\n'
+                               'token = "@T"\n[registry]\ntoken = "@T"\n[env]\nMINE = "@T"\n'))
 
 
 @pytest.fixture
