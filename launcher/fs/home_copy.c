@@ -4,7 +4,9 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/credential.h"
 #include "base/fd.h"
@@ -99,6 +101,21 @@ static void copy_file(struct copying *copying, const char *path,
     plan_add_file(&copying->plan, MOUNT_PRIVATE, path, bytes, resolved->mode | S_IRUSR | S_IWUSR);
 }
 
+/* A clone among the copied files, such as a skill, has links that are its author's. */
+static bool leaves_clone(const struct ancestor *folder, const char *real)
+{
+    const struct ancestor *entry = folder;
+    char top[PATH_MAX], dot_git[PATH_MAX];
+
+    while (entry->parent)
+        entry = entry->parent;
+    snprintf(top, sizeof(top), "%s", folder->real);
+    for (; !path_is_within(real, top) && !path_is_within(entry->real, top); path_parent(top, top))
+        if (path_join(top, ".git", dot_git) && access(dot_git, F_OK) == 0)
+            return true;
+    return false;
+}
+
 static void copy_path(struct copying *copying, const char *path, const struct ancestor *parent)
 {
     AUTO_RESOLVED_PATH struct resolved_path resolved;
@@ -120,7 +137,10 @@ static void copy_path(struct copying *copying, const char *path, const struct an
     for (const struct ancestor *above = parent; above; above = above->parent)
         if (path_is_within(above->real, resolved.real))
             return;
-    if (S_ISREG(resolved.mode)) {
+    if (parent && leaves_clone(parent, resolved.real)) {
+        notice_printf(view->launch, "not copying %s: it is a link out of a clone, to %s", path,
+                      resolved.real);
+    } else if (S_ISREG(resolved.mode)) {
         copy_file(copying, path, &resolved, !parent);
     } else if (S_ISDIR(resolved.mode)) {
         plan_add(&copying->plan, MOUNT_PRIVATE, path, S_IFDIR | 0700);
