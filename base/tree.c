@@ -302,6 +302,10 @@ bool tree_copy(int from, int into, const char *name)
 
 bool tree_move(int from, int into, const char *name)
 {
+    /* A folder's ".." is rewritten, which takes the right to write in it. */
+    AUTO_LEAVE UNUSED struct tree_folder folder =
+        force(openat(from, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC), S_IWUSR);
+
     return rename_to_new(from, name, into, name) ||
            (errno == EXDEV && tree_copy(from, into, name) && remove_quietly(from, name));
 }

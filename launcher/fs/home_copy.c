@@ -105,12 +105,13 @@ static void copy_file(struct copying *copying, const char *path,
 static bool leaves_clone(const struct ancestor *folder, const char *real)
 {
     const struct ancestor *entry = folder;
-    char top[PATH_MAX], dot_git[PATH_MAX];
+    char top[PATH_MAX], above[PATH_MAX], dot_git[PATH_MAX];
 
     while (entry->parent)
         entry = entry->parent;
     snprintf(top, sizeof(top), "%s", folder->real);
-    for (; !path_is_within(real, top) && !path_is_within(entry->real, top); path_parent(top, top))
+    path_parent(entry->real, above);
+    for (; !path_is_within(real, top) && !path_is_within(above, top); path_parent(top, top))
         if (path_join(top, ".git", dot_git) && access(dot_git, F_OK) == 0)
             return true;
     return false;

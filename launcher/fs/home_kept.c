@@ -29,7 +29,8 @@ enum {
 /* A record is one of these, a path in the home, and a NUL. */
 enum {
     RECORD_POINT = 'p',
-    RECORD_LINK = 'l',
+    RECORD_HOST_LINK = 'h', /* as the real home has it, on the way to a grant */
+    RECORD_LINK = 'l',      /* to a private file */
     RECORD_ASIDE = 'a',
 };
 
@@ -76,7 +77,9 @@ static void undo(int home, char kind, const char *path)
     if (kind == RECORD_ASIDE)
         renameat2(folder.fd, aside, folder.fd, name, RENAME_NOREPLACE);
     else if (fstatat(folder.fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-             (kind == RECORD_LINK || !S_ISREG(status.st_mode) || status.st_size == 0))
+             (kind == RECORD_LINK ||
+              (kind == RECORD_HOST_LINK ? S_ISLNK(status.st_mode)
+                                        : S_ISDIR(status.st_mode) || status.st_size == 0)))
         unlinkat(folder.fd, name, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0);
 }
 
@@ -99,7 +102,7 @@ static void undo_if_alone(const struct view *view, int home)
 }
 
 /* Records what does not exist of `name`, parents first. */
-static bool record_missing(const struct view *view, int home, const char *name)
+static bool record_missing(const struct view *view, int home, const char *name, char kind)
 {
     const char *slash = strrchr(name, '/');
     char parent[PATH_MAX];
@@ -107,7 +110,7 @@ static bool record_missing(const struct view *view, int home, const char *name)
     if (tree_stat(home, name, &(struct stat){0}) || errno != ENOENT)
         return true;
     snprintf(parent, sizeof(parent), "%.*s", slash ? (int)(slash - name) : 0, name);
-    return (!slash || record_missing(view, home, parent)) && record(view, RECORD_POINT, name);
+    return (!slash || record_missing(view, home, parent, RECORD_POINT)) && record(view, kind, name);
 }
 
 /* Whether the home's own file has a line that the private one lacks. */
@@ -134,7 +137,8 @@ static bool place_link(struct view *view, int home, const struct mount *mount,
 
     snprintf(entry, sizeof(entry), "%c%s", RECORD_LINK, name);
     snprintf(aside, sizeof(aside), "%s" ASIDE, last);
-    if (!path_join(PLAN_PRIVATE, mount->path + 1, target) || !record_missing(view, home, name) ||
+    if (!path_join(PLAN_PRIVATE, mount->path + 1, target) ||
+        !record_missing(view, home, name, RECORD_POINT) ||
         (folder = tree_enter_parent(home, name, true)).fd < 0)
         return false;
     is_there = readlinkat(folder.fd, last, present, sizeof(present) - 1) >= 0 || errno != ENOENT;
@@ -165,7 +169,8 @@ static bool place(struct view *view, int home, const struct mount *mount,
     if (!mount->kept_home || mount->kind == MOUNT_SEED)
         return true;
     if (!mount_is_private(mount) || S_ISDIR(mount->mode))
-        return record_missing(view, home, home_relative(view, mount->path)) ||
+        return record_missing(view, home, home_relative(view, mount->path),
+                              mount->kind == MOUNT_LINK ? RECORD_HOST_LINK : RECORD_POINT) ||
                error_errno(error, "cannot note %s for the kept home", mount->path);
     if (!place_link(view, home, mount, records))
         notice_printf(view->launch, "not copying %s: %m; see what is in its way in %s", mount->path,
@@ -173,8 +178,7 @@ static bool place(struct view *view, int home, const struct mount *mount,
     return true;
 }
 
-/* Where another sandbox has put a link, this one finds the home's own file, unless it has a copy.
- */
+/* Through another sandbox's link, this one finds the home's own file, unless it has a copy. */
 static void follow_links(struct view *view, const struct strings *records)
 {
     char link[PATH_MAX], aside[PATH_MAX];

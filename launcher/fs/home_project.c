@@ -141,24 +141,26 @@ static bool move_out(struct view *view, const char *name, struct error *error)
         return false;
     for (unsigned number = 1;; number++) {
         AUTO_LEAVE struct tree_folder source = tree_enter_parent(AT_FDCWD, from, false);
-        AUTO_CLOSE int target = -1;
-        char parent[PATH_MAX];
+        AUTO_LEAVE struct tree_folder target = {.fd = -1};
+        AUTO_CLOSE int top = -1;
 
-        if (snprintf(to, sizeof(to), "%s/%s/%u/%s", earlier, view->launch->policy->filesystem.home,
-                     number, name) >= (int)sizeof(to))
-            return error_set(error, "cannot move %s: the path is too long", from);
-        if (lstat(to, &(struct stat){0}) == 0)
-            continue;
-        path_parent(to, parent);
-        if (!file_make_folders(parent, 0700, error))
+        snprintf(to, sizeof(to), "%s/%s/%u", earlier, view->launch->policy->filesystem.home,
+                 number);
+        if (!file_make_folders(to, 0700, error))
             return false;
-        target = open(parent, O_PATH | O_CLOEXEC);
-        if (source.fd < 0 || target < 0 || !tree_move(source.fd, target, path_name(name)))
-            return error_errno(error, "cannot move %s to %s", from, to);
-        notice_printf(view->launch,
-                      "~/%s is now kept apart for each project; what all of them shared is in %s, "
-                      "and this project's goes in %s/%s",
-                      name, to, view->project_home, name);
+        /* What was moved here before is a workload's, links and all. */
+        top = open(to, O_PATH | O_CLOEXEC);
+        if (top >= 0 && (tree_stat(top, name, &(struct stat){0}) || errno == ENOTDIR))
+            continue;
+        if (top >= 0)
+            target = tree_enter_parent(top, name, true);
+        if (source.fd < 0 || target.fd < 0 || !tree_move(source.fd, target.fd, path_name(name)))
+            return error_errno(error, "cannot move %s into %s", from, to);
+        notice_printf(
+            view->launch,
+            "~/%s is now kept apart for each project; what all of them shared is in %s/%s, "
+            "and this project's goes in %s/%s",
+            name, to, name, view->project_home, name);
         return true;
     }
 }
@@ -178,7 +180,7 @@ static void adopt_entry(const char *from, const char *into, const char *name)
  */
 static void adopt(const struct view *view, const struct mount *mount)
 {
-    char state[PATH_MAX], folder[PATH_MAX], dashed[PATH_MAX];
+    char state[PATH_MAX], top[PATH_MAX], folder[PATH_MAX], dashed[PATH_MAX];
 
     snprintf(dashed, sizeof(dashed), "%s", view->workspace);
     for (char *byte = dashed; *byte; byte++)
@@ -186,10 +188,14 @@ static void adopt(const struct view *view, const struct mount *mount)
             *byte = '-';
     path_parent(view->kept_home, state);
     path_parent(state, state);
-    snprintf(folder, sizeof(folder), "%s/earlier/%s/1/%s", state,
-             view->launch->policy->filesystem.home, home_relative(view, mount->path));
-    adopt_entry(folder, mount->text, dashed);
-    adopt_entry(folder, mount->text, digest_bytes(cursor_from_string(view->workspace)).text);
+    for (unsigned number = 1;; number++) {
+        snprintf(top, sizeof(top), "%s/earlier/%s/%u", state, view->launch->policy->filesystem.home,
+                 number);
+        if (access(top, F_OK) < 0 || !path_join(top, home_relative(view, mount->path), folder))
+            return;
+        adopt_entry(folder, mount->text, dashed);
+        adopt_entry(folder, mount->text, digest_bytes(cursor_from_string(view->workspace)).text);
+    }
 }
 
 bool home_open_per_project(struct view *view, const struct mount *mount, struct error *error)

@@ -281,14 +281,15 @@ static void show_named(struct carry *carry, const char *value)
  */
 static bool use_public_key(struct carry *carry, struct setting *setting)
 {
-    static const struct tool_key forms[] = {
-        {"key::* ssh-* */* *.pub *@* ?(0x)+([[:xdigit:]])?(!)", KEY_KEEP}, {0}};
+    static const struct tool_key forms[] = {{"key::* ssh-* */* *.pub *@*", KEY_KEEP}, {0}};
     AUTO_BUFFER struct buffer text = buffer_make(KEY_MAX);
-    struct cursor name = cursor_from_string(setting->value), rest, type, key;
+    struct cursor name = cursor_from_string(setting->value), id = name, rest, type, key;
     char named[PATH_MAX], path[PATH_MAX];
 
+    cursor_skip_prefix(&id, "0x");
+    cursor_skip_suffix(&id, "!");
     if (strchr(setting->value, '\n') ||
-        tools_key_use(forms, setting->value, FNM_EXTMATCH) == KEY_DROP)
+        (!cursor_all(id, byte_is_hex) && tools_key_use(forms, setting->value, 0) == KEY_DROP))
         return false;
     cursor_skip_suffix(&name, ".pub");
     if (snprintf(named, sizeof(named), "%.*s.pub", CURSOR_PRINT(name)) >= PATH_MAX ||
@@ -331,9 +332,15 @@ static void advise_on_signing(const struct carry *carry)
 /* With no key to log in with, that would only spoil a URL that works. */
 static bool turns_https_to_ssh(const struct setting *setting)
 {
-    return fnmatch("url.@(*ssh://*|+([!/:]):?([!/]*)).*insteadof", setting->name,
-                   FNM_EXTMATCH | FNM_CASEFOLD) == 0 &&
-           fnmatch("http?(s)://*", setting->value, FNM_EXTMATCH) == 0;
+    struct cursor base = cursor_from_string(setting->name), host;
+
+    if (!cursor_skip_prefix(&base, "url.") ||
+        fnmatch("*.*insteadof", setting->name, FNM_CASEFOLD) != 0 ||
+        fnmatch("http*://*", setting->value, 0) != 0 || !cursor_take_until(&base, ':', &host))
+        return false;
+    /* Without "//", it is the form of scp. */
+    return cursor_skip_prefix(&base, "//") ? cursor_skip_suffix(&host, "ssh")
+                                           : !cursor_contains(host, '/');
 }
 
 static bool show_installation(struct carry *carry, const char *folder)
@@ -413,11 +420,15 @@ static void remove_old_identity(const char *folder, const char *name)
     AUTO_BUFFER struct buffer text = buffer_make(KEY_MAX);
     AUTO_CLOSE int home = path_open(AT_FDCWD, folder);
     AUTO_CLOSE int fd = path_open(home, name);
+    struct cursor rest, line;
     struct error ignored;
 
-    if (path_read_located(fd, &text, &ignored) &&
-        fnmatch("\\[user]\n\tname = \"*([!\n])\"\n\temail = \"*([!\n])\"\n", buffer_string(&text),
-                FNM_EXTMATCH) == 0)
+    if (!path_read_located(fd, &text, &ignored))
+        return;
+    rest = buffer_view(&text);
+    if (cursor_skip_prefix(&rest, "[user]\n\tname = \"") && cursor_take_until(&rest, '\n', &line) &&
+        cursor_skip_prefix(&rest, "\temail = \"") && cursor_take_until(&rest, '\n', &line) &&
+        cursor_at_end(&rest))
         unlinkat(home, name, 0);
 }
 

@@ -163,12 +163,13 @@ def failing(fwctl, host):
 @pytest.mark.parametrize("calls, path", [
     ("%%stat", ".vscode"), ("%%stat", ".git/hooks"), ("read", ".git/config"),
     ("getdents64", ".git/hooks"), ("getdents64", ".git/modules"), ("getdents64", ".git/worktrees"),
-    ("%%stat,%file", "../home/tool/.npmrc")])
+    ("%%stat,%file", "../home/opt/tool/.npmrc")])
 def test_a_failed_call_stops_the_start(failing, outside, host, calls, path):
-    outside("mkdir -p .vscode .git/modules .git/worktrees ~/tool/bin; touch ~/tool/.npmrc")
+    outside("mkdir -p .vscode .git/modules .git/worktrees ~/opt/tool/bin;"
+            "touch ~/opt/tool/.npmrc")
     path = (host.workspace / path).resolve()
     result = failing(calls, path, "run", "--", "echo", "ran",
-                     env={"PATH": f"{host.home}/tool/bin:/usr/bin:/bin"})
+                     env={"PATH": f"{host.home}/opt/tool/bin:/usr/bin:/bin"})
     assert_refused(result, str(path), "Input/output error")
 
 

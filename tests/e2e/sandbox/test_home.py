@@ -133,6 +133,29 @@ def test_a_projects_earlier_history_returns_to_it(sh, host):
     assert sh("ls ~/.a/history", *KEPT, files=PER_PROJECT).stdout == own + "\n"
 
 
+def test_history_is_never_moved_through_a_workloads_link(sh, host):
+    sh(f"ln -s {host.scratch} ~/.a", *KEPT).check()
+    sh("true", *KEPT, files={"per_project": ["~/.a/"]}).check()
+    sh("mkdir -p ~/.a/planted; touch ~/.a/planted/b; chmod 555 ~/.a/planted", *KEPT).check()
+    sh("true", *KEPT, files={"per_project": ["~/.a/planted/"]}).check()
+    assert not (host.scratch / "planted").exists()
+    assert (state(host) / "earlier/kept/2/.a/planted/b").exists()
+
+
+def test_a_workloads_link_in_a_mount_points_place_stays(sh, host):
+    host.put(host.home / ".a/rc", "mine\n")
+    sh("mv ~/.a ~/b; ln -s b ~/.a", *KEPT, "--copy", "~/.a/rc").check()
+    assert (state(host) / "homes/kept/.a").is_symlink()
+
+
+def test_long_settings_stop_no_start(sh, host):
+    long = "a" * 3900
+    host.put(host.home / ".gitconfig",
+             f'[user]\nsigningKey = {long}z\n[url "{long}"]\ninsteadOf = https://a.example/\n')
+    sh(f"""printf '[user]\\n\\tname = "{long}' >~/.gitconfig""", *KEPT).check()
+    sh("true", *KEPT).check()
+
+
 def test_prune_removes_a_projects_files(fwctl, sh, host):
     sandbox = fwctl.sandbox(*KEPT, policy={"filesystem": PER_PROJECT})
     assert "end it first" in fwctl("prune", "--project", ".").stderr
@@ -226,3 +249,4 @@ def test_a_cloned_skills_link_brings_no_file_of_the_users(sh, host):
     result = sh("cd ~/.claude/skills; ls -d */*", "--use", "claude-code").check()
     assert result.stdout.split() == ["mine/skill", "skill/shared"]
     assert "notes: it is a link out of a clone" in result.stderr
+    assert sh("ls ~/clone/skill", "--copy", "~/clone").check().stdout == "shared\n"
