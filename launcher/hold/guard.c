@@ -346,6 +346,8 @@ uint64_t guard_finish(struct guard *guard)
     for (size_t i = 0; i < guard->count; i++) {
         struct cover *cover = &guard->covers[i];
 
+        /* The kernel takes milliseconds to let go of a watch, and can do so during the sweep. */
+        inotify_rm_watch(guard->inotify, cover->watch);
         if (!cover->is_given_up && cover->replacements > 0) {
             if (cover->mount->kind == MOUNT_REDIRECT)
                 judge_config(guard, cover);
