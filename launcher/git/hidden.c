@@ -284,7 +284,7 @@ static size_t list_hidden(struct view *view, struct strings *all, struct hidden_
         plan->failed |= !hidden;
     }
     paths_sort(all);
-    if (count > 0)
+    if (*changeable)
         qsort(*changeable, count, sizeof(**changeable), compare_tops);
     return count;
 }

@@ -9,6 +9,7 @@ enum {
 
 static bool take_line(struct cursor *text, struct cursor *line)
 {
+    cursor_skip_prefix(text, "\xef\xbb\xbf");
     while (cursor_take_field(text, '\n', line)) {
         struct cursor rest = cursor_trim(*line);
 

@@ -14,7 +14,7 @@ static void explain(const struct aggregate_row *row, struct buffer *why, struct 
 
 static void check_reports(const struct verifier *verifier, const struct aggregate *aggregate)
 {
-    struct report report = {verifier, aggregate, explain};
+    struct report report = {verifier, aggregate, explain, "1 changed file", "fwctl diff a"};
     SCRATCH(html);
     SCRATCH(markdown);
 

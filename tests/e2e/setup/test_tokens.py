@@ -118,6 +118,11 @@ def test_a_file_that_a_workload_can_write_reads_out_no_variable(fwctl, host, env
     assert re.search(rf":fwctl-placeholder-\w+@{AUTHORITY}", shown)
 
 
+def test_a_file_that_was_saved_on_windows_is_read(fwctl, host, env):
+    host.put(host.home / ".npmrc", f"\ufeffregistry={URL}/npm/\r\n".encode())
+    assert fwctl.run("--", "sh", "-c", "cat ~/.npmrc", env=env).stdout == f"registry={URL}/npm/\n"
+
+
 def test_a_token_that_is_left_out_is_named(fwctl, host, env):
     furnish(host, {".npmrc": NPMRC.format(TOKEN)})
     assert "token" not in fwctl.run("--", "true", env=env).stderr
