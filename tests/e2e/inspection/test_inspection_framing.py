@@ -1,6 +1,7 @@
 """No request under inspection is read in one way by the gate and in another by the origin."""
 
 import contextlib
+import socket
 
 import pytest
 from hyperframe.frame import SettingsFrame
@@ -237,7 +238,10 @@ def test_a_client_that_never_reads_cannot_queue_refusals_without_end(fwctl, inte
 def test_the_origins_of_a_burst_do_not_stay_to_use_up_the_limit(fwctl, internet):
     sandbox = fwctl.sandbox(policy=allowing({"host": ALLOWED.name, "inspect": True}))
     client = https.connect(sandbox, HTTP2)
+    # In one segment, or each could be answered before the next is sent.
+    client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
     streams = [client.ask("/") for _ in range(20)]
+    client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
     assert {client.response(stream).status for stream in streams} == {200}
     opened = len(sandbox.log.records(event="connect"))
     assert opened > 1
