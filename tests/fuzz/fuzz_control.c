@@ -109,7 +109,7 @@ static void send_packet(struct cursor bytes)
     _Alignas(struct nlmsghdr) char block[1024];
     struct nlmsghdr *header = mnl_nlmsg_put_header(block);
     uint64_t before = *denials;
-    struct nflog drops;
+    struct nflog drops = {0};
 
     bytes = cursor_take_up_to(&bytes, sizeof(block) / 2);
     header->nlmsg_type = NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_PACKET;
