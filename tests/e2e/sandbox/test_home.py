@@ -243,10 +243,10 @@ def test_a_company_root_is_trusted_and_its_key_stays_outside(fwctl, host, intern
 
 def test_a_cloned_skills_link_brings_no_file_of_the_users(sh, host):
     host.shell("""mkdir -p .claude/.git .claude/skills clone/.git clone/skill mine
-        echo a | tee notes clone/shared mine/skill
+        echo a | tee notes clone/common mine/skill
         ln -s ../../clone/skill ../../mine .claude/skills
-        ln -s ../shared ../../notes clone/skill""", user=TESTER, cwd=host.home)
+        ln -s ../common ../../notes clone/skill""", user=TESTER, cwd=host.home)
     result = sh("cd ~/.claude/skills; ls -d */*", "--use", "claude-code").check()
-    assert result.stdout.split() == ["mine/skill", "skill/shared"]
+    assert result.stdout.split() == ["mine/skill", "skill/common"]
     assert "notes: it is a link out of a clone" in result.stderr
-    assert sh("ls ~/clone/skill", "--copy", "~/clone").check().stdout == "shared\n"
+    assert sh("ls ~/clone/skill", "--copy", "~/clone").check().stdout == "common\n"
