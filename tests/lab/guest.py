@@ -16,7 +16,7 @@ from .sandbox import Result
 
 GUEST_TIMEOUT = 120
 
-NETWORK_MODULES = ["virtio_pci", "virtio_net"]
+VIRTIO_MODULES = ["virtio_pci", "virtio_console", "virtio_net"]
 NFTABLES_MODULES = ["nf_tables", "crc32c_generic", "nft_chain_nat", "nft_redir", "nft_nat",
                     "nft_ct", "nft_log", "nfnetlink_log", "nft_reject_inet", "nft_fib_inet",
                     "nft_limit", "nf_conntrack_netlink"]
@@ -30,7 +30,8 @@ for entry in /*; do [ "$entry" = /new ] || cp -a "$entry" /new; done
 exec switch_root /new /sbin/init
 """
 
-# Each line on the second serial port is a script in base64, and is answered by one line.
+# Each line on a virtio port is a script in base64, and is answered by one line. A serial port has
+# no flow control, and would lose bytes on a busy machine.
 SHELL_SERVER = """#!/bin/sh
 export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root
 mkdir -p /proc /sys /dev /run /tmp /root /var/tmp /var/lib
@@ -42,8 +43,9 @@ mount -t devtmpfs devtmpfs /dev
 mkdir /dev/pts /dev/shm /run/shell
 mount -t devpts devpts /dev/pts
 ip link set lo up
-exec 3<>/dev/ttyS1
-stty raw -echo <&3
+modprobe -a virtio_pci virtio_console
+until [ -e /dev/vport*p1 ]; do sleep 0.1; done
+exec 3<>"$(echo /dev/vport*p1)"
 echo ready >&3
 while read -r script <&3; do
     rm -f /run/shell/*
@@ -55,7 +57,7 @@ poweroff -f
 """
 
 PLUG_IN = """
-modprobe -a {modules}
+modprobe virtio_net
 echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_dad
 ip link set eth0 up
 ip address add {ipv4}/24 dev eth0
@@ -79,7 +81,7 @@ class Image:
         self.add_file("/etc/group", f"root:*:0:\n{TESTER.name}:*:{TESTER.uid}:\n")
         self.add_file("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n")
         self.add_file("/etc/resolv.conf", f"nameserver {RESOLVER}\n")
-        self.add_modules(*NETWORK_MODULES)
+        self.add_modules(*VIRTIO_MODULES)
 
     def add_file(self, path, content, mode=0o644):
         file = self._root / path.lstrip("/")
@@ -133,13 +135,13 @@ class Guest:
                 "-append", "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off "
                            f"cryptomgr.notests {arguments}",
                 "-serial", "file:/dev/stdout",
-                "-chardev", f"socket,id=shell,fd={theirs.fileno()}", "-serial", "chardev:shell",
+                "-chardev", f"socket,id=shell,fd={theirs.fileno()}",
+                "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=shell",
                 *network, pass_fds=[theirs.fileno()])
         assert self._reply() == b"ready"
         if lan:
             self.ipv4, self.ipv6 = self.addresses = lan.lease()
-            self.shell(PLUG_IN.format(modules=" ".join(NETWORK_MODULES), lan=lan,
-                                      ipv4=self.ipv4, ipv6=self.ipv6))
+            self.shell(PLUG_IN.format(lan=lan, ipv4=self.ipv4, ipv6=self.ipv6))
 
     def close(self):
         self._qemu.popen.kill()
