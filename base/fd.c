@@ -78,6 +78,14 @@ bool fd_close_others(const int *keep, size_t count)
     }
 }
 
+bool fd_drop_standard(void)
+{
+    AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    return null >= 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(null, STDOUT_FILENO) >= 0 &&
+           dup2(null, STDERR_FILENO) >= 0;
+}
+
 int fd_from_bytes(const char *name, struct cursor bytes)
 {
     AUTO_CLOSE int fd = memfd_create(name, MFD_CLOEXEC);

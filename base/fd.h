@@ -20,6 +20,9 @@ bool fd_set_nonblocking(int fd);
 /* Closes every descriptor from 3 up but those in `keep`, where -1 is ignored. */
 bool fd_close_others(const int *keep, size_t count);
 
+/* Points the three standard descriptors at /dev/null. */
+bool fd_drop_standard(void);
+
 /* An anonymous file that holds `bytes`, positioned at its start, or -1. */
 int fd_from_bytes(const char *name, struct cursor bytes);
 

@@ -1,5 +1,12 @@
 #include "base/proc.h"
 
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
 bool proc_status_field(struct cursor status, const char *name, unsigned base, uint64_t *value)
 {
     struct cursor line, word;
@@ -9,4 +16,30 @@ bool proc_status_field(struct cursor status, const char *name, unsigned base, ui
             return cursor_take_word(&line, &word) &&
                    cursor_to_number(word, base, UINT64_MAX, value);
     return false;
+}
+
+/* "PID (NAME) STATE PARENT GROUP SESSION ...", where only NAME can hold a parenthesis. */
+bool proc_stat_read(pid_t pid, struct proc_stat *process)
+{
+    char path[32], text[256];
+    struct cursor rest, words[4];
+    AUTO_CLOSE int fd = -1;
+    uint64_t parent, session;
+    ssize_t length;
+
+    snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+    fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || (length = read(fd, text, sizeof(text))) < 0)
+        return false;
+    rest = cursor_make(text, (size_t)length);
+    while (cursor_take_until(&rest, ')', &words[0]))
+        continue;
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+        if (!cursor_take_word(&rest, &words[i]))
+            return false;
+    if (!cursor_to_number(words[1], 10, INT_MAX, &parent) ||
+        !cursor_to_number(words[3], 10, INT_MAX, &session))
+        return false;
+    *process = (struct proc_stat){(pid_t)parent, (pid_t)session};
+    return true;
 }

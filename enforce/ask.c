@@ -20,7 +20,7 @@ bool enforcer_hold(struct enforcer *enforcer, const struct verdict *verdict,
     if (is_new) {
         cursor_to_string(buffer_view(&line), enforcer->shared->last_question, DENIAL_TEXT_MAX);
         __atomic_add_fetch(&enforcer->shared->questions, 1, __ATOMIC_RELEASE);
-        attribution_ask(enforcer, client, verdict, buffer_view(&line));
+        attribution_ask(enforcer, client, verdict, buffer_view(&line), NULL);
     }
     waiter_enqueue(waiter, &enforcer->held);
     return true;

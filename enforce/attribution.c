@@ -9,8 +9,8 @@
 #include "enforce/enforcer.h"
 
 enum {
-    INTERVAL_MS = 1000,
     PATIENCE_MS = 1000,
+    EXEC_PATIENCE_MS = 4000, /* more depends on the answer, and a resolver waits for 5 s */
     HELD_MAX = 512,
     DNS_PORT = 53,
     ESCAPED_PROGRAM_MAX = 6 * OWNER_TEXT_MAX,
@@ -18,8 +18,10 @@ enum {
 
 struct held_denial {
     TAILQ_ENTRY(held_denial) link;
+    uint64_t destination;
     struct owner_reply owner;
-    uint64_t deadline; /* 0 unless it awaits a reply */
+    struct denial_event event; /* unless its reason is empty */
+    uint64_t deadline;         /* 0 unless it awaits a reply */
     struct held_record {
         const char *event;
         struct buffer members;
@@ -61,11 +63,23 @@ static void write_records(struct enforcer *enforcer, const struct held_denial *d
         if (denial->owner.pid && room > buffer_length(&held->members) + ESCAPED_PROGRAM_MAX) {
             json_add_string(record, "program", denial->owner.program);
             json_add_number(record, "pid", denial->owner.pid);
+            if (denial->owner.exec)
+                json_add_number(record, "exec", denial->owner.exec);
         }
         size = audit_end(&enforcer->log);
         if (denial->budget)
             *denial->budget += size;
     }
+}
+
+static void feed(struct enforcer *enforcer, struct held_denial *denial)
+{
+    struct denial_event *event = &denial->event;
+
+    event->exec = denial->owner.exec;
+    event->pid = denial->owner.pid;
+    snprintf(event->program, sizeof(event->program), "%.511s", denial->owner.program);
+    denial_feed_add(&enforcer->shared->feed, event);
 }
 
 static void release(struct enforcer *enforcer, uint64_t now)
@@ -76,6 +90,8 @@ static void release(struct enforcer *enforcer, uint64_t now)
 
     while ((denial = TAILQ_FIRST(&attribution->held)) && denial->deadline <= now) {
         write_records(enforcer, denial);
+        if (denial->event.reason[0])
+            feed(enforcer, denial);
         while ((waiter = TAILQ_FIRST(&denial->waiters))) {
             waiter_cancel(waiter);
             audit_wait(&enforcer->log, waiter);
@@ -115,6 +131,8 @@ void attribution_open(struct enforcer *enforcer, int channel)
     enforcer->attribution.is_open = true;
     enforcer->attribution.channel = channel;
     TAILQ_INIT(&enforcer->attribution.held);
+    /* Replies to the gate before this one may still come. */
+    enforcer->attribution.serial = clock_now() << 16;
 }
 
 static void take_reply(struct attribution *attribution, const struct owner_reply *reply)
@@ -122,7 +140,7 @@ static void take_reply(struct attribution *attribution, const struct owner_reply
     struct held_denial *denial = TAILQ_FIRST(&attribution->held);
 
     attribution->is_stalled = false;
-    while (denial && !(denial->deadline && denial->owner.id == reply->id))
+    while (denial && !(denial->deadline && denial->owner.serial == reply->serial))
         denial = TAILQ_NEXT(denial, link);
     if (!denial)
         return;
@@ -134,12 +152,12 @@ static void take_reply(struct attribution *attribution, const struct owner_reply
 bool attribution_receive(struct enforcer *enforcer)
 {
     struct attribution *attribution = &enforcer->attribution;
-    struct owner_reply reply;
 
     for (int i = 0; i < HELD_MAX; i++) {
+        struct owner_reply reply = {0};
         ssize_t count = recv(attribution->channel, &reply, sizeof(reply), MSG_DONTWAIT);
 
-        if (count != sizeof(reply)) {
+        if (count <= 0) {
             attribution->is_open = count < 0 && errno == EAGAIN;
             break;
         }
@@ -176,28 +194,47 @@ static bool describe_socket(struct client_socket client, struct owner_request *r
     return true;
 }
 
-void attribution_ask(struct enforcer *enforcer, struct client_socket client,
-                     const struct verdict *verdict, struct cursor line)
+/* Returns the denial that now waits for the answer, or NULL. */
+static struct held_denial *ask(struct enforcer *enforcer, struct client_socket client,
+                               uint64_t destination, struct cursor line, bool is_always)
 {
     struct attribution *attribution = &enforcer->attribution;
-    uint64_t id = hash_destination(verdict), now = clock_now();
-    __auto_type recent = &attribution->recent[id % ATTRIBUTION_RECENT];
+    __auto_type recent = &attribution->recent[destination % ATTRIBUTION_RECENT];
+    uint64_t now = clock_now();
+    bool is_repeat = recent->id == destination && now - recent->asked_at < OWNER_INTERVAL_MS;
     struct owner_request request;
     struct held_denial *denial;
 
-    if (!attribution->is_open || (recent->id == id && now - recent->asked_at < INTERVAL_MS))
-        return;
-    request = (struct owner_request){.id = id};
+    if (!attribution->is_open || (is_repeat && !is_always))
+        return NULL;
+    request = (struct owner_request){++attribution->serial, destination, .is_repeat = is_repeat};
     snprintf(request.line, sizeof(request.line), "%.*s", CURSOR_PRINT(line));
     if (!describe_socket(client, &request) ||
-        send(attribution->channel, &request, sizeof(request), MSG_DONTWAIT) < 0)
-        return;
-    recent->id = id;
-    recent->asked_at = now;
-    if (!attribution->is_stalled && (denial = hold(enforcer))) {
-        denial->owner.id = id;
-        denial->deadline = now + PATIENCE_MS;
-    }
+        send(attribution->channel, &request,
+             offsetof(struct owner_request, line) + strlen(request.line) + 1, MSG_DONTWAIT) < 0)
+        return NULL;
+    recent->id = destination;
+    recent->asked_at = is_repeat ? recent->asked_at : now;
+    if (attribution->is_stalled || !(denial = hold(enforcer)))
+        return NULL;
+    denial->destination = destination;
+    denial->owner.serial = request.serial;
+    denial->deadline =
+        now + (enforcer->shared->feed.wants_programs ? EXEC_PATIENCE_MS : PATIENCE_MS);
+    return denial;
+}
+
+void attribution_ask(struct enforcer *enforcer, struct client_socket client,
+                     const struct verdict *verdict, struct cursor line,
+                     const struct denial_event *event)
+{
+    struct held_denial *denial = ask(enforcer, client, hash_destination(verdict), line,
+                                     event && enforcer->shared->feed.wants_programs);
+
+    if (event && denial)
+        denial->event = *event;
+    else if (event)
+        denial_feed_add(&enforcer->shared->feed, event);
 }
 
 struct buffer *attribution_begin(struct enforcer *enforcer, const char *event,
@@ -208,7 +245,7 @@ struct buffer *attribution_begin(struct enforcer *enforcer, const char *event,
     struct held_record *record;
 
     if (verdict && denial &&
-        (denial->record_count > 0 || denial->owner.id != hash_destination(verdict)))
+        (denial->record_count > 0 || denial->destination != hash_destination(verdict)))
         denial = hold(enforcer);
     attribution->current = denial;
     if (!denial)

@@ -24,6 +24,7 @@ struct attribution {
     bool is_open;
     bool is_stalled; /* init is late, so nothing waits for it until it replies again */
     int channel;
+    uint64_t serial; /* of the last request */
     TAILQ_HEAD(held_denials, held_denial) held;
     size_t held_count;
     struct held_denial *current; /* whose record is being made; NULL if it goes to the log */
@@ -42,10 +43,12 @@ void attribution_expire(struct enforcer *enforcer, uint64_t now);
 
 /*
  * Before a denial's record, or while it awaits approval. It asks once a second for each
- * destination. `line` may be empty.
+ * destination, unless the feed wants more. `line` may be empty. `event`, unless it is NULL, goes to
+ * the feed with the answer.
  */
 void attribution_ask(struct enforcer *enforcer, struct client_socket client,
-                     const struct verdict *verdict, struct cursor line);
+                     const struct verdict *verdict, struct cursor line,
+                     const struct denial_event *event);
 
 /* As audit_begin and audit_end. A NULL `verdict` is for a second record of the same denial. */
 struct buffer *attribution_begin(struct enforcer *enforcer, const char *event,

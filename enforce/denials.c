@@ -42,3 +42,20 @@ void denials_get(const struct denials *denials, size_t index, struct buffer *tex
         buffer_append_u8(text, byte >= ' ' && byte <= '~' ? byte : '?');
     }
 }
+
+void denial_feed_add(struct denial_feed *feed, const struct denial_event *event)
+{
+    feed->events[feed->count % DENIAL_FEED_SIZE] = *event;
+    __atomic_store_n(&feed->count, feed->count + 1, __ATOMIC_SEQ_CST);
+}
+
+bool denial_feed_get(const struct denial_feed *feed, uint64_t index, struct denial_event *event)
+{
+    *event = feed->events[index % DENIAL_FEED_SIZE];
+    event->host[sizeof(event->host) - 1] = '\0';
+    event->reason[sizeof(event->reason) - 1] = '\0';
+    event->program[sizeof(event->program) - 1] = '\0';
+    event->line[sizeof(event->line) - 1] = '\0';
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    return __atomic_load_n(&feed->count, __ATOMIC_RELAXED) - index < DENIAL_FEED_SIZE;
+}

@@ -8,6 +8,7 @@
 
 enum {
     CLOSED_PORTS_MAX = 256,
+    DENIAL_FEED_SIZE = 512,
     DENIALS_MAX = 1024,
     DENIAL_TEXT_MAX = 1024
 };
@@ -25,6 +26,27 @@ struct closed_ports {
     size_t count;
     uint16_t items[CLOSED_PORTS_MAX];
 };
+
+/* One counted denial. */
+struct denial_event {
+    uint64_t exec; /* the command of `fwctl exec` that met it, or 0 */
+    uint32_t pid;  /* 0 if its program is not known, and so neither is its command */
+    uint16_t port;
+    char host[256], reason[32], program[512], line[DENIAL_TEXT_MAX];
+};
+
+/* The latest ones, in a ring. The supervisor sets the flags, and the gate writes the rest. */
+struct denial_feed {
+    bool is_wanted;
+    bool wants_programs; /* of every denial, as several commands may meet the same one */
+    uint64_t count;
+    struct denial_event events[DENIAL_FEED_SIZE];
+};
+
+void denial_feed_add(struct denial_feed *feed, const struct denial_event *event);
+
+/* Event number `index`, with its strings ended. False if a later one has taken its place. */
+bool denial_feed_get(const struct denial_feed *feed, uint64_t index, struct denial_event *event);
 
 /* Counts a denial. True if it is new, and was listed. */
 bool denials_add(struct denials *denials, struct cursor text);

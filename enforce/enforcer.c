@@ -1,5 +1,7 @@
 #include "enforce/enforcer.h"
 
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "base/fd.h"
 
@@ -74,27 +76,26 @@ bool enforcer_is_quiet(const struct enforcer *enforcer, const struct verdict *ve
            policy_is_quiet(enforcer->policy, verdict->host, verdict->port);
 }
 
-void enforcer_explain(struct enforcer *enforcer, const struct verdict *verdict, struct buffer *line)
+/* True if it counts as a denial, and the supervisor wants to hear of each. */
+static bool explain(struct enforcer *enforcer, const struct verdict *verdict, struct buffer *line)
 {
-    AUTO_BUFFER struct buffer own_line = buffer_make(DENIAL_TEXT_MAX);
     struct denials *denials = &enforcer->shared->denials;
     bool was_complete = denials->unlisted == 0;
     struct verdict told = *verdict;
 
     if (!verdict_reason(verdict))
-        return;
-    line = line ?: &own_line;
+        return false;
     told.policy = told.policy ?: enforcer->policy;
     /* Anybody could fill the list with hosts of their choice. */
     if (verdict->decision.reason == REASON_UNAUTHENTICATED)
         told.host = NULL;
     verdict_explain(&told, enforcer->allow_command, line);
     if (enforcer_is_quiet(enforcer, verdict) || verdict->is_same_lookup)
-        return;
+        return false;
     /* Programs such as apt ask for these by the way, and do without. */
     if (verdict_reason(verdict) == REASON_RECORDS) {
         enforcer_note(enforcer, buffer_view(line));
-        return;
+        return false;
     }
     enforcer->shared->totals.denials += verdict->decision.reason != REASON_NONE;
     enforcer->shared->totals.observed += verdict->decision.reason == REASON_NONE;
@@ -102,15 +103,40 @@ void enforcer_explain(struct enforcer *enforcer, const struct verdict *verdict, 
         enforcer_tell_workload(enforcer, buffer_view(line));
     else if (was_complete && denials->unlisted > 0)
         enforcer_tell_workload(enforcer, cursor_from_string("further denials are only in the log"));
+    return verdict->decision.reason && enforcer->shared->feed.is_wanted;
+}
+
+static const struct denial_event *describe(const struct verdict *verdict, struct buffer *line,
+                                           struct denial_event *event)
+{
+    *event = (struct denial_event){.port = verdict->port};
+    snprintf(event->host, sizeof(event->host), "%.255s",
+             verdict->host ? host_format(verdict->host, 0).text : "");
+    snprintf(event->reason, sizeof(event->reason), "%s", reason_name(verdict->decision.reason));
+    snprintf(event->line, sizeof(event->line), "%s", buffer_string(line));
+    return event;
+}
+
+void enforcer_explain(struct enforcer *enforcer, const struct verdict *verdict, struct buffer *line)
+{
+    AUTO_BUFFER struct buffer own_line = buffer_make(DENIAL_TEXT_MAX);
+    struct denial_event event;
+
+    line = line ?: &own_line;
+    if (explain(enforcer, verdict, line))
+        denial_feed_add(&enforcer->shared->feed, describe(verdict, line, &event));
 }
 
 void enforcer_explain_to(struct enforcer *enforcer, struct client_socket client,
                          const struct verdict *verdict, struct buffer *line)
 {
-    enforcer_explain(enforcer, verdict, line);
+    bool is_fed = explain(enforcer, verdict, line);
+    struct denial_event event;
+
     attribution_ask(enforcer, client, verdict,
                     enforcer_is_quiet(enforcer, verdict) ? cursor_from_string("")
-                                                         : buffer_view(line));
+                                                         : buffer_view(line),
+                    is_fed ? describe(verdict, line, &event) : NULL);
 }
 
 void enforcer_explain_meant(struct enforcer *enforcer, uint64_t now)

@@ -42,6 +42,7 @@ struct shared_state {
     struct counters counters;
     struct denials denials;
     struct denials failures; /* of hosts that could not be reached, or await approval */
+    struct denial_feed feed;
     struct closed_ports closed_ports;
     struct approvals approvals;
     size_t questions; /* that were ever put */

@@ -1,11 +1,12 @@
 folder_library(fwctl
-    SOURCES grants.c instance.c layers.c say.c trusted.c
+    SOURCES backlog.c grants.c instance.c layers.c say.c trusted.c
     LINKS base policies policies_load audit Library::jansson)
 
 add_subdirectory(changes)
 add_subdirectory(commands)
 add_subdirectory(doctor)
 add_subdirectory(editing)
+add_subdirectory(exec)
 add_subdirectory(firewall)
 add_subdirectory(hazards)
 add_subdirectory(logs)

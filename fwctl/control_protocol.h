@@ -13,6 +13,7 @@
 #define CONTROL_SUFFIX       ".sock"
 #define CONTROL_FACTS_SUFFIX "-facts.json"
 
+#define CONTROL_PLACEMENT_RUN   "run"
 #define CONTROL_PLACEMENT_SERVE "serve"
 
 enum control_request {
@@ -20,9 +21,13 @@ enum control_request {
                           descriptor */
     CONTROL_STATUS,    /* the same object, with all that takes longer to find out */
     CONTROL_RELOAD,    /* the data may be a struct control_edit */
-    CONTROL_STOP,      /* the connection closes once the supervisor has gone */
+    CONTROL_STOP,      /* the connection closes once the supervisor has gone; that of a sandbox
+                          replies only then, with its last messages if it is detached */
     CONTROL_QUESTIONS, /* of ask mode */
     CONTROL_ANSWER,    /* the data is a struct approval */
+    CONTROL_EXEC,      /* see fwctl/supervisor/exec_protocol.h */
+    CONTROL_TERMINAL,  /* the master of a new terminal in the sandbox, as a second descriptor */
+    CONTROL_DISCARD,   /* has descriptors, which are to be read to their end */
 };
 
 /* The user's own command changed a file from one content to the other. */

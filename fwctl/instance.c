@@ -37,8 +37,7 @@ static void sweep(int folder, const char *id, const char *socket_name)
 }
 
 /* Returns the connection, or -1 with errno set: ENOENT if that sandbox has ended. */
-static int send_request(int folder, const char *id, enum control_request request,
-                        struct cursor data, uint64_t timeout_ms)
+static int connect_to(int folder, const char *id, uint64_t timeout_ms)
 {
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     struct timeval timeout = clock_interval(timeout_ms);
@@ -57,7 +56,28 @@ static int send_request(int folder, const char *id, enum control_request request
         }
         return -1;
     }
-    return channel_send(fd, request, data, NULL, 0) ? fd_steal(&fd) : -1;
+    return fd_steal(&fd);
+}
+
+static int send_request(int folder, const char *id, enum control_request request,
+                        struct cursor data, uint64_t timeout_ms)
+{
+    AUTO_CLOSE int fd = connect_to(folder, id, timeout_ms);
+
+    return fd >= 0 && channel_send(fd, request, data, NULL, 0) ? fd_steal(&fd) : -1;
+}
+
+int instance_connect(const struct instances *instances, const struct instance *instance)
+{
+    errno = instance->silence;
+    return instance->silence ? -1 : connect_to(instances->folder, instance->id, REQUEST_TIMEOUT_MS);
+}
+
+const char *instance_silence(int cause)
+{
+    if (cause == ENOENT || cause == EPIPE || cause == ECONNRESET)
+        return "it has ended";
+    return cause == EAGAIN ? "is it stopped?" : strerror(cause);
 }
 
 /* Returns the reply's type, or -1 with errno set. */
@@ -108,8 +128,7 @@ enum control_reply instance_tell(const struct instances *instances, const struct
 
     if (reply >= 0)
         return reply;
-    buffer_printf(text, "%s does not answer: %s", instance->id,
-                  cause == EAGAIN ? "is it stopped?" : strerror(cause));
+    buffer_printf(text, "%s does not answer: %s", instance->id, instance_silence(cause));
     if (request != CONTROL_RELOAD)
         return CONTROL_FAILED;
     /* One that is known to be meant finds the request when it goes on. */
@@ -131,6 +150,11 @@ const char *instance_fact(const struct instance *instance, const char *key)
 bool instance_is_server(const struct instance *instance)
 {
     return strcmp(instance_fact(instance, "placement"), CONTROL_PLACEMENT_SERVE) == 0;
+}
+
+bool instance_is_sandbox(const struct instance *instance)
+{
+    return strcmp(instance_fact(instance, "placement"), CONTROL_PLACEMENT_RUN) == 0;
 }
 
 bool instance_is_fence(const struct instance *instance)
@@ -164,12 +188,34 @@ static void instance_free(struct instance *instance)
     fd_close(&instance->network);
 }
 
+static json_t *read_facts(const struct instances *instances, const struct instance *instance)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(AUDIT_RECORD_MAX);
+    char name[sizeof(instance->id) + sizeof(CONTROL_FACTS_SUFFIX)];
+
+    snprintf(name, sizeof(name), "%s" CONTROL_FACTS_SUFFIX, instance->id);
+    file_read(instances->folder, name, &text, &(struct error){0});
+    return json_loads(buffer_string(&text), 0, NULL);
+}
+
+/* So that one that is stopped holds up no command that names another. */
+static bool is_called_otherwise(const struct instances *instances, struct instance instance,
+                                const char *which)
+{
+    bool is_other;
+
+    if (strcmp(which, instance.id) == 0)
+        return false;
+    instance.facts = read_facts(instances, &instance);
+    is_other = instance.facts && !is_called(&instance, which);
+    json_decref(instance.facts);
+    return is_other;
+}
+
 /* One that ends while it is asked fails to answer too, so it is looked for once more. */
 static bool identify(const struct instances *instances, struct instance *instance)
 {
     AUTO_BUFFER struct buffer text = buffer_make(AUDIT_RECORD_MAX);
-    char name[sizeof(instance->id) + sizeof(CONTROL_FACTS_SUFFIX)];
-    struct error ignored;
     int reply = request_of(instances->folder, instance->id, CONTROL_IDENTIFY, cursor_make(NULL, 0),
                            &text, &instance->network);
 
@@ -178,11 +224,9 @@ static bool identify(const struct instances *instances, struct instance *instanc
         if (instance->silence == ENOENT ||
             (instance->silence != EAGAIN && instance_has_ended(instances, instance)))
             return false;
-        snprintf(name, sizeof(name), "%s" CONTROL_FACTS_SUFFIX, instance->id);
-        buffer_truncate(&text, 0);
-        file_read(instances->folder, name, &text, &ignored);
     }
-    instance->facts = json_loads(buffer_string(&text), 0, NULL);
+    instance->facts = instance->silence ? read_facts(instances, instance)
+                                        : json_loads(buffer_string(&text), 0, NULL);
     if (!instance->facts && !instance->silence)
         instance->silence = EPROTO;
     return true;
@@ -194,7 +238,9 @@ static bool add(struct instances *instances, const char *file, const char *which
     struct instance instance = {.network = -1}, *slot;
 
     if (!cursor_skip_suffix(&id, CONTROL_SUFFIX) ||
-        !cursor_to_string(id, instance.id, sizeof(instance.id)) || !identify(instances, &instance))
+        !cursor_to_string(id, instance.id, sizeof(instance.id)) ||
+        (which && is_called_otherwise(instances, instance, which)) ||
+        !identify(instances, &instance))
         return true;
     if (which && !is_called(&instance, which)) {
         instance_free(&instance);
@@ -259,6 +305,19 @@ const struct instance *instances_only(const struct instances *instances, const c
         error_set(error, "no sandbox of yours is live");
     if (instances->count == 0 && geteuid() != 0 && access("/run/fwctl", F_OK) == 0)
         error_advise(error, "for a fence that root put up, ask as root");
+    return NULL;
+}
+
+const struct instance *instances_find_sandbox(struct instances *instances, const char *which,
+                                              struct error *error)
+{
+    const struct instance *instance =
+        instances_list(instances, which, error) ? instances_only(instances, which, error) : NULL;
+
+    if (!instance || !instance->facts || instance_is_sandbox(instance))
+        return instance;
+    error_set(error, "%s was started by `fwctl %s`; this is for a sandbox of `fwctl run`",
+              instance->id, instance_is_server(instance) ? "serve" : "up");
     return NULL;
 }
 

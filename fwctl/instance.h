@@ -30,6 +30,10 @@ void instances_free(struct instances *instances);
 const struct instance *instances_only(const struct instances *instances, const char *which,
                                       struct error *error);
 
+/* The two together, for a command that acts only on a sandbox of `fwctl run`. */
+const struct instance *instances_find_sandbox(struct instances *instances, const char *which,
+                                              struct error *error);
+
 /* The fence on `interface` of the namespace `network`; on the whole of it, for "". Or NULL. */
 const struct instance *instances_fencing(const struct instances *instances, int network,
                                          const char *interface);
@@ -38,8 +42,13 @@ const struct instance *instances_fencing(const struct instances *instances, int 
 const char *instance_fact(const struct instance *instance, const char *key);
 
 bool instance_is_server(const struct instance *instance);
+bool instance_is_sandbox(const struct instance *instance);
 bool instance_is_fence(const struct instance *instance);
 bool instance_has_ended(const struct instances *instances, const struct instance *instance);
+
+/* A connection for a request of the caller's own, or -1; and an errno of that, in words. */
+int instance_connect(const struct instances *instances, const struct instance *instance);
+const char *instance_silence(int cause);
 
 /* Makes a request. `text` gets the reply, or why there was none. */
 enum control_reply instance_ask(const struct instances *instances, const struct instance *instance,

@@ -17,6 +17,8 @@ static const struct command {
 } commands[] = {
     {"run", command_run, OPTIONS_POLICY | OPTIONS_RECORD | OPTIONS_RUN, EXIT_RUN_FAILED, SIZE_MAX,
      "[--] [COMMAND...]", "run COMMAND, or your shell, in a new sandbox"},
+    {"exec", command_exec, OPTIONS_EXEC | OPTIONS_PATHS, EXIT_RUN_FAILED, 1,
+     "[SANDBOX] [-- COMMAND...]", "run COMMAND, or a shell, in a live sandbox"},
     {"up", command_up, OPTIONS_POLICY | OPTIONS_RECORD | OPTIONS_TARGET | OPTIONS_UP | OPTIONS_CA,
      EXIT_USAGE, SIZE_MAX, "[-- COMMAND...]",
      "fence this network namespace, another one, or an interface"},
@@ -25,7 +27,7 @@ static const struct command {
     {"token", command_token, OPTIONS_TOKEN, EXIT_USAGE, 0, "",
      "print a signed token for a client of `serve`"},
     {"down", command_down, OPTIONS_TARGET, EXIT_USAGE, 1, "[SANDBOX]",
-     "end a fence, and open its network; or stop a `serve`"},
+     "end a sandbox or a `serve`; or a fence, and open its network"},
     {"status", command_status, OPTIONS_JSON | OPTIONS_STATUS, EXIT_USAGE, 1, "[SANDBOX]",
      "list what is in force, and the changes that wait"},
     {"reload", command_reload, 0, EXIT_USAGE, 1, "[SANDBOX]", "load a live sandbox's policy again"},

@@ -1,24 +1,21 @@
 #include "fwctl/say.h"
 
-#include <errno.h>
-#include <limits.h>
-#include <poll.h>
 #include <stdio.h>
 #include <termios.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
+#include "fwctl/backlog.h"
 
 enum {
     TEXT_MAX = 8192,
     LINE_MAX_BYTES = 8 * TEXT_MAX, /* an escape is six bytes */
     BACKLOG_MAX = 1 << 20,
-    FINISH_POLL_MS = 250,
 };
 
 static struct buffer backlog; /* in use while it has a limit */
 static size_t lines_lost;
+static char last_said[TEXT_MAX];
 
 /* A terminal in raw mode moves down at a newline, but not back. */
 static const char *line_end(void)
@@ -86,30 +83,6 @@ static void say_plainly(char *text)
     fprintf(stderr, "fwctl: %s%s", text, line_end());
 }
 
-/* The descriptor is shared, so it stays blocking. But a pipe with any room takes PIPE_BUF bytes. */
-static void write_backlog(int patience_ms)
-{
-    while (buffer_length(&backlog) > 0 &&
-           TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1,
-                                   patience_ms)) > 0) {
-        struct cursor rest = buffer_view(&backlog), line = rest;
-        ssize_t count;
-
-        line.length -= cursor_take_until(&rest, '\n', &(struct cursor){0}) ? rest.length : 0;
-        count = write(STDERR_FILENO, line.data, MIN(line.length, PIPE_BUF));
-        if (count >= 0 || (errno != EAGAIN && errno != EINTR))
-            buffer_consume(&backlog, count > 0 ? (size_t)count : line.length);
-    }
-}
-
-static void add_to_backlog(struct cursor line)
-{
-    buffer_append_cursor(&backlog, line);
-    lines_lost += backlog.failed;
-    buffer_truncate(&backlog, buffer_length(&backlog));
-    write_backlog(0);
-}
-
 void say_never_block(void)
 {
     backlog = buffer_make(BACKLOG_MAX);
@@ -119,7 +92,7 @@ void say_retry(void)
 {
     size_t lost = lines_lost;
 
-    write_backlog(0);
+    backlog_write(&backlog, STDERR_FILENO, 0);
     if (lost > 0 && buffer_length(&backlog) == 0) {
         lines_lost = 0;
         say("%zu messages were lost, since standard error was not being read", lost);
@@ -128,8 +101,7 @@ void say_retry(void)
 
 void say_finish(uint64_t deadline)
 {
-    while (buffer_length(&backlog) > 0 && clock_now() < deadline)
-        write_backlog(FINISH_POLL_MS);
+    backlog_write(&backlog, STDERR_FILENO, deadline);
     say_retry();
     buffer_free(&backlog);
     backlog = (struct buffer){0};
@@ -144,15 +116,21 @@ void say(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
+    snprintf(last_said, sizeof(last_said), "%s", text);
     buffer_append_string(&line, "fwctl: ");
     say_append_safely(&line, cursor_from_string(text));
     buffer_append_string(&line, line_end());
     if (line.failed)
         say_plainly(text);
     else if (backlog.limit)
-        add_to_backlog(buffer_view(&line));
+        lines_lost += !backlog_add(&backlog, STDERR_FILENO, buffer_view(&line));
     else
         fd_write_all(STDERR_FILENO, buffer_view(&line));
+}
+
+const char *say_last(void)
+{
+    return last_said;
 }
 
 void show(const char *format, ...)

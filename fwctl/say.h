@@ -15,6 +15,9 @@ bool say_is_unsafe(uint32_t character);
 /* One line on standard error, prefixed "fwctl: ", in one write. */
 void say(const char *format, ...) PRINTF(1, 2);
 
+/* The text of the latest one. */
+const char *say_last(void);
+
 /*
  * For an event loop, which a full pipe must not hold up. After say_never_block, what standard error
  * has no room for is kept, up to a bound, and say_retry tries it again. say_finish writes the rest

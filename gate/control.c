@@ -84,6 +84,20 @@ static bool take_record(struct gate *gate, const struct control_message *receive
     return record_or_count(gate, (const char *)received->message->data, received->files[0], error);
 }
 
+static bool commit_record(struct gate *gate, const struct control_message *received,
+                          struct error *error)
+{
+    struct audit_log *log = &gate->enforcer.log;
+    const char *refusal = audit_room(log, AUDIT_SUPERVISOR) > received->files[0].length
+                              ? ""
+                              : "it has reached limits.log";
+
+    return take_record(gate, received, error) &&
+           (channel_send_text(gate->channel, GATE_DONE,
+                              audit_flush(log) ? refusal : audit_failure(log)) ||
+            error_errno(error, "cannot answer the supervisor"));
+}
+
 static bool answer_done(struct gate *gate, struct error *error)
 {
     audit_flush(&gate->enforcer.log);
@@ -246,6 +260,7 @@ static const struct {
     [GATE_OWN_ADDRESSES] = {take_own_addresses, 1},
     [GATE_CONFIGURE] = {configure, CONFIGURE_FILES},
     [GATE_RECORD] = {take_record, 1},
+    [GATE_COMMIT] = {commit_record, 1},
     [GATE_LOG] = {take_log, 0},
     [GATE_ANSWER] = {take_answer, 1},
     [GATE_PAUSE] = {pause_for_seal, 0},

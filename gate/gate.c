@@ -104,7 +104,7 @@ static void end_turn(struct loop *loop)
         announce_log(loop);
     denials = denials_count(&enforcer->shared->denials) +
               denials_count(&enforcer->shared->failures) + enforcer->shared->questions +
-              enforcer->shared->closed_ports.count;
+              enforcer->shared->closed_ports.count + enforcer->shared->feed.count;
     if (denials != loop->denials_announced &&
         channel_send_text(loop->gate.channel, GATE_DENIALS, ""))
         loop->denials_announced = denials;

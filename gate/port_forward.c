@@ -118,8 +118,11 @@ static bool open_listeners(struct event_base *base, const int *fds, size_t count
 int port_forward_main(int channel, const int *fds, size_t count)
 {
     int keep[2 * PUBLISHED_PORTS_MAX + 1] = {channel}, landlock;
-    struct confinement confinement = {
-        .name = "fwctl-publish", .uid = GATE_SAME_UID, .keep = keep, .keep_count = count + 1};
+    struct confinement confinement = {.name = "fwctl-publish",
+                                      .uid = GATE_SAME_UID,
+                                      .keep = keep,
+                                      .keep_count = count + 1,
+                                      .drops_stderr = true};
     struct event_base *base = NULL;
     struct error error;
 

@@ -28,6 +28,7 @@ enum gate_message {
     GATE_OWN_ADDRESSES, /* none; an array of struct address */
     GATE_CONFIGURE, /* an enum gate_occasion, as a byte; see enum gate_configure_file → DONE */
     GATE_RECORD,    /* an event's name; its members */
+    GATE_COMMIT,    /* the same → DONE, once it is written or with the reason why it is not */
     GATE_LOG,       /* members for the `rotate` record; the log's next file → DONE */
     GATE_ANSWER,    /* none; a struct approval, then members for its record → DONE */
     GATE_PAUSE,     /* → HEAD; the gate then stands still for a moment, or until a SEAL */

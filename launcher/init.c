@@ -1,8 +1,8 @@
 /*
  * Init builds the sandbox around itself, gives up all that the workload must not have, and only
- * then forks it, so the workload is never less confined than init. When init ends, for whatever
- * reason, the kernel kills everything in its pid namespace, and the mounts go with the last
- * process.
+ * then forks it, and each command of `fwctl exec`, so none is less confined than init. When init
+ * ends, for whatever reason, the kernel kills everything in its pid namespace, and the mounts go
+ * with the last process.
  *
  * Init is a copy of the supervisor. It erases the caller's environment, from which a reload may yet
  * take a secret; and it is not dumpable, which closes ptrace and /proc/1 to all but the host's
@@ -23,6 +23,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/privilege.h"
+#include "launcher/execs.h"
 #include "launcher/fs/mounts.h"
 #include "launcher/landlock/rules.h"
 #include "launcher/limits.h"
@@ -44,7 +45,7 @@ static bool detach(const struct init *init, struct error *error)
     for (char **variable = environ; variable && *variable; variable++)
         explicit_bzero(*variable, strlen(*variable));
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || prctl(PR_SET_NAME, "fwctl-init") < 0 ||
-        setsid() < 0)
+        setsid() < 0 || (init->launch->is_detached && !fd_drop_standard()))
         return error_errno(error, "cannot set up the sandbox's init");
     return namespaces_map_ids(init->uid, init->gid, error) &&
            (prctl(PR_SET_DUMPABLE, 0) == 0 || error_errno(error, "cannot stop being dumpable"));
@@ -79,14 +80,30 @@ static bool await_admission(const struct init *init, struct error *error)
            error_errno(error, "cannot enter the sandbox's cgroup");
 }
 
-static bool build_sandbox(const struct init *init, int fds[INIT_FDS + 1], int *owners,
+/* A message on `*own` raises SIGIO. */
+static bool open_signalling(int *own, int *far_end, struct error *error)
+{
+    int ends[2];
+
+    if (!channel_open(ends) || fcntl(ends[0], F_SETOWN, getpid()) < 0 ||
+        fcntl(ends[0], F_SETFL, O_ASYNC | O_NONBLOCK) < 0 || !fd_set_nonblocking(ends[1]))
+        return error_errno(error, "cannot open a channel to the sandbox");
+    *own = ends[0];
+    *far_end = ends[1];
+    return true;
+}
+
+static bool build_sandbox(const struct init *init, int fds[INIT_FDS + 1], int *orders, int *owners,
                           struct error *error)
 {
-    return detach(init, error) && wire(init, error) && await_admission(init, error) &&
-           enter_view(&init->workload->view, fds, error) &&
-           readback_open(&fds[INIT_FD_READBACK], error) &&
-           (*owners = socket_owner_open(&fds[INIT_FD_OWNERS], error)) >= 0 &&
-           (!init->has_terminal || terminal_create(&fds[INIT_FDS], error));
+    if (!detach(init, error) || !wire(init, error) || !await_admission(init, error) ||
+        !enter_view(&init->workload->view, fds, error) ||
+        !readback_open(&fds[INIT_FD_READBACK], error) ||
+        !open_signalling(orders, &fds[INIT_FD_ORDERS], error) ||
+        !open_signalling(owners, &fds[INIT_FD_OWNERS], error))
+        return false;
+    socket_owner_open(*owners);
+    return !init->has_terminal || terminal_create(&fds[INIT_FDS], error);
 }
 
 static bool confine(const struct init *init, int *abi, struct error *error)
@@ -106,18 +123,19 @@ static bool confine(const struct init *init, int *abi, struct error *error)
            (!user || limits_apply_in_place(&policy->limits, error));
 }
 
-static bool set_up(const struct init *init, struct error *error)
+static bool set_up(const struct init *init, int *orders, struct error *error)
 {
     const struct launch *launch = init->launch;
     int fds[INIT_FDS + 1], abi, owners = -1;
 
-    if ((!launch->user && !build_sandbox(init, fds, &owners, error)) || !confine(init, &abi, error))
+    if ((!launch->user && !build_sandbox(init, fds, orders, &owners, error)) ||
+        !confine(init, &abi, error))
         return false;
     if (launch->on_confined)
         launch->on_confined(launch->context);
     return (channel_send(init->channel, INIT_READY, cursor_make(&abi, sizeof(abi)), fds,
                          launch->user ? 0 : INIT_FDS + init->has_terminal) &&
-            (launch->user || fd_close_others((int[]){init->channel, owners}, 2))) ||
+            (launch->user || fd_close_others((int[]){init->channel, *orders, owners}, 3))) ||
            error_errno(error, "cannot report to the supervisor");
 }
 
@@ -141,11 +159,10 @@ static _Noreturn void run_workload(const struct init *init)
     struct error error = {0};
     int status;
 
-    if (!init->launch->user)
-        setpgid(0, 0);
-    if (init->has_terminal)
-        tcsetpgrp(STDIN_FILENO, getpid());
-    signals_restore();
+    if (init->launch->user)
+        signals_restore();
+    else
+        signals_begin_job(init->has_terminal);
     status = command_execute(&init->workload->command, init->workload->environment.items, &error);
     if (!init->launch->user)
         fail(init, &error, status);
@@ -154,8 +171,10 @@ static _Noreturn void run_workload(const struct init *init)
 }
 
 struct watch {
+    pid_t workload;    /* 0 if there is none, or no more */
+    int status;        /* its wait status */
     uint64_t deadline; /* 0 for none */
-    bool has_timed_out;
+    bool is_ending;
     bool has_told_of_stop; /* once until we are continued, lest the channel fill and block us */
 };
 
@@ -175,15 +194,22 @@ static int await_signal(const struct watch *watch, siginfo_t *info)
     return number < 0 && errno == EAGAIN ? 0 : number;
 }
 
+/* SIGTERM for all, and at the next deadline SIGKILL. The channel's end tells that it has begun. */
+static void end_all(const struct init *init, struct watch *watch)
+{
+    shutdown(init->channel, SHUT_WR);
+    kill(-1, watch->is_ending ? SIGKILL : SIGTERM);
+    kill(-1, SIGCONT);
+    watch->is_ending = true;
+    watch->deadline = clock_now() + SIGNALS_GRACE_MS;
+}
+
 /* The clock is kept here, since the supervisor can be stopped, or stuck on a terminal. */
 static void time_out(const struct init *init, struct watch *watch)
 {
-    if (!watch->has_timed_out)
+    if (!watch->is_ending)
         channel_send(init->channel, INIT_TIMED_OUT, cursor_make(NULL, 0), NULL, 0);
-    kill(-1, watch->has_timed_out ? SIGKILL : SIGTERM);
-    kill(-1, SIGCONT);
-    watch->has_timed_out = true;
-    watch->deadline = clock_now() + SIGNALS_GRACE_MS;
+    end_all(init, watch);
 }
 
 /* Init can be stopped from outside too. From the deadline on, the kernel keeps waking it. */
@@ -201,68 +227,109 @@ static bool set_wake_up(const struct init *init, struct error *error)
            error_errno(error, "cannot set a timer for limits.timeout");
 }
 
-/* Reaps and passes signals on until the workload ends; returns its wait status. */
-static int reap_loop(const struct init *init, pid_t workload, uint64_t started_at)
+static void obey(const struct init *init, int orders, struct watch *watch)
 {
-    uint64_t timeout = init->launch->policy->limits.timeout_ms;
-    struct watch watch = {.deadline = timeout ? started_at + timeout : 0};
+    struct message message;
+    struct init_order order;
 
-    for (;;) {
+    /* One whose descriptors do not fit under limits.open_files is lost, and its sender sees that.
+     */
+    for (; channel_receive(orders, &message) || errno == EPROTO; message_close(&message)) {
+        memcpy(&order, message.data, sizeof(order));
+        if (message.type == ORDER_SIGNAL || message.type == ORDER_SIGNAL_TREE)
+            execs_signal(order.exec, order.signal_number, message.type == ORDER_SIGNAL_TREE);
+        else if (message.type == ORDER_END && !watch->is_ending)
+            end_all(init, watch);
+        else if (message.type == ORDER_EXEC && message.fd_count == EXEC_FDS && !watch->is_ending)
+            execs_start(init->workload, order.exec, &order.setup, message.fds);
+    }
+}
+
+/* With no workload to pass them to, the signals that would end one end the sandbox. */
+static void pass_signal(const struct init *init, struct watch *watch, int number)
+{
+    if (watch->workload || number == SIGTSTP || number == SIGCONT)
+        signals_deliver(watch->workload, number);
+    else if (!watch->is_ending &&
+             (number == SIGTERM || number == SIGINT || number == SIGQUIT || number == SIGHUP))
+        end_all(init, watch);
+    watch->has_told_of_stop &= number != SIGCONT;
+}
+
+static void reap(const struct init *init, struct watch *watch)
+{
+    pid_t child;
+    int status;
+
+    while ((child = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
+        if (child != watch->workload) {
+            execs_child_changed(child, status);
+        } else if (!WIFSTOPPED(status)) {
+            watch->workload = 0;
+            watch->status = status;
+        } else if (init->has_terminal && WSTOPSIG(status) != SIGSTOP && !watch->has_told_of_stop) {
+            watch->has_told_of_stop =
+                channel_send(init->channel, INIT_STOPPED, cursor_make(NULL, 0), NULL, 0);
+        }
+    }
+}
+
+/* Commands that were told to end get their moment too, even if the workload needed none. */
+static bool goes_on(const struct init *init, const struct watch *watch)
+{
+    return watch->workload || (watch->is_ending ? execs_are_left() : init->launch->is_idle);
+}
+
+static void reap_loop(const struct init *init, int orders, struct watch *watch)
+{
+    while (goes_on(init, watch)) {
         siginfo_t info;
-        int number = await_signal(&watch, &info), status;
-        pid_t child;
+        int number = await_signal(watch, &info);
 
         if (number == 0)
-            time_out(init, &watch);
-        if (number == SIGIO)
+            time_out(init, watch);
+        if (number == SIGIO) {
             socket_owner_wake();
+            obey(init, orders, watch);
+        }
         /* A sender outside the pid namespace has no pid in it. Inside, sigqueue can claim the same.
          */
-        if (number > 0 && number != SIGCHLD && info.si_pid == 0 && info.si_code == SI_USER) {
-            signals_deliver(workload, number);
-            watch.has_told_of_stop &= number != SIGCONT;
-        }
-        while ((child = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
-            if (child == workload && !WIFSTOPPED(status))
-                return status;
-            if (child == workload && init->has_terminal && WSTOPSIG(status) != SIGSTOP &&
-                !watch.has_told_of_stop)
-                watch.has_told_of_stop =
-                    channel_send(init->channel, INIT_STOPPED, cursor_make(NULL, 0), NULL, 0);
-        }
+        if (number > 0 && number != SIGCHLD && info.si_pid == 0 && info.si_code == SI_USER)
+            pass_signal(init, watch, number);
+        reap(init, watch);
     }
 }
 
 void init_main(const struct init *init)
 {
+    uint64_t timeout = init->launch->policy->limits.timeout_ms;
     struct error error = {0};
-    uint64_t started_at;
-    pid_t workload;
-    int status;
+    struct watch watch = {0};
+    int orders = -1;
 
-    if (!set_up(init, &error))
+    if (!set_up(init, &orders, &error))
         fail(init, &error, EXIT_LAUNCHER_FAILED);
     if (!await_start(init))
         _exit(EXIT_LAUNCHER_FAILED);
     if (init->launch->user)
         run_workload(init);
-    started_at = clock_now();
+    watch.deadline = timeout ? clock_now() + timeout : 0;
     if (!set_wake_up(init, &error))
         fail(init, &error, EXIT_LAUNCHER_FAILED);
-    workload = fork();
-    if (workload == 0)
+    if (!init->launch->is_idle && (watch.workload = fork()) == 0)
         run_workload(init);
-    if (workload < 0) {
+    if (watch.workload < 0) {
         error_errno(&error, "cannot start the workload");
         fail(init, &error, EXIT_LAUNCHER_FAILED);
     }
     /* So that a pipe ends when the workload and the supervisor have closed it. */
     if (!init->has_terminal)
         close_range(STDIN_FILENO, STDERR_FILENO, 0);
-    status = reap_loop(init, workload, started_at);
+    reap_loop(init, orders, &watch);
     /* The kernel would kill the rest too, but would not count what they used. */
+    shutdown(init->channel, SHUT_WR);
     kill(-1, SIGKILL);
     while (waitpid(-1, NULL, __WALL) > 0)
         continue;
-    _exit(WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status));
+    _exit(exit_code_of_status(watch.status));
 }

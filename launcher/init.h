@@ -2,7 +2,9 @@
 #pragma once
 
 #include <signal.h>
+#include <sys/wait.h>
 
+#include "launcher/exec_leader.h"
 #include "launcher/prepare.h"
 #include "launcher/readback.h"
 
@@ -16,8 +18,23 @@ enum init_message {
     INIT_FAILED,    /* from init or the workload, with a struct error, before it exits */
 };
 
+/* To a running init, on INIT_FD_ORDERS. Each has a struct init_order. */
+enum init_order_type {
+    ORDER_EXEC, /* with the descriptors of exec_leader.h */
+    ORDER_SIGNAL,
+    ORDER_SIGNAL_TREE,
+    ORDER_END,
+};
+
+struct init_order {
+    uint64_t exec;
+    int signal_number;
+    struct exec_setup setup;
+};
+
 enum {
     INIT_FD_DENIALS,
+    INIT_FD_ORDERS,
     INIT_FD_OWNERS,
     INIT_FD_ROOT,
     INIT_FD_SCRATCH,
@@ -30,6 +47,11 @@ enum {
     EXIT_LAUNCHER_FAILED = 125,
     EXIT_SIGNALLED = 128
 };
+
+static inline int exit_code_of_status(int status)
+{
+    return WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+}
 
 struct init {
     const struct launch *launch;

@@ -1,7 +1,6 @@
 #include "launcher/janitor.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -21,7 +20,6 @@ enum {
 static _Noreturn void wait_and_sweep(int lifeline, const struct janitor_duties *duties)
 {
     const struct strings *leftovers = &duties->leftovers;
-    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     struct pollfd init = {.fd = -1, .events = POLLIN};
     struct message message;
     sigset_t all;
@@ -30,8 +28,7 @@ static _Noreturn void wait_and_sweep(int lifeline, const struct janitor_duties *
     sigprocmask(SIG_SETMASK, &all, NULL);
     setsid();
     prctl(PR_SET_NAME, "fwctl-janitor");
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        dup2(null, fd);
+    fd_drop_standard();
     if (chdir("/") < 0 || !fd_close_others((int[]){lifeline, duties->lock}, 2))
         _exit(EXIT_FAILURE);
     while (channel_receive(lifeline, &message))

@@ -27,6 +27,7 @@
 #include "launcher/janitor.h"
 #include "launcher/limits.h"
 #include "launcher/signals.h"
+#include "launcher/workload/environment.h"
 
 enum {
     DESCRIPTION_MAX = 16 << 20,
@@ -51,7 +52,7 @@ struct launcher {
     struct terminal terminal;
     struct signal_relay relay;
 
-    bool ended;
+    bool is_ending, ended;
     struct buffer last_description;
     struct launch_result result;
     bool has_usage;
@@ -112,7 +113,8 @@ static bool spawn(struct launcher *launcher, struct error *error)
     bool is_in_place = launcher->launch.user;
     struct init init = {.launch = &launcher->launch,
                         .workload = &launcher->workload,
-                        .has_terminal = !is_in_place && terminal_is_interactive(),
+                        .has_terminal = !is_in_place && !launcher->launch.is_detached &&
+                                        terminal_is_interactive(),
                         .uid = geteuid(),
                         .gid = getegid()};
     int ends[2];
@@ -227,12 +229,19 @@ const char *launcher_workspace(const struct launcher *launcher)
 
 char *const *launcher_command(const struct launcher *launcher)
 {
-    return launcher->workload.command.arguments.items;
+    static char *const none[] = {NULL};
+
+    return launcher->launch.is_idle ? none : launcher->workload.command.arguments.items;
 }
 
 const char *launcher_command_path(const struct launcher *launcher)
 {
-    return launcher->workload.command.real_path;
+    return launcher->launch.is_idle ? NULL : launcher->workload.command.real_path;
+}
+
+const char *launcher_variable(const struct launcher *launcher, const char *name)
+{
+    return environment_get(&launcher->workload.environment, name);
 }
 
 bool launcher_can_write(const struct launcher *launcher, const char *path)
@@ -271,6 +280,14 @@ void launcher_describe(const struct launcher *launcher, struct buffer *json)
     limits_describe(launcher->limits, readback_read(fds, READBACK_LIMITS, &text), json);
 }
 
+int launcher_check_command(const struct launcher *launcher, struct error *error)
+{
+    const struct command *command = &launcher->workload.command;
+
+    return command->problem && !launcher->launch.is_idle ? command_execute(command, NULL, error)
+                                                         : 0;
+}
+
 static int exit_code_of(const siginfo_t *child)
 {
     return child->si_status + (child->si_code == CLD_EXITED ? 0 : EXIT_SIGNALLED);
@@ -299,6 +316,7 @@ static bool hear_init(struct launcher *launcher)
     struct error error;
 
     if (!channel_receive(launcher->channel, &message)) {
+        launcher->is_ending |= errno != EAGAIN;
         if (errno != EAGAIN && launcher->channel_event)
             event_del(launcher->channel_event);
         return false;
@@ -360,6 +378,15 @@ static void on_timeout(UNUSED evutil_socket_t fd, UNUSED short what, void *conte
     launcher->launch.on_exit(launcher->launch.context);
 }
 
+static void relay_signal(void *context, int number)
+{
+    struct launcher *launcher = context;
+
+    if (number == SIGCONT && launcher->launch.on_resume)
+        launcher->launch.on_resume(launcher->launch.context);
+    launcher_signal(launcher, number);
+}
+
 static bool watch_sandbox(struct launcher *launcher, struct event_base *base, struct error *error)
 {
     launcher->exit_event = event_new(base, launcher->pidfd, EV_READ, on_init_exit, launcher);
@@ -370,7 +397,7 @@ static bool watch_sandbox(struct launcher *launcher, struct event_base *base, st
         event_add(launcher->channel_event, NULL) < 0)
         return error_set(error, "cannot watch the sandbox's init");
     launcher->relay = (struct signal_relay){
-        .pidfd = launcher->pidfd, .terminal = &launcher->terminal, .launch = &launcher->launch};
+        .send = relay_signal, .context = launcher, .terminal = &launcher->terminal};
     return signals_start_relay(&launcher->relay, base, error) &&
            (launcher->master < 0 ||
             terminal_start(&launcher->terminal, base, fd_steal(&launcher->master),
@@ -429,6 +456,45 @@ void launcher_signal(struct launcher *launcher, int signal_number)
         privilege_kill(launcher->pid, launcher->launch.user->account.uid, signal_number);
 }
 
+static bool give_order(struct launcher *launcher, enum init_order_type type,
+                       struct init_order order, const int *fds)
+{
+    return channel_send(launcher->fds[INIT_FD_ORDERS], type, cursor_make(&order, sizeof(order)),
+                        fds, fds ? EXEC_FDS : 0);
+}
+
+bool launcher_exec(struct launcher *launcher, uint64_t exec, const struct exec_setup *setup,
+                   const int *fds)
+{
+    return give_order(launcher, ORDER_EXEC, (struct init_order){exec, .setup = *setup}, fds);
+}
+
+void launcher_signal_exec(struct launcher *launcher, uint64_t exec, int number, bool is_for_tree)
+{
+    give_order(launcher, is_for_tree ? ORDER_SIGNAL_TREE : ORDER_SIGNAL,
+               (struct init_order){exec, .signal_number = number}, NULL);
+}
+
+int launcher_open_terminal(const struct launcher *launcher)
+{
+    return openat(launcher->fds[INIT_FD_ROOT], "dev/pts/ptmx", TERMINAL_MASTER_FLAGS);
+}
+
+/* Init may have been stopped from outside. */
+void launcher_end(struct launcher *launcher)
+{
+    bool is_told = give_order(launcher, ORDER_END, (struct init_order){0}, NULL);
+
+    launcher_signal(launcher, is_told ? SIGCONT : SIGKILL);
+}
+
+bool launcher_is_ending(struct launcher *launcher)
+{
+    while (!launcher->is_ending && hear_init(launcher))
+        continue;
+    return launcher->is_ending;
+}
+
 bool launcher_has_ended(const struct launcher *launcher)
 {
     return launcher->ended;
@@ -461,7 +527,8 @@ struct launch_result launcher_finish(struct launcher *launcher, struct buffer *j
     if (is_keeping(launcher) &&
         sweep_finish(launch->kept, launch->notice, launch->context, &error)) {
         stuck_report(&launcher->stuck, view,
-                     launcher->result.exit_code ? launcher_command(launcher) : NULL);
+                     launcher->result.exit_code && !launch->is_idle ? launcher_command(launcher)
+                                                                    : NULL);
     } else if (is_keeping(launcher)) {
         notice_printf(launch, "%s", error.message);
         launcher->result.has_failed = true;

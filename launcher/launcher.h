@@ -18,6 +18,7 @@
 #include "launcher/workload/launch.h"
 
 struct event_base;
+struct exec_setup;
 
 struct launch_result {
     int exit_code; /* the workload's, 128+N for signal N, or 124 to 127 as `fwctl run` documents */
@@ -38,6 +39,12 @@ int launcher_owners_channel(const struct launcher *launcher);
 const char *launcher_workspace(const struct launcher *launcher);
 char *const *launcher_command(const struct launcher *launcher);
 const char *launcher_command_path(const struct launcher *launcher);
+
+/* 0 if the command was found; or else the exit code that it would have, and why. */
+int launcher_check_command(const struct launcher *launcher, struct error *error);
+
+/* A variable of the workload's, or NULL. */
+const char *launcher_variable(const struct launcher *launcher, const char *name);
 
 /* Whether the workload could change the file at `path`, or what that path leads to. */
 bool launcher_can_write(const struct launcher *launcher, const char *path);
@@ -63,11 +70,21 @@ bool launcher_notify(struct launcher *launcher, struct cursor sequence);
 /* Passes a signal to the workload; SIGKILL ends the whole sandbox. */
 void launcher_signal(struct launcher *launcher, int signal_number);
 
+/* For a sandbox that has started; see exec_leader.h and execs.h. On failure they set errno. */
+bool launcher_exec(struct launcher *launcher, uint64_t exec, const struct exec_setup *setup,
+                   const int *fds);
+void launcher_signal_exec(struct launcher *launcher, uint64_t exec, int number, bool is_for_tree);
+int launcher_open_terminal(const struct launcher *launcher);
+
+/* Ends a sandbox as its timeout would; and whether anything has begun to end it. */
+void launcher_end(struct launcher *launcher);
+bool launcher_is_ending(struct launcher *launcher);
+
 /* In place: for each child that has exited, before the caller reaps it. */
 void launcher_child_exited(struct launcher *launcher, const siginfo_t *child);
 bool launcher_has_ended(const struct launcher *launcher);
 
-/* After on_exit: whether limits.timeout ended it. */
+/* Once it is ending: whether limits.timeout ended it. */
 bool launcher_has_timed_out(const struct launcher *launcher);
 
 /* Ends the workload if it still runs. Adds what a sandbox used and changed to the `end` record. */

@@ -64,6 +64,16 @@ bool limits_apply_rlimits(pid_t pid, const struct limits_policy *policy, struct 
            (!seconds || lower(pid, RLIMIT_CPU, seconds, seconds + 1, "cpu_time", error));
 }
 
+bool limits_leave_init_time(void)
+{
+    struct timespec used;
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_CPU, &limit) == 0 &&
+           clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used) == 0 &&
+           (double)used.tv_sec + (double)used.tv_nsec / 1e9 < (double)limit.rlim_cur / 2;
+}
+
 /*
  * Whether RLIMIT_NPROC would bind a sandbox of this user, and count nothing outside it. /proc
  * belongs to the host's root, whatever a user namespace calls that user. Before Linux 5.14 there is

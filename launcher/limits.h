@@ -20,6 +20,9 @@ bool limits_admit(struct limits *limits, pid_t init, struct error *error);
 /* file_size, open_files, cpu_time and no core dumps, for a process and its heirs; 0 is this one. */
 bool limits_apply_rlimits(pid_t pid, const struct limits_policy *policy, struct error *error);
 
+/* In init, before work that it can refuse: limits.cpu_time binds it too, and would end it all. */
+bool limits_leave_init_time(void);
+
 /* The hard limit in the row `name` of /proc/PID/limits, or the soft one; false if unlimited. */
 bool limits_read_rlimit(struct cursor table, const char *name, bool hard, uint64_t *value);
 

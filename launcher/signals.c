@@ -9,7 +9,6 @@
 #include "base/path.h"
 #include "base/privilege.h"
 #include "base/proc.h"
-#include "base/syscalls.h"
 
 enum {
     STATUS_MAX = 1 << 20,
@@ -21,22 +20,20 @@ static const int relayed[SIGNALS_RELAYED] = {
     SIGTSTP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH, SIGALRM,
 };
 
-static sigset_t caller_ignores, caller_blocks;
+struct caller_signals caller_signals;
 
 /* The user's terminal is raw, so it is for us to stop the rest of our job, as Ctrl-Z would have. */
 void signals_suspend(struct signal_relay *relay)
 {
     bool is_whole_job = relay->terminal->is_raw && tcgetpgrp(STDIN_FILENO) == getpgrp();
 
-    sys_pidfd_send_signal(relay->pidfd, SIGTSTP, NULL, 0);
+    relay->send(relay->context, SIGTSTP);
     terminal_release(relay->terminal);
     event_del(relay->events[0]);
     kill(is_whole_job ? 0 : getpid(), SIGTSTP);
     event_add(relay->events[0], NULL);
-    if (relay->launch->on_resume)
-        relay->launch->on_resume(relay->launch->context);
     terminal_acquire(relay->terminal);
-    sys_pidfd_send_signal(relay->pidfd, SIGCONT, NULL, 0);
+    relay->send(relay->context, SIGCONT);
 }
 
 static void on_signal(evutil_socket_t number, UNUSED short what, void *context)
@@ -48,7 +45,7 @@ static void on_signal(evutil_socket_t number, UNUSED short what, void *context)
     else if (number == SIGWINCH && relay->terminal->output)
         terminal_resize(relay->terminal); /* the kernel then signals its foreground job */
     else
-        sys_pidfd_send_signal(relay->pidfd, number, NULL, 0);
+        relay->send(relay->context, number);
 }
 
 bool signals_start_relay(struct signal_relay *relay, struct event_base *base, struct error *error)
@@ -134,20 +131,28 @@ void signals_remember(void)
 
     for (int number = 1; number < NSIG; number++)
         if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
-            sigaddset(&caller_ignores, number);
+            sigaddset(&caller_signals.ignored, number);
     signal(SIGCHLD, SIG_DFL); /* or no child could be waited for */
     sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, &caller_blocks);
+    sigprocmask(SIG_SETMASK, &none, &caller_signals.blocked);
 }
 
 bool signals_caller_ignores(int number)
 {
-    return sigismember(&caller_ignores, number) == 1;
+    return sigismember(&caller_signals.ignored, number) == 1;
 }
 
 void signals_restore(void)
 {
     for (int number = 1; number < NSIG; number++)
         signal(number, signals_caller_ignores(number) ? SIG_IGN : SIG_DFL);
-    sigprocmask(SIG_SETMASK, &caller_blocks, NULL);
+    sigprocmask(SIG_SETMASK, &caller_signals.blocked, NULL);
+}
+
+void signals_begin_job(bool has_terminal)
+{
+    setpgid(0, 0);
+    if (has_terminal)
+        tcsetpgrp(STDIN_FILENO, getpid());
+    signals_restore();
 }

@@ -8,36 +8,44 @@
 #include <signal.h>
 
 #include "launcher/terminal.h"
-#include "launcher/workload/launch.h"
 
 enum {
     SIGNALS_RELAYED = 8,
     SIGNALS_GRACE_MS = 1000, /* from SIGTERM to SIGKILL */
 };
 
-/* The supervisor's end. Zeroed relays nothing. */
+/* The end that is outside: the supervisor's, or that of `fwctl exec`. Zeroed relays nothing. */
 struct signal_relay {
-    int pidfd;
+    void (*send)(void *context, int number);
+    void *context;
     struct terminal *terminal;
-    const struct launch *launch;
     struct event *events[SIGNALS_RELAYED];
 };
 
 bool signals_start_relay(struct signal_relay *relay, struct event_base *base, struct error *error);
 void signals_stop_relay(struct signal_relay *relay);
 
-/* Stops the sandbox and this process, and returns when that is continued. */
+/* Sends SIGTSTP and stops this process. Once that is continued, it sends SIGCONT and returns. */
 void signals_suspend(struct signal_relay *relay);
 
-/* Init's end. */
+/* The end that is inside. */
 void signals_deliver(pid_t workload, int number);
 
 /* In place, in a subreaper: ends its descendants, which run as `uid`, and waits for them. */
 void signals_end_descendants(uid_t uid);
 
-/* Notes which signals the caller of fwctl ignores and blocks, and undoes what would hinder us. */
+/* The signals that the caller of fwctl ignores and blocks. */
+extern struct caller_signals {
+    sigset_t ignored, blocked;
+} caller_signals;
+
+/* Notes them, and undoes what would hinder us. */
 void signals_remember(void);
 bool signals_caller_ignores(int number);
 
 /* Puts the workload's signals as the caller of fwctl had them, just before it is executed. */
 void signals_restore(void);
+
+/* The same, in a sandbox, where it also leads a process group, in the foreground of any terminal.
+ */
+void signals_begin_job(bool has_terminal);

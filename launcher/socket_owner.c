@@ -16,13 +16,18 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
-#include <time.h>
 
 #include "base/address.h"
-#include "base/channel.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/socket_owner.h"
 #include "base/syscalls.h"
+#include "launcher/execs.h"
+#include "launcher/limits.h"
+
+enum {
+    RECENT = 256
+};
 
 static int channel = -1;
 static struct stat own_stderr;
@@ -102,6 +107,22 @@ static void tell(int pidfd, const struct stat *denied, const char *text)
         fd_write_all(fd, cursor_make(line, bytes.iov_len));
 }
 
+/* Each command hears of a destination once a second, however often the gate asks. */
+static bool is_news(const struct owner_request *request, uint64_t exec)
+{
+    static struct {
+        uint64_t key, told_at;
+    } recent[RECENT];
+    uint64_t key = request->destination + exec, now = clock_now();
+
+    if (request->is_repeat && recent[key % RECENT].key == key &&
+        now - recent[key % RECENT].told_at < OWNER_INTERVAL_MS)
+        return false;
+    recent[key % RECENT].key = key;
+    recent[key % RECENT].told_at = now;
+    return true;
+}
+
 static void try_process(int pid, const struct owner_request *request, struct owner_reply *reply)
 {
     AUTO_CLOSE int pidfd = pid == getpid() ? -1 : sys_pidfd_open(pid);
@@ -113,47 +134,38 @@ static void try_process(int pid, const struct owner_request *request, struct own
         readlink(path, reply->program, sizeof(reply->program) - 1) < 0)
         return;
     reply->pid = (uint32_t)pid;
-    if (request->line[0])
+    reply->exec = execs_owner_of(pid);
+    if (request->line[0] && is_news(request, reply->exec))
         tell(pidfd, &denied, request->line);
 }
 
 /* The newest process first: it is the likeliest, and of those that share a socket, its user. */
 static void answer(const struct owner_request *request)
 {
-    struct owner_reply reply = {.id = request->id};
+    struct owner_reply reply = {.serial = request->serial};
     struct dirent **processes = NULL;
 
     for (int i = scandir("/proc", &processes, is_number, NULL); i-- > 0; free(processes[i]))
         if (!reply.pid)
             try_process(number_of(processes[i]), request, &reply);
     free(processes);
-    send(channel, &reply, sizeof(reply), MSG_DONTWAIT);
+    send(channel, &reply, offsetof(struct owner_reply, program) + strlen(reply.program) + 1, 0);
 }
 
-/* limits.cpu_time binds init too, and its end would be the sandbox's. */
-static bool has_time_left(void)
+static bool has_request(void)
 {
-    struct timespec used;
-    struct rlimit limit;
-
-    return getrlimit(RLIMIT_CPU, &limit) == 0 &&
-           clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used) == 0 &&
-           (double)used.tv_sec + (double)used.tv_nsec / 1e9 < (double)limit.rlim_cur / 2;
+    return recv(channel, &(char){0}, 1, MSG_PEEK) > 0;
 }
 
 static void *serve(UNUSED void *context)
 {
-    struct owner_request request;
-
     do {
-        while (recv(channel, &request, sizeof(request), MSG_DONTWAIT) == sizeof(request)) {
-            if (has_time_left())
+        for (struct owner_request request = {0}; recv(channel, &request, sizeof(request), 0) > 0;)
+            if (limits_leave_init_time())
                 answer(&request);
-        }
         is_running = false;
         /* The signal of a request that came just now may have found us still running. */
-    } while (recv(channel, &request, 1, MSG_DONTWAIT | MSG_PEEK) > 0 &&
-             !atomic_exchange(&is_running, true));
+    } while (has_request() && !atomic_exchange(&is_running, true));
     return NULL;
 }
 
@@ -161,7 +173,7 @@ void socket_owner_wake(void)
 {
     pthread_t thread;
 
-    if (atomic_exchange(&is_running, true))
+    if (!has_request() || atomic_exchange(&is_running, true))
         return;
     if (pthread_create(&thread, NULL, serve, NULL) == 0)
         pthread_detach(thread);
@@ -169,17 +181,8 @@ void socket_owner_wake(void)
         is_running = false;
 }
 
-int socket_owner_open(int *far_end, struct error *error)
+void socket_owner_open(int requests)
 {
-    int ends[2];
-
     fstat(STDERR_FILENO, &own_stderr);
-    if (!channel_open(ends) || fcntl(ends[0], F_SETOWN, getpid()) < 0 ||
-        fcntl(ends[0], F_SETFL, O_ASYNC) < 0) {
-        error_errno(error, "cannot open a channel to the gate");
-        return -1;
-    }
-    *far_end = ends[1];
-    channel = ends[0];
-    return channel;
+    channel = requests;
 }

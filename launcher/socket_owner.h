@@ -1,13 +1,8 @@
 /* In init: answers the requests of base/socket_owner.h. */
 #pragma once
 
-#include "base/error.h"
-
-/*
- * Opens the channel, of which `*far_end` is for the gate and the result must be kept open; or
- * returns -1. Standard error must still be fwctl's own. A request raises SIGIO.
- */
-int socket_owner_open(int *far_end, struct error *error);
+/* `requests` raises SIGIO, and must be kept open. Standard error must still be fwctl's own. */
+void socket_owner_open(int requests);
 
 /* After SIGIO. It never blocks. */
 void socket_owner_wake(void);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <event2/event.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -26,26 +25,34 @@ bool terminal_is_interactive(void)
     return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
 }
 
-static void copy_size(int to)
+static void copy_size(int from, int to)
 {
     struct winsize size;
 
-    if (ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0)
+    if (ioctl(from, TIOCGWINSZ, &size) == 0)
         ioctl(to, TIOCSWINSZ, &size);
+}
+
+int terminal_open_slave(int master, int model)
+{
+    AUTO_CLOSE int slave =
+        unlockpt(master) < 0 ? -1 : ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    struct termios modes;
+
+    if (slave < 0 || tcgetattr(model, &modes) < 0 || tcsetattr(slave, TCSANOW, &modes) < 0)
+        return -1;
+    copy_size(model, slave);
+    return fd_steal(&slave);
 }
 
 bool terminal_create(int *master, struct error *error)
 {
     AUTO_CLOSE int slave = -1;
-    struct termios modes;
 
-    *master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
-    if (*master < 0 || unlockpt(*master) < 0 ||
-        (slave = ioctl(*master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0 ||
-        tcgetattr(STDIN_FILENO, &modes) < 0 || tcsetattr(slave, TCSANOW, &modes) < 0 ||
+    *master = open("/dev/ptmx", TERMINAL_MASTER_FLAGS);
+    if (*master < 0 || (slave = terminal_open_slave(*master, STDIN_FILENO)) < 0 ||
         ioctl(slave, TIOCSCTTY, 0) < 0)
         return error_errno(error, "cannot make the sandbox's terminal");
-    copy_size(slave);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (isatty(fd) && dup2(slave, fd) < 0)
             return error_errno(error, "cannot hand over the sandbox's terminal");
@@ -55,7 +62,7 @@ bool terminal_create(int *master, struct error *error)
 void terminal_resize(const struct terminal *terminal)
 {
     if (terminal->output)
-        copy_size(terminal->master);
+        copy_size(STDIN_FILENO, terminal->master);
 }
 
 /* The workload waits for a terminal that takes nothing, as over a stalled ssh, but not for ever. */

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <fcntl.h>
 #include <termios.h>
 
 #include "base/buffer.h"
@@ -17,13 +18,18 @@ struct event_base;
  * keys. */
 bool terminal_is_interactive(void);
 
+#define TERMINAL_MASTER_FLAGS (O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK)
+
+/* The other end of a new terminal, with the modes and the size of `model`; or -1. */
+int terminal_open_slave(int master, int model);
+
 /*
  * In init, inside the view: makes a terminal like the user's, takes it as the controlling one, and
  * puts it in the place of each standard descriptor that was a terminal.
  */
 bool terminal_create(int *master, struct error *error);
 
-/* The supervisor's end. Zeroed does nothing. */
+/* The end that is outside. Zeroed does nothing. */
 struct terminal {
     int master;
     struct event *keys, *output, *room, *foreground;

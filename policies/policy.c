@@ -249,3 +249,14 @@ const char *const workspace_mode_names[WORKSPACE_MODES] = {
     [WORKSPACE_OVERLAY] = "overlay",
     [WORKSPACE_REVIEW] = "review",
 };
+
+static bool is_in_variable_name(uint8_t byte)
+{
+    return byte_is_letter(byte) || byte_is_digit(byte) || byte == '_';
+}
+
+bool policy_is_variable_name(struct cursor name)
+{
+    return name.length > 0 && name.length <= VARIABLE_NAME_MAX && !byte_is_digit(name.data[0]) &&
+           cursor_all(name, is_in_variable_name);
+}

@@ -250,3 +250,9 @@ const char *protocol_name(enum protocol protocol);
 
 /* What a rule for `port` speaks when it does not say. */
 enum protocol protocol_default(uint16_t port);
+
+enum {
+    VARIABLE_NAME_MAX = 255
+};
+
+bool policy_is_variable_name(struct cursor name);

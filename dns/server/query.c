@@ -73,7 +73,7 @@ static void record_denial(struct dns_query *query, const struct verdict *verdict
     struct buffer *record;
 
     /* For one that is not explained, the program is still named. */
-    attribution_ask(query->enforcer, query->socket, verdict, cursor_from_string(""));
+    attribution_ask(query->enforcer, query->socket, verdict, cursor_from_string(""), NULL);
     /* A name that went upstream is never rate-limited. */
     query->enforcer->budget = NULL;
     record = query->went_upstream

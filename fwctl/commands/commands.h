@@ -31,6 +31,7 @@ int command_diff(const struct options *options);
 int command_discard(const struct options *options);
 int command_doctor(const struct options *options);
 int command_down(const struct options *options);
+int command_exec(const struct options *options);
 int command_explain(const struct options *options);
 int command_init(const struct options *options);
 int command_learn(const struct options *options);

@@ -1,9 +1,12 @@
 /*
- * `fwctl down`: ends a fence. The rules are removed here, with the caller's own privilege, and not
- * by the supervisor: a workload that shares its uid could ask that too.
+ * `fwctl down`: ends a sandbox, a server or a fence. A fence's rules are removed here, with the
+ * caller's own privilege, and not by the supervisor: a workload that shares its uid could ask that.
  */
 #include <linux/capability.h>
+#include <sys/file.h>
+#include <unistd.h>
 
+#include "audit/chain.h"
 #include "base/fd.h"
 #include "base/privilege.h"
 #include "fwctl/commands/commands.h"
@@ -44,6 +47,27 @@ static bool take_down(const struct instances *instances, const struct instance *
     return true;
 }
 
+/* The reply is what the supervisor said at its end, or why there was none. */
+static bool end_sandbox(const struct instances *instances, const struct instance *instance,
+                        int lock, struct error *error)
+{
+    AUTO_BUFFER struct buffer reply = buffer_make(AUDIT_RECORD_MAX);
+    struct cursor said;
+    bool is_done;
+
+    flock(lock, LOCK_UN); /* it is for fences */
+    is_done = instance_ask(instances, instance, CONTROL_STOP, &reply) == CONTROL_DONE;
+    said = buffer_view(&reply);
+    if (said.length > 0 && !cursor_skip_suffix(&said, "\n"))
+        return error_set(error, "%s", buffer_string(&reply));
+    fd_write_all(STDERR_FILENO, buffer_view(&reply));
+    if (!is_done)
+        return error_set(error, "%s is down, but its log or its changes could not be finished",
+                         instance->id);
+    say("%s is down", instance->id);
+    return true;
+}
+
 static bool take_down_instance(const struct instances *instances, const struct instance *instance,
                                struct error *error)
 {
@@ -56,11 +80,7 @@ static bool take_down_instance(const struct instances *instances, const struct i
         return true;
     }
     if (instance->network < 0)
-        return error_set(error,
-                         instance->silence
-                             ? "%s does not answer: is it stopped?"
-                             : "%s is a sandbox of `fwctl run`, which ends with its command",
-                         instance->id);
+        return error_set(error, "%s does not answer: is it stopped?", instance->id);
     return take_down(instances, instance, instance->network, instance_fact(instance, "interface"),
                      error);
 }
@@ -93,7 +113,7 @@ static bool has_remains(const struct instances *instances, int network)
 }
 
 static bool choose_and_take_down(const struct options *options, const struct target *target,
-                                 struct error *error)
+                                 int lock, struct error *error)
 {
     CLEANUP(instances_free) struct instances instances = {0};
     const char *which = options->operands[0];
@@ -120,10 +140,18 @@ static bool choose_and_take_down(const struct options *options, const struct tar
                          fence->id);
     if (!which && fences == 1 && servers == 0)
         return take_down_instance(&instances, fence, error);
+    if (!which && instances.count == 1 &&
+        json_is_true(json_object_get(instances.items[0].facts, "detached")) &&
+        !has_remains(&instances, target->network))
+        return end_sandbox(&instances, instances.items, lock, error);
     if (!which && fences == 0 && (instances.count == 0 || privilege_has(CAP_NET_ADMIN)) &&
         (servers == 0 || has_remains(&instances, target->network)))
         return take_down_remains(&instances, target->network, error);
     instance = instances_only(&instances, which, error);
+    if (instance && instance_is_sandbox(instance))
+        return which ? end_sandbox(&instances, instance, lock, error)
+                     : error_set(error, "%s is a sandbox of `fwctl run`; to end it, name it",
+                                 instance->id);
     return instance && take_down_instance(&instances, instance, error);
 }
 
@@ -141,7 +169,7 @@ int command_down(const struct options *options)
     }
     if (target_open(&target, options, &error))
         lock = target_lock(&error);
-    if (lock >= 0 && choose_and_take_down(options, &target, &error))
+    if (lock >= 0 && choose_and_take_down(options, &target, lock, &error))
         return EXIT_SUCCESS;
     return command_fail(EXIT_FAILURE, &error);
 }

@@ -1,17 +1,21 @@
 /* `fwctl run`: a command in new namespaces, whose only way out is the gate. */
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/syscalls.h"
 #include "fwctl/changes/ending.h"
 #include "fwctl/changes/select.h"
 #include "fwctl/changes/transaction.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
+#include "fwctl/supervisor/detach.h"
 #include "fwctl/supervisor/publish.h"
 #include "fwctl/supervisor/records.h"
+#include "fwctl/supervisor/status_fd.h"
 #include "launcher/launcher.h"
 
 struct run {
@@ -22,6 +26,8 @@ struct run {
     struct buffer resolv_conf;
     int wiring[2]; /* the channel by which the fence comes out */
     struct event *hangup;
+    int owner; /* the pidfd of --owner, or -1 */
+    int ready; /* for detach_finish, or -1 */
     struct publication publication;
     struct waiting *waiting;
     bool has_finished;
@@ -85,6 +91,13 @@ static void on_hangup(evutil_socket_t number, UNUSED short events, void *context
     launcher_signal(run->launcher, number);
 }
 
+static void on_owner_exit(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    struct run *run = context;
+
+    launcher_end(run->launcher);
+}
+
 static bool check_log(const struct audit_file *log, struct error *error)
 {
     struct stat file, inherited;
@@ -123,6 +136,8 @@ static bool create_sandbox(struct run *run, struct error *error)
         .policy = supervisor->policy,
         .id = supervisor->id,
         .command = command[0] ? command : NULL,
+        .is_idle = run->options->detach && !command[0],
+        .is_detached = run->options->detach,
         .protect = run->protect,
         .ca = buffer_view(&supervisor->vault.certificates),
         .wire = wire,
@@ -147,7 +162,7 @@ static bool create_sandbox(struct run *run, struct error *error)
     if (!run->launcher || !fence_receive(&supervisor->fence, run->wiring[0], error))
         return false;
     supervisor->placement.launcher = run->launcher;
-    supervisor->placement.target = launcher_command(run->launcher)[0];
+    supervisor->placement.target = launcher_command(run->launcher)[0] ?: "(no command)";
     return share(run, DESCRIPTOR_DENIALS, launcher_denials_file(run->launcher), error) &&
            share(run, DESCRIPTOR_OWNERS, launcher_owners_channel(run->launcher), error);
 }
@@ -175,14 +190,40 @@ static bool record_start(struct run *run, struct error *error)
                             error);
 }
 
+static bool announce(struct run *run, struct error *error)
+{
+    AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    const struct supervisor *supervisor = &run->supervisor;
+
+    json_add_string(&members, "sandbox", supervisor->id);
+    if (supervisor->config.name)
+        json_add_string(&members, "name", supervisor->config.name);
+    json_add_number(&members, "pid", (uint64_t)getpid());
+    json_add_string(&members, "log", supervisor->log.path);
+    json_add_string(&members, "workspace", launcher_workspace(run->launcher));
+    status_fd_ready(buffer_view(&members));
+    if (run->ready < 0)
+        return true;
+    if (dprintf(STDOUT_FILENO, "%s\n", supervisor->id) < 0)
+        return error_errno(error, "cannot write to standard output");
+    if (run->options->status_fd <= STDERR_FILENO)
+        status_fd_abandon();
+    detach_finish(fd_steal(&run->ready));
+    return true;
+}
+
 static bool run_workload(struct run *run, struct error *error)
 {
     struct event_base *base = run->supervisor.base;
 
+    run->supervisor.shared->feed.is_wanted = status_fd_is_open();
     run->hangup = evsignal_new(base, SIGHUP, on_hangup, run);
     if (!run->hangup || event_add(run->hangup, NULL) < 0)
         return error_errno(error, "cannot handle signals");
-    return launcher_start(run->launcher, base, error) && supervisor_loop(&run->supervisor, error);
+    if (run->owner >= 0 && event_base_once(base, run->owner, EV_READ, on_owner_exit, run, NULL) < 0)
+        return error_errno(error, "cannot watch --owner");
+    return launcher_start(run->launcher, base, error) && announce(run, error) &&
+           supervisor_loop(&run->supervisor, error);
 }
 
 static bool fails_on_denials(const struct options *options, const struct totals *totals)
@@ -191,7 +232,8 @@ static bool fails_on_denials(const struct options *options, const struct totals 
                                     : options->fail_on_deny && totals->denials > 0;
 }
 
-static int finish(struct run *run)
+/* False if the record, or the search for changes, could not be finished. */
+static bool finish(struct run *run, int *exit_code)
 {
     AUTO_BUFFER struct buffer members = {0};
     AUTO_BUFFER struct buffer boundaries = buffer_make(AUDIT_RECORD_MAX);
@@ -201,7 +243,9 @@ static int finish(struct run *run)
     int status;
 
     supervisor->has_timed_out = launcher_has_timed_out(run->launcher);
+    exec_finish_all(supervisor);
     supervisor_stop(supervisor, true);
+    exec_pass_denials(supervisor);
     members = buffer_make(supervisor_room_for_end(supervisor));
     result = launcher_finish(run->launcher, &members);
     if (result.exit_code == 0 && fails_on_denials(run->options, &supervisor->shared->totals))
@@ -214,17 +258,36 @@ static int finish(struct run *run)
         supervisor_say_failure(&error);
         result.has_failed = true;
     }
-    status = status ?: result.has_failed ? EXIT_RUN_FAILED : 0;
     json_add_number(&members, "exit_code", (uint64_t)result.exit_code);
     json_add_bool(&members, "timed_out", result.timed_out);
     launcher_describe(run->launcher, &boundaries);
     if (!supervisor_record_end(supervisor, buffer_view(&members), buffer_view(&boundaries),
                                &error)) {
         supervisor_say_failure(&error);
-        status = status ?: EXIT_RUN_FAILED;
+        result.has_failed = true;
     }
     denial_report_summary(supervisor);
-    return status;
+    *exit_code = status ?: result.has_failed ? EXIT_RUN_FAILED : 0;
+    status_fd_exit(*exit_code, result.timed_out, supervisor->shared->totals.denials);
+    return !result.has_failed;
+}
+
+/* A detached sandbox has no standard error, so `fwctl down` prints what it says at its end. */
+static int finish_and_report(struct run *run)
+{
+    AUTO_BUFFER struct buffer said = buffer_make(AUDIT_RECORD_MAX);
+    AUTO_CLOSE int file = run->options->detach ? memfd_create("fwctl-said", MFD_CLOEXEC) : -1;
+    int exit_code;
+    bool is_done;
+
+    if (file >= 0)
+        dup2(file, STDERR_FILENO);
+    is_done = finish(run, &exit_code);
+    if (file >= 0 && lseek(file, 0, SEEK_SET) == 0)
+        fd_read_all(file, &said);
+    control_report_end(&run->supervisor.control, is_done ? CONTROL_DONE : CONTROL_FAILED,
+                       buffer_view(&said));
+    return exit_code;
 }
 
 static void run_free(struct run *run)
@@ -234,6 +297,8 @@ static void run_free(struct run *run)
         event_free(run->hangup);
     if (run->launcher)
         launcher_free(run->launcher);
+    if (run->has_finished) /* before `down` returns, so that `apply` can follow */
+        waiting_close(run->waiting);
     fd_close(&run->wiring[0]);
     buffer_free(&run->resolv_conf);
     supervisor_free(&run->supervisor);
@@ -243,7 +308,8 @@ static void run_free(struct run *run)
     }
 }
 
-static int run_under(struct policy *policy, const struct options *options, struct waiting *waiting)
+static int run_under(struct policy *policy, const struct options *options, struct waiting *waiting,
+                     int owner, int ready)
 {
     CLEANUP(run_free)
     struct run run = {
@@ -254,25 +320,30 @@ static int run_under(struct policy *policy, const struct options *options, struc
                                  .network = -1,
                                  .resolv_conf = "/etc/resolv.conf",
                                  .gate_uid = GATE_SAME_UID,
+                                 .is_detached = options->detach,
                                  .has_command = true},
+        .owner = owner,
+        .ready = ready,
         .resolv_conf = buffer_make(2 * RESOLV_CONF_SIZE_MAX),
         .wiring = {-1, -1},
     };
     struct error error;
+    int status = 0;
 
     run.supervisor.config.name = run.supervisor.config.name ?: waiting->kept.name;
     snprintf(run.supervisor.placement.proxy_url, sizeof(run.supervisor.placement.proxy_url),
              "http://127.0.0.1:%u", FENCE_PROXY_PORT);
     if (supervisor_open(&run.supervisor, policy, &error) &&
         check_log(&run.supervisor.log, &error) && supervisor_start_gate(&run.supervisor, &error)) {
-        run.supervisor.report.is_deferred = isatty(STDERR_FILENO);
+        run.supervisor.report.is_deferred = options->detach || isatty(STDERR_FILENO);
         if (create_sandbox(&run, &error) &&
+            (!options->detach || (status = launcher_check_command(run.launcher, &error)) == 0) &&
             publish_start(&run.publication, policy, &run.supervisor.fence, &error) &&
             record_start(&run, &error) && run_workload(&run, &error))
-            return finish(&run);
+            return finish_and_report(&run);
     }
     supervisor_say_failure(&error);
-    return EXIT_RUN_FAILED;
+    return status ?: EXIT_RUN_FAILED;
 }
 
 /* The policy is then found from the workspace, as it was the first time. */
@@ -294,16 +365,30 @@ static bool open_resumed(const char *which, struct waiting *waiting, struct erro
            error_errno(error, "cannot resume %s in %s", which, kept->workspace);
 }
 
-int command_run(const struct options *options)
+static bool check_options(const struct options *options, int *owner, struct error *error)
+{
+    if (options->log && strcmp(options->log, "-") == 0)
+        return error_set(error, "--log -: standard output belongs to the command; name a file");
+    if (options->detach && !options->status_fd &&
+        (options->fail_on_deny || options->fail_on_observe))
+        return error_set(error,
+                         "--detach leaves no exit code for --fail-on-%s to change; give "
+                         "--fail-on-deny to `fwctl exec`, or add --status-fd",
+                         options->fail_on_observe ? "observe" : "deny");
+    return !options->owner || (*owner = sys_pidfd_open((pid_t)options->owner)) >= 0 ||
+           error_errno(error, "--owner %d", (int)options->owner);
+}
+
+static int run_as_asked(const struct options *options)
 {
     CLEANUP(waiting_close) struct waiting waiting = {0};
     struct policy *policy;
+    AUTO_CLOSE int owner = -1;
     struct error error;
+    int ready = -1, status;
 
-    if (options->log && strcmp(options->log, "-") == 0) {
-        say("--log -: standard output belongs to the command; name a file");
-        return EXIT_RUN_FAILED;
-    }
+    if (!check_options(options, &owner, &error))
+        return command_fail(EXIT_RUN_FAILED, &error);
     transaction_recover_all();
     ending_recover_all(options->quiet);
     if (options->resume && !open_resumed(options->resume, &waiting, &error))
@@ -318,5 +403,22 @@ int command_run(const struct options *options)
         !options->fail_on_observe)
         say("--fail-on-deny does not count what observe mode lets through; to fail on that too, "
             "use --fail-on-observe");
-    return policy ? run_under(policy, options, &waiting) : EXIT_RUN_FAILED;
+    if (!policy)
+        return EXIT_RUN_FAILED;
+    /* The parent leaves the lock on a review, and --status-fd, to the child. */
+    if (options->detach && (ready = detach_begin(&status)) < 0)
+        _exit(status == EXIT_FAILURE ? EXIT_RUN_FAILED : status);
+    return run_under(policy, options, &waiting, owner, ready);
+}
+
+int command_run(const struct options *options)
+{
+    struct error error;
+    int status;
+
+    if (!status_fd_open((int)options->status_fd, &error))
+        return command_fail(EXIT_RUN_FAILED, &error);
+    status = run_as_asked(options);
+    status_fd_close(status);
+    return status;
 }

@@ -12,10 +12,10 @@
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
 #include "fwctl/supervisor/ca_export.h"
+#include "fwctl/supervisor/detach.h"
 #include "fwctl/supervisor/records.h"
 #include "fwctl/supervisor/reloading.h"
 #include "fwctl/supervisor/signal_loop.h"
-#include "fwctl/up/detach.h"
 #include "policies/load/load.h"
 
 static bool check_options(struct up *up, struct error *error)

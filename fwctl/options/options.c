@@ -54,7 +54,16 @@ static const struct option {
     {"disk", "SIZE", OPTIONS_RUN, POLICY_FLAG, "limit /tmp, the home and an overlay, together"},
     {"timeout", "TIME", OPTIONS_RUN, POLICY_FLAG, "end it after this long, as in 1h30m; exit 124"},
     {"env", "NAME[=VALUE]", OPTIONS_RUN, POLICY_FLAG, "pass a variable in, or set it"},
-    {"fail-on-deny", NULL, OPTIONS_RUN, SWITCH(fail_on_deny),
+    {"detach", NULL, OPTIONS_RUN, SWITCH(detach),
+     "print the id and return; with no COMMAND, wait for `exec`"},
+    {"owner", "PID", OPTIONS_RUN, NUMBER(owner), "end the sandbox when this process ends"},
+    {"cwd", "DIR", OPTIONS_EXEC, TEXT(cwd), "start in DIR, not in the workspace"},
+    {"env", "NAME[=VALUE]", OPTIONS_EXEC, LIST(environment), "pass a variable in, or set it"},
+    {"timeout", "TIME", OPTIONS_EXEC, TEXT(timeout),
+     "end all that it started after this long; exit 124"},
+    {"status-fd", "N", OPTIONS_RUN | OPTIONS_EXEC, NUMBER(status_fd),
+     "write JSON lines there: ready, each denial, and exit or error"},
+    {"fail-on-deny", NULL, OPTIONS_RUN | OPTIONS_EXEC, SWITCH(fail_on_deny),
      "exit 123 if it succeeds after a denial"},
     {"fail-on-observe", NULL, OPTIONS_RUN, SWITCH(fail_on_observe),
      "the same, and also if observe mode would have denied something"},
@@ -96,7 +105,8 @@ static const struct option {
      "rotate the log at this size, not at 1GiB"},
     {"log-keep", "COUNT", OPTIONS_RECORD, NUMBER(log_keep), "keep only so many rotated files"},
     {"name", "NAME", OPTIONS_RECORD, TEXT(name), "give the sandbox a name"},
-    {"quiet", NULL, OPTIONS_RECORD, SWITCH(quiet), "print no denials; they are still logged"},
+    {"quiet", NULL, OPTIONS_RECORD | OPTIONS_EXEC, SWITCH(quiet),
+     "print no denials; they are still logged"},
     {"key", "PRIVATE.pem", OPTIONS_TOKEN, TEXT(key), "sign with this Ed25519 key"},
     {"name", "NAME", OPTIONS_TOKEN, TEXT(name), "the client's name, as the log will show it"},
     {"role", "ROLE", OPTIONS_TOKEN, TEXT(role), "one of the policy's roles"},
@@ -227,7 +237,9 @@ bool options_parse(char **arguments, unsigned groups, size_t operands_max, struc
                 return false;
         } else if (count == operands_max) {
             return error_set(error, "unexpected argument \"%s\"%s", argument,
-                             groups & OPTIONS_PATHS ? "; put -- before a PATH" : "");
+                             groups & OPTIONS_EXEC    ? "; put -- before a COMMAND"
+                             : groups & OPTIONS_PATHS ? "; put -- before a PATH"
+                                                      : "");
         } else {
             options->operands[count++] = argument;
             takes_options &= operands_max != SIZE_MAX;

@@ -31,6 +31,7 @@ enum option_group {
     OPTIONS_PATHS = 1 << 21, /* no option: what follows "--" is `paths` */
     OPTIONS_DIFF = 1 << 22,
     OPTIONS_APPLY = 1 << 23,
+    OPTIONS_EXEC = 1 << 24, /* with OPTIONS_PATHS, whose `paths` are then the command */
 };
 
 /* For options_parse: any number of operands, among which options may stand. */
@@ -46,6 +47,12 @@ struct options {
     uint64_t log_keep;
     const char *name;
     const char *resume;
+    bool detach;
+    uint64_t owner;
+    uint64_t status_fd;
+    const char *cwd;
+    struct strings environment;
+    const char *timeout;
     uint64_t pid;
     const char *netns;
     const char *interface;

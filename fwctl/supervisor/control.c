@@ -12,10 +12,11 @@
 #include "fwctl/supervisor/asking.h"
 #include "fwctl/supervisor/records.h"
 #include "fwctl/supervisor/reloading.h"
+#include "launcher/launcher.h"
 
 enum {
     REQUEST_TIMEOUT_MS = 5000,
-    BACKLOG = 64
+    BACKLOG = 256
 };
 
 struct control_client {
@@ -23,6 +24,7 @@ struct control_client {
     LIST_ENTRY(control_client) link;
     struct event *request;
     struct ucred peer;
+    bool awaits_end; /* of a sandbox that it stopped */
 };
 
 static void free_with_descriptor(struct event *event)
@@ -40,11 +42,32 @@ static void client_free(struct control_client *client)
     free(client);
 }
 
-static enum control_reply answer(const struct control_client *client, const struct message *message,
-                                 struct buffer *text)
+/* The requests that only a sandbox takes. `*extra` may get a descriptor for the reply. */
+static bool serve_sandbox(const struct control_client *client, struct message *message, int *extra,
+                          struct error *error)
+{
+    struct supervisor *supervisor = client->supervisor;
+
+    if (!supervisor->placement.kind->is_sandbox)
+        return error_set(error, "%s is not a sandbox of `fwctl run`", supervisor->id);
+    switch (message->type) {
+    case CONTROL_EXEC:
+        return exec_begin(supervisor, event_get_fd(client->request), message, error);
+    case CONTROL_TERMINAL:
+        *extra = launcher_open_terminal(supervisor->placement.launcher);
+        return *extra >= 0 || error_errno(error, "cannot make a terminal in the sandbox");
+    default:
+        exec_discard(supervisor, message);
+        return true;
+    }
+}
+
+static enum control_reply answer(struct control_client *client, struct message *message,
+                                 struct buffer *text, int *extra)
 {
     struct supervisor *supervisor = client->supervisor;
     uint32_t request = message->type;
+    struct error error;
     char by[64];
 
     switch (request) {
@@ -66,12 +89,18 @@ static enum control_reply answer(const struct control_client *client, const stru
             message->length == sizeof(struct control_edit) ? (const void *)message->data : NULL,
             text);
     case CONTROL_STOP:
-        if (!supervisor->placement.kind->is_sandbox) {
+        client->awaits_end = supervisor->placement.kind->is_sandbox;
+        if (client->awaits_end)
+            launcher_end(supervisor->placement.launcher);
+        else
             event_base_loopbreak(supervisor->base);
+        return CONTROL_DONE;
+    case CONTROL_EXEC:
+    case CONTROL_TERMINAL:
+    case CONTROL_DISCARD:
+        if (serve_sandbox(client, message, extra, &error))
             return CONTROL_DONE;
-        }
-        buffer_printf(text, "%s is a sandbox of `fwctl run`, which ends with its command",
-                      supervisor->id);
+        buffer_append_string(text, error.message);
         return CONTROL_FAILED;
     default:
         buffer_printf(text, "%s was started by an older fwctl, which cannot do that",
@@ -80,12 +109,20 @@ static enum control_reply answer(const struct control_client *client, const stru
     }
 }
 
+/* `extra` is a second descriptor, or -1. */
+static bool send_reply(int fd, enum control_reply reply, struct cursor text, int extra)
+{
+    AUTO_CLOSE int file = fd_from_bytes("fwctl-reply", text);
+
+    return channel_send(fd, reply, cursor_make(NULL, 0), (int[]){file, extra}, extra >= 0 ? 2 : 1);
+}
+
 static void on_request(evutil_socket_t fd, short events, void *context)
 {
     AUTO_BUFFER struct buffer text = buffer_make(AUDIT_RECORD_MAX);
     CLEANUP(message_close) struct message message = {0};
     struct control_client *client = context;
-    int fds[] = {-1, client->supervisor->placement.network};
+    AUTO_CLOSE int extra = -1;
     enum control_reply reply;
 
     if (!channel_receive(fd, &message)) {
@@ -93,14 +130,26 @@ static void on_request(evutil_socket_t fd, short events, void *context)
             client_free(client);
         return;
     }
-    reply = answer(client, &message, &text);
-    fds[0] = fd_from_bytes("fwctl-reply", buffer_view(&text));
-    if (!channel_send(fd, reply, cursor_make(NULL, 0), fds, fds[1] >= 0 ? 2 : 1) &&
+    event_del(client->request);
+    reply = answer(client, &message, &text, &extra);
+    if (client->awaits_end)
+        return;
+    if ((message.type != CONTROL_EXEC || reply != CONTROL_DONE) &&
+        !send_reply(fd, reply, buffer_view(&text),
+                    extra >= 0 ? extra : client->supervisor->placement.network) &&
         message.type == CONTROL_RELOAD)
         say("%s", buffer_string(&text)); /* whoever asked has not waited to hear it */
-    fd_close(&fds[0]);
-    if (message.type != CONTROL_STOP || reply != CONTROL_DONE)
+    if (message.type != CONTROL_STOP)
         client_free(client);
+}
+
+void control_report_end(struct control *control, enum control_reply reply, struct cursor text)
+{
+    const struct control_client *client;
+
+    LIST_FOREACH(client, &control->clients, link)
+        if (client->awaits_end)
+            send_reply(event_get_fd(client->request), reply, text, -1);
 }
 
 /* False if nobody was waiting. */

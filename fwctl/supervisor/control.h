@@ -4,6 +4,7 @@
 #include <event2/event.h>
 #include <sys/queue.h>
 
+#include "base/cursor.h"
 #include "base/error.h"
 #include "fwctl/control_protocol.h"
 
@@ -27,5 +28,8 @@ void control_keep_facts(const struct supervisor *supervisor);
 
 /* Deals now with the requests that came while this process was stopped. */
 void control_catch_up(struct supervisor *supervisor);
+
+/* Replies to those who stopped a sandbox. */
+void control_report_end(struct control *control, enum control_reply reply, struct cursor text);
 
 void control_close(struct control *control);

@@ -196,19 +196,10 @@ void denial_report_news(struct supervisor *supervisor)
     notify_of_news(supervisor);
 }
 
-void denial_report_summary(struct supervisor *supervisor)
+void denial_report_list(const struct denials *denials, uint64_t total, const char *log_path)
 {
-    const struct denials *denials = &supervisor->shared->denials;
-    uint64_t total = supervisor->shared->totals.denials;
-    const char *log_path = supervisor->log.path;
     size_t count = denials_count(denials);
 
-    if (supervisor->config.quiet)
-        return;
-    print_news(supervisor);
-    print_from(&supervisor->shared->failures, &supervisor->report.failures_printed,
-               SUMMARY_LINES_MAX);
-    print_hints(supervisor, SUMMARY_LINES_MAX);
     if (count == 0)
         return;
     say("%" PRIu64 " %s%s%s", total, total == 1 ? "denial" : "denials",
@@ -222,4 +213,16 @@ void denial_report_summary(struct supervisor *supervisor)
     if (count > SUMMARY_LINES_MAX)
         say("and %s%zu others, which are in the log", denials->unlisted ? "over " : "",
             count - SUMMARY_LINES_MAX);
+}
+
+void denial_report_summary(struct supervisor *supervisor)
+{
+    const struct shared_state *shared = supervisor->shared;
+
+    if (supervisor->config.quiet)
+        return;
+    print_news(supervisor);
+    print_from(&shared->failures, &supervisor->report.failures_printed, SUMMARY_LINES_MAX);
+    print_hints(supervisor, SUMMARY_LINES_MAX);
+    denial_report_list(&shared->denials, shared->totals.denials, supervisor->log.path);
 }

@@ -26,3 +26,6 @@ struct denial_report {
 void denial_report_news(struct supervisor *supervisor);
 
 void denial_report_summary(struct supervisor *supervisor);
+
+/* The part of the summary that lists denials. `log_path` may be NULL. */
+void denial_report_list(const struct denials *denials, uint64_t total, const char *log_path);

@@ -6,6 +6,7 @@
 #include "fwctl/say.h"
 #include "fwctl/supervisor/reloading.h"
 #include "fwctl/supervisor/sealing.h"
+#include "fwctl/supervisor/status_fd.h"
 
 enum {
     INTERVAL_MS = 250,
@@ -148,6 +149,7 @@ static void on_turn(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
     struct error error;
 
     say_retry();
+    status_fd_retry();
     denial_report_news(supervisor);
     restore_rules(supervisor);
     if (supervisor->placement.kind == &placements[PLACEMENT_INTERFACE] && is_slow_turn)

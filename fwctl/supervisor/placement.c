@@ -4,7 +4,7 @@
 #include "launcher/launcher.h"
 
 const struct placement_kind placements[] = {
-    [PLACEMENT_RUN] = {"run", "environment", .has_fence = true, .is_sandbox = true},
+    [PLACEMENT_RUN] = {CONTROL_PLACEMENT_RUN, "environment", .has_fence = true, .is_sandbox = true},
     [PLACEMENT_UP] = {"up", .has_fence = true, .is_lasting = true, .shares_network = true},
     [PLACEMENT_OUTSIDE] = {"outside", .has_fence = true, .is_lasting = true},
     [PLACEMENT_INTERFACE] = {"interface", .has_fence = true, .is_lasting = true,

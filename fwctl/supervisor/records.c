@@ -6,6 +6,7 @@
 
 #include "base/account.h"
 #include "base/fd.h"
+#include "launcher/launcher.h"
 
 static void add_origin(struct buffer *record)
 {
@@ -123,6 +124,11 @@ void records_describe_live(const struct supervisor *supervisor, bool in_full, st
         json_add_string(json, "interface", placement->interface);
     json_add_number(json, "pid", (uint64_t)getpid());
     json_add_number(json, "gate_pid", (uint64_t)supervisor->gate.pid);
+    if (placement->kind->is_sandbox) {
+        json_add_bool(json, "detached", placement->is_detached);
+        json_add_string(json, "workspace", launcher_workspace(placement->launcher));
+        json_add_number(json, "execs", supervisor->execs.count);
+    }
     json_add_bool(json, "serving", supervisor->gate.is_serving && !fault[0]);
     if (fault[0])
         json_add_string(json, "fault", fault);

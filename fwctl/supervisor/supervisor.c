@@ -135,6 +135,7 @@ static void send_fact(void *context, const struct host_fact *fact)
 
 static void on_denials(void *context)
 {
+    exec_pass_denials(context);
     denial_report_news(context);
 }
 
@@ -428,6 +429,21 @@ void supervisor_record(struct supervisor *supervisor, const char *event, struct 
         gate_process_send_file(&supervisor->gate, GATE_RECORD, event, members);
     else if (!write_record(supervisor, event, members, &error))
         say("%s", error.message);
+}
+
+bool supervisor_commit(struct supervisor *supervisor, const char *event, struct cursor members,
+                       struct error *error)
+{
+    struct gate_process *gate = &supervisor->gate;
+
+    if (gate->pid) {
+        gate_process_send_file(gate, GATE_COMMIT, event, members);
+        if (gate_process_await(gate, GATE_DONE, error))
+            return !gate->refusal.message[0] ||
+                   error_set(error, "cannot write the log: %s", gate->refusal.message);
+        supervisor_replace_gate(supervisor);
+    }
+    return write_record(supervisor, event, members, error);
 }
 
 size_t supervisor_room_for_end(const struct supervisor *supervisor)

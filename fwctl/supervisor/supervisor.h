@@ -15,6 +15,7 @@
 #include "fwctl/supervisor/config.h"
 #include "fwctl/supervisor/control.h"
 #include "fwctl/supervisor/denial_report.h"
+#include "fwctl/supervisor/exec.h"
 #include "fwctl/supervisor/gate_process.h"
 #include "fwctl/supervisor/host_watch.h"
 #include "fwctl/supervisor/placement.h"
@@ -42,6 +43,7 @@ struct supervisor {
     struct host_watch host;
     struct denial_report report;
     struct control control;
+    struct execs execs;
     char *editable_policy;       /* see layers_edit_target */
     struct buffer allow_command; /* see verdict_explain */
 
@@ -100,6 +102,10 @@ void supervisor_say_scope(const struct supervisor *supervisor);
 
 /* Writes a record: through the gate if it runs, since the log has one writer at a time. */
 void supervisor_record(struct supervisor *supervisor, const char *event, struct cursor members);
+
+/* The same, but returns once it is written. */
+bool supervisor_commit(struct supervisor *supervisor, const char *event, struct cursor members,
+                       struct error *error);
 
 /* Has the gate take the policy and the vault's keys, and write a record with `members`. If it
  * fails, the gate is to be replaced. */

@@ -39,6 +39,8 @@ struct launch {
     void (*on_confined)(void *context); /* called in the workload's process */
 
     /* The rest is for a sandbox. */
+    bool is_idle;               /* it runs no command of its own, and lasts until launcher_end */
+    bool is_detached;           /* its command's streams are /dev/null */
     const char *id;             /* the sandbox's, for naming what is made for it */
     const char *const *protect; /* absolute paths to keep read-only, besides the policy's inputs */
     const char *leftovers[2];   /* files of the caller's, to remove should the caller be killed */

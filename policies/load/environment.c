@@ -9,15 +9,6 @@
 #include "policies/load/set.h"
 #include "policies/presets/presets.h"
 
-enum {
-    VARIABLE_NAME_MAX = 255
-};
-
-static bool is_in_name(uint8_t byte)
-{
-    return byte_is_letter(byte) || byte_is_digit(byte) || byte == '_';
-}
-
 /* The NAME of "NAME=VALUE" or "NAME". */
 static struct cursor name_of(const char *assignment)
 {
@@ -26,8 +17,7 @@ static struct cursor name_of(const char *assignment)
 
 bool environment_check_name(struct loader *loader, const struct node *node, struct cursor name)
 {
-    if (name.length > 0 && name.length <= VARIABLE_NAME_MAX && !byte_is_digit(name.data[0]) &&
-        cursor_all(name, is_in_name))
+    if (policy_is_variable_name(name))
         return true;
     return loader_fail(loader, node,
                        "%s does not name a variable; write up to %d letters, digits and _, with no "
@@ -75,7 +65,7 @@ static bool read_assignment(struct loader *loader, const struct node *name,
 
 static bool is_in_file_name(uint8_t byte)
 {
-    return is_in_name(byte) || byte == '-' || byte == '.';
+    return byte_is_letter(byte) || byte_is_digit(byte) || byte == '_' || byte == '-' || byte == '.';
 }
 
 static bool check_file_path(struct loader *loader, const struct node *node)

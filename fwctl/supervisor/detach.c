@@ -1,4 +1,4 @@
-#include "fwctl/up/detach.h"
+#include "fwctl/supervisor/detach.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -50,14 +50,10 @@ int detach_begin(int *status)
 /* Whoever started us may be waiting for a pipe to close. All of our own are close-on-exec. */
 void detach_finish(int ready)
 {
-    AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-
-    for (int fd = 0; fd < INHERITED_MAX; fd++) {
-        if (fd <= STDERR_FILENO)
-            dup2(null, fd);
-        else if (fcntl(fd, F_GETFD) == 0)
+    fd_drop_standard();
+    for (int fd = STDERR_FILENO + 1; fd < INHERITED_MAX; fd++)
+        if (fcntl(fd, F_GETFD) == 0)
             close(fd);
-    }
     fd_write_all(ready, cursor_from_string("\n"));
     close(ready);
 }

@@ -1,0 +1,276 @@
+/* `fwctl exec`: one more command in a live sandbox. */
+#include <errno.h>
+#include <event2/event.h>
+#include <event2/event_struct.h>
+#include <unistd.h>
+
+#include "base/channel.h"
+#include "base/fd.h"
+#include "base/json.h"
+#include "base/units.h"
+#include "fwctl/commands/commands.h"
+#include "fwctl/exec/streams.h"
+#include "fwctl/instance.h"
+#include "fwctl/supervisor/denial_report.h"
+#include "fwctl/supervisor/exec_protocol.h"
+#include "fwctl/supervisor/status_fd.h"
+#include "launcher/workload/environment.h"
+#include "launcher/workload/exec_request.h"
+
+struct caller {
+    const struct options *options;
+    struct instances instances;
+    const struct instance *sandbox;
+    struct exec_hello hello;
+    int connection;
+    int master;
+    struct event_base *base;
+    struct streams streams;
+    struct terminal terminal;
+    struct signal_relay relay;
+    struct denials denials;
+    struct exec_result result;
+};
+
+/* "NAME=VALUE", or "NAME" for the caller's value if it has one. */
+static bool add_variable(struct strings *environment, const char *given, struct error *error)
+{
+    size_t length = strcspn(given, "=");
+
+    if (!policy_is_variable_name(cursor_make(given, length)))
+        return error_set(error,
+                         "--env \"%.*s\" does not name a variable; write letters, digits and _, "
+                         "with no digit first",
+                         (int)length, given);
+    return (given[length] ? environment_put(environment, given)
+                          : !getenv(given) || environment_set(environment, given, getenv(given))) ||
+           error_no_memory(error);
+}
+
+static bool build_request(struct caller *caller, struct exec_request *request, struct error *error)
+{
+    const struct options *options = caller->options;
+    struct exec_hello *hello = &caller->hello;
+
+    *hello = (struct exec_hello){EXEC_VERSION,
+                                 .setup = {caller_signals, umask(0), terminal_is_interactive()}};
+    umask(hello->setup.umask);
+    if (options->timeout &&
+        (!duration_parse(cursor_from_string(options->timeout), &hello->timeout_ms) ||
+         hello->timeout_ms == 0))
+        return error_set(error, "--timeout \"%s\": give a time, such as 90s or 1h30m",
+                         options->timeout);
+    if (hello->setup.has_terminal && !(add_variable(&request->environment, "TERM", error) &&
+                                       add_variable(&request->environment, "COLORTERM", error)))
+        return false;
+    for (size_t i = 0; i < options->environment.count; i++)
+        if (!add_variable(&request->environment, options->environment.items[i], error))
+            return false;
+    for (char **argument = options->paths; argument && *argument; argument++)
+        if (!strings_add(&request->command, *argument))
+            return error_no_memory(error);
+    request->cwd = strdup(options->cwd ?: "");
+    return request->cwd || error_no_memory(error);
+}
+
+/* Returns the connection, and its first reply unless that is a refusal; or -1. */
+static int ask(const struct caller *caller, enum control_request request, struct cursor data,
+               const int *fds, size_t fd_count, struct message *reply, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(sizeof(error->message));
+    AUTO_CLOSE int fd = instance_connect(&caller->instances, caller->sandbox);
+
+    if (fd < 0 || !channel_send(fd, request, data, fds, fd_count) || !channel_receive(fd, reply)) {
+        error_set(error, "%s does not answer: %s", caller->sandbox->id, instance_silence(errno));
+        return -1;
+    }
+    if (reply->type != CONTROL_FAILED)
+        return fd_steal(&fd);
+    fd_read_all(reply->fds[0], &text);
+    error_set(error, "%s", buffer_string(&text));
+    return -1;
+}
+
+static bool open_streams(struct caller *caller, struct error *error)
+{
+    CLEANUP(message_close) struct message reply = {0};
+    AUTO_CLOSE int connection = -1;
+
+    if (streams_need_terminal()) {
+        connection = ask(caller, CONTROL_TERMINAL, cursor_make(NULL, 0), NULL, 0, &reply, error);
+        if (connection < 0)
+            return false;
+        caller->master = fd_steal(&reply.fds[1]);
+    }
+    return streams_open(&caller->streams, caller->master, error);
+}
+
+static void send_signal(void *context, int number)
+{
+    const struct caller *caller = context;
+
+    channel_send(caller->connection, EXEC_MESSAGE_SIGNAL, cursor_make(&number, sizeof(number)),
+                 NULL, 0);
+}
+
+static void on_hangup(evutil_socket_t number, UNUSED short events, void *context)
+{
+    send_signal(context, number);
+}
+
+static bool start(struct caller *caller, const struct exec_request *request, struct error *error)
+{
+    AUTO_BUFFER struct buffer members = buffer_make(MESSAGE_DATA_MAX);
+    CLEANUP(message_close) struct message reply = {0};
+    AUTO_CLOSE int file = exec_request_pack(request);
+    const int *streams = caller->streams.command;
+    uint64_t number;
+
+    if (file < 0)
+        return error_errno(error, "cannot pass the command on");
+    caller->connection =
+        ask(caller, CONTROL_EXEC, cursor_make(&caller->hello, sizeof(caller->hello)),
+            (int[]){streams[0], streams[1], streams[2], file}, EXEC_FD_REPORTS, &reply, error);
+    if (caller->connection < 0)
+        return false;
+    memcpy(&number, reply.data, sizeof(number));
+    json_add_string(&members, "sandbox", caller->sandbox->id);
+    json_add_number(&members, "exec", number);
+    status_fd_ready(buffer_view(&members));
+    return true;
+}
+
+static void on_message(evutil_socket_t fd, UNUSED short events, void *context)
+{
+    CLEANUP(message_close) struct message message = {0};
+    struct caller *caller = context;
+    struct denial_event denial;
+
+    /* A peer that closes with a signal unread gives ECONNRESET once, ahead of what it had sent. */
+    if (!channel_receive(fd, &message)) {
+        if (errno != ECONNRESET)
+            event_base_loopbreak(caller->base);
+    } else if (message.type == EXEC_MESSAGE_STOPPED) {
+        signals_suspend(&caller->relay);
+    } else if (message.type == EXEC_MESSAGE_DENIAL) {
+        memcpy(&denial, message.data, sizeof(denial));
+        denials_add(&caller->denials, cursor_from_string(denial.line));
+        status_fd_denial(&denial);
+    } else if (message.type == EXEC_MESSAGE_EXITED) {
+        memcpy(&caller->result, message.data, sizeof(caller->result));
+        event_base_loopbreak(caller->base);
+    }
+}
+
+/* Signals are taken before the command starts, so that none ends us and leaves it unaware. */
+static bool attend(struct caller *caller, const struct exec_request *request, struct error *error)
+{
+    struct event hangup, messages;
+    bool ok;
+
+    evsignal_assign(&hangup, caller->base, SIGHUP, on_hangup, caller);
+    event_add(&hangup, NULL);
+    caller->relay = (struct signal_relay){send_signal, caller, .terminal = &caller->terminal};
+    ok = signals_start_relay(&caller->relay, caller->base, error) && start(caller, request, error);
+    if (ok) {
+        event_assign(&messages, caller->base, caller->connection, EV_READ | EV_PERSIST, on_message,
+                     caller);
+        event_add(&messages, NULL);
+        ok =
+            streams_start(&caller->streams, error) &&
+            (!caller->hello.setup.has_terminal ||
+             terminal_start(&caller->terminal, caller->base, fd_steal(&caller->master),
+                            caller->hello.timeout_ms, error)) &&
+            (event_base_dispatch(caller->base) == 0 || error_errno(error, "the event loop failed"));
+        event_del(&messages);
+    }
+    terminal_stop(&caller->terminal);
+    signals_stop_relay(&caller->relay);
+    event_del(&hangup);
+    return ok;
+}
+
+/* False if output was lost. */
+static bool finish_streams(struct caller *caller)
+{
+    bool is_left = false, is_whole = true;
+
+    streams_finish(&caller->streams);
+    for (size_t i = 0; i < ARRAY_SIZE(caller->streams.outputs); i++) {
+        const struct relay *output = &caller->streams.outputs[i];
+        CLEANUP(message_close) struct message reply = {0};
+        AUTO_CLOSE int connection = -1;
+
+        if (output->error)
+            say("cannot write the command's output: %s", strerror(output->error));
+        is_whole &= !output->error;
+        if (output->inner >= 0)
+            connection = ask(caller, CONTROL_DISCARD, cursor_make(NULL, 0), &output->inner, 1,
+                             &reply, &(struct error){0});
+        is_left |= connection >= 0;
+    }
+    if (is_left && !caller->options->quiet)
+        say("the command left a process running, whose further output is discarded; to keep it, "
+            "redirect it to a file");
+    return is_whole;
+}
+
+static int finish(struct caller *caller)
+{
+    const struct exec_result *result = &caller->result;
+    bool is_whole = finish_streams(caller);
+    int status = result->exit_code ?: is_whole ? 0 : EXIT_RUN_FAILED;
+
+    if (status == 0 && caller->options->fail_on_deny && result->denials > 0)
+        status = EXIT_DENIED;
+    if (!caller->options->quiet)
+        denial_report_list(&caller->denials, result->denials, NULL);
+    if (result->notice.message[0])
+        say("%s", result->notice.message);
+    else if (result->timed_out && !caller->options->quiet)
+        say("the command was ended by --timeout, after %g s",
+            (double)caller->hello.timeout_ms / 1000);
+    if (result->has_run)
+        status_fd_exit(status, result->timed_out, result->denials);
+    return status;
+}
+
+static int run(struct caller *caller)
+{
+    CLEANUP(exec_request_free) struct exec_request request = {0};
+    const struct options *options = caller->options;
+    struct error error;
+
+    if (!build_request(caller, &request, &error))
+        return command_fail(EXIT_RUN_FAILED, &error);
+    caller->sandbox = instances_find_sandbox(&caller->instances, options->operands[0], &error);
+    if (caller->instances.count == 0 && options->operands[0] && !options->paths)
+        error_advise(&error, "put -- before a COMMAND");
+    if (!caller->sandbox || !open_streams(caller, &error))
+        return command_fail(EXIT_RUN_FAILED, &error);
+    caller->result.exit_code = EXIT_RUN_FAILED;
+    error_set(&caller->result.notice, "the supervisor of %s died, and the sandbox with it",
+              caller->sandbox->id);
+    caller->base = event_base_new();
+    if (!caller->base)
+        error_errno(&error, "cannot make an event loop");
+    else if (attend(caller, &request, &error))
+        return finish(caller);
+    return command_fail(EXIT_RUN_FAILED, &error);
+}
+
+int command_exec(const struct options *options)
+{
+    static struct caller caller; /* its threads may outlast this call */
+    struct error error;
+    int status;
+
+    caller.options = options;
+    caller.connection = caller.master = -1;
+    signal(SIGPIPE, SIG_IGN);
+    if (!status_fd_open((int)options->status_fd, &error))
+        return command_fail(EXIT_RUN_FAILED, &error);
+    status = run(&caller);
+    status_fd_close(status);
+    return status;
+}
