@@ -28,6 +28,7 @@ enum control_request {
     CONTROL_EXEC,      /* see fwctl/supervisor/exec_protocol.h */
     CONTROL_TERMINAL,  /* the master of a new terminal in the sandbox, as a second descriptor */
     CONTROL_DISCARD,   /* has descriptors, which are to be read to their end */
+    CONTROL_PUBLISH,   /* the data is "[HOST_PORT:]PORT", and the reply the host's port */
 };
 
 /* The user's own command changed a file from one content to the other. */

@@ -19,6 +19,8 @@ static const struct command {
      "[--] [COMMAND...]", "run COMMAND, or your shell, in a new sandbox"},
     {"exec", command_exec, OPTIONS_EXEC | OPTIONS_PATHS, EXIT_RUN_FAILED, 1,
      "[SANDBOX] [-- COMMAND...]", "run COMMAND, or a shell, in a live sandbox"},
+    {"publish", command_publish, 0, EXIT_USAGE, 2, "[SANDBOX] [HOST_PORT:]PORT",
+     "open a live sandbox's port on localhost, and print the host's"},
     {"up", command_up, OPTIONS_POLICY | OPTIONS_RECORD | OPTIONS_TARGET | OPTIONS_UP | OPTIONS_CA,
      EXIT_USAGE, SIZE_MAX, "[-- COMMAND...]",
      "fence this network namespace, another one, or an interface"},

@@ -101,21 +101,21 @@ static void take_visit(struct acceptor *acceptor, int fd, const struct address *
         connection_free(STEAL(connection));
 }
 
-static bool open_listeners(struct event_base *base, const int *fds, size_t count,
-                           struct error *error)
+static bool open_listeners(struct event_base *base, const int *fds, const uint16_t *ports,
+                           size_t count, struct error *error)
 {
     struct listener *listeners =
         base && poller_open(&poller, base) ? calloc(count, sizeof(*listeners)) : NULL;
 
     for (size_t i = 0; listeners && i < count; i++) {
-        listeners[i] = (struct listener){.acceptor.take = take_visit, .port = socket_port(fds[i])};
+        listeners[i] = (struct listener){.acceptor.take = take_visit, .port = ports[i]};
         if (!acceptor_start(&listeners[i].acceptor, base, fds[i]))
             return error_errno(error, "cannot watch a published port");
     }
     return listeners || error_no_memory(error);
 }
 
-int port_forward_main(int channel, const int *fds, size_t count)
+int port_forward_main(int channel, const int *fds, const uint16_t *ports, size_t count)
 {
     int keep[2 * PUBLISHED_PORTS_MAX + 1] = {channel}, landlock;
     struct confinement confinement = {.name = "fwctl-publish",
@@ -128,7 +128,7 @@ int port_forward_main(int channel, const int *fds, size_t count)
 
     memcpy(keep + 1, fds, count * sizeof(*fds));
     if (!confine_detach(&confinement, &error) ||
-        !open_listeners(base = event_base_new(), fds, count, &error) ||
+        !open_listeners(base = event_base_new(), fds, ports, count, &error) ||
         !confine_files(&landlock, &error) || !confine_system_calls(&error)) {
         channel_send_text(channel, GATE_FAILED, error.message);
         return EXIT_FAILURE;

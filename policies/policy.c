@@ -4,6 +4,8 @@
  */
 #include "policies/policy.h"
 
+#include "base/quote.h"
+
 #include <malloc.h>
 
 #include "policies/index.h"
@@ -259,4 +261,18 @@ bool policy_is_variable_name(struct cursor name)
 {
     return name.length > 0 && name.length <= VARIABLE_NAME_MAX && !byte_is_digit(name.data[0]) &&
            cursor_all(name, is_in_variable_name);
+}
+
+bool port_mapping_parse(struct cursor text, struct port_mapping *mapping, struct error *error)
+{
+    struct cursor port = text, host_port = text;
+
+    cursor_take_until(&port, ':', &host_port);
+    mapping->host_port = 0;
+    return (port_parse(port, &mapping->port) &&
+            (cursor_equals(host_port, "0") || port_parse(host_port, &mapping->host_port))) ||
+           error_set(error,
+                     "%s is not a port; write PORT or HOST_PORT:PORT, from 1 to 65535, or 0:PORT "
+                     "for any free port of the host",
+                     quote(text).text);
 }

@@ -175,10 +175,18 @@ enum {
     PUBLISHED_PORTS_MAX = 128
 };
 
+struct port_mapping {
+    uint16_t port;      /* the sandbox's */
+    uint16_t host_port; /* 0 for any that is free */
+};
+
 struct ports {
-    uint16_t items[PUBLISHED_PORTS_MAX];
+    struct port_mapping items[PUBLISHED_PORTS_MAX];
     size_t count;
 };
+
+/* "[HOST_PORT:]PORT". */
+bool port_mapping_parse(struct cursor text, struct port_mapping *mapping, struct error *error);
 
 enum mode {
     MODE_ENFORCE,

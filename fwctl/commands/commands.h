@@ -38,6 +38,7 @@ int command_learn(const struct options *options);
 int command_log(const struct options *options);
 int command_presets(const struct options *options);
 int command_prune(const struct options *options);
+int command_publish(const struct options *options);
 int command_reload(const struct options *options);
 int command_remove(const struct options *options);
 int command_report(const struct options *options);

@@ -13,7 +13,6 @@
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
 #include "fwctl/supervisor/detach.h"
-#include "fwctl/supervisor/publish.h"
 #include "fwctl/supervisor/records.h"
 #include "fwctl/supervisor/status_fd.h"
 #include "launcher/launcher.h"
@@ -28,7 +27,6 @@ struct run {
     struct event *hangup;
     int owner; /* the pidfd of --owner, or -1 */
     int ready; /* for detach_finish, or -1 */
-    struct publication publication;
     struct waiting *waiting;
     bool has_finished;
 };
@@ -179,10 +177,7 @@ static bool record_start(struct run *run, struct error *error)
                     workspace_mode_names[run->supervisor.policy->filesystem.workspace]);
     if (run->options->resume)
         json_add_string(&members, "resumed", path_name(run->waiting->kept.path));
-    json_open_array(&members, "published");
-    for (size_t i = 0; i < run->publication.ports.count; i++)
-        json_add_number(&members, NULL, run->publication.ports.items[i]);
-    json_close_array(&members);
+    publish_describe(&run->supervisor.publication, &members);
     launcher_describe(run->launcher, &boundaries);
     if (members.failed || boundaries.failed)
         return error_no_memory(error);
@@ -201,6 +196,7 @@ static bool announce(struct run *run, struct error *error)
     json_add_number(&members, "pid", (uint64_t)getpid());
     json_add_string(&members, "log", supervisor->log.path);
     json_add_string(&members, "workspace", launcher_workspace(run->launcher));
+    publish_describe(&supervisor->publication, &members);
     status_fd_ready(buffer_view(&members));
     if (run->ready < 0)
         return true;
@@ -292,7 +288,6 @@ static int finish_and_report(struct run *run)
 
 static void run_free(struct run *run)
 {
-    publish_stop(&run->publication);
     if (run->hangup)
         event_free(run->hangup);
     if (run->launcher)
@@ -338,8 +333,8 @@ static int run_under(struct policy *policy, const struct options *options, struc
         run.supervisor.report.is_deferred = options->detach || isatty(STDERR_FILENO);
         if (create_sandbox(&run, &error) &&
             (!options->detach || (status = launcher_check_command(run.launcher, &error)) == 0) &&
-            publish_start(&run.publication, policy, &run.supervisor.fence, &error) &&
-            record_start(&run, &error) && run_workload(&run, &error))
+            publish_start(&run.supervisor, &error) && record_start(&run, &error) &&
+            run_workload(&run, &error))
             return finish_and_report(&run);
     }
     supervisor_say_failure(&error);

@@ -47,7 +47,8 @@ static const struct option {
      "write; review, to hold all changes; read; or overlay"},
     {"resume", "SANDBOX", OPTIONS_RUN, TEXT(resume), "go on in the copy that a review kept"},
     {"home", "NAME", OPTIONS_RUN, POLICY_FLAG, "use a home that is kept between runs"},
-    {"publish", "PORT", OPTIONS_RUN, POLICY_FLAG, "open this port of the sandbox on localhost"},
+    {"publish", "[HOST_PORT:]PORT", OPTIONS_RUN, POLICY_FLAG,
+     "open this port on localhost; 0:PORT picks a free one"},
     {"memory", "SIZE", OPTIONS_RUN, POLICY_FLAG, "limit memory, as in 4GiB"},
     {"cpus", "COUNT", OPTIONS_RUN, POLICY_FLAG, "limit CPU use, as in 2 or 0.5"},
     {"pids", "COUNT", OPTIONS_RUN, POLICY_FLAG, "limit processes and threads"},
@@ -268,7 +269,7 @@ void options_print_help(FILE *out, unsigned groups)
 
         snprintf(usage, sizeof(usage), "--%s %s", option->name, option->value ?: "");
         if (is_taken(option, groups))
-            fprintf(out, "  %-24s %s\n", usage, option->help);
+            fprintf(out, "  %-26s %s\n", usage, option->help);
     }
 }
 

@@ -43,10 +43,11 @@ static void client_free(struct control_client *client)
 }
 
 /* The requests that only a sandbox takes. `*extra` may get a descriptor for the reply. */
-static bool serve_sandbox(const struct control_client *client, struct message *message, int *extra,
-                          struct error *error)
+static bool serve_sandbox(const struct control_client *client, struct message *message,
+                          struct buffer *text, int *extra, struct error *error)
 {
     struct supervisor *supervisor = client->supervisor;
+    struct port_mapping mapping;
 
     if (!supervisor->placement.kind->is_sandbox)
         return error_set(error, "%s is not a sandbox of `fwctl run`", supervisor->id);
@@ -56,6 +57,12 @@ static bool serve_sandbox(const struct control_client *client, struct message *m
     case CONTROL_TERMINAL:
         *extra = launcher_open_terminal(supervisor->placement.launcher);
         return *extra >= 0 || error_errno(error, "cannot make a terminal in the sandbox");
+    case CONTROL_PUBLISH:
+        if (!port_mapping_parse(cursor_make(message->data, message->length), &mapping, error) ||
+            !publish_add(supervisor, &mapping, error))
+            return false;
+        buffer_printf(text, "%u", mapping.host_port);
+        return true;
     default:
         exec_discard(supervisor, message);
         return true;
@@ -98,7 +105,8 @@ static enum control_reply answer(struct control_client *client, struct message *
     case CONTROL_EXEC:
     case CONTROL_TERMINAL:
     case CONTROL_DISCARD:
-        if (serve_sandbox(client, message, extra, &error))
+    case CONTROL_PUBLISH:
+        if (serve_sandbox(client, message, text, extra, &error))
             return CONTROL_DONE;
         buffer_append_string(text, error.message);
         return CONTROL_FAILED;

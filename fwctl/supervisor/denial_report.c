@@ -47,14 +47,6 @@ static bool lists_listener(struct cursor table, const struct address *address, u
            memmem(table.data, table.length, buffer_string(&entry), strlen(buffer_string(&entry)));
 }
 
-static bool is_published(const struct policy *policy, uint16_t port)
-{
-    for (size_t i = 0; i < policy->publish.count; i++)
-        if (policy->publish.items[i] == port)
-            return true;
-    return false;
-}
-
 /* It sends no packet. Listeners come first in those files, so one that is too long does no harm. */
 static void find_host_ports(struct supervisor *supervisor)
 {
@@ -79,7 +71,7 @@ static void find_host_ports(struct supervisor *supervisor)
         for (size_t i = 0; i < ARRAY_SIZE(addresses); i++)
             is_served |= lists_listener(buffer_view(address_is_v4(&addresses[i]) ? &v4 : &v6),
                                         &addresses[i], port);
-        if (is_served && !is_published(supervisor->policy, port))
+        if (is_served && !publish_uses_host_port(&supervisor->publication, port))
             report->host_ports.items[report->host_ports.count++] = port;
     }
 }

@@ -128,6 +128,7 @@ void records_describe_live(const struct supervisor *supervisor, bool in_full, st
         json_add_bool(json, "detached", placement->is_detached);
         json_add_string(json, "workspace", launcher_workspace(placement->launcher));
         json_add_number(json, "execs", supervisor->execs.count);
+        publish_describe(&supervisor->publication, json);
     }
     json_add_bool(json, "serving", supervisor->gate.is_serving && !fault[0]);
     if (fault[0])

@@ -475,6 +475,7 @@ bool supervisor_record_end(struct supervisor *supervisor, struct cursor members,
 void supervisor_free(struct supervisor *supervisor)
 {
     gate_process_reap(&supervisor->gate, NULL);
+    publish_stop(&supervisor->publication);
     host_watch_free(&supervisor->host);
     ca_export_withdraw(supervisor);
     fence_close(&supervisor->fence);

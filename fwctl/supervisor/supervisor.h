@@ -19,6 +19,7 @@
 #include "fwctl/supervisor/gate_process.h"
 #include "fwctl/supervisor/host_watch.h"
 #include "fwctl/supervisor/placement.h"
+#include "fwctl/supervisor/publish.h"
 #include "fwctl/vault/vault.h"
 
 enum {
@@ -44,6 +45,7 @@ struct supervisor {
     struct denial_report report;
     struct control control;
     struct execs execs;
+    struct publication publication;
     char *editable_policy;       /* see layers_edit_target */
     struct buffer allow_command; /* see verdict_explain */
 

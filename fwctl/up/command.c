@@ -117,7 +117,7 @@ static void drop_preset_conveniences(struct policy *policy)
     drop_presets_entries(&policy->filesystem.copy);
     drop_presets_entries(&policy->filesystem.per_project);
     for (size_t i = 0; i < policy->publish.count; i++)
-        if (!preset_for_login_port(&policy->sources, policy->publish.items[i]))
+        if (!preset_for_login_port(&policy->sources, policy->publish.items[i].port))
             policy->publish.items[kept++] = policy->publish.items[i];
     policy->publish.count = kept;
 }

@@ -118,28 +118,31 @@ static void write_cpus(UNUSED const struct key *key, const void *field, struct b
 
 const struct key_type type_cpus = {NODE_SCALAR, .read = read_cpus, .write = write_cpus};
 
+static uint32_t rank(struct port_mapping mapping)
+{
+    return (uint32_t)mapping.port << 16 | mapping.host_port;
+}
+
 static bool read_port(struct loader *loader, UNUSED const struct key *key, const struct node *node,
                       void *field)
 {
     struct ports *ports = field;
     size_t place = 0;
-    uint16_t port;
+    struct port_mapping mapping;
+    struct error error;
 
-    if (!port_parse(node_text(node), &port))
-        return loader_fail(
-            loader, node,
-            "%s is not a port; write one from 1 to 65535, which is the same inside and outside",
-            quote(node_text(node)).text);
-    while (place < ports->count && ports->items[place] < port)
+    if (!port_mapping_parse(node_text(node), &mapping, &error))
+        return loader_fail(loader, node, "%s", error.message);
+    while (place < ports->count && rank(ports->items[place]) < rank(mapping))
         place++;
-    if (place < ports->count && ports->items[place] == port)
+    if (place < ports->count && rank(ports->items[place]) == rank(mapping))
         return true;
     if (ports->count == ARRAY_SIZE(ports->items))
         return loader_fail(loader, node, "this passes the limit of %d published ports",
                            PUBLISHED_PORTS_MAX);
     memmove(&ports->items[place + 1], &ports->items[place],
-            (ports->count++ - place) * sizeof(port));
-    ports->items[place] = port;
+            (ports->count++ - place) * sizeof(mapping));
+    ports->items[place] = mapping;
     return true;
 }
 
@@ -147,8 +150,11 @@ static void write_ports(UNUSED const struct key *key, const void *field, struct 
 {
     const struct ports *ports = field;
 
-    for (size_t i = 0; i < ports->count; i++)
-        buffer_printf(out, "- %u\n", ports->items[i]);
+    for (const struct port_mapping *item = ports->items; item < ports->items + ports->count; item++)
+        if (item->host_port == item->port)
+            buffer_printf(out, "- %u\n", item->port);
+        else
+            buffer_printf(out, "- \"%u:%u\"\n", item->host_port, item->port);
 }
 
 const struct key_type type_ports = {NODE_LIST, .read = read_port, .write = write_ports};

@@ -25,7 +25,8 @@ static const struct {
     {&type_cpus, NULL, "\"type\":\"number\",\"minimum\":0.01"},
     {&type_size, NULL, TEXT_OR_NUMBER},
     {&type_duration, NULL, TEXT_OR_NUMBER},
-    {&type_ports, NULL, PORT},
+    {&type_ports, NULL,
+     "\"anyOf\":[{" PORT "},{\"type\":\"string\",\"pattern\":\"^[0-9]+:[0-9]+$\"}]"},
     {&type_env_set, NULL,
      "\"type\":[\"object\",\"null\"],"
      "\"additionalProperties\":{\"type\":[\"string\",\"number\",\"boolean\"]}"},

@@ -157,8 +157,9 @@ static void bad_launcher_values_say_what_would_do(UNUSED void **state)
         {"process: {nested: maybe}", "1:19: nested cannot be \"maybe\"; write true or false"},
         {"process: {deny_syscalls: [ptrac]}",
          "1:27: \"ptrac\" is not a system call; write its name from syscalls(2), such as ptrace"},
-        {"network: {publish: [80:8080]}", "1:21: \"80:8080\" is not a port; write one from 1 to "
-                                          "65535, which is the same inside and outside"},
+        {"network: {publish: [80:0]}",
+         "1:21: \"80:0\" is not a port; write PORT or HOST_PORT:PORT, from 1 to 65535, or 0:PORT "
+         "for any free port of the host"},
         {"limits: {memory: 512}",
          "1:18: memory cannot be under 1048576 bytes; add a unit, as in 4GiB"},
         {"limits: {cpus: 0.001}",

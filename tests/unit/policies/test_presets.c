@@ -52,7 +52,7 @@ static void each_table_is_what_its_preset_grants(UNUSED void **state)
                          policy->filesystem.home ||
                              policy->process.env_pass.count + policy->secrets.count > 0);
         assert_int_equal(policy->publish.count, preset->login_port != 0);
-        assert_int_equal(policy->publish.items[0], preset->login_port);
+        assert_int_equal(policy->publish.items[0].port, preset->login_port);
         policy_free(policy);
     }
 }
