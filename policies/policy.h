@@ -152,6 +152,7 @@ struct filesystem_policy {
 struct process_policy {
     struct strings commands; /* none means any */
     bool nested;
+    bool trace;
     struct strings deny_syscalls;
     struct strings env_pass; /* NAME */
     struct strings env_set;  /* NAME=VALUE; a later one wins, and any wins over env_pass */

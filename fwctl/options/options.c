@@ -43,6 +43,7 @@ static const struct option {
     {"hide", "PATH", OPTIONS_RUN, POLICY_FLAG, "keep PATH from the command"},
     {"device", "PATH", OPTIONS_RUN, POLICY_FLAG, "let the command open this device"},
     {"nested", NULL, OPTIONS_RUN, POLICY_FLAG, "let it make sandboxes of its own, as browsers do"},
+    {"trace", NULL, OPTIONS_RUN, POLICY_FLAG, "log each program started, and the files changed"},
     {"workspace", "MODE", OPTIONS_RUN, POLICY_FLAG,
      "write; review, to hold all changes; read; or overlay"},
     {"resume", "SANDBOX", OPTIONS_RUN, TEXT(resume), "go on in the copy that a review kept"},

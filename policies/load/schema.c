@@ -90,6 +90,7 @@ static const struct key env[] = {
 static const struct key process[] = {
     {"commands", &type_paths, AT(process.commands), .example = "git"},
     {"nested", &type_boolean, AT(process.nested), .example = "true", .flag = "--nested"},
+    {"trace", &type_boolean, AT(process.trace), .example = "true", .flag = "--trace"},
     {"deny_syscalls", &type_calls, AT(process.deny_syscalls), .example = "ptrace"},
     {"env", .members = env},
     {0},
