@@ -200,14 +200,10 @@ static bool add_denial(struct aggregate *aggregate, const struct record *record,
     struct aggregate_key key = {.is_observed = is_observed,
                                 .is_drop = cursor_equals(event, "drop")};
     uint64_t count = record_count(record), port = record_number(record, "port");
-    uint64_t conn = record_number(record, "conn"), earlier = aggregate->denied_conn;
     const char *detail = record_text(record, key.is_drop ? "protocol" : "detail");
     struct aggregate_row *row;
 
-    /* A refused HTTP request is logged twice: as a connection, and then as the request. */
-    aggregate->denied_conn = cursor_equals(event, "connect") ? conn : 0;
-    if ((conn && conn == earlier && cursor_equals(event, "request")) ||
-        json_is_true(json_object_get(record->json, "same_lookup")))
+    if (record_repeats_denial(record, &aggregate->denied_conn))
         return true;
     count_verdict(aggregate, is_observed ? (struct aggregate_period){.observed = count}
                                          : (struct aggregate_period){.denied = count});
@@ -273,6 +269,8 @@ bool aggregate_add(struct aggregate *aggregate, const struct record *record)
     if (record_is_late(record) || cursor_equals(event, "seal"))
         return true; /* the timeline ends with the run */
     advance_clock(aggregate, record);
+    if (!command_tree_add(&aggregate->commands, record))
+        return false;
     if (is_one_of(event, "dns connect request drop"))
         return add_verdict(aggregate, record, event);
     if (cursor_equals(event, "close"))
@@ -326,6 +324,7 @@ static void free_rows(struct aggregate_rows *rows)
 void aggregate_free(struct aggregate *aggregate)
 {
     table_free(&aggregate->open, release_open);
+    command_tree_free(&aggregate->commands);
     free_rows(&aggregate->hosts);
     free_rows(&aggregate->denials);
     free_rows(&aggregate->clients);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "audit/read/reader.h"
+#include "audit/read/command_tree.h"
 #include "base/host.h"
 #include "base/table.h"
 
@@ -72,6 +72,8 @@ struct aggregate {
     struct aggregate_rows denials;
     struct aggregate_rows
         clients; /* `host` is a name or an address, and `detail` its latest role */
+
+    struct command_tree commands; /* of the latest sandbox */
 
     struct table open;     /* from a connection's number to its host */
     uint64_t unattributed; /* connections whose bytes are in the totals alone */

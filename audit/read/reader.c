@@ -467,6 +467,15 @@ bool record_is(const struct record *record, const char *event)
     return strcmp(record_text(record, "event"), event) == 0;
 }
 
+bool record_repeats_denial(const struct record *record, uint64_t *conn)
+{
+    uint64_t own = record_number(record, "conn"), earlier = *conn;
+
+    *conn = record_is(record, "connect") ? own : 0;
+    return (own && own == earlier && record_is(record, "request")) ||
+           json_is_true(json_object_get(record->json, "same_lookup"));
+}
+
 bool record_is_late(const struct record *record)
 {
     return record_is(record, "apply") || record_is(record, "undo") || record_is(record, "discard");

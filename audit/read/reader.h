@@ -61,5 +61,12 @@ uint64_t record_count(const struct record *record);
 /* Whether it is an `event` record. */
 bool record_is(const struct record *record, const char *event);
 
+/*
+ * For each denial in turn: whether an earlier record stands for it. A refused HTTP request is
+ * logged as a connection and then as the request, and a name once for each type. `conn` starts as
+ * 0.
+ */
+bool record_repeats_denial(const struct record *record, uint64_t *conn);
+
 /* Whether it is an `apply`, `undo` or `discard`, which may come at any time after its sandbox. */
 bool record_is_late(const struct record *record);

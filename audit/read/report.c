@@ -303,6 +303,57 @@ static void write_timeline(const struct page *page, const struct aggregate *aggr
              report_count(aggregate->notice_count - AGGREGATE_NOTICES_MAX).text);
 }
 
+struct tree_page {
+    const struct page *page;
+    uint64_t shown, omitted;
+};
+
+/* The second half of the lines is kept for commands, so that one build does not hide the rest. */
+static void write_tree_line(void *context, const struct tree_line *line)
+{
+    static const enum cell_kind kinds[TREE_KINDS] = {[TREE_REACHED] = CELL_GOOD,
+                                                     [TREE_FAILED] = CELL_WARNING,
+                                                     [TREE_OBSERVED] = CELL_WARNING,
+                                                     [TREE_DENIED] = CELL_BAD};
+    struct tree_page *tree = context;
+    const struct report_format *format = tree->page->format;
+
+    if (tree->shown >= format->tree_lines_max / (line->depth > 0 ? 2 : 1)) {
+        tree->omitted++;
+        return;
+    }
+    tree->shown++;
+    format->tree_line(tree->page->out, line->depth, (struct cell){kinds[line->kind], line->label},
+                      LITERAL(line->text), LITERAL(line->note));
+}
+
+static void write_tree(const struct page *page, const char *heading,
+                       const struct command_tree *commands,
+                       bool (*show)(const struct command_tree *, tree_visitor *, void *))
+{
+    struct tree_page tree = {.page = page};
+
+    page->format->heading(page->out, heading);
+    page->format->tree_begin(page->out);
+    if (!show(commands, write_tree_line, &tree))
+        page->out->failed = true;
+    page->format->tree_end(page->out);
+    if (tree.omitted > 0)
+        note(page, "%s more lines are not shown; fwctl log has them all.",
+             report_count(tree.omitted).text);
+}
+
+static void write_commands(const struct page *page, const struct command_tree *commands)
+{
+    if (command_tree_has_commands(commands)) {
+        write_tree(page, "Commands", commands, command_tree_show);
+        if (command_tree_caveat(commands))
+            note(page, "%s", command_tree_caveat(commands));
+    }
+    if (command_tree_has_files(commands))
+        write_tree(page, "Files changed", commands, command_tree_show_files);
+}
+
 static void write_boundary(const struct page *page, const struct boundary *boundary)
 {
     static const enum cell_kind kinds[] = {
@@ -365,10 +416,14 @@ static void write_changes(const struct page *page, const struct report *report,
 
 static void write_run(const struct page *page, const struct statement *statement)
 {
+    struct report_words execs = report_count(statement->execs);
     char status[16] = "";
     const struct cell facts[][2] = {
         {WORDS("Sandbox"), LITERAL(statement->id)},
-        {WORDS("Command"), LITERAL(statement->command)},
+        {WORDS("Command"),
+         statement->is_idle ? WORDS("none of its own") : LITERAL(statement->command)},
+        {WORDS("Commands by exec"), WORDS(statement->execs ? execs.text : "")},
+        {WORDS("Published ports"), LITERAL(statement->published)},
         {WORDS("Placement"), LITERAL(statement->placement)},
         {WORDS("Mode"), LITERAL(statement->mode)},
         {WORDS("Policy hash"), LITERAL(statement->policy_hash)},
@@ -405,6 +460,7 @@ void report_write(const struct report *report, const struct report_format *forma
     write_hosts(&page, report->aggregate);
     write_clients(&page, &report->aggregate->clients);
     write_denials(&page, report);
+    write_commands(&page, &report->aggregate->commands);
     if (latest) {
         write_changes(&page, report, latest);
         write_in_force(&page, latest);

@@ -40,7 +40,7 @@ struct cell {
 
 /* A `const char *` here is our own words. Whatever came from the log travels in a cell. */
 struct report_format {
-    size_t rows_max;
+    size_t rows_max, tree_lines_max;
     void (*begin)(struct buffer *out, struct cell name);
     void (*verdict)(struct buffer *out, struct cell headline, struct cell detail);
     void (*figures)(struct buffer *out, const struct cell *labels, const struct cell *values,
@@ -50,6 +50,10 @@ struct report_format {
     void (*table_begin)(struct buffer *out, const struct cell *titles, size_t count);
     void (*row)(struct buffer *out, const struct cell *cells, size_t count);
     void (*table_end)(struct buffer *out);
+    void (*tree_begin)(struct buffer *out);
+    void (*tree_line)(struct buffer *out, unsigned depth, struct cell label, struct cell text,
+                      struct cell note);
+    void (*tree_end)(struct buffer *out);
     void (*timeline)(struct buffer *out, const struct aggregate *aggregate);
     void (*end)(struct buffer *out);
 };

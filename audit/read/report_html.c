@@ -28,6 +28,10 @@ static const char style[] =
     "table{width:100%;border-collapse:collapse}th,td{padding:.4rem .9rem;text-align:left;"
     "vertical-align:baseline}td{border-top:1px solid var(--line);white-space:nowrap}"
     "td.literal{min-width:7rem;white-space:normal}"
+    ".tree{padding:.5rem .9rem}.tree div{display:flex}.tree span{padding:.08rem 0}"
+    ".tree i{flex:none;width:1.1rem;margin-left:.25rem;border-left:1px solid var(--line)}"
+    ".tree code{white-space:pre-wrap}.tree b{font-weight:500}"
+    ".tree small{color:var(--dim);margin-left:.7rem}"
     "@media(max-width:44rem){th,td{padding:.4rem .5rem}}"
     "th.number,td.number{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}"
     ".good{color:var(--good)}.warning{color:var(--warning)}.bad{color:var(--bad)}"
@@ -141,6 +145,35 @@ static void table_end(struct buffer *out)
     buffer_append_string(out, "</table></div>\n");
 }
 
+static void tree_begin(struct buffer *out)
+{
+    buffer_append_string(out, "<div class=\"card tree\">\n");
+}
+
+static void tree_line(struct buffer *out, unsigned depth, struct cell label, struct cell text,
+                      struct cell remark)
+{
+    buffer_append_string(out, "<div>");
+    for (unsigned i = 0; i < depth; i++)
+        buffer_append_string(out, "<i></i>");
+    buffer_append_string(out, "<span>");
+    if (*label.text) {
+        append_element(out, "b", label);
+        buffer_append_u8(out, ' ');
+    }
+    append_text(out, text);
+    if (*remark.text) {
+        buffer_append_u8(out, ' ');
+        append_element(out, "small", remark);
+    }
+    buffer_append_string(out, "</span></div>\n");
+}
+
+static void tree_end(struct buffer *out)
+{
+    buffer_append_string(out, "</div>\n");
+}
+
 /* A lone denial stays visible beside a million requests. */
 static void append_bar(struct buffer *out, const struct aggregate *aggregate, size_t index,
                        double peak)
@@ -195,6 +228,7 @@ static void end(struct buffer *out)
 
 const struct report_format report_html = {
     .rows_max = 1000,
+    .tree_lines_max = 4000,
     .begin = begin,
     .verdict = verdict,
     .figures = figures,
@@ -203,6 +237,9 @@ const struct report_format report_html = {
     .table_begin = table_begin,
     .row = row,
     .table_end = table_end,
+    .tree_begin = tree_begin,
+    .tree_line = tree_line,
+    .tree_end = tree_end,
     .timeline = timeline,
     .end = end,
 };

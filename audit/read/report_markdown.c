@@ -13,15 +13,25 @@ static const char *escape(uint8_t byte)
     return escapes[byte];
 }
 
-static void append_text(struct buffer *out, struct cell cell)
+static const char *escape_outside_table(uint8_t byte)
+{
+    return byte == '|' ? NULL : escape(byte);
+}
+
+static void append_escaped(struct buffer *out, struct cell cell, const char *(*how)(uint8_t))
 {
     static const char *const marks[] = {
         [CELL_WARNING] = "**", [CELL_BAD] = "**", [CELL_LITERAL] = "`"};
     const char *mark = marks[cell.kind] && *cell.text ? marks[cell.kind] : "";
 
     buffer_append_string(out, mark);
-    report_append_literal(out, cell.text, escape);
+    report_append_literal(out, cell.text, how);
     buffer_append_string(out, mark);
+}
+
+static void append_text(struct buffer *out, struct cell cell)
+{
+    append_escaped(out, cell, escape);
 }
 
 static void begin(struct buffer *out, struct cell name)
@@ -74,6 +84,23 @@ static void figures(struct buffer *out, const struct cell *labels, const struct 
     row(out, values, count);
 }
 
+static void tree_begin(struct buffer *out)
+{
+    buffer_append_string(out, "\n");
+}
+
+static void tree_line(struct buffer *out, unsigned depth, struct cell label, struct cell text,
+                      struct cell remark)
+{
+    buffer_printf(out, "%*s- ", 2 * (int)depth, "");
+    append_text(out, label);
+    buffer_append_string(out, *label.text ? " " : "");
+    append_escaped(out, text, escape_outside_table);
+    buffer_append_string(out, *remark.text ? " — " : "");
+    append_text(out, remark);
+    buffer_append_string(out, "\n");
+}
+
 static void append_spark(struct buffer *out, uint64_t count, double peak)
 {
     static const char *const levels[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
@@ -106,6 +133,7 @@ static void nothing(UNUSED struct buffer *out)
 
 const struct report_format report_markdown = {
     .rows_max = 50,
+    .tree_lines_max = 200,
     .begin = begin,
     .verdict = verdict,
     .figures = figures,
@@ -114,6 +142,9 @@ const struct report_format report_markdown = {
     .table_begin = table_begin,
     .row = row,
     .table_end = nothing,
+    .tree_begin = tree_begin,
+    .tree_line = tree_line,
+    .tree_end = nothing,
     .timeline = timeline,
     .end = nothing,
 };

@@ -63,11 +63,11 @@ PRINTF(2, 3) static bool warn(struct statement *statement, const char *format, .
     return strings_add(&statement->warnings, text);
 }
 
-static bool describe(char *to, size_t size, const json_t *value)
+static bool describe(char *to, size_t size, const char *key, const json_t *value)
 {
     AUTO_BUFFER struct buffer words = buffer_make(WORDS_MAX);
 
-    describe_value(&words, "", value);
+    describe_value(&words, key, value);
     describe_copy(to, size, buffer_view(&words));
     return !words.failed;
 }
@@ -93,6 +93,22 @@ static bool add_parent(struct statement *statement, const struct record *record)
                 parent);
 }
 
+/* Takes `start`, or a `publish` record. */
+static bool add_published(struct statement *statement, const struct record *record)
+{
+    AUTO_BUFFER struct buffer words = buffer_make(WORDS_MAX);
+
+    buffer_append_string(&words, statement->published);
+    if (record_is(record, "publish"))
+        buffer_printf(&words, "%s%" PRIu64 " at localhost:%" PRIu64 " from %.19sZ",
+                      statement->published[0] ? ", " : "", record_number(record, "port"),
+                      record_number(record, "host_port"), record_text(record, "time"));
+    else
+        describe_published(&words, record->json);
+    describe_copy(statement->published, sizeof(statement->published), buffer_view(&words));
+    return !words.failed;
+}
+
 static bool add_start(struct statement *statement, const struct record *record)
 {
     const json_t *command = json_object_get(record->json, "command");
@@ -113,10 +129,13 @@ static bool add_start(struct statement *statement, const struct record *record)
 
         if (!reading)
             boundary->state = BOUNDARY_ABSENT;
-        else if (!describe(boundary->in_force, sizeof(boundary->in_force), reading))
+        else if (!describe(boundary->in_force, sizeof(boundary->in_force), "", reading))
             return false;
     }
-    return (!command || describe(statement->command, sizeof(statement->command), command)) &&
+    statement->is_idle = json_is_array(command) && json_array_size(command) == 0;
+    return (!command || statement->is_idle ||
+            describe(statement->command, sizeof(statement->command), "command", command)) &&
+           add_published(statement, record) &&
            add_hazards(statement, json_object_get(record->json, "hazards")) &&
            add_parent(statement, record);
 }
@@ -276,6 +295,7 @@ bool statement_add(struct statement *statement, const struct record *record)
     count_if(strcmp(record_text(record, "verdict"), "observe") == 0, record, &statement->observed);
     count_if(strcmp(event, "restore") == 0, record,
              json_is_false(holds) ? &statement->failed_restores : &statement->restores);
+    count_if(strcmp(event, "exec") == 0, record, &statement->execs);
     count_if(strcmp(event, "gap") == 0, record, &statement->gaps);
     count_if(strcmp(event, "restart") == 0, record, &statement->restarts);
     count_if(strcmp(event, "interface") == 0 && !json_is_true(holds), record,
@@ -289,6 +309,8 @@ bool statement_add(struct statement *statement, const struct record *record)
         COPY(statement->name, record_text(record, "name"));
     if (strcmp(event, "gap") == 0)
         return add_gap(statement, record);
+    if (strcmp(event, "publish") == 0)
+        return add_published(statement, record);
     if (strcmp(event, "start") == 0)
         return add_start(statement, record);
     return strcmp(event, "end") != 0 || add_end(statement, record);

@@ -40,7 +40,10 @@ struct statement {
     char started[64], ended[64]; /* "" without that record */
     char policy_hash[65];        /* at the start */
     char last_policy_hash[65];
-    int exit_code; /* or -1 */
+    char published[1024]; /* the ports, in words */
+    int exit_code;        /* or -1 */
+    uint64_t execs;
+    bool is_idle; /* it had no command of its own */
     bool has_had_parent;
     bool is_review;
     bool has_key;   /* its `start` names one */

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "audit/chain.h"
+#include "audit/read/command_tree.h"
 #include "audit/read/describe.h"
 #include "base/clock.h"
 #include "fwctl/commands/commands.h"
@@ -36,6 +37,8 @@ struct listing {
     struct reader *reader;
     struct progress progress;
     struct buffer line;
+    struct command_tree commands;
+    bool has_tree; /* which stands for the records of commands and programs */
     bool is_terminal, in_colour;
     bool has_ended, is_sealed; /* the sandbox of the last record */
     uint64_t bad_lines;
@@ -49,7 +52,8 @@ static const char *const details[] = {
     "conn",       "duration_ms",  "exit_code", "timed_out", "limit",   "cause",
     "holds",      "error",        "hazards",   "appeared",  "command", "keys_changed",
     "gate_death", "protection",   "covered",   "gaps",      "waiting", "path_count",
-    "forced",     "changes_hash", "protected", "refs",      "paths",
+    "forced",     "changes_hash", "protected", "refs",      "paths",   "cwd",
+    "truncated",  "trace",        "program",   "pid",       "exec",
 };
 
 struct line {
@@ -112,19 +116,15 @@ static void add_time(struct buffer *words, const struct record *record)
 
 static void add_subject(struct buffer *words, const struct record *record)
 {
-    const char *key = record_text(record, "host")[0] ? "host" : "address";
-    uint64_t port = record_number(record, "port");
-    bool has_brackets = port && strchr(record_text(record, key), ':');
-
     if (record_is(record, "start") || record_is(record, "end") || record_is_late(record))
-        key = "sandbox";
-    buffer_append_string(words, has_brackets ? "[" : "");
-    add_text(words, record, key);
-    buffer_append_string(words, has_brackets ? "]" : "");
-    if (port) {
-        buffer_append_u8(words, ':');
-        buffer_append_decimal(words, port);
-    }
+        add_text(words, record, "sandbox");
+    else if (record_is(record, "spawn"))
+        add_text(words, record, "program");
+    else if (record_is(record, "publish"))
+        buffer_printf(words, "%" PRIu64 " at localhost:%" PRIu64, record_number(record, "port"),
+                      record_number(record, "host_port"));
+    else
+        describe_destination(words, record);
 }
 
 static void separate(struct buffer *words, const char *separator)
@@ -153,6 +153,8 @@ static void add_details(struct buffer *words, const struct record *record)
     for (size_t i = 0; i < ARRAY_SIZE(details); i++) {
         const json_t *value = json_object_get(record->json, details[i]);
 
+        if (record_is(record, "spawn") && strcmp(details[i], "program") == 0)
+            continue; /* it is the subject */
         if (!value || (json_is_array(value) && json_array_size(value) == 0) ||
             (json_is_false(value) && strcmp(details[i], "holds") != 0 &&
              strcmp(details[i], "covered") != 0))
@@ -191,14 +193,20 @@ static void listing_free(struct listing *listing)
     reader_close(&listing->reader);
     sandbox_log_free(&listing->log);
     buffer_free(&listing->line);
+    command_tree_free(&listing->commands);
 }
 
-static bool is_wanted(const struct options *options, const struct record *record)
+static bool is_wanted(const struct listing *listing, const struct record *record)
 {
+    const struct options *options = listing->options;
     const char *verdict = record_text(record, "verdict");
 
     if (options->denied)
         return strcmp(verdict, "deny") == 0 || strcmp(verdict, "observe") == 0;
+    if (listing->has_tree &&
+        (record_is(record, "spawn") || (record_number(record, "exec") &&
+                                        (record_is(record, "exec") || record_is(record, "exit")))))
+        return false;
     return options->json || !record_is(record, "seal");
 }
 
@@ -228,6 +236,64 @@ static bool print(struct listing *listing, const struct record *record, struct e
     return true;
 }
 
+static void add_coloured(struct listing *listing, const char *colour, const char *text)
+{
+    bool in_colour = listing->in_colour && colour;
+
+    buffer_append_string(&listing->line, in_colour ? colour : "");
+    say_append_safely(&listing->line, cursor_from_string(text));
+    buffer_append_string(&listing->line, in_colour ? PLAIN : "");
+}
+
+/* The note is a shell's comment: a # in an argument would be quoted. */
+static void add_tree_line(void *context, const struct tree_line *line)
+{
+    static const char *const colours[TREE_KINDS] = {[TREE_REACHED] = GREEN,
+                                                    [TREE_FAILED] = YELLOW,
+                                                    [TREE_OBSERVED] = YELLOW,
+                                                    [TREE_DENIED] = RED};
+    struct listing *listing = context;
+
+    buffer_printf(&listing->line, "%*s", 2 + 4 * (int)line->depth, "");
+    if (line->label[0]) {
+        add_coloured(listing, colours[line->kind], line->label);
+        buffer_append_string(&listing->line, line->kind < TREE_PROGRAM ? ": " : " ");
+    }
+    add_coloured(listing, line->kind == TREE_COMMAND ? BOLD : NULL, line->text);
+    if (line->note[0]) {
+        buffer_append_string(&listing->line, "  # ");
+        add_coloured(listing, FAINT, line->note);
+    }
+    buffer_append_u8(&listing->line, '\n');
+}
+
+/* `gap` follows the tree, if there is one. */
+static bool print_tree(struct listing *listing, const char *gap, struct error *error)
+{
+    const struct command_tree *tree = &listing->commands;
+    struct buffer *text = &listing->line;
+    bool is_whole = true;
+
+    buffer_truncate(text, 0);
+    if (command_tree_has_commands(tree)) {
+        buffer_append_string(text, "\nCommands\n");
+        is_whole = command_tree_show(tree, add_tree_line, listing);
+        if (command_tree_caveat(tree))
+            buffer_printf(text, "%s\n", command_tree_caveat(tree));
+    }
+    if (command_tree_has_files(tree)) {
+        buffer_append_string(text, "\nFiles changed\n");
+        is_whole &= command_tree_show_files(tree, add_tree_line, listing);
+    }
+    if (!is_whole || text->failed)
+        return error_no_memory(error);
+    if (buffer_length(text) == 0)
+        return true;
+    progress_wipe(&listing->progress);
+    return (printf("%s%s", buffer_string(text), gap) >= 0 && fflush(stdout) == 0) ||
+           error_errno(error, "cannot write to standard output");
+}
+
 static bool take(struct listing *listing, const struct record *record, struct error *error)
 {
     if (!record->json && listing->bad_lines++ == 0) {
@@ -239,7 +305,13 @@ static bool take(struct listing *listing, const struct record *record, struct er
         return true;
     listing->is_sealed = listing->has_ended && record_is(record, "seal");
     listing->has_ended = listing->is_sealed || record_is(record, "end") || record_is_late(record);
-    return !is_wanted(listing->options, record) || print(listing, record, error);
+    if (listing->has_tree) {
+        if (command_tree_ends_at(&listing->commands, record) && !print_tree(listing, "\n", error))
+            return false;
+        if (!command_tree_add(&listing->commands, record))
+            return error_no_memory(error);
+    }
+    return !is_wanted(listing, record) || print(listing, record, error);
 }
 
 /* Up to the end of what is written so far. */
@@ -286,6 +358,7 @@ int command_log(const struct options *options)
     bool is_listed;
 
     listing.line = buffer_make(SHOWN_LINE_MAX);
+    listing.has_tree = !options->follow && !options->denied && !options->json;
     listing.is_terminal = isatty(STDOUT_FILENO);
     listing.in_colour = listing.is_terminal && !(getenv("NO_COLOR") ?: "")[0] &&
                         strcmp(getenv("TERM") ?: "", "dumb") != 0;
@@ -293,8 +366,8 @@ int command_log(const struct options *options)
     if (sandbox_log_find(options->operands[0], &listing.log, &error))
         listing.reader = reader_open(listing.log.path, &error);
     listing.progress = progress_begin();
-    is_listed =
-        listing.reader && drain(&listing, &error) && (!options->follow || follow(&listing, &error));
+    is_listed = listing.reader && drain(&listing, &error) &&
+                (options->follow ? follow(&listing, &error) : print_tree(&listing, "", &error));
     clearerr(stdout); /* `error` has it */
     if (is_listed || error.code == EPIPE)
         return listing.bad_lines ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -76,7 +76,7 @@ static bool visit(void *aggregate, const struct record *record, struct error *er
 static bool print(const struct verifier *verifier, const struct aggregate *aggregate,
                   bool as_markdown, struct error *error)
 {
-    AUTO_BUFFER struct buffer page = buffer_make(16 << 20);
+    AUTO_BUFFER struct buffer page = buffer_make(128 << 20);
     CLEANUP(pending_free) struct pending pending = {0};
     struct report report;
 

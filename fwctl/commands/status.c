@@ -61,6 +61,23 @@ static void print_each(const json_t *strings, const char *label)
         show("  %-8s %s", label, json_string_value(json_array_get(strings, i)));
 }
 
+static void print_sandbox(const json_t *status)
+{
+    AUTO_BUFFER struct buffer ports = buffer_make(TEXT_MAX);
+    long long execs = number(status, "execs");
+
+    if (json_is_true(json_object_get(status, "detached")))
+        show("  state    detached; to end it: fwctl down %s", text(status, "id"));
+    if (text(status, "workspace")[0])
+        show("  folder   %s", text(status, "workspace"));
+    if (execs > 0)
+        show("  exec     %lld command%s running; to see what ran: fwctl log %s", execs,
+             plural((size_t)execs), text(status, "id"));
+    describe_published(&ports, status);
+    if (buffer_length(&ports) > 0)
+        show("  ports    %s", buffer_string(&ports));
+}
+
 static void print_status(const json_t *status, const json_t *network, bool is_server)
 {
     const json_t *totals = json_object_get(status, "totals");
@@ -68,6 +85,7 @@ static void print_status(const json_t *status, const json_t *network, bool is_se
 
     show("%s%s%s%s: %s, %s %s", text(status, "id"), name[0] ? " (" : "", name, name[0] ? ")" : "",
          text(status, "placement"), is_server ? "at" : "around", text(status, "target"));
+    print_sandbox(status);
     if (text(status, "fault")[0])
         show("  FAULT    the fence may not hold: %s", text(status, "fault"));
     else if (json_is_true(json_object_get(status, "draining")))
@@ -194,8 +212,10 @@ static bool print_row(const struct row *row)
         snprintf(ending, sizeof(ending), "exit %" PRIu64, record_number(&row->end, "exit_code"));
     if (totals.json)
         snprintf(denials, sizeof(denials), "%" PRIu64, record_number(&totals, "denials"));
-    if (what)
-        describe_value(&words, "", what);
+    if (json_is_array(what) && json_array_size(what) == 0)
+        buffer_append_string(&words, "(no command)");
+    else if (what)
+        describe_value(&words, "command", what);
     else if (row->start.json)
         buffer_printf(&words, "(around %s)", record_text(&row->start, "target"));
     describe_copy(command, sizeof(command), buffer_view(&words));

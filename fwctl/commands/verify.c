@@ -21,7 +21,8 @@ static void print_statement(const struct statement *statement)
     putchar('\n');
     show("%s%s%s%s: %s%s%s", statement->id, name[0] ? " (" : "", name, name[0] ? ")" : "",
          statement->started[0] ? statement->placement : "its start is not in the log",
-         statement->command[0] ? " " : "", statement->command);
+         statement->command[0] ? " " : "",
+         statement->is_idle ? ", with no command of its own" : statement->command);
     if (statement->started[0])
         show("  %-13s %s", "started", statement->started);
     if (statement->exit_code >= 0)
@@ -38,6 +39,11 @@ static void print_statement(const struct statement *statement)
         for (size_t i = 0; i < BOUNDARY_KINDS; i++)
             print_boundary(&statement->boundaries[i]);
     }
+    if (statement->execs > 0)
+        show("  %-13s %" PRIu64 " command%s, which `fwctl log` shows", "exec", statement->execs,
+             plural(statement->execs));
+    if (statement->published[0])
+        show("  %-13s %s", "published", statement->published);
     if (statement->is_review)
         show("  %-13s %s", "workspace", "under review: the command wrote to a copy of it");
     if (statement->has_more_notes)

@@ -31,7 +31,7 @@ def terminal(host, program):
 
 
 def test_columns_are_aligned(fwctl, log):
-    lines = fwctl("log", "log").check().stdout.splitlines()
+    lines = fwctl("log", "log").check().stdout.split("\n\nCommands\n")[0].splitlines()
     assert {line[:21] for line in lines} == {"2026-01-02 03:04:05  "}
     assert [line[21:] for line in lines[1:4] + lines[5:7]] == [
         "connect   allow   a.example:443                    rule *.example",
@@ -59,7 +59,8 @@ def test_colour_is_for_a_terminal_that_wants_it(terminal, log):
 def test_text_stays_text(terminal, log):
     shown = terminal.run("NO_COLOR=1 fwctl log log")
     assert_only_text(shown)
-    assert "GET /é\\u001b]0;title" in shown and shown.count("\n") == len(log.lines)
+    assert "GET /é\\u001b]0;title" in shown
+    assert shown.split("\nCommands\n")[0].count("\n") == len(log.lines)
 
     shown = terminal.run("fwctl log --json log")
     assert_only_text(shown)

@@ -108,8 +108,9 @@ def test_the_page_runs_and_fetches_nothing(report, hostile_log):
 def test_markdown_has_text_from_the_log_in_code_spans_alone(report, hostile_log):
     text = report("\n".join(hostile_log), "--markdown")
     assert "x.example" in text and not set(text) & {"<", "\x1b", "\u202e"}
-    spans = re.compile("`[^`|\n]+`")
-    assert "x.example" not in spans.sub("", text)
+    for line in text.splitlines():
+        span = "`[^`|]+`" if line.startswith("|") else "`[^`]+`"
+        assert "x.example" not in re.sub(span, "", line)
 
 
 def test_a_remedy_is_one_rule_and_never_an_option(report):
