@@ -40,7 +40,7 @@ struct listing {
     struct command_tree commands;
     bool has_tree; /* which stands for the records of commands and programs */
     bool is_terminal, in_colour;
-    bool has_ended, is_sealed; /* the sandbox of the last record */
+    bool is_traced, has_ended, is_sealed; /* the sandbox of the last record */
     uint64_t bad_lines;
 };
 
@@ -53,7 +53,7 @@ static const char *const details[] = {
     "holds",      "error",        "hazards",   "appeared",  "command", "keys_changed",
     "gate_death", "protection",   "covered",   "gaps",      "waiting", "path_count",
     "forced",     "changes_hash", "protected", "refs",      "paths",   "cwd",
-    "truncated",  "trace",        "program",   "pid",       "exec",
+    "truncated",  "trace",
 };
 
 struct line {
@@ -153,8 +153,6 @@ static void add_details(struct buffer *words, const struct record *record)
     for (size_t i = 0; i < ARRAY_SIZE(details); i++) {
         const json_t *value = json_object_get(record->json, details[i]);
 
-        if (record_is(record, "spawn") && strcmp(details[i], "program") == 0)
-            continue; /* it is the subject */
         if (!value || (json_is_array(value) && json_array_size(value) == 0) ||
             (json_is_false(value) && strcmp(details[i], "holds") != 0 &&
              strcmp(details[i], "covered") != 0))
@@ -164,10 +162,26 @@ static void add_details(struct buffer *words, const struct record *record)
     }
 }
 
-/* Time, event, verdict, subject, and the rest in words. `out->failed` reports any error. */
-static void format_line(struct buffer *out, const struct record *record, bool in_colour)
+static void add_process(struct buffer *words, const struct record *record)
 {
-    struct line line = {out, buffer_make(out->limit), 0, in_colour};
+    static const char *const keys[] = {"program", "pid", "exec"};
+
+    /* A spawn has its program as its subject. */
+    for (size_t i = record_is(record, "spawn"); i < ARRAY_SIZE(keys); i++) {
+        const json_t *value = json_object_get(record->json, keys[i]);
+
+        if (value) {
+            separate(words, "; ");
+            describe_member(words, keys[i], value);
+        }
+    }
+}
+
+/* Time, event, verdict, subject, and the rest in words. `out->failed` reports any error. */
+static void format_line(struct buffer *out, const struct record *record,
+                        const struct listing *listing)
+{
+    struct line line = {out, buffer_make(out->limit), 0, listing->in_colour};
     const char *verdict = record_text(record, "verdict");
     bool is_traffic = verdict[0] || record_is(record, "close") || record_is(record, "lookup");
 
@@ -183,6 +197,8 @@ static void format_line(struct buffer *out, const struct record *record, bool in
     add_subject(&line.words, record);
     end_column(&line, SUBJECT_WIDTH, NULL);
     add_details(&line.words, record);
+    if (listing->is_traced || record_number(record, "exec"))
+        add_process(&line.words, record);
     end_column(&line, 0, NULL);
     buffer_free(&line.words);
 }
@@ -217,7 +233,7 @@ static bool print(struct listing *listing, const struct record *record, struct e
 
     buffer_truncate(line, 0);
     if (!listing->options->json)
-        format_line(line, record, listing->in_colour);
+        format_line(line, record, listing);
     else if (listing->is_terminal)
         say_append_safely(line, record->line);
     else
@@ -303,6 +319,8 @@ static bool take(struct listing *listing, const struct record *record, struct er
     }
     if (!sandbox_log_owns(&listing->log, record))
         return true;
+    listing->is_traced =
+        record_is(record, "spawn") || (listing->is_traced && !record_is(record, "start"));
     listing->is_sealed = listing->has_ended && record_is(record, "seal");
     listing->has_ended = listing->is_sealed || record_is(record, "end") || record_is_late(record);
     if (listing->has_tree) {
