@@ -57,7 +57,8 @@ class FwctlEnvironment(SandboxEnvironment):
             raise TimeoutError(f"the command took more than {timeout} s")
         if result.truncated:
             raise OutputLimitExceededError(Limits.MAX_EXEC_OUTPUT_SIZE_STR, result.stdout)
-        denied = "".join(f"{denial.message}\n" for denial in result.denials)
+        denied = "".join(f"{denial.message}\n" for denial in result.denials
+                         if denial.message not in result.stderr)
         return ExecResult(success=result.exit_code == 0, returncode=result.exit_code,
                           stdout=result.stdout, stderr=result.stderr + denied)
 
