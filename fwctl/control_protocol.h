@@ -27,7 +27,7 @@ enum control_request {
     CONTROL_ANSWER,    /* the data is a struct approval */
     CONTROL_EXEC,      /* see fwctl/supervisor/exec_protocol.h */
     CONTROL_TERMINAL,  /* the master of a new terminal in the sandbox, as a second descriptor */
-    CONTROL_DISCARD,   /* has descriptors, which are to be read to their end */
+    CONTROL_DISCARD,   /* has a descriptor, which is to be read to its end */
     CONTROL_PUBLISH,   /* the data is "[HOST_PORT:]PORT", and the reply the host's port */
 };
 

@@ -25,7 +25,7 @@ bool terminal_is_interactive(void)
     return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
 }
 
-static void copy_size(int from, int to)
+void terminal_copy_size(int from, int to)
 {
     struct winsize size;
 
@@ -41,7 +41,7 @@ int terminal_open_slave(int master, int model)
 
     if (slave < 0 || tcgetattr(model, &modes) < 0 || tcsetattr(slave, TCSANOW, &modes) < 0)
         return -1;
-    copy_size(model, slave);
+    terminal_copy_size(model, slave);
     return fd_steal(&slave);
 }
 
@@ -62,7 +62,7 @@ bool terminal_create(int *master, struct error *error)
 void terminal_resize(const struct terminal *terminal)
 {
     if (terminal->output)
-        copy_size(STDIN_FILENO, terminal->master);
+        terminal_copy_size(STDIN_FILENO, terminal->master);
 }
 
 /* The workload waits for a terminal that takes nothing, as over a stalled ssh, but not for ever. */

@@ -20,6 +20,8 @@ bool terminal_is_interactive(void);
 
 #define TERMINAL_MASTER_FLAGS (O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK)
 
+void terminal_copy_size(int from, int to);
+
 /* The other end of a new terminal, with the modes and the size of `model`; or -1. */
 int terminal_open_slave(int master, int model);
 

@@ -14,6 +14,7 @@
 #include "fwctl/supervisor/denial_report.h"
 #include "fwctl/supervisor/exec_protocol.h"
 #include "fwctl/supervisor/status_fd.h"
+#include "launcher/init.h"
 #include "launcher/workload/environment.h"
 #include "launcher/workload/exec_request.h"
 
@@ -30,6 +31,7 @@ struct caller {
     struct signal_relay relay;
     struct denials denials;
     struct exec_result result;
+    int last_signal; /* that was passed on */
 };
 
 /* "NAME=VALUE", or "NAME" for the caller's value if it has one. */
@@ -102,13 +104,20 @@ static bool open_streams(struct caller *caller, struct error *error)
             return false;
         caller->master = fd_steal(&reply.fds[1]);
     }
-    return streams_open(&caller->streams, caller->master, error);
+    if (!streams_open(&caller->streams, caller->master, error))
+        return false;
+    if (!caller->hello.setup.has_terminal)
+        fd_close(&caller->master); /* so that it hangs up when the caller's does */
+    return true;
 }
 
 static void send_signal(void *context, int number)
 {
-    const struct caller *caller = context;
+    struct caller *caller = context;
 
+    if (number == SIGWINCH)
+        streams_resize(&caller->streams);
+    caller->last_signal = number;
     channel_send(caller->connection, EXEC_MESSAGE_SIGNAL, cursor_make(&number, sizeof(number)),
                  NULL, 0);
 }
@@ -190,24 +199,42 @@ static bool attend(struct caller *caller, const struct exec_request *request, st
     return ok;
 }
 
-/* False if output was lost. */
+/* What the command left running would die of a closed pipe, so the supervisor takes it over. */
+static bool hand_over(const struct caller *caller, const struct relay *output)
+{
+    CLEANUP(message_close) struct message reply = {0};
+    struct error error;
+    AUTO_CLOSE int connection =
+        ask(caller, CONTROL_DISCARD, cursor_make(NULL, 0), &output->inner, 1, &reply, &error);
+
+    if (connection < 0 && reply.type == CONTROL_FAILED)
+        say("%s", error.message);
+    return connection >= 0;
+}
+
+/* False if bytes were lost. Whoever ended the command is not kept waiting by a stalled reader. */
 static bool finish_streams(struct caller *caller)
 {
-    bool is_left = false, is_whole = true;
+    const struct exec_result *result = &caller->result;
+    struct streams *streams = &caller->streams;
+    bool is_left = false, is_whole;
 
-    streams_finish(&caller->streams);
-    for (size_t i = 0; i < ARRAY_SIZE(caller->streams.outputs); i++) {
-        const struct relay *output = &caller->streams.outputs[i];
-        CLEANUP(message_close) struct message reply = {0};
-        AUTO_CLOSE int connection = -1;
+    streams_finish(streams, result->timed_out ||
+                                (caller->last_signal &&
+                                 result->exit_code == EXIT_SIGNALLED + caller->last_signal));
+    is_whole = !streams->input.error;
+    if (!is_whole)
+        say("cannot read the command's input: %s", strerror(streams->input.error));
+    for (size_t i = 0; i < ARRAY_SIZE(streams->outputs); i++) {
+        const struct relay *output = &streams->outputs[i];
 
-        if (output->error)
-            say("cannot write the command's output: %s", strerror(output->error));
-        is_whole &= !output->error;
-        if (output->inner >= 0)
-            connection = ask(caller, CONTROL_DISCARD, cursor_make(NULL, 0), &output->inner, 1,
-                             &reply, &(struct error){0});
-        is_left |= connection >= 0;
+        if (output->is_running || output->error) {
+            say("cannot write the command's output: %s",
+                output->is_running ? "nothing is reading it" : strerror(output->error));
+            is_whole = false;
+        } else if (output->inner >= 0) {
+            is_left |= hand_over(caller, output);
+        }
     }
     if (is_left && !caller->options->quiet)
         say("the command left a process running, whose further output is discarded; to keep it, "

@@ -47,6 +47,8 @@ static bool offer_first_page(struct relay *relay, uint8_t *block)
     if (!await(relay, relay->outer, POLLIN, -1))
         return false;
     offered = tee(relay->outer, relay->inner, PIPE_BUF, SPLICE_F_NONBLOCK);
+    if (offered < 0 && errno == EPIPE)
+        return false;
     if (offered > 0)
         await(relay, relay->inner, POLLOUT, -1);
     unread = count_unread(relay->inner);
@@ -112,6 +114,8 @@ static void copy_bytes(struct relay *relay, uint8_t *block)
 
         if (count < 0 && errno == EAGAIN)
             continue;
+        if (count < 0 && errno != EBADF) /* nohup leaves an input that is open only for writing */
+            relay->error = errno;
         left = cursor_make(block, (size_t)MAX(count, 0));
         if (count <= 0 || !write_in(relay, &left))
             break;

@@ -14,6 +14,7 @@
 enum {
     BLOCK_SIZE = 65536,
     LINGER_MS = 200, /* for the last words of a helper, such as the tee in `cmd > >(tee log)` */
+    PATIENCE_SECONDS = 2,
 };
 
 bool streams_need_terminal(void)
@@ -134,12 +135,17 @@ static void end_standard_output(void)
 static void *copy_output(void *context)
 {
     struct relay *relay = context;
-    struct pollfd fds[] = {{.fd = relay->inner, .events = POLLIN}, {.fd = relay->done}};
+    struct pollfd fds[] = {
+        {.fd = relay->inner, .events = POLLIN}, {.fd = relay->done}, {.fd = relay->outer}};
     uint64_t deadline;
     int waiting = 0;
 
-    while (relay->inner >= 0 && (poll(fds, ARRAY_SIZE(fds), -1) < 0 || !fds[1].revents))
-        copy_block(relay);
+    while (relay->inner >= 0 && (poll(fds, ARRAY_SIZE(fds), -1) < 0 || !fds[1].revents)) {
+        if (fds[2].revents && !fds[0].revents)
+            fd_close(&relay->inner); /* a writer such as `tail -f` watches for its reader's end */
+        else
+            copy_block(relay);
+    }
     /* All that the command itself wrote, however slow our reader is. */
     if (relay->inner >= 0)
         ioctl(relay->inner, FIONREAD, &waiting);
@@ -149,6 +155,9 @@ static void *copy_output(void *context)
     for (uint64_t now; relay->inner >= 0 && (now = clock_now()) < deadline;)
         if (poll(fds, 1, (int)(deadline - now)) > 0)
             copy_block(relay);
+    /* With no writer left the rest is finite, and a terminal holds more than FIONREAD tells. */
+    while (relay->inner >= 0 && poll(fds, 1, 0) > 0 && fds[0].revents & POLLHUP)
+        copy_block(relay);
     if (relay->inner < 0 && relay->outer == STDOUT_FILENO && !isatty(STDOUT_FILENO))
         end_standard_output();
     return NULL;
@@ -177,17 +186,32 @@ bool streams_start(struct streams *streams, struct error *error)
     return result == 0 || error_errno(error, "cannot start a thread for the command's streams");
 }
 
-void streams_finish(struct streams *streams)
+/* If its thread closes `inner` just now, the call only fails. */
+void streams_resize(const struct streams *streams)
+{
+    const struct relay *relays[] = {&streams->input, &streams->outputs[0], &streams->outputs[1]};
+
+    for (size_t i = 0; i < ARRAY_SIZE(relays); i++)
+        terminal_copy_size(relays[i]->outer, relays[i]->inner);
+}
+
+/* With no deadline, it waits for as long as it takes. */
+static void join(struct relay *relay, const struct timespec *deadline)
+{
+    if (relay->is_running)
+        relay->is_running = (deadline ? pthread_timedjoin_np(relay->thread, NULL, deadline)
+                                      : pthread_join(relay->thread, NULL)) != 0;
+}
+
+void streams_finish(struct streams *streams, bool is_hurried)
 {
     struct timespec soon;
 
     fd_close(&streams->done[1]);
-    for (size_t i = 0; i < ARRAY_SIZE(streams->outputs); i++)
-        if (streams->outputs[i].is_running)
-            pthread_join(streams->outputs[i].thread, NULL);
-    /* Another reader of the caller's input may have taken what this one was about to read. */
     clock_gettime(CLOCK_REALTIME, &soon);
-    soon.tv_sec++;
-    if (streams->input.is_running)
-        pthread_timedjoin_np(streams->input.thread, NULL, &soon);
+    soon.tv_sec += PATIENCE_SECONDS;
+    for (size_t i = 0; i < ARRAY_SIZE(streams->outputs); i++)
+        join(&streams->outputs[i], is_hurried ? &soon : NULL);
+    /* Another reader of the caller's input may have taken what this one was about to read. */
+    join(&streams->input, &soon);
 }

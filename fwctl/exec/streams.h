@@ -13,7 +13,7 @@ struct relay {
     int outer; /* the caller's descriptor */
     int inner; /* our end of the command's, or -1 */
     int done;  /* it hangs up once the command has exited */
-    int error; /* the errno for which output was lost, or 0 */
+    int error; /* the errno for which bytes were lost, or 0 */
     bool is_running;
     pthread_t thread;
 };
@@ -35,9 +35,14 @@ bool streams_open(struct streams *streams, int master, struct error *error);
 /* Once the command has its ends. */
 bool streams_start(struct streams *streams, struct error *error);
 
-/* Once it has exited: copies the last of its output. An `inner` that stays open still has a writer.
- */
-void streams_finish(struct streams *streams);
+/* Gives a terminal that is not interactive the size of the caller's. */
+void streams_resize(const struct streams *streams);
 
-/* input.c: a thread, for a struct relay. */
-void *input_copy(void *relay);
+/*
+ * Once it has exited: copies the last of its output. In a hurry, a relay whose reader has stalled
+ * is left running. Of the others, an `inner` that stays open still has a writer.
+ */
+void streams_finish(struct streams *streams, bool is_hurried);
+
+/* input.c: a thread, whose context is a struct relay. */
+void *input_copy(void *context);

@@ -64,8 +64,7 @@ static bool serve_sandbox(const struct control_client *client, struct message *m
         buffer_printf(text, "%u", mapping.host_port);
         return true;
     default:
-        exec_discard(supervisor, message);
-        return true;
+        return exec_discard(supervisor, message, error);
     }
 }
 

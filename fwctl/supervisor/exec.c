@@ -349,22 +349,26 @@ static void on_sink(evutil_socket_t fd, UNUSED short events, void *context)
         sink_free(context);
 }
 
-void exec_discard(struct supervisor *supervisor, struct message *request)
+bool exec_discard(struct supervisor *supervisor, struct message *request, struct error *error)
 {
     struct execs *execs = &supervisor->execs;
+    struct sink *sink;
 
-    for (size_t i = 0; i < request->fd_count && execs->sink_count < SINKS_MAX; i++) {
-        struct sink *sink = fd_set_nonblocking(request->fds[i]) ? malloc(sizeof(*sink)) : NULL;
-
-        if (!sink)
-            return;
-        sink->execs = execs;
-        execs->sink_count++;
-        LIST_INSERT_HEAD(&execs->sinks, sink, link);
-        event_assign(&sink->readable, supervisor->base, fd_steal(&request->fds[i]),
-                     EV_READ | EV_PERSIST, on_sink, sink);
-        event_add(&sink->readable, NULL);
-    }
+    if (execs->sink_count == SINKS_MAX)
+        return error_set(error,
+                         "%s discards %d streams already, so what the command left running will "
+                         "find its output closed; redirect that to a file",
+                         supervisor->id, SINKS_MAX);
+    if (request->fd_count != 1 || !fd_set_nonblocking(request->fds[0]) ||
+        !(sink = malloc(sizeof(*sink))))
+        return error_set(error, "cannot take the output of what the command left running");
+    sink->execs = execs;
+    execs->sink_count++;
+    LIST_INSERT_HEAD(&execs->sinks, sink, link);
+    event_assign(&sink->readable, supervisor->base, fd_steal(&request->fds[0]),
+                 EV_READ | EV_PERSIST, on_sink, sink);
+    event_add(&sink->readable, NULL);
+    return true;
 }
 
 void exec_finish_all(struct supervisor *supervisor)

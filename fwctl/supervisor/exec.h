@@ -21,7 +21,7 @@ bool exec_begin(struct supervisor *supervisor, int client, const struct message 
                 struct error *error);
 
 /* Takes the output of what a command left running, which a closed pipe would kill. */
-void exec_discard(struct supervisor *supervisor, struct message *request);
+bool exec_discard(struct supervisor *supervisor, struct message *request, struct error *error);
 
 /* Gives what is new in the feed to --status-fd, and to the commands that it concerns. */
 void exec_pass_denials(struct supervisor *supervisor);
