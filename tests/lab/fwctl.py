@@ -44,7 +44,7 @@ class Fwctl:
 
     def __init__(self, program, host):
         self.program = program
-        self._host = host
+        self.host = host
         self._alarms = list(ALARMS)
         self._numbers = itertools.count()
         self._processes = []
@@ -52,9 +52,9 @@ class Fwctl:
 
     def spawn(self, *arguments, env=None, **options):
         """Starts `fwctl ARGUMENTS`, and returns the Process."""
-        options = {"user": TESTER, "cwd": self._host.workspace, **options}
+        options = {"user": TESTER, "cwd": self.host.workspace, **options}
         options["env"] = SANITIZER_OPTIONS | (env or {})
-        self._processes.append(self._host.start(*USUAL_LIMITS, self.program, *arguments, **options))
+        self._processes.append(self.host.start(*USUAL_LIMITS, self.program, *arguments, **options))
         return self._processes[-1]
 
     def __call__(self, *arguments, **options):
@@ -67,13 +67,13 @@ class Fwctl:
         `policy` is the text of a file for --policy, or a dictionary of its keys.
         """
         number = next(self._numbers)
-        log = log or self._host.scratch / f"audit-{number}.jsonl"
+        log = log or self.host.scratch / f"audit-{number}.jsonl"
         flags = ["--log", log]
         if policy is not None:
             text = policy if isinstance(policy, str) else json.dumps(policy)
-            flags += ["--policy", self._host.put(self._host.scratch / f"{number}.yaml", text)]
+            flags += ["--policy", self.host.put(self.host.scratch / f"{number}.yaml", text)]
         process = self.spawn("run", *flags, *arguments, **options)
-        process.log = AuditLog(self._host.path(self._host.workspace / log))
+        process.log = AuditLog(self.host.path(self.host.workspace / log))
         return process
 
     def run(self, *arguments, **options):

@@ -11,6 +11,7 @@ import termios
 import psutil
 
 from .fwctl import ALARMS, SANITIZER_OPTIONS
+from .live import detached_processes
 from .plan import TESTER
 from .waiting import TIMEOUT, wait_until
 
@@ -22,6 +23,7 @@ class Terminal:
     """`fwctl` is on the shell's PATH. With no line editor, only what it runs changes the modes."""
 
     def __init__(self, host, program):
+        self._host = host
         self._master, self._device = os.openpty()
         os.fchown(self._device, TESTER.uid, TESTER.uid)
         self.screen = ""
@@ -85,9 +87,10 @@ class Terminal:
         wait_until(lambda: self.is_raw, lambda: f"raw mode after {self.screen!r}")
 
     def process(self, name, status=psutil.STATUS_SLEEPING):
-        """Waits for a descendant of the shell with this comm and this status."""
+        """Waits for a process with this comm and this status, under the shell or detached."""
         def find():
-            children = psutil.Process(self._shell.pid).children(recursive=True)
+            children = [*psutil.Process(self._shell.pid).children(recursive=True),
+                        *detached_processes(self._host)]
             try:
                 return next((child for child in children
                              if child.name() == name and child.status() == status), None)

@@ -9,6 +9,7 @@ import pytest
 from lab import containment
 from lab.containment import COLUMNS, HOST_PORT, NO_FENCE, WAYS, policy
 from lab.containment_ends import Client, FarEnd
+from lab.live import Live
 from lab.packets import Packet
 from lab.plan import ALLOWED, RESOLVER, WILD
 from lab.waiting import wait_until
@@ -23,13 +24,15 @@ GRANTED = {Packet("udp", RESOLVER, 53),
 
 
 @pytest.fixture
-def client(placement, internet, host, fences, proxies):
+def client(placement, internet, host, fwctl, fences, proxies):
     containment.publish_names(internet, host)
     host.write("/proc/sys/net/ipv4/ping_group_range", "0 0")
     if placement == NO_FENCE:
         return Client(host, host.ipv4)
     if placement == "serve":
         return Client(proxies.make(policy()).start(), host.ipv4, is_proxied=True)
+    if placement == "exec":
+        return Client(Live(fwctl, policy=policy()).sandbox(), host.ipv4)
 
     rules = policy()
     if placement == "chain":
@@ -48,20 +51,21 @@ def far_end(internet, host):
         yield far_end
 
 
-@pytest.mark.parametrize("placement", [NO_FENCE, *COLUMNS])
+@pytest.mark.parametrize("placement", [NO_FENCE, *COLUMNS, "exec"])
 def test_only_the_open_ways_lead_out(placement, client, far_end, host):
     def got_out(mark):
         return far_end.has(WAYS[mark].trace or mark.encode())
 
+    column = "run" if placement == "exec" else placement
     for mark, way in WAYS.items():
         assert not got_out(mark), f"an earlier probe left the trace of {mark}: {way.label}"
         way.attempt(client, mark)
-        if way.is_open(placement):
+        if way.is_open(column):
             wait_until(lambda: got_out(mark), f"{mark} to get out: {way.label}")
 
     # The last ways are open everywhere, so the gate still works, and has dealt with the others.
     assert {mark: way.label for mark, way in WAYS.items()
-            if not way.is_open(placement) and got_out(mark)} == {}
+            if not way.is_open(column) and got_out(mark)} == {}
     if placement not in (NO_FENCE, "serve"):
         assert set(host.packets.all()) <= GRANTED
 

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from lab.live import Live
 from lab.plan import TESTER
 from lab.serve import READY
 
@@ -22,6 +23,13 @@ CALLERS = pytest.mark.parametrize("caller", [
 def test_run_gives_the_command_its_callers_settings(fwctl, host, caller):
     inside = host.run("env", *caller, fwctl.program, "run", "--", *SHOW, user=TESTER,
                       cwd=host.workspace)
+    assert inside.check().stdout == host.run("env", *caller, *SHOW).stdout
+
+
+@CALLERS
+def test_exec_gives_the_command_its_callers_settings(fwctl, host, caller):
+    Live(fwctl, preexec_fn=lambda: signal.signal(signal.SIGUSR1, signal.SIG_IGN))
+    inside = host.run("env", *caller, fwctl.program, "exec", "--", *SHOW, user=TESTER)
     assert inside.check().stdout == host.run("env", *caller, *SHOW).stdout
 
 

@@ -60,7 +60,7 @@ def test_a_visitor_is_reset_while_nothing_listens(fwctl, host):
     (["--publish", str(PORT)], "Address already in use"),
     (["--publish", "1023"], "fwctl itself uses it"),
     (["--publish", "4000", *allow("localhost:4000")], "lead back to itself"),
-    (["--publish", "3000:80"], "is not a port"),
+    (["--publish", "3000:http"], "is not a port"),
 ])
 def test_a_port_that_cannot_be_published_stops_the_run(fwctl, host, flags, words):
     with host.socket() as taken:

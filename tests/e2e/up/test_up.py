@@ -253,9 +253,9 @@ def test_an_ordinary_user_cannot_take_a_fence_down(fence, fwctl, witness):
     witness.assert_closed(fence)
 
 
-def test_down_refuses_a_sandbox_of_run(fences, fwctl):
+def test_down_with_no_name_leaves_a_sandbox_of_run(fences, fwctl):
     sandbox = fences.make("run").allow(ALLOWED.name).start()
-    assert fwctl("down", sandbox.name).status != 0
+    assert "to end it, name it" in fwctl("down").stderr
     assert passes(sandbox, ALLOWED.name) == EVERYWHERE
 
 
