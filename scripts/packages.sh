@@ -18,12 +18,17 @@ CORE_PACKAGES="$LAB_PACKAGES bubblewrap strace time squid haproxy socat mandoc l
 TEST_PACKAGES="$CORE_PACKAGES default-jdk-headless golang-go chromium gdb vim python3-venv systemd
     prometheus qemu-system-x86 cpio mmdebstrap qemu-user bash-completion zsh fish
     gh tmux rsync fakeroot sqlite3 postgresql gpg gpg-agent libnss-systemd python3-pip
-    direnv python3-pymongo pre-commit git-lfs maven"
+    direnv python3-pymongo pre-commit git-lfs maven python3-setuptools python3-wheel"
 # Debian 12's usual cargo is too old for private registries, and Debian 13 has no other.
 if grep -qs bookworm /etc/os-release; then
     TEST_PACKAGES="$TEST_PACKAGES cargo-web"
 else
     TEST_PACKAGES="$TEST_PACKAGES cargo"
+fi
+
+# Node from elsewhere may conflict with Debian's package. The lab sees only system folders.
+if [ ! -x /usr/bin/node ] && [ ! -x /usr/local/bin/node ]; then
+    LINT_PACKAGES="$LINT_PACKAGES nodejs npm"
 fi
 
 FUZZ_PACKAGES="clang libclang-rt-dev"
@@ -160,6 +165,12 @@ fetch_hooks() { from_npm "$1" "$HOOK_MANAGERS"; }
 fetch_playwright() { from_npm "$1" "$PLAYWRIGHT"; }
 fetch_srt() { from_npm "$1" "$SANDBOX_RUNTIME"; }
 
+# The TypeScript SDK's compiler, linter and frameworks, which its package.json pins.
+fetch_typescript() {
+    command -v npm >/dev/null || { echo "the TypeScript SDK needs npm on PATH"; return 1; }
+    cp sdk/typescript/package.json "$1" && from_npm "$1" --include=dev
+}
+
 # The package clients that Debian 12 lacks, or has in versions too old for private registries.
 fetch_clients() {
     command -v micromamba >/dev/null || { echo "the clients need micromamba on PATH"; return 1; }
@@ -178,7 +189,7 @@ fetch_squid() (
 fetch_missing() (
     status=0
     for tool in ${2:-docker compose devcontainer kubernetes claude agents hooks clients mise
-        playwright}; do
+        playwright typescript}; do
         [ ! -d "$1/$tool" ] || continue
         echo "fetching $tool"
         draft=$1/$tool.new
