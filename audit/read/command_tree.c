@@ -24,8 +24,8 @@ struct tree_reference {
     TAILQ_ENTRY(tree_reference) link;
     uint64_t number;
     struct tree_node *node;
-    uint64_t exec, parent; /* of a pid */
-    uint64_t root_hash;    /* of an exec: its arguments', until its own program has started */
+    uint64_t exec, parent;            /* of a pid */
+    uint64_t name_hash, command_hash; /* of an exec, until its own program has started */
     bool is_running;
 };
 
@@ -221,13 +221,16 @@ static struct tree_node *fold_by_program(struct command_tree *tree, struct tree_
     uint64_t key = hash_text(name, 0);
     struct tree_node *node = find_child(tree, parent, call->kind, FOLD_PROGRAM, key);
 
-    tree->is_abridged |= call->command != NULL;
+    tree->is_abridged |= json_array_size(call->command) > 0;
     if (node)
         return node;
     if (!has_room)
         return rest_of(tree, parent, call->kind,
                        call->kind == TREE_COMMAND ? "(other commands)" : "(other programs)");
-    describe_word(&words, cursor_from_string(name));
+    if (name[0])
+        describe_word(&words, cursor_from_string(name));
+    else
+        buffer_append_string(&words, "(program not known)");
     return words.failed
                ? NULL
                : add_child(tree, parent, call->kind, FOLD_PROGRAM, key, buffer_view(&words));
@@ -318,7 +321,8 @@ static bool add_command(struct command_tree *tree, const struct record *record, 
         node->first_exec = exec;
     }
     node->last_exec = exec;
-    reference->root_hash = hash_command(call.command);
+    reference->name_hash = hash_text(first_word(call.command), 0);
+    reference->command_hash = hash_command(call.command);
     set_running(tree, reference, true);
     return true;
 }
@@ -381,9 +385,11 @@ static bool add_spawn(struct command_tree *tree, const struct record *record)
         count(&tree->unrecorded, record_count(record));
         return true;
     }
-    if (!node && command && command->root_hash == hash_command(call.command)) {
+    if (!node && command &&
+        (call.is_cut ? command->name_hash == hash_text(first_word(call.command), 0)
+                     : command->command_hash == hash_command(call.command))) {
         /* The command itself, which has a line already. */
-        command->root_hash = 0;
+        command->name_hash = command->command_hash = 0;
         node = command->node;
         if (node->fold == FOLD_SAME && node->first_exec == exec && !note_places(node, &call))
             return false;

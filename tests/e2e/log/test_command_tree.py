@@ -158,6 +158,15 @@ def test_odd_parents_do_no_harm(tree):
                          "(programs that were only counted)  # 1,234, past the log's bound"]
 
 
+def test_a_spawn_that_was_cut_or_unreadable_is_marked(tree):
+    log = (Session().begin("sh", "whole").spawn(2, 0, "sh", "wh", truncated=True)
+           .spawn(3, 2, "cc", "a", truncated=True).spawn(4, 2, "echo", "x" * 2000)
+           .add("spawn", program="", command=[], cwd="", pid=5, parent=2, truncated=True))
+    assert tree(log) == ["$ sh whole  # no exit recorded", "    cc a  # cut short",
+                         f"    echo {'x' * 991}...  # cut short",
+                         "    (program not known)  # arguments not shown"]
+
+
 def test_a_tree_crosses_rotations_and_outlives_its_start(fwctl, host, session):
     whole = tree_of(fwctl("log", host.put("log", session.content)).stdout)
     host.put("log", b"".join(session.lines[6:]))
