@@ -6,14 +6,16 @@
 #include "base/hash.h"
 
 enum {
-    HOUR_MS = 60 * 60 * 1000
+    HOUR_MS = 60 * 60 * 1000,
+    SPAWN_SHARE = 4, /* limits.log, over what they may take of it */
 };
 
 /* In bytes. */
 static const struct terms {
     uint64_t at_once, hourly;
 } shared_terms = {4 << 20, 1 << 20}, localhost_terms = {1 << 20, 256 << 10},
-  counts_terms = {1 << 20, 256 << 10}, client_terms = {256 << 10, 64 << 10};
+  counts_terms = {1 << 20, 256 << 10}, client_terms = {256 << 10, 64 << 10},
+  spawn_terms = {256 << 20, 64 << 20};
 
 static bool has_bytes_left(uint64_t *budget, const struct terms *terms, uint64_t now)
 {
@@ -144,6 +146,39 @@ static size_t write_count(struct audit_log *log, const struct rate_limit_count *
     return audit_end(log);
 }
 
+uint64_t rate_limit_spawn_room(struct rate_limit *limiter, const struct audit_log *log,
+                               uint64_t now)
+{
+    uint64_t share = log->quota && log->quota->limit ? log->quota->limit / SPAWN_SHARE : UINT64_MAX;
+
+    if (!audit_works(log) || !has_bytes_left(&limiter->spawn_budget, &spawn_terms, now))
+        return 0;
+    return MIN(share - MIN(share, limiter->spawn_bytes), audit_room(log, AUDIT_TRAFFIC));
+}
+
+void rate_limit_write_spawn(struct rate_limit *limiter, struct audit_log *log,
+                            struct cursor members)
+{
+    struct rate_limit_count count = {.count = limiter->unwritten_spawns, .event = "spawn"};
+    size_t size = count.count > 0 ? write_count(log, &count) : 0;
+
+    json_add_members(audit_begin(log, "spawn"), members);
+    size += audit_end(log);
+    limiter->unwritten_spawns = 0;
+    limiter->spawn_budget += size;
+    limiter->spawn_bytes += size;
+}
+
+bool rate_limit_count_spawns(struct rate_limit *limiter, uint64_t amount)
+{
+    if (limiter->has_counted_spawns) {
+        limiter->unwritten_spawns += amount;
+        return false;
+    }
+    rate_limit_add(limiter, &(struct rate_limit_key){.event = "spawn"}, amount);
+    return limiter->has_counted_spawns = true;
+}
+
 static void write_while_room(struct rate_limit *limiter, struct audit_log *log)
 {
     size_t done = 0;
@@ -164,6 +199,10 @@ void rate_limit_finish(struct rate_limit *limiter, struct audit_log *log)
 {
     size_t left;
 
+    if (limiter->unwritten_spawns > 0)
+        rate_limit_add(limiter, &(struct rate_limit_key){.event = "spawn"},
+                       limiter->unwritten_spawns);
+    limiter->unwritten_spawns = 0;
     write_while_room(limiter, log);
     left = limiter->used;
     limiter->used = 0;

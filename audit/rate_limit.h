@@ -51,6 +51,9 @@ struct rate_limit {
     uint64_t shared_budget, localhost_budget, counts_budget;
     uint64_t address_budgets[RATE_LIMIT_ADDRESS_BUDGETS];
     uint64_t token_budgets[RATE_LIMIT_TOKEN_BUDGETS];
+    uint64_t spawn_budget, spawn_bytes;
+    uint64_t unwritten_spawns;
+    bool has_counted_spawns;
     size_t used;
     struct rate_limit_count counts[RATE_LIMIT_NAMED + RATE_LIMIT_CLIENTS + RATE_LIMIT_UNNAMED];
 };
@@ -60,6 +63,17 @@ uint64_t *rate_limit_admit(struct rate_limit *limiter, const struct audit_log *l
                            const struct rate_limit_key *key, uint64_t now);
 
 void rate_limit_add(struct rate_limit *limiter, const struct rate_limit_key *key, uint64_t amount);
+
+/*
+ * `spawn` records have a budget of their own, and a quarter of limits.log at most. Their count is
+ * written when the first is left out, before the next that is recorded, and at the end: more often
+ * would spend what they are to leave for traffic. rate_limit_count_spawns is true the first time.
+ */
+uint64_t rate_limit_spawn_room(struct rate_limit *limiter, const struct audit_log *log,
+                               uint64_t now);
+void rate_limit_write_spawn(struct rate_limit *limiter, struct audit_log *log,
+                            struct cursor members);
+bool rate_limit_count_spawns(struct rate_limit *limiter, uint64_t amount);
 
 /* Turns counts into records, as far as their budget and the log allow. */
 void rate_limit_emit(struct rate_limit *limiter, struct audit_log *log, uint64_t now);

@@ -7,6 +7,10 @@
 
 #include "base/fd.h"
 
+enum {
+    FORKED_NO_EXEC = 0x40 /* the kernel's PF_FORKNOEXEC, which ps(1) shows too */
+};
+
 bool proc_status_field(struct cursor status, const char *name, unsigned base, uint64_t *value)
 {
     struct cursor line, word;
@@ -18,13 +22,14 @@ bool proc_status_field(struct cursor status, const char *name, unsigned base, ui
     return false;
 }
 
-/* "PID (NAME) STATE PARENT GROUP SESSION ...", where only NAME can hold a parenthesis. */
+/* "PID (NAME) STATE PARENT GROUP SESSION TTY JOB FLAGS ...", where only NAME can hold a
+ * parenthesis. */
 bool proc_stat_read(pid_t pid, struct proc_stat *process)
 {
     char path[32], text[256];
-    struct cursor rest, words[4];
+    struct cursor rest, words[7];
     AUTO_CLOSE int fd = -1;
-    uint64_t parent, session;
+    uint64_t parent, session, flags;
     ssize_t length;
 
     snprintf(path, sizeof(path), "/proc/%d/stat", pid);
@@ -38,8 +43,9 @@ bool proc_stat_read(pid_t pid, struct proc_stat *process)
         if (!cursor_take_word(&rest, &words[i]))
             return false;
     if (!cursor_to_number(words[1], 10, INT_MAX, &parent) ||
-        !cursor_to_number(words[3], 10, INT_MAX, &session))
+        !cursor_to_number(words[3], 10, INT_MAX, &session) ||
+        !cursor_to_number(words[6], 10, UINT32_MAX, &flags))
         return false;
-    *process = (struct proc_stat){(pid_t)parent, (pid_t)session};
+    *process = (struct proc_stat){(pid_t)parent, (pid_t)session, !(flags & FORKED_NO_EXEC)};
     return true;
 }

@@ -9,6 +9,7 @@ bool proc_status_field(struct cursor status, const char *name, unsigned base, ui
 
 struct proc_stat {
     pid_t parent, session;
+    bool has_executed; /* a program, since it was forked */
 };
 
 /* From /proc/PID/stat. */

@@ -1,5 +1,5 @@
 /*
- * The gate asks a sandbox's init, over a channel, which program a denied socket belongs to. Each
+ * The gate asks a sandbox's init, over a channel, which program a socket belongs to. Each
  * message ends with the NUL of its text, so that more of them fit in the channel.
  */
 #pragma once

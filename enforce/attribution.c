@@ -12,6 +12,7 @@ enum {
     PATIENCE_MS = 1000,
     EXEC_PATIENCE_MS = 4000, /* more depends on the answer, and a resolver waits for 5 s */
     HELD_MAX = 512,
+    INQUIRIES_SENT_MAX = 64, /* so that the channel has room for them, and for the replies */
     DNS_PORT = 53,
     ESCAPED_PROGRAM_MAX = 6 * OWNER_TEXT_MAX,
 };
@@ -31,6 +32,35 @@ struct held_denial {
     uint64_t *budget; /* as in the enforcer */
     struct waiters waiters;
 };
+
+struct inquiry {
+    TAILQ_ENTRY(inquiry) link;
+    uint64_t deadline; /* 0 once it is settled, and in no list */
+    int socket;        /* -1 once init has been asked */
+    struct waiters waiters;
+    struct owner_reply owner;
+};
+
+static void add_owner(struct buffer *record, const struct owner_reply *owner)
+{
+    if (!owner->pid)
+        return;
+    json_add_string(record, "program", owner->program);
+    json_add_number(record, "pid", owner->pid);
+    if (owner->exec)
+        json_add_number(record, "exec", owner->exec);
+}
+
+/* They are woken at the end of this turn of the loop. */
+static void let_go(struct enforcer *enforcer, struct waiters *waiters)
+{
+    struct waiter *waiter;
+
+    while ((waiter = TAILQ_FIRST(waiters))) {
+        waiter_cancel(waiter);
+        audit_wait(&enforcer->log, waiter);
+    }
+}
 
 static uint64_t hash_destination(const struct verdict *verdict)
 {
@@ -60,12 +90,8 @@ static void write_records(struct enforcer *enforcer, const struct held_denial *d
         record = audit_begin(&enforcer->log, held->event);
         json_add_members(record, buffer_view(&held->members));
         record->failed |= held->members.failed;
-        if (denial->owner.pid && room > buffer_length(&held->members) + ESCAPED_PROGRAM_MAX) {
-            json_add_string(record, "program", denial->owner.program);
-            json_add_number(record, "pid", denial->owner.pid);
-            if (denial->owner.exec)
-                json_add_number(record, "exec", denial->owner.exec);
-        }
+        if (room > buffer_length(&held->members) + ESCAPED_PROGRAM_MAX)
+            add_owner(record, &denial->owner);
         size = audit_end(&enforcer->log);
         if (denial->budget)
             *denial->budget += size;
@@ -86,16 +112,12 @@ static void release(struct enforcer *enforcer, uint64_t now)
 {
     struct attribution *attribution = &enforcer->attribution;
     struct held_denial *denial;
-    struct waiter *waiter;
 
     while ((denial = TAILQ_FIRST(&attribution->held)) && denial->deadline <= now) {
         write_records(enforcer, denial);
         if (denial->event.reason[0])
             feed(enforcer, denial);
-        while ((waiter = TAILQ_FIRST(&denial->waiters))) {
-            waiter_cancel(waiter);
-            audit_wait(&enforcer->log, waiter);
-        }
+        let_go(enforcer, &denial->waiters);
         TAILQ_REMOVE(&attribution->held, denial, link);
         attribution->held_count--;
         for (size_t i = 0; i < denial->record_count; i++)
@@ -131,48 +153,9 @@ void attribution_open(struct enforcer *enforcer, int channel)
     enforcer->attribution.is_open = true;
     enforcer->attribution.channel = channel;
     TAILQ_INIT(&enforcer->attribution.held);
+    TAILQ_INIT(&enforcer->attribution.inquiries);
     /* Replies to the gate before this one may still come. */
     enforcer->attribution.serial = clock_now() << 16;
-}
-
-static void take_reply(struct attribution *attribution, const struct owner_reply *reply)
-{
-    struct held_denial *denial = TAILQ_FIRST(&attribution->held);
-
-    attribution->is_stalled = false;
-    while (denial && !(denial->deadline && denial->owner.serial == reply->serial))
-        denial = TAILQ_NEXT(denial, link);
-    if (!denial)
-        return;
-    denial->owner = *reply;
-    denial->owner.program[OWNER_TEXT_MAX - 1] = '\0';
-    denial->deadline = 0;
-}
-
-bool attribution_receive(struct enforcer *enforcer)
-{
-    struct attribution *attribution = &enforcer->attribution;
-
-    for (int i = 0; i < HELD_MAX; i++) {
-        struct owner_reply reply = {0};
-        ssize_t count = recv(attribution->channel, &reply, sizeof(reply), MSG_DONTWAIT);
-
-        if (count <= 0) {
-            attribution->is_open = count < 0 && errno == EAGAIN;
-            break;
-        }
-        take_reply(attribution, &reply);
-    }
-    release(enforcer, attribution->is_open ? 0 : UINT64_MAX);
-    return attribution->is_open;
-}
-
-void attribution_expire(struct enforcer *enforcer, uint64_t now)
-{
-    size_t before = enforcer->attribution.held_count;
-
-    release(enforcer, now);
-    enforcer->attribution.is_stalled |= enforcer->attribution.held_count < before;
 }
 
 static bool describe_socket(struct client_socket client, struct owner_request *request)
@@ -194,6 +177,149 @@ static bool describe_socket(struct client_socket client, struct owner_request *r
     return true;
 }
 
+static bool send_request(const struct attribution *attribution, struct client_socket client,
+                         struct owner_request *request)
+{
+    return describe_socket(client, request) &&
+           send(attribution->channel, request,
+                offsetof(struct owner_request, line) + strlen(request->line) + 1, MSG_DONTWAIT) > 0;
+}
+
+static void settle(struct enforcer *enforcer, struct inquiry *inquiry)
+{
+    if (inquiry->deadline)
+        TAILQ_REMOVE(&enforcer->attribution.inquiries, inquiry, link);
+    inquiry->deadline = 0;
+    let_go(enforcer, &inquiry->waiters);
+}
+
+static void send_inquiries(struct enforcer *enforcer)
+{
+    struct attribution *attribution = &enforcer->attribution;
+    struct inquiry *inquiry = TAILQ_FIRST(&attribution->inquiries), *next;
+
+    for (int sent = 0; inquiry && sent < INQUIRIES_SENT_MAX; inquiry = next) {
+        next = TAILQ_NEXT(inquiry, link);
+        if (inquiry->socket < 0 ||
+            send_request(attribution, (struct client_socket){.fd = inquiry->socket},
+                         &(struct owner_request){.serial = inquiry->owner.serial}))
+            sent++;
+        else
+            settle(enforcer, inquiry);
+        inquiry->socket = -1;
+    }
+}
+
+/* What an earlier reply said still holds if the program has gone since. */
+static void take_owner(struct owner_reply *owner, const struct owner_reply *reply)
+{
+    if (reply->pid)
+        *owner = *reply;
+    owner->program[OWNER_TEXT_MAX - 1] = '\0';
+}
+
+void attribution_take_reply(struct enforcer *enforcer, const struct owner_reply *reply)
+{
+    struct attribution *attribution = &enforcer->attribution;
+    struct held_denial *denial = TAILQ_FIRST(&attribution->held);
+    struct inquiry *inquiry = TAILQ_FIRST(&attribution->inquiries);
+
+    attribution->is_stalled = false;
+    while (denial && !(denial->deadline && denial->owner.serial == reply->serial))
+        denial = TAILQ_NEXT(denial, link);
+    if (denial) {
+        take_owner(&denial->owner, reply);
+        denial->deadline = 0;
+    }
+    release(enforcer, 0);
+    while (inquiry && inquiry->owner.serial < reply->serial)
+        inquiry = TAILQ_NEXT(inquiry, link);
+    if (inquiry && inquiry->owner.serial == reply->serial) {
+        take_owner(&inquiry->owner, reply);
+        settle(enforcer, inquiry);
+    }
+    send_inquiries(enforcer);
+}
+
+void attribution_expire(struct enforcer *enforcer, uint64_t now)
+{
+    struct attribution *attribution = &enforcer->attribution;
+    size_t before = attribution->held_count;
+    struct inquiry *inquiry;
+
+    release(enforcer, now);
+    attribution->is_stalled |= attribution->held_count < before;
+    while ((inquiry = TAILQ_FIRST(&attribution->inquiries)) && inquiry->deadline <= now) {
+        attribution->is_stalled = true;
+        settle(enforcer, inquiry);
+    }
+    send_inquiries(enforcer);
+}
+
+void attribution_close(struct enforcer *enforcer)
+{
+    enforcer->attribution.is_open = false;
+    attribution_expire(enforcer, UINT64_MAX);
+}
+
+struct inquiry *attribution_inquire(struct enforcer *enforcer, int socket, struct waiter *waiter)
+{
+    struct attribution *attribution = &enforcer->attribution;
+    struct inquiry *inquiry;
+
+    if (!attribution->is_tracing || !attribution->is_open)
+        return NULL;
+    /* Its reply would only show that init is back. */
+    if (attribution->is_stalled) {
+        send_request(attribution, (struct client_socket){.fd = socket},
+                     &(struct owner_request){.serial = ++attribution->serial});
+        return NULL;
+    }
+    if (!(inquiry = malloc(sizeof(*inquiry))))
+        return NULL;
+    *inquiry = (struct inquiry){.deadline = clock_now() + EXEC_PATIENCE_MS,
+                                .socket = socket,
+                                .owner.serial = ++attribution->serial};
+    TAILQ_INIT(&inquiry->waiters);
+    TAILQ_INSERT_TAIL(&attribution->inquiries, inquiry, link);
+    waiter_enqueue(waiter, &inquiry->waiters);
+    send_inquiries(enforcer);
+    return inquiry;
+}
+
+struct inquiry *attribution_copy(const struct inquiry *inquiry)
+{
+    struct inquiry *copy = inquiry ? malloc(sizeof(*copy)) : NULL;
+
+    if (copy)
+        *copy = (struct inquiry){.owner = inquiry->owner};
+    return copy;
+}
+
+void attribution_forget(struct enforcer *enforcer, struct inquiry *inquiry)
+{
+    if (inquiry)
+        settle(enforcer, inquiry);
+    free(inquiry);
+}
+
+void attribution_name(struct enforcer *enforcer, struct buffer *record,
+                      const struct inquiry *inquiry)
+{
+    struct held_denial *denial = enforcer->attribution.current;
+
+    if (!inquiry || !inquiry->owner.pid)
+        return;
+    if (record != &enforcer->log.pending) {
+        uint64_t serial = denial->owner.serial;
+
+        denial->owner = inquiry->owner;
+        denial->owner.serial = serial;
+    } else if (audit_room(&enforcer->log, AUDIT_DENIALS) > ESCAPED_PROGRAM_MAX) {
+        add_owner(record, &inquiry->owner);
+    }
+}
+
 /* Returns the denial that now waits for the answer, or NULL. */
 static struct held_denial *ask(struct enforcer *enforcer, struct client_socket client,
                                uint64_t destination, struct cursor line, bool is_always)
@@ -209,9 +335,7 @@ static struct held_denial *ask(struct enforcer *enforcer, struct client_socket c
         return NULL;
     request = (struct owner_request){++attribution->serial, destination, .is_repeat = is_repeat};
     snprintf(request.line, sizeof(request.line), "%.*s", CURSOR_PRINT(line));
-    if (!describe_socket(client, &request) ||
-        send(attribution->channel, &request,
-             offsetof(struct owner_request, line) + strlen(request.line) + 1, MSG_DONTWAIT) < 0)
+    if (!send_request(attribution, client, &request))
         return NULL;
     recent->id = destination;
     recent->asked_at = is_repeat ? recent->asked_at : now;

@@ -3,9 +3,13 @@
  * cannot see processes, so it asks the sandbox's init. Until the reply, that denial's records and
  * its refusal are held, and so are later denials', which keeps their order. Verdicts are made
  * before any of this, and what is allowed never comes here.
+ *
+ * Under process.trace, each connection also makes an inquiry, and is not read until that is
+ * settled.
  */
 #pragma once
 
+#include "base/socket_owner.h"
 #include "base/waiter.h"
 #include "enforce/verdict.h"
 
@@ -22,12 +26,14 @@ struct client_socket {
 /* Zeroed asks nobody, and holds nothing. */
 struct attribution {
     bool is_open;
+    bool is_tracing;
     bool is_stalled; /* init is late, so nothing waits for it until it replies again */
     int channel;
     uint64_t serial; /* of the last request */
     TAILQ_HEAD(held_denials, held_denial) held;
     size_t held_count;
-    struct held_denial *current; /* whose record is being made; NULL if it goes to the log */
+    TAILQ_HEAD(, inquiry) inquiries; /* that await a reply, oldest first */
+    struct held_denial *current;     /* whose record is being made; NULL if it goes to the log */
     struct {
         uint64_t id, asked_at;
     } recent[ATTRIBUTION_RECENT];
@@ -35,8 +41,17 @@ struct attribution {
 
 void attribution_open(struct enforcer *enforcer, int channel);
 
-/* When the channel is readable. False once it has closed. */
-bool attribution_receive(struct enforcer *enforcer);
+void attribution_take_reply(struct enforcer *enforcer, const struct owner_reply *reply);
+void attribution_close(struct enforcer *enforcer);
+
+/* `waiter` sleeps until it is settled. NULL if nobody is asked; attribution_forget frees it. */
+struct inquiry *attribution_inquire(struct enforcer *enforcer, int socket, struct waiter *waiter);
+struct inquiry *attribution_copy(const struct inquiry *inquiry);
+void attribution_forget(struct enforcer *enforcer, struct inquiry *inquiry);
+
+/* Adds what an inquiry found, if anything, to a record of audit_begin or attribution_begin. */
+void attribution_name(struct enforcer *enforcer, struct buffer *record,
+                      const struct inquiry *inquiry);
 
 /* Stops waiting for the replies that are overdue at `now`; for UINT64_MAX, for all. */
 void attribution_expire(struct enforcer *enforcer, uint64_t now);

@@ -3,6 +3,7 @@
 
 #include "audit/seal.h"
 #include "base/fd.h"
+#include "gate/init_channel.h"
 #include "gate/state.h"
 #include "policies/pack.h"
 
@@ -88,10 +89,12 @@ static bool commit_record(struct gate *gate, const struct control_message *recei
                           struct error *error)
 {
     struct audit_log *log = &gate->enforcer.log;
-    const char *refusal = audit_room(log, AUDIT_SUPERVISOR) > received->files[0].length
-                              ? ""
-                              : "it has reached limits.log";
+    const char *refusal;
 
+    init_channel_receive(gate); /* a command's programs come before its `exit` */
+    refusal = audit_room(log, AUDIT_SUPERVISOR) > received->files[0].length
+                  ? ""
+                  : "it has reached limits.log";
     return take_record(gate, received, error) &&
            (channel_send_text(gate->channel, GATE_DONE,
                               audit_flush(log) ? refusal : audit_failure(log)) ||

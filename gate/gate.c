@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "base/units.h"
 #include "gate/confine.h"
+#include "gate/init_channel.h"
 #include "gate/state.h"
 
 enum {
@@ -146,6 +147,7 @@ static void shut_down(struct loop *loop)
     struct gate *gate = &loop->gate;
     struct audit_log *log = &gate->enforcer.log;
 
+    init_channel_receive(gate);
     listeners_stop(gate);
     dns_tcp_free(&gate->dns_tcp);
     metrics_free(&gate->metrics);
@@ -215,6 +217,7 @@ static bool assemble(struct loop *loop, int log_fd, struct error *error)
     gate->enforcer.denials_fd = -1;
     TAILQ_INIT(&gate->enforcer.held);
     gate->enforcer.names_clients = setup->names_clients;
+    gate->enforcer.attribution.is_tracing = setup->is_tracing;
     audit_init(&gate->enforcer.log, log_fd, setup->sandbox, &shared->chain);
     gate->enforcer.log.quota = &shared->quota;
     gate->proxy.base = gate->base;

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "dns/server/udp.h"
+#include "gate/init_channel.h"
 #include "gate/state.h"
 
 enum {
@@ -137,7 +138,8 @@ static void on_owner(UNUSED evutil_socket_t fd, UNUSED short events, void *conte
 {
     struct listener *listener = context;
 
-    if (!attribution_receive(&listener->gate->enforcer))
+    init_channel_receive(listener->gate);
+    if (!listener->gate->enforcer.attribution.is_open)
         event_del(&listener->owners);
 }
 

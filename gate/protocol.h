@@ -61,6 +61,7 @@ struct gate_setup {
     uid_t uid;        /* to become, as its user and group; GATE_SAME_UID for none */
     bool is_detached; /* it must not hold standard error open */
     bool names_clients;
+    bool is_tracing;
     struct resolver_setup resolver;
 };
 

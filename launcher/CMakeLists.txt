@@ -1,6 +1,6 @@
 folder_library(launcher
     SOURCES exec_leader.c execs.c init.c janitor.c launcher.c limits.c namespaces.c prepare.c
-        readback.c signals.c socket_owner.c terminal.c
+        readback.c signals.c socket_owner.c terminal.c trace.c trace_program.c
     LINKS base policies launcher_cgroup launcher_fs launcher_changes launcher_git launcher_hold
         launcher_landlock launcher_seccomp launcher_setup
         launcher_workload Library::event)

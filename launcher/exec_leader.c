@@ -9,6 +9,7 @@
 #include "base/channel.h"
 #include "base/fd.h"
 #include "launcher/prepare.h"
+#include "launcher/trace.h"
 #include "launcher/workload/environment.h"
 #include "launcher/workload/exec_request.h"
 
@@ -26,7 +27,8 @@ static bool take_descriptors(int fds[EXEC_FDS], struct error *error)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (dup2(fds[EXEC_FD_STREAMS + fd], fd) < 0)
             return error_errno(error, "cannot take the command's streams");
-    return fd_close_others(&fds[EXEC_FD_REQUEST], 2) ||
+    return fd_close_others((int[]){fds[EXEC_FD_REQUEST], fds[EXEC_FD_REPORTS], trace_channel()},
+                           3) ||
            error_errno(error, "cannot close descriptors");
 }
 
@@ -95,6 +97,7 @@ void exec_leader_main(struct workload *workload, const struct exec_setup *setup,
     }
     if (pid == 0) {
         signals_begin_job(setup->has_terminal);
+        trace_own_command(&command);
         status = command_execute(&command, workload->environment.items, &error);
         channel_send_text(fds[EXEC_FD_REPORTS], EXEC_FAILED, error.message);
         _exit(status);

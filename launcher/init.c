@@ -31,6 +31,7 @@
 #include "launcher/signals.h"
 #include "launcher/socket_owner.h"
 #include "launcher/terminal.h"
+#include "launcher/trace.h"
 #include "launcher/workload/environment.h"
 
 static _Noreturn void fail(const struct init *init, const struct error *error, int status)
@@ -131,11 +132,15 @@ static bool set_up(const struct init *init, int *orders, struct error *error)
     if ((!launch->user && !build_sandbox(init, fds, orders, &owners, error)) ||
         !confine(init, &abi, error))
         return false;
+    if (launch->policy->process.trace &&
+        (!socket_owner_stay(error) || !trace_start(owners, &launch->policy->process, error)))
+        return false;
     if (launch->on_confined)
         launch->on_confined(launch->context);
     return (channel_send(init->channel, INIT_READY, cursor_make(&abi, sizeof(abi)), fds,
                          launch->user ? 0 : INIT_FDS + init->has_terminal) &&
-            (launch->user || fd_close_others((int[]){init->channel, *orders, owners}, 3))) ||
+            (launch->user ||
+             fd_close_others((int[]){init->channel, *orders, owners, trace_listener()}, 4))) ||
            error_errno(error, "cannot report to the supervisor");
 }
 
@@ -163,6 +168,7 @@ static _Noreturn void run_workload(const struct init *init)
         signals_restore();
     else
         signals_begin_job(init->has_terminal);
+    trace_own_command(&init->workload->command);
     status = command_execute(&init->workload->command, init->workload->environment.items, &error);
     if (!init->launch->user)
         fail(init, &error, status);
@@ -227,6 +233,13 @@ static bool set_wake_up(const struct init *init, struct error *error)
            error_errno(error, "cannot set a timer for limits.timeout");
 }
 
+static void start_command(const struct init *init, const struct init_order *order, const int *fds)
+{
+    trace_begin_command(order->exec);
+    execs_start(init->workload, order->exec, &order->setup, fds);
+    trace_end_command();
+}
+
 static void obey(const struct init *init, int orders, struct watch *watch)
 {
     struct message message;
@@ -241,7 +254,7 @@ static void obey(const struct init *init, int orders, struct watch *watch)
         else if (message.type == ORDER_END && !watch->is_ending)
             end_all(init, watch);
         else if (message.type == ORDER_EXEC && message.fd_count == EXEC_FDS && !watch->is_ending)
-            execs_start(init->workload, order.exec, &order.setup, message.fds);
+            start_command(init, &order, message.fds);
     }
 }
 
@@ -331,5 +344,6 @@ void init_main(const struct init *init)
     kill(-1, SIGKILL);
     while (waitpid(-1, NULL, __WALL) > 0)
         continue;
+    trace_finish();
     _exit(exit_code_of_status(watch.status));
 }

@@ -19,6 +19,7 @@
 #include "base/privilege.h"
 #include "base/syscalls.h"
 #include "launcher/fs/scratch.h"
+#include "launcher/fs/snapshot.h"
 #include "launcher/fs/steps.h"
 #include "launcher/hold/guard.h"
 #include "launcher/hold/stuck.h"
@@ -41,6 +42,7 @@ struct launcher {
     struct janitor janitor;
     struct guard *guard;
     struct stuck stuck;
+    struct snapshot snapshot;
 
     pid_t pid;
     int pidfd; /* -1 in place */
@@ -432,6 +434,9 @@ bool launcher_start(struct launcher *launcher, struct event_base *base, struct e
 
     if (!is_in_place && (!watch_sandbox(launcher, base, error) || !guard(launcher, base, error)))
         return false;
+    if (launcher->launch.policy->process.trace &&
+        launcher->launch.policy->filesystem.workspace == WORKSPACE_WRITE)
+        snapshot_take(&launcher->snapshot, &launcher->workload.view);
     if (is_in_place && timeout_ms &&
         event_base_once(base, -1, EV_TIMEOUT, on_timeout, launcher, &timeout) < 0)
         return error_no_memory(error);
@@ -537,6 +542,9 @@ struct launch_result launcher_finish(struct launcher *launcher, struct buffer *j
     scratch_report(scratch, launch, json);
     if (view->workspace_kind == MOUNT_OVERLAY)
         scratch_list_changes(scratch, &view->plan, launch, json);
+    else if (launch->policy->process.trace &&
+             launch->policy->filesystem.workspace != WORKSPACE_REVIEW)
+        snapshot_list_changes(&launcher->snapshot, view, json);
     return launcher->result;
 }
 
@@ -561,6 +569,7 @@ void launcher_free(struct launcher *launcher)
         limits_free(launcher->limits);
     janitor_dismiss(&launcher->janitor);
     guard_free(launcher->guard);
+    snapshot_free(&launcher->snapshot);
     stuck_free(&launcher->stuck);
     fd_close(&launcher->master);
     for (size_t i = 0; i < INIT_FDS; i++)

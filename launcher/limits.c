@@ -20,6 +20,7 @@ enum {
     DEFAULT_PIDS = 4096,
     /* The kernel counts init, but the user's number is for the workload alone. */
     INIT_PIDS = 1,
+    TRACE_THREADS = 2,
     OVERFLOW_UID = 65534,
     /* Too small for a file, and unlike 0 it also stops a core_pattern that is a pipe. */
     NO_CORE = 1,
@@ -64,14 +65,29 @@ bool limits_apply_rlimits(pid_t pid, const struct limits_policy *policy, struct 
            (!seconds || lower(pid, RLIMIT_CPU, seconds, seconds + 1, "cpu_time", error));
 }
 
-bool limits_leave_init_time(void)
+static bool has_used_less_than(double share)
 {
     struct timespec used;
     struct rlimit limit;
 
     return getrlimit(RLIMIT_CPU, &limit) == 0 &&
            clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used) == 0 &&
-           (double)used.tv_sec + (double)used.tv_nsec / 1e9 < (double)limit.rlim_cur / 2;
+           (double)used.tv_sec + (double)used.tv_nsec / 1e9 < (double)limit.rlim_cur * share;
+}
+
+bool limits_leave_init_time(void)
+{
+    return has_used_less_than(0.5);
+}
+
+bool limits_leave_trace_time(void)
+{
+    return has_used_less_than(0.25);
+}
+
+static uint64_t init_pids(const struct limits *limits)
+{
+    return INIT_PIDS + (limits->launch->policy->process.trace ? TRACE_THREADS : 0);
 }
 
 /*
@@ -162,7 +178,7 @@ bool limits_admit(struct limits *limits, pid_t init, struct error *error)
     struct error reason = {0};
 
     limits->admitted_at = clock_now();
-    values.pids = (values.pids ? values.pids : DEFAULT_PIDS) + INIT_PIDS;
+    values.pids = (values.pids ? values.pids : DEFAULT_PIDS) + init_pids(limits);
     if (!cgroup_build(&limits->cgroup, &values, init, &reason)) {
         if (key_needing_cgroup(limits)) {
             *error = reason;
@@ -222,7 +238,7 @@ static void describe_pids(const struct limits *limits, struct cursor status, str
     if (!by_cgroup &&
         !(limits->nproc_binds && limits_read_rlimit(status, "Max processes", true, &value)))
         return;
-    json_add_number(json, "pids", value - MIN(value, INIT_PIDS));
+    json_add_number(json, "pids", value - MIN(value, init_pids(limits)));
     json_add_string(json, "pids_by", by_cgroup ? "cgroup" : "rlimit");
 }
 
@@ -291,7 +307,7 @@ static bool report_pids(const struct limits *limits)
         return false;
     notice_printf(limits->launch,
                   "the sandbox reached limits.pids (%" PRIu64 "): %" PRIu64 " %s could not start",
-                  most - MIN(most, INIT_PIDS), refused,
+                  most - MIN(most, init_pids(limits)), refused,
                   refused == 1 ? "process or thread" : "processes or threads");
     return true;
 }

@@ -23,6 +23,9 @@ bool limits_apply_rlimits(pid_t pid, const struct limits_policy *policy, struct 
 /* In init, before work that it can refuse: limits.cpu_time binds it too, and would end it all. */
 bool limits_leave_init_time(void);
 
+/* The same with a smaller share, so that a trace never costs init its other work. */
+bool limits_leave_trace_time(void);
+
 /* The hard limit in the row `name` of /proc/PID/limits, or the soft one; false if unlimited. */
 bool limits_read_rlimit(struct cursor table, const char *name, bool hard, uint64_t *value);
 

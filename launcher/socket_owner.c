@@ -1,9 +1,9 @@
 /*
- * The work is done by a thread of init, which lives only while there are requests. It has the
- * workload's uid, namespaces, cgroup, limits and filters, so its write can do nothing that the
- * program's own could not; and as an ancestor it passes Yama. Init has every signal blocked,
- * SIGPIPE and SIGXFSZ among them. If the workload does stall the thread, the gate stops waiting for
- * it.
+ * The work is done by a thread of init, which without a trace lives only while there are requests.
+ * It has the workload's uid, namespaces, cgroup, limits and filters, so its write can do nothing
+ * that the program's own could not; and as an ancestor it passes Yama. Init has every signal
+ * blocked, SIGPIPE and SIGXFSZ among them. If the workload does stall the thread, the gate stops
+ * waiting for it.
  */
 #include "launcher/socket_owner.h"
 
@@ -24,6 +24,7 @@
 #include "base/syscalls.h"
 #include "launcher/execs.h"
 #include "launcher/limits.h"
+#include "launcher/trace.h"
 
 enum {
     RECENT = 256
@@ -133,7 +134,7 @@ static void try_process(int pid, const struct owner_request *request, struct own
     if (pidfd < 0 || !find_socket(pid, pidfd, request, &denied) ||
         readlink(path, reply->program, sizeof(reply->program) - 1) < 0)
         return;
-    reply->pid = (uint32_t)pid;
+    reply->pid = (uint32_t)trace_pid_of(pid);
     reply->exec = execs_owner_of(pid);
     if (request->line[0] && is_news(request, reply->exec))
         tell(pidfd, &denied, request->line);
@@ -157,12 +158,17 @@ static bool has_request(void)
     return recv(channel, &(char){0}, 1, MSG_PEEK) > 0;
 }
 
+static void answer_all(void)
+{
+    for (struct owner_request request = {0}; recv(channel, &request, sizeof(request), 0) > 0;)
+        if (limits_leave_init_time())
+            answer(&request);
+}
+
 static void *serve(UNUSED void *context)
 {
     do {
-        for (struct owner_request request = {0}; recv(channel, &request, sizeof(request), 0) > 0;)
-            if (limits_leave_init_time())
-                answer(&request);
+        answer_all();
         is_running = false;
         /* The signal of a request that came just now may have found us still running. */
     } while (has_request() && !atomic_exchange(&is_running, true));
@@ -179,6 +185,25 @@ void socket_owner_wake(void)
         pthread_detach(thread);
     else
         is_running = false;
+}
+
+static void *serve_for_good(UNUSED void *context)
+{
+    struct pollfd requests = {channel, POLLIN, 0};
+
+    while (TEMP_FAILURE_RETRY(poll(&requests, 1, -1)) > 0 && requests.revents == POLLIN)
+        answer_all();
+    is_running = false;
+    return NULL;
+}
+
+bool socket_owner_stay(struct error *error)
+{
+    pthread_t thread;
+
+    is_running = true;
+    errno = pthread_create(&thread, NULL, serve_for_good, NULL);
+    return errno == 0 || error_errno(error, "cannot start a thread for process.trace");
 }
 
 void socket_owner_open(int requests)

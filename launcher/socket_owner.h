@@ -1,8 +1,13 @@
 /* In init: answers the requests of base/socket_owner.h. */
 #pragma once
 
+#include "base/error.h"
+
 /* `requests` raises SIGIO, and must be kept open. Standard error must still be fwctl's own. */
 void socket_owner_open(int requests);
+
+/* Keeps a thread for them, which a workload at limits.pids then cannot crowd out. */
+bool socket_owner_stay(struct error *error);
 
 /* After SIGIO. It never blocks. */
 void socket_owner_wake(void);

@@ -707,6 +707,8 @@ void proxy_accept(struct proxy *proxy, int fd, enum listener_kind kind,
         refuse_excess(session, "too many connections are open", find_excess(proxy));
     } else {
         add_pending(session, false);
+        session->waiter.wake = on_woken;
+        session->client.program = attribution_inquire(proxy->enforcer, fd, &session->waiter);
         run(session);
     }
 }

@@ -55,6 +55,7 @@ static void add_connect(const struct downstream *client, struct buffer *record, 
     if (client->identity)
         json_add_string(record, "source", address_format(&client->source).text);
     enforcer_add_verdict(client->enforcer, record, verdict);
+    attribution_name(client->enforcer, record, client->program);
 }
 
 /* A path is cut short for a client with no token, and as the log nears its limit. */

@@ -170,7 +170,7 @@ static bool record_start(struct run *run, struct error *error)
     AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
     AUTO_BUFFER struct buffer boundaries = buffer_make(AUDIT_RECORD_MAX);
 
-    records_add_command(&members, launcher_command(run->launcher),
+    records_add_command(&run->supervisor, &members, launcher_command(run->launcher),
                         launcher_command_path(run->launcher));
     json_add_string(&members, "workspace", launcher_workspace(run->launcher));
     json_add_string(&members, "workspace_mode",

@@ -131,7 +131,7 @@ static bool serve(struct up *up, struct error *error)
 
     json_add_string(&members, "target", up->target.description);
     if (up->has_command) {
-        records_add_command(&members, launcher_command(up->launcher),
+        records_add_command(supervisor, &members, launcher_command(up->launcher),
                             launcher_command_path(up->launcher));
         json_add_number(&members, "command_uid", up->user.account.uid);
         launcher_describe(up->launcher, &boundaries);
@@ -211,6 +211,8 @@ static bool bring_up(struct up *up, struct error *error)
     bool is_up_already = false;
     int ready = -1;
 
+    if (up->policy->process.trace)
+        return error_set(error, "`up` cannot apply process.trace; remove it, or use `fwctl run`");
     if (!target_open(&up->target, options, error) ||
         (!up->target.is_elsewhere && !up_check_privilege(error)))
         return false;

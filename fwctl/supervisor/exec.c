@@ -267,7 +267,7 @@ static bool record_exec(struct supervisor *supervisor, uint64_t number,
     AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX / 2);
 
     json_add_number(&members, "exec", number);
-    records_add_command(&members, request->command.items, NULL);
+    records_add_command(supervisor, &members, request->command.items, NULL);
     json_add_string(&members, "cwd", request->cwd);
     if (members.failed)
         return error_set(error, "the command is too long for the log");

@@ -41,6 +41,8 @@ bool records_build_start(const struct supervisor *supervisor, struct cursor memb
     json_add_members(record, members);
     json_add_string(record, "policy_hash", supervisor->policy_hash.text);
     json_add_string(record, "mode", mode_name(supervisor->policy->mode));
+    if (supervisor->placement.kind->is_sandbox && supervisor->policy->process.trace)
+        json_add_bool(record, "trace", true);
     json_add_string(record, "key_id", supervisor->key.id);
     vault_describe(&supervisor->vault, supervisor->policy, record);
     vault_describe_parent(&supervisor->vault, record);
@@ -119,7 +121,7 @@ void records_describe_live(const struct supervisor *supervisor, bool in_full, st
     if (supervisor->config.name)
         json_add_string(json, "name", supervisor->config.name);
     json_add_string(json, "placement", placement->kind->name);
-    json_add_string(json, "target", placement->target);
+    vault_add_masked(&supervisor->vault, json, "target", placement->target);
     if (placement->kind == &placements[PLACEMENT_INTERFACE])
         json_add_string(json, "interface", placement->interface);
     json_add_number(json, "pid", (uint64_t)getpid());
@@ -148,7 +150,8 @@ void records_describe_live(const struct supervisor *supervisor, bool in_full, st
     json_close_object(json);
 }
 
-void records_add_command(struct buffer *record, char *const *command, const char *path)
+void records_add_command(const struct supervisor *supervisor, struct buffer *record,
+                         char *const *command, const char *path)
 {
     AUTO_CLOSE int program = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
     struct digest digest;
@@ -156,7 +159,7 @@ void records_add_command(struct buffer *record, char *const *command, const char
 
     json_open_array(record, "command");
     for (; *command; command++)
-        json_add_string(record, NULL, *command);
+        vault_add_masked(&supervisor->vault, record, NULL, *command);
     json_close_array(record);
     if (program >= 0 && fstat(program, &status) == 0 && S_ISREG(status.st_mode) &&
         digest_file(program, &digest))

@@ -9,8 +9,9 @@ bool records_build_start(const struct supervisor *supervisor, struct cursor memb
 void records_add_end(const struct supervisor *supervisor, struct cursor members,
                      struct cursor boundaries, struct buffer *record);
 
-/* Adds "command", and "command_hash" for the program at `path` if that can be read. */
-void records_add_command(struct buffer *record, char *const *command, const char *path);
+/* Adds "command", masked, and "command_hash" for the program at `path` if that can be read. */
+void records_add_command(const struct supervisor *supervisor, struct buffer *record,
+                         char *const *command, const char *path);
 
 /* Looks for what could undo the fence, and adds "hazards". False for want of memory. */
 bool records_add_hazards(const struct supervisor *supervisor, struct strings *hazards,

@@ -188,6 +188,7 @@ bool supervisor_start_gate(struct supervisor *supervisor, struct error *error)
         .uid = placement->gate_uid,
         .is_detached = placement->is_detached,
         .names_clients = placement->kind->names_clients,
+        .is_tracing = supervisor->policy->process.trace,
         .resolver = placement->resolver,
     };
 

@@ -9,16 +9,20 @@
 #include "base/fd.h"
 #include "base/folders.h"
 #include "base/json.h"
+#include "base/spawn.h"
 #include "fwctl/say.h"
 #include "fwctl/vault/private.h"
 #include "launcher/certs/roots.h"
 #include "launcher/setup/tokens.h"
 #include "policies/decide.h"
+#include "proxy/auth/mask.h"
 #include "proxy/tls/ca.h"
 
 enum {
     SECRET_MAX = 16 << 10
 };
+
+_Static_assert((int)SECRET_MAX <= (int)SPAWN_OVERLAP, "a secret is masked across a cut");
 
 static bool map(struct vault *vault, struct error *error)
 {
@@ -283,6 +287,13 @@ bool vault_keep_on_fork(struct vault *vault, bool inherits, struct error *error)
 {
     return secure_buffers_keep_on_fork(vault->buffers, VAULT_BUFFERS, inherits) ||
            error_errno(error, "cannot hand the secrets to the background process");
+}
+
+void vault_add_masked(const struct vault *vault, struct buffer *json, const char *key,
+                      const char *text)
+{
+    mask_add_text(json, key, cursor_from_string(text), SIZE_MAX,
+                  secure_buffer_view(&vault->buffers[VAULT_CURRENT]));
 }
 
 void vault_describe(const struct vault *vault, const struct policy *policy, struct buffer *json)

@@ -52,6 +52,10 @@ int vault_make_keyring(const struct vault *vault, const struct policy *policy);
 /* Around a fork whose child is to be the supervisor: first with true, and then with false. */
 bool vault_keep_on_fork(struct vault *vault, bool inherits, struct error *error);
 
+/* As json_add_string, with the values that it holds and the logins in URLs masked. */
+void vault_add_masked(const struct vault *vault, struct buffer *json, const char *key,
+                      const char *text);
+
 /* Adds "inspection" to an open JSON object, if there is any. */
 void vault_describe(const struct vault *vault, const struct policy *policy, struct buffer *json);
 

@@ -12,15 +12,13 @@
 #include "base/fd.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "launcher/fs/change_list.h"
 
 #define DEFAULT_BYTES_MAX (UINT64_C(8) << 30)
 
 enum {
     BYTES_PER_INODE = 4096,
     INODES_MIN = 1024,
-    CHANGES_MAX = 1000,
-    CHANGE_BYTES_MAX = 256 << 10,
-    SPARE_BYTES = 512, /* of the record, for the members that follow the list */
     DEPTH_MAX = 64,
 };
 
@@ -80,33 +78,6 @@ void scratch_report(int scratch, const struct launch *launch, struct buffer *jso
                       (uint64_t)status.f_files);
 }
 
-struct changes {
-    struct buffer *json;
-    size_t count;
-    size_t bytes;
-    bool truncated;
-};
-
-static bool is_full(const struct changes *changes)
-{
-    return changes->count == CHANGES_MAX || changes->bytes > CHANGE_BYTES_MAX;
-}
-
-static void add_change(struct changes *changes, const char *path, const char *change)
-{
-    /* An escape is six bytes. */
-    if (6 * strlen(path) + SPARE_BYTES > changes->json->limit - buffer_length(changes->json)) {
-        changes->truncated = true;
-        return;
-    }
-    json_open_object(changes->json, NULL);
-    json_add_string(changes->json, "path", path);
-    json_add_string(changes->json, "change", change);
-    json_close_object(changes->json);
-    changes->count++;
-    changes->bytes += strlen(path);
-}
-
 /* The workload may have taken away its own right to list a folder. It can no longer swap it. */
 static DIR *open_folder(int parent, const char *name)
 {
@@ -122,31 +93,31 @@ static DIR *open_folder(int parent, const char *name)
     return folder;
 }
 
-static void list_folder(struct changes *changes, int parent, const char *name, const char *path,
+static void list_folder(struct change_list *changes, int parent, const char *name, const char *path,
                         unsigned depth);
 
 /* In an upper layer, a character device stands for a removal. */
-static void list_entry(struct changes *changes, DIR *folder, const struct dirent *entry,
+static void list_entry(struct change_list *changes, DIR *folder, const struct dirent *entry,
                        const char *path, unsigned depth)
 {
     struct stat original;
     bool existed = lstat(path, &original) == 0;
 
     if (entry->d_type == DT_CHR)
-        add_change(changes, path, "deleted");
+        change_list_add(changes, path, "deleted");
     else if (!existed)
-        add_change(changes, path, "added");
+        change_list_add(changes, path, "added");
     else if (entry->d_type != DT_DIR || !S_ISDIR(original.st_mode))
-        add_change(changes, path, "modified");
+        change_list_add(changes, path, "modified");
     if (entry->d_type == DT_DIR)
         list_folder(changes, dirfd(folder), entry->d_name, path, depth + 1);
 }
 
-static void list_folder(struct changes *changes, int parent, const char *name, const char *path,
+static void list_folder(struct change_list *changes, int parent, const char *name, const char *path,
                         unsigned depth)
 {
     AUTO_FOLDER DIR *folder =
-        depth < DEPTH_MAX && !is_full(changes) ? open_folder(parent, name) : NULL;
+        depth < DEPTH_MAX && !change_list_is_full(changes) ? open_folder(parent, name) : NULL;
     const struct dirent *entry;
     char child[PATH_MAX];
     struct stat original;
@@ -155,9 +126,9 @@ static void list_folder(struct changes *changes, int parent, const char *name, c
     /* An opaque folder was removed and made again, and what it held has no marks of its own. */
     if (folder && fgetxattr(dirfd(folder), "user.overlay.opaque", NULL, 0) > 0 &&
         lstat(path, &original) == 0 && S_ISDIR(original.st_mode))
-        add_change(changes, path, "replaced");
+        change_list_add(changes, path, "replaced");
     while ((entry = path_next_entry(folder))) {
-        if (is_full(changes) || !path_join(path, entry->d_name, child)) {
+        if (change_list_is_full(changes) || !path_join(path, entry->d_name, child)) {
             changes->truncated = true;
             return;
         }
@@ -169,14 +140,12 @@ static void list_folder(struct changes *changes, int parent, const char *name, c
 void scratch_list_changes(int scratch, const struct plan *plan, const struct launch *launch,
                           struct buffer *json)
 {
-    struct changes changes = {.json = json};
+    struct change_list changes = change_list_open(json);
 
-    json_open_array(json, "changes");
     for (size_t i = 0; i < plan->count; i++)
         if (plan->mounts[i].kind == MOUNT_OVERLAY)
             list_folder(&changes, scratch, scratch_name(i).text, plan->mounts[i].path, 0);
-    json_close_array(json);
-    json_add_bool(json, "changes_truncated", changes.truncated);
+    change_list_close(&changes);
     if (changes.count > 0 || changes.truncated)
         notice_printf(launch, "the overlay was thrown away; changed paths: %zu%s", changes.count,
                       changes.truncated ? " or more" : "");

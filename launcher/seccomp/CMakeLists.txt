@@ -1,5 +1,5 @@
 folder_library(launcher_seccomp
-    SOURCES calls.c filter.c owners.c rules.c
+    SOURCES calls.c filter.c notify.c owners.c rules.c
     LINKS base policies Library::seccomp)
 
 # The system call filter is compiled now rather than at each start, if this machine can run the tool.

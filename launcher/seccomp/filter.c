@@ -11,19 +11,23 @@
 static const struct need {
     const char *purpose;
     const char *calls[6];
+    bool is_for_trace;
 } needs[] = {
-    {"report", {"sendmsg", "recvmsg"}},
-    {"close descriptors", {"close", "close_range"}},
-    {"start the command", {"clone", "execve", "setpgid", "getpid", "ioctl"}},
-    {"pass signals on", {"rt_sigaction", "rt_sigprocmask", "rt_sigtimedwait", "kill"}},
-    {"wait for the command", {"wait4", "exit_group"}},
+    {"report", {"sendmsg", "recvmsg"}, false},
+    {"close descriptors", {"close", "close_range"}, false},
+    {"start the command", {"clone", "execve", "setpgid", "getpid", "ioctl"}, false},
+    {"pass signals on", {"rt_sigaction", "rt_sigprocmask", "rt_sigtimedwait", "kill"}, false},
+    {"wait for the command", {"wait4", "exit_group"}, false},
+    {"trace", {"seccomp", "futex", "poll", "ppoll", "sendto", "recvfrom"}, true},
+    {"trace", {"openat", "openat2", "pread64", "readlink", "pidfd_open", "pidfd_getfd"}, true},
 };
 
-static bool check_denials(const struct strings *denied, struct error *error)
+static bool check_denials(const struct process_policy *policy, struct error *error)
 {
     for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
         for (size_t j = 0; j < ARRAY_SIZE(needs[i].calls) && needs[i].calls[j]; j++)
-            if (strings_contain(denied, needs[i].calls[j]))
+            if ((policy->trace || !needs[i].is_for_trace) &&
+                strings_contain(&policy->deny_syscalls, needs[i].calls[j]))
                 return error_set(error,
                                  "process.deny_syscalls: cannot deny %s, which fwctl needs under "
                                  "the same filter to %s; remove it from the list",
@@ -72,7 +76,7 @@ bool seccomp_apply(const struct process_policy *policy, bool maps_one_user, stru
 {
     int result;
 
-    if (!check_denials(&policy->deny_syscalls, error))
+    if (!check_denials(policy, error))
         return false;
     result = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 ? 0 : -errno;
     for (enum seccomp_layer layer = 0; result == 0 && layer < SECCOMP_LAYERS; layer++)

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <fcntl.h>
+#include <linux/seccomp.h>
+
 #include "policies/policy.h"
 
 /*
@@ -8,3 +11,17 @@
  * `maps_one_user` says that the thread is in a user namespace with no ids but its own.
  */
 bool seccomp_apply(const struct process_policy *policy, bool maps_one_user, struct error *error);
+
+/* From now on, each execve of this thread or its children waits for the listener that this returns.
+ */
+int seccomp_listen_for_exec(struct error *error);
+
+/* Such a call, as execveat(2) takes it. The addresses are in the caller's memory. */
+struct exec_call {
+    int folder;
+    uint64_t path, arguments;
+    int flags;
+    size_t pointer_size;
+};
+
+struct exec_call seccomp_read_exec(const struct seccomp_data *call);

@@ -5,10 +5,7 @@
  *
  * It is written by hand, since libseccomp cannot compare one argument with two values.
  */
-#include <endian.h>
 #include <errno.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -18,15 +15,6 @@
 /* chown(2)'s "leave it", and what a group with no mapping is shown as: user_namespaces(7). */
 #define UNCHANGED    UINT32_MAX
 #define OVERFLOW_GID 65534
-
-#define LOAD(member) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, member))
-#define LOAD_ARGUMENT(index)                                                                       \
-    BPF_STMT(BPF_LD | BPF_W | BPF_ABS,                                                             \
-             offsetof(struct seccomp_data, args[index]) + (BYTE_ORDER == BIG_ENDIAN ? 4 : 0))
-/* Skips `then` steps if the value is equal, and else `otherwise` steps. */
-#define IF(value, then, otherwise)                                                                 \
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)(value), then, otherwise)
-#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
 
 /* Ten steps, for a call whose owner and group start at this argument. */
 #define ANSWER(index)                                                                              \

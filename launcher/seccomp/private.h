@@ -4,9 +4,12 @@
  */
 #pragma once
 
+#include <endian.h>
 #include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <seccomp.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 enum seccomp_layer {
     SECCOMP_LAYER_CALLS,     /* the allowlist, by number alone */
@@ -40,3 +43,16 @@ int seccomp_build(scmp_filter_ctx *filter, enum seccomp_layer layer, bool nested
 
 /* owners.c: loads the layer for a user namespace that maps only the caller. */
 int seccomp_answer_chown(bool nested);
+
+/* The second ABI that a workload may use on this machine, or 0. */
+uint32_t seccomp_other_arch(void);
+
+/* For filters that are written by hand. */
+#define LOAD(member) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, member))
+#define LOAD_ARGUMENT(index)                                                                       \
+    BPF_STMT(BPF_LD | BPF_W | BPF_ABS,                                                             \
+             offsetof(struct seccomp_data, args[index]) + (BYTE_ORDER == BIG_ENDIAN ? 4 : 0))
+/* Skips `then` steps if the value is equal, and else `otherwise` steps. */
+#define IF(value, then, otherwise)                                                                 \
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)(value), then, otherwise)
+#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)

@@ -13,6 +13,15 @@ enum {
     OPTIMIZE_AS_TREE = 2, /* see seccomp_attr_set(3) */
 };
 
+uint32_t seccomp_other_arch(void)
+{
+    uint32_t native = seccomp_arch_native();
+
+    return native == SCMP_ARCH_X86_64    ? SCMP_ARCH_X86
+           : native == SCMP_ARCH_AARCH64 ? SCMP_ARCH_ARM
+                                         : 0;
+}
+
 /* Under an ABI that is not added here, such as x32, no call works. */
 int seccomp_begin(scmp_filter_ctx *filter, uint32_t default_action)
 {
@@ -22,10 +31,8 @@ int seccomp_begin(scmp_filter_ctx *filter, uint32_t default_action)
     if (!*filter)
         return -ENOMEM;
     result = seccomp_attr_set(*filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));
-    if (result == 0 && seccomp_arch_native() == SCMP_ARCH_X86_64)
-        result = seccomp_arch_add(*filter, SCMP_ARCH_X86);
-    if (result == 0 && seccomp_arch_native() == SCMP_ARCH_AARCH64)
-        result = seccomp_arch_add(*filter, SCMP_ARCH_ARM);
+    if (result == 0 && seccomp_other_arch())
+        result = seccomp_arch_add(*filter, seccomp_other_arch());
     return result;
 }
 

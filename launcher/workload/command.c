@@ -11,8 +11,7 @@
 #include "base/fd.h"
 
 enum {
-    SCRIPT_HEAD_MAX = 256,     /* as much as the kernel reads; see execve(2) */
-    SEGMENTS_SIZE_MAX = 65536, /* likewise, of program headers */
+    SEGMENTS_SIZE_MAX = 65536, /* of program headers: as much as the kernel reads */
     PROGRAMS_MAX = 8,
     EXIT_CANNOT_RUN = 126,
     EXIT_NOT_FOUND = 127,

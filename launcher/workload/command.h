@@ -6,6 +6,10 @@
 #include "base/error.h"
 #include "base/list.h"
 
+enum {
+    SCRIPT_HEAD_MAX = 256 /* as much as the kernel reads; see execve(2) */
+};
+
 struct command {
     struct strings arguments;
     struct strings programs; /* the file to execute, then each interpreter that it needs */

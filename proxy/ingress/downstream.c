@@ -57,6 +57,7 @@ void downstream_close(struct downstream *client)
     event_del(&client->timer);
     stream_close(&client->stream);
     identity_free(client->identities, client->identity);
+    attribution_forget(client->enforcer, client->program);
 }
 
 bool downstream_begin(struct downstream *client, enum listener_kind kind)
@@ -79,6 +80,7 @@ void downstream_inherit(struct downstream *client, const struct downstream *pare
 {
     client->state = DOWNSTREAM_HTTP;
     client->socket = parent->socket;
+    client->program = attribution_copy(parent->program);
     client->via = parent->via;
     client->protocol = parent->protocol;
     client->in_tunnel = true;

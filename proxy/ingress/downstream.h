@@ -68,6 +68,7 @@ struct downstream {
     struct address source;
     int socket;                /* borrowed: its own, or its HTTP/2 connection's */
     struct identity *identity; /* NULL until it shows a token */
+    struct inquiry *program;   /* NULL without a trace */
 
     enum downstream_state state : 8;
     enum via via : 8;

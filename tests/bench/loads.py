@@ -11,6 +11,7 @@ import time
 from lab.waiting import wait_until
 
 from . import meters
+from .programs import Fwctl
 from .rig import NAMES, ORIGIN, PAGE, Failure, result_of
 
 WARM_UP = 0.15
@@ -117,19 +118,30 @@ def requests(rig, program, record, version):
 
 def start_up(rig, program, record):
     with rig.scratch() as folder:
-        launcher = program.launcher(rig, folder)
-        trial = rig.start(rig.test_core, folder, *launcher, "readlink", "/proc/self/ns/net").wait()
-        outside = rig.machine.shell("readlink /proc/self/ns/net")
-        if not trial.stdout.startswith("net:") or trial.stdout == outside:
-            raise Failure(f"it did not run a command in a sandbox: {trial.stderr[-600:]}")
-        timer = rig.start(rig.test_core, folder, rig.tool("spawns"), round(rig.seconds * 1000),
-                          *launcher, "true", stdin=subprocess.PIPE)
-        wait_until(lambda: not timer.running or meters.name_of(timer.popen.pid) == "bench-spawns",
-                   "the timer")
-        with record([timer.popen.pid]):
-            timer.popen.stdin.close()
-            figures = result_of(timer)
-        return figures | {"ms": figures["p50_us"] / 1e3}
+        return _time_true(rig, folder, program.launcher(rig, folder), record)
+
+
+def exec_in(rig, program, record):
+    """A peer has no sandbox that stays up, so it makes one each time."""
+    if not isinstance(program, Fwctl):
+        return start_up(rig, program, record)
+    with rig.scratch() as folder, program.detached(rig, folder) as launcher:
+        return _time_true(rig, folder, launcher, record)
+
+
+def _time_true(rig, folder, launcher, record):
+    trial = rig.start(rig.test_core, folder, *launcher, "readlink", "/proc/self/ns/net").wait()
+    outside = rig.machine.shell("readlink /proc/self/ns/net")
+    if not trial.stdout.startswith("net:") or trial.stdout == outside:
+        raise Failure(f"it did not run a command in a sandbox: {trial.stderr[-600:]}")
+    timer = rig.start(rig.test_core, folder, rig.tool("spawns"), round(rig.seconds * 1000),
+                      *launcher, "true", stdin=subprocess.PIPE)
+    wait_until(lambda: not timer.running or meters.name_of(timer.popen.pid) == "bench-spawns",
+               "the timer")
+    with record([timer.popen.pid]):
+        timer.popen.stdin.close()
+        figures = result_of(timer)
+    return figures | {"ms": figures["p50_us"] / 1e3}
 
 
 @contextlib.contextmanager

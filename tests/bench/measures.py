@@ -127,6 +127,18 @@ MEASURES = [
         "All run unprivileged, so with no cgroup. bubblewrap has a like view of files, but no "
         "network, log, Landlock or seccomp.", origin=None),
     Measure(
+        "exec", "Running `true` in a sandbox that is up", loads.exec_in,
+        {"ms": "ms", "operations": "runs"}, [programs.BUBBLEWRAP],
+        [Target("time, as a multiple", "ms", (programs.BUBBLEWRAP,), at_most=0.7)],
+        "bubblewrap makes a sandbox each time. fwctl logs each command and its exit.",
+        origin=None, is_recorded=False),
+    Measure(
+        "trace", "What --trace adds to a build", workspace.traced_build,
+        {"added": "added %", "plain_ms": "ms", "traced_ms": "traced ms", "programs": "programs"},
+        [], [Target("added %", "added", at_most=5)],
+        "Whole runs of make, with fwctl and the compiler on one core.", origin=None,
+        is_recorded=False),
+    Measure(
         "idle", "Memory for an idle tunnel", loads.idle_memory,
         {"pss_kib": "PSS KiB", "heap_kib": "heap KiB", "operations": "tunnels"},
         [programs.HAPROXY_AUTO],

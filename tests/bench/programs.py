@@ -207,6 +207,18 @@ class Fwctl:
                   "timeout": "1h"}
         return [self.program, "run", "--policy", write_policy(folder, limits=limits), "--"]
 
+    @contextlib.contextmanager
+    def detached(self, rig, folder):
+        """Yields what runs a command in a sandbox that stays up."""
+        def fwctl(*arguments):
+            return rig.start(rig.test_core, folder, self.program, *arguments).check().stdout
+
+        sandbox = fwctl("run", "--detach", "--policy", write_policy(folder)).strip()
+        try:
+            yield [self.program, "exec", sandbox, "--"]
+        finally:
+            fwctl("down", sandbox)
+
 
 class Bubblewrap:
     name = "bubblewrap"

@@ -37,6 +37,22 @@ for number in range({CHANGES - FILES}):
         file.write(f"line {{number}}\\n" * 20)
 """
 
+SOURCES = 40
+MAKEFILE = "all: $(patsubst %.c,%.o,$(wildcard *.c))\n\tcc -shared -o all.so $^\n"
+HEADERS = """#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+"""
+FUNCTION = """
+static int compare_{0}(const void *a, const void *b) {{ return strcmp(a, b); }}
+void print_{0}(char (*words)[16], size_t count)
+{{
+    qsort(words, count, sizeof(*words), compare_{0});
+    for (size_t i = 0; i < count; i++)
+        printf("%zu %s\\n", i, words[i]);
+}}
+"""
+
 
 def _fill(top, count, content):
     for number in range(count):
@@ -161,3 +177,26 @@ def changes(rig, program, record, commits):
         if not shown == applied == CHANGES:
             raise Failure(f"of {CHANGES} changes, it showed {shown} and applied {applied}")
         return figures
+
+
+def traced_build(rig, program, record):
+    with _home(rig, program) as folder:
+        top = folder / "work"
+        (top / "Makefile").write_text(MAKEFILE)
+        for number in range(SOURCES):
+            (top / f"file{number}.c").write_text(
+                HEADERS + "".join(FUNCTION.format(f"{number}_{n}") for n in range(4)))
+
+        def build(*flags):
+            return _ms(rig, folder, top, program.program, "run", *flags, "--", "make", "-sB",
+                       "CFLAGS=-O2 -fPIC")
+
+        # In this order, a machine that drifts in speed favours neither.
+        log = folder / "log"
+        plain, traced = build(), build("--trace") + build("--trace", "--log", log)
+        plain += build()
+        programs = log.read_bytes().count(b'"event":"spawn"')
+        if programs < 3 * SOURCES:
+            raise Failure(f"the log has only {programs} programs")
+        return {"added": (traced / plain - 1) * 100, "plain_ms": plain / 2,
+                "traced_ms": traced / 2, "programs": programs}
