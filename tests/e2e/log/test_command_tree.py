@@ -6,12 +6,13 @@ import subprocess
 
 import pytest
 
+from lab.fwctl import allow
 from lab.live import Live
-from lab.plan import DENIED
+from lab.plan import ALLOWED, DENIED
 from lab.trial import is_sanitized
 from lab.waiting import wait_until
 from test_report import HOSTILE as MARKUP, Page
-from test_verify import HOSTILE, Key, Writer, assert_only_text
+from test_verify import HOSTILE, SAMPLES, Key, Writer, assert_only_text
 
 WORKSPACE = "/srv/project"
 
@@ -252,6 +253,21 @@ def test_a_statement_has_no_command_and_later_ports(fwctl, host, show):
     assert (page.row("Command"), page.row("Published ports")) == (["none of its own"], [ports])
 
 
+def test_the_traced_sample_still_opens(fwctl, host):
+    log, key = (host.put(name, (SAMPLES / name).read_bytes())
+                for name in ("traced.jsonl", "traced.pub.pem"))
+    assert "3000 at localhost:8080" in fwctl("verify", "--key", key, log).check().stdout
+    assert "allowed.example" in fwctl("learn", log).check().stdout
+    assert tree_of(fwctl("log", log).check().stdout) == [
+        "$ sh -c 'sh fetch; exit 3'  # exit 3; exec 1; /usr/bin/dash",
+        "    sh fetch  # /usr/bin/dash",
+        "        curl -s http://allowed.example/ -o page  # /usr/bin/curl",
+        "            reached: allowed.example:80",
+        "        curl -s https://denied.example/  # /usr/bin/curl",
+        "            denied: denied.example  # not-allowed",
+        "$ sleep 90  # timed out, exit 124; exec 2; /usr/bin/sleep"]
+
+
 def test_a_live_sandbox_is_shown_by_each_command(fwctl, host):
     live = Live(fwctl)
     live.exec("curl", "-s", f"http://{DENIED.ipv4}/")
@@ -272,3 +288,20 @@ def test_a_live_sandbox_is_shown_by_each_command(fwctl, host):
     assert f"{DENIED.ipv4}:80" in fwctl("learn", live.id).check().stdout
     assert fwctl("status", "--all").check().stdout.endswith("  (no command)\n")
     assert json.loads(fwctl("status", "--all", "--json").stdout)["command"] == []
+
+
+def test_a_traced_run_is_shown_as_it_ran(fwctl, host):
+    host.put("fetch", f"curl -s http://{ALLOWED.name}/ -o page; curl -s http://{DENIED.ipv4}/; :")
+    live = Live(fwctl, "--trace", *allow(ALLOWED.name))
+    assert live.exec("sh", "-c", "sh fetch; exit 3").status == 3
+    live.down().check()
+    output = fwctl("log", live.id).check().stdout
+    assert [line.split("  # ")[0] for line in tree_of(output)] == [
+        "$ sh -c 'sh fetch; exit 3'",
+        "    sh fetch",
+        f"        curl -s http://{ALLOWED.name}/ -o page",
+        f"            reached: {ALLOWED.name}:80",
+        f"        curl -s http://{DENIED.ipv4}/",
+        f"            denied: {DENIED.ipv4}:80"]
+    assert "# exit 3; exec 1" in output
+    assert re.search(r"\nFiles changed\n  added (\S*/)?page\n", output)
