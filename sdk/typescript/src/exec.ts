@@ -2,7 +2,7 @@
 import { StringDecoder } from "node:string_decoder";
 
 import { FwctlError } from "./errors.js";
-import { duration, refuseUnknown, toFlags, variables } from "./flags.js";
+import { duration, refuseUnknown, secrets, toFlags, variables } from "./flags.js";
 import { failure, type Program } from "./program.js";
 import type { Denial, ExecOptions, ExecResult, OutputListener } from "./types.js";
 
@@ -67,6 +67,7 @@ export async function exec(
   let ending: Ending | undefined;
 
   await program.stream(["exec", "--quiet", "--status-fd=3", ...flags, id, "--", ...words], {
+    env: secrets(env),
     input,
     signal,
     onStdout: (bytes) => stdout.add(bytes),

@@ -2,6 +2,8 @@
 import { FwctlError } from "./errors.js";
 import type { Environment } from "./types.js";
 
+const SECRET = /(KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS|_URL|_DSN)$/i;
+
 type Value = string | number | boolean | readonly string[] | undefined;
 
 export function toFlags(values: Readonly<Record<string, Value>>): string[] {
@@ -11,10 +13,22 @@ export function toFlags(values: Readonly<Record<string, Value>>): string[] {
   });
 }
 
+/**
+ * Values that go by fwctl's environment, since `ps` shows its command line. The rest cannot, since
+ * PATH or LD_PRELOAD would then act outside the sandbox.
+ */
+export function secrets(environment: Environment = {}): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(environment).filter(
+      (pair): pair is [string, string] => pair[1] !== true && SECRET.test(pair[0]),
+    ),
+  );
+}
+
 export function variables(environment: Environment = {}): string[] {
   return Object.entries(environment).map(([name, value]) => {
     if (name.includes("=")) throw new FwctlError(`"${name}" does not name a variable`);
-    return value === true ? name : `${name}=${value}`;
+    return value === true || SECRET.test(name) ? name : `${name}=${value}`;
   });
 }
 

@@ -7,8 +7,13 @@ import { Readable } from "node:stream";
 import { FwctlError } from "./errors.js";
 import type { Input } from "./types.js";
 
-interface Streams {
+interface Setting {
   cwd?: string;
+  /** Added to this process's. */
+  env?: Record<string, string>;
+}
+
+interface Streams extends Setting {
   input?: Input;
   signal?: AbortSignal;
   onStdout: (bytes: Buffer) => void;
@@ -63,6 +68,7 @@ export class Program {
   /** Resolves to whether fwctl exited with 0. An abort, or a listener that throws, kills it. */
   stream(args: readonly string[], streams: Streams): Promise<boolean> {
     const { cwd = "/", input = "", signal } = streams;
+    const env = { ...process.env, ...streams.env };
 
     return new Promise((succeed, fail) => {
       signal?.throwIfAborted();
@@ -73,7 +79,7 @@ export class Program {
         new FwctlError(`cannot run ${this.#path} in ${cwd}: ${String(cause)}`, { cause });
       let child;
       try {
-        child = spawn(this.#path, args, { cwd, stdio: ["pipe", "pipe", "pipe", "pipe"] });
+        child = spawn(this.#path, args, { cwd, env, stdio: ["pipe", "pipe", "pipe", "pipe"] });
       } catch (error) {
         throw cannotRun(error);
       }
@@ -112,19 +118,19 @@ export class Program {
     });
   }
 
-  async attempt(args: readonly string[], cwd?: string): Promise<Outcome> {
+  async attempt(args: readonly string[], setting?: Setting): Promise<Outcome> {
     const stdout: Buffer[] = [];
     const stderr: Buffer[] = [];
     const ok = await this.stream(args, {
-      cwd,
+      ...setting,
       onStdout: (bytes) => stdout.push(bytes),
       onStderr: (bytes) => stderr.push(bytes),
     });
     return { ok, stdout: Buffer.concat(stdout), stderr: Buffer.concat(stderr).toString() };
   }
 
-  async run(args: readonly string[], cwd?: string): Promise<Outcome> {
-    const outcome = await this.attempt(args, cwd);
+  async run(args: readonly string[], setting?: Setting): Promise<Outcome> {
+    const outcome = await this.attempt(args, setting);
     if (!outcome.ok) throw failure(outcome.stderr || outcome.stdout.toString());
     return outcome;
   }

@@ -3,7 +3,7 @@ import { dirname, resolve } from "node:path";
 import { isAllowFile, makeAllowFile, removeAllowFile } from "./allow-file.js";
 import { FileError, FwctlError } from "./errors.js";
 import { exec } from "./exec.js";
-import { duration, refuseUnknown, toFlags, variables } from "./flags.js";
+import { duration, refuseUnknown, secrets, toFlags, variables } from "./flags.js";
 import { type Facts, failure, foundNone, jsonLines, messages, Program } from "./program.js";
 import type {
   ApplyOptions, ConnectOptions, Deadline, ExecOptions, ExecResult, Input, ReadOptions,
@@ -53,7 +53,7 @@ export class Sandbox implements AsyncDisposable {
     const allowFile = await makeAllowFile(program);
     try {
       const args = ["run", "--detach", "--status-fd=1", `--use=${allowFile}`, ...given, ...flags];
-      const { stdout, stderr } = await program.run(args, resolve(cwd));
+      const { stdout, stderr } = await program.run(args, { cwd: resolve(cwd), env: secrets(env) });
       const [ready] = jsonLines<Facts & { sandbox: string }>(stdout);
       if (!ready) throw failure(stderr);
       const sandbox = new Sandbox(program, { ...ready, id: ready.sandbox }, allowFile);

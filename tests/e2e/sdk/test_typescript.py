@@ -58,6 +58,17 @@ def test_a_command_has_input_output_and_a_status(node):
     """, env={"B": "mine"})
 
 
+def test_a_secret_stays_off_the_command_line(node, host):
+    owner = node.start(IMPORT + """
+    const box = await Sandbox.create({ env: { A_TOKEN: "made-up-1", PLAIN: "shown" } });
+    await box.exec("echo $A_TOKEN $B_KEY; sleep 600",
+                   { env: { B_KEY: "made-up-2" }, onStdout: (text) => console.log(text) });
+    """)
+    owner.wait_for_stdout("made-up-1 made-up-2", timeout=60)
+    listing = host.run("ps", "-eww", "-o", "args").check().stdout
+    assert "PLAIN=shown" in listing and "--env=B_KEY" in listing and "made-up" not in listing
+
+
 def test_output_is_streamed_and_capped(node):
     node.run(BOX + r"""
     const input = new (await import("node:stream")).PassThrough();
