@@ -168,10 +168,11 @@ static void compare(struct comparison *comparison, const char *path,
         int order = i == old_count   ? 1
                     : j == new_count ? -1
                                      : compare_names(&old->entries[i], &new->entries[j]);
+        const char *name = order <= 0 ? old->entries[i].name : new->entries[j].name;
         const struct snapshot_file *was = order <= 0 ? &old->entries[i++] : NULL;
         const struct snapshot_file *is = order >= 0 ? &new->entries[j++] : NULL;
 
-        if (path_join(path, (was ?: is)->name, inner))
+        if (path_join(path, name, inner))
             compare(comparison, inner, was, is);
         else
             comparison->list.truncated = true;
@@ -181,8 +182,8 @@ static void compare(struct comparison *comparison, const char *path,
 void snapshot_list_changes(const struct snapshot *snapshot, const struct view *view,
                            struct buffer *json)
 {
-    struct comparison comparison = {change_list_open(json), view->launch->kept->log, snapshot->since,
-                                    SEARCHED_MAX};
+    struct comparison comparison = {change_list_open(json), view->launch->kept->log,
+                                    snapshot->since, SEARCHED_MAX};
     CLEANUP(free_entries) struct snapshot_file now = {0};
 
     if (snapshot->top.mode) {

@@ -93,8 +93,8 @@ os.execvp('true', ['true'])""").log)
 
 
 def test_a_nested_sandbox_has_its_own_root(fwctl):
-    run = trace(fwctl, "unshare -rm sh -c 'mount -t tmpfs none /tmp; cp /bin/true /tmp/it; /tmp/it'",
-                "--nested")
+    inner = "mount -t tmpfs none /tmp; cp /bin/true /tmp/it; /tmp/it"
+    run = trace(fwctl, f"unshare -rm sh -c '{inner}'", "--nested")
     assert spawns(run.log)[-1]["program"] == "/tmp/it"
 
 
@@ -118,6 +118,14 @@ def test_a_debugger_works(fwctl, debugger):
     assert "debugged\n" in run.stdout
     assert ["/bin/echo", "debugged"] in [
         [r["command"][0].removeprefix("/usr"), *r["command"][1:]] for r in spawns(run.log)]
+
+
+@pytest.mark.tools
+def test_the_leak_sanitizer_works(fwctl, host):
+    host.put(host.workspace / "leak.c",
+             "#include <stdlib.h>\nint main(void) { for (int i = 0; i < 9; i++) malloc(9); }")
+    run = trace(fwctl, "gcc -w -fsanitize=address -o leak leak.c && ! ./leak 2>&1")
+    assert "detected memory leaks" in run.stdout
 
 
 def test_each_exec_has_its_programs_before_its_exit(fwctl):
@@ -213,6 +221,15 @@ def test_the_trace_takes_none_of_the_workloads_pids(fwctl):
     run = trace(fwctl, "/bin/true; :", "--pids", "2")
     assert len(spawns(run.log)) == 2
     assert run.log.wait_for(event="start")["boundaries"]["resources"]["pids"] == 2
+
+
+@pytest.mark.parametrize("policy", [
+    {"limits": {"open_files": 16, "file_size": "1KiB"}},
+    {"process": {"commands": ["sh", "true"], "deny_syscalls": ["ptrace", "process_vm_readv"]}},
+], ids=["limits", "process"])
+def test_other_bounds_leave_the_trace_whole(fwctl, policy):
+    run = trace(fwctl, "/bin/true; :", policy=policy)
+    assert [record["program"] for record in spawns(run.log)] == [SH, TRUE]
 
 
 def test_a_trace_that_cannot_be_applied_stops_the_start(fwctl):
