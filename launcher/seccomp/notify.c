@@ -39,8 +39,8 @@ int seccomp_listen_for_exec(struct error *error)
     }
     error_errno(error, "cannot apply process.trace");
     if (error->code == EBUSY)
-        error_advise(error, "fwctl runs under a seccomp listener already, such as that of another "
-                            "--trace, and the kernel allows only one");
+        error_advise(error, "fwctl runs under a seccomp listener already, as in some containers, "
+                            "and the kernel allows only one");
     else if (error->code == EINVAL)
         error_advise(error, "it needs Linux 5.19 or later");
     return -1;

@@ -10,7 +10,7 @@ import pytest
 from lab import servers
 from lab.fwctl import GATE, GATE_STOPPED, allow
 from lab.live import Live
-from lab.plan import ALLOWED
+from lab.plan import ALLOWED, TESTER
 
 PYTHON = "/usr/bin/python3"
 TRUE, SH = os.path.realpath("/bin/true"), os.path.realpath("/bin/sh")
@@ -237,6 +237,21 @@ def test_a_trace_that_cannot_be_applied_stops_the_start(fwctl):
                     policy={"process": {"deny_syscalls": ["seccomp"]}})
     assert (run.status, run.stdout) == (125, "")
     assert "cannot deny seccomp" in run.stderr
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the call has x86-64's number")
+def test_a_second_listener_stops_the_start(fwctl, host):
+    listen_and_execute = """import ctypes, os, struct, sys
+libc, allow_all = ctypes.CDLL(None), ctypes.c_buffer(struct.pack('HBBI', 6, 0, 0, 0x7fff0000))
+SECCOMP, SET_FILTER, NEW_LISTENER, NO_NEW_PRIVS = 317, 1, 8, 38
+libc.prctl(NO_NEW_PRIVS, 1, 0, 0, 0)
+program = struct.pack('HP', 1, ctypes.addressof(allow_all))
+os.set_inheritable(libc.syscall(SECCOMP, SET_FILTER, NEW_LISTENER, program), True)
+sys.exit(os.spawnv(os.P_WAIT, sys.argv[1], sys.argv[1:]))"""
+    run = host.run(PYTHON, "-c", listen_and_execute, fwctl.program, "run", "--trace", "--", "echo",
+                   user=TESTER, cwd=host.workspace)
+    assert (run.status, run.stdout) == (125, "")
+    assert "the kernel allows only one" in run.stderr
 
 
 def test_up_refuses_the_key(fences, host):
