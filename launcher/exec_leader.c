@@ -1,5 +1,6 @@
 #include "launcher/exec_leader.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -89,8 +90,11 @@ void exec_leader_main(struct workload *workload, const struct exec_setup *setup,
 
     memcpy(fds, given, sizeof(fds));
     if (take_descriptors(fds, &error) &&
-        prepare(workload, setup, fds[EXEC_FD_REQUEST], &command, &error) && (pid = fork()) < 0)
+        prepare(workload, setup, fds[EXEC_FD_REQUEST], &command, &error) && (pid = fork()) < 0) {
         error_errno(&error, "cannot start the command");
+        if (error.code == EAGAIN)
+            error_advise(&error, "the sandbox is at limits.pids");
+    }
     if (pid < 0) {
         channel_send_text(fds[EXEC_FD_REPORTS], EXEC_REFUSED, error.message);
         _exit(EXIT_FAILURE);

@@ -26,10 +26,29 @@ static void listeners_close(struct listeners *listeners)
         close(listeners->fds[--listeners->count]);
 }
 
+static bool check_loop(const struct policy *policy, uint16_t port, struct error *error)
+{
+    const struct host localhost = {.is_address = true, .address = ADDRESS_LOOPBACK_V4};
+
+    return policy_decide(policy, &localhost, port).reason ||
+           error_set(error,
+                     "port %u is both published and allowed as localhost:%u, so it would lead "
+                     "back to itself; keep one",
+                     port, port);
+}
+
+bool publish_check_policy(const struct publication *publication, const struct policy *policy,
+                          struct error *error)
+{
+    for (size_t i = 0; i < publication->ports.count; i++)
+        if (!check_loop(policy, publication->ports.items[i].port, error))
+            return false;
+    return true;
+}
+
 static bool listen_on_host(const struct policy *policy, struct port_mapping *mapping,
                            struct listeners *listeners, struct error *error)
 {
-    const struct host localhost = {.is_address = true, .address = ADDRESS_LOOPBACK_V4};
     struct descriptors opened = {0};
     uint16_t port = mapping->port;
     bool is_listening;
@@ -37,11 +56,8 @@ static bool listen_on_host(const struct policy *policy, struct port_mapping *map
     if (port == FENCE_DNS_PORT || port == FENCE_TRANSPARENT_PORT || port == FENCE_PROXY_PORT)
         return error_set(error, "port %u cannot be published, since fwctl itself uses it inside",
                          port);
-    if (!policy_decide(policy, &localhost, port).reason)
-        return error_set(error,
-                         "port %u is both published and allowed as localhost:%u, so it would lead "
-                         "back to itself; keep one",
-                         port, port);
+    if (!check_loop(policy, port, error))
+        return false;
     is_listening = sockets_listen(&opened, DESCRIPTOR_TRANSPARENT, "", &mapping->host_port, error);
     while (opened.count > 0) {
         listeners->ports[listeners->count] = port;

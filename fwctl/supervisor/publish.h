@@ -21,6 +21,10 @@ bool publish_start(struct supervisor *supervisor, struct error *error);
 /* One more, with its record. It fills in the host's port. To ask again changes nothing. */
 bool publish_add(struct supervisor *supervisor, struct port_mapping *mapping, struct error *error);
 
+/* For a reload: false if `policy` allows a published port as one of the host's. */
+bool publish_check_policy(const struct publication *publication, const struct policy *policy,
+                          struct error *error);
+
 bool publish_uses_host_port(const struct publication *publication, uint16_t port);
 
 /* Adds `published`, the sandbox's ports, and in the same order `host_ports`. */

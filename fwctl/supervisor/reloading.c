@@ -179,7 +179,8 @@ static bool prepare(struct supervisor *supervisor, struct reload *reload, bool i
         (!reload_check_writers(&supervisor->placement, policy, old, reload->edit, error) ||
          !check_removals(&supervisor->placement, old, policy, error)))
         return false;
-    return vault_stage(&supervisor->vault, policy, error) &&
+    return publish_check_policy(&supervisor->publication, policy, error) &&
+           vault_stage(&supervisor->vault, policy, error) &&
            (is_same || prepare_change(supervisor, reload, error));
 }
 

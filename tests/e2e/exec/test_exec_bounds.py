@@ -44,7 +44,7 @@ def test_it_is_in_the_sandboxs_cgroup_and_refused_at_its_limit(fwctl):
         wait_until(lambda: live.processes("sleep"), "the command")
         result = live.exec("true")
         live.down().check()
-    assert result.status == 125 and "cannot start the command" in result.stderr
+    assert result.status == 125 and "limits.pids" in result.stderr
 
 
 @pytest.mark.slow

@@ -182,6 +182,15 @@ def test_allow_takes_effect_at_once(fwctl, host):
     assert live.exec(*CURL).check().stdout == page(ALLOWED.name)
 
 
+def test_a_published_port_cannot_be_allowed_back_to_itself(fwctl, host):
+    policy = host.put(host.scratch / "live.yaml", "network:\n  allow:\n    - other.example\n")
+    live = Live(fwctl, "--policy", policy)
+    fwctl("publish", "3000").check()
+    result = fwctl("allow", "--policy", policy, "localhost:3000")
+    assert result.status == 1 and "lead back to itself" in result.stderr
+    assert live.exec("curl", "-s", "localhost:3000").status == 7
+
+
 def echo_at(sandbox, port):
     listener = sandbox.socket()
     listener.bind(("127.0.0.1", port))
