@@ -256,6 +256,15 @@ void attribution_expire(struct enforcer *enforcer, uint64_t now)
     send_inquiries(enforcer);
 }
 
+bool attribution_awaits(const struct enforcer *enforcer, uint64_t serial)
+{
+    const struct held_denial *denial = TAILQ_FIRST(&enforcer->attribution.held);
+    const struct inquiry *inquiry = TAILQ_FIRST(&enforcer->attribution.inquiries);
+
+    return (denial && denial->owner.serial <= serial) ||
+           (inquiry && inquiry->owner.serial <= serial);
+}
+
 void attribution_close(struct enforcer *enforcer)
 {
     enforcer->attribution.is_open = false;

@@ -53,6 +53,9 @@ void attribution_forget(struct enforcer *enforcer, struct inquiry *inquiry);
 void attribution_name(struct enforcer *enforcer, struct buffer *record,
                       const struct inquiry *inquiry);
 
+/* Whether anything still waits for the reply to request `serial`, or to an earlier one. */
+bool attribution_awaits(const struct enforcer *enforcer, uint64_t serial);
+
 /* Stops waiting for the replies that are overdue at `now`; for UINT64_MAX, for all. */
 void attribution_expire(struct enforcer *enforcer, uint64_t now);
 

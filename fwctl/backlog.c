@@ -24,26 +24,30 @@ static bool await_room(int fd, uint64_t deadline)
 }
 
 /* The descriptor is shared, so it stays blocking. But a pipe with any room takes PIPE_BUF bytes. */
-void backlog_write(struct buffer *backlog, int fd, uint64_t deadline)
+void backlog_write(struct backlog *backlog, uint64_t deadline)
 {
-    while (buffer_length(backlog) > 0 && await_room(fd, deadline)) {
-        struct cursor rest = buffer_view(backlog), line = rest;
+    while (backlog->fd >= 0 && buffer_length(&backlog->lines) > 0 &&
+           await_room(backlog->fd, deadline)) {
+        struct cursor rest = buffer_view(&backlog->lines), line = rest;
         ssize_t count;
 
         line.length -= cursor_take_until(&rest, '\n', &(struct cursor){0}) ? rest.length : 0;
-        count = write(fd, line.data, MIN(line.length, PIPE_BUF));
-        if (count >= 0 || (errno != EAGAIN && errno != EINTR))
-            buffer_consume(backlog, count > 0 ? (size_t)count : line.length);
+        count = write(backlog->fd, line.data, MIN(line.length, PIPE_BUF));
+        if (count < 0 && (errno == EAGAIN || errno == EINTR))
+            continue;
+        if (count < 0 && errno != EPIPE && errno != ECONNRESET)
+            backlog->error = errno;
+        buffer_consume(&backlog->lines, count > 0 ? (size_t)count : line.length);
     }
 }
 
-bool backlog_add(struct buffer *backlog, int fd, struct cursor line)
+bool backlog_add(struct backlog *backlog, struct cursor line)
 {
     bool is_kept;
 
-    buffer_append_cursor(backlog, line);
-    is_kept = !backlog->failed;
-    buffer_truncate(backlog, buffer_length(backlog));
-    backlog_write(backlog, fd, 0);
+    buffer_append_cursor(&backlog->lines, line);
+    is_kept = !backlog->lines.failed;
+    buffer_truncate(&backlog->lines, buffer_length(&backlog->lines));
+    backlog_write(backlog, 0);
     return is_kept;
 }

@@ -3,8 +3,14 @@
 
 #include "base/buffer.h"
 
+struct backlog {
+    int fd; /* for -1, the lines are only kept */
+    struct buffer lines;
+    int error; /* of a write that failed though the reader had not left; or 0 */
+};
+
 /* Adds a line, and writes what there is room for. False if the backlog is too full to take it. */
-bool backlog_add(struct buffer *backlog, int fd, struct cursor line);
+bool backlog_add(struct backlog *backlog, struct cursor line);
 
 /* Waits for the reader until `deadline`, which is by clock_now; for 0, not at all. */
-void backlog_write(struct buffer *backlog, int fd, uint64_t deadline);
+void backlog_write(struct backlog *backlog, uint64_t deadline);

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/proc.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/say.h"
 #include "gate/gate.h"
@@ -163,6 +164,7 @@ static int run_command_line(int argc, char **argv)
         return EXIT_USAGE;
     }
     signals_remember();
+    proc_remember_arguments(argc, argv);
     return dispatch(command, argv + 2);
 }
 

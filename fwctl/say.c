@@ -13,7 +13,7 @@ enum {
     BACKLOG_MAX = 1 << 20,
 };
 
-static struct buffer backlog; /* in use while it has a limit */
+static struct backlog backlog = {.fd = STDERR_FILENO}; /* in use while its lines have a limit */
 static size_t lines_lost;
 static char last_said[TEXT_MAX];
 
@@ -85,15 +85,25 @@ static void say_plainly(char *text)
 
 void say_never_block(void)
 {
-    backlog = buffer_make(BACKLOG_MAX);
+    backlog.lines = buffer_make(BACKLOG_MAX);
+}
+
+void say_keep(void)
+{
+    backlog.fd = -1;
+}
+
+struct cursor say_kept(void)
+{
+    return backlog.fd < 0 ? buffer_view(&backlog.lines) : cursor_make(NULL, 0);
 }
 
 void say_retry(void)
 {
     size_t lost = lines_lost;
 
-    backlog_write(&backlog, STDERR_FILENO, 0);
-    if (lost > 0 && buffer_length(&backlog) == 0) {
+    backlog_write(&backlog, 0);
+    if (lost > 0 && buffer_length(&backlog.lines) == 0) {
         lines_lost = 0;
         say("%zu messages were lost, since standard error was not being read", lost);
     }
@@ -101,10 +111,10 @@ void say_retry(void)
 
 void say_finish(uint64_t deadline)
 {
-    backlog_write(&backlog, STDERR_FILENO, deadline);
+    backlog_write(&backlog, deadline);
     say_retry();
-    buffer_free(&backlog);
-    backlog = (struct buffer){0};
+    buffer_free(&backlog.lines);
+    backlog.lines = (struct buffer){0};
 }
 
 void say(const char *format, ...)
@@ -122,8 +132,8 @@ void say(const char *format, ...)
     buffer_append_string(&line, line_end());
     if (line.failed)
         say_plainly(text);
-    else if (backlog.limit)
-        lines_lost += !backlog_add(&backlog, STDERR_FILENO, buffer_view(&line));
+    else if (backlog.lines.limit)
+        lines_lost += !backlog_add(&backlog, buffer_view(&line));
     else
         fd_write_all(STDERR_FILENO, buffer_view(&line));
 }

@@ -27,5 +27,9 @@ void say_never_block(void);
 void say_retry(void);
 void say_finish(uint64_t deadline);
 
+/* For one that has no standard error: it is all kept, for whoever asks in the end. */
+void say_keep(void);
+struct cursor say_kept(void);
+
 /* As say, for a line of a command's result: on standard output, and with no prefix. */
 void show(const char *format, ...) PRINTF(1, 2);

@@ -101,6 +101,13 @@ static bool commit_record(struct gate *gate, const struct control_message *recei
             error_errno(error, "cannot answer the supervisor"));
 }
 
+static bool begin_settling(struct gate *gate, UNUSED const struct control_message *received,
+                           UNUSED struct error *error)
+{
+    gate->is_settling = true;
+    return true;
+}
+
 static bool answer_done(struct gate *gate, struct error *error)
 {
     audit_flush(&gate->enforcer.log);
@@ -264,6 +271,7 @@ static const struct {
     [GATE_CONFIGURE] = {configure, CONFIGURE_FILES},
     [GATE_RECORD] = {take_record, 1},
     [GATE_COMMIT] = {commit_record, 1},
+    [GATE_SETTLE] = {begin_settling, 0},
     [GATE_LOG] = {take_log, 0},
     [GATE_ANSWER] = {take_answer, 1},
     [GATE_PAUSE] = {pause_for_seal, 0},

@@ -119,6 +119,25 @@ static void turn(struct loop *loop, int flags)
         end_turn(loop);
 }
 
+/* A connection is first queued on a listener, may then await its program's name, and its denial
+ * too. */
+static void settle(struct loop *loop)
+{
+    struct enforcer *enforcer = &loop->gate.enforcer;
+
+    loop->gate.is_settling = false;
+    event_del(&loop->control);
+    turn(loop, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+    for (int wait = 0; wait < 2; wait++) {
+        uint64_t serial = enforcer->attribution.serial;
+
+        while (!loop->has_failed && attribution_awaits(enforcer, serial))
+            turn(loop, EVLOOP_ONCE);
+    }
+    if (event_add(&loop->control, NULL) < 0)
+        loop->has_failed = !error_no_memory(&loop->error);
+}
+
 static void deliver_the_rest(struct loop *loop)
 {
     struct timeval poll = clock_interval(DRAIN_POLL_MS);
@@ -247,8 +266,11 @@ static bool run(struct loop *loop)
     if (!channel_send(GATE_CHANNEL, GATE_CONFINED, cursor_make(&landlock, sizeof(landlock)), NULL,
                       0))
         return error_errno(error, "cannot answer the supervisor");
-    while (!loop->has_failed && !loop->gate.is_stopping)
+    while (!loop->has_failed && !loop->gate.is_stopping) {
         turn(loop, EVLOOP_ONCE);
+        if (loop->gate.is_settling && !loop->has_failed)
+            settle(loop);
+    }
     if (!loop->has_failed)
         turn(loop, EVLOOP_ONCE | EVLOOP_NONBLOCK); /* for what is queued on the listeners */
     if (loop->gate.should_drain)

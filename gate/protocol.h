@@ -29,13 +29,15 @@ enum gate_message {
     GATE_CONFIGURE, /* an enum gate_occasion, as a byte; see enum gate_configure_file → DONE */
     GATE_RECORD,    /* an event's name; its members */
     GATE_COMMIT,    /* the same → DONE, once it is written or with the reason why it is not */
-    GATE_LOG,       /* members for the `rotate` record; the log's next file → DONE */
-    GATE_ANSWER,    /* none; a struct approval, then members for its record → DONE */
-    GATE_PAUSE,     /* → HEAD; the gate then stands still for a moment, or until a SEAL */
-    GATE_SEAL,      /* a struct seal */
-    GATE_PING,      /* → PONG */
-    GATE_DRAIN,     /* how long to go on accepting, in uint64_t ms → DRAINED, in the end */
-    GATE_STOP,      /* a bool: whether to deliver what clients sent, before it exits */
+    GATE_SETTLE, /* the next message waits until what clients have sent so far has had its verdict
+                  */
+    GATE_LOG,    /* members for the `rotate` record; the log's next file → DONE */
+    GATE_ANSWER, /* none; a struct approval, then members for its record → DONE */
+    GATE_PAUSE,  /* → HEAD; the gate then stands still for a moment, or until a SEAL */
+    GATE_SEAL,   /* a struct seal */
+    GATE_PING,   /* → PONG */
+    GATE_DRAIN,  /* how long to go on accepting, in uint64_t ms → DRAINED, in the end */
+    GATE_STOP,   /* a bool: whether to deliver what clients sent, before it exits */
 
     /* From the gate. */
     GATE_CONFINED, /* the Landlock ABI that it applied, as an int; 0 for none */

@@ -38,6 +38,7 @@ struct gate {
     struct listener listeners[MESSAGE_FDS_MAX];
     size_t listener_count;
     bool is_serving;
+    bool is_settling;
     bool is_stopping;
     bool should_drain;
 };

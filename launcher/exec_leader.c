@@ -9,6 +9,7 @@
 
 #include "base/channel.h"
 #include "base/fd.h"
+#include "base/proc.h"
 #include "launcher/prepare.h"
 #include "launcher/trace.h"
 #include "launcher/workload/environment.h"
@@ -38,8 +39,7 @@ static bool prepare(struct workload *workload, const struct exec_setup *setup, i
 {
     CLEANUP(exec_request_free) struct exec_request request = {0};
 
-    if (setsid() < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
-        prctl(PR_SET_NAME, "fwctl-exec") < 0 ||
+    if (setsid() < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || !proc_rename("fwctl-exec") ||
         (setup->has_terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))
         return error_errno(error, "cannot start a session for the command");
     if (!exec_request_unpack(file, &request) ||
@@ -53,7 +53,8 @@ static bool prepare(struct workload *workload, const struct exec_setup *setup, i
                         environment_get(&workload->environment, "PATH"), error);
 }
 
-/* Every signal is blocked, as in init. Those that init sends are for the command. */
+/* Every signal is blocked, as in init. Those that init queues are for the command; one that it
+ * sends to all has reached the command already. */
 static _Noreturn void reap_loop(pid_t command, bool has_terminal, int reports)
 {
     sigset_t all;
@@ -64,8 +65,7 @@ static _Noreturn void reap_loop(pid_t command, bool has_terminal, int reports)
         int number = sigwaitinfo(&all, &info), status;
         pid_t child;
 
-        if (command && number > 0 && number != SIGCHLD && number != SIGCONT && info.si_pid == 1 &&
-            info.si_code == SI_USER)
+        if (command && number > 0 && info.si_pid == 1 && info.si_code == SI_QUEUE)
             signals_deliver(command, number);
         while ((child = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
             if (child == command && !WIFSTOPPED(status)) {

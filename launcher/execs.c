@@ -7,7 +7,7 @@
 
 #include "base/channel.h"
 #include "base/fd.h"
-#include "base/path.h"
+#include "base/list.h"
 #include "base/proc.h"
 #include "launcher/limits.h"
 
@@ -48,17 +48,15 @@ uint64_t execs_owner_of(pid_t pid)
 /* They are all found first, since a process that loses its parent may then be missed. */
 static void signal_tree(const struct leader *leader, int number)
 {
-    AUTO_FOLDER DIR *processes = opendir("/proc");
+    CLEANUP(proc_listing_close) struct proc_listing processes = proc_listing_open("/proc");
     AUTO_FREE pid_t *tree = NULL;
-    const struct dirent *entry;
     size_t count = 0;
-    uint64_t pid;
+    pid_t pid;
 
-    while ((entry = path_next_entry(processes)))
-        if (cursor_to_number(cursor_from_string(entry->d_name), 10, INT_MAX, &pid) &&
-            (pid_t)pid != leader->pid && execs_owner_of((pid_t)pid) == leader->exec &&
+    while (proc_listing_next(&processes, &pid))
+        if (pid != leader->pid && execs_owner_of(pid) == leader->exec &&
             array_grow(&tree, count, sizeof(*tree)))
-            tree[count++] = (pid_t)pid;
+            tree[count++] = pid;
     for (size_t i = 0; i < count; i++)
         kill(tree[i], number);
 }
@@ -71,7 +69,7 @@ void execs_signal(uint64_t exec, int number, bool is_for_tree)
         if (is_for_tree || number == SIGTSTP || number == SIGCONT)
             signal_tree(leader, number == SIGTSTP ? SIGSTOP : number);
         else
-            kill(leader->pid, number);
+            sigqueue(leader->pid, number, (union sigval){0});
     }
 }
 

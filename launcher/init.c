@@ -23,6 +23,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/privilege.h"
+#include "base/proc.h"
 #include "launcher/execs.h"
 #include "launcher/fs/mounts.h"
 #include "launcher/landlock/rules.h"
@@ -135,6 +136,8 @@ static bool set_up(const struct init *init, int *orders, struct error *error)
     if (launch->policy->process.trace &&
         (!socket_owner_stay(error) || !trace_start(owners, &launch->policy->process, error)))
         return false;
+    if (!launch->user) /* or `pkill -f` would take us for the command */
+        proc_rename("fwctl-init");
     if (launch->on_confined)
         launch->on_confined(launch->context);
     return (channel_send(init->channel, INIT_READY, cursor_make(&abi, sizeof(abi)), fds,

@@ -3,11 +3,10 @@
  * It has the workload's uid, namespaces, cgroup, limits and filters, so its write can do nothing
  * that the program's own could not; and as an ancestor it passes Yama. Init has every signal
  * blocked, SIGPIPE and SIGXFSZ among them. If the workload does stall the thread, the gate stops
- * waiting for it.
+ * waiting for it. It allocates nothing, since init forks beside it.
  */
 #include "launcher/socket_owner.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -20,6 +19,7 @@
 #include "base/address.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/proc.h"
 #include "base/socket_owner.h"
 #include "base/syscalls.h"
 #include "launcher/execs.h"
@@ -27,7 +27,8 @@
 #include "launcher/trace.h"
 
 enum {
-    RECENT = 256
+    RECENT = 256,
+    PROCESSES_MAX = 8192,
 };
 
 static int channel = -1;
@@ -37,16 +38,6 @@ static atomic_bool is_running;
 static bool is_same_file(const struct stat *a, const struct stat *b)
 {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
-static int is_number(const struct dirent *entry)
-{
-    return byte_is_digit((uint8_t)entry->d_name[0]);
-}
-
-static int number_of(const struct dirent *entry)
-{
-    return (int)strtol(entry->d_name, NULL, 10);
 }
 
 /* A socket of UDP need not have a peer. */
@@ -69,23 +60,22 @@ static bool is_wanted(int fd, const struct owner_request *request)
 static bool find_socket(int pid, int pidfd, const struct owner_request *request, struct stat *found)
 {
     char path[32], target[sizeof("socket:") - 1];
-    const struct dirent *entry;
-    bool is_found = false;
-    DIR *fds;
+    CLEANUP(proc_listing_close) struct proc_listing fds;
+    const char *name;
+    int number;
 
     snprintf(path, sizeof(path), "/proc/%d/fd", pid);
-    fds = opendir(path);
-    while (fds && !is_found && (entry = readdir(fds))) {
+    fds = proc_listing_open(path);
+    while ((name = proc_listing_next(&fds, &number))) {
         AUTO_CLOSE int fd = -1;
 
-        if (readlinkat(dirfd(fds), entry->d_name, target, sizeof(target)) == sizeof(target) &&
+        if (readlinkat(fds.fd, name, target, sizeof(target)) == sizeof(target) &&
             memcmp(target, "socket:", sizeof(target)) == 0)
-            fd = sys_pidfd_getfd(pidfd, number_of(entry));
-        is_found = fd >= 0 && is_wanted(fd, request) && fstat(fd, found) == 0;
+            fd = sys_pidfd_getfd(pidfd, number);
+        if (fd >= 0 && is_wanted(fd, request) && fstat(fd, found) == 0)
+            return true;
     }
-    if (fds)
-        closedir(fds);
-    return is_found;
+    return false;
 }
 
 /* The open file is the program's, so its flags stay as they are. A full one gets nothing. */
@@ -144,12 +134,14 @@ static void try_process(int pid, const struct owner_request *request, struct own
 static void answer(const struct owner_request *request)
 {
     struct owner_reply reply = {.serial = request->serial};
-    struct dirent **processes = NULL;
+    CLEANUP(proc_listing_close) struct proc_listing listing = proc_listing_open("/proc");
+    static int newest[PROCESSES_MAX];
+    size_t count = 0;
 
-    for (int i = scandir("/proc", &processes, is_number, NULL); i-- > 0; free(processes[i]))
-        if (!reply.pid)
-            try_process(number_of(processes[i]), request, &reply);
-    free(processes);
+    while (proc_listing_next(&listing, &newest[count % PROCESSES_MAX]))
+        count++;
+    for (size_t i = 1; i <= MIN(count, PROCESSES_MAX) && !reply.pid; i++)
+        try_process(newest[(count - i) % PROCESSES_MAX], request, &reply);
     send(channel, &reply, offsetof(struct owner_reply, program) + strlen(reply.program) + 1, 0);
 }
 

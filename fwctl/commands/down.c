@@ -13,6 +13,7 @@
 #include "fwctl/firewall/fence.h"
 #include "fwctl/firewall/readback.h"
 #include "fwctl/instance.h"
+#include "fwctl/logs/sandbox_log.h"
 #include "fwctl/say.h"
 #include "fwctl/up/target.h"
 
@@ -148,6 +149,8 @@ static bool choose_and_take_down(const struct options *options, const struct tar
         (servers == 0 || has_remains(&instances, target->network)))
         return take_down_remains(&instances, target->network, error);
     instance = instances_only(&instances, which, error);
+    if (instances.count == 0)
+        sandbox_log_advise_ended(which, error);
     if (instance && instance_is_sandbox(instance))
         return which ? end_sandbox(&instances, instance, lock, error)
                      : error_set(error, "%s is a sandbox of `fwctl run`; to end it, name it",

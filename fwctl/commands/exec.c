@@ -11,6 +11,7 @@
 #include "fwctl/commands/commands.h"
 #include "fwctl/exec/streams.h"
 #include "fwctl/instance.h"
+#include "fwctl/logs/sandbox_log.h"
 #include "fwctl/supervisor/denial_report.h"
 #include "fwctl/supervisor/exec_protocol.h"
 #include "fwctl/supervisor/status_fd.h"
@@ -271,7 +272,8 @@ static int run(struct caller *caller)
     if (!build_request(caller, &request, &error))
         return command_fail(EXIT_RUN_FAILED, &error);
     caller->sandbox = instances_find_sandbox(&caller->instances, options->operands[0], &error);
-    if (caller->instances.count == 0 && options->operands[0] && !options->paths)
+    if (caller->instances.count == 0 && !sandbox_log_advise_ended(options->operands[0], &error) &&
+        options->operands[0] && !options->paths)
         error_advise(&error, "put -- before a COMMAND");
     if (!caller->sandbox || !open_streams(caller, &error))
         return command_fail(EXIT_RUN_FAILED, &error);
@@ -290,14 +292,11 @@ int command_exec(const struct options *options)
 {
     static struct caller caller; /* its threads may outlast this call */
     struct error error;
-    int status;
 
     caller.options = options;
     caller.connection = caller.master = -1;
     signal(SIGPIPE, SIG_IGN);
     if (!status_fd_open((int)options->status_fd, &error))
         return command_fail(EXIT_RUN_FAILED, &error);
-    status = run(&caller);
-    status_fd_close(status);
-    return status;
+    return status_fd_close(run(&caller));
 }

@@ -1,6 +1,7 @@
 /* `fwctl publish`: opens a port of a live sandbox on the host's loopback. */
 #include "fwctl/commands/commands.h"
 #include "fwctl/instance.h"
+#include "fwctl/logs/sandbox_log.h"
 
 int command_publish(const struct options *options)
 {
@@ -18,6 +19,8 @@ int command_publish(const struct options *options)
     if (!port_mapping_parse(cursor_from_string(operands[0]), &(struct port_mapping){0}, &error))
         return command_fail(EXIT_USAGE, &error);
     instance = instances_find_sandbox(&instances, which, &error);
+    if (instances.count == 0)
+        sandbox_log_advise_ended(which, &error);
     if (!instance)
         return command_fail(EXIT_FAILURE, &error);
     if (instance_tell(&instances, instance, CONTROL_PUBLISH, cursor_from_string(operands[0]),

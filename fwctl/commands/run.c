@@ -1,7 +1,6 @@
 /* `fwctl run`: a command in new namespaces, whose only way out is the gate. */
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -204,6 +203,7 @@ static bool announce(struct run *run, struct error *error)
         return error_errno(error, "cannot write to standard output");
     if (run->options->status_fd <= STDERR_FILENO)
         status_fd_abandon();
+    say_keep();
     detach_finish(fd_steal(&run->ready));
     return true;
 }
@@ -228,8 +228,7 @@ static bool fails_on_denials(const struct options *options, const struct totals 
                                     : options->fail_on_deny && totals->denials > 0;
 }
 
-/* False if the record, or the search for changes, could not be finished. */
-static bool finish(struct run *run, int *exit_code)
+static int finish(struct run *run)
 {
     AUTO_BUFFER struct buffer members = {0};
     AUTO_BUFFER struct buffer boundaries = buffer_make(AUDIT_RECORD_MAX);
@@ -263,27 +262,11 @@ static bool finish(struct run *run, int *exit_code)
         result.has_failed = true;
     }
     denial_report_summary(supervisor);
-    *exit_code = status ?: result.has_failed ? EXIT_RUN_FAILED : 0;
-    status_fd_exit(*exit_code, result.timed_out, supervisor->shared->totals.denials);
-    return !result.has_failed;
-}
-
-/* A detached sandbox has no standard error, so `fwctl down` prints what it says at its end. */
-static int finish_and_report(struct run *run)
-{
-    AUTO_BUFFER struct buffer said = buffer_make(AUDIT_RECORD_MAX);
-    AUTO_CLOSE int file = run->options->detach ? memfd_create("fwctl-said", MFD_CLOEXEC) : -1;
-    int exit_code;
-    bool is_done;
-
-    if (file >= 0)
-        dup2(file, STDERR_FILENO);
-    is_done = finish(run, &exit_code);
-    if (file >= 0 && lseek(file, 0, SEEK_SET) == 0)
-        fd_read_all(file, &said);
-    control_report_end(&run->supervisor.control, is_done ? CONTROL_DONE : CONTROL_FAILED,
-                       buffer_view(&said));
-    return exit_code;
+    status = status ?: result.has_failed ? EXIT_RUN_FAILED : 0;
+    status_fd_exit(status, result.timed_out, supervisor->shared->totals.denials);
+    control_report_end(&supervisor->control, result.has_failed ? CONTROL_FAILED : CONTROL_DONE,
+                       say_kept());
+    return status;
 }
 
 static void run_free(struct run *run)
@@ -335,7 +318,7 @@ static int run_under(struct policy *policy, const struct options *options, struc
             (!options->detach || (status = launcher_check_command(run.launcher, &error)) == 0) &&
             publish_start(&run.supervisor, &error) && record_start(&run, &error) &&
             run_workload(&run, &error))
-            return finish_and_report(&run);
+            return finish(&run);
     }
     supervisor_say_failure(&error);
     return status ?: EXIT_RUN_FAILED;
@@ -409,11 +392,8 @@ static int run_as_asked(const struct options *options)
 int command_run(const struct options *options)
 {
     struct error error;
-    int status;
 
     if (!status_fd_open((int)options->status_fd, &error))
         return command_fail(EXIT_RUN_FAILED, &error);
-    status = run_as_asked(options);
-    status_fd_close(status);
-    return status;
+    return status_fd_close(run_as_asked(options));
 }

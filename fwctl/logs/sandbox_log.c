@@ -121,6 +121,18 @@ bool sandbox_log_find(const char *which, struct sandbox_log *log, struct error *
     return instance && choose_instance(instance, log, error);
 }
 
+bool sandbox_log_advise_ended(const char *which, struct error *error)
+{
+    struct sandbox_log log = {0};
+    bool has_ended =
+        which && sandbox_log_find(which, &log, &(struct error){0}) && log.id[0] && !log.is_live;
+
+    if (has_ended)
+        error_advise(error, "it has ended, and `fwctl log %s` shows how", log.id);
+    sandbox_log_free(&log);
+    return has_ended;
+}
+
 void sandbox_log_free(struct sandbox_log *log)
 {
     free(STEAL(log->path));

@@ -17,6 +17,9 @@ struct sandbox_log {
 bool sandbox_log_find(const char *which, struct sandbox_log *log, struct error *error);
 void sandbox_log_free(struct sandbox_log *log);
 
+/* For the error that no live sandbox is called `which`: if one was, adds that. NULL is no name. */
+bool sandbox_log_advise_ended(const char *which, struct error *error);
+
 /* Asks again: `is_live` is as of sandbox_log_find. */
 bool sandbox_log_is_live(const struct sandbox_log *log, bool *is_live, struct error *error);
 

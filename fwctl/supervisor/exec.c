@@ -24,6 +24,7 @@ enum {
     KILL_INTERVAL_MS = 100,
     KILL_ROUNDS = 50,
     SINK_BLOCK = 65536,
+    SINK_REST_MS = 10, /* after each read, since our CPU time is not the sandbox's to spend */
     /* Denials leave this much of a client's socket for the message that ends the command. */
     CLIENT_QUEUE_MAX = 128 << 10,
 };
@@ -41,7 +42,7 @@ struct exec {
 struct sink {
     struct execs *execs;
     LIST_ENTRY(sink) link;
-    struct event readable;
+    struct event readable, rested;
 };
 
 static void close_event(struct event *event)
@@ -104,11 +105,12 @@ static bool record_exit(struct supervisor *supervisor, uint64_t number,
     json_add_number(&members, "exec", number);
     json_add_number(&members, "exit_code", (uint64_t)result->exit_code);
     json_add_bool(&members, "timed_out", result->timed_out);
+    gate_process_send(&supervisor->gate, GATE_SETTLE, cursor_make(NULL, 0), NULL, 0);
     return supervisor_commit(supervisor, "exit", buffer_view(&members), error);
 }
 
 /* Unless it exited by itself, the result says what ended it. */
-static void settle(struct exec *exec)
+static void explain_end(struct exec *exec)
 {
     struct launcher *launcher = exec->supervisor->placement.launcher;
     struct exec_result *result = &exec->result;
@@ -132,7 +134,7 @@ static void finish(struct exec *exec)
     struct exec_result *result = &exec->result;
     struct error error;
 
-    settle(exec);
+    explain_end(exec);
     if (!record_exit(supervisor, exec->number, result, &error)) {
         result->notice = error;
         result->exit_code = result->exit_code ?: EXIT_LAUNCHER_FAILED;
@@ -268,7 +270,7 @@ static bool record_exec(struct supervisor *supervisor, uint64_t number,
 
     json_add_number(&members, "exec", number);
     records_add_command(supervisor, &members, request->command.items, NULL);
-    json_add_string(&members, "cwd", request->cwd);
+    vault_add_masked(&supervisor->vault, &members, "cwd", request->cwd);
     if (members.failed)
         return error_set(error, "the command is too long for the log");
     return supervisor_commit(supervisor, "exec", buffer_view(&members), error) ||
@@ -337,16 +339,28 @@ static void sink_free(struct sink *sink)
     sink->execs->sink_count--;
     LIST_REMOVE(sink, link);
     close_event(&sink->readable);
+    event_del(&sink->rested);
     free(sink);
 }
 
 static void on_sink(evutil_socket_t fd, UNUSED short events, void *context)
 {
+    struct timeval rest = clock_interval(SINK_REST_MS);
+    struct sink *sink = context;
     char block[SINK_BLOCK];
     ssize_t count = read(fd, block, sizeof(block));
 
     if (count == 0 || (count < 0 && errno != EAGAIN))
-        sink_free(context);
+        sink_free(sink);
+    else
+        evtimer_add(&sink->rested, &rest);
+}
+
+static void on_sink_rested(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
+{
+    struct sink *sink = context;
+
+    event_add(&sink->readable, NULL);
 }
 
 bool exec_discard(struct supervisor *supervisor, struct message *request, struct error *error)
@@ -365,8 +379,9 @@ bool exec_discard(struct supervisor *supervisor, struct message *request, struct
     sink->execs = execs;
     execs->sink_count++;
     LIST_INSERT_HEAD(&execs->sinks, sink, link);
-    event_assign(&sink->readable, supervisor->base, fd_steal(&request->fds[0]),
-                 EV_READ | EV_PERSIST, on_sink, sink);
+    event_assign(&sink->readable, supervisor->base, fd_steal(&request->fds[0]), EV_READ, on_sink,
+                 sink);
+    evtimer_assign(&sink->rested, supervisor->base, on_sink_rested, sink);
     event_add(&sink->readable, NULL);
     return true;
 }

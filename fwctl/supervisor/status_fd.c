@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "fwctl/backlog.h"
 #include "fwctl/say.h"
+#include "launcher/init.h"
 
 enum {
     LINE_MAX_BYTES = 64 << 10,
@@ -15,8 +16,7 @@ enum {
     PATIENCE_MS = 5000,
 };
 
-static int descriptor = -1;
-static struct buffer backlog;
+static struct backlog backlog = {.fd = -1};
 static bool has_exited;
 
 bool status_fd_open(int fd, struct error *error)
@@ -27,23 +27,23 @@ bool status_fd_open(int fd, struct error *error)
         return true;
     if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY)
         return error_set(error, "--status-fd %d: that descriptor is not open for writing", fd);
-    backlog = buffer_make(BACKLOG_MAX);
-    descriptor = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    backlog.lines = buffer_make(BACKLOG_MAX);
+    backlog.fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (fd > STDERR_FILENO)
         close(fd);
-    return descriptor >= 0 || error_errno(error, "cannot take --status-fd %d", fd);
+    return backlog.fd >= 0 || error_errno(error, "cannot take --status-fd %d", fd);
 }
 
 bool status_fd_is_open(void)
 {
-    return descriptor >= 0;
+    return backlog.fd >= 0;
 }
 
 static void write_line(const char *event, struct cursor members)
 {
     AUTO_BUFFER struct buffer line = buffer_make(LINE_MAX_BYTES);
 
-    if (descriptor < 0)
+    if (backlog.fd < 0)
         return;
     json_open_object(&line, NULL);
     json_add_string(&line, "event", event);
@@ -51,7 +51,7 @@ static void write_line(const char *event, struct cursor members)
     json_close_object(&line);
     buffer_append_u8(&line, '\n');
     if (!line.failed)
-        backlog_add(&backlog, descriptor, buffer_view(&line));
+        backlog_add(&backlog, buffer_view(&line));
 }
 
 void status_fd_ready(struct cursor members)
@@ -63,7 +63,7 @@ void status_fd_denial(const struct denial_event *event)
 {
     AUTO_BUFFER struct buffer members = buffer_make(LINE_MAX_BYTES);
 
-    if (buffer_length(&backlog) > BACKLOG_MAX - 2 * LINE_MAX_BYTES)
+    if (buffer_length(&backlog.lines) > BACKLOG_MAX - 2 * LINE_MAX_BYTES)
         return;
     if (event->host[0])
         json_add_string(&members, "host", event->host);
@@ -82,7 +82,7 @@ void status_fd_denial(const struct denial_event *event)
 
 void status_fd_retry(void)
 {
-    backlog_write(&backlog, descriptor, 0);
+    backlog_write(&backlog, 0);
 }
 
 void status_fd_exit(int exit_code, bool timed_out, uint64_t denials)
@@ -96,7 +96,7 @@ void status_fd_exit(int exit_code, bool timed_out, uint64_t denials)
     has_exited = true;
 }
 
-void status_fd_close(int exit_code)
+int status_fd_close(int exit_code)
 {
     AUTO_BUFFER struct buffer members = buffer_make(LINE_MAX_BYTES);
 
@@ -104,12 +104,16 @@ void status_fd_close(int exit_code)
     json_add_string(&members, "message", say_last());
     if (!has_exited)
         write_line("error", buffer_view(&members));
-    backlog_write(&backlog, descriptor, clock_now() + PATIENCE_MS);
+    backlog_write(&backlog, clock_now() + PATIENCE_MS);
     status_fd_abandon();
+    if (!backlog.error)
+        return exit_code;
+    say("cannot write to --status-fd: %s", strerror(backlog.error));
+    return exit_code ?: EXIT_LAUNCHER_FAILED;
 }
 
 void status_fd_abandon(void)
 {
-    fd_close(&descriptor);
-    buffer_free(&backlog);
+    fd_close(&backlog.fd);
+    buffer_free(&backlog.lines);
 }

@@ -16,8 +16,9 @@ void status_fd_retry(void);
 /* The command has run. */
 void status_fd_exit(int exit_code, bool timed_out, uint64_t denials);
 
-/* Unless it has, the last thing that was said is the `error`. Waits a while for the reader. */
-void status_fd_close(int exit_code);
+/* Unless it has, the last thing that was said is the `error`. Waits a while for the reader, and
+ * returns the exit code, which is not 0 if a line could not be written. */
+int status_fd_close(int exit_code);
 
 /* Lets go of it, with no last line. */
 void status_fd_abandon(void);

@@ -1,5 +1,6 @@
 /** Runs the command line. */
 import { spawn } from "node:child_process";
+import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
@@ -76,7 +77,10 @@ export class Program {
         typeof input === "string" || input instanceof Uint8Array ? [input] : input,
       );
       const cannotRun = (cause: unknown) =>
-        new FwctlError(`cannot run ${this.#path} in ${cwd}: ${String(cause)}`, { cause });
+        new FwctlError(
+          existsSync(cwd) ? `cannot run ${this.#path}: ${String(cause)}` : `no folder ${cwd}`,
+          { cause },
+        );
       let child;
       try {
         child = spawn(this.#path, args, { cwd, env, stdio: ["pipe", "pipe", "pipe", "pipe"] });

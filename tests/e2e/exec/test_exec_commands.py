@@ -106,7 +106,11 @@ def test_each_signal_is_passed_on_once(live):
 @pytest.mark.slow
 @pytest.mark.parametrize("tree", TREES)
 def test_a_timeout_ends_the_whole_tree_and_nothing_else(live, bystanders, tree):
-    result = start_tree(live, TREES[tree], "--timeout", "1s").wait()
+    for seconds in 1, 4, 16:  # until the tree is whole in time
+        result = start_tree(live, TREES[tree], "--timeout", seconds).wait()
+        if result.stdout:
+            break
+    assert result.stdout == "ready\n"
     assert result.status == 124 and "ended by --timeout" in result.stderr
     assert live.processes("sleep") == []
     assert live.log.records(event="exit", exit_code=124, timed_out=True)
@@ -170,3 +174,16 @@ def test_the_gates_death_in_mid_stream_costs_no_byte_and_no_record(fwctl, live):
     live.exec("true").check()
     live.down().check()
     assert [record["exec"] for record in live.log.records(event="exit")] == [1, 2]
+
+
+@pytest.mark.parametrize("flags", [[], ["--trace"]])
+def test_a_denial_counts_though_the_command_did_not_wait_for_it(fwctl, flags):
+    live = Live(fwctl, *flags)
+    assert {live.exec("bash", "-c", "exec 3<>/dev/tcp/203.0.113.9/81",
+                      flags=["--fail-on-deny"]).status for _ in range(20)} == {123}
+
+
+def test_fwctls_own_processes_do_not_match_the_commands_words(fwctl):
+    live = Live(fwctl, "--name", "vite")
+    titles = live.exec("sh", "-c", "cat /proc/1/cmdline /proc/$PPID/cmdline").stdout
+    assert titles.replace("\0", " ").split() == [INIT, "fwctl-exec"]

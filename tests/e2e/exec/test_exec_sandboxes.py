@@ -5,7 +5,7 @@ import os
 import pytest
 
 from lab import servers, wire
-from lab.fwctl import INIT, allowing
+from lab.fwctl import GATE, GATE_STOPPED, INIT, allowing
 from lab.live import Live, StatusLines, detached_processes
 from lab.plan import ALLOWED, TESTER
 from lab.process import is_dead
@@ -45,8 +45,53 @@ def test_a_forgotten_sandbox_obeys_its_timeout(fwctl):
 
 @pytest.mark.slow
 def test_the_sandboxs_timeout_ends_its_commands(fwctl):
-    result = Live(fwctl, "--timeout", "5s").exec("sleep", "600")
+    for seconds in 2, 8, 32:  # until the command starts in time
+        live = Live(fwctl, "--timeout", seconds)
+        result = live.exec("sh", "-c", "echo ready; exec sleep 600")
+        if result.stdout:
+            break
     assert result.status == 124 and "limits.timeout" in result.stderr
+
+
+@pytest.mark.parametrize("command", [["exec", "gone", "--", "true"], ["publish", "gone", "80"],
+                                     ["down", "gone"]])
+def test_one_that_has_ended_is_told_from_a_typing_mistake(fwctl, command):
+    assert "has ended" not in fwctl(*command).stderr
+    live = Live(fwctl, "--name", "gone")
+    live.down().check()
+    assert f"it has ended, and `fwctl log {live.id}`" in fwctl(*command).stderr
+
+
+def test_down_prints_what_was_said_meanwhile(fwctl):
+    fwctl.tolerate(GATE_STOPPED)
+    live = Live(fwctl)
+    live.processes(GATE)[0].kill()
+    live.log.wait_for(event="restart")
+    assert GATE_STOPPED in live.down().check().stderr
+
+
+def test_down_sends_each_command_one_sigterm(fwctl):
+    script = """if True:
+        import signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        print("ready", flush=True)
+        while True:
+            print(signal.sigwaitinfo([signal.SIGTERM]).si_pid, flush=True)"""
+    live = Live(fwctl)
+    commands = [live.start("/usr/bin/python3", "-ISc", script) for _ in range(6)]
+    for command in commands:
+        command.wait_for_stdout("ready")
+    live.down().check()
+    assert {command.wait().stdout for command in commands} - {"ready\n"} == {"ready\n1\n"}
+
+
+@pytest.mark.parametrize("command", ["run", "exec"])
+def test_status_lines_that_cannot_be_written_are_a_failure(fwctl, command):
+    Live(fwctl)
+    with open("/dev/full", "w") as full:
+        result = fwctl(command, "--status-fd", full.fileno(), "--", "true",
+                       pass_fds=[full.fileno()])
+    assert result.status == 125 and "No space left" in result.stderr
 
 
 def test_it_ends_with_its_command(fwctl, host):
