@@ -16,7 +16,7 @@ add_subdirectory(up)
 add_subdirectory(vault)
 
 add_executable(program main.c)
-target_link_libraries(program fwctl fwctl_commands gate launcher)
+target_link_libraries(program base fwctl fwctl_commands gate launcher)
 set_target_properties(program PROPERTIES
     OUTPUT_NAME fwctl RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS program)

@@ -93,6 +93,16 @@ void say_keep(void)
     backlog.fd = -1;
 }
 
+void say_make_room(void)
+{
+    if (backlog.fd >= 0)
+        return;
+    backlog.lines.limit = 2 * BACKLOG_MAX;
+    if (lines_lost > 0)
+        say("%zu further messages were lost", lines_lost);
+    lines_lost = 0;
+}
+
 struct cursor say_kept(void)
 {
     return backlog.fd < 0 ? buffer_view(&backlog.lines) : cursor_make(NULL, 0);

@@ -27,8 +27,10 @@ void say_never_block(void);
 void say_retry(void);
 void say_finish(uint64_t deadline);
 
-/* For one that has no standard error: it is all kept, for whoever asks in the end. */
+/* For one that has no standard error: lines are kept, for whoever asks in the end. The second
+ * makes room for the last words. */
 void say_keep(void);
+void say_make_room(void);
 struct cursor say_kept(void);
 
 /* As say, for a line of a command's result: on standard output, and with no prefix. */

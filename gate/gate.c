@@ -127,6 +127,7 @@ static void settle(struct loop *loop)
 
     loop->gate.is_settling = false;
     event_del(&loop->control);
+    listeners_accept_queued(&loop->gate);
     turn(loop, EVLOOP_ONCE | EVLOOP_NONBLOCK);
     for (int wait = 0; wait < 2; wait++) {
         uint64_t serial = enforcer->attribution.serial;

@@ -180,6 +180,15 @@ bool listeners_start(struct gate *gate, struct error *error)
     return true;
 }
 
+void listeners_accept_queued(struct gate *gate)
+{
+    for (struct listener *listener = gate->listeners;
+         listener < gate->listeners + gate->listener_count; listener++)
+        if (listener->is_running &&
+            (listener->kind == DESCRIPTOR_TRANSPARENT || listener->kind == DESCRIPTOR_EXPLICIT))
+            accept_up_to(&listener->acceptor, listener->fd, QUEUE_MAX);
+}
+
 void listeners_stop(struct gate *gate)
 {
     for (struct listener *listener = gate->listeners;

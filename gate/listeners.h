@@ -13,6 +13,7 @@ struct gate;
 /* Puts the resolver, the proxy and the log of dropped packets to work on them. */
 bool listeners_add(struct gate *gate, struct message *message, struct error *error);
 bool listeners_start(struct gate *gate, struct error *error);
+void listeners_accept_queued(struct gate *gate);
 void listeners_stop(struct gate *gate);
 
 /* Accepts on one socket, and rests while there are no descriptors for connections. */

@@ -188,6 +188,7 @@ static bool announce(struct run *run, struct error *error)
 {
     AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
     const struct supervisor *supervisor = &run->supervisor;
+    bool is_told;
 
     json_add_string(&members, "sandbox", supervisor->id);
     if (supervisor->config.name)
@@ -196,9 +197,11 @@ static bool announce(struct run *run, struct error *error)
     json_add_string(&members, "log", supervisor->log.path);
     json_add_string(&members, "workspace", launcher_workspace(run->launcher));
     publish_describe(&supervisor->publication, &members);
-    status_fd_ready(buffer_view(&members));
+    is_told = status_fd_ready(buffer_view(&members));
     if (run->ready < 0)
         return true;
+    if (!is_told)
+        return error_set(error, "the sandbox's status would reach nobody");
     if (dprintf(STDOUT_FILENO, "%s\n", supervisor->id) < 0)
         return error_errno(error, "cannot write to standard output");
     if (run->options->status_fd <= STDERR_FILENO)
@@ -237,6 +240,7 @@ static int finish(struct run *run)
     struct error error;
     int status;
 
+    say_make_room();
     supervisor->has_timed_out = launcher_has_timed_out(run->launcher);
     exec_finish_all(supervisor);
     supervisor_stop(supervisor, true);

@@ -345,8 +345,8 @@ static void sink_free(struct sink *sink)
 
 static void on_sink(evutil_socket_t fd, UNUSED short events, void *context)
 {
-    struct timeval rest = clock_interval(SINK_REST_MS);
     struct sink *sink = context;
+    struct timeval rest = clock_interval(SINK_REST_MS * sink->execs->sink_count);
     char block[SINK_BLOCK];
     ssize_t count = read(fd, block, sizeof(block));
 

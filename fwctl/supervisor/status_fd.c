@@ -54,9 +54,10 @@ static void write_line(const char *event, struct cursor members)
         backlog_add(&backlog, buffer_view(&line));
 }
 
-void status_fd_ready(struct cursor members)
+bool status_fd_ready(struct cursor members)
 {
     write_line("ready", members);
+    return !backlog.error;
 }
 
 void status_fd_denial(const struct denial_event *event)

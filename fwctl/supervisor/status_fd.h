@@ -9,7 +9,7 @@ bool status_fd_open(int fd, struct error *error);
 bool status_fd_is_open(void);
 
 /* These never block. Denials that the reader is too far behind for are left out. */
-void status_fd_ready(struct cursor members);
+bool status_fd_ready(struct cursor members); /* false if it could not be written */
 void status_fd_denial(const struct denial_event *event);
 void status_fd_retry(void);
 

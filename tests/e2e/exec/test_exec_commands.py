@@ -179,7 +179,7 @@ def test_the_gates_death_in_mid_stream_costs_no_byte_and_no_record(fwctl, live):
 @pytest.mark.parametrize("flags", [[], ["--trace"]])
 def test_a_denial_counts_though_the_command_did_not_wait_for_it(fwctl, flags):
     live = Live(fwctl, *flags)
-    assert {live.exec("bash", "-c", "exec 3<>/dev/tcp/203.0.113.9/81",
+    assert {live.exec("bash", "-c", "true 3<>/dev/tcp/203.0.113.9/81; true",
                       flags=["--fail-on-deny"]).status for _ in range(20)} == {123}
 
 

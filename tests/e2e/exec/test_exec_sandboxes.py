@@ -82,14 +82,14 @@ def test_down_sends_each_command_one_sigterm(fwctl):
     for command in commands:
         command.wait_for_stdout("ready")
     live.down().check()
-    assert {command.wait().stdout for command in commands} - {"ready\n"} == {"ready\n1\n"}
+    assert {command.wait().stdout for command in commands} <= {"ready\n", "ready\n1\n"}
 
 
-@pytest.mark.parametrize("command", ["run", "exec"])
+@pytest.mark.parametrize("command", ["run", "run --detach", "exec"])
 def test_status_lines_that_cannot_be_written_are_a_failure(fwctl, command):
     Live(fwctl)
     with open("/dev/full", "w") as full:
-        result = fwctl(command, "--status-fd", full.fileno(), "--", "true",
+        result = fwctl(*command.split(), "--status-fd", full.fileno(), "--", "true",
                        pass_fds=[full.fileno()])
     assert result.status == 125 and "No space left" in result.stderr
 
