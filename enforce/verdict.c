@@ -173,6 +173,8 @@ static bool check_secret(struct inquiry *inquiry, const struct request_facts *re
                  request->credential_field ? "" : "its URL, in the parameter ", field);
         return deny_request(inquiry, request, REASON_FOREIGN_CREDENTIAL, what, field, NULL);
     }
+    if (request->secret_fault)
+        return deny_request(inquiry, request, REASON_NO_SECRET, request->secret_fault, NULL, "");
     if (request->host_override) {
         snprintf(what, sizeof(what),
                  "has the field %s, which could send a secret on to another host",

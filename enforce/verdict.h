@@ -60,6 +60,7 @@ struct request_facts {
     bool has_body;
     const char *method_override, *path_override, *host_override;
     const char *credential_field, *credential_parameter; /* one that is not the policy's */
+    const char *secret_fault; /* why a secret that it needs has no value */
 };
 
 enum attempt_kind {

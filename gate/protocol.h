@@ -47,6 +47,7 @@ enum gate_message {
     GATE_DRAINED,  /* it listens no more, and has no connection left */
     GATE_FAILED,   /* why it exits */
     GATE_NOTICE,   /* a line for the user */
+    GATE_RENEW,    /* a secret's variable, whose value got a 401 → a CONFIGURE, in time */
     GATE_DENIALS,  /* the shared state lists new ones, or new questions or closed ports */
 };
 

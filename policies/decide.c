@@ -33,6 +33,8 @@ const char *reason_name(enum reason reason)
         [REASON_FOREIGN_CREDENTIAL] = "foreign-credential",
         [REASON_UNAUTHENTICATED] = "unauthenticated",
         [REASON_RECORDS] = "records",
+        [REASON_GIT_REF] = "git-ref",
+        [REASON_NO_SECRET] = "secret-unavailable",
     };
 
     return names[reason];

@@ -130,6 +130,7 @@ static void code_secret(struct codec *codec, struct secret *secret)
     CODE_NUMBER(codec, has_file, true);
     if (has_file) /* the keyring names the value by it */
         code_string(codec, &secret->file);
+    CODE_ARRAY(codec, secret->command.items, secret->command.count, code_string);
     code_string(codec, &secret->header);
     code_string(codec, &secret->placeholder);
     CODE_ARRAY(codec, secret->hosts, secret->host_count, code_rule);

@@ -185,6 +185,7 @@ void secret_free(struct secret *secret)
     free_rules(secret->hosts, secret->host_count);
     free(secret->env);
     free(secret->file);
+    strings_free(&secret->command);
     free(secret->header);
     free(secret->placeholder);
     strings_free(&secret->ids);
@@ -232,6 +233,9 @@ void policy_free(struct policy *policy)
     strings_free(&policy->process.deny_syscalls);
     strings_free(&policy->process.env_pass);
     strings_free(&policy->process.env_set);
+    strings_free(&policy->ssh.hosts);
+    strings_free(&policy->ssh.sign);
+    strings_free(&policy->browser);
     free(policy->project);
     strings_free(&policy->inputs);
     strings_free(&policy->sources);

@@ -50,6 +50,10 @@ struct rule {
     struct strings methods; /* in upper case; none means any */
     struct strings paths;   /* patterns, in normal form; none means any */
 
+    /* `git`: only git's own requests pass, which implies `inspect`. */
+    struct strings git_repos; /* patterns; none if the rule has no such key */
+    struct strings git_push;  /* patterns for branches; none means fetching alone */
+
     bool is_fallback; /* left out where it would narrow what another rule allows */
 
     bool has_upload;
@@ -86,10 +90,12 @@ struct network_policy {
 /* Its value is no part of a policy. */
 struct secret {
     char *env;
-    char *file;         /* absolute; NULL if the value is in the caller's variable `env` */
-    char *header;       /* in lower case */
-    char *placeholder;  /* what the workload holds: its prefix, PLACEHOLDER_STEM and `env` */
-    struct rule *hosts; /* patterns for names; one with no ports is for every port */
+    char *file;             /* absolute; NULL if the value is in the caller's variable `env` */
+    struct strings command; /* that prints the value, in the place of those two; or empty */
+    uint64_t refresh_ms;    /* after which that is run again; 0 for only after a 401 */
+    char *header;           /* in lower case */
+    char *placeholder;      /* what the workload holds: its prefix, PLACEHOLDER_STEM and `env` */
+    struct rule *hosts;     /* patterns for names; one with no ports is for every port */
     size_t host_count;
 
     /*
@@ -158,6 +164,12 @@ struct process_policy {
     struct strings env_set;  /* NAME=VALUE; a later one wins, and any wins over env_pass */
 };
 
+/* With neither, the sandbox gets no agent. */
+struct ssh_policy {
+    struct strings hosts; /* to log in to, as "HOST" or "HOST:PORT" */
+    struct strings sign;  /* namespaces of SSHSIG */
+};
+
 /* 0 means that the user set none. Sizes are in bytes. */
 struct limits_policy {
     uint64_t memory;
@@ -214,6 +226,8 @@ struct policy {
         publish; /* network.publish, which unlike the rest is fixed when a command starts */
     struct filesystem_policy filesystem;
     struct process_policy process;
+    struct ssh_policy ssh;
+    struct strings browser; /* patterns for the hosts of pages that may be opened outside */
     struct limits_policy limits;
     char *project;         /* the folder of the project's file, or NULL; no part of the format */
     size_t project_layer;  /* of that file */
@@ -233,6 +247,11 @@ struct role {
      * and borrows all else. */
     struct policy merged;
 };
+
+static inline bool policy_has_ssh_agent(const struct policy *policy)
+{
+    return policy->ssh.hosts.count + policy->ssh.sign.count > 0;
+}
 
 /* The last step in making a policy: sorts its rules and roles, and builds their indexes. */
 bool policy_index(struct policy *policy, struct error *error);

@@ -1,5 +1,5 @@
 folder_library(proxy
-    SOURCES proxy.c request.c session.c upstream.c
+    SOURCES proxy.c request.c response.c session.c upstream.c
     LINKS base policies proxy_auth proxy_h2 proxy_ingress proxy_io proxy_tls proxy_wire)
 
 add_subdirectory(auth)

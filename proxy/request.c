@@ -1,7 +1,7 @@
 /*
  * The request goes out rebuilt, and its body framed by us, so the origin cannot find a request in
- * it that we did not. The response comes back as it is; we only follow it to its end. The two move
- * at the same time, since a server may answer before it has read everything.
+ * it that we did not. It and its response (response.c) move at the same time, since a server may
+ * answer before it has read everything.
  */
 #include "proxy/request.h"
 
@@ -11,16 +11,6 @@
 
 enum {
     COPY_MAX = 128 * 1024,
-    REPLAYS_MAX = 3,
-};
-
-enum progress {
-    PROGRESS_MOVED,
-    PROGRESS_BLOCKED,
-    PROGRESS_DONE,
-    PROGRESS_CUT, /* the sender left or failed first */
-    PROGRESS_INVALID,
-    PROGRESS_WITHHELD, /* the response is the parent proxy's, and not for the client */
 };
 
 struct request *request_new(const struct ingress_head *head, struct upstream_conn *upstream,
@@ -49,10 +39,11 @@ void request_free(struct request *request)
     buffer_free(&request->target);
     buffer_free(&request->trailers);
     buffer_free(&request->copy);
+    response_free(&request->reply);
     free(request);
 }
 
-static struct credentials credentials_of(const struct request *request)
+struct credentials request_credentials(const struct request *request)
 {
     const struct downstream *client = request->client;
 
@@ -101,7 +92,7 @@ static void read_fields(const struct request *request, const struct http_request
                         const struct decision *decision, bool has_secret,
                         struct request_facts *facts)
 {
-    struct credentials credentials = credentials_of(request);
+    struct credentials credentials = request_credentials(request);
 
     if (decision->has_paths)
         facts->path_override = find_field(head, path_overrides);
@@ -125,8 +116,12 @@ static void read_head(void *context, const struct decision *decision, bool has_s
     facts->is_path_ambiguous = decision->has_paths && !facts->path_override && !normalise(request);
     if (decision->has_methods && http_request_has_parameter(head, "_method"))
         facts->method_override = "_method";
-    if (has_secret)
+    if (has_secret) {
+        struct credentials credentials = request_credentials(request);
+
         facts->credential_parameter = credentials_find_parameter(head);
+        facts->secret_fault = credentials_find_fault(&credentials, head);
+    }
     facts->method = head->method;
     facts->path = http_request_bare_path(head);
     facts->has_body = head->body.state != BODY_DONE;
@@ -169,13 +164,6 @@ struct verdict request_denial(struct request *request, struct findings *found)
         .port = request->client->port,
         .why = "the chunks or trailers of its HTTP request are malformed",
     };
-}
-
-static enum progress from_io(enum io result)
-{
-    if (result == IO_MOVED)
-        return PROGRESS_MOVED;
-    return result == IO_BLOCKED ? PROGRESS_BLOCKED : PROGRESS_CUT;
 }
 
 static void consume_request(struct request *request, size_t count)
@@ -246,188 +234,32 @@ static enum progress queue_request(struct request *request)
     return body->state == BODY_DONE ? end_request(request) : PROGRESS_MOVED;
 }
 
-/* Queues what has come of the response's body, as it is. */
-static enum progress queue_response(struct request *request)
+static enum progress pass_body(struct request *request)
 {
-    struct http_body *body = &request->response.body;
-    struct cursor whole = buffer_view(&request->upstream->stream->in), rest = whole, data;
-    enum parse result = PARSE_DONE;
+    struct stream *client = &request->client->stream, *origin = request->upstream->stream;
+    enum progress progress;
 
-    while (body->state != BODY_DONE && result == PARSE_DONE)
-        result = http_body_take(body, &rest, &data);
-    if (result == PARSE_INVALID)
-        return PROGRESS_INVALID;
-    if (rest.length >= whole.length)
+    if (!stream_flush(origin))
         return PROGRESS_BLOCKED;
-    whole.length -= rest.length;
-    buffer_append_cursor(&request->client->stream.out, whole);
-    stream_consume(request->upstream->stream, whole.length);
-    return PROGRESS_MOVED;
-}
-
-/* Content that needs no reading, framing or copying goes straight across. */
-static enum progress pass_body(struct request *request, struct stream *from, struct stream *to,
-                               struct http_body *body)
-{
-    bool is_request = to == request->upstream->stream;
-    uint64_t unlimited = UINT64_MAX;
-    enum io result;
-
-    if (!stream_flush(to))
-        return PROGRESS_BLOCKED;
-    if (body->state == BODY_DONE)
+    if (request->head.body.state == BODY_DONE)
         return PROGRESS_DONE;
-    if (http_body_is_chunked(body) ||
-        (is_request && (request->is_chunked || request->may_replay))) {
-        enum progress progress = is_request ? queue_request(request) : queue_response(request);
-
-        return progress == PROGRESS_BLOCKED ? from_io(stream_fill(from)) : progress;
-    }
-    result = stream_pass(from, to, request->pipes,
-                         body->state == BODY_COUNTED ? &body->remaining : &unlimited);
-    if (body->state == BODY_COUNTED ? body->remaining == 0 : result == IO_ENDED) {
-        http_body_end_count(body);
-        return PROGRESS_MOVED;
-    }
-    return from_io(result);
+    if (!http_body_is_chunked(&request->head.body) && !request->is_chunked && !request->may_replay)
+        return progress_pass_directly(client, origin, request->pipes, &request->head.body);
+    progress = queue_request(request);
+    return progress == PROGRESS_BLOCKED ? from_io(stream_fill(client)) : progress;
 }
 
 /* After the request, a FIN is passed on, and anything else that the client sends must wait. */
 static enum progress pass_request(struct request *request)
 {
     struct stream *client = &request->client->stream, *origin = request->upstream->stream;
-    enum progress progress = pass_body(request, client, origin, &request->head.body);
+    enum progress progress = pass_body(request);
 
     if (progress != PROGRESS_DONE)
         return progress;
     if (buffer_length(&client->in) == 0 && stream_fill(client) == IO_ENDED)
         stream_shut(origin);
     return stream_has_failed(client) ? PROGRESS_CUT : PROGRESS_DONE;
-}
-
-/* A cookie that a secret earned is as good as the secret, and would come back as foreign. */
-static void append_without_cookies(struct buffer *out, struct cursor head)
-{
-    struct cursor line;
-
-    while (cursor_take_until(&head, '\n', &line)) {
-        if (!cursor_skip_prefix_caseless(&line, "set-cookie:")) {
-            buffer_append_cursor(out, line);
-            buffer_append_u8(out, '\n');
-        }
-    }
-}
-
-static enum progress pass_response_head(struct request *request, struct error *error)
-{
-    struct stream *origin = request->upstream->stream;
-    struct cursor input = buffer_view(&origin->in), head;
-    enum parse scanned = http_scan_head(input, &request->response_scanned);
-
-    if (scanned == PARSE_MORE)
-        return from_io(stream_fill(origin));
-    head = cursor_take_up_to(&input, request->response_scanned);
-    if (scanned == PARSE_INVALID ||
-        !http_parse_response(head, request->is_head, &request->response) ||
-        (request->response.status == 101 && !request->head.wants_websocket))
-        return PROGRESS_INVALID;
-    if (upstream_withholds(request->upstream, &request->response, error))
-        return PROGRESS_WITHHELD;
-    if (request->has_secret)
-        append_without_cookies(&request->client->stream.out, head);
-    else
-        buffer_append_cursor(&request->client->stream.out, head);
-    stream_consume(origin, head.length);
-    request->response_scanned = 0;
-    request->was_continued |= request->response.status == 100;
-    request->has_response = request->response.status >= 200 || request->response.status == 101;
-    request->may_replay = false;
-    request->client->replays = 0;
-    /* What came with a head leaves with it, in one packet. */
-    if (request->has_response && queue_response(request) == PROGRESS_INVALID)
-        return PROGRESS_INVALID;
-    return PROGRESS_MOVED;
-}
-
-static enum progress pass_response(struct request *request, struct error *error)
-{
-    if (request->has_response)
-        return pass_body(request, request->upstream->stream, &request->client->stream,
-                         &request->response.body);
-    return stream_flush(&request->client->stream) ? pass_response_head(request, error)
-                                                  : PROGRESS_BLOCKED;
-}
-
-static enum request_result hang_up(struct request *request, const char *why)
-{
-    upstream_close(request->upstream, why);
-    return REQUEST_LAST;
-}
-
-static enum request_result end_with(enum request_result result, struct error *error,
-                                    const char *why)
-{
-    error_set(error, "%s", why);
-    return result;
-}
-
-/* The request goes back in front of the client's input, to be checked, logged and sent anew. */
-static enum request_result replay(struct request *request, const char *why, struct error *error)
-{
-    AUTO_BUFFER struct buffer later = request->client->stream.in;
-    struct buffer *input = &request->client->stream.in;
-
-    *input = buffer_make(later.limit);
-    buffer_append_cursor(input, buffer_view(&request->copy));
-    buffer_append_cursor(input, buffer_view(&later));
-    if (input->failed)
-        return end_with(REQUEST_FAILED, error, "out of memory");
-    request->client->replays++;
-    upstream_close(request->upstream, why);
-    return REQUEST_NEXT;
-}
-
-static enum request_result end_on_bad_response(struct request *request, enum progress progress,
-                                               struct error *error)
-{
-    const struct stream *origin = request->upstream->stream;
-    bool is_silent = origin->received == request->received_before;
-    const char *why = progress == PROGRESS_INVALID ? "its response is malformed"
-                      : origin->error              ? strerror(origin->error)
-                                                   : "it closed the connection early";
-
-    request->was_refused =
-        is_silent && request->upstream->speaks_h2 && h2_origin_has_refused(origin);
-    if (request->was_refused) {
-        why = "it refused the request, and did not process it";
-        if (request->may_replay)
-            return replay(request, why, error);
-        if (!upstream_hides_h2(request->upstream))
-            return hang_up(request, why);
-    }
-    /* When a server drops a kept-alive connection, clients know to try again; a 502 they show. */
-    if (!request->has_response && !(request->is_reused && is_silent))
-        return end_with(REQUEST_FAILED, error, why);
-    return origin->error || progress == PROGRESS_INVALID ? end_with(REQUEST_BROKEN, error, why)
-                                                         : hang_up(request, why);
-}
-
-/* The response is through. */
-static enum request_result finish(struct request *request, enum progress sending)
-{
-    /* A client that got no 100 may or may not send the body, and we could not tell which. */
-    bool is_unclear =
-        sending != PROGRESS_DONE && request->head.expects_continue && !request->was_continued;
-
-    if (request->response.status == 101)
-        return REQUEST_UPGRADED;
-    if (!request->head.keeps_alive || !request->response.keeps_alive || is_unclear ||
-        request->upstream->stream->is_broken || request->upstream->stream->is_shut ||
-        (!upstream_hides_h2(request->upstream) && !stream_is_quiet(request->upstream->stream)))
-        return hang_up(request, NULL);
-    if (sending != PROGRESS_DONE)
-        return sending == PROGRESS_MOVED ? REQUEST_YIELD : REQUEST_WAIT;
-    return REQUEST_NEXT;
 }
 
 /*
@@ -448,7 +280,7 @@ static bool needs_chunks(const struct request *request)
 static enum progress begin(struct request *request)
 {
     AUTO_BUFFER struct buffer lines = buffer_make(HTTP_HEAD_MAX);
-    struct credentials credentials = credentials_of(request);
+    struct credentials credentials = request_credentials(request);
     struct http_rewrite rewrite = {.context = &credentials,
                                    .keeps_te = request->client->is_inspected};
 
@@ -461,10 +293,7 @@ static enum progress begin(struct request *request)
     }
     request->is_under_way = true;
     request->is_chunked = rewrite.is_chunked = needs_chunks(request);
-    request->may_replay =
-        upstream_hides_h2(request->upstream) && request->client->replays < REPLAYS_MAX;
-    request->is_reused = request->upstream->stream->sent > 0;
-    request->received_before = request->upstream->stream->received;
+    response_expect(request, &rewrite);
     http_rebuild_request(&request->head, &rewrite, &request->upstream->stream->out);
     request->upstream->stream->out.failed |= lines.failed;
     if (request->client->expects_trailers) {
@@ -479,7 +308,6 @@ static enum progress begin(struct request *request)
 enum request_result request_step(struct request *request, struct error *error)
 {
     enum progress sending = request->is_under_way ? PROGRESS_MOVED : begin(request);
-    enum progress receiving = PROGRESS_MOVED;
 
     for (int turn = 0; turn < STREAM_TURN && sending == PROGRESS_MOVED; turn++)
         sending = pass_request(request);
@@ -487,15 +315,5 @@ enum request_result request_step(struct request *request, struct error *error)
         return end_with(REQUEST_BROKEN, error, "the client left in mid-request");
     if (sending == PROGRESS_INVALID)
         return REQUEST_DENIED;
-    for (int turn = 0; turn < STREAM_TURN && receiving == PROGRESS_MOVED; turn++)
-        receiving = pass_response(request, error);
-    if (request->client->stream.is_broken)
-        return end_with(REQUEST_BROKEN, error, "the client left before the response ended");
-    if (receiving == PROGRESS_WITHHELD)
-        return REQUEST_FAILED;
-    if (receiving == PROGRESS_CUT || receiving == PROGRESS_INVALID)
-        return end_on_bad_response(request, receiving, error);
-    if (receiving == PROGRESS_DONE)
-        return finish(request, sending);
-    return sending == PROGRESS_MOVED || receiving == PROGRESS_MOVED ? REQUEST_YIELD : REQUEST_WAIT;
+    return response_step(request, sending, error);
 }

@@ -1,7 +1,9 @@
 /* One HTTP/1.1 request and its response. A client's connection has one at a time. */
 #pragma once
 
+#include "proxy/auth/credentials.h"
 #include "proxy/ingress/http.h"
+#include "proxy/response.h"
 #include "proxy/upstream.h"
 
 struct request {
@@ -22,23 +24,8 @@ struct request {
     bool has_denied_trailers;
     bool is_head;
     bool is_under_way;
-    bool is_reused; /* the upstream connection has carried a request before */
-    bool was_continued;
     bool has_response; /* the final head has been passed on */
-    size_t response_scanned;
-    uint64_t received_before;
-    struct http_response response;
-};
-
-enum request_result {
-    REQUEST_WAIT,
-    REQUEST_YIELD,    /* there is more to do, after other connections have had a turn */
-    REQUEST_NEXT,     /* read the client's next request, which may be this one again */
-    REQUEST_UPGRADED, /* what follows is WebSocket */
-    REQUEST_LAST,     /* the upstream connection has been closed, and the client's should be */
-    REQUEST_DENIED,   /* for its body; see request_denial */
-    REQUEST_FAILED,   /* for `error`, with no response yet */
-    REQUEST_BROKEN,   /* for `error`, in mid-stream */
+    struct response reply;
 };
 
 /* For the client of `upstream`, which need not be open until request_step. NULL for no memory. */
@@ -51,6 +38,8 @@ static inline const struct http_request *request_unsent(const struct request *re
 {
     return request && !request->is_under_way ? &request->head : NULL;
 }
+
+struct credentials request_credentials(const struct request *request);
 
 /* Adds an unsent request to `attempt`. */
 void request_describe(struct request *request, struct attempt *attempt);

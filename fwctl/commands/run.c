@@ -144,7 +144,8 @@ static bool create_sandbox(struct run *run, struct error *error)
         .context = run,
     };
 
-    if (!control_name(&supervisor->control, supervisor->id, error))
+    if (!control_name(&supervisor->control, supervisor->id, error) ||
+        !services_open(supervisor, &launch, error))
         return false;
     launch.leftovers[0] = supervisor->control.path;
     launch.leftovers[1] = supervisor->control.facts_path;
@@ -155,6 +156,7 @@ static bool create_sandbox(struct run *run, struct error *error)
     if (!channel_open(run->wiring))
         return error_errno(error, "cannot make a socket pair");
     run->launcher = launcher_create(&launch, error);
+    services_unlink(supervisor);
     fd_close(&run->wiring[1]);
     if (!run->launcher || !fence_receive(&supervisor->fence, run->wiring[0], error))
         return false;
@@ -221,8 +223,8 @@ static bool run_workload(struct run *run, struct error *error)
         return error_errno(error, "cannot handle signals");
     if (run->owner >= 0 && event_base_once(base, run->owner, EV_READ, on_owner_exit, run, NULL) < 0)
         return error_errno(error, "cannot watch --owner");
-    return launcher_start(run->launcher, base, error) && announce(run, error) &&
-           supervisor_loop(&run->supervisor, error);
+    return services_start(&run->supervisor, error) && launcher_start(run->launcher, base, error) &&
+           announce(run, error) && supervisor_loop(&run->supervisor, error);
 }
 
 static bool fails_on_denials(const struct options *options, const struct totals *totals)
@@ -243,6 +245,7 @@ static int finish(struct run *run)
     say_make_room();
     supervisor->has_timed_out = launcher_has_timed_out(run->launcher);
     exec_finish_all(supervisor);
+    services_stop(supervisor);
     supervisor_stop(supervisor, true);
     exec_pass_denials(supervisor);
     members = buffer_make(supervisor_room_for_end(supervisor));
@@ -275,6 +278,7 @@ static int finish(struct run *run)
 
 static void run_free(struct run *run)
 {
+    services_stop(&run->supervisor);
     if (run->hangup)
         event_free(run->hangup);
     if (run->launcher)

@@ -1,7 +1,7 @@
 folder_library(fwctl_supervisor
-    SOURCES asking.c ca_export.c control.c denial_report.c detach.c exec.c gate_process.c
+    SOURCES asking.c browser.c ca_export.c control.c denial_report.c detach.c exec.c gate_process.c
         host_watch.c listening.c periodic.c placement.c publish.c records.c reloading.c sealing.c
-        signal_loop.c status_fd.c supervisor.c
+        services.c signal_loop.c ssh_agent.c status_fd.c supervisor.c
     LINKS base policies policies_load policies_presets audit dns enforce gate launcher
         launcher_certs launcher_workload fwctl fwctl_firewall fwctl_hazards fwctl_logs fwctl_vault
         Library::event)

@@ -20,6 +20,7 @@
 #include "fwctl/supervisor/host_watch.h"
 #include "fwctl/supervisor/placement.h"
 #include "fwctl/supervisor/publish.h"
+#include "fwctl/supervisor/services.h"
 #include "fwctl/vault/vault.h"
 
 enum {
@@ -46,6 +47,7 @@ struct supervisor {
     struct control control;
     struct execs execs;
     struct publication publication;
+    struct service services[SERVICES];
     char *editable_policy;       /* see layers_edit_target */
     struct buffer allow_command; /* see verdict_explain */
 

@@ -236,8 +236,9 @@ static int make_tree(struct stage *stage, const struct mount *mount, size_t inde
         return layered >= 0 ? layered : copy_tree(AT_FDCWD, mount->path, READ_ONLY);
     case MOUNT_READ:
     case MOUNT_PROTECT:
-    case MOUNT_SOCKET:
         return copy_tree(AT_FDCWD, mount->path, READ_ONLY);
+    case MOUNT_SOCKET:
+        return copy_tree(AT_FDCWD, mount->text ?: mount->path, READ_ONLY);
     case MOUNT_WRITE:
         return copy_tree(AT_FDCWD, mount->path, WRITABLE);
     case MOUNT_PIN:

@@ -34,7 +34,7 @@ enum mount_kind {
     MOUNT_REDIRECT,  /* a link to `text`, mounted over a file */
     MOUNT_PIN,       /* a writable folder mounted on itself, so that it cannot be renamed */
     MOUNT_PROTECT,   /* the host's, read-only, if it would be writable */
-    MOUNT_SOCKET,    /* one of the host's Unix sockets */
+    MOUNT_SOCKET,    /* the host's Unix socket at `text`, or else at its own path */
     MOUNT_TEXT,      /* a read-only file that holds `text` */
     MOUNT_DENIALS,   /* a read-only file that is appended to from outside */
     MOUNT_DEVICE,    /* one of the host's devices */

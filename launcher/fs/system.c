@@ -94,6 +94,10 @@ void system_plan(struct view *view)
         view_add_path(view, MOUNT_DEVICE, "/", devices[i]);
     for (size_t i = 0; i < ARRAY_SIZE(links); i++)
         plan_add_text(&view->plan, MOUNT_LINK, links[i].path, links[i].destination);
+    for (size_t i = 0; i < ARRAY_SIZE(view->launch->sockets); i++)
+        if (view->launch->sockets[i].source)
+            plan_add_file(&view->plan, MOUNT_SOCKET, view->launch->sockets[i].path,
+                          cursor_from_string(view->launch->sockets[i].source), S_IFSOCK);
     if (geteuid() == 0)
         plan_proc_for_root(view);
     /* It names the keys on the caller's keyrings. */

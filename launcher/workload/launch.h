@@ -12,12 +12,22 @@
 #define LAUNCHER_CA_PATH     "/run/fwctl/ca.pem"
 #define LAUNCHER_BUNDLE_PATH "/run/fwctl/ca-bundle.pem"
 
+/* The sockets of the policy's `ssh` and `browser`. */
+#define LAUNCHER_SSH_AGENT_PATH "/run/fwctl/ssh-agent"
+#define LAUNCHER_BROWSER_PATH   "/run/fwctl/browser"
+
 struct kept;
 
 struct launch_user {
     struct account account;
     gid_t groups[256];
     size_t group_count;
+};
+
+/* A socket of the caller's, which is at `source` until launcher_create has returned. */
+struct launch_socket {
+    const char *source; /* NULL for none */
+    const char *path;   /* inside */
 };
 
 struct launch {
@@ -54,6 +64,7 @@ struct launch {
     bool only_reads_kept;
     const char *name, *log; /* the sandbox's, for a new one to record */
 
+    struct launch_socket sockets[2];
     struct cursor ca; /* PEM: a certificate for the workload to trust; or empty */
 
     /*

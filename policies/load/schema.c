@@ -13,6 +13,7 @@ static const struct key allow_rule[] = {
     {"upload", &type_member, .example = "10MiB", .most = INT64_MAX},
     {"methods", &type_member, .example = "GET"},
     {"paths", &type_member, .example = "\"/repos/acme/**\""},
+    {"git", &type_member, .example = "{repos: [acme/app], push: [\"agent/**\"]}"},
     {"inspect", &type_member, .example = "true"},
     {"fallback", &type_member, .example = "true"},
     {0},
@@ -56,6 +57,8 @@ static const struct key role[] = {
 static const struct key secret[] = {
     {"env", &type_member, .example = "API_KEY"},
     {"file", &type_member, .example = "~/.keys/example"},
+    {"command", &type_member, .example = "gh"},
+    {"refresh", &type_member, .example = "50m"},
     {"hosts", &type_member, .example = "api.example.com"},
     {"header", &type_member, .example = "x-api-key"},
     {"registry", &type_member, .example = "packages.example.com"},
@@ -96,6 +99,12 @@ static const struct key process[] = {
     {0},
 };
 
+static const struct key ssh[] = {
+    {"hosts", &type_paths, AT(ssh.hosts), .example = "git.example.com"},
+    {"sign", &type_paths, AT(ssh.sign), .example = "git"},
+    {0},
+};
+
 static const struct key limits[] = {
     {"memory", &type_size, AT(limits.memory), .example = "4GiB", .flag = "--memory",
      .least = 1 << 20, .most = INT64_MAX},
@@ -124,6 +133,8 @@ static const struct key top[] = {
     {"network", .members = network},
     {"secrets", &type_secrets, AT(secrets), secret,
      .example = "{env: API_KEY, hosts: [api.example.com]}"},
+    {"ssh", .members = ssh},
+    {"browser", &type_paths, AT(browser), .example = "login.example.com"},
     {"filesystem", .members = filesystem},
     {"process", .members = process},
     {"limits", .members = limits},

@@ -240,3 +240,9 @@ void credentials_write_value(const void *context, struct cursor name, struct cur
     if (!fill_registry(credentials, name, value, head))
         buffer_append_cursor(head, value);
 }
+
+const char *credentials_find_fault(UNUSED const struct credentials *credentials,
+                                   UNUSED const struct http_request *request)
+{
+    return NULL;
+}

@@ -19,6 +19,10 @@ const char *credentials_find_foreign_field(const struct credentials *credentials
                                            const struct http_request *request);
 const char *credentials_find_parameter(const struct http_request *request);
 
+/* Why a secret that the request needs has no value, as words to follow "METHOD PATH"; or NULL. */
+const char *credentials_find_fault(const struct credentials *credentials,
+                                   const struct http_request *request);
+
 /* A write_value for struct http_rewrite. It takes a struct credentials, and puts each secret in its
  * own header. */
 void credentials_write_value(const void *context, struct cursor name, struct cursor value,

@@ -19,6 +19,7 @@ enum key_kind {
     KEY_LISTENER_CHAIN, /* PEM: with these two, the explicit proxy is behind TLS */
     KEY_LISTENER_KEY,
     KEY_PACKAGES, /* a package client's token, named "HOST:PORT PLACEHOLDER" */
+    KEY_FAULT,    /* in the place of a KEY_SECRET: why its command gave no value */
 };
 
 /* A value is named for its source, so it is never taken for that of a secret that changed. */
