@@ -1,4 +1,5 @@
 /* secrets: which variable stands for which credential, and where that may be sent. */
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/quote.h"
@@ -10,6 +11,8 @@ enum {
     SECRETS_MAX = 256,
     HEADER_MAX = 128,
     PREFIX_MAX = 32,
+    WORDS_MAX = 256,
+    REFRESH_MIN_MS = 1000,
 };
 
 static bool read_env(struct loader *loader, struct key_value value, struct secret *secret)
@@ -64,6 +67,52 @@ static bool read_file(struct loader *loader, struct key_value value, struct secr
         return loader_fail(loader, node, "\"\" is not a path; write one, or remove the key");
     secret->file = loader_locate(loader, node);
     return secret->file != NULL;
+}
+
+/* No shell expands these, and the command does not run in the policy's folder. */
+static bool is_path(struct cursor word, bool is_program)
+{
+    return (is_program && word.data[0] != '/' && memchr(word.data, '/', word.length)) ||
+           cursor_skip_prefix(&word, "./") || cursor_skip_prefix(&word, "../") ||
+           cursor_skip_prefix(&word, "~/");
+}
+
+static bool read_word(struct loader *loader, const struct node *node, void *target)
+{
+    struct strings *command = target;
+    AUTO_FREE char *path = NULL;
+
+    if (command->count == 0 && !node->text[0])
+        return loader_fail(loader, node, "\"\" is not a program; write its name or its path");
+    if (command->count == WORDS_MAX)
+        return loader_fail(loader, node, "a command has at most %d words", WORDS_MAX);
+    if (!key_check_utf8(loader, node) ||
+        (is_path(node_text(node), command->count == 0) && !(path = loader_locate(loader, node))))
+        return false;
+    return strings_add(command, path ?: node->text) || error_no_memory(loader->error);
+}
+
+static bool read_command(struct loader *loader, struct key_value command, struct key_value refresh,
+                         struct secret *secret)
+{
+    if (!command.node)
+        return !refresh.node ||
+               loader_fail(loader, refresh.node,
+                           "refresh is how often a command runs, and this secret has none; add "
+                           "\"command: [gh, auth, token]\", or remove refresh");
+    if (secret->file)
+        return loader_fail(loader, command.node,
+                           "a secret comes from a command or from a file; remove one of them");
+    if (command.node->kind != NODE_LIST)
+        return loader_fail(loader, command.node,
+                           "command runs with no shell, so it is a list of words; write one such "
+                           "as [gh, auth, token]");
+    if (!key_read_items(loader, command, "name a program, or remove the key", read_word,
+                        &secret->command) ||
+        !key_read_scalar(loader, refresh, &type_duration, &secret->refresh_ms))
+        return false;
+    return !refresh.node || secret->refresh_ms >= REFRESH_MIN_MS ||
+           loader_fail(loader, refresh.node, "refresh is at least 1s; write a time such as 50m");
 }
 
 /* RFC 9110 §5.6.2. */
@@ -249,6 +298,8 @@ static bool read_secret(struct loader *loader, const struct key *key, const stru
         return loader_fail(loader, node,
                            "this secret has no hosts; add \"hosts: [api.example.com]\"");
     if (!read_env(loader, env, &secret) || (file.node && !read_file(loader, file, &secret)) ||
+        !read_command(loader, key_member(key, node, "command"), key_member(key, node, "refresh"),
+                      &secret) ||
         !key_read_items(loader, hosts, "list those that the secret is for", read_host, &secret) ||
         !read_prefix(loader, key_member(key, node, "prefix"), &secret) ||
         !read_header(loader, key_member(key, node, "header"), &secret))
@@ -314,6 +365,12 @@ static void write_secrets(UNUSED const struct key *key, const void *field, struc
         write_text("- {env: ", secret->env, out);
         if (secret->file)
             write_text(", file: ", secret->file, out);
+        for (size_t j = 0; j < secret->command.count; j++)
+            write_text(j == 0 ? ", command: [" : ", ", secret->command.items[j], out);
+        if (secret->command.count > 0)
+            buffer_append_u8(out, ']');
+        if (secret->refresh_ms)
+            buffer_printf(out, ", refresh: %" PRIu64 "ms", secret->refresh_ms);
         for (size_t j = 0; j < secret->host_count; j++)
             write_text(j == 0 ? ", hosts: [" : ", ", secret->hosts[j].text, out);
         write_text("], header: ", secret->header, out);
