@@ -123,7 +123,9 @@ bool prepare_workload(struct workload *workload, const struct launch *launch, st
         is_built = environment_build(environment, environ, workload->view.home, &policy->process) &&
                    environment_pass_sockets(environment, environ, &policy->filesystem.sockets);
     }
-    if (!is_built || !environment_set_placeholders(environment, &policy->secrets))
+    if (!is_built || !environment_set_placeholders(environment, &policy->secrets) ||
+        (!launch->user && policy_has_ssh_agent(policy) &&
+         !environment_set(environment, "SSH_AUTH_SOCK", LAUNCHER_SSH_AGENT_PATH)))
         return error_no_memory(error);
     if (launch->equip && !launch->equip(launch->context, environment, error))
         return false;

@@ -43,7 +43,7 @@ struct carry {
 
     struct strings signs; /* the settings that ask for signatures */
     bool signs_by_ssh;
-    bool has_agent; /* ssh's */
+    bool can_sign, can_log_in; /* by ssh's agent */
 
     bool has_registries, has_read_tokens;
     struct tokens tokens; /* read at the first setting that may have one */
@@ -320,11 +320,11 @@ static void advise_on_signing(const struct carry *carry)
 
     if (carry->signs.count == 0 || view->workspace_kind == MOUNT_READ ||
         view->launch->only_reads_kept ||
-        (carry->signs_by_ssh ? carry->has_agent : plan_has(&view->plan, MOUNT_SOCKET)))
+        (carry->signs_by_ssh ? carry->can_sign : view->launch->policy->filesystem.sockets.count > 0))
         return;
     notice_printf(view->launch,
                   "%s is set and your key stays outside, so git will fail to sign; %sadd "
-                  "'$SSH_AUTH_SOCK' to filesystem.sockets, or commit with --no-gpg-sign",
+                  "`ssh: {sign: [git]}` to the policy, or commit with --no-gpg-sign",
                   carry->signs.items[0],
                   carry->signs_by_ssh ? "" : "sign with gpg.format=ssh and ");
 }
@@ -391,7 +391,7 @@ static bool judge(struct filter *filter, struct setting *setting)
         note(carry, "a setting with a credential in its name", false);
         return false;
     }
-    if (!carry->has_agent && turns_https_to_ssh(setting))
+    if (!carry->can_log_in && turns_https_to_ssh(setting))
         use = KEY_DROP;
     if (use == KEY_INCLUDE)
         return carry->file && include(carry, setting);
@@ -468,8 +468,12 @@ static void carry_file(struct carry *carry, const struct strings *environment)
 {
     char chosen[PATH_MAX], place[PATH_MAX], located[PATH_MAX], path[PATH_MAX];
     struct view *view = carry->view;
+    const struct policy *policy = view->launch->policy;
+    bool has_whole_agent =
+        !policy_has_ssh_agent(policy) && environment_get(environment, "SSH_AUTH_SOCK");
 
-    carry->has_agent = environment_get(environment, "SSH_AUTH_SOCK") != NULL;
+    carry->can_sign = has_whole_agent || strings_contain(&policy->ssh.sign, "git");
+    carry->can_log_in = has_whole_agent || policy->ssh.hosts.count > 0;
     FOR_EACH_WORD(place, tools_places(carry->file, view->host_home, chosen))
         if (tools_locate(place, view->host_home, located) &&
             (located[0] == '/' || path_join(view->workspace, located, path)))

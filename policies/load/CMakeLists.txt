@@ -1,4 +1,4 @@
 folder_library(policies_load
-    SOURCES change.c environment.c format.c keys.c launch_values.c load.c loader.c node.c
+    SOURCES change.c credentials.c environment.c format.c keys.c launch_values.c load.c loader.c node.c
         paths.c roles.c rules.c schema.c secrets.c set.c source.c syntax_error.c values.c
     LINKS base policies policies_presets Library::seccomp Library::yaml)

@@ -78,6 +78,9 @@ bool environment_check_name(struct loader *loader, const struct node *node, stru
 extern const struct key_type type_allow, type_deny, type_quiet;
 bool rules_allow_line(struct loader *loader, struct cursor text, struct position position);
 
+/* credentials.c; each field is a struct strings */
+extern const struct key_type type_ssh_hosts, type_namespaces, type_browser;
+
 /* roles.c */
 extern const struct key_type type_roles;   /* the struct policy */
 extern const struct key_type type_revoked; /* struct strings */

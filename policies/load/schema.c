@@ -100,8 +100,8 @@ static const struct key process[] = {
 };
 
 static const struct key ssh[] = {
-    {"hosts", &type_paths, AT(ssh.hosts), .example = "git.example.com"},
-    {"sign", &type_paths, AT(ssh.sign), .example = "git"},
+    {"hosts", &type_ssh_hosts, AT(ssh.hosts), .example = "git.example.com"},
+    {"sign", &type_namespaces, AT(ssh.sign), .example = "git"},
     {0},
 };
 
@@ -134,7 +134,7 @@ static const struct key top[] = {
     {"secrets", &type_secrets, AT(secrets), secret,
      .example = "{env: API_KEY, hosts: [api.example.com]}"},
     {"ssh", .members = ssh},
-    {"browser", &type_paths, AT(browser), .example = "login.example.com"},
+    {"browser", &type_browser, AT(browser), .example = "login.example.com"},
     {"filesystem", .members = filesystem},
     {"process", .members = process},
     {"limits", .members = limits},

@@ -299,7 +299,7 @@ def test_a_commit_is_signed_through_an_agent_or_fails(sh, put, outside, host, ke
     wait_until(lambda: outside("ssh-add -q ~/.ssh/key && echo added || true", **env), "the agent")
 
     refused = sh(script, env=env)
-    assert refused.status != 0 and "add '$SSH_AUTH_SOCK' to filesystem.sockets" in refused.stderr
+    assert refused.status != 0 and "add `ssh: {sign: [git]}` to the policy" in refused.stderr
     signed = sh(script, env=env, policy={"filesystem": {"sockets": ["$SSH_AUTH_SOCK"]}})
     assert signed.stdout == "G\nsigners\n" and "fail to sign" not in signed.stderr
 
