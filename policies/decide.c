@@ -324,9 +324,10 @@ static bool takes_method(const struct rule *rule, struct cursor method)
     return rule->methods.count == 0;
 }
 
+/* A rule for git takes none here; see policy_decide_git. */
 static bool takes_path(const struct rule *rule, struct cursor path)
 {
-    return rule->paths.count == 0 ||
+    return (rule->paths.count == 0 && rule->git_repos.count == 0) ||
            path_matches_any((const char *const *)rule->paths.items, rule->paths.count, path);
 }
 

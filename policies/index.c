@@ -164,8 +164,9 @@ static void add_tie(struct rule_index *index, struct index_entry *entry, const s
     tie->rule = rule;
     tie->next = entry->ties;
     tie->inspects |= rule->inspect;
-    tie->has_methods |= rule->methods.count > 0;
-    tie->has_paths |= rule->paths.count > 0;
+    tie->has_git |= rule->git_repos.count > 0;
+    tie->has_methods |= rule->methods.count > 0 || tie->has_git;
+    tie->has_paths |= rule->paths.count > 0 || tie->has_git;
     if (rule->has_upload && (!tie->budget || rule->upload <= tie->budget->upload))
         tie->budget = rule;
     entry->ties = tie;

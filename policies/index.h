@@ -14,7 +14,7 @@ struct index_tie {
     const struct rule *rule;
     const struct index_tie *next;
     const struct rule *budget;
-    bool inspects, has_methods, has_paths;
+    bool inspects, has_methods, has_paths, has_git;
 };
 
 struct index_entry {

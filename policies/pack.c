@@ -111,6 +111,8 @@ static void code_rule(struct codec *codec, struct rule *rule)
     CODE_NUMBER(codec, rule->inspect, true);
     CODE_ARRAY(codec, rule->methods.items, rule->methods.count, code_string);
     CODE_ARRAY(codec, rule->paths.items, rule->paths.count, code_string);
+    CODE_ARRAY(codec, rule->git_repos.items, rule->git_repos.count, code_string);
+    CODE_ARRAY(codec, rule->git_push.items, rule->git_push.count, code_string);
     CODE_NUMBER(codec, rule->is_fallback, true);
     CODE_NUMBER(codec, rule->has_upload, true);
     CODE_NUMBER(codec, rule->upload, INT64_MAX);

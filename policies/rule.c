@@ -379,6 +379,8 @@ void rule_free(struct rule *rule)
     free(rule->ports);
     strings_free(&rule->methods);
     strings_free(&rule->paths);
+    strings_free(&rule->git_repos);
+    strings_free(&rule->git_push);
     *rule = (struct rule){0};
 }
 
@@ -405,6 +407,8 @@ int rule_compare(const struct rule *a, const struct rule *b)
                ?: compare_numbers(a->inspect, b->inspect)
                ?: compare_lists(&a->methods, &b->methods)
                ?: compare_lists(&a->paths, &b->paths)
+               ?: compare_lists(&a->git_repos, &b->git_repos)
+               ?: compare_lists(&a->git_push, &b->git_push)
                ?: compare_numbers(a->is_fallback, b->is_fallback)
                ?: compare_numbers(a->has_upload, b->has_upload)
                ?: compare_numbers(a->upload, b->upload);

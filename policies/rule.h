@@ -45,7 +45,7 @@ bool rule_is_private_by_default(const struct rule *rule);
 
 static inline bool rule_limits_requests(const struct rule *rule)
 {
-    return rule->methods.count > 0 || rule->paths.count > 0;
+    return rule->methods.count > 0 || rule->paths.count > 0 || rule->git_repos.count > 0;
 }
 
 static inline bool rule_is_restricted(const struct rule *rule)

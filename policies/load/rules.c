@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/quote.h"
+#include "policies/git.h"
 #include "policies/load/keys.h"
 #include "policies/path.h"
 #include "policies/rule.h"
@@ -175,6 +176,66 @@ static bool read_pattern(struct loader *loader, const struct node *node, void *p
         quote(text).text);
 }
 
+static bool read_repository(struct loader *loader, const struct node *node, void *repos)
+{
+    struct cursor text = node_text(node), pattern;
+
+    if (text.length > PATH_PATTERN_MAX || !git_repository_parse(text, true, &pattern))
+        return loader_fail(loader, node,
+                           "%s is not a repository; write its path with no host and no slash at "
+                           "either end, such as acme/app or \"acme/*\"",
+                           quote(text).text);
+    return strings_add_text(repos, pattern) || error_no_memory(loader->error);
+}
+
+static bool is_in_ref_pattern(uint8_t byte)
+{
+    return byte > ' ' && byte != 0x7f && !strchr("~^:?[\\", byte);
+}
+
+static bool read_ref(struct loader *loader, const struct node *node, void *refs)
+{
+    struct cursor text = node_text(node), rest = text;
+
+    if (cursor_at_end(&text) || text.length > PATH_PATTERN_MAX ||
+        !cursor_all(text, is_in_ref_pattern) || strchr("/!", node->text[0]) ||
+        cursor_skip_suffix(&rest, "/") || strstr(node->text, "..") || strstr(node->text, "//"))
+        return loader_fail(loader, node,
+                           "%s is not a pattern for branches; write one such as main, "
+                           "\"agent/**\" or \"refs/tags/v*\"",
+                           quote(text).text);
+    return strings_add_text(refs, text) || error_no_memory(loader->error);
+}
+
+static bool read_git(struct loader *loader, const struct node *map, struct rule *rule)
+{
+    static const struct key members[] = {
+        {"repos", &type_member, .example = "acme/app"},
+        {"push", &type_member, .example = "\"agent/**\""},
+        {0},
+    };
+    static const struct key git = {"git", &type_member, .members = members,
+                                   .example = "repos: [acme/app], push: [\"agent/**\"]"};
+    struct key_value push;
+
+    if (!key_expect(loader, &git, map, NODE_MAP) || !key_read_members(loader, &git, map, rule))
+        return false;
+    if (rule_limits_requests(rule))
+        return loader_fail(loader, map,
+                           "git admits only git's own requests; give methods and paths a rule of "
+                           "their own");
+    if (!node_member(map, "repos"))
+        return loader_fail(loader, map, "git has no repos; add \"repos: [acme/app]\"");
+    push = key_member(&git, map, "push");
+    if (push.node && push.node->kind == NODE_LIST && push.node->count == 0)
+        push.node = NULL;
+    return key_read_items(loader, key_member(&git, map, "repos"), "list some, or \"**\" for any",
+                          read_repository, &rule->git_repos) &&
+           key_read_items(loader, push, "list some, or remove the key to fetch alone", read_ref,
+                          &rule->git_push) &&
+           strings_finish(&rule->git_repos) && strings_finish(&rule->git_push);
+}
+
 /* The keys that make a rule restricted. An empty list would mean any, the opposite of what it says.
  */
 static bool read_restrictions(struct loader *loader, const struct key *key, const struct node *map,
@@ -185,11 +246,12 @@ static bool read_restrictions(struct loader *loader, const struct key *key, cons
                      paths = key_member(key, map, "paths");
     struct key_value inspect = key_member(key, map, "inspect"),
                      upload = key_member(key, map, "upload");
-    struct key_value fallback = key_member(key, map, "fallback");
-    struct key_value asker = methods.node ? methods : paths.node ? paths : inspect;
+    struct key_value fallback = key_member(key, map, "fallback"), git = key_member(key, map, "git");
+    struct key_value asker = methods.node ? methods : paths.node ? paths : git.node ? git : inspect;
 
     if (!key_read_items(loader, methods, remedy, read_method, &rule->methods) ||
-        !key_read_items(loader, paths, remedy, read_pattern, &rule->paths))
+        !key_read_items(loader, paths, remedy, read_pattern, &rule->paths) ||
+        (git.node && !read_git(loader, git.node, rule)))
         return false;
     strings_finish(&rule->methods);
     strings_finish(&rule->paths);
@@ -197,12 +259,12 @@ static bool read_restrictions(struct loader *loader, const struct key *key, cons
     if (!key_read_scalar(loader, inspect, &type_boolean, &rule->inspect))
         return false;
     if (!rule->inspect && rule_limits_requests(rule))
-        return loader_fail(
-            loader, inspect.node,
-            "methods and paths cannot be checked without inspection; remove inspect");
+        return loader_fail(loader, inspect.node,
+                           "%s cannot be checked without inspection; remove inspect",
+                           git.node ? "git" : "methods and paths");
     if (!key_read_scalar(loader, fallback, &type_boolean, &rule->is_fallback))
         return false;
-    if (rule->is_fallback && (rule->kind != RULE_EXACT || !rule_limits_requests(rule)))
+    if (rule->is_fallback && (rule->kind != RULE_EXACT || !rule_limits_requests(rule) || git.node))
         return loader_fail(
             loader, fallback.node,
             "fallback is for one name with methods or paths; add them, or remove it");
@@ -281,11 +343,11 @@ static bool read_rule(struct loader *loader, const struct key *key, const struct
            read_text(loader, rules, node_text(node), node->position);
 }
 
-static void write_items(const char *name, const struct strings *items, struct buffer *out)
+static void write_items(const char *lead, const struct strings *items, struct buffer *out)
 {
     if (items->count == 0)
         return;
-    buffer_printf(out, ", %s: [", name);
+    buffer_printf(out, ", %s: [", lead);
     for (size_t i = 0; i < items->count; i++) {
         buffer_append_string(out, i == 0 ? "" : ", ");
         format_string(out, cursor_from_string(items->items[i]));
@@ -323,6 +385,10 @@ static void write_rule(const struct rule *rule, enum rule_list list, struct buff
         buffer_append_string(out, ", inspect: true");
     write_items("methods", &rule->methods, out);
     write_items("paths", &rule->paths, out);
+    write_items("git: {repos", &rule->git_repos, out);
+    write_items("push", &rule->git_push, out);
+    if (rule->git_repos.count > 0)
+        buffer_append_u8(out, '}');
     if (rule->is_fallback)
         buffer_append_string(out, ", fallback: true");
     if (rule->has_upload)
