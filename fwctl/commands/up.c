@@ -15,6 +15,7 @@
 #include "fwctl/supervisor/detach.h"
 #include "fwctl/supervisor/records.h"
 #include "fwctl/supervisor/reloading.h"
+#include "fwctl/supervisor/secret_vetting.h"
 #include "fwctl/supervisor/signal_loop.h"
 #include "policies/load/load.h"
 
@@ -81,7 +82,8 @@ static bool check_successor(const struct up *up, const struct policy *policy, st
     const char *log = up->options->log;
     AUTO_CLOSE int fd = -1;
 
-    if (!reload_check_writers(&up->supervisor.placement, policy, NULL, NULL, error))
+    if (!reload_check_writers(&up->supervisor.placement, policy, NULL, NULL, error) ||
+        !secret_vet_policy(&up->supervisor.placement, policy, error))
         return false;
     if (!log || strcmp(log, "-") == 0 || access(log, W_OK) == 0)
         return true;

@@ -2,6 +2,7 @@ folder_library(fwctl_supervisor
     SOURCES asking.c browser.c ca_export.c control.c denial_report.c detach.c exec.c gate_process.c
         host_watch.c listening.c periodic.c placement.c publish.c records.c reloading.c sealing.c
         services.c signal_loop.c ssh_agent.c status_fd.c supervisor.c
+        renewal.c secret_runner.c secret_vetting.c
     LINKS base policies policies_load policies_presets audit dns enforce gate launcher
         launcher_certs launcher_workload fwctl fwctl_firewall fwctl_hazards fwctl_logs fwctl_vault
         Library::event)

@@ -16,6 +16,7 @@
 
 enum {
     REQUEST_TIMEOUT_MS = 5000,
+    COMMANDS_PATIENCE_MS = 3000,
     BACKLOG = 256
 };
 
@@ -25,6 +26,7 @@ struct control_client {
     struct event *request;
     struct ucred peer;
     bool awaits_end; /* of a sandbox that it stopped */
+    char *outcome;   /* of its reload, while that waits for the secrets' commands */
 };
 
 static void free_with_descriptor(struct event *event)
@@ -39,6 +41,7 @@ static void client_free(struct control_client *client)
 {
     LIST_REMOVE(client, link);
     free_with_descriptor(client->request);
+    free(client->outcome);
     free(client);
 }
 
@@ -124,6 +127,37 @@ static bool send_reply(int fd, enum control_reply reply, struct cursor text, int
     return channel_send(fd, reply, cursor_make(NULL, 0), (int[]){file, extra}, extra >= 0 ? 2 : 1);
 }
 
+/* So that the new values are in force when `fwctl reload` returns, unless a command is slow. */
+static bool defer_reply(struct control_client *client, struct buffer *text)
+{
+    struct timeval patience = clock_interval(COMMANDS_PATIENCE_MS);
+
+    return renewals_are_reloading(&client->supervisor->renewals) &&
+           (client->outcome = strdup(buffer_string(text))) &&
+           event_add(client->request, &patience) == 0;
+}
+
+static void reply_late(struct control_client *client)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(AUDIT_RECORD_MAX);
+
+    buffer_append_string(&text, client->outcome);
+    renewals_advise(&client->supervisor->renewals, &text);
+    if (!send_reply(event_get_fd(client->request), CONTROL_DONE, buffer_view(&text),
+                    client->supervisor->placement.network))
+        say("%s", buffer_string(&text));
+    client_free(client);
+}
+
+void control_finish_reloads(struct control *control)
+{
+    const struct control_client *client;
+
+    LIST_FOREACH(client, &control->clients, link)
+        if (client->outcome)
+            event_active(client->request, EV_TIMEOUT, 0);
+}
+
 static void on_request(evutil_socket_t fd, short events, void *context)
 {
     AUTO_BUFFER struct buffer text = buffer_make(AUDIT_RECORD_MAX);
@@ -132,6 +166,10 @@ static void on_request(evutil_socket_t fd, short events, void *context)
     AUTO_CLOSE int extra = -1;
     enum control_reply reply;
 
+    if (client->outcome) {
+        reply_late(client);
+        return;
+    }
     if (!channel_receive(fd, &message)) {
         if (events || errno != EAGAIN)
             client_free(client);
@@ -139,7 +177,8 @@ static void on_request(evutil_socket_t fd, short events, void *context)
     }
     event_del(client->request);
     reply = answer(client, &message, &text, &extra);
-    if (client->awaits_end)
+    if (client->awaits_end ||
+        (message.type == CONTROL_RELOAD && reply == CONTROL_DONE && defer_reply(client, &text)))
         return;
     if ((message.type != CONTROL_EXEC || reply != CONTROL_DONE) &&
         !send_reply(fd, reply, buffer_view(&text),

@@ -33,3 +33,6 @@ void control_catch_up(struct supervisor *supervisor);
 void control_report_end(struct control *control, enum control_reply reply, struct cursor text);
 
 void control_close(struct control *control);
+
+/* Answers the reloads that waited for the secrets' commands. */
+void control_finish_reloads(struct control *control);

@@ -55,6 +55,9 @@ static int hear(struct gate_process *gate)
     case GATE_DENIALS:
         gate->listener.on_denials(gate->listener.context);
         break;
+    case GATE_RENEW:
+        gate->listener.on_renew(gate->listener.context, (const char *)message.data);
+        break;
     case GATE_DRAINED:
         gate->listener.on_drained(gate->listener.context);
         break;

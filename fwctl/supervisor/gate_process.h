@@ -10,6 +10,7 @@
 struct gate_listener {
     void (*on_denials)(void *context);
     void (*on_drained)(void *context);
+    void (*on_renew)(void *context, const char *env);
     void (*on_death)(void *context); /* the caller reaps it */
     void *context;
 };
@@ -22,7 +23,8 @@ struct gate_process {
     struct event *readable;
     struct gate_listener listener;
     int landlock_abi;
-    bool is_serving; /* as of the last ping */
+    bool is_configured; /* it has had its first GATE_CONFIGURE */
+    bool is_serving;    /* as of the last ping */
     bool owes_pong;
     struct chain head; /* as of the last pause */
     bool owes_head;

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
+#include "fwctl/supervisor/secret_vetting.h"
 #include "fwctl/trusted.h"
 #include "policies/load/change.h"
 
@@ -180,7 +181,8 @@ static bool prepare(struct supervisor *supervisor, struct reload *reload, bool i
          !check_removals(&supervisor->placement, old, policy, error)))
         return false;
     return publish_check_policy(&supervisor->publication, policy, error) &&
-           vault_stage(&supervisor->vault, policy, error) &&
+           (is_same || secret_vet_policy(&supervisor->placement, policy, error)) &&
+           vault_stage(&supervisor->vault, policy, old, error) &&
            (is_same || prepare_change(supervisor, reload, error));
 }
 
@@ -225,6 +227,8 @@ static enum control_reply apply(struct supervisor *supervisor, struct reload *re
         policy_swap_gate_keys(supervisor->policy, reload->policy);
         return CONTROL_FAILED;
     }
+    renewals_follow(supervisor,
+                    !reload->edit); /* first, as a GATE_RENEW may come in what follows */
     commit(supervisor, reload, is_same);
     buffer_printf(outcome,
                   is_same ? "the network policy of %s is unchanged" : "reloaded the policy of %s",

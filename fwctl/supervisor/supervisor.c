@@ -146,6 +146,13 @@ static void on_drained(void *context)
     event_base_loopbreak(supervisor->base);
 }
 
+static void on_renew(void *context, const char *env)
+{
+    struct supervisor *supervisor = context;
+
+    renewals_note_rejection(&supervisor->renewals, env);
+}
+
 static void schedule_restart(struct supervisor *supervisor)
 {
     uint64_t lived = clock_now() - supervisor->gate_started_at;
@@ -200,7 +207,8 @@ bool supervisor_start_gate(struct supervisor *supervisor, struct error *error)
     supervisor->gate_started_at = clock_now();
     if (!gate_process_start(
             &supervisor->gate, setup.uid, supervisor->base,
-            (struct gate_listener){on_denials, on_drained, on_gate_death, supervisor}, error))
+            (struct gate_listener){on_denials, on_drained, on_renew, on_gate_death, supervisor},
+            error))
         return false;
     gate_process_send(&supervisor->gate, GATE_SETUP, cursor_make(&setup, sizeof(setup)),
                       (int[]){supervisor->log.append_fd, supervisor->memory_fd}, 2);
@@ -226,6 +234,7 @@ bool supervisor_configure_gate(struct supervisor *supervisor, enum gate_occasion
         &supervisor->gate, GATE_CONFIGURE, cursor_make(&(uint8_t){occasion}, 1),
         (int[]){[CONFIGURE_RECORD] = record, [CONFIGURE_POLICY] = policy, [CONFIGURE_KEYS] = keys},
         CONFIGURE_FILES);
+    supervisor->gate.is_configured = supervisor->gate.pid > 0;
     return gate_process_await(&supervisor->gate, GATE_DONE, error);
 }
 
@@ -346,8 +355,12 @@ bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
                       struct cursor boundaries, struct error *error)
 {
     AUTO_BUFFER struct buffer record = buffer_make(AUDIT_RECORD_MAX);
+    /* Then a secret's command has no network until the gate serves. */
+    bool is_fenced_too = supervisor->placement.kind == &placements[PLACEMENT_UP];
 
-    if (!gate_process_await(&supervisor->gate, GATE_CONFINED, error))
+    if (!gate_process_await(&supervisor->gate, GATE_CONFINED, error) ||
+        !renewals_check(supervisor, error) ||
+        (!is_fenced_too && !renewals_start(supervisor, error)))
         return false;
     if (supervisor->policy->mode == MODE_OBSERVE)
         say("observe mode: unlisted hosts are logged, not denied; afterwards, `fwctl learn` gives "
@@ -358,7 +371,8 @@ bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
         !control_open(supervisor, error) || !periodic_start(supervisor, error) ||
         !put_gate_to_work(supervisor, OCCASION_START, &record, error))
         return false;
-    if (reload_if_edited(supervisor, error))
+    if ((!is_fenced_too || renewals_start(supervisor, error)) &&
+        reload_if_edited(supervisor, error))
         return true;
     supervisor_stop(supervisor, false);
     supervisor_record_end(supervisor,
@@ -406,6 +420,7 @@ void supervisor_drain(struct supervisor *supervisor, uint64_t delay_ms)
 void supervisor_stop(struct supervisor *supervisor, bool drain)
 {
     evtimer_del(supervisor->restart);
+    renewals_stop(&supervisor->renewals);
     gate_process_stop(&supervisor->gate, drain && !supervisor->has_timed_out,
                       &supervisor->gate_death);
 }
@@ -475,6 +490,7 @@ bool supervisor_record_end(struct supervisor *supervisor, struct cursor members,
 
 void supervisor_free(struct supervisor *supervisor)
 {
+    renewals_stop(&supervisor->renewals);
     gate_process_reap(&supervisor->gate, NULL);
     publish_stop(&supervisor->publication);
     host_watch_free(&supervisor->host);

@@ -20,6 +20,7 @@
 #include "fwctl/supervisor/host_watch.h"
 #include "fwctl/supervisor/placement.h"
 #include "fwctl/supervisor/publish.h"
+#include "fwctl/supervisor/renewal.h"
 #include "fwctl/supervisor/services.h"
 #include "fwctl/vault/vault.h"
 
@@ -35,6 +36,7 @@ struct supervisor {
     struct policy *policy;
     struct digest policy_hash;
     struct vault vault;
+    struct renewals renewals;
     struct strings exported_files; /* the files that ca_export.c is to remove */
     struct audit_file log;
     struct gate_memory *memory; /* no fork inherits the mapping */

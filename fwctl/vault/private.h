@@ -18,6 +18,10 @@ bool vault_stage_file(struct vault *vault, enum key_kind kind, const char *path,
 /* Fills `system_roots`, the first time. */
 bool vault_read_roots(struct vault *vault, const struct policy *policy, struct error *error);
 
+/* commands.c: keeps what the same command gave under `old`, which may be NULL. */
+bool vault_stage_command(struct vault *vault, const struct secret *secret, const struct policy *old,
+                         struct error *error);
+
 /* parent.c */
 bool vault_stage_parent(struct vault *vault, const struct policy *policy, struct error *error);
 

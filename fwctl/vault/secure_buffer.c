@@ -36,7 +36,7 @@ bool secure_buffers_keep_on_fork(struct secure_buffer *buffers, size_t count, bo
 }
 
 /* A byte at a time: memcpy would leave the value in vector registers, which a child inherits. */
-static bool append(struct secure_buffer *secure, struct cursor bytes)
+bool secure_buffer_append(struct secure_buffer *secure, struct cursor bytes)
 {
     volatile uint8_t *room = secure->bytes;
 
@@ -64,7 +64,7 @@ static bool append_head(struct secure_buffer *secure, enum key_kind kind, const 
 
     secure_buffer_format_head(&head, kind, name, length);
     errno = ENOMEM;
-    return !head.failed && append(secure, buffer_view(&head));
+    return !head.failed && secure_buffer_append(secure, buffer_view(&head));
 }
 
 static bool cut_back(struct secure_buffer *secure, size_t length)
@@ -79,7 +79,7 @@ bool secure_buffer_add(struct secure_buffer *secure, enum key_kind kind, const c
 {
     size_t start = secure->length;
 
-    return (append_head(secure, kind, name, value.length) && append(secure, value)) ||
+    return (append_head(secure, kind, name, value.length) && secure_buffer_append(secure, value)) ||
            cut_back(secure, start);
 }
 

@@ -7,7 +7,8 @@
 #include "proxy/auth/keyring.h"
 
 enum {
-    SECURE_BUFFER_SIZE = 1 << 20
+    SECURE_BUFFER_SIZE = 1 << 20,
+    SECURE_BUFFER_HEAD_SIZE = 7, /* of an item, without its name */
 };
 
 struct secure_buffer {
@@ -28,6 +29,7 @@ static inline struct cursor secure_buffer_view(const struct secure_buffer *secur
 }
 
 /* These set errno on failure; EFBIG means that the buffer is full. */
+bool secure_buffer_append(struct secure_buffer *secure, struct cursor bytes);
 bool secure_buffer_add(struct secure_buffer *secure, enum key_kind kind, const char *name,
                        struct cursor value);
 

@@ -18,11 +18,7 @@
 #include "proxy/auth/mask.h"
 #include "proxy/tls/ca.h"
 
-enum {
-    SECRET_MAX = 16 << 10
-};
-
-_Static_assert((int)SECRET_MAX <= (int)SPAWN_OVERLAP, "a secret is masked across a cut");
+_Static_assert((int)VAULT_SECRET_MAX <= (int)SPAWN_OVERLAP, "a secret is masked across a cut");
 
 static bool map(struct vault *vault, struct error *error)
 {
@@ -100,31 +96,34 @@ static bool is_printable(uint8_t byte)
     return byte >= ' ' && byte <= '~';
 }
 
-static const char *find_flaw(struct cursor value)
+const char *vault_find_flaw(struct cursor value)
 {
     if (value.length == 0)
         return "is empty";
-    if (value.length > SECRET_MAX)
+    if (value.length > VAULT_SECRET_MAX)
         return "has more than 16 KiB";
     if (!cursor_all(value, is_printable))
         return "has a line break, or another byte that cannot go in a header";
     return cursor_trim(value).length < value.length ? "starts or ends with a space" : NULL;
 }
 
-static bool stage_secret(struct vault *vault, const struct secret *secret, struct error *error)
+static bool stage_secret(struct vault *vault, const struct secret *secret, const struct policy *old,
+                         struct error *error)
 {
     const char *name = keyring_secret_name(secret), *flaw;
     struct cursor value = {0};
 
-    /* Beside a file, the variable is likely to hold the same key. */
+    /* Beside a file or a command, the variable is likely to hold the same key. */
     if (!vault_take_variable(vault, secret->env, error))
         return false;
+    if (secret->command.count > 0)
+        return map(vault, error) && vault_stage_command(vault, secret, old, error);
     if (secret->file && !vault_stage_file(vault, KEY_SECRET, name, true, error))
         return error_advise(error, "put the key in a file there, or mend `file`");
     if (!secret->file && !stage_variable(vault, KEY_SECRET, name, error))
         return error_advise(error, "export it, or give the secret a `file`");
     keyring_find(secure_buffer_view(&vault->buffers[VAULT_STAGED]), KEY_SECRET, name, &value);
-    flaw = find_flaw(value);
+    flaw = vault_find_flaw(value);
     return !flaw || error_set(error, "%s%s %s; it must hold the key and nothing else",
                               secret->file ? "" : "$", name, flaw);
 }
@@ -144,9 +143,9 @@ static bool stage_tokens(struct vault *vault, const struct secret *secret, struc
 
         if (!tokens_belong_to(&tokens, token, secret))
             continue;
-        if (find_flaw(value))
+        if (vault_find_flaw(value))
             return error_set(error, "its token in the settings of %s %s", token->tool->name,
-                             find_flaw(value));
+                             vault_find_flaw(value));
         snprintf(name, sizeof(name), "%s %s", secret->env, token->placeholder);
         if (!map(vault, error))
             return false;
@@ -156,20 +155,23 @@ static bool stage_tokens(struct vault *vault, const struct secret *secret, struc
     return true;
 }
 
-static bool stage_secrets(struct vault *vault, const struct policy *policy, struct error *error)
+static bool stage_secrets(struct vault *vault, const struct policy *policy,
+                          const struct policy *old, struct error *error)
 {
     for (size_t i = 0; i < policy->secrets.count; i++) {
         const struct secret *secret = &policy->secrets.items[i];
 
-        if (!(secret->is_registry ? stage_tokens : stage_secret)(vault, secret, error))
+        if (!(secret->is_registry ? stage_tokens(vault, secret, error)
+                                  : stage_secret(vault, secret, old, error)))
             return error_wrap(error, "the secret %s", secret->env);
     }
     return true;
 }
 
-bool vault_stage(struct vault *vault, const struct policy *policy, struct error *error)
+bool vault_stage(struct vault *vault, const struct policy *policy, const struct policy *old,
+                 struct error *error)
 {
-    if (stage_secrets(vault, policy, error) && vault_stage_parent(vault, policy, error) &&
+    if (stage_secrets(vault, policy, old, error) && vault_stage_parent(vault, policy, error) &&
         vault_stage_listener(vault, error))
         return true;
     vault_discard(vault);
@@ -234,7 +236,7 @@ bool vault_open(struct vault *vault, const struct policy *policy, const struct v
     vault->config = config;
     vault->certificates = buffer_make(SECURE_BUFFER_SIZE);
     vault->system_roots = buffer_make(ROOTS_MAX);
-    if (!vault_stage(vault, policy, error))
+    if (!vault_stage(vault, policy, NULL, error))
         return false;
     vault_commit(vault);
     if (!note_first_secrets(vault, &policy->secrets))

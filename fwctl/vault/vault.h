@@ -17,6 +17,10 @@ enum {
     VAULT_BUFFERS
 };
 
+enum {
+    VAULT_SECRET_MAX = 16 << 10
+};
+
 /* Zeroed is empty. */
 struct vault {
     const char *default_parent; /* for a policy that names none; set it before vault_open */
@@ -37,11 +41,16 @@ bool vault_open(struct vault *vault, const struct policy *policy, const struct v
                 const char *sandbox, struct error *error);
 void vault_free(struct vault *vault);
 
-/* Reads all that `policy` needs. No error quotes a value. */
-bool vault_stage(struct vault *vault, const struct policy *policy, struct error *error);
+/* Reads all that `policy` needs, but runs no command. `old` is the policy in force, or NULL. No
+ * error quotes a value. */
+bool vault_stage(struct vault *vault, const struct policy *policy, const struct policy *old,
+                 struct error *error);
 bool vault_stage_differs(const struct vault *vault);
 void vault_commit(struct vault *vault);
 void vault_discard(struct vault *vault);
+
+/* Why `value` cannot be a secret's, as words to follow its name; or NULL. */
+const char *vault_find_flaw(struct cursor value);
 
 /* False if it has never held anything. */
 bool vault_is_used(const struct vault *vault);
@@ -49,7 +58,7 @@ bool vault_is_used(const struct vault *vault);
 /* An anonymous file for GATE_CONFIGURE, or -1. */
 int vault_make_keyring(const struct vault *vault, const struct policy *policy);
 
-/* Around a fork whose child is to be the supervisor: first with true, and then with false. */
+/* Around a fork whose child needs the keys: first with true, and then with false. */
 bool vault_keep_on_fork(struct vault *vault, bool inherits, struct error *error);
 
 /* As json_add_string, with the values that it holds and the logins in URLs masked. */
@@ -68,6 +77,19 @@ void vault_describe_token_keys(const struct vault *vault, struct buffer *json);
 /* Appends a clause for each part of a reloaded `policy` that a restart alone can bring about. */
 void vault_advise(const struct vault *vault, const struct policy *policy, bool has_command,
                   struct buffer *outcome);
+
+/* commands.c: a digest of a secret's variable and command, which is empty without memory; and the
+ * secret that has it, or NULL. */
+struct digest vault_identify_command(const struct secret *secret);
+const struct secret *vault_find_command(const struct policy *policy, const struct digest *command);
+
+/* These replace what a secret's command gave last. `value` is a file. */
+bool vault_set_value(struct vault *vault, const char *env, int value, bool *is_new,
+                     struct error *error);
+void vault_set_fault(struct vault *vault, const char *env, const char *fault);
+
+/* In a child: puts back the variables that were taken from the caller. */
+bool vault_restore_variables(const struct vault *vault);
 
 /* ca.c: makes one, or loads the user's, in a child that takes its traces with it. */
 bool vault_obtain_ca(struct vault *vault, const struct policy *policy,
