@@ -112,7 +112,7 @@ def test_a_failure_refuses_only_what_needs_the_secret(fwctl, host, internet, tex
     server, script = Origin(internet), Script(host, text)
     sandbox = fwctl.sandbox(policy=policy(script.path))
     refused = fetch(sandbox, BEARER)
-    assert refused.status == 403 and words.encode() in refused.body and server.requests == []
+    assert refused.status == 403 and words in refused.body and server.requests == []
     sandbox.log.wait_for(event="request", reason="secret-unavailable")
     assert fetch(sandbox).status == 200
     assert "the command of API_KEY" in fwctl("reload").check().stderr
@@ -125,10 +125,10 @@ def test_a_failure_refuses_only_what_needs_the_secret(fwctl, host, internet, tex
     assert VALUE not in said + sandbox.log.path.read_text()
 
 
-@pytest.mark.parametrize("program, words", [("absent", "not on the PATH"),
+@pytest.mark.parametrize("name, words", [("absent", "not on the PATH"),
                                             ("/absent", "cannot be run: No such file")])
-def test_a_missing_program_does_not_stop_the_start(fwctl, program, words):
-    assert words in fwctl.run("--", "true", policy=policy(program)).check().stderr
+def test_a_missing_program_does_not_stop_the_start(fwctl, name, words):
+    assert words in fwctl.run("--", "true", policy=policy(name)).check().stderr
 
 
 def test_what_the_workload_can_write_is_never_run(fwctl, host):
@@ -142,6 +142,7 @@ def test_what_the_workload_can_write_is_never_run(fwctl, host):
         path = host.put("p.yaml", json.dumps(policy(*command)))
         refused = fwctl.run("--policy", path, "--", "true", env={"PATH": f"{own.parent}:/usr/bin"})
         assert refused.status == 125 and "the workload can write" in refused.stderr, command
+    assert fwctl.run("--workspace", "review", "--", "true", policy=policy(own)).status == 125
     fwctl.run("--", "true", policy=policy("sh", "bin/own")).check()
     assert not mark.exists()
 
@@ -150,10 +151,10 @@ def test_what_the_workload_can_write_is_never_run(fwctl, host):
 
 
 def test_variables_do_not_lead_into_the_workspace(fwctl, host, internet):
-    server, folder = Origin(internet), host.put("bin/sh", "#!/bin/sh\necho wrong\n", 0o755).parent
-    sandbox = fwctl.sandbox(policy=policy("sh", "-c", 'echo "$PATH,${ENV-unset},$URL"'), env={
-        "PATH": f"{folder}:{folder}/new:/usr/bin", "ENV": folder / "sh", "URL": "http://a:1/"})
-    assert sent(sandbox, server) == "/usr/bin,unset,http://a:1/"
+    server, folder = Origin(internet), host.put("bin/dash", "#!/bin/false\n", 0o755).parent
+    sandbox = fwctl.sandbox(policy=policy("dash", "-c", 'echo "$PATH,${ENV-no},$URL"'), env={
+        "PATH": f"{folder}:{folder}/new:/usr/bin", "ENV": folder / "dash", "URL": "http://a:1/"})
+    assert sent(sandbox, server) == "/usr/bin,no,http://a:1/"
 
 
 def test_a_command_that_the_workload_put_in_the_policy_is_not_run(fwctl, host):
@@ -215,19 +216,18 @@ def test_a_hung_command_stalls_nothing_and_ends_with_fwctl(fwctl, host, internet
     wait_until(lambda: not is_alive(child), "the command's child to end")
 
 
-@pytest.mark.slow
-def test_a_command_that_never_ends_times_out(fwctl, host):
-    script = Script(host, "tail -f /dev/null & wait")
-    process = fwctl.start("--", "true", policy=policy(script.path))
-    child = process.descendant("tail")
-    assert "did not finish in 30 s" in process.wait(120).check().stderr
-    wait_until(lambda: not is_alive(child), "the command's child to end")
-
-
-def test_a_value_that_cannot_be_renewed_is_given_up(fwctl, host, internet):
+def test_a_run_times_out_and_the_old_value_lasts_a_while(fwctl, host, internet, clock):
     server, script = Origin(internet), Script(host)
-    sandbox = fwctl.sandbox(policy=policy(script.path, refresh="1s"))
+    sandbox = fwctl.sandbox(policy=policy(script.path, refresh="1h"), env=clock.env)
+    script.write("tail -f /dev/null & while sleep 0.1; do printf .; done")
+    clock.advance(sandbox, 3600)
+    child = sandbox.process.descendant("tail")
     script.write("exit 1")
+    clock.advance(sandbox, 30)
+    wait_until(lambda: "in 30 s; the old value is used" in sandbox.process.stderr, "a warning")
+    wait_until(lambda: not is_alive(child), "the command's child to end")
+    assert sent(sandbox, server) == VALUE
+    clock.advance(sandbox, 720)
     wait_until(lambda: sent(sandbox, server) is None, "a refusal", interval=0.1)
 
 
@@ -258,7 +258,7 @@ def test_a_token_that_keeps_expiring_is_renewed_under_load(fwctl, host, internet
     assert len({token_of(request) for request in server.requests}) >= 2
     sandbox.stop()
     assert sandbox.log.records(event="policy") == []
-    fwctl("verify", sandbox.log.path).check()
+    fwctl("verify").check()
 
 
 def test_a_command_can_prompt_at_the_start(host, program, internet):
