@@ -10,7 +10,8 @@ enum progress {
     PROGRESS_DONE,
     PROGRESS_CUT, /* the sender left or failed first */
     PROGRESS_INVALID,
-    PROGRESS_WITHHELD, /* the response is the parent proxy's, and not for the client */
+    PROGRESS_WITHHELD, /* the response is not for the client: the parent proxy's, or not maskable */
+    PROGRESS_RENEWED,  /* the response refuses a secret that has changed since */
 };
 
 static inline enum progress from_io(enum io result)

@@ -1,55 +1,270 @@
-/* The response comes back as it is; we only follow it to its end. */
+/*
+ * A response comes back as it is, and we only follow it to its end; unless its host has a secret.
+ * Then the values are masked, and a 401 waits while the secret that earned it is renewed.
+ */
 #include "proxy/response.h"
 
+#include "base/clock.h"
 #include "proxy/h2/origin.h"
 #include "proxy/request.h"
 
 enum {
     REPLAYS_MAX = 3,
+    RENEWAL_MS = 15000,
+    PAUSE_MS = 100,          /* of silence, after which the origin may be waiting for the client */
+    COUNTED_PAUSE_MS = 1000, /* the same, when it has said how much more will come */
 };
 
-void response_expect(struct request *request, UNUSED struct http_rewrite *rewrite)
+static void on_timer(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
 {
-    request->may_replay =
-        upstream_hides_h2(request->upstream) && request->client->replays < REPLAYS_MAX;
+    struct request *request = context;
+
+    request->reply.has_expired = true;
+    request->client->stream.wake(request->client->stream.owner);
+}
+
+static void set_timer(struct request *request, uint64_t milliseconds)
+{
+    struct timeval interval = clock_interval(milliseconds);
+
+    evtimer_assign(&request->reply.timer, request->client->stream.poller->base, on_timer, request);
+    evtimer_add(&request->reply.timer, &interval);
+    request->reply.has_timer = true;
+}
+
+static void clear_timer(struct response *reply)
+{
+    if (reply->has_timer)
+        evtimer_del(&reply->timer);
+    reply->has_timer = reply->has_expired = false;
+}
+
+static void note_secrets(struct request *request)
+{
+    struct credentials credentials = request_credentials(request);
+    struct buffer *renewable = &request->reply.renewable;
+    const struct secret *secret;
+    struct cursor value;
+
+    credentials_list_values(&credentials, &request->head, &request->reply.redactor);
+    *renewable = buffer_make(2 * (size_t)HTTP_HEAD_MAX);
+    for (size_t i = 0; (secret = credentials_next_carried(&credentials, &request->head, &i));)
+        if (secret->command.count > 0 && request->client->is_inspected &&
+            keyring_find(credentials.keyring, KEY_SECRET, secret->env, &value))
+            buffer_printf(renewable, "%s%c%.*s%c", secret->env, 0, CURSOR_PRINT(value), 0);
+}
+
+static bool is_renewable(const struct response *reply)
+{
+    return buffer_length(&reply->renewable) > 0;
+}
+
+void response_expect(struct request *request, struct http_rewrite *rewrite)
+{
+    if (request->has_secret)
+        note_secrets(request);
+    rewrite->wants_identity = redactor_is_active(&request->reply.redactor);
+    request->may_replay = (upstream_hides_h2(request->upstream) || is_renewable(&request->reply)) &&
+                          request->client->replays < REPLAYS_MAX;
     request->reply.is_reused = request->upstream->stream->sent > 0;
     request->reply.received_before = request->upstream->stream->received;
 }
 
-void response_free(UNUSED struct response *response)
+void response_free(struct response *response)
 {
+    clear_timer(response);
+    waiter_cancel(&response->waiter);
+    redactor_free(&response->redactor);
+    buffer_free(&response->renewable);
 }
 
-/* Queues what has come of the response's body, as it is. */
+/* Renewal. */
+
+/* Whether a secret is no longer what was sent. If none has changed, asks that they be renewed. */
+static bool check_renewed(struct request *request, struct waiter *waiter, bool may_ask)
+{
+    struct cursor sent = buffer_view(&request->reply.renewable), name, old, value;
+    struct tls_keys *keys = request->client->keys;
+
+    while (cursor_take_until(&sent, 0, &name) && cursor_take_until(&sent, 0, &old))
+        if (!keyring_find(buffer_view(&keys->items), KEY_SECRET, (const char *)name.data, &value) ||
+            !cursor_same(old, value))
+            return true;
+    sent = buffer_view(&request->reply.renewable);
+    while (may_ask && cursor_take_until(&sent, 0, &name) && cursor_take_until(&sent, 0, &old))
+        renewals_ask(&keys->renewals, (const char *)name.data, waiter);
+    return false;
+}
+
+/* A keyring whose news is all of other secrets was not the answer. */
+static void on_keyring(struct waiter *waiter)
+{
+    struct request *request = CONTAINER_OF(waiter, struct request, reply.waiter);
+
+    if (!request->client->keys->renewals.has_news || check_renewed(request, waiter, true))
+        event_active(&request->reply.timer, EV_TIMEOUT, 0);
+}
+
+/* Also a request that cannot be replayed waits, so that the client's next try has the new value. */
+static enum progress hold_unauthorized(struct request *request)
+{
+    struct response *reply = &request->reply;
+    bool may_wait = !reply->has_expired && request->client->replays < REPLAYS_MAX;
+
+    reply->waiter.wake = on_keyring;
+    if (check_renewed(request, &reply->waiter, !reply->has_timer)) {
+        if (request->may_replay)
+            return PROGRESS_RENEWED;
+    } else if (may_wait) {
+        if (!reply->has_timer)
+            set_timer(request, RENEWAL_MS);
+        return PROGRESS_BLOCKED;
+    }
+    waiter_cancel(&reply->waiter);
+    clear_timer(reply);
+    return PROGRESS_DONE;
+}
+
+/* The body. */
+
+static void release(struct request *request, enum redactor_hold hold, bool is_chunked)
+{
+    struct buffer *out = &request->client->stream.out;
+    size_t count = redactor_ready(&request->reply.redactor, hold);
+
+    if (is_chunked && count > 0)
+        buffer_printf(out, "%zx\r\n", count);
+    redactor_release(&request->reply.redactor, count, out);
+    if (is_chunked && count > 0)
+        buffer_append_string(out, "\r\n");
+}
+
+/* A value may span chunks, so they are framed anew, and lose their extensions. */
+static enum parse mask_piece(struct request *request, struct cursor *input)
+{
+    struct http_body *body = &request->reply.head.body;
+    struct buffer *out = &request->client->stream.out;
+    bool was_in_trailers = body->state == BODY_TRAILER;
+    struct cursor line = *input, data;
+    enum parse result = http_body_take(body, input, &data);
+
+    redactor_feed(&request->reply.redactor, data);
+    if (was_in_trailers) {
+        line.length -= input->length;
+        redactor_append(&request->reply.redactor, line, out);
+    } else if (body->state == BODY_TRAILER) {
+        release(request, HOLD_NOTHING, true);
+        buffer_append_string(out, "0\r\n");
+    } else if (body->state == BODY_DONE) {
+        release(request, HOLD_NOTHING, false);
+    }
+    return result;
+}
+
+/* Queues what has come of the body. */
 static enum progress queue_response(struct request *request)
 {
     struct http_body *body = &request->reply.head.body;
     struct cursor whole = buffer_view(&request->upstream->stream->in), rest = whole, data;
+    bool is_masked = redactor_is_active(&request->reply.redactor);
     enum parse result = PARSE_DONE;
 
     while (body->state != BODY_DONE && result == PARSE_DONE)
-        result = http_body_take(body, &rest, &data);
+        result = is_masked ? mask_piece(request, &rest) : http_body_take(body, &rest, &data);
     if (result == PARSE_INVALID)
         return PROGRESS_INVALID;
     if (rest.length >= whole.length)
         return PROGRESS_BLOCKED;
     whole.length -= rest.length;
-    buffer_append_cursor(&request->client->stream.out, whole);
+    if (is_masked)
+        release(request, HOLD_WORD, http_body_is_chunked(body));
+    else
+        buffer_append_cursor(&request->client->stream.out, whole);
+    clear_timer(&request->reply);
     stream_consume(request->upstream->stream, whole.length);
     return PROGRESS_MOVED;
 }
 
+/*
+ * To hold only what begins a value tells the client, a byte at a time, whether text of its choice
+ * does. So that is done only once the origin has paused, and not wherever a read happens to end.
+ */
+static enum progress read_body(struct request *request)
+{
+    struct response *reply = &request->reply;
+    struct http_body *body = &reply->head.body;
+    enum io result = stream_fill(request->upstream->stream);
+
+    if (result == IO_ENDED && body->state == BODY_UNTIL_CLOSE) {
+        release(request, HOLD_NOTHING, false);
+        http_body_end_count(body);
+        return PROGRESS_MOVED;
+    }
+    if (result != IO_BLOCKED || buffer_length(&reply->redactor.pending) == 0)
+        return from_io(result);
+    if (!reply->has_timer)
+        set_timer(request, body->remaining > 0 ? COUNTED_PAUSE_MS : PAUSE_MS);
+    if (!reply->has_expired)
+        return PROGRESS_BLOCKED;
+    reply->has_expired = false;
+    release(request, HOLD_PREFIX, http_body_is_chunked(body));
+    return PROGRESS_MOVED;
+}
+
+static enum progress pass_body(struct request *request)
+{
+    struct stream *client = &request->client->stream, *origin = request->upstream->stream;
+    struct http_body *body = &request->reply.head.body;
+    enum progress progress;
+
+    if (!stream_flush(client))
+        return PROGRESS_BLOCKED;
+    if (body->state == BODY_DONE)
+        return PROGRESS_DONE;
+    if (!http_body_is_chunked(body) && !redactor_is_active(&request->reply.redactor))
+        return progress_pass_directly(origin, client, request->pipes, body);
+    progress = queue_response(request);
+    return progress == PROGRESS_BLOCKED ? read_body(request) : progress;
+}
+
+/* The head. */
+
 /* A cookie that a secret earned is as good as the secret, and would come back as foreign. */
-static void append_without_cookies(struct buffer *out, struct cursor head)
+static void append_masked_head(struct request *request, struct cursor head)
 {
     struct cursor line;
 
     while (cursor_take_until(&head, '\n', &line)) {
         if (!cursor_skip_prefix_caseless(&line, "set-cookie:")) {
-            buffer_append_cursor(out, line);
-            buffer_append_u8(out, '\n');
+            redactor_append(&request->reply.redactor, line, &request->client->stream.out);
+            buffer_append_u8(&request->client->stream.out, '\n');
         }
     }
+}
+
+/* A file that is stored compressed is served so whatever was asked, and echoes no request. */
+static bool is_maskable(const struct http_response *response, struct error *error)
+{
+    struct cursor lines = response->fields, line, name;
+    bool is_coded = false, is_stored = false;
+
+    while (cursor_take_until(&lines, '\n', &line)) {
+        if (!cursor_take_until(&line, ':', &name))
+            continue;
+        line = cursor_trim(line);
+        if (cursor_equals_caseless(name, "content-encoding"))
+            is_coded |= !cursor_at_end(&line) && !cursor_equals_caseless(line, "identity");
+        is_stored |= cursor_equals_caseless(name, "last-modified") ||
+                     (cursor_equals_caseless(name, "content-type") &&
+                      (cursor_equals_caseless(line, "application/gzip") ||
+                       cursor_equals_caseless(line, "application/x-gzip")));
+    }
+    if (response->body.state == BODY_DONE)
+        return true;
+    if (response->is_unclear)
+        return error_set(error, "its response's framing is unclear, so a secret cannot be masked");
+    return !is_coded || is_stored ||
+           error_set(error, "it compressed its response unasked, so a secret cannot be masked");
 }
 
 static enum progress pass_response_head(struct request *request, struct error *error)
@@ -67,35 +282,28 @@ static enum progress pass_response_head(struct request *request, struct error *e
         return PROGRESS_INVALID;
     if (upstream_withholds(request->upstream, &request->reply.head, error))
         return PROGRESS_WITHHELD;
+    request->reply.scanned = 0;
+    if (request->reply.head.status == 401 && is_renewable(&request->reply)) {
+        enum progress held = hold_unauthorized(request);
+
+        if (held != PROGRESS_DONE)
+            return held;
+    }
+    if (redactor_is_active(&request->reply.redactor) && !is_maskable(&request->reply.head, error))
+        return PROGRESS_WITHHELD;
     if (request->has_secret)
-        append_without_cookies(&request->client->stream.out, head);
+        append_masked_head(request, head);
     else
         buffer_append_cursor(&request->client->stream.out, head);
     stream_consume(origin, head.length);
-    request->reply.scanned = 0;
     request->reply.was_continued |= request->reply.head.status == 100;
     request->has_response = request->reply.head.status >= 200 || request->reply.head.status == 101;
+    if (!request->has_response)
+        return PROGRESS_MOVED;
     request->may_replay = false;
     request->client->replays = 0;
     /* What came with a head leaves with it, in one packet. */
-    if (request->has_response && queue_response(request) == PROGRESS_INVALID)
-        return PROGRESS_INVALID;
-    return PROGRESS_MOVED;
-}
-
-static enum progress pass_body(struct request *request)
-{
-    struct stream *client = &request->client->stream, *origin = request->upstream->stream;
-    enum progress progress;
-
-    if (!stream_flush(client))
-        return PROGRESS_BLOCKED;
-    if (request->reply.head.body.state == BODY_DONE)
-        return PROGRESS_DONE;
-    if (!http_body_is_chunked(&request->reply.head.body))
-        return progress_pass_directly(origin, client, request->pipes, &request->reply.head.body);
-    progress = queue_response(request);
-    return progress == PROGRESS_BLOCKED ? from_io(stream_fill(origin)) : progress;
+    return queue_response(request) == PROGRESS_INVALID ? PROGRESS_INVALID : PROGRESS_MOVED;
 }
 
 static enum progress pass_response(struct request *request, struct error *error)
@@ -141,10 +349,10 @@ static enum request_result end_on_bad_response(struct request *request, enum pro
         is_silent && request->upstream->speaks_h2 && h2_origin_has_refused(origin);
     if (request->was_refused) {
         why = "it refused the request, and did not process it";
-        if (request->may_replay)
-            return replay(request, why, error);
         if (!upstream_hides_h2(request->upstream))
             return hang_up(request, why);
+        if (request->may_replay)
+            return replay(request, why, error);
     }
     /* When a server drops a kept-alive connection, clients know to try again; a 502 they show. */
     if (!request->has_response && !(request->reply.is_reused && is_silent))
@@ -182,6 +390,10 @@ enum request_result response_step(struct request *request, enum progress sending
         return end_with(REQUEST_BROKEN, error, "the client left before the response ended");
     if (receiving == PROGRESS_WITHHELD)
         return REQUEST_FAILED;
+    if (receiving == PROGRESS_RENEWED) {
+        request->client->replays = REPLAYS_MAX; /* so this one is the last */
+        return replay(request, NULL, error);
+    }
     if (receiving == PROGRESS_CUT || receiving == PROGRESS_INVALID)
         return end_on_bad_response(request, receiving, error);
     if (receiving == PROGRESS_DONE)

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/waiter.h"
+#include "proxy/auth/redactor.h"
 #include "proxy/progress.h"
 #include "proxy/wire/http_head.h"
 
@@ -14,6 +16,13 @@ struct response {
     size_t scanned;
     uint64_t received_before;
     struct http_response head;
+
+    struct redactor redactor;
+    struct buffer renewable; /* each command's secret that was sent: name, NUL, value, NUL */
+    struct waiter waiter;    /* for the next keyring */
+    struct event timer;      /* for a held 401, and then for a held word */
+    bool has_timer;
+    bool has_expired;
 };
 
 enum request_result {

@@ -10,6 +10,7 @@ enum {
     BASIC_OTHER_HALF_MAX = 20,
     EMAIL_MAX = 80,
     BASIC_MAX = 64 * 1024,
+    FAULT_MAX = 512,
 };
 
 static const char *const usual_fields[] = {
@@ -241,8 +242,82 @@ void credentials_write_value(const void *context, struct cursor name, struct cur
         buffer_append_cursor(head, value);
 }
 
-const char *credentials_find_fault(UNUSED const struct credentials *credentials,
-                                   UNUSED const struct http_request *request)
+const struct secret *credentials_next_carried(const struct credentials *credentials,
+                                              const struct http_request *request, size_t *place)
 {
+    AUTO_BUFFER struct buffer decoded = buffer_make(BASIC_MAX);
+    const struct secret *secret;
+    struct form form;
+
+    while ((secret = next_secret(credentials, place))) {
+        struct cursor fields = request->fields, name, value;
+
+        while (http_take_field(&fields, &name, &value))
+            if (cursor_equals_caseless(name, secret->header) &&
+                holds_placeholder(value, secret, &decoded, &form))
+                return secret;
+    }
     return NULL;
+}
+
+const char *credentials_find_fault(const struct credentials *credentials,
+                                   const struct http_request *request)
+{
+    static char words[FAULT_MAX];
+    const struct secret *secret;
+    struct cursor why;
+
+    for (size_t i = 0; (secret = credentials_next_carried(credentials, request, &i));) {
+        if (keyring_find(credentials->keyring, KEY_FAULT, keyring_secret_name(secret), &why)) {
+            snprintf(words, sizeof(words), "needs the secret %s, which has no value: %.*s",
+                     secret->env, CURSOR_PRINT(why));
+            return words;
+        }
+    }
+    return NULL;
+}
+
+/* A registry's user is kept as a token is, but a name is no secret, and is in its packages. */
+static void list_sent(struct cursor value, struct redactor *redactor)
+{
+    AUTO_BUFFER struct buffer decoded = buffer_make(2 * (size_t)BASIC_MAX);
+    struct cursor password, user;
+
+    if (!cursor_skip_prefix_caseless(&value, "basic ")) {
+        cursor_skip_prefix(&value, "Bearer ");
+        redactor_add(redactor, value);
+        return;
+    }
+    base64_decode(value, BASE64_STANDARD, &decoded);
+    password = buffer_view(&decoded);
+    if (cursor_take_until(&password, ':', &user))
+        redactor_add(redactor, cursor_at_end(&password) ? user : password);
+}
+
+void credentials_list_values(const struct credentials *credentials,
+                             const struct http_request *request, struct redactor *redactor)
+{
+    AUTO_BUFFER struct buffer filled = buffer_make(4 * (size_t)BASIC_MAX);
+    struct host_text host = host_format(credentials->host, credentials->port);
+    struct cursor items = credentials->keyring, fields = request->fields, name, value, sent;
+    const struct secret *secret;
+    struct key_item item;
+
+    for (size_t i = 0; (secret = next_secret(credentials, &i));)
+        if (keyring_find(items, KEY_SECRET, keyring_secret_name(secret), &value))
+            redactor_add(redactor, value);
+    while (keyring_take(&items, KEY_PACKAGES, &item))
+        if (cursor_take_until(&item.name, ' ', &name) && cursor_equals(name, host.text) &&
+            !is_blank_or_name(item.value))
+            redactor_add(redactor, item.value);
+    while (http_take_field(&fields, &name, &value)) {
+        buffer_truncate(&filled, 0);
+        if (fill_registry(credentials, name, value, &filled))
+            list_sent(buffer_view(&filled), redactor);
+        else
+            credentials_write_value(credentials, name, value, &filled);
+        sent = buffer_view(&filled);
+        if (!cursor_same(sent, value) && cursor_skip_prefix_caseless(&sent, "basic "))
+            redactor_add(redactor, sent);
+    }
 }

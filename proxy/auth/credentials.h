@@ -5,6 +5,7 @@
 #pragma once
 
 #include "policies/decide.h"
+#include "proxy/auth/redactor.h"
 #include "proxy/wire/http_head.h"
 
 struct credentials {
@@ -19,7 +20,16 @@ const char *credentials_find_foreign_field(const struct credentials *credentials
                                            const struct http_request *request);
 const char *credentials_find_parameter(const struct http_request *request);
 
-/* Why a secret that the request needs has no value, as words to follow "METHOD PATH"; or NULL. */
+/* The next secret whose placeholder is in its own header, or NULL. `*place` starts at 0. */
+const struct secret *credentials_next_carried(const struct credentials *credentials,
+                                              const struct http_request *request, size_t *place);
+
+/* Adds the host's values, and the Basic credentials that `request` will have once it is filled. */
+void credentials_list_values(const struct credentials *credentials,
+                             const struct http_request *request, struct redactor *redactor);
+
+/* Why a secret that the request needs has no value, as words to follow "METHOD PATH"; or NULL.
+ * They are good until the next call. */
 const char *credentials_find_fault(const struct credentials *credentials,
                                    const struct http_request *request);
 

@@ -14,30 +14,54 @@ enum {
 #define ALPN_H1 "\x08http/1.1"
 #define ALPN_H2 "\x02h2"
 
-void tls_keys_free(struct tls_keys *keys)
+static void free_items(struct tls_keys *keys)
 {
     if (keys->items.storage)
         explicit_bzero(keys->items.storage, keys->items.capacity);
     buffer_free(&keys->items);
+}
+
+static void free_parsed(struct tls_keys *keys)
+{
     if (keys->ca)
-        ca_free(keys->ca);
-    SSL_CTX_free(keys->server);
-    SSL_CTX_free(keys->client);
-    SSL_CTX_free(keys->listener);
+        ca_free(STEAL(keys->ca));
+    SSL_CTX_free(STEAL(keys->server));
+    SSL_CTX_free(STEAL(keys->client));
+    SSL_CTX_free(STEAL(keys->listener));
+}
+
+void tls_keys_free(struct tls_keys *keys)
+{
+    free_items(keys);
+    free_parsed(keys);
+    buffer_free(&keys->renewals.names);
     *keys = (struct tls_keys){0};
 }
 
+static bool has_same_items(struct cursor old, struct cursor new, enum key_kind kind)
+{
+    struct key_item was, is;
+
+    while (keyring_take(&old, kind, &was))
+        if (!keyring_take(&new, kind, &is) || !cursor_same(was.value, is.value))
+            return false;
+    return !keyring_take(&new, kind, &is);
+}
+
+/* A secret may change every few seconds, and to parse the roots again would stall the gate. */
 bool tls_keys_replace(struct tls_keys *keys, struct cursor items)
 {
-    struct cursor old = buffer_view(&keys->items);
+    static const enum key_kind parsed[] = {KEY_CA, KEY_ROOTS, KEY_LISTENER_CHAIN, KEY_LISTENER_KEY};
+    bool has_news = !cursor_same(buffer_view(&keys->items), items);
 
-    if (old.length == items.length &&
-        (old.length == 0 || !memcmp(old.data, items.data, old.length)))
-        return true;
-    tls_keys_free(keys);
+    for (size_t i = 0; i < ARRAY_SIZE(parsed); i++)
+        if (!has_same_items(buffer_view(&keys->items), items, parsed[i]))
+            free_parsed(keys);
+    free_items(keys);
     keys->items = buffer_make(items.length + 1);
     buffer_append_cursor(&keys->items, items);
     keys->has_listener = keyring_take(&items, KEY_LISTENER_CHAIN, &(struct key_item){0});
+    renewals_answer(&keys->renewals, has_news);
     return !keys->items.failed;
 }
 

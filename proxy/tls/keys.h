@@ -4,10 +4,12 @@
 #include <openssl/types.h>
 
 #include "proxy/auth/keyring.h"
+#include "proxy/auth/renewals.h"
 
 /* Zeroed is empty. */
 struct tls_keys {
     struct buffer items;
+    struct renewals renewals;
     struct ca *ca;
     SSL_CTX *server;
     SSL_CTX *client;
@@ -15,7 +17,7 @@ struct tls_keys {
     bool has_listener;
 };
 
-/* Connections that are open keep what they began with. */
+/* Connections that are open keep what they began with. Wakes those that wait for a renewal. */
 bool tls_keys_replace(struct tls_keys *keys, struct cursor items);
 void tls_keys_free(struct tls_keys *keys);
 

@@ -327,7 +327,10 @@ void http_rebuild_request(const struct http_request *request, const struct http_
             continue;
         buffer_append_cursor(head, name);
         buffer_append_string(head, ": ");
-        if (rewrite->write_value)
+        if (rewrite->wants_identity && (cursor_equals_caseless(name, "accept-encoding") ||
+                                        cursor_equals_caseless(name, "grpc-accept-encoding")))
+            buffer_append_string(head, "identity");
+        else if (rewrite->write_value)
             rewrite->write_value(rewrite->context, name, value, head);
         else
             buffer_append_cursor(head, value);

@@ -81,6 +81,8 @@ struct http_rewrite {
 
     bool keeps_te; /* "TE: trailers", which gRPC servers insist on */
 
+    bool wants_identity; /* whatever codings the client accepts */
+
     bool is_chunked; /* though the request has a length */
 
     /* For a parent proxy: the request has a whole URL with this port, and these lines more. */
