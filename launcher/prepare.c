@@ -7,6 +7,7 @@
 #include "base/landlock.h"
 #include "launcher/fs/scratch.h"
 #include "launcher/git/git.h"
+#include "launcher/git/remote.h"
 #include "launcher/hold/hold.h"
 #include "launcher/landlock/rules.h"
 #include "launcher/setup/setup.h"
@@ -125,7 +126,8 @@ bool prepare_workload(struct workload *workload, const struct launch *launch, st
     }
     if (!is_built || !environment_set_placeholders(environment, &policy->secrets) ||
         (!launch->user && policy_has_ssh_agent(policy) &&
-         !environment_set(environment, "SSH_AUTH_SOCK", LAUNCHER_SSH_AGENT_PATH)))
+         !environment_set(environment, "SSH_AUTH_SOCK", LAUNCHER_SSH_AGENT_PATH)) ||
+        !git_remote_equip(policy, launch->user ? NULL : &workload->view, environment))
         return error_no_memory(error);
     if (launch->equip && !launch->equip(launch->context, environment, error))
         return false;

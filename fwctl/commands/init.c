@@ -4,6 +4,7 @@
 #include "fwctl/commands/commands.h"
 #include "fwctl/editing/edit_file.h"
 #include "fwctl/editing/init_devcontainer.h"
+#include "fwctl/editing/init_push.h"
 #include "fwctl/editing/project.h"
 #include "fwctl/instance.h"
 #include "fwctl/layers.h"
@@ -15,10 +16,13 @@ enum {
     TEXT_MAX = 1 << 20
 };
 
-static void write_presets(const struct project *project, bool is_for_container, struct buffer *text)
+/* Here and below, `push` is NULL unless the user asked for it. */
+static void write_presets(const struct project *project, const struct push *push,
+ bool is_for_container, struct buffer *text)
 {
     buffer_append_string(text, "\n# `fwctl presets` lists these, and shows their hosts.\nuse:\n");
     for (size_t i = 0; i < project->presets.count; i++)
+        if (!push || !push_replaces_preset(push, project->presets.items[i]))
         buffer_printf(text, "  - %s  # for %s\n", project->presets.items[i],
                       project->reasons.items[i]);
     if (!is_for_container)
@@ -51,37 +55,51 @@ static void write_filesystem(const struct project *project, struct buffer *text)
     }
 }
 
-static void write_secrets(const struct project *project, struct buffer *text)
+static void write_secrets(const struct project *project, const struct push *push, struct buffer *text)
 {
-    if (project->sent_tokens.count + project->held_tokens.count > 0)
+    if (push || project->sent_tokens.count + project->held_tokens.count > 0)
         buffer_append_string(text, "\n# Each user's own token for these is added to requests, and "
                                    "stays outside.\nsecrets:\n");
+    if (push)
+        push_write_secret(push, text);
     for (size_t i = 0; i < project->sent_tokens.count; i++)
         buffer_printf(text, "  - %s\n", project->sent_tokens.items[i]);
     for (size_t i = 0; i < project->held_tokens.count; i++)
         buffer_printf(text, "  # - %s\n", project->held_tokens.items[i]);
 }
 
-static bool write_policy(const struct project *project, bool is_for_container, struct buffer *text,
+static void write_host(const struct project *project, const struct push *push,
+                       const struct registry *host, struct buffer *text)
+{
+    const char *quote = strchr(host->rule, '[') ? "\"" : "";
+
+    if (push && push_replaces_host(push, &host->place))
+        buffer_printf(text, "    # - %s  # from %s; the git rule stands in for it\n", host->rule,
+                      host->source);
+    else if (push && !host->is_doubtful && push_shares_front(push, &host->place))
+        buffer_printf(text, "    - {host: \"%s\", inspect: true}  # from %s\n", host->rule,
+                      host->source);
+    else if (!project_presets_cover(project, host->rule))
+        buffer_printf(text, "    %s- %s%s%s  # from %s%s\n", host->is_doubtful ? "# " : "", quote,
+                      host->rule, quote, host->source,
+                      host->is_doubtful ? "; allow it only if you know it" : "");
+}
+
+static bool write_policy(const struct project *project, const struct push *push, bool is_for_container, struct buffer *text,
                          struct error *error)
 {
     buffer_append_string(text, "# What a sandbox of this project may reach. All else is denied.\n"
                                "version: 1\n");
-    write_presets(project, is_for_container, text);
+    write_presets(project, push, is_for_container, text);
     if (!is_for_container && !project->is_home)
         write_filesystem(project, text);
     buffer_append_string(text, "\nnetwork:\n  allow:\n");
-    for (size_t i = 0; i < project->hosts.count; i++) {
-        const struct registry *host = &project->hosts.items[i];
-        const char *quote = strchr(host->rule, '[') ? "\"" : "";
-
-        if (!project_presets_cover(project, host->rule))
-            buffer_printf(text, "    %s- %s%s%s  # from %s%s\n", host->is_doubtful ? "# " : "",
-                          quote, host->rule, quote, host->source,
-                          host->is_doubtful ? "; allow it only if you know it" : "");
-    }
+    if (push)
+        push_write_rules(push, text);
+    for (size_t i = 0; i < project->hosts.count; i++)
+        write_host(project, push, &project->hosts.items[i], text);
     if (!is_for_container) {
-        write_secrets(project, text);
+        write_secrets(project, push, text);
         write_agents(project, text);
     }
     return !text->failed || error_no_memory(error);
@@ -95,7 +113,21 @@ static void show_policy(struct cursor text)
     fflush(stdout);
 }
 
-static void say_next(const struct project *project, const char *named)
+static void say_push(const struct push *push, bool is_asked, const char *flag, const char *file)
+{
+    if (!is_asked)
+        say("to let it push agent/** branches of %s, with a token that stays outside: fwctl init "
+            "--force --push%s%s",
+            push->repo, flag, file);
+    else if (push->uses_gh)
+        say("a sandbox may push agent/** branches of %s, with the token from gh", push->repo);
+    else
+        say("a sandbox may push agent/** branches of %s, once you set %s to a token for %s",
+            push->repo, push->variable, push->host.name.text);
+}
+
+static void say_next(const struct project *project, const struct push *push, bool is_asked,
+                     const char *named)
 {
     const char *flag = named ? " --policy " : "", *file = named ? named : "";
 
@@ -109,16 +141,18 @@ static void say_next(const struct project *project, const char *named)
         say("  or: fwctl run%s%s --use %s -- %s", flag, file, project->agents[i].preset,
             project->agents[i].program);
     say("when a host is denied: fwctl allow%s%s HOST", flag, file);
+    if (push->repo)
+        say_push(push, is_asked, flag, file);
 }
 
-static bool save_policy(const struct project *project, const struct edit_file *file,
+static bool save_policy(const struct project *project, const struct push *push, const struct edit_file *file,
                         struct error *error)
 {
     AUTO_BUFFER struct buffer text = buffer_make(TEXT_MAX);
     struct policy *policy = NULL;
     bool is_trusted;
 
-    if (write_policy(project, false, &text, error))
+    if (write_policy(project, push, false, &text, error))
         policy = edit_file_try(file, buffer_view(&text), error);
     if (!policy)
         return false;
@@ -142,7 +176,7 @@ static bool wire_container(const struct project *project, bool force, struct err
 {
     AUTO_BUFFER struct buffer text = buffer_make(TEXT_MAX);
 
-    if (!write_policy(project, true, &text, error))
+    if (!write_policy(project, NULL, true, &text, error))
         return false;
     if (force || access(INIT_CONTAINER_POLICY, F_OK) < 0) {
         say("for " INIT_CONTAINER_POLICY ":");
@@ -155,6 +189,7 @@ static bool init(const struct options *options, struct error *error)
 {
     const char *named = options->policy_files.count > 0 ? options->policy_files.items[0] : NULL;
     CLEANUP(project_free) struct project project = {0};
+    CLEANUP(push_free) struct push push = {0};
     AUTO_EDIT_FILE struct edit_file file = {0};
     AUTO_CLOSE int lock = edit_file_lock(error);
 
@@ -169,13 +204,15 @@ static bool init(const struct options *options, struct error *error)
         return error_set(error, "%s is a link to %s; remove it first", file.name, file.target);
     if (!project_scan(&project))
         return error_no_memory(error);
+    if (!push_find(&project, &push, error) && options->push)
+        return error_wrap(error, "cannot apply --push");
     if (file.exists && !options->force)
         say("kept %s; --force replaces it", file.name);
-    else if (!save_policy(&project, &file, error))
+    else if (!save_policy(&project, options->push ? &push : NULL, &file, error))
         return false;
     if (options->devcontainer)
         return wire_container(&project, options->force, error);
-    say_next(&project, named);
+    say_next(&project, &push, options->push, named);
     return true;
 }
 
@@ -185,6 +222,10 @@ int command_init(const struct options *options)
 
     if (options->policy_files.count > 1) {
         say("one file is written at a time; give --policy once");
+        return EXIT_USAGE;
+    }
+    if (options->push && options->devcontainer) {
+        say("--push is for the policy of `fwctl run`; give it without --devcontainer");
         return EXIT_USAGE;
     }
     if (init(options, &error))

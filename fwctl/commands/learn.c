@@ -104,7 +104,8 @@ static bool read_record(struct learner *learner, const struct record *record)
         return true;
     }
     if (has_reason(record, REASON_METHOD) || has_reason(record, REASON_PATH) ||
-        has_reason(record, REASON_UPLOAD_BUDGET) || has_reason(record, REASON_FOREIGN_CREDENTIAL)) {
+        has_reason(record, REASON_UPLOAD_BUDGET) || has_reason(record, REASON_FOREIGN_CREDENTIAL) ||
+        has_reason(record, REASON_GIT_REF)) {
         learner->restricted += record_count(record);
         if (has(record, "verdict", "deny"))
             return true;

@@ -214,14 +214,24 @@ static bool read_remotes(struct project *project)
 {
     AUTO_BUFFER struct buffer content = {0};
     struct gitconfig config;
+    bool has_push_url = false;
 
     if (!read_git_config(&content))
         return true;
     config = gitconfig_make(buffer_view(&content));
-    while (gitconfig_next(&config))
-        if (cursor_equals_caseless(config.section, "remote") &&
-            cursor_equals_caseless(config.key, "url") && !add_remote(project, config.value))
+    while (gitconfig_next(&config)) {
+        bool is_push_url = gitconfig_is(&config, "remote.*.pushurl");
+
+        if (!is_push_url && !gitconfig_is(&config, "remote.*.url"))
+            continue;
+        if (cursor_equals(config.subsection, "origin") && !has_push_url) {
+            project->own_remote = project->remotes.count;
+            has_push_url = is_push_url;
+        }
+        if (!strings_add(&project->remotes, config.value) ||
+            (!is_push_url && !add_remote(project, config.value)))
             return false;
+    }
     return true;
 }
 
@@ -318,6 +328,7 @@ void project_free(struct project *project)
 {
     strings_free(&project->presets);
     strings_free(&project->reasons);
+    strings_free(&project->remotes);
     strings_free(&project->secrets);
     strings_free(&project->unknown_clients);
     registries_free(&project->hosts);

@@ -17,6 +17,8 @@ struct project {
     struct strings presets;
     struct strings reasons; /* one for each preset */
     struct registries hosts;
+    struct strings remotes; /* their URLs */
+    size_t own_remote;      /* where origin pushes to, or else the first */
     struct tokens tokens;
     struct strings sent_tokens; /* items for `secrets` */
     struct strings held_tokens; /* the same, with a comment: those that the user must decide on */

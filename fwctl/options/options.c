@@ -117,6 +117,8 @@ static const struct option {
     {"all", NULL, OPTIONS_STATUS, SWITCH(all), "list past sandboxes too"},
     {"devcontainer", NULL, OPTIONS_INIT, SWITCH(devcontainer),
      "also wire up the Dev Container Feature"},
+    {"push", NULL, OPTIONS_INIT, SWITCH(push),
+     "lend your token for pushing agent/** branches to the remote"},
     {"force", NULL, OPTIONS_INIT, SWITCH(force), "replace a policy that is there"},
     {"policy", "FILE", OPTIONS_EDIT | OPTIONS_INIT, LIST(policy_files),
      "write this file, not the project's fwctl.yaml"},

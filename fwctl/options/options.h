@@ -76,6 +76,7 @@ struct options {
     bool json;
     bool all;
     bool devcontainer;
+    bool push;
     bool force;
     struct strings from;
     struct strings presets;

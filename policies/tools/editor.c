@@ -136,7 +136,7 @@ static bool is_restricted(const struct node *item)
     if (inspect && inspect->text)
         boolean_parse(cursor_from_string(inspect->text), &inspects);
     return inspects || node_member(item, "methods") || node_member(item, "paths") ||
-           node_member(item, "upload");
+           node_member(item, "upload") || node_member(item, "git");
 }
 
 static bool is_rule(const struct node *item, enum editor_list list, const struct rule *wanted)

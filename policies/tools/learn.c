@@ -489,8 +489,8 @@ static void append_omissions(const struct learner *learner, struct buffer *yaml)
         buffer_printf(yaml, "# Left out: %zu more like those\n", refused - REFUSALS_LISTED);
     if (learner->restricted)
         buffer_printf(yaml,
-                      "# Left out: what broke a rule's methods, paths or upload, or had a foreign "
-                      "credential (%" PRIu64 ").\n"
+                      "# Left out: what broke a rule's methods, paths, git or upload, or had a "
+                      "foreign credential (%" PRIu64 ").\n"
                       "# These rules restrict none of that; keep your restricted rules and secrets "
                       "beside them.\n",
                       learner->restricted);

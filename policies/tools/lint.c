@@ -229,7 +229,7 @@ struct fronts {
     size_t count;
 };
 
-static const char *registrable_domain(const char *name)
+const char *lint_domain(const char *name)
 {
     for (const char *dot; (dot = strchr(name, '.')); name = dot + 1)
         if (!strchr(dot + 1, '.') || lint_is_public_suffix(dot + 1))
@@ -261,7 +261,7 @@ static bool add_fronts(const struct policy *policy, const struct rule *rule, str
         if (!array_grow(&fronts->items, fronts->count, sizeof(struct front)))
             return false;
         fronts->items[fronts->count++] =
-            (struct front){registrable_domain(rule->name ?: ""), ports.items[i], rule};
+            (struct front){lint_domain(rule->name ?: ""), ports.items[i], rule};
     }
     return true;
 }
@@ -290,7 +290,7 @@ static bool spans_domains(const struct rule *rule)
 static const struct front *find_front(const struct fronts *fronts, const struct rule *rule,
                                       uint16_t port)
 {
-    struct front key = {registrable_domain(rule->name ?: ""), port, rule};
+    struct front key = {lint_domain(rule->name ?: ""), port, rule};
     struct host host;
 
     if (fronts->count == 0)

@@ -22,6 +22,9 @@ const struct lint_risk *lint_rule(const struct policy *policy, const struct rule
 const struct rule *lint_overridden(const struct policy *policy, const struct hostname *name,
                                    uint16_t port);
 
+/* The end of `name` that one owner registers: "example.co.uk". */
+const char *lint_domain(const char *name);
+
 struct lint_warning {
     const char *source; /* as in struct rule */
     unsigned line;      /* 0 if there is none */
