@@ -236,6 +236,60 @@ static bool add_verdict(struct aggregate *aggregate, const struct record *record
     return !cursor_equals(verdict, "deny") || add_denial(aggregate, record, event, false);
 }
 
+static bool add_use(struct aggregate *aggregate, const struct record *record, const char *kind,
+                    const char *what)
+{
+    struct aggregate_key key = {.is_denied = strcmp(record_text(record, "verdict"), "deny") == 0};
+    const char *reason = record_text(record, "reason"), *detail = record_text(record, "detail");
+    struct aggregate_row *row;
+
+    COPY(key.reason, kind);
+    COPY(key.host, what);
+    if (!find_row(&aggregate->uses, &key, &row))
+        return false;
+    if (row && row->count == 0)
+        snprintf(row->detail, sizeof(row->detail), "%.30s%s%.120s", reason,
+                 *reason && *detail ? ": " : "",
+                 *reason                         ? detail
+                 : *record_text(record, "error") ? record_text(record, "error")
+                                                 : record_text(record, "key"));
+    if (row)
+        add(&row->count, record_count(record));
+    return true;
+}
+
+static bool add_push(struct aggregate *aggregate, const struct record *record)
+{
+    const json_t *refs = json_object_get(record->json, "refs");
+    struct cursor path = cursor_from_string(record_text(record, "path"));
+    char what[HOSTNAME_MAX];
+
+    cursor_skip_suffix(&path, "/git-receive-pack");
+    for (size_t i = 0; i < json_array_size(refs); i++) {
+        snprintf(what, sizeof(what), "%.80s%.*s %.90s", record_text(record, "host"),
+                 (int)MIN(path.length, 80), (const char *)path.data,
+                 json_string_value(json_array_get(refs, i)) ?: "");
+        if (!add_use(aggregate, record, "push", what))
+            return false;
+    }
+    return true;
+}
+
+static bool add_service(struct aggregate *aggregate, const struct record *record)
+{
+    const char *user = record_text(record, "user");
+    char kind[16], what[HOSTNAME_MAX];
+
+    snprintf(kind, sizeof(kind), "%.7s %.6s", record_text(record, "event"),
+             record_is(record, "ssh") ? record_text(record, "action") : "page");
+    snprintf(what, sizeof(what), "%.32s%s%.80s%.90s%.40s", user, *user ? "@" : "",
+             record_text(record, "host"), record_text(record, "path"),
+             record_text(record, "namespace"));
+    if (strcmp(record_text(record, "verdict"), "deny") == 0)
+        count_verdict(aggregate, (struct aggregate_period){.denied = record_count(record)});
+    return add_use(aggregate, record, kind, what);
+}
+
 static void add_notice(struct aggregate *aggregate, const struct record *record)
 {
     static const char *const details[] = {"error", "cause", "host", "by", "path"};
@@ -272,7 +326,9 @@ bool aggregate_add(struct aggregate *aggregate, const struct record *record)
     if (!command_tree_add(&aggregate->commands, record))
         return false;
     if (is_one_of(event, "dns connect request drop"))
-        return add_verdict(aggregate, record, event);
+        return add_verdict(aggregate, record, event) && add_push(aggregate, record);
+    if (record_is_service(record))
+        return add_service(aggregate, record);
     if (cursor_equals(event, "close"))
         return add_close(aggregate, record);
     if (is_one_of(event, "policy restore restart interface gap"))
@@ -311,6 +367,7 @@ void aggregate_sort(struct aggregate *aggregate)
     sort_rows(&aggregate->hosts);
     sort_rows(&aggregate->denials);
     sort_rows(&aggregate->clients);
+    sort_rows(&aggregate->uses);
 }
 
 static void free_rows(struct aggregate_rows *rows)
@@ -328,4 +385,5 @@ void aggregate_free(struct aggregate *aggregate)
     free_rows(&aggregate->hosts);
     free_rows(&aggregate->denials);
     free_rows(&aggregate->clients);
+    free_rows(&aggregate->uses);
 }

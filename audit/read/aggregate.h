@@ -30,6 +30,7 @@ struct aggregate_key {
     uint16_t port;
     bool is_observed; /* it passed, but would not have in enforce mode */
     bool is_drop;
+    bool is_denied; /* for a use */
 };
 
 struct aggregate_row {
@@ -72,6 +73,9 @@ struct aggregate {
     struct aggregate_rows denials;
     struct aggregate_rows
         clients; /* `host` is a name or an address, and `detail` its latest role */
+
+    /* Pushes, and uses of the ssh agent and the browser. `reason` is the kind, and `host` what. */
+    struct aggregate_rows uses;
 
     struct command_tree commands; /* of the latest sandbox */
 

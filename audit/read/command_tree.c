@@ -501,7 +501,7 @@ bool command_tree_add(struct command_tree *tree, const struct record *record)
         !(tree->root = add_child(tree, NULL, TREE_COMMAND, FOLD_REST, 0, cursor_from_string(""))))
         return false;
     tree->has_execs |= exec > 0;
-    if (record_text(record, "verdict")[0])
+    if (record_text(record, "verdict")[0] && !record_is_service(record))
         return add_verdict(tree, record);
     if (record_is(record, "spawn"))
         return add_spawn(tree, record);

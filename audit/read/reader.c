@@ -476,6 +476,11 @@ bool record_repeats_denial(const struct record *record, uint64_t *conn)
            json_is_true(json_object_get(record->json, "same_lookup"));
 }
 
+bool record_is_service(const struct record *record)
+{
+    return record_is(record, "ssh") || record_is(record, "browser");
+}
+
 bool record_is_late(const struct record *record)
 {
     return record_is(record, "apply") || record_is(record, "undo") || record_is(record, "discard");

@@ -68,5 +68,8 @@ bool record_is(const struct record *record, const char *event);
  */
 bool record_repeats_denial(const struct record *record, uint64_t *conn);
 
+/* Whether it is an `ssh` or `browser`: its verdict is on a credential, and not on traffic. */
+bool record_is_service(const struct record *record);
+
 /* Whether it is an `apply`, `undo` or `discard`, which may come at any time after its sandbox. */
 bool record_is_late(const struct record *record);

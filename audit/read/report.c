@@ -200,7 +200,8 @@ static void write_denials(const struct page *page, const struct report *report)
 
     page->format->heading(page->out, "Denials");
     if (denials->count == 0) {
-        note(page, "Nothing was denied.");
+        note(page, "%s",
+             report->aggregate->verdicts.denied ? "No traffic was denied." : "Nothing was denied.");
         return;
     }
     page->format->table_begin(page->out, titles, ARRAY_SIZE(titles));
@@ -278,6 +279,32 @@ static void write_clients(const struct page *page, const struct aggregate_rows *
         write_client(page, clients->items[i]);
     page->format->table_end(page->out);
     write_unlisted(page, clients);
+}
+
+static void write_uses(const struct page *page, const struct aggregate_rows *uses)
+{
+    const struct cell titles[] = {WORDS("Use"), WORDS("What"), WORDS("Verdict"), NUMBER("Times"),
+                                  WORDS("Detail")};
+
+    if (uses->count == 0)
+        return;
+    page->format->heading(page->out, "Credentials");
+    page->format->table_begin(page->out, titles, ARRAY_SIZE(titles));
+    for (size_t i = 0; i < MIN(uses->count, page->format->rows_max); i++) {
+        const struct aggregate_row *use = uses->items[i];
+        struct report_words count = report_count(use->count);
+        const struct cell cells[] = {
+            LITERAL(use->key.reason),
+            LITERAL(use->key.host),
+            {use->key.is_denied ? CELL_BAD : CELL_GOOD, use->key.is_denied ? "denied" : "allowed"},
+            NUMBER(count.text),
+            LITERAL(use->detail),
+        };
+
+        page->format->row(page->out, cells, ARRAY_SIZE(cells));
+    }
+    page->format->table_end(page->out);
+    write_unlisted(page, uses);
 }
 
 static void write_timeline(const struct page *page, const struct aggregate *aggregate)
@@ -460,6 +487,7 @@ void report_write(const struct report *report, const struct report_format *forma
     write_hosts(&page, report->aggregate);
     write_clients(&page, &report->aggregate->clients);
     write_denials(&page, report);
+    write_uses(&page, &report->aggregate->uses);
     write_commands(&page, &report->aggregate->commands);
     if (latest) {
         write_changes(&page, report, latest);

@@ -286,6 +286,22 @@ static void count_if(bool is_one, const struct record *record, uint64_t *sum)
         *sum += MIN(record_count(record), UINT64_MAX - *sum);
 }
 
+static void count_use(struct statement *statement, const struct record *record)
+{
+    bool is_denied = strcmp(record_text(record, "verdict"), "deny") == 0;
+    const bool is_one[USE_KINDS] = {
+        [USE_PUSH] = record_is(record, "request") &&
+                     (json_array_size(json_object_get(record->json, "refs")) > 0 ||
+                      strcmp(record_text(record, "reason"), "git-ref") == 0),
+        [USE_SSH] = record_is(record, "ssh") && strcmp(record_text(record, "action"), "list") != 0,
+        [USE_BROWSER] = record_is(record, "browser"),
+    };
+
+    for (size_t i = 0; i < USE_KINDS; i++)
+        count_if(is_one[i], record,
+                 is_denied ? &statement->uses[i].denied : &statement->uses[i].allowed);
+}
+
 bool statement_add(struct statement *statement, const struct record *record)
 {
     const json_t *holds = json_object_get(record->json, "holds");
@@ -296,6 +312,7 @@ bool statement_add(struct statement *statement, const struct record *record)
     count_if(strcmp(event, "restore") == 0, record,
              json_is_false(holds) ? &statement->failed_restores : &statement->restores);
     count_if(strcmp(event, "exec") == 0, record, &statement->execs);
+    count_use(statement, record);
     count_if(strcmp(event, "gap") == 0, record, &statement->gaps);
     count_if(strcmp(event, "restart") == 0, record, &statement->restarts);
     count_if(strcmp(event, "interface") == 0 && !json_is_true(holds), record,

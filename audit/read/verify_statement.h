@@ -35,6 +35,13 @@ struct change_note {
     char text[1024];
 };
 
+enum use_kind {
+    USE_PUSH,
+    USE_SSH,
+    USE_BROWSER,
+    USE_KINDS
+};
+
 struct statement {
     char id[64], name[128], placement[32], mode[32], command[256];
     char started[64], ended[64]; /* "" without that record */
@@ -50,6 +57,9 @@ struct statement {
     bool is_sealed; /* it ended, and its last record is a seal */
     bool lost_gate; /* it ended with none */
     uint64_t policy_changes, restores, failed_restores, restarts, interface_faults, observed, gaps;
+    struct {
+        uint64_t allowed, denied;
+    } uses[USE_KINDS];
     struct boundary boundaries[BOUNDARY_KINDS];
     struct strings warnings;   /* sentences: what weakens the above */
     struct change_note *notes; /* the latest, oldest first */

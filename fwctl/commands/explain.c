@@ -5,6 +5,7 @@
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
 #include "policies/address_class.h"
+#include "policies/git.h"
 #include "policies/index.h"
 #include "policies/path.h"
 #include "policies/presets/presets.h"
@@ -32,11 +33,17 @@ struct question {
     uint16_t port;
     const struct scheme *scheme; /* NULL unless it was a URL */
     struct cursor path;          /* of a URL, with no query; perhaps empty */
+    struct cursor query;
 };
 
 static bool is_in_path(uint8_t byte)
 {
     return byte != '?' && byte != '#';
+}
+
+static bool is_in_query(uint8_t byte)
+{
+    return byte != '#';
 }
 
 static bool is_in_authority(uint8_t byte)
@@ -60,6 +67,7 @@ static bool parse_question(struct cursor text, struct question *question)
             while (!cursor_contains(text, '\\') && cursor_take_until(&text, '@', &user))
                 continue;
             question->path = cursor_take_while(&rest, is_in_path);
+            question->query = cursor_take_while(&rest, is_in_query);
         }
     }
     return host_port_split(text, &host, &question->port) && host_parse(host, &question->host);
@@ -70,6 +78,19 @@ static bool has_request(const struct question *question, const struct decision *
     return question->path.length > 0 && (decision->has_methods || decision->has_paths);
 }
 
+/* The git rule that lists the repository, if the URL is one's remote. */
+static const struct rule *find_remote(const struct question *question,
+                                      const struct decision *decision)
+{
+    struct cursor path = question->path, repository;
+
+    cursor_skip_suffix(&path, "/");
+    return policy_has_git(decision) && cursor_at_end(&question->query) &&
+                   cursor_skip_prefix(&path, "/") && git_repository_parse(path, false, &repository)
+               ? policy_git_fetch(decision, repository)
+               : NULL;
+}
+
 /* A URL has no method, so it stands for a GET. Returns the words for a denial, or NULL. */
 static const char *decide_request(const struct question *question, struct decision *decision)
 {
@@ -77,11 +98,18 @@ static const char *decide_request(const struct question *question, struct decisi
 
     if (decision->reason || !has_request(question, decision))
         return NULL;
+    if (find_remote(question, decision)) {
+        decision->rule = find_remote(question, decision);
+        return NULL;
+    }
     if (decision->has_paths && !path_normalise(question->path, &normal)) {
         decision->reason = REASON_PATH;
         return ambiguous_path;
     }
-    *decision = policy_decide_request(decision, cursor_from_string("GET"), buffer_view(&normal));
+    *decision = policy_decide_git(decision, cursor_from_string("GET"), buffer_view(&normal),
+                                  question->query);
+    if (decision->reason && policy_has_git(decision))
+        return "no rule for this host lists this repository, or takes GET on this path";
     if (decision->reason == REASON_METHOD)
         return "no rule for this host takes GET";
     return decision->reason ? "no rule for this host takes GET on this path" : NULL;
@@ -102,6 +130,13 @@ static void show_requests(const struct decision *decision)
 
         if (!rule_limits_requests(tie->rule))
             continue;
+        if (tie->rule->git_repos.count > 0) {
+            append_items(&tie->rule->git_repos, "", &line);
+            buffer_append_string(&line, "; push ");
+            append_items(&tie->rule->git_push, "nothing", &line);
+            show("  git       fetch %s", buffer_string(&line));
+            continue;
+        }
         append_items(&tie->rule->methods, "any method", &line);
         buffer_append_string(&line, " on ");
         append_items(&tie->rule->paths, "any path", &line);
@@ -120,6 +155,9 @@ static void show_secrets(const struct secrets *secrets, const struct question *q
         if (protocol == PROTOCOL_TLS && secret->is_registry)
             show("  secret    your package clients' tokens for it are sent; other credentials are "
                  "denied");
+        else if (protocol == PROTOCOL_TLS && secret->command.count > 0)
+            show("  secret    %s, from running %s, is sent in %s; other credentials are denied",
+                 secret->env, secret->command.items[0], secret->header);
         else if (protocol == PROTOCOL_TLS)
             show("  secret    %s, from %s, is sent in %s; other credentials are denied",
                  secret->env, secret->file ?: "your variable", secret->header);
@@ -232,7 +270,8 @@ static int explain(const struct options *options, const struct policy *policy,
         show_records(policy_records(policy, &question->host));
         show_requests(&decision);
         if (has_request(question, &decision))
-            show("  path      judged for GET");
+            show("  path      judged %s",
+                 find_remote(question, &decision) ? "as a git remote" : "for GET");
         if (decision.budget)
             show("  upload    at most %s, over all connections under %s",
                  size_format(decision.budget->upload).text, decision.budget->text);

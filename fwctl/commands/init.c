@@ -16,13 +16,10 @@ enum {
     TEXT_MAX = 1 << 20
 };
 
-/* Here and below, `push` is NULL unless the user asked for it. */
-static void write_presets(const struct project *project, const struct push *push,
- bool is_for_container, struct buffer *text)
+static void write_presets(const struct project *project, bool is_for_container, struct buffer *text)
 {
     buffer_append_string(text, "\n# `fwctl presets` lists these, and shows their hosts.\nuse:\n");
     for (size_t i = 0; i < project->presets.count; i++)
-        if (!push || !push_replaces_preset(push, project->presets.items[i]))
         buffer_printf(text, "  - %s  # for %s\n", project->presets.items[i],
                       project->reasons.items[i]);
     if (!is_for_container)
@@ -55,7 +52,9 @@ static void write_filesystem(const struct project *project, struct buffer *text)
     }
 }
 
-static void write_secrets(const struct project *project, const struct push *push, struct buffer *text)
+/* Here and below, `push` is NULL unless the user asked for it. */
+static void write_secrets(const struct project *project, const struct push *push,
+                          struct buffer *text)
 {
     if (push || project->sent_tokens.count + project->held_tokens.count > 0)
         buffer_append_string(text, "\n# Each user's own token for these is added to requests, and "
@@ -73,7 +72,7 @@ static void write_host(const struct project *project, const struct push *push,
 {
     const char *quote = strchr(host->rule, '[') ? "\"" : "";
 
-    if (push && push_replaces_host(push, &host->place))
+    if (push && host_equal(&host->place.host, &push->host))
         buffer_printf(text, "    # - %s  # from %s; the git rule stands in for it\n", host->rule,
                       host->source);
     else if (push && !host->is_doubtful && push_shares_front(push, &host->place))
@@ -85,12 +84,12 @@ static void write_host(const struct project *project, const struct push *push,
                       host->is_doubtful ? "; allow it only if you know it" : "");
 }
 
-static bool write_policy(const struct project *project, const struct push *push, bool is_for_container, struct buffer *text,
-                         struct error *error)
+static bool write_policy(const struct project *project, const struct push *push,
+                         bool is_for_container, struct buffer *text, struct error *error)
 {
     buffer_append_string(text, "# What a sandbox of this project may reach. All else is denied.\n"
                                "version: 1\n");
-    write_presets(project, push, is_for_container, text);
+    write_presets(project, is_for_container, text);
     if (!is_for_container && !project->is_home)
         write_filesystem(project, text);
     buffer_append_string(text, "\nnetwork:\n  allow:\n");
@@ -145,8 +144,8 @@ static void say_next(const struct project *project, const struct push *push, boo
         say_push(push, is_asked, flag, file);
 }
 
-static bool save_policy(const struct project *project, const struct push *push, const struct edit_file *file,
-                        struct error *error)
+static bool save_policy(const struct project *project, const struct push *push,
+                        const struct edit_file *file, struct error *error)
 {
     AUTO_BUFFER struct buffer text = buffer_make(TEXT_MAX);
     struct policy *policy = NULL;
@@ -206,6 +205,8 @@ static bool init(const struct options *options, struct error *error)
         return error_no_memory(error);
     if (!push_find(&project, &push, error) && options->push)
         return error_wrap(error, "cannot apply --push");
+    if (options->push)
+        project_drop_forge(&project, &push.host);
     if (file.exists && !options->force)
         say("kept %s; --force replaces it", file.name);
     else if (!save_policy(&project, options->push ? &push : NULL, &file, error))

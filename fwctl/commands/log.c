@@ -53,7 +53,7 @@ static const char *const details[] = {
     "holds",      "error",        "hazards",   "appeared",  "command", "keys_changed",
     "gate_death", "protection",   "covered",   "gaps",      "waiting", "path_count",
     "forced",     "changes_hash", "protected", "refs",      "paths",   "cwd",
-    "truncated",  "trace",
+    "truncated",  "trace",        "namespace", "key",
 };
 
 struct line {
@@ -123,6 +123,8 @@ static void add_subject(struct buffer *words, const struct record *record)
     else if (record_is(record, "publish"))
         buffer_printf(words, "%" PRIu64 " at localhost:%" PRIu64, record_number(record, "port"),
                       record_number(record, "host_port"));
+    else if (record_is(record, "browser"))
+        add_text(words, record, "host"); /* its port is the redirect's */
     else
         describe_destination(words, record);
 }
@@ -135,7 +137,7 @@ static void separate(struct buffer *words, const char *separator)
 
 static void add_details(struct buffer *words, const struct record *record)
 {
-    static const char *const bare[] = {"type", "protocol", "method", "path"};
+    static const char *const bare[] = {"type", "protocol", "method", "path", "action"};
 
     for (size_t i = 0; i < ARRAY_SIZE(bare); i++) {
         if (record_text(record, bare[i])[0])
@@ -144,6 +146,10 @@ static void add_details(struct buffer *words, const struct record *record)
     }
     if (strcmp(record_text(record, "via"), "socks5") == 0)
         buffer_append_string(words, " via socks5"); /* which `protocol` gives no hint of */
+    if (record_is(record, "ssh") && record_text(record, "user")[0])
+        buffer_printf(words, " as %s", record_text(record, "user"));
+    if (record_is(record, "browser") && record_number(record, "port"))
+        buffer_printf(words, "; redirect to localhost:%" PRIu64, record_number(record, "port"));
     if (record_is(record, "close")) {
         describe_size(words, record_number(record, "bytes_out"));
         buffer_append_string(words, " out, ");

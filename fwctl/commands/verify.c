@@ -15,6 +15,8 @@ static void print_boundary(const struct boundary *boundary)
 
 static void print_statement(const struct statement *statement)
 {
+    static const char *const uses[USE_KINDS] = {
+        [USE_PUSH] = "pushes", [USE_SSH] = "ssh agent", [USE_BROWSER] = "browser"};
     const char *name = statement->name;
     const char *mode = statement->mode[0] ? statement->mode : "not recorded";
 
@@ -42,6 +44,10 @@ static void print_statement(const struct statement *statement)
     if (statement->execs > 0)
         show("  %-13s %" PRIu64 " command%s, which `fwctl log` shows", "exec", statement->execs,
              plural(statement->execs));
+    for (size_t i = 0; i < USE_KINDS; i++)
+        if (statement->uses[i].allowed || statement->uses[i].denied)
+            show("  %-13s %" PRIu64 " allowed, %" PRIu64 " denied", uses[i],
+                 statement->uses[i].allowed, statement->uses[i].denied);
     if (statement->published[0])
         show("  %-13s %s", "published", statement->published);
     if (statement->is_review)

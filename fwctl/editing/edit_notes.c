@@ -32,8 +32,11 @@ static bool note_other_ports(const struct policy *policy, const struct hostname 
         const struct rule *rule = &network->allow[i];
 
         if (rule_limits_requests(rule) && rule_holds_name(rule, name)) {
-            say("the methods and paths of the rule %s (%s:%u) do not bind port %u; to have them "
-                "do so, add it to that rule's ports",
+            say(rule->git_repos.count > 0
+                    ? "the git rule %s (%s:%u) does not bind port %u; `fwctl check` says if any "
+                      "branch can then be pushed"
+                    : "the methods and paths of the rule %s (%s:%u) do not bind port %u; to have "
+                      "them do so, add it to that rule's ports",
                 rule->text, rule->source, rule->line, port);
             return true;
         }

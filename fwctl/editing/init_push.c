@@ -5,7 +5,6 @@
 #include "base/folders.h"
 #include "launcher/git/remote.h"
 #include "policies/decide.h"
-#include "policies/presets/presets.h"
 #include "policies/rule.h"
 #include "policies/tools/lint.h"
 
@@ -97,16 +96,6 @@ bool push_find(const struct project *project, struct push *push, struct error *e
             return error_no_memory(error);
     }
     return push->repo || error_no_memory(error);
-}
-
-bool push_replaces_preset(const struct push *push, const char *preset)
-{
-    return preset_match(preset_find(cursor_from_string(preset)), &push->host, 0) != NULL;
-}
-
-bool push_replaces_host(const struct push *push, const struct tokens_registry *place)
-{
-    return host_equal(&place->host, &push->host);
 }
 
 bool push_shares_front(const struct push *push, const struct tokens_registry *place)

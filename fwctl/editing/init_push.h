@@ -14,10 +14,6 @@ struct push {
 /* Fails, with the reason, if the project has no remote that a rule can be written for. */
 bool push_find(const struct project *project, struct push *push, struct error *error);
 
-/* Whether a preset, or a plain rule for `place`, would be a way round the rule. */
-bool push_replaces_preset(const struct push *push, const char *preset);
-bool push_replaces_host(const struct push *push, const struct tokens_registry *place);
-
 /* Whether `place` must be inspected, since it may share a front end with the forge. */
 bool push_shares_front(const struct push *push, const struct tokens_registry *place);
 

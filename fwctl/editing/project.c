@@ -11,6 +11,8 @@
 #include "fwctl/say.h"
 #include "policies/presets/presets.h"
 
+#define FOR_REMOTE "a git remote"
+
 /* A lockfile also links to home pages and sponsors, so only a URL after one of `keys` counts. */
 static const struct sign {
     const char *file;
@@ -192,7 +194,7 @@ static bool read_git_config(struct buffer *content)
 
 static bool add_remote(struct project *project, const char *remote)
 {
-    static const struct registries_source source = {"a git remote", true};
+    static const struct registries_source source = {FOR_REMOTE, true};
     CLEANUP(registries_free) struct registries found = {0};
     size_t length = strcspn(remote, ":/");
     char url[PATH_MAX];
@@ -322,6 +324,18 @@ bool project_presets_cover(const struct project *project, const char *rule)
     if (host_port_split(cursor_from_string(rule), &name, &port) && host_parse(name, &host))
         preset = preset_for_host(&host, port);
     return preset && strings_contain(&project->presets, preset->name);
+}
+
+void project_drop_forge(struct project *project, const struct host *host)
+{
+    for (size_t i = project->presets.count; i-- > 0;) {
+        const struct preset *preset = preset_find(cursor_from_string(project->presets.items[i]));
+
+        if (strcmp(project->reasons.items[i], FOR_REMOTE) == 0 && preset_match(preset, host, 0)) {
+            strings_remove(&project->presets, i);
+            strings_remove(&project->reasons, i);
+        }
+    }
 }
 
 void project_free(struct project *project)

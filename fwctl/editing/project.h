@@ -35,4 +35,7 @@ bool project_scan(struct project *project);
 /* Whether one of its presets has the host of that rule. */
 bool project_presets_cover(const struct project *project, const char *rule);
 
+/* Takes out the presets that a remote at `host` brought, since they allow all of it. */
+void project_drop_forge(struct project *project, const struct host *host);
+
 void project_free(struct project *project);

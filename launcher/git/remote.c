@@ -23,8 +23,8 @@ bool git_remote_parse(struct cursor url, struct git_remote *remote)
 {
     struct cursor rest = url, authority, part;
     bool is_https = cursor_skip_prefix(&rest, "https://");
-    bool is_url = is_https || cursor_skip_prefix(&rest, "ssh://") ||
-                  cursor_skip_prefix(&rest, "git+ssh://");
+    bool is_url =
+        is_https || cursor_skip_prefix(&rest, "ssh://") || cursor_skip_prefix(&rest, "git+ssh://");
 
     *remote = (struct git_remote){.port = is_https ? PORT_HTTPS : PORT_SSH, .is_ssh = !is_https};
     if (!cursor_take_until(&rest, is_url ? '/' : ':', &authority) ||

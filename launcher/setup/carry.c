@@ -321,7 +321,8 @@ static void advise_on_signing(const struct carry *carry)
 
     if (carry->signs.count == 0 || view->workspace_kind == MOUNT_READ ||
         view->launch->only_reads_kept ||
-        (carry->signs_by_ssh ? carry->can_sign : view->launch->policy->filesystem.sockets.count > 0))
+        (carry->signs_by_ssh ? carry->can_sign
+                             : view->launch->policy->filesystem.sockets.count > 0))
         return;
     notice_printf(view->launch,
                   "%s is set and your key stays outside, so git will fail to sign; %sadd "

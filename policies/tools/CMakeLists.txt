@@ -1,3 +1,4 @@
 folder_library(policies_tools
-    SOURCES editor.c editor_splice.c json_schema.c learn.c lint.c lint_hosts.c lint_paths.c
+    SOURCES editor.c editor_splice.c json_schema.c learn.c lint.c lint_git.c lint_hosts.c
+        lint_paths.c
     LINKS base policies policies_load policies_presets)

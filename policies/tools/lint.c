@@ -38,7 +38,7 @@ void lint_warn(struct lint *lint, struct lint_warning warning, const char *forma
  * The rules are gone through once for all clients, and again with each role's among them. Two
  * shared rules were compared before any role's turn.
  */
-static bool is_new_pair(const struct lint *lint, const struct rule *a, const struct rule *b)
+bool lint_is_new_pair(const struct lint *lint, const struct rule *a, const struct rule *b)
 {
     return a->role == lint->role || b->role == lint->role;
 }
@@ -66,7 +66,7 @@ static const struct rule *deny_of_range(const struct policy *policy, const struc
 }
 
 /* A name that the pattern holds. Nobody lists the label "_", so no narrower one is likely to. */
-static bool sample_host(const struct rule *rule, struct host *host)
+bool lint_sample_host(const struct rule *rule, struct host *host)
 {
     static const char *const labels[] = {[RULE_EXACT] = "",
                                          [RULE_ONE_LABEL] = "_.",
@@ -89,7 +89,7 @@ static const struct rule *covering_deny(const struct policy *policy, const struc
 
     if (rule->kind == RULE_ADDRESS)
         return deny_of_range(policy, &rule->prefix, port);
-    if (rule->kind != RULE_LOCALHOST && !sample_host(rule, &host))
+    if (rule->kind != RULE_LOCALHOST && !lint_sample_host(rule, &host))
         return NULL;
     decision = policy_decide(policy, &host, port);
     return decision.reason == REASON_DENY_RULE ? decision.rule : NULL;
@@ -183,7 +183,7 @@ static void warn_if_bypass(struct lint *lint, const struct name_denials *denials
     if (!deny && rule->prefix.length ==
                      (address_is_v4(&rule->prefix.address) ? ADDRESS_V4_PREFIX_LENGTH : 0))
         deny = denials->on_all;
-    if (deny && is_new_pair(lint, rule, deny))
+    if (deny && lint_is_new_pair(lint, rule, deny))
         lint_warn(lint, lint_at(rule, "address-bypass"),
                   "%s reads no name, so the deny rule %s does not stop a connection to it; allow "
                   "names instead, or deny the addresses too",
@@ -251,7 +251,7 @@ static bool add_fronts(const struct policy *policy, const struct rule *rule, str
     struct host host;
 
     /* A fallback means to restrict nothing that other rules allow. */
-    if (rule->is_fallback || !sample_host(rule, &host))
+    if (rule->is_fallback || !lint_sample_host(rule, &host))
         return true;
     for (size_t i = 0; i < ports.count; i++) {
         struct decision decision = policy_decide(policy, &host, ports.items[i]);
@@ -298,7 +298,7 @@ static const struct front *find_front(const struct fronts *fronts, const struct 
     if (!spans_domains(rule))
         return bsearch(&key, fronts->items, fronts->count, sizeof(key), compare_fronts);
     for (const struct front *front = fronts->items; front < fronts->items + fronts->count; front++)
-        if (front->port == port && sample_host(front->rule, &host) &&
+        if (front->port == port && lint_sample_host(front->rule, &host) &&
             rule_holds_name(rule, &host.name))
             return front;
     return NULL;
@@ -331,7 +331,7 @@ static bool warn_of_name(struct lint *lint, const struct fronts *fronts, const s
     if (decision.rule != rule)
         return false;
     wildcard = lint_overridden(lint->policy, &host->name, port);
-    if (wildcard && is_new_pair(lint, rule, wildcard)) {
+    if (wildcard && lint_is_new_pair(lint, rule, wildcard)) {
         lint_warn(lint, lint_at(rule, "lifts-restriction"),
                   "%s is more specific than %s, so that rule's restrictions do not bind it; remove "
                   "it, or give it restrictions of its own",
@@ -342,7 +342,7 @@ static bool warn_of_name(struct lint *lint, const struct fronts *fronts, const s
     front = decision.inspects || decision.protocol == PROTOCOL_HTTP
                 ? NULL
                 : find_front(fronts, rule, port);
-    if (front && is_new_pair(lint, rule, front->rule))
+    if (front && lint_is_new_pair(lint, rule, front->rule))
         lint_warn(
             lint, lint_at(rule, "shared-front"),
             "%s is not inspected, and may share a front end with %s, which a request inside "
@@ -361,7 +361,7 @@ static bool warn_of_address(struct lint *lint, const struct rule *rule, uint16_t
         if (!named->is_fallback &&
             (rule_is_restricted(named) || named->port_count > 0 || port == PORT_HTTPS))
             break;
-    if (named && is_new_pair(lint, rule, named))
+    if (named && lint_is_new_pair(lint, rule, named))
         lint_warn(lint, lint_at(rule, "address-bypass"),
                   "%s reads no name, so it may lead to a server of %s without what restricts that "
                   "host; allow names instead, or other ports",
@@ -373,7 +373,7 @@ static void warn_of_rule(struct lint *lint, const struct fronts *fronts, const s
 {
     struct port_list ports = rule_ports(rule);
     struct host host;
-    bool has_name = sample_host(rule, &host);
+    bool has_name = lint_sample_host(rule, &host);
 
     for (size_t i = 0; i < ports.count; i++)
         if (has_name ? warn_of_name(lint, fronts, rule, &host, ports.items[i])
@@ -395,8 +395,8 @@ static enum reach reach_by(const struct policy *policy, const struct rule *rule,
     enum reach reach = REACH_NONE;
     struct host host;
 
-    if (!(sample_host(rule, &host) && rule_holds_name(pattern, &host.name)) &&
-        !(sample_host(pattern, &host) && rule_holds_name(rule, &host.name)))
+    if (!(lint_sample_host(rule, &host) && rule_holds_name(pattern, &host.name)) &&
+        !(lint_sample_host(pattern, &host) && rule_holds_name(rule, &host.name)))
         return REACH_NONE;
     for (size_t i = 0; reach != REACH_TLS && i < ports.count; i++) {
         struct decision decision = policy_decide(policy, &host, ports.items[i]);
@@ -467,6 +467,7 @@ bool lint_policy(struct lint *lint)
 
     if (!lint_rules(lint) || !lint_restrictions(lint))
         return false;
+    lint_git(lint);
     for (size_t i = 0; i < policy->role_count; i++) {
         struct lint inner = *lint;
 
@@ -474,6 +475,7 @@ bool lint_policy(struct lint *lint)
         inner.role = policy->roles[i].name;
         if (!lint_rules(&inner) || !lint_restrictions(&inner))
             return false;
+        lint_git(&inner);
         lint->count = inner.count;
     }
     for (size_t i = 0; i < policy->secrets.count; i++) {
@@ -483,6 +485,7 @@ bool lint_policy(struct lint *lint)
         for (size_t j = 0; !preset_from_source(secret->source) && j < secret->host_count; j++)
             warn_of_secret(lint, secret, &secret->hosts[j]);
     }
+    lint_ssh(lint);
     lint_paths(lint);
     return true;
 }

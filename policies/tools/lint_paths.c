@@ -156,7 +156,7 @@ static const struct path_check {
 };
 
 /* 0 if it is not there, or if `file` is a preset, a pipe or a file of rules. */
-static unsigned find_line(const char *file, const char *key, const char *path)
+static unsigned find_line(const char *file, const char *section, const char *key, const char *path)
 {
     AUTO_BUFFER struct buffer bytes = buffer_make(POLICY_BYTES_MAX);
     AUTO_BUFFER struct buffer text = buffer_make(2 * POLICY_BYTES_MAX);
@@ -170,18 +170,28 @@ static unsigned find_line(const char *file, const char *key, const char *path)
         !source_decode(buffer_view(&bytes), &text, &ignored) ||
         !node_parse(buffer_view(&text), &root, &fault, &ignored))
         return 0;
-    list = node_member(node_member(&root, "filesystem"), key);
+    list = node_member(node_member(&root, section), key);
     for (size_t i = 0; list && i < list->count; i++)
         if (cursor_equals(node_text(&list->children[i]), path))
             return list->children[i].position.line;
     return 0;
 }
 
+struct lint_warning lint_at_item(const struct lint *lint, const char *section, const char *key,
+                                 const char *item, const char *name)
+{
+    const struct strings *sources = &lint->policy->sources;
+    struct lint_warning warning = {.source = key, .name = name};
+
+    for (size_t i = 0; i < sources->count && !warning.line; i++)
+        if ((warning.line = find_line(sources->items[i], section, key, item)))
+            warning.source = sources->items[i];
+    return warning;
+}
+
 static void check_path(struct lint *lint, const struct path_check *check, const char *written)
 {
     AUTO_BUFFER struct buffer path = buffer_make(PATH_MAX);
-    const struct strings *sources = &lint->policy->sources;
-    struct lint_warning warning = {.source = check->key, .name = check->name};
     char target[PATH_MAX];
     const char *why;
 
@@ -190,12 +200,9 @@ static void check_path(struct lint *lint, const struct path_check *check, const 
     why = check->why(lint, buffer_string(&path));
     if (!why && realpath(buffer_string(&path), target))
         why = check->why(lint, strcmp(target, "/") == 0 ? "" : target);
-    if (!why)
-        return;
-    for (size_t i = 0; i < sources->count && !warning.line; i++)
-        if ((warning.line = find_line(sources->items[i], check->key, written)))
-            warning.source = sources->items[i];
-    lint_warn(lint, warning, "%s %s", written, why);
+    if (why)
+        lint_warn(lint, lint_at_item(lint, "filesystem", check->key, written, check->name), "%s %s",
+                  written, why);
 }
 
 void lint_paths(struct lint *lint)
