@@ -4,7 +4,7 @@
 
 #include "base/folders.h"
 #include "launcher/git/remote.h"
-#include "policies/decide.h"
+#include "policies/git.h"
 #include "policies/rule.h"
 #include "policies/tools/lint.h"
 
@@ -12,11 +12,6 @@ enum {
     PORT_HTTPS = 443,
     REPO_MAX = 255,
 };
-
-static bool is_in_repo(uint8_t byte)
-{
-    return byte_is_letter(byte) || byte_is_digit(byte) || (byte && strchr("-._/~", byte));
-}
 
 /* Leaves the repository as `path`. A clone may have written the URL, so it has no wildcard. */
 static bool read_remote(const char *url, struct git_remote *remote)
@@ -26,8 +21,7 @@ static bool read_remote(const char *url, struct git_remote *remote)
     if (!git_remote_parse(cursor_from_string(url), remote))
         return false;
     cursor_skip_suffix(repo, "/");
-    cursor_skip_suffix(repo, ".git");
-    return repo->length > 0 && repo->length <= REPO_MAX && cursor_all(*repo, is_in_repo);
+    return repo->length <= REPO_MAX && git_repository_parse(*repo, false, repo);
 }
 
 static bool is_local(struct git_remote *remote)
