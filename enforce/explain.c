@@ -58,6 +58,12 @@ static void append_why(const struct verdict *verdict, struct buffer *line)
     case REASON_PATH:
         buffer_append_string(line, "no rule for this host takes the path with this method");
         break;
+    case REASON_GIT_REF:
+        buffer_append_string(line, "no rule for this host takes the push");
+        break;
+    case REASON_NO_SECRET:
+        buffer_append_string(line, "a secret that the request needs has no value");
+        break;
     case REASON_FOREIGN_CREDENTIAL:
         buffer_append_string(line, "the request carries a credential that is not the policy's");
         break;
@@ -203,9 +209,13 @@ static void append_rule_with(const struct verdict *verdict, const char *setting,
 
 static void append_request_rule(const struct verdict *verdict, struct buffer *line)
 {
+    const char *form = verdict->decision.reason == REASON_GIT_REF
+                           ? "git: {repos: [REPOSITORY], push: [BRANCH]}"
+                           : "methods: [METHOD], paths: [PATH]";
+
     if (append_copy(verdict, "", line))
         buffer_append_string(line, ", and ");
-    append_addition(verdict, "methods: [METHOD], paths: [PATH]", line);
+    append_addition(verdict, verdict->setting ?: form, line);
 }
 
 /* tcp loses a tie with any other protocol, and would end the checks of an inspected host. */
@@ -289,6 +299,7 @@ static void append_remedy(const struct verdict *verdict, const char *command, st
         break;
     case REASON_METHOD:
     case REASON_PATH:
+    case REASON_GIT_REF:
         append_request_rule(verdict, line);
         break;
     case REASON_FOREIGN_CREDENTIAL:

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "enforce/enforcer.h"
+#include "enforce/push.h"
 #include "policies/address_class.h"
 
 enum {
@@ -72,8 +73,9 @@ static bool apply_mode(struct inquiry *inquiry, const struct host *host)
         lifted.inspects = lifted.protocol != PROTOCOL_TCP &&
                           policy_has_secret(inquiry->policy, host, verdict->port);
     } else if (mode != MODE_OBSERVE ||
-               (reason != REASON_METHOD && reason != REASON_PATH && reason != REASON_RECORDS &&
-                reason != REASON_WILDCARD_BUDGET && reason != REASON_UPLOAD_BUDGET)) {
+               (reason != REASON_METHOD && reason != REASON_PATH && reason != REASON_GIT_REF &&
+                reason != REASON_RECORDS && reason != REASON_WILDCARD_BUDGET &&
+                reason != REASON_UPLOAD_BUDGET)) {
         return false;
     }
     if (mode == MODE_OBSERVE) {
@@ -137,6 +139,31 @@ static bool deny_request(struct inquiry *inquiry, const struct request_facts *re
     return deny(inquiry, reason, inquiry->found->why, remedy);
 }
 
+/* For a host with a rule for git. A push is judged once its commands have been read. */
+static bool check_git(struct inquiry *inquiry, const struct request_facts *request)
+{
+    struct git_request git = git_request_parse(request->method, request->path, request->query);
+    struct verdict *verdict = &inquiry->verdict;
+    enum reason reason = verdict->decision.reason;
+
+    if (reason && git.step != GIT_OTHER) {
+        push_advise(verdict, git.repository, (struct cursor){0}, inquiry->found);
+        return deny_request(inquiry, request, reason == REASON_GIT_REF ? reason : REASON_PATH,
+                            "is for a repository that its rules do not list", NULL, NULL);
+    }
+    if (reason == REASON_GIT_REF)
+        return deny_request(inquiry, request, reason, "may be a push, but is not in git's form",
+                            NULL, "");
+    if (reason)
+        return deny_request(inquiry, request, reason, "is not git's, and no other rule lists it",
+                            NULL, NULL);
+    if (git.step != GIT_PUSH)
+        return true;
+    verdict->push = request->push;
+    return request->push ? push_check(verdict, git.repository, inquiry->found)
+                         : stop_to(inquiry, ACTION_READ);
+}
+
 static bool check_method_and_path(struct inquiry *inquiry, const struct request_facts *request)
 {
     struct decision *decision = &inquiry->verdict.decision;
@@ -155,7 +182,9 @@ static bool check_method_and_path(struct inquiry *inquiry, const struct request_
          cursor_equals_caseless(request->method, "HEAD")))
         return deny_request(inquiry, request, REASON_METHOD, "has a body, which makes it an upload",
                             NULL, "");
-    *decision = policy_decide_request(decision, request->method, request->path);
+    *decision = policy_decide_git(decision, request->method, request->path, request->query);
+    if (policy_has_git(decision))
+        return check_git(inquiry, request);
     return !decision->reason || deny_request(inquiry, request, decision->reason,
                                              decision->reason == REASON_METHOD
                                                  ? "has a method that its rules do not list"

@@ -11,6 +11,7 @@
 
 struct client;
 struct enforcer;
+struct push_facts;
 
 enum action {
     ACTION_DENY,    /* so a zeroed verdict denies */
@@ -18,6 +19,7 @@ enum action {
     ACTION_WAIT,    /* for the lookup of findings.other, which wakes the attempt's waiter */
     ACTION_RENAME,  /* the address belongs to findings.other, so ask again under that name */
     ACTION_INSPECT, /* end the client's TLS here, and ask again for each request */
+    ACTION_READ,    /* the request is a push: read its commands, and ask again */
     ACTION_ALLOW,
 };
 
@@ -34,8 +36,10 @@ struct verdict {
     const struct host *host;     /* NULL if the client gave none that could be read */
     uint16_t port;               /* 0 for a DNS query */
     bool is_same_lookup;         /* as an earlier query's, so it is not counted again */
-    const char *why;    /* in place of the reason's usual words; required where it has none */
-    const char *remedy; /* in place of the usual one; "" for none */
+    const char *why;     /* in place of the reason's usual words; required where it has none */
+    const char *remedy;  /* in place of the usual one; "" for none */
+    const char *setting; /* what a rule that admits the request would say, or NULL */
+    const struct push_facts *push; /* NULL unless it is about a push that was read */
 
     bool lacks_bytes; /* for REASON_WILDCARD_BUDGET: it has names left */
     unsigned records; /* for REASON_RECORDS: what the rule would have to list */
@@ -55,6 +59,8 @@ static inline enum reason verdict_reason(const struct verdict *verdict)
 struct request_facts {
     struct cursor method;
     struct cursor path; /* with no query; in normal form, if the rules list paths */
+    struct cursor query;
+    const struct push_facts *push; /* NULL until ACTION_READ is done */
     bool is_trailers;
     bool is_path_ambiguous;
     bool has_body;
@@ -108,6 +114,7 @@ struct findings {
     struct answer answer; /* for ACTION_ALLOW of a query or a new connection: where it may go */
     struct host other;
     char why[DENIAL_TEXT_MAX];
+    char setting[DENIAL_TEXT_MAX / 3];
 };
 
 /* `found` need not be initialised, and for a preview with no request may be NULL. */

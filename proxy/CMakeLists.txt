@@ -1,6 +1,6 @@
 folder_library(proxy
-    SOURCES proxy.c request.c response.c session.c upstream.c
-    LINKS base policies proxy_auth proxy_h2 proxy_ingress proxy_io proxy_tls proxy_wire)
+    SOURCES proxy.c push.c request.c response.c session.c upstream.c
+    LINKS base policies enforce proxy_auth proxy_h2 proxy_ingress proxy_io proxy_tls proxy_wire)
 
 add_subdirectory(auth)
 add_subdirectory(h2)

@@ -8,6 +8,7 @@
 #include "policies/path.h"
 #include "proxy/auth/credentials.h"
 #include "proxy/h2/origin.h"
+#include "proxy/push.h"
 
 enum {
     COPY_MAX = 128 * 1024,
@@ -39,6 +40,7 @@ void request_free(struct request *request)
     buffer_free(&request->target);
     buffer_free(&request->trailers);
     buffer_free(&request->copy);
+    push_free(request);
     response_free(&request->reply);
     free(request);
 }
@@ -124,6 +126,8 @@ static void read_head(void *context, const struct decision *decision, bool has_s
     }
     facts->method = head->method;
     facts->path = http_request_bare_path(head);
+    facts->query = http_request_query(head);
+    facts->push = push_facts(request);
     facts->has_body = head->body.state != BODY_DONE;
 }
 

@@ -17,6 +17,7 @@ struct request {
     struct buffer target;   /* holds the path, if that was rewritten */
     struct buffer trailers; /* are held until all have come, and have been checked */
     struct buffer copy;     /* of what the client has sent, while `may_replay` */
+    struct push *push;      /* NULL unless its commands were asked for */
     bool may_replay;
     bool is_chunked;  /* on its way to the origin */
     bool was_refused; /* by an origin that did not process it */

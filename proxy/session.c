@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "proxy/h2/client.h"
+#include "proxy/push.h"
 #include "proxy/request.h"
 
 enum {
@@ -67,11 +68,11 @@ static struct client_socket socket_of(const struct session *session)
     return (struct client_socket){.fd = session->client.socket};
 }
 
-static enum step linger_once_denied(struct session *session)
+static enum step enter_once_denied(struct session *session, enum session_state state)
 {
     session->waiter.wake = on_logged;
     attribution_wait(session->proxy->enforcer, &session->waiter);
-    return enter(session, SESSION_LINGER);
+    return enter(session, state);
 }
 
 static enum step reply(struct session *session, enum reason reason, const char *words)
@@ -83,7 +84,7 @@ static enum step reply(struct session *session, enum reason reason, const char *
                      &(struct reply){reason, words, request && request->is_head, is_mid_stream});
     if (!reason)
         return enter_once_logged(session, SESSION_LINGER);
-    return linger_once_denied(session);
+    return enter_once_denied(session, SESSION_LINGER);
 }
 
 /* Logs a denial, explains it, and tells the client in the protocol that it speaks. */
@@ -106,6 +107,8 @@ static enum step deny(struct session *session, struct verdict verdict)
     /* A stream of HTTP/2 has no socket to give back, and ends as soon as it is answered. */
     if (session->client.stream.fd >= 0)
         add_pending(session, true);
+    if (push_refuse(session->request, &verdict, buffer_string(&words)))
+        return enter_once_denied(session, SESSION_DRAIN);
     /* To `reply`, no reason would mean an upstream failure. */
     return reply(session, verdict.decision.reason ?: REASON_NOT_ALLOWED, buffer_string(&words));
 }
@@ -123,7 +126,7 @@ static enum step deny_silence(struct session *session)
     verdict.decision.reason = REASON_NO_NAME;
     upstream_log_denial(&session->upstream, &verdict, NULL);
     downstream_reset(client);
-    return linger_once_denied(session);
+    return enter_once_denied(session, SESSION_LINGER);
 }
 
 /* An upstream failure: HTTP clients get a 502, and others a reset. */
@@ -297,7 +300,8 @@ static struct attempt make_attempt(struct session *session, enum attempt_kind ki
 
     attempt.waiter = &session->waiter;
     attempt.address = upstream->has_address && !upstream->parent_id ? &upstream->address : NULL;
-    if (request_unsent(session->request))
+    /* One whose commands are being read has yet to be admitted. */
+    if (request_unsent(session->request) && session->state != SESSION_PUSH)
         request_describe(session->request, &attempt);
     return attempt;
 }
@@ -352,6 +356,8 @@ static enum step step_admit(struct session *session)
         return enter_once_logged(session, SESSION_DIAL);
     case ACTION_INSPECT:
         return handle_ingress(session, downstream_inspect(client, &details), &details);
+    case ACTION_READ:
+        return enter(session, SESSION_PUSH);
     case ACTION_RENAME:
         client->host = found.other;
         return STEP_AGAIN;
@@ -367,6 +373,26 @@ static enum step step_admit(struct session *session)
             verdict.why = "it was not approved";
         return deny(session, verdict);
     }
+}
+
+static enum step step_push(struct session *session)
+{
+    enum progress progress = push_read(session->request);
+
+    if (progress == PROGRESS_DONE)
+        return enter(session, SESSION_ADMIT);
+    if (progress == PROGRESS_CUT)
+        return cut(session, "out of memory");
+    return progress == PROGRESS_MOVED ? STEP_AGAIN : STEP_WAIT;
+}
+
+static enum step step_drain(struct session *session)
+{
+    enum progress progress = push_drain(session->request);
+
+    if (progress == PROGRESS_DONE || progress == PROGRESS_CUT)
+        return enter(session, SESSION_LINGER);
+    return progress == PROGRESS_MOVED ? STEP_YIELD : STEP_WAIT;
 }
 
 bool session_recheck(struct session *session)
@@ -503,6 +529,7 @@ static void run_steps(struct session *session, enum step step)
         [SESSION_ADMIT] = step_admit,         [SESSION_DIAL] = step_dial,
         [SESSION_RELAY] = step_relay,         [SESSION_EXCHANGE] = step_exchange,
         [SESSION_MULTIPLEX] = step_multiplex, [SESSION_LINGER] = step_linger,
+        [SESSION_PUSH] = step_push,           [SESSION_DRAIN] = step_drain,
     };
 
     while (step == STEP_AGAIN && !session->waiter.queue) {

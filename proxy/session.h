@@ -9,7 +9,9 @@
  *
  * ADMIT goes back to INGRESS in two cases. A tunnel to a tls or http port is granted, and admitted
  * again once the hello or request inside has named the same host. An inspected host's hello is
- * answered here, and each request is then admitted by itself. Any state may end in LINGER.
+ * answered here, and each request is then admitted by itself. A git push goes
+ * from ADMIT to PUSH, where its commands are read, and back; if it is refused, DRAIN takes its
+ * pack. Any state may end in LINGER.
  */
 #pragma once
 
@@ -36,6 +38,8 @@ enum session_state {
     SESSION_INGRESS,
     SESSION_REQUEST,
     SESSION_ADMIT,
+    SESSION_PUSH,
+    SESSION_DRAIN,
     SESSION_DIAL,
     SESSION_RELAY,
     SESSION_EXCHANGE,

@@ -5,12 +5,14 @@
 #include "base/base64.h"
 #include "base/clock.h"
 #include "base/hash.h"
+#include "enforce/push.h"
 #include "proxy/h2/origin.h"
 #include "proxy/io/dialer.h"
 #include "proxy/tls/layer.h"
 
 enum {
     LOGGED_PATH_MAX = 4096,
+    LOGGED_REFS_MAX = 4096, /* bytes */
     SHORT_TEXT_MAX = 64,
     ESCAPED_BYTE_MAX = 6,
     PARENT_REASON_MAX = 300,
@@ -58,6 +60,20 @@ static void add_connect(const struct downstream *client, struct buffer *record, 
     attribution_name(client->enforcer, record, client->program);
 }
 
+/* As many as fit in `room`. False if that is not all. */
+static bool add_refs(struct buffer *record, struct cursor refs, size_t room)
+{
+    struct cursor lines = cursor_take_up_to(&refs, room), ref;
+
+    json_open_array(record, "refs");
+    while (cursor_take_until(&lines, '\n', &ref)) {
+        cursor_skip_prefix(&ref, ":");
+        json_add_text(record, NULL, ref);
+    }
+    json_close_array(record);
+    return cursor_at_end(&refs);
+}
+
 /* A path is cut short for a client with no token, and as the log nears its limit. */
 static void add_request(const struct downstream *client, struct buffer *record, uint64_t conn,
                         const struct verdict *verdict, const struct http_request *request)
@@ -66,6 +82,7 @@ static void add_request(const struct downstream *client, struct buffer *record, 
     uint64_t room = MIN(audit_room(log, AUDIT_TRAFFIC) / ESCAPED_BYTE_MAX, LOGGED_PATH_MAX);
     struct cursor path = http_request_bare_path(request);
     bool is_unauthenticated = client->identities->are_needed && !client->identity;
+    bool has_all_refs = true;
 
     json_add_number(record, "conn", conn);
     json_add_text(record, "method", request->method);
@@ -73,8 +90,12 @@ static void add_request(const struct downstream *client, struct buffer *record, 
     json_add_text(
         record, "path",
         cursor_take_up_to(&path, is_unauthenticated ? SHORT_TEXT_MAX : MAX(room, SHORT_TEXT_MAX)));
-    if (!cursor_at_end(&path))
+    if (verdict->push && verdict->push->refs.length > 0)
+        has_all_refs = add_refs(record, verdict->push->refs, MIN(room, LOGGED_REFS_MAX));
+    if (!cursor_at_end(&path) || !has_all_refs)
         json_add_bool(record, "truncated", true);
+    if (verdict_reason(verdict) == REASON_GIT_REF && verdict->why)
+        json_add_string(record, "detail", verdict->why);
     add_client(client, record);
     enforcer_add_verdict(client->enforcer, record, verdict);
 }
@@ -236,7 +257,7 @@ const char *upstream_recheck(struct upstream_conn *upstream, const struct verdic
     const struct rule *budget = verdict->decision.budget;
     struct meter *meter = &upstream->stream->meter;
 
-    if (verdict->action == ACTION_INSPECT)
+    if (verdict->action == ACTION_INSPECT || verdict->action == ACTION_READ)
         return "the policy now has it inspected";
     if (verdict->action != ACTION_ALLOW) {
         enforcer_explain(enforcer, verdict, NULL);

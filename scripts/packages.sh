@@ -2,7 +2,7 @@
 # The Debian packages that fwctl needs, and a way to install them. Other scripts source this file.
 
 BUILD_PACKAGES="build-essential cmake pkg-config libevent-dev libc-ares-dev libssl-dev libnftnl-dev
-    libmnl-dev libyaml-dev libseccomp-dev libjansson-dev libnghttp2-dev"
+    libmnl-dev libyaml-dev libseccomp-dev libjansson-dev libnghttp2-dev zlib1g-dev"
 
 LINT_PACKAGES="clang clang-format clang-tidy flake8 mypy shellcheck libcmocka-dev"
 

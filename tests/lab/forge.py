@@ -16,6 +16,18 @@ git -C draft -c user.name=Lab -c user.email=lab@git.example commit -q -m 'Add a 
 git -C draft push -q ../project.git main
 """
 
+COPY_REPOSITORY = """
+rm -rf "$1.git"
+git init -q --bare -b main --object-format="$2" "$1.git"
+git -C project.git fast-export main | git -C "$1.git" fast-import --quiet
+cd "$1.git"
+git config http.receivepack true
+git config receive.advertisePushOptions true
+git config receive.certNonceSeed lab
+git config receive.certNonceSlop 600
+git config receive.unpackLimit 1
+"""
+
 SSHD_CONFIG = """
 HostKey {folder}/host_key
 AuthorizedKeysFile {folder}/client_key.pub
@@ -34,6 +46,7 @@ class Forge:
     """
 
     def __init__(self, machine, folder):
+        self._machine = machine
         folder.mkdir()
         machine.add_user(GIT, HOME, "/usr/bin/git-shell")
         machine.shell(f"mkdir /run/sshd; install -d -o git -g git {HOME}")
@@ -47,3 +60,12 @@ class Forge:
         (folder / "sshd_config").write_text(SSHD_CONFIG.format(folder=folder))
         server = machine.start("/usr/sbin/sshd", "-D", "-e", "-f", folder / "sshd_config")
         wait_until(lambda: machine.accepts("::1", 22), lambda: f"{server} to listen")
+
+    def create(self, name, object_format="sha1"):
+        """Makes NAME.git afresh, with project.git's main. It takes options and signed pushes."""
+        self._machine.shell(COPY_REPOSITORY, name, object_format, user=GIT, cwd=HOME)
+
+    def refs(self, name):
+        """The object that each ref of NAME.git names."""
+        listed = self._machine.run("git", "-C", f"{HOME}/{name}.git", "show-ref", user=GIT).check()
+        return dict(line.split()[::-1] for line in listed.stdout.splitlines())

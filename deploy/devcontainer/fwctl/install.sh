@@ -6,7 +6,7 @@ cd "$(dirname "$0")"
 SHARE=/usr/local/share/fwctl
 # The static program needs none of these. `fwctl init --devcontainer` may have copied another.
 LIBRARIES="ca-certificates libc-ares2 libevent-core-2.1-7 libjansson4 libmnl0 libnftnl11
-    libnghttp2-14 libseccomp2 libssl3 libyaml-0-2"
+    libnghttp2-14 libseccomp2 libssl3 libyaml-0-2 zlib1g"
 
 fail() {
     echo "fwctl: $*" >&2

@@ -47,6 +47,15 @@ def not_tls(name):
     return f"curl -s -px $FWCTL_PROXY http://{name}:443/ | grep -q nginx"
 
 
+def push(name, spec, repository="git/advised"):
+    return ("cd $(mktemp -d); git init -q; git -c user.name=a -c user.email=a@a.example commit "
+            f"-q --allow-empty -m a; git push -qf https://{name}/{repository} {spec}")
+
+
+def git(name, repository="git/advised"):
+    return allowing({"host": name, "git": {"repos": [repository], "push": ["agent/**"]}})
+
+
 def budget(*rules, **keys):
     return {"network": {"allow": list(rules), "wildcard_budget": keys}}
 
@@ -117,6 +126,14 @@ ADVICE = [
         mended=get(f"https://{A}/", '-H "Authorization: Bearer $API_KEY"')),
     Row("records", allowing(A), f"dig +short {A} TXT | grep -q hello", "records: [TXT]",
         [f"dig +short {A} MX | grep -q example", greet(A)]),
+    Row("git-ref", git(A), push(A, "HEAD:main HEAD:refs/tags/v1"), '"main"',
+        [push(A, "HEAD:refs/heads/other"), get(f"https://{A}/")]),
+    Row("git-ref", git(WILD), push(ONE, "HEAD:main"), "copy", [push(TWO, "HEAD:main")]),
+    Row("git-ref", git(A), push(A, ":main"), None),
+    Row("path", git(A, "other"), f"git ls-remote https://{A}/git/advised >/dev/null",
+        'git: {repos: ["git/advised"]}', [push(A, "HEAD:main")]),
+    Row("secret-unavailable", allowing(A, secrets=[KEY | {"command": ["false"]}]),
+        get(f"https://{A}/", '-H "Authorization: Bearer $API_KEY"'), None),
     Row("unauthenticated", allowing(A), "", None),
 ]
 
@@ -158,6 +175,8 @@ def test_advice_works_and_grants_no_more(fwctl, host, internet, row):
     host.serve(servers.speak_first, "127.0.0.1", port=PORT)
     host.shell("echo search corp.example >>/etc/resolv.conf")
     host.put(host.workspace / "lab.pem", internet.authority.certificate.read_text())
+    if "git/advised" in row.wanted:
+        internet.forge.create("advised")
     if row.reason == "records":
         internet.dns.set(A, ALLOWED.ipv4, 'TXT "hello"', f"MX 10 {OTHER.name}.")
     policy = copy.deepcopy(row.policy) | {"version": 1}
