@@ -189,7 +189,7 @@ enum progress push_drain(struct request *request)
     return PROGRESS_DONE;
 }
 
-void push_free(struct request *request)
+void push_release(struct request *request)
 {
     if (!request->push)
         return;

@@ -21,4 +21,4 @@ bool push_refuse(struct request *request, const struct verdict *verdict, const c
 /* git reads no report until it has sent its pack. This drops that, and then queues the report. */
 enum progress push_drain(struct request *request);
 
-void push_free(struct request *request);
+void push_release(struct request *request);

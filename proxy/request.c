@@ -40,7 +40,7 @@ void request_free(struct request *request)
     buffer_free(&request->target);
     buffer_free(&request->trailers);
     buffer_free(&request->copy);
-    push_free(request);
+    push_release(request);
     response_free(&request->reply);
     free(request);
 }
