@@ -7,3 +7,5 @@ folder_library(gate
 # protocol.h alone, for those who speak to the gate.
 add_library(gate_protocol INTERFACE)
 target_link_libraries(gate_protocol INTERFACE dns)
+
+add_subdirectory(ssh)

@@ -155,16 +155,36 @@ static int add_rules(scmp_filter_ctx filter)
                                    SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)getpid(), 0));
 }
 
-/* EPERM, not death: libraries probe for files and features, and manage without. */
-bool confine_system_calls(struct error *error)
+static int deny_sockets(scmp_filter_ctx filter)
 {
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+    static const int calls[] = {SCMP_SYS(bind), SCMP_SYS(connect), SCMP_SYS(socket)};
+    int result = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(calls) && result == 0; i++)
+        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), calls[i], 0);
+    return result;
+}
+
+static bool load_filter(uint32_t otherwise, int (*add)(scmp_filter_ctx), struct error *error)
+{
+    scmp_filter_ctx filter = seccomp_init(otherwise);
     int result;
 
     if (!filter)
         return error_no_memory(error);
-    result = add_rules(filter) ?: seccomp_load(filter);
+    result = add(filter) ?: seccomp_load(filter);
     seccomp_release(filter);
     errno = -result;
     return result == 0 || error_errno(error, "cannot confine the gate with seccomp");
+}
+
+bool confine_network(struct error *error)
+{
+    return load_filter(SCMP_ACT_ALLOW, deny_sockets, error);
+}
+
+/* EPERM, not death: libraries probe for files and features, and manage without. */
+bool confine_system_calls(struct error *error)
+{
+    return load_filter(SCMP_ACT_ERRNO(EPERM), add_rules, error);
 }

@@ -30,7 +30,7 @@ MAY_USE = {
               "fwctl/*"],
     "fwctl/firewall": ["policies", "dns"],
     "fwctl/vault": ["policies", "audit", "proxy/*", "launcher/*", "fwctl"],
-    "fwctl/supervisor": [*ENFORCE, "policies/load", "enforce", "gate", "launcher/*", "fwctl",
+    "fwctl/supervisor": [*ENFORCE, "policies/load", "enforce", "gate/*", "launcher/*", "fwctl",
                          "fwctl/firewall", "fwctl/hazards", "fwctl/logs", "fwctl/vault"],
 }
 
