@@ -115,6 +115,7 @@ static void print_status(const json_t *status, const json_t *network, bool is_se
          number(totals, "queries"), number(totals, "connections"), number(totals, "denials"));
     if (text(status, "reload_error")[0])
         show("  warning  the last reload failed: %s", text(status, "reload_error"));
+    print_each(json_object_get(status, "secret_faults"), "warning");
     print_each(json_object_get(status, "hazards"), "warning");
 }
 

@@ -15,7 +15,6 @@
 #include "fwctl/supervisor/detach.h"
 #include "fwctl/supervisor/records.h"
 #include "fwctl/supervisor/reloading.h"
-#include "fwctl/supervisor/secret_vetting.h"
 #include "fwctl/supervisor/signal_loop.h"
 #include "policies/load/load.h"
 
@@ -82,8 +81,7 @@ static bool check_successor(const struct up *up, const struct policy *policy, st
     const char *log = up->options->log;
     AUTO_CLOSE int fd = -1;
 
-    if (!reload_check_writers(&up->supervisor.placement, policy, NULL, NULL, error) ||
-        !secret_vet_policy(&up->supervisor.placement, policy, error))
+    if (!reload_check_writers(&up->supervisor.placement, policy, NULL, NULL, error))
         return false;
     if (!log || strcmp(log, "-") == 0 || access(log, W_OK) == 0)
         return true;
@@ -223,6 +221,7 @@ static bool bring_up(struct up *up, struct error *error)
                                                                           : PLACEMENT_UP];
     if (!supervisor_begin(&up->supervisor, up->policy, error) ||
         (up->has_command && !up_create_command(up, error)) || !up_place(up, error) ||
+        !reload_check_commands(&up->supervisor.placement, up->policy, error) ||
         !sign(up, up->policy, error) || (lock = target_lock(error)) < 0 ||
         !make_way(up, up->policy, &is_up_already, error))
         return false;

@@ -103,6 +103,7 @@ static void add_status(const struct supervisor *supervisor, struct buffer *json)
     json_add_string(json, "policy_hash", supervisor->policy_hash.text);
     json_add_number(json, "allow_rules", supervisor->policy->network.allow_count);
     json_add_number(json, "deny_rules", supervisor->policy->network.deny_count);
+    vault_describe_faults(&supervisor->vault, json);
     if (supervisor->reload_error.message[0])
         json_add_string(json, "reload_error", supervisor->reload_error.message);
     records_add_end(supervisor, cursor_make(NULL, 0), cursor_make(NULL, 0), json);

@@ -96,6 +96,18 @@ bool reload_check_writers(const struct placement *placement, const struct policy
     return true;
 }
 
+bool reload_check_commands(const struct placement *placement, const struct policy *policy,
+                           struct error *error)
+{
+    for (size_t i = 0; i < policy->secrets.count; i++)
+        if (policy->secrets.items[i].command.count > 0)
+            return (reload_check_writers(placement, policy, NULL, NULL, error) ||
+                    error_wrap(error, "the secret %s has a command",
+                               policy->secrets.items[i].env)) &&
+                   secret_vet_policy(placement, policy, error);
+    return true;
+}
+
 /* A workload that removed a layer would take its deny rules away. */
 static bool check_removals(const struct placement *placement, const struct policy *old,
                            const struct policy *policy, struct error *error)

@@ -19,5 +19,9 @@ bool reload_check_writers(const struct placement *placement, const struct policy
                           const struct policy *loaded, const struct control_edit *edit,
                           struct error *error);
 
+/* At the start: vets the secrets' commands, if there are any, and the files that name them. */
+bool reload_check_commands(const struct placement *placement, const struct policy *policy,
+                           struct error *error);
+
 /* Once the control socket is open: takes the edits that found no socket to tell. */
 bool reload_if_edited(struct supervisor *supervisor, struct error *error);

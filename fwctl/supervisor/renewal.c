@@ -7,9 +7,8 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "fwctl/say.h"
-#include "fwctl/supervisor/reloading.h"
 #include "fwctl/supervisor/secret_runner.h"
-#include "fwctl/supervisor/secret_vetting.h"
+#include "fwctl/supervisor/supervisor.h"
 
 enum {
     /* The least time between two runs. It doubles for each in a row that was in vain. */
@@ -195,19 +194,6 @@ static struct renewal *add(struct supervisor *supervisor, const struct secret *s
         return renewal;
     renewal_free(renewal);
     return NULL;
-}
-
-bool renewals_check(const struct supervisor *supervisor, struct error *error)
-{
-    const struct policy *policy = supervisor->policy;
-
-    for (size_t i = 0; i < policy->secrets.count; i++)
-        if (policy->secrets.items[i].command.count > 0)
-            return (reload_check_writers(&supervisor->placement, policy, NULL, NULL, error) ||
-                    error_wrap(error, "the secret %s has a command",
-                               policy->secrets.items[i].env)) &&
-                   secret_vet_policy(&supervisor->placement, policy, error);
-    return true;
 }
 
 /* `up` and `serve` have blocked the signals that end them, so those are watched for. */

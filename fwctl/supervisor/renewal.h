@@ -10,9 +10,6 @@ struct supervisor;
 
 LIST_HEAD(renewals, renewal);
 
-/* Vets the commands, and the files that name them. */
-bool renewals_check(const struct supervisor *supervisor, struct error *error);
-
 /* Runs each in turn and waits for it, so that it can prompt. That one fails is no error. */
 bool renewals_start(struct supervisor *supervisor, struct error *error);
 

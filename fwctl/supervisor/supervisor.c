@@ -359,7 +359,7 @@ bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
     bool is_fenced_too = supervisor->placement.kind == &placements[PLACEMENT_UP];
 
     if (!gate_process_await(&supervisor->gate, GATE_CONFINED, error) ||
-        !renewals_check(supervisor, error) ||
+        !reload_check_commands(&supervisor->placement, supervisor->policy, error) ||
         (!is_fenced_too && !renewals_start(supervisor, error)))
         return false;
     if (supervisor->policy->mode == MODE_OBSERVE)

@@ -1,5 +1,6 @@
 /* The values of secrets that come from a command. Each has one item: a KEY_SECRET or a KEY_FAULT.
  */
+#include "base/json.h"
 #include "fwctl/vault/private.h"
 
 struct digest vault_identify_command(const struct secret *secret)
@@ -80,6 +81,23 @@ void vault_set_fault(struct vault *vault, const char *env, const char *fault)
         stage_replacement(vault, env, -1, "");
     }
     vault_commit(vault);
+}
+
+void vault_describe_faults(const struct vault *vault, struct buffer *json)
+{
+    struct cursor items = secure_buffer_view(&vault->buffers[VAULT_CURRENT]);
+    struct key_item item;
+    struct error line;
+
+    if (!keyring_take(&items, KEY_FAULT, &item))
+        return;
+    json_open_array(json, "secret_faults");
+    do {
+        error_set(&line, "the secret %.*s has no value: %.*s", CURSOR_PRINT(item.name),
+                  CURSOR_PRINT(item.value));
+        json_add_string(json, NULL, line.message);
+    } while (keyring_take(&items, KEY_FAULT, &item));
+    json_close_array(json);
 }
 
 bool vault_restore_variables(const struct vault *vault)

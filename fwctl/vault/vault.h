@@ -88,6 +88,9 @@ bool vault_set_value(struct vault *vault, const char *env, int value, bool *is_n
                      struct error *error);
 void vault_set_fault(struct vault *vault, const char *env, const char *fault);
 
+/* Adds "secret_faults", a line for each secret that has no value; if there are any. */
+void vault_describe_faults(const struct vault *vault, struct buffer *json);
+
 /* In a child: puts back the variables that were taken from the caller. */
 bool vault_restore_variables(const struct vault *vault);
 

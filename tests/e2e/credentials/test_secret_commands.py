@@ -115,6 +115,7 @@ def test_a_failure_refuses_only_what_needs_the_secret(fwctl, host, internet, tex
     assert refused.status == 403 and words in refused.body and server.requests == []
     sandbox.log.wait_for(event="request", reason="secret-unavailable")
     assert fetch(sandbox).status == 200
+    assert words in fwctl("status", sandbox.log.records()[0]["sandbox"]).check().stdout
     assert "the command of API_KEY" in fwctl("reload").check().stderr
 
     script.write(f"echo {VALUE}")
@@ -126,7 +127,7 @@ def test_a_failure_refuses_only_what_needs_the_secret(fwctl, host, internet, tex
 
 
 @pytest.mark.parametrize("name, words", [("absent", "not on the PATH"),
-                                            ("/absent", "cannot be run: No such file")])
+                                         ("/absent", "cannot be run: No such file")])
 def test_a_missing_program_does_not_stop_the_start(fwctl, name, words):
     assert words in fwctl.run("--", "true", policy=policy(name)).check().stderr
 
@@ -300,6 +301,7 @@ def test_under_up_the_command_has_the_fences_network_and_only_roots_files(fences
     fence.write(json.dumps(policy(script.path)))
     refused = fence.control(*fence.command())
     assert refused.status == 1 and "the workload can write" in refused.stderr and script.runs == 0
+    host.run("curl", "-fsS", f"https://{ALLOWED.name}/").check()
 
     line = f"curl -fsS https://{ALLOWED.name}/ >/dev/null && echo $API_KEY"
     fence.write(json.dumps(policy("sh", "-c", line)))
