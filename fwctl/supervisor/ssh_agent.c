@@ -138,7 +138,8 @@ static void find_agent(struct ssh_agent *agent)
                   "the sandbox could replace its socket, %s; move that out of filesystem.write "
                   "and the workspace",
                   path);
-    if ((trial = dial_agent(agent, &error)) < 0)
+    trial = dial_agent(agent, &error);
+    if (trial < 0)
         say("the ssh agent cannot be used: %s", error.message);
     if (is_granted(agent->supervisor->policy, path))
         say("filesystem.sockets grants the real ssh agent, so the command can go around the limits "

@@ -27,7 +27,8 @@ static const struct {
     [SSH_FAULT_UNKNOWN_HOST] = {"ssh-host", "known_hosts has that key for no host of ssh.hosts",
                                 "to allow it: add the host to ssh.hosts, connect to it once "
                                 "outside, and start the sandbox again"},
-    [SSH_FAULT_REVOKED] = {"ssh-host", "known_hosts marks that key or its authority @revoked", NULL},
+    [SSH_FAULT_REVOKED] = {"ssh-host", "known_hosts marks that key or its authority @revoked",
+                           NULL},
     [SSH_FAULT_BAD_PROOF] = {"ssh-host", "the host's signature is invalid, or uses SHA-1", NULL},
     [SSH_FAULT_OTHER_SESSION] = {"ssh-host", "it is not for the session that was bound", NULL},
     [SSH_FAULT_NAMESPACE] = {"ssh-namespace", "the namespace is not in ssh.sign",

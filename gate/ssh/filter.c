@@ -58,8 +58,8 @@ static enum parse receive(int fd, struct buffer *in)
     for (;;) {
         struct cursor bytes = buffer_view(in);
         uint32_t length;
-        size_t missing = cursor_take_u32(&bytes, &length) ? length - bytes.length
-                                                          : LENGTH_SIZE - bytes.length;
+        size_t missing =
+            cursor_take_u32(&bytes, &length) ? length - bytes.length : LENGTH_SIZE - bytes.length;
         uint8_t *room;
         ssize_t count;
 

@@ -18,7 +18,7 @@ static void check_login(const struct ssh_rules *rules, struct cursor binding,
 
 void fuzz(struct cursor input)
 {
-    struct ssh_rules rules = {.namespaces = &(struct strings){(char *[]){"git"}, 1}};
+    struct ssh_rules rules = {.namespaces = &(struct strings){(char *[]){(char[]){"git"}}, 1}};
     struct cursor message, first_bind = {0};
     struct ssh_binding binding = {0};
     unsigned binds = 0;

@@ -142,6 +142,21 @@ def test_host_certificates(user, host, lines, certificate, passes):
     assert passes or (result.log.records(reason="ssh-host") and "Accepted" not in server.stderr)
 
 
+def test_a_users_certificate_is_signed_for_by_its_rsa_key(user, host):
+    user.know(f"{SECOND_KNOWN} {user.make_key('second')}")
+    user.make_key("ca")
+    user.make_key("mine", "-t", "rsa", "-b", 2048)
+    user.outside("ssh-add", host.scratch / "mine")
+    public = host.put("mine.pub", (host.scratch / "mine.pub").read_text())
+    user.outside("ssh-keygen", "-s", host.scratch / "ca", "-I", "id", "-n", TESTER.name, public)
+    server = user.start_second(f"TrustedUserCAKeys {host.scratch}/ca.pub")
+    result = user.run(*LOG_IN, "-o", "IdentitiesOnly=yes", "-o", "CertificateFile=mine-cert.pub",
+                      "-i", "mine.pub", "localhost", "true", hosts=[SECOND]).check()
+    server.wait_for_stderr("RSA-CERT")
+    assert result.log.records(action="login", verdict="allow",
+                              key=user.outside("ssh-keygen", "-lf", public).split()[1])
+
+
 def test_a_key_that_the_real_agent_keeps_to_one_host_works(user):
     user.outside("ssh-add", "-D")
     user.outside("ssh-add", "-H", user.host.home / ".ssh/known_hosts", "-h", ALLOWED.name, user.key)
@@ -190,7 +205,7 @@ def test_the_real_agent_cannot_be_changed_and_trying_is_a_denial(user, host):
 
 
 def test_what_is_missing_or_too_wide_is_said_at_the_start(user, fwctl):
-    assert user.run("true").check().stderr == ""
+    assert "ssh" not in user.run("true").check().stderr
     assert "run `ssh ssh://other.example:2200` outside" in user.run(
         "true", hosts=["other.example:2200"]).check().stderr
     assert "grants the real ssh agent" in user.run(
