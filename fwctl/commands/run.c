@@ -161,6 +161,8 @@ static bool create_sandbox(struct run *run, struct error *error)
     if (!run->launcher || !fence_receive(&supervisor->fence, run->wiring[0], error))
         return false;
     supervisor->placement.launcher = run->launcher;
+    if (supervisor->policy->filesystem.workspace == WORKSPACE_REVIEW)
+        supervisor->placement.reviewed = launcher_workspace(run->launcher);
     supervisor->placement.target = launcher_command(run->launcher)[0] ?: "(no command)";
     return share(run, DESCRIPTOR_DENIALS, launcher_denials_file(run->launcher), error) &&
            share(run, DESCRIPTOR_OWNERS, launcher_owners_channel(run->launcher), error);

@@ -43,6 +43,7 @@ struct placement {
     bool has_hazards; /* else the sandbox's own namespaces rule them out */
     struct hazard_scope hazards;
     struct launcher *launcher; /* of a sandbox, once there is one */
+    const char *reviewed;      /* its workspace, if the workload writes a copy of that */
 };
 
 /* Whether the workload could change the file at `path`, and if so `how`. */
