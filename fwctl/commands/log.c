@@ -46,14 +46,14 @@ struct listing {
 
 /* The members that follow the subject, in this order. `--json` has the others. */
 static const char *const details[] = {
-    "name",       "placement",    "listen",    "anonymous", "mode",    "by",
-    "added",      "removed",      "rule",      "reason",    "detail",  "count",
-    "answers",    "parent",       "inspected", "client",    "role",    "source",
-    "conn",       "duration_ms",  "exit_code", "timed_out", "limit",   "cause",
-    "holds",      "error",        "hazards",   "appeared",  "command", "keys_changed",
-    "gate_death", "protection",   "covered",   "gaps",      "waiting", "path_count",
-    "forced",     "changes_hash", "protected", "refs",      "paths",   "cwd",
-    "truncated",  "trace",        "namespace", "key",
+    "name",       "placement",    "listen",    "anonymous", "mode",     "by",
+    "added",      "removed",      "rule",      "reason",    "detail",   "count",
+    "answers",    "parent",       "inspected", "client",    "role",     "source",
+    "conn",       "duration_ms",  "exit_code", "timed_out", "limit",    "cause",
+    "holds",      "error",        "hazards",   "appeared",  "command",  "keys_changed",
+    "gate_death", "protection",   "covered",   "gaps",      "waiting",  "path_count",
+    "forced",     "changes_hash", "protected", "refs",      "paths",    "cwd",
+    "truncated",  "trace",        "namespace", "key",       "host_key",
 };
 
 struct line {

@@ -112,7 +112,10 @@ static const struct secret *find_secret(const struct policy *policy, const struc
     return found;
 }
 
-/* The empty value drops what the repository has there, such as a CI job's own token. */
+/*
+ * An empty value drops what the repository has there, such as a CI job's own token. After a 401,
+ * the helper keeps git from asking the user to type a password into the sandbox.
+ */
 static void add_header(const struct git_base *base, const struct secret *secret,
                        struct buffer *settings)
 {
@@ -122,7 +125,10 @@ static void add_header(const struct git_base *base, const struct secret *secret,
     buffer_printf(settings, "'http.%s.extraheader=' 'http.%s.extraheader=Authorization: Basic ",
                   base->text, base->text);
     base64_encode(buffer_view(&login), BASE64_STANDARD, settings);
-    buffer_append_string(settings, "' ");
+    buffer_printf(settings,
+                  "' 'credential.%s.helper=' 'credential.%s.helper=!echo fwctl: the server did not "
+                  "accept the secret %s >&2; echo quit=1 #' ",
+                  base->text, base->text, secret->env);
     settings->failed |= login.failed;
 }
 

@@ -315,14 +315,22 @@ static void note_signing(struct carry *carry, const struct setting *setting)
         add(carry, &carry->signs, setting->name);
 }
 
+/* Such a one may be GnuPG's agent. fwctl's own have a `text`. */
+static bool has_host_socket(const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->mounts[i].kind == MOUNT_SOCKET && !plan->mounts[i].text)
+            return true;
+    return false;
+}
+
 static void advise_on_signing(const struct carry *carry)
 {
     const struct view *view = carry->view;
 
     if (carry->signs.count == 0 || view->workspace_kind == MOUNT_READ ||
         view->launch->only_reads_kept ||
-        (carry->signs_by_ssh ? carry->can_sign
-                             : view->launch->policy->filesystem.sockets.count > 0))
+        (carry->signs_by_ssh ? carry->can_sign : has_host_socket(&view->plan)))
         return;
     notice_printf(view->launch,
                   "%s is set and your key stays outside, so git will fail to sign; %sadd "

@@ -129,6 +129,15 @@ def test_git_sends_the_token_with_no_set_up(fwctl, internet, files):
     assert origin.requests[0].values("authorization") == [f"Basic {login}"]
 
 
+def test_git_asks_for_no_password_when_the_token_is_refused(fwctl, internet):
+    Origin(internet, answer=lambda _: ([("www-authenticate", 'Basic realm="git"')], [], 401))
+    policy = allowing({**RULE, "host": f"{FORGE}:{PORT}"},
+                      secrets=[{"env": "TOKEN", "hosts": [FORGE]}])
+    said = fwctl.run("--", "git", "ls-remote", f"https://{FORGE}:{PORT}/{REPO}", policy=policy,
+                     env={"TOKEN": TOKEN}).stderr
+    assert "did not accept the secret TOKEN" in said and "Username" not in said
+
+
 def test_ssh_remotes_go_over_https_unless_ssh_is_allowed(fwctl, host):
     own = f"ssh://forgejo@{FORGE}:2222/a/b"
     host.shell('git init -q; git remote add origin "$1"', own, user=TESTER, cwd=host.workspace)
