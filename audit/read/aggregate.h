@@ -26,11 +26,11 @@ struct aggregate_traffic {
 /* Zero-padded, so that equal keys have equal bytes. A row for a host sets `host` alone. */
 struct aggregate_key {
     char host[HOSTNAME_MAX + 3]; /* as the log has it, so perhaps no host at all */
-    char reason[24];
+    char reason[25];
+    bool is_denied; /* for a use */
     uint16_t port;
     bool is_observed; /* it passed, but would not have in enforce mode */
     bool is_drop;
-    bool is_denied; /* for a use */
 };
 
 struct aggregate_row {

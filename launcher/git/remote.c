@@ -1,5 +1,6 @@
 #include "launcher/git/remote.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 
 #include "base/base64.h"
@@ -53,6 +54,10 @@ static const struct rule *find_rule(const struct policy *policy, const struct ho
     return NULL;
 }
 
+struct git_base {
+    char text[sizeof("https://:65535/") + HOSTNAME_MAX];
+};
+
 static struct git_base make_base(const struct host *host, uint16_t port)
 {
     struct git_base base;
@@ -83,8 +88,9 @@ static struct git_ports find_ports(const struct policy *policy, const struct hos
     return found;
 }
 
-bool git_remote_over_https(const struct policy *policy, const struct git_remote *remote,
-                           struct git_base *base)
+/* Where an ssh remote goes instead: false unless its host has a `git` rule, and ssh is denied. */
+static bool goes_over_https(const struct policy *policy, const struct git_remote *remote,
+                            struct git_base *base)
 {
     struct git_ports ports = find_ports(policy, &remote->host);
     struct decision ssh = policy_decide(policy, &remote->host, remote->port);
@@ -93,6 +99,22 @@ bool git_remote_over_https(const struct policy *policy, const struct git_remote 
         return false;
     *base = make_base(&remote->host, ports.items[0]);
     return true;
+}
+
+void git_remote_mend_key(const struct policy *policy, char *key, size_t size)
+{
+    AUTO_BUFFER struct buffer mended = buffer_make(SETTINGS_MAX);
+    struct cursor url = cursor_from_string(key);
+    struct git_remote remote;
+    struct git_base base;
+
+    if (fnmatch("url.*.*insteadof", key, FNM_CASEFOLD) != 0 || !cursor_skip_prefix(&url, "url.") ||
+        !git_remote_parse(url, &remote) || !goes_over_https(policy, &remote, &base))
+        return;
+    /* The key's last part goes along, as the end of the path. */
+    buffer_printf(&mended, "url.%s%.*s", base.text, CURSOR_PRINT(remote.path));
+    if (!mended.failed && buffer_length(&mended) < size)
+        cursor_to_string(buffer_view(&mended), key, size);
 }
 
 /* Of several, the one that was written beside the rule. */
@@ -143,7 +165,7 @@ static bool add_rewrite(const struct policy *policy, const char *url, struct buf
     struct git_base base;
 
     if (!git_remote_parse(cursor_from_string(url), &remote) || remote.lead.length > LEAD_MAX ||
-        !cursor_all(remote.lead, is_in_lead) || !git_remote_over_https(policy, &remote, &base))
+        !cursor_all(remote.lead, is_in_lead) || !goes_over_https(policy, &remote, &base))
         return false;
     buffer_printf(settings, "'url.%s.insteadof=%.*s' ", base.text, CURSOR_PRINT(remote.lead));
     return true;

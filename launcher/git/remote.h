@@ -14,14 +14,11 @@ struct git_remote {
 /* git-clone(1), "GIT URLS". False unless it is https or ssh, at a name. */
 bool git_remote_parse(struct cursor url, struct git_remote *remote);
 
-/* "https://HOST[:PORT]/" */
-struct git_base {
-    char text[sizeof("https://:65535/") + HOSTNAME_MAX];
-};
-
-/* Where an ssh remote goes instead: false unless its host has a `git` rule, and ssh is denied. */
-bool git_remote_over_https(const struct policy *policy, const struct git_remote *remote,
-                           struct git_base *base);
+/*
+ * Git rewrites a URL only once. So if `key` is a "url.BASE.insteadOf" whose BASE is ssh, and would
+ * go over https as a remote, this gives it that BASE. It leaves any other key alone.
+ */
+void git_remote_mend_key(const struct policy *policy, char *key, size_t size);
 
 /*
  * Has git send the placeholder to each host that has a `git` rule and a secret, and take ssh

@@ -353,23 +353,6 @@ static bool turns_https_to_ssh(const struct setting *setting)
                                            : !cursor_contains(host, '/');
 }
 
-/* Git rewrites a URL once, so a rewrite to ssh must itself lead to where ssh remotes go. */
-static void rewrite_over_https(const struct carry *carry, struct setting *setting)
-{
-    struct cursor url = cursor_from_string(setting->name);
-    char name[sizeof(setting->name)];
-    struct git_remote remote;
-    struct git_base base;
-
-    /* The key's own name goes along, as the end of the path. */
-    if (fnmatch("url.*.*insteadof", setting->name, FNM_CASEFOLD) == 0 &&
-        cursor_skip_prefix(&url, "url.") && git_remote_parse(url, &remote) &&
-        git_remote_over_https(carry->view->launch->policy, &remote, &base) &&
-        snprintf(name, sizeof(name), "url.%s%.*s", base.text, CURSOR_PRINT(remote.path)) <
-            (int)sizeof(name))
-        memcpy(setting->name, name, strlen(name) + 1);
-}
-
 static bool show_installation(struct carry *carry, const char *folder)
 {
     AUTO_RESOLVED_PATH struct resolved_path resolved = {0};
@@ -418,7 +401,7 @@ static bool judge(struct filter *filter, struct setting *setting)
         note(carry, "a setting with a credential in its name", false);
         return false;
     }
-    rewrite_over_https(carry, setting);
+    git_remote_mend_key(carry->view->launch->policy, setting->name, sizeof(setting->name));
     if (!carry->can_log_in && turns_https_to_ssh(setting))
         use = KEY_DROP;
     if (use == KEY_INCLUDE)
