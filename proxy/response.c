@@ -74,6 +74,7 @@ void response_free(struct response *response)
 {
     clear_timer(response);
     waiter_cancel(&response->waiter);
+    screen_free(response->screen);
     redactor_free(&response->redactor);
     buffer_free(&response->renewable);
 }
@@ -130,11 +131,15 @@ static enum progress hold_unauthorized(struct request *request)
 static void release(struct request *request, enum redactor_hold hold, bool is_chunked)
 {
     struct buffer *out = &request->client->stream.out;
-    size_t count = redactor_ready(&request->reply.redactor, hold);
+    struct response *reply = &request->reply;
+    size_t count = reply->screen ? screen_ready(reply->screen, hold) : redactor_ready(&reply->redactor, hold);
 
     if (is_chunked && count > 0)
         buffer_printf(out, "%zx\r\n", count);
-    redactor_release(&request->reply.redactor, count, out);
+    if (reply->screen)
+        screen_release(reply->screen, count, out);
+    else
+        redactor_release(&reply->redactor, count, out);
     if (is_chunked && count > 0)
         buffer_append_string(out, "\r\n");
 }
@@ -148,7 +153,10 @@ static enum parse mask_piece(struct request *request, struct cursor *input)
     struct cursor line = *input, data;
     enum parse result = http_body_take(body, input, &data);
 
-    redactor_feed(&request->reply.redactor, data);
+    if (request->reply.screen)
+        screen_feed(request->reply.screen, data);
+    else
+        redactor_feed(&request->reply.redactor, data);
     if (was_in_trailers) {
         line.length -= input->length;
         redactor_append(&request->reply.redactor, line, out);
@@ -169,6 +177,8 @@ static enum progress queue_response(struct request *request)
     bool is_masked = redactor_is_active(&request->reply.redactor);
     enum parse result = PARSE_DONE;
 
+    if (request->reply.screen) /* a little may inflate to much, and others are waiting */
+        whole.length = rest.length = MIN(whole.length, HTTP_CHUNK_LINE_MAX);
     while (body->state != BODY_DONE && result == PARSE_DONE)
         result = is_masked ? mask_piece(request, &rest) : http_body_take(body, &rest, &data);
     if (result == PARSE_INVALID)
@@ -242,29 +252,44 @@ static void append_masked_head(struct request *request, struct cursor head)
     }
 }
 
-/* A file that is stored compressed is served so whatever was asked, and echoes no request. */
-static bool is_maskable(const struct http_response *response, struct error *error)
+static bool is_among(struct cursor word, const char *words)
 {
-    struct cursor lines = response->fields, line, name;
-    bool is_coded = false, is_stored = false;
+    char text[16];
 
+    return cursor_to_string(word, text, sizeof(text)) &&
+           http_list_has(cursor_from_string(words), text);
+}
+
+/* An origin may compress though it was asked not to, as it does for a file that is stored so. */
+static bool prepare_masking(struct response *reply, struct error *error)
+{
+    struct cursor lines = reply->head.fields, line, name, coding;
+    bool is_known = true, has_start = true;
+    size_t codings = 0;
+
+    if (!redactor_is_active(&reply->redactor) || reply->head.body.state == BODY_DONE)
+        return true;
+    if (reply->head.is_unclear)
+        return error_set(error, "its response's framing is unclear, so secrets cannot be masked");
     while (cursor_take_until(&lines, '\n', &line)) {
         if (!cursor_take_until(&line, ':', &name))
             continue;
         line = cursor_trim(line);
-        if (cursor_equals_caseless(name, "content-encoding"))
-            is_coded |= !cursor_at_end(&line) && !cursor_equals_caseless(line, "identity");
-        is_stored |= cursor_equals_caseless(name, "last-modified") ||
-                     (cursor_equals_caseless(name, "content-type") &&
-                      (cursor_equals_caseless(line, "application/gzip") ||
-                       cursor_equals_caseless(line, "application/x-gzip")));
+        if (cursor_equals_caseless(name, "content-range") && reply->head.status == 206)
+            has_start = cursor_skip_prefix_caseless(&line, "bytes 0-");
+        while (cursor_equals_caseless(name, "content-encoding") &&
+               http_take_list_item(&line, &coding)) {
+            codings += is_among(coding, "gzip, x-gzip, deflate");
+            is_known &= !is_among(coding, "br, zstd, compress, x-compress, dcb, dcz");
+        }
     }
-    if (response->body.state == BODY_DONE)
+    if (!is_known || codings > 1)
+        return error_set(error, "it compressed its response unasked, and not just with gzip, so "
+                                "secrets cannot be masked");
+    if (codings == 0 || !has_start)
         return true;
-    if (response->is_unclear)
-        return error_set(error, "its response's framing is unclear, so a secret cannot be masked");
-    return !is_coded || is_stored ||
-           error_set(error, "it compressed its response unasked, so a secret cannot be masked");
+    reply->screen = screen_new(&reply->redactor);
+    return reply->screen || error_no_memory(error);
 }
 
 static enum progress pass_response_head(struct request *request, struct error *error)
@@ -289,7 +314,7 @@ static enum progress pass_response_head(struct request *request, struct error *e
         if (held != PROGRESS_DONE)
             return held;
     }
-    if (redactor_is_active(&request->reply.redactor) && !is_maskable(&request->reply.head, error))
+    if (!prepare_masking(&request->reply, error))
         return PROGRESS_WITHHELD;
     if (request->has_secret)
         append_masked_head(request, head);
@@ -361,6 +386,21 @@ static enum request_result end_on_bad_response(struct request *request, enum pro
                                                          : hang_up(request, why);
 }
 
+/* If the head has not left yet, the client can have a 502 in its place. */
+static enum request_result end_on_fault(struct request *request, bool has_begun,
+                                        struct error *error)
+{
+    AUTO_BUFFER struct buffer words = buffer_make(DENIAL_TEXT_MAX);
+    const char *why = screen_fault(request->reply.screen);
+    struct downstream *client = request->client;
+
+    buffer_truncate(&client->stream.out, 0);
+    request->has_response = has_begun;
+    if (has_begun)
+        enforcer_explain_failure(client->enforcer, &client->host, client->port, why, &words);
+    return end_with(has_begun ? REQUEST_BROKEN : REQUEST_FAILED, error, why);
+}
+
 /* The response is through. */
 static enum request_result finish(struct request *request, enum progress sending)
 {
@@ -384,8 +424,13 @@ enum request_result response_step(struct request *request, enum progress sending
 {
     enum progress receiving = PROGRESS_MOVED;
 
-    for (int turn = 0; turn < STREAM_TURN && receiving == PROGRESS_MOVED; turn++)
+    for (int turn = 0; turn < STREAM_TURN && receiving == PROGRESS_MOVED; turn++) {
+        bool has_begun = request->has_response;
+
         receiving = pass_response(request, error);
+        if (request->reply.screen && screen_fault(request->reply.screen))
+            return end_on_fault(request, has_begun, error);
+    }
     if (request->client->stream.is_broken)
         return end_with(REQUEST_BROKEN, error, "the client left before the response ended");
     if (receiving == PROGRESS_WITHHELD)

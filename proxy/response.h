@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/waiter.h"
-#include "proxy/auth/redactor.h"
+#include "proxy/auth/screen.h"
 #include "proxy/progress.h"
 #include "proxy/wire/http_head.h"
 
@@ -18,6 +18,7 @@ struct response {
     struct http_response head;
 
     struct redactor redactor;
+    struct screen *screen;   /* in front of that, if the body is compressed; or NULL */
     struct buffer renewable; /* each command's secret that was sent: name, NUL, value, NUL */
     struct waiter waiter;    /* for the next keyring */
     struct event timer;      /* for a held 401, and then for a held word */

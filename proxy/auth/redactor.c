@@ -63,38 +63,43 @@ size_t redactor_ready(const struct redactor *redactor, enum redactor_hold hold)
 }
 
 /* Values may overlap, so they are sought in the text as it came, and masked in the copy. */
-static void mask_value(struct redactor *redactor, struct cursor value, uint8_t *copy, size_t count)
+static bool mask_value(struct redactor *redactor, struct cursor value, uint8_t *copy, size_t count)
 {
     struct cursor text = buffer_view(&redactor->pending);
-    const uint8_t *found;
+    bool has_value = false;
 
     for (size_t at = 0; at < count; at++) {
-        found = memmem(text.data + at, text.length - at, value.data, value.length);
+        const uint8_t *found = memmem(text.data + at, text.length - at, value.data, value.length);
+
         at = found ? (size_t)(found - text.data) : count;
         if (at >= count)
-            return;
+            break;
+        has_value = true;
         memset(copy + at, '*', MIN(value.length, count - at));
         redactor->covered = MAX(redactor->covered, at + value.length);
     }
+    return has_value;
 }
 
-void redactor_release(struct redactor *redactor, size_t count, struct buffer *out)
+bool redactor_release(struct redactor *redactor, size_t count, struct buffer *out)
 {
     struct cursor values = buffer_view(&redactor->values), value;
     uint8_t *copy;
+    bool has_value = false;
 
     out->failed |= redactor->values.failed || redactor->pending.failed;
     if (count == 0 || out->failed || !(copy = buffer_reserve(out, count)))
-        return;
+        return false;
     memcpy(copy, buffer_view(&redactor->pending).data, count);
     memset(copy, '*', MIN(redactor->covered, count));
     while (cursor_take_until(&values, 0, &value))
-        mask_value(redactor, value, copy, count);
+        has_value |= mask_value(redactor, value, copy, count);
     buffer_commit(out, count);
     buffer_consume(&redactor->pending, count);
     redactor->covered -= MIN(redactor->covered, count);
     if (buffer_length(&redactor->pending) == 0)
         buffer_free(&redactor->pending);
+    return has_value;
 }
 
 void redactor_append(struct redactor *redactor, struct cursor text, struct buffer *out)

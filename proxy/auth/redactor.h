@@ -43,8 +43,8 @@ static inline void redactor_feed(struct redactor *redactor, struct cursor bytes)
 /* How many of the pending bytes may be released. */
 size_t redactor_ready(const struct redactor *redactor, enum redactor_hold hold);
 
-/* Moves that many to `out`, masked. If memory has run out, now or before, `out` fails. */
-void redactor_release(struct redactor *redactor, size_t count, struct buffer *out);
+/* Moves that many to `out`, and says if a value began in them. With no memory, `out` fails. */
+bool redactor_release(struct redactor *redactor, size_t count, struct buffer *out);
 
 /* Appends text that stands by itself, such as a head. Nothing may be pending. */
 void redactor_append(struct redactor *redactor, struct cursor text, struct buffer *out);
