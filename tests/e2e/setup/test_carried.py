@@ -292,7 +292,7 @@ def test_a_commit_is_signed_through_an_agent_or_fails(sh, put, outside, host, ke
                                  '[gpg "ssh"]\nallowedSignersFile = ~/.ssh/signers\n')
     outside("""git init -q; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/key
                echo "ada@example.com $(cat ~/.ssh/key.pub)" >~/.ssh/signers""")
-    script = "git commit -qm a --allow-empty && git log --format=%G? && ls ~/.ssh"
+    script = "git commit -qm a --allow-empty && git log -1 --format=%G? && ls ~/.ssh"
     env = {"SSH_AUTH_SOCK": str(host.home / "agent")}
     host.start("ssh-agent", "-Da", env["SSH_AUTH_SOCK"], user=TESTER)
     wait_until((host.home / "agent").exists, "the agent's socket")
@@ -300,6 +300,9 @@ def test_a_commit_is_signed_through_an_agent_or_fails(sh, put, outside, host, ke
 
     refused = sh(script, env=env)
     assert refused.status != 0 and "add `ssh: {sign: [git]}` to the policy" in refused.stderr
+    filtered = sh(script, env=env, policy={"ssh": {"sign": ["git"]}}).check()
+    assert filtered.stdout == "G\nsigners\n" and "fail to sign" not in filtered.stderr
+    assert filtered.log.records(event="ssh", action="sign", namespace="git", verdict="allow")
     signed = sh(script, env=env, policy={"filesystem": {"sockets": ["$SSH_AUTH_SOCK"]}})
     assert signed.stdout == "G\nsigners\n" and "fail to sign" not in signed.stderr
 
