@@ -87,8 +87,9 @@ static void bad_keys_get_a_suggestion(UNUSED void **state)
         {"netwrok:", "1:1: unknown key \"netwrok\"; did you mean \"network\"?"},
         {"network: {allow-files: []}",
          "1:11: unknown key \"allow-files\"; did you mean \"allow_files\"?"},
-        {"colour: red", "1:1: unknown key \"colour\"; the keys here are version, use, mode, "
-                        "network, secrets, filesystem, process, limits, roles, revoked"},
+        {"colour: red",
+         "1:1: unknown key \"colour\"; the keys here are version, use, mode, "
+         "network, secrets, ssh, browser, filesystem, process, limits, roles, revoked"},
         {"allow: []", "1:1: \"allow\" does not belong here; move it under network"},
         {"network: {mode: enforce}",
          "1:11: \"mode\" does not belong here; move it to the top level"},
