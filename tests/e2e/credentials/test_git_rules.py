@@ -3,12 +3,16 @@
 import gzip
 import pathlib
 import re
+import threading
 
 import pytest
+import yaml
+from h2.errors import ErrorCodes
 
-from lab import https, wire
+from lab import https, origin, wire
 from lab.fwctl import GATE, allowing
 from lab.plan import ALLOWED
+from lab.waiting import TIMEOUT, wait_until
 
 A = ALLOWED.name
 APP, OTHER = "acme/app", "other/app"
@@ -230,6 +234,40 @@ def test_a_tied_rule_lifts_no_limit_on_pushes(fwctl, forge, internet, tied):
     assert posts(internet) == []
     assert (clone.sandbox.run("git", "ls-remote", url(OTHER)).status == 0) == (tied != A)
     clone.push("HEAD:agent/x").check()
+
+
+@pytest.mark.parametrize("version", GIT_VERSIONS)
+def test_the_refs_of_one_push_are_bounded(clone, forge, version):
+    clone.shell(f"git config http.version {version}; "
+                "seq -f 'create refs/heads/agent/%g HEAD' 1300 | git update-ref --stdin")
+    assert "403" in clone.push("refs/heads/agent/*").stderr
+    assert "too long" in clone.log.wait_for(event="request", reason="git-ref")["detail"]
+    assert clone.push("main", "refs/heads/agent/1*").stderr.count("[remote rejected]") == 413
+    assert clone.log.wait_for(event="request", truncated=True)["refs"]
+    assert set(forge.refs(APP)) == {"refs/heads/main"}
+
+
+def test_a_replayed_push_is_judged_anew(fwctl, host, internet, forge):
+    def write_policy(branch):
+        rule = {"host": f"{A}:{origin.PORT}", "git": {"repos": ["**"], "push": [branch]}}
+        return host.put(host.scratch / "git.yaml", yaml.safe_dump(allowing(rule, version=1)))
+
+    def refuse(_request):
+        reloaded.wait(TIMEOUT)
+        return ErrorCodes.REFUSED_STREAM
+
+    reloaded, body = threading.Event(), creation(forge, "agent/x")
+    server = origin.Origin(internet, https.HTTP2, refuse)
+    sandbox = fwctl.sandbox("--policy", write_policy("agent/x"))
+    with https.connect(sandbox, https.HTTP1, port=origin.PORT) as client:
+        client.offer(wire.request(client.host, f"content-length: {len(body)}", method="POST",
+                                  target=TARGET) + body)
+        wait_until(lambda: server.requests, "the push to arrive")
+        write_policy("other")
+        fwctl("reload").check()
+        reloaded.set()
+        assert "ng refs/heads/agent/x" in client.response().body
+    assert [request.body for request in server.requests] == [body]
 
 
 def test_observe_mode_logs_a_push_and_lets_it_pass(fwctl, forge):

@@ -49,7 +49,7 @@ def not_tls(name):
 
 def push(name, spec, repository="git/advised"):
     return ("cd $(mktemp -d); git init -q; git -c user.name=a -c user.email=a@a.example commit "
-            f"-q --allow-empty -m a; git push -qf https://{name}/{repository} {spec}")
+            f"-q --allow-empty -m $PWD; git push -qf https://{name}/{repository} {spec}")
 
 
 def git(name, repository="git/advised"):
