@@ -12,6 +12,7 @@ from h2.errors import ErrorCodes
 from lab import https, origin, wire
 from lab.fwctl import GATE, allowing
 from lab.plan import ALLOWED
+from lab.trial import is_sanitized
 from lab.waiting import TIMEOUT, wait_until
 
 A = ALLOWED.name
@@ -128,7 +129,7 @@ def test_a_large_push_is_probed_and_chunked(clone, forge, version):
 
 
 @pytest.mark.slow
-def test_a_huge_push_takes_little_memory(clone, forge):
+def test_a_huge_push_takes_little_memory(fwctl, clone, forge):
     def peak():
         return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) * 1024
 
@@ -139,7 +140,7 @@ def test_a_huge_push_takes_little_memory(clone, forge):
     clone.push("HEAD:agent/x").check()
     assert forge.refs(APP)["refs/heads/agent/x"] == clone.head
     # ASan keeps what is freed.
-    assert peak() - before < 16 * MIB or "asan" in status.with_name("maps").read_text()
+    assert peak() - before < 16 * MIB or is_sanitized(fwctl.program)
     clone.sandbox.stop()
     assert sum(each["bytes_out"] for each in clone.log.records(event="close")) > 500_000_000
     forge.create(APP)
@@ -236,6 +237,7 @@ def test_a_tied_rule_lifts_no_limit_on_pushes(fwctl, forge, internet, tied):
     clone.push("HEAD:agent/x").check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", GIT_VERSIONS)
 def test_the_refs_of_one_push_are_bounded(clone, forge, version):
     clone.shell(f"git config http.version {version}; "
