@@ -30,8 +30,8 @@ static bool find_home(const struct key *section, struct cursor name, struct show
     for (const struct key *key = section->members; key->name; key++) {
         struct shown rest = {""};
 
-        /* A secret's keys are such common words that they would hide better advice. */
-        if (key->type == &type_secrets)
+        /* The keys of a secret and of ssh are such common words that they hide better advice. */
+        if (key->type == &type_secrets || strcmp(key->name, "ssh") == 0)
             continue;
         if (key->members && (key_find(key, name) || find_home(key, name, &rest))) {
             snprintf(path->text, sizeof(path->text), "%s%s%s%s", key->name, rest.text[0] ? "." : "",
