@@ -15,8 +15,8 @@ add_subdirectory(supervisor)
 add_subdirectory(up)
 add_subdirectory(vault)
 
-add_executable(program main.c)
-target_link_libraries(program base fwctl fwctl_commands gate launcher)
+add_executable(program main.c xdg_open.c)
+target_link_libraries(program base fwctl fwctl_commands gate launcher launcher_workload)
 set_target_properties(program PROPERTIES
     OUTPUT_NAME fwctl RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS program)

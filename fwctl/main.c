@@ -1,11 +1,14 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "base/proc.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/say.h"
+#include "fwctl/xdg_open.h"
 #include "gate/gate.h"
 #include "launcher/signals.h"
+#include "launcher/workload/opener.h"
 
 static const struct command {
     const char *name;
@@ -172,5 +175,8 @@ int main(int argc, char **argv)
 {
     if (argc == 1 && strcmp(argv[0], GATE_NAME) == 0)
         gate_main();
+    /* Not exit: a sanitizer's last check needs ptrace, which a sandbox denies. */
+    if (argc > 0 && strcmp(path_name(argv[0]), OPENER_NAME) == 0)
+        _exit(finish_output(xdg_open_main(argc, argv)));
     return fill_standard_descriptors() ? finish_output(run_command_line(argc, argv)) : EXIT_FAILURE;
 }

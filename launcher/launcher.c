@@ -29,6 +29,7 @@
 #include "launcher/limits.h"
 #include "launcher/signals.h"
 #include "launcher/workload/environment.h"
+#include "launcher/workload/opener.h"
 
 enum {
     DESCRIPTION_MAX = 16 << 20,
@@ -188,6 +189,17 @@ static bool await_ready(struct launcher *launcher, struct error *error)
     return limits_apply_rlimits(launcher->pid, &launcher->launch.policy->limits, error);
 }
 
+static bool prepare_opener(struct workload *workload, const struct policy *policy,
+                           struct error *error)
+{
+    if (!plan_has(&workload->view.plan, MOUNT_PROGRAM))
+        return true;
+    if (!opener_offer(&workload->environment, &workload->command, &policy->process))
+        return error_no_memory(error);
+    workload->search_path = environment_get(&workload->environment, "PATH");
+    return true;
+}
+
 struct launcher *launcher_create(const struct launch *launch, struct error *error)
 {
     struct launcher *launcher = malloc(sizeof(*launcher));
@@ -207,6 +219,7 @@ struct launcher *launcher_create(const struct launch *launch, struct error *erro
         launcher->fds[i] = -1;
     if ((launch->user || check_standard_descriptors(error)) &&
         prepare_workload(&launcher->workload, &launcher->launch, error) &&
+        prepare_opener(&launcher->workload, launch->policy, error) &&
         (launch->user || prepare_limits(launcher, error)) && spawn(launcher, error) &&
         await_ready(launcher, error))
         return launcher;

@@ -14,6 +14,7 @@
 #include "fwctl/say.h"
 #include "fwctl/supervisor/listening.h"
 #include "fwctl/up/up.h"
+#include "policies/presets/presets.h"
 
 enum {
     DEFAULT_PROXY_PORT = 3128
@@ -71,12 +72,25 @@ static const char *choose_resolv_conf(const struct target *target)
                : usual;
 }
 
+/* Both need a socket in a sandbox's view. An agent's preset logs in without its `browser`. */
+static bool check_keys(const struct policy *policy, struct error *error)
+{
+    const char *key = policy_has_ssh_agent(policy) ? "ssh" : NULL;
+
+    for (size_t i = 0; !key && i < policy->browser.count; i++)
+        if (!preset_has_browser_entry(&policy->sources, policy->browser.items[i]))
+            key = "browser";
+    return !key || error_set(error, "`up` cannot apply %s; remove it, or use `fwctl run`", key);
+}
+
 bool up_place(struct up *up, struct error *error)
 {
     const struct options *options = up->options;
     const struct target *target = &up->target;
     uid_t gate_uid = target->is_elsewhere ? GATE_SAME_UID : (uid_t)options->gate_uid ?: DEFAULT_GATE_UID;
 
+    if (!check_keys(up->policy, error))
+        return false;
     up->supervisor.placement = (struct placement){
         .kind = up->supervisor.placement.kind,
         .target = target->description,

@@ -238,6 +238,7 @@ static int make_tree(struct stage *stage, const struct mount *mount, size_t inde
     case MOUNT_PROTECT:
         return copy_tree(AT_FDCWD, mount->path, READ_ONLY);
     case MOUNT_SOCKET:
+    case MOUNT_PROGRAM:
         return copy_tree(AT_FDCWD, mount->text ?: mount->path, READ_ONLY);
     case MOUNT_WRITE:
         return copy_tree(AT_FDCWD, mount->path, WRITABLE);

@@ -35,6 +35,7 @@ enum mount_kind {
     MOUNT_PIN,       /* a writable folder mounted on itself, so that it cannot be renamed */
     MOUNT_PROTECT,   /* the host's, read-only, if it would be writable */
     MOUNT_SOCKET,    /* the host's Unix socket at `text`, or else at its own path */
+    MOUNT_PROGRAM,   /* the host's file at `text`, read-only */
     MOUNT_TEXT,      /* a read-only file that holds `text` */
     MOUNT_DENIALS,   /* a read-only file that is appended to from outside */
     MOUNT_DEVICE,    /* one of the host's devices */

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "launcher/fs/steps.h"
+#include "launcher/workload/opener.h"
 
 /* Where /usr is merged, most of these are links, and come out as links. */
 static const char *const installed[] = {
@@ -84,6 +85,17 @@ void system_plan_var(struct view *view)
         view_add_path(view, MOUNT_INSTALLED, "/", installed_in_var[i]);
 }
 
+static void plan_opener(struct view *view)
+{
+    char program[PATH_MAX];
+
+    if (realpath("/proc/self/exe", program))
+        plan_add_file(&view->plan, MOUNT_PROGRAM, OPENER_PATH, cursor_from_string(program),
+                      S_IFREG);
+    else
+        view_fail(view, "cannot find fwctl's own file, for xdg-open: %s", strerror(errno));
+}
+
 void system_plan(struct view *view)
 {
     for (size_t i = 0; i < ARRAY_SIZE(installed); i++)
@@ -98,6 +110,8 @@ void system_plan(struct view *view)
         if (view->launch->sockets[i].source)
             plan_add_file(&view->plan, MOUNT_SOCKET, view->launch->sockets[i].path,
                           cursor_from_string(view->launch->sockets[i].source), S_IFSOCK);
+    if (view->launch->id && view->launch->policy->browser.count > 0)
+        plan_opener(view);
     if (geteuid() == 0)
         plan_proc_for_root(view);
     /* It names the keys on the caller's keyrings. */

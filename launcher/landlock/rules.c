@@ -15,6 +15,7 @@
 #include "base/landlock.h"
 #include "base/path.h"
 #include "launcher/workload/command.h"
+#include "launcher/workload/opener.h"
 
 enum {
     TO_READ = LANDLOCK_READ | LANDLOCK_EXECUTE,
@@ -58,8 +59,9 @@ static bool allow_command(struct landlock *layer, char *name, const char *search
     return true;
 }
 
-bool landlock_limit_commands(const struct strings *names, const char *search_path,
-                             struct error *error)
+/* `own`, unless it is NULL, is a program that fwctl gives the workload. */
+static bool limit_commands(const struct strings *names, const struct mount *own,
+                           const char *search_path, struct error *error)
 {
     CLEANUP(close_ruleset) struct landlock layer = {.fd = -1};
 
@@ -73,7 +75,13 @@ bool landlock_limit_commands(const struct strings *names, const char *search_pat
     for (size_t i = 0; i < names->count; i++)
         if (!allow_command(&layer, names->items[i], search_path, error))
             return false;
-    return landlock_enforce(&layer, error);
+    return (!own || allow_program(&layer, own->path, error)) && landlock_enforce(&layer, error);
+}
+
+bool landlock_limit_commands(const struct strings *names, const char *search_path,
+                             struct error *error)
+{
+    return limit_commands(names, NULL, search_path, error);
 }
 
 /* Of the Unix sockets with a path that were made outside, only the plan's can be reached. */
@@ -136,7 +144,8 @@ bool landlock_restrict_view(const struct plan *plan, const struct process_policy
         *abi = 0;
         return true;
     }
-    if (!landlock_limit_commands(&policy->commands, search_path, error) ||
+    if (!limit_commands(&policy->commands, plan_find_at(plan, MOUNT_PROGRAM, OPENER_PATH),
+                        search_path, error) ||
         !landlock_begin(&ruleset, true, error) || !grant(&ruleset, "/", TO_READ, error))
         return false;
     for (size_t i = 0; i < plan->count; i++)

@@ -7,7 +7,8 @@ network:
     - platform.claude.com:443      # login, and renewal of its token
     - mcp-proxy.anthropic.com:443  # uploads: the account's connectors
   quiet: [downloads.claude.ai]
-# Login needs no port: it prints an address to open, and takes the code that is pasted back.
+# Its login. It also prints an address to open, and takes the code that is pasted back.
+browser: [claude.ai, claude.com, platform.claude.com]
 filesystem:
   home: claude-code
   copy: [~/.claude/CLAUDE.md, ~/.claude/settings.json, ~/.claude/keybindings.json, ~/.claude/rules,

@@ -8,6 +8,8 @@ network:
   quiet: [ab.chatgpt.com]
   # The browser ends a login at localhost:1455. `codex login --device-auth` needs no port.
   publish: [1455]
+# Its login.
+browser: [auth.openai.com]
 filesystem:
   home: codex
   copy: [~/.codex/AGENTS.md, ~/.codex/AGENTS.override.md, ~/.codex/config.toml, ~/.codex/hooks.json,

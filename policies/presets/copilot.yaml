@@ -9,7 +9,8 @@ network:
     - api.github.com:443                    # uploads: the account and its plan
   quiet: [telemetry.individual.githubcopilot.com, telemetry.business.githubcopilot.com,
           telemetry.enterprise.githubcopilot.com, copilot-telemetry.githubusercontent.com]
-# Login needs no port: it prints a code to type into the browser.
+# Its login.
+browser: [github.com]
 filesystem:
   home: copilot
   copy: [~/.copilot/copilot-instructions.md, ~/.copilot/instructions, ~/.copilot/settings.json,

@@ -5,6 +5,8 @@ network:
     - cloudcode-pa.googleapis.com:443        # uploads: the model's API, with a Google account
     - oauth2.googleapis.com:443              # login, and renewal of its token
   quiet: [play.googleapis.com]
+# Its login. With no display, or with NO_BROWSER=true, it takes a code that is pasted back.
+browser: [accounts.google.com]
 filesystem:
   home: gemini
   copy: [~/.gemini/GEMINI.md, ~/.gemini/settings.json, ~/.gemini/commands, ~/.gemini/skills,
@@ -15,6 +17,4 @@ filesystem:
     ~/.gemini/settings.json: '{"general": {"enableAutoUpdateNotification": false}}'
 process:
   env:
-    pass: [GEMINI_API_KEY, GEMINI_MODEL, GOOGLE_API_KEY, GOOGLE_CLOUD_PROJECT]
-    # Login then needs no port: it prints an address to open, and takes the code that is pasted back.
-    set: {NO_BROWSER: "true"}
+    pass: [GEMINI_API_KEY, GEMINI_MODEL, GOOGLE_API_KEY, GOOGLE_CLOUD_PROJECT, NO_BROWSER]

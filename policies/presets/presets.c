@@ -96,3 +96,15 @@ const struct preset *preset_for_login_port(const struct strings *sources, uint16
     }
     return NULL;
 }
+
+bool preset_has_browser_entry(const struct strings *sources, const char *entry)
+{
+    for (size_t i = 0; i < sources->count; i++) {
+        const struct preset *preset = preset_from_source(sources->items[i]);
+
+        for (size_t j = 0; preset && preset->browser && preset->browser[j]; j++)
+            if (strcmp(preset->browser[j], entry) == 0)
+                return true;
+    }
+    return false;
+}

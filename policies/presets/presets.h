@@ -19,7 +19,8 @@ struct preset {
     size_t host_count;
     bool is_agent;  /* it also passes keys, or names a home */
     bool is_strict; /* it restricts requests or needs a secret, so a host alone never suggests it */
-    uint16_t login_port; /* published, but needed only while logging in; or 0 */
+    uint16_t login_port;        /* published, but needed only while logging in; or 0 */
+    const char *const *browser; /* its entries of that key, ended by a NULL; or NULL */
 };
 
 /* In order of name. */
@@ -44,3 +45,6 @@ const struct preset *preset_from_source(const char *source);
 
 /* The preset among a policy's `sources` whose login port is `port`, or NULL. */
 const struct preset *preset_for_login_port(const struct strings *sources, uint16_t port);
+
+/* Whether a preset among a policy's `sources` has this entry of `browser`. */
+bool preset_has_browser_entry(const struct strings *sources, const char *entry);
