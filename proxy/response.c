@@ -11,6 +11,7 @@
 enum {
     REPLAYS_MAX = 3,
     RENEWAL_MS = 15000,
+    DOUBTFUL_RENEWAL_MS = 3000, /* after one in vain, when the supervisor is slow to try again */
     PAUSE_MS = 100,          /* of silence, after which the origin may be waiting for the client */
     COUNTED_PAUSE_MS = 1000, /* the same, when it has said how much more will come */
 };
@@ -81,8 +82,8 @@ void response_free(struct response *response)
 
 /* Renewal. */
 
-/* Whether a secret is no longer what was sent. If none has changed, asks that they be renewed. */
-static bool check_renewed(struct request *request, struct waiter *waiter, bool may_ask)
+/* Whether a secret is no longer what was sent. If not, and it `may_ask`, awaits their renewal. */
+static bool check_renewed(struct request *request, bool may_ask)
 {
     struct cursor sent = buffer_view(&request->reply.renewable), name, old, value;
     struct tls_keys *keys = request->client->keys;
@@ -93,7 +94,7 @@ static bool check_renewed(struct request *request, struct waiter *waiter, bool m
             return true;
     sent = buffer_view(&request->reply.renewable);
     while (may_ask && cursor_take_until(&sent, 0, &name) && cursor_take_until(&sent, 0, &old))
-        renewals_ask(&keys->renewals, (const char *)name.data, waiter);
+        renewals_ask(&keys->renewals, (const char *)name.data, &request->reply.waiter);
     return false;
 }
 
@@ -102,7 +103,7 @@ static void on_keyring(struct waiter *waiter)
 {
     struct request *request = CONTAINER_OF(waiter, struct request, reply.waiter);
 
-    if (!request->client->keys->renewals.has_news || check_renewed(request, waiter, true))
+    if (!request->client->keys->renewals.has_news || check_renewed(request, true))
         event_active(&request->reply.timer, EV_TIMEOUT, 0);
 }
 
@@ -113,12 +114,13 @@ static enum progress hold_unauthorized(struct request *request)
     bool may_wait = !reply->has_expired && request->client->replays < REPLAYS_MAX;
 
     reply->waiter.wake = on_keyring;
-    if (check_renewed(request, &reply->waiter, !reply->has_timer)) {
+    if (check_renewed(request, !reply->has_timer)) {
         if (request->may_replay)
             return PROGRESS_RENEWED;
     } else if (may_wait) {
         if (!reply->has_timer)
-            set_timer(request, RENEWAL_MS);
+            set_timer(request, request->client->keys->renewals.was_in_vain ? DOUBTFUL_RENEWAL_MS
+                                                                           : RENEWAL_MS);
         return PROGRESS_BLOCKED;
     }
     waiter_cancel(&reply->waiter);
@@ -132,7 +134,8 @@ static void release(struct request *request, enum redactor_hold hold, bool is_ch
 {
     struct buffer *out = &request->client->stream.out;
     struct response *reply = &request->reply;
-    size_t count = reply->screen ? screen_ready(reply->screen, hold) : redactor_ready(&reply->redactor, hold);
+    size_t count =
+        reply->screen ? screen_ready(reply->screen, hold) : redactor_ready(&reply->redactor, hold);
 
     if (is_chunked && count > 0)
         buffer_printf(out, "%zx\r\n", count);

@@ -84,13 +84,14 @@ static bool mask_value(struct redactor *redactor, struct cursor value, uint8_t *
 bool redactor_release(struct redactor *redactor, size_t count, struct buffer *out)
 {
     struct cursor values = buffer_view(&redactor->values), value;
+    struct cursor text = buffer_view(&redactor->pending);
     uint8_t *copy;
     bool has_value = false;
 
     out->failed |= redactor->values.failed || redactor->pending.failed;
-    if (count == 0 || out->failed || !(copy = buffer_reserve(out, count)))
+    if (count == 0 || cursor_at_end(&text) || out->failed || !(copy = buffer_reserve(out, count)))
         return false;
-    memcpy(copy, buffer_view(&redactor->pending).data, count);
+    memcpy(copy, text.data, count);
     memset(copy, '*', MIN(redactor->covered, count));
     while (cursor_take_until(&values, 0, &value))
         has_value |= mask_value(redactor, value, copy, count);

@@ -6,7 +6,7 @@ void renewals_ask(struct renewals *renewals, const char *name, struct waiter *wa
 
     if (TAILQ_EMPTY(&renewals->waiters))
         TAILQ_INIT(&renewals->waiters);
-    if (waiter && !waiter->queue)
+    if (!waiter->queue)
         waiter_enqueue(waiter, &renewals->waiters);
     while (cursor_take_until(&names, 0, &asked))
         if (cursor_equals(asked, name))
@@ -34,6 +34,7 @@ void renewals_answer(struct renewals *renewals, bool has_news)
     buffer_consume(&renewals->names, renewals->sent);
     if (buffer_length(&renewals->names) == 0)
         buffer_free(&renewals->names);
+    renewals->was_in_vain = !has_news && (renewals->was_in_vain || renewals->sent > 0);
     renewals->sent = 0;
     renewals->has_news = has_news;
     waiters_wake(&renewals->waiters);

@@ -9,10 +9,11 @@ struct renewals {
     struct buffer names; /* each once, and with its NUL */
     size_t sent;         /* how much of `names` the supervisor has been told */
     struct waiters waiters;
-    bool has_news; /* the latest keyring differs from the one before */
+    bool has_news;    /* the latest keyring differs from the one before */
+    bool was_in_vain; /* one that was asked for did not, and nor has any since */
 };
 
-/* `waiter` may be NULL. */
+/* Queues `waiter`, unless it is waiting already. */
 void renewals_ask(struct renewals *renewals, const char *name, struct waiter *waiter);
 
 /* The next name that the supervisor has not been told, or NULL. */

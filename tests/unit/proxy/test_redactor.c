@@ -45,7 +45,7 @@ static void a_right_guess_is_held_as_a_wrong_one_is_until_a_pause(UNUSED void **
         const char *text;
         size_t word, prefix;
     } rows[] = {
-        {"data: fir\n\n", 11, 11}, {"{\"a\":1}", 7, 7},   {"a firs", 2, 2},
+        {"data: fir\n\n", 11, 11}, {"{\"a\":1}", 7, 7},    {"a firs", 2, 2},
         {"a firz", 2, 6},          {"0123456789f", 3, 10},
     };
 
