@@ -94,7 +94,7 @@ static void announce_log(struct loop *loop)
 static void end_turn(struct loop *loop)
 {
     struct enforcer *enforcer = &loop->gate.enforcer;
-    struct renewals *renewals = &loop->gate.proxy.keys.renewals;
+    struct renewal_queue *renewals = &loop->gate.proxy.keys.renewals;
     const char *name;
     size_t denials;
 
@@ -105,9 +105,9 @@ static void end_turn(struct loop *loop)
     }
     if (loop->gate.is_serving)
         announce_log(loop);
-    while ((name = renewals_unsent(renewals)) &&
+    while ((name = renewal_queue_unsent(renewals)) &&
            channel_send_text(loop->gate.channel, GATE_RENEW, name))
-        renewals_mark_sent(renewals);
+        renewal_queue_mark_sent(renewals);
     denials = denials_count(&enforcer->shared->denials) +
               denials_count(&enforcer->shared->failures) + enforcer->shared->questions +
               enforcer->shared->closed_ports.count + enforcer->shared->feed.count;

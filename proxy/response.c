@@ -94,7 +94,7 @@ static bool check_renewed(struct request *request, bool may_ask)
             return true;
     sent = buffer_view(&request->reply.renewable);
     while (may_ask && cursor_take_until(&sent, 0, &name) && cursor_take_until(&sent, 0, &old))
-        renewals_ask(&keys->renewals, (const char *)name.data, &request->reply.waiter);
+        renewal_queue_ask(&keys->renewals, (const char *)name.data, &request->reply.waiter);
     return false;
 }
 

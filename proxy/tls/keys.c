@@ -61,7 +61,7 @@ bool tls_keys_replace(struct tls_keys *keys, struct cursor items)
     keys->items = buffer_make(items.length + 1);
     buffer_append_cursor(&keys->items, items);
     keys->has_listener = keyring_take(&items, KEY_LISTENER_CHAIN, &(struct key_item){0});
-    renewals_answer(&keys->renewals, has_news);
+    renewal_queue_answer(&keys->renewals, has_news);
     return !keys->items.failed;
 }
 

@@ -4,12 +4,12 @@
 #include <openssl/types.h>
 
 #include "proxy/auth/keyring.h"
-#include "proxy/auth/renewals.h"
+#include "proxy/auth/renewal_queue.h"
 
 /* Zeroed is empty. */
 struct tls_keys {
     struct buffer items;
-    struct renewals renewals;
+    struct renewal_queue renewals;
     struct ca *ca;
     SSL_CTX *server;
     SSL_CTX *client;

@@ -5,7 +5,7 @@
 #include "base/waiter.h"
 
 /* Zeroed is empty. */
-struct renewals {
+struct renewal_queue {
     struct buffer names; /* each once, and with its NUL */
     size_t sent;         /* how much of `names` the supervisor has been told */
     struct waiters waiters;
@@ -14,11 +14,11 @@ struct renewals {
 };
 
 /* Queues `waiter`, unless it is waiting already. */
-void renewals_ask(struct renewals *renewals, const char *name, struct waiter *waiter);
+void renewal_queue_ask(struct renewal_queue *queue, const char *name, struct waiter *waiter);
 
 /* The next name that the supervisor has not been told, or NULL. */
-const char *renewals_unsent(const struct renewals *renewals);
-void renewals_mark_sent(struct renewals *renewals);
+const char *renewal_queue_unsent(const struct renewal_queue *queue);
+void renewal_queue_mark_sent(struct renewal_queue *queue);
 
 /* A keyring has come. */
-void renewals_answer(struct renewals *renewals, bool has_news);
+void renewal_queue_answer(struct renewal_queue *queue, bool has_news);
