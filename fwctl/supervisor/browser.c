@@ -227,7 +227,7 @@ static void open_page(struct browser *browser, struct running_opener *slot, cons
     uint16_t port = address->redirect_port;
     struct error error;
     bool has_port = !port || publish_prepare_login(supervisor, port, &offer, &error);
-    bool can_open = has_port && opener_find(&opener, supervisor->placement.launcher, text, &error);
+    bool can_open = has_port && opener_find(&opener, &supervisor->placement, text, &error);
 
     describe(browser, address, &members);
     if (port && has_port)

@@ -3,18 +3,17 @@
 
 #include <sys/types.h>
 
-#include "launcher/launcher.h"
-#include "launcher/workload/command.h"
+#include "base/path.h"
+#include "fwctl/supervisor/placement.h"
 
 /* Zeroed is empty. */
 struct opener {
-    struct command command;
-    struct strings
-        environment; /* the caller's, less every path that leads to the workload's files */
+    char program[PATH_MAX];
+    struct strings arguments, environment;
 };
 
-/* Nothing that it finds is in the workspace, or where the workload of `launcher` can write. */
-bool opener_find(struct opener *opener, const struct launcher *launcher, const char *address,
+/* It runs outside, as a secret's command does, and is vetted in the same way. */
+bool opener_find(struct opener *opener, const struct placement *placement, const char *address,
                  struct error *error);
 
 /* In a session of its own, in /, with no descriptor of ours. It outlives us. -1 sets errno. */

@@ -199,7 +199,7 @@ def test_the_opener_comes_after_the_record_and_gets_nothing_of_ours(fwctl, host)
     policy = {**POLICY, "network": {"allow": [ALLOWED.name]},
               "secrets": [{"env": "TOKEN", "hosts": [ALLOWED.name]}]}
     env = {**opener.env, "TOKEN": "made-up-value", "DISPLAY": ":7",
-           "PATH": f"{host.workspace}/bin:.:/usr/bin", "PYTHONPATH": host.workspace}
+           "PATH": f"{host.workspace}/bin:/usr/bin", "PYTHONPATH": host.workspace}
     sandbox = fwctl.sandbox(policy=policy, env=env, log=log)
     sandbox.run("xdg-open", PAGE).check()
     seen = opener.read("seen")
@@ -221,7 +221,7 @@ def test_no_opener_is_taken_from_where_the_workload_writes(fwctl, host):
         run = fwctl.run("xdg-open", PAGE, policy=POLICY, env={"BROWSER": browser, "PATH": path})
         assert run.status == NO_OPENER and PAGE in run.stderr
     run = fwctl.run("--write", real.folder, "--", "xdg-open", PAGE, policy=POLICY, env=real.env)
-    assert "which a sandbox can change" in run.stderr and real.calls() == []
+    assert "which the workload can write" in run.stderr and real.calls() == []
     fwctl.run("xdg-open", PAGE, policy=POLICY, env={"PATH": path, "DISPLAY": ":7"}).check()
     assert real.wait_for() == [PAGE] and not (host.scratch / "ran").exists()
 
