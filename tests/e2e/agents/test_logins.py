@@ -1,5 +1,6 @@
 """Under its preset, a real agent's login reaches the host's browser."""
 
+import contextlib
 import urllib.parse
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from lab.agents import AGENTS, PATH, install, using
 from lab.model import Model
 from lab.opener import Opener
+from lab.terminal import Terminal
 from lab.waiting import wait_until
 
 pytestmark = pytest.mark.tools
@@ -38,3 +40,12 @@ def test_a_login_opens_its_page_and_gets_its_port(fwctl, host, internet, name, a
         browser.connect(("127.0.0.1", redirect.port))
         browser.sendall(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert browser.recv(5) == b"HTTP/"
+
+
+def test_with_no_display_gemini_asks_for_a_code(host, internet, program):
+    Model(internet, host)
+    install(host, "gemini")
+    host.put(host.home / ".gemini/settings.json", AGENTS["gemini"].settings[1])
+    with contextlib.closing(Terminal(host, program)) as terminal:
+        terminal.type(f"PATH=$PATH:{PATH} fwctl run --use gemini -- gemini --skip-trust\n")
+        terminal.expect("authorization code", TIMEOUT)
