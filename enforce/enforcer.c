@@ -76,11 +76,31 @@ bool enforcer_is_quiet(const struct enforcer *enforcer, const struct verdict *ve
            policy_is_quiet(enforcer->policy, verdict->host, verdict->port);
 }
 
-/* True if it counts as a denial, and the supervisor wants to hear of each. */
-static bool explain(struct enforcer *enforcer, const struct verdict *verdict, struct buffer *line)
+static void list_denial(struct enforcer *enforcer, struct cursor line)
 {
     struct denials *denials = &enforcer->shared->denials;
     bool was_complete = denials->unlisted == 0;
+
+    if (denials_add(denials, line))
+        enforcer_tell_workload(enforcer, line);
+    else if (was_complete && denials->unlisted > 0)
+        enforcer_tell_workload(enforcer, cursor_from_string("further denials are only in the log"));
+}
+
+void enforcer_take_event(struct enforcer *enforcer, const struct denial_event *event)
+{
+    if (!event->reason[0]) {
+        enforcer_note(enforcer, cursor_from_string(event->line));
+        return;
+    }
+    enforcer->shared->totals.denials++;
+    list_denial(enforcer, cursor_from_string(event->line));
+    denial_feed_add(&enforcer->shared->feed, event);
+}
+
+/* True if it counts as a denial, and the supervisor wants to hear of each. */
+static bool explain(struct enforcer *enforcer, const struct verdict *verdict, struct buffer *line)
+{
     struct verdict told = *verdict;
 
     if (!verdict_reason(verdict))
@@ -99,10 +119,7 @@ static bool explain(struct enforcer *enforcer, const struct verdict *verdict, st
     }
     enforcer->shared->totals.denials += verdict->decision.reason != REASON_NONE;
     enforcer->shared->totals.observed += verdict->decision.reason == REASON_NONE;
-    if (denials_add(denials, buffer_view(line)))
-        enforcer_tell_workload(enforcer, buffer_view(line));
-    else if (was_complete && denials->unlisted > 0)
-        enforcer_tell_workload(enforcer, cursor_from_string("further denials are only in the log"));
+    list_denial(enforcer, buffer_view(line));
     return verdict->decision.reason && enforcer->shared->feed.is_wanted;
 }
 

@@ -143,6 +143,9 @@ void enforcer_tell_workload(const struct enforcer *enforcer, struct cursor text)
 /* Tells the user and the workload, once, of something that does not count as a denial. */
 void enforcer_note(struct enforcer *enforcer, struct cursor text);
 
+/* Counts a denial that was made outside the gate, and tells of it. With no reason, it is a note. */
+void enforcer_take_event(struct enforcer *enforcer, const struct denial_event *event);
+
 /* Explains the denied names that were held as expansions until `now`, and proved not to be. */
 void enforcer_explain_meant(struct enforcer *enforcer, uint64_t now);
 

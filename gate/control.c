@@ -115,6 +115,16 @@ static bool answer_done(struct gate *gate, struct error *error)
            error_errno(error, "cannot answer the supervisor");
 }
 
+static bool take_event(struct gate *gate, const struct control_message *received,
+                       struct error *error)
+{
+    struct denial_event event;
+
+    memcpy(&event, received->message->data, sizeof(event));
+    enforcer_take_event(&gate->enforcer, &event);
+    return answer_done(gate, error);
+}
+
 static bool record_occasion(struct gate *gate, enum gate_occasion occasion, struct cursor members,
                             struct error *error)
 {
@@ -272,6 +282,7 @@ static const struct {
     [GATE_RECORD] = {take_record, 1},
     [GATE_COMMIT] = {commit_record, 1},
     [GATE_SETTLE] = {begin_settling, 0},
+    [GATE_EVENT] = {take_event, 0},
     [GATE_LOG] = {take_log, 0},
     [GATE_ANSWER] = {take_answer, 1},
     [GATE_PAUSE] = {pause_for_seal, 0},

@@ -31,6 +31,7 @@ enum gate_message {
     GATE_COMMIT,    /* the same → DONE, once it is written or with the reason why it is not */
     GATE_SETTLE, /* the next message waits until what clients have sent so far has had its verdict
                   */
+    GATE_EVENT,  /* a struct denial_event, for enforcer_take_event → DONE */
     GATE_LOG,    /* members for the `rotate` record; the log's next file → DONE */
     GATE_ANSWER, /* none; a struct approval, then members for its record → DONE */
     GATE_PAUSE,  /* → HEAD; the gate then stands still for a moment, or until a SEAL */

@@ -257,6 +257,6 @@ void ssh_agent_stop(void *state)
     struct ssh_agent *agent = state;
 
     end_filter(agent);
-    ssh_records_finish(&agent->records, agent->supervisor);
+    ssh_records_write_counts(&agent->records, agent->supervisor);
     free(agent);
 }

@@ -1,10 +1,10 @@
 #include "fwctl/supervisor/ssh_agent_records.h"
 
+#include <stdio.h>
+
 #include "base/clock.h"
-#include "base/fd.h"
 #include "fwctl/say.h"
 #include "fwctl/supervisor/supervisor.h"
-#include "launcher/launcher.h"
 
 /* Lists and refusals need no rule, so past this many of either in a window they are counted. */
 enum {
@@ -53,7 +53,7 @@ static void add_verdict(struct buffer *members, enum ssh_action action, enum ssh
     }
 }
 
-static void write_counts(struct ssh_records *records, struct supervisor *supervisor)
+void ssh_records_write_counts(struct ssh_records *records, struct supervisor *supervisor)
 {
     for (enum ssh_action action = 0; action < SSH_ACTIONS; action++) {
         for (enum ssh_fault fault = 0; fault < SSH_FAULTS; fault++) {
@@ -76,7 +76,7 @@ static bool is_only_counted(struct ssh_records *records, struct supervisor *supe
     unsigned *recorded = use->fault ? &records->refusals : &records->lists;
 
     if (clock_now() - records->window_start >= WINDOW_MS) {
-        write_counts(records, supervisor);
+        ssh_records_write_counts(records, supervisor);
         records->window_start = clock_now();
         records->lists = records->refusals = 0;
     }
@@ -90,15 +90,19 @@ static bool is_only_counted(struct ssh_records *records, struct supervisor *supe
     return true;
 }
 
-/* A line for the user would spoil a full-screen program, which gets the summary instead. */
-static void tell(struct supervisor *supervisor, struct denials *list, struct buffer *line)
+/* The gate keeps the totals and the lists, for as long as there is one. */
+static void tell(struct supervisor *supervisor, const char *reason, struct buffer *line)
 {
-    if (!denials_add(list, buffer_view(line)))
+    struct denial_event event = {0};
+
+    snprintf(event.reason, sizeof(event.reason), "%s", reason);
+    snprintf(event.line, sizeof(event.line), "%s", buffer_string(line));
+    gate_process_send(&supervisor->gate, GATE_EVENT, cursor_make(&event, sizeof(event)), NULL, 0);
+    if (gate_process_await(&supervisor->gate, GATE_DONE, &(struct error){0}))
         return;
-    if (!supervisor->config.quiet && !supervisor->report.is_deferred)
-        say("%s", buffer_string(line));
-    buffer_append_u8(line, '\n');
-    fd_write_all(launcher_denials_file(supervisor->placement.launcher), buffer_view(line));
+    supervisor_replace_gate(supervisor);
+    supervisor->shared->totals.denials += reason[0] != '\0';
+    say("%s", event.line);
 }
 
 static void explain(const struct ssh_use *use, struct buffer *line)
@@ -148,42 +152,10 @@ bool ssh_records_add(struct ssh_records *records, struct supervisor *supervisor,
         failure = error.message;
     if (use->fault) {
         explain(use, &line);
-        tell(supervisor, &records->denials, &line);
+        tell(supervisor, faults[use->fault].reason, &line);
     } else if (failure) {
         buffer_printf(&line, "the ssh agent cannot be used: %.900s", failure);
-        tell(supervisor, &records->failures, &line);
+        tell(supervisor, "", &line);
     }
     return !use->fault && !failure;
-}
-
-/* Returns how many there were. */
-static uint64_t merge(const struct denials *from, struct denials *into)
-{
-    uint64_t total = from->unlisted;
-
-    into->unlisted += from->unlisted;
-    for (size_t i = 0; i < from->count; i++) {
-        if (denials_add(into, cursor_from_string(from->texts[i])))
-            into->times[denials_count(into) - 1] = from->times[i];
-        total += from->times[i];
-    }
-    return total;
-}
-
-void ssh_records_finish(struct ssh_records *records, struct supervisor *supervisor)
-{
-    struct shared_state *shared = supervisor->shared;
-    struct denial_report *report = &supervisor->report;
-
-    write_counts(records, supervisor);
-    if (records->denials.count + records->failures.count == 0)
-        return;
-    supervisor_stop(supervisor, true); /* while the gate runs, it alone writes the shared state */
-    denial_report_news(supervisor);
-    shared->totals.denials += merge(&records->denials, &shared->denials);
-    merge(&records->failures, &shared->failures);
-    if (!report->is_deferred) {
-        report->denials_printed = report->denials.count = denials_count(&shared->denials);
-        report->failures_printed = denials_count(&shared->failures);
-    }
 }

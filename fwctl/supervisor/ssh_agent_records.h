@@ -1,7 +1,6 @@
 /* What the log, the user and the workload are told of each use of the ssh agent. */
 #pragma once
 
-#include "enforce/denials.h"
 #include "gate/ssh/judge.h"
 
 struct supervisor;
@@ -11,12 +10,10 @@ struct ssh_records {
     uint64_t window_start;
     unsigned lists, refusals;                 /* that were recorded in this window */
     uint64_t counts[SSH_ACTIONS][SSH_FAULTS]; /* of those that were not */
-    struct denials denials, failures;         /* as in struct shared_state */
 };
 
 /* True if the use may go on. `failure` is why it cannot even if allowed, or NULL. */
 bool ssh_records_add(struct ssh_records *records, struct supervisor *supervisor,
                      const struct ssh_use *use, const char *failure);
 
-/* Writes the last counts. If there were refusals, it stops the gate, to add them to its totals. */
-void ssh_records_finish(struct ssh_records *records, struct supervisor *supervisor);
+void ssh_records_write_counts(struct ssh_records *records, struct supervisor *supervisor);

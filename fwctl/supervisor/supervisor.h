@@ -1,6 +1,6 @@
 /*
  * The supervisor: what every placement has in common. It holds the policy, the log and the fence,
- * keeps a gate running on them, and reads nothing that the workload sends.
+ * keeps a gate running on them, and reads nothing that the workload sends but a page's address.
  *
  *     supervisor_open → supervisor_start_gate → supervisor_serve → supervisor_loop
  *                     → supervisor_stop → supervisor_record_end → supervisor_free
