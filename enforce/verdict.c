@@ -157,6 +157,10 @@ static bool check_git(struct inquiry *inquiry, const struct request_facts *reque
     if (reason)
         return deny_request(inquiry, request, reason, "is not git's, and no other rule lists it",
                             NULL, NULL);
+    /* A forge's API takes any last segment for a file's name, but no body of git's type. */
+    if (git.step == GIT_FETCH && request->has_body && !request->is_git_fetch)
+        return deny_request(inquiry, request, REASON_PATH, "has a body whose type is not git's",
+                            NULL, "");
     if (git.step != GIT_PUSH)
         return true;
     verdict->push = request->push;

@@ -64,6 +64,7 @@ struct request_facts {
     bool is_trailers;
     bool is_path_ambiguous;
     bool has_body;
+    bool is_git_fetch; /* by its Content-Type */
     const char *method_override, *path_override, *host_override;
     const char *credential_field, *credential_parameter; /* one that is not the policy's */
     const char *secret_fault; /* why a secret that it needs has no value */

@@ -33,4 +33,4 @@ enum exec_report {
 };
 
 _Noreturn void exec_leader_main(struct workload *workload, const struct exec_setup *setup,
-                                const int fds[EXEC_FDS]);
+                                const int given[EXEC_FDS]);

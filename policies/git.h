@@ -4,6 +4,7 @@
 #include "policies/decide.h"
 
 #define GIT_BRANCH_PREFIX "refs/heads/"
+#define GIT_FETCH_TYPE    "application/x-git-upload-pack-request"
 
 enum git_step {
     GIT_OTHER, /* no request of git's */

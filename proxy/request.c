@@ -5,6 +5,7 @@
  */
 #include "proxy/request.h"
 
+#include "policies/git.h"
 #include "policies/path.h"
 #include "proxy/auth/credentials.h"
 #include "proxy/h2/origin.h"
@@ -70,6 +71,21 @@ static const char *find_field(const struct http_request *head, const char *const
     return NULL;
 }
 
+/* The origin gets no field that `Connection` names. */
+static bool has_type(const struct http_request *head, const char *type)
+{
+    struct cursor fields = head->fields, name, value;
+    bool is_found = false;
+
+    while (http_take_field(&fields, &name, &value)) {
+        if ((http_name_is(name, "connection") && http_list_has(value, "content-type")) ||
+            (http_name_is(name, "content-type") && !cursor_equals(value, type)))
+            return false;
+        is_found |= cursor_equals_caseless(name, "content-type");
+    }
+    return is_found;
+}
+
 static bool normalise(struct request *request)
 {
     AUTO_BUFFER struct buffer target = buffer_make(3 * (size_t)HTTP_HEAD_MAX);
@@ -128,6 +144,7 @@ static void read_head(void *context, const struct decision *decision, bool has_s
     facts->path = http_request_bare_path(head);
     facts->query = http_request_query(head);
     facts->push = push_facts(request);
+    facts->is_git_fetch = policy_has_git(decision) && has_type(head, GIT_FETCH_TYPE);
     facts->has_body = head->body.state != BODY_DONE;
 }
 

@@ -38,7 +38,7 @@ struct running_opener {
 
 struct browser {
     struct supervisor *supervisor;
-    int listener, channel;
+    int channel;
     pid_t relay;
     struct event request, patience;
     struct running_opener openers[OPENERS_MAX];
@@ -268,7 +268,6 @@ static void on_request(evutil_socket_t channel, UNUSED short events, void *conte
     if (!channel_receive(channel, &message)) {
         say("the browser's relay stopped, so this sandbox can open no more pages");
         event_del(&browser->request);
-        shutdown(browser->listener, SHUT_RDWR); /* or clients would wait for ever */
         return;
     }
     message_close(&message);
@@ -291,7 +290,6 @@ void *browser_start(struct supervisor *supervisor, int listener, struct error *e
         return NULL;
     }
     browser->supervisor = supervisor;
-    browser->listener = listener;
     browser->relay = browser_relay_start(listener, &browser->channel, error);
     if (browser->relay < 0)
         return NULL;

@@ -31,6 +31,7 @@ struct renewal {
     unsigned failures;    /* in a row */
     unsigned repeats;     /* of a value that had been rejected, in a row */
     bool is_rejected;     /* since the latest run */
+    bool is_news;         /* the latest run changed something, or answers a 401 */
     bool is_refused;      /* the user has been told that requests are */
     unsigned reload_runs; /* that must end before the latest reload has had its own */
 };
@@ -97,6 +98,7 @@ static void conclude(struct renewal *renewal, int value, struct error *fault)
         vault_set_value(&renewal->supervisor->vault, renewal->env, value, &is_new, fault)) {
         if (renewal->failures > 0)
             say("the secret %s: its command works again", renewal->env);
+        renewal->is_news = is_new || renewal->is_rejected || renewal->failures > 0;
         renewal->failures = 0;
         renewal->is_refused = false;
         renewal->repeats = is_new ? 0 : renewal->repeats + renewal->is_rejected;
@@ -105,6 +107,7 @@ static void conclude(struct renewal *renewal, int value, struct error *fault)
         pause = MIN((uint64_t)PAUSE_MS << MIN(renewal->failures, FAILURE_DOUBLINGS_MAX),
                     refresh ?: UINT64_MAX);
         note_failure(renewal, fault);
+        renewal->is_news = true;
     }
     renewal->is_rejected = false;
     if (renewal->reload_runs > 0 && --renewal->reload_runs > 0)
@@ -125,12 +128,16 @@ static bool hear(struct renewal *renewal)
     return !is_heard || message.type != RUNNER_INTERRUPTED;
 }
 
-/* With no record: the policy is the same, and a value may change every second. */
-static void tell_gate(struct supervisor *supervisor)
+/*
+ * With no record: the policy is the same, and a value may change every second. The gate takes a
+ * keyring with no news for the answer to a 401, so it gets none unasked.
+ */
+static void tell_gate(const struct renewal *renewal)
 {
+    struct supervisor *supervisor = renewal->supervisor;
     struct error ignored;
 
-    if (supervisor->gate.is_configured &&
+    if (renewal->is_news && supervisor->gate.is_configured &&
         !supervisor_configure_gate(supervisor, OCCASION_NO_CHANGE, &(struct buffer){0}, &ignored))
         supervisor_replace_gate(supervisor);
     if (!renewals_are_reloading(&supervisor->renewals))
@@ -142,7 +149,7 @@ static void on_answer(UNUSED evutil_socket_t fd, UNUSED short events, void *cont
     struct renewal *renewal = context;
 
     hear(renewal);
-    tell_gate(renewal->supervisor);
+    tell_gate(renewal);
 }
 
 static bool begin_run(struct renewal *renewal, bool may_prompt, struct error *error)
@@ -166,7 +173,7 @@ static void on_due(UNUSED evutil_socket_t fd, UNUSED short events, void *context
         error_no_memory(&fault);
     }
     conclude(renewal, -1, &fault);
-    tell_gate(renewal->supervisor);
+    tell_gate(renewal);
 }
 
 static struct renewal *find(const struct renewals *renewals, const char *env)
@@ -228,7 +235,7 @@ bool renewals_start(struct supervisor *supervisor, struct error *error)
             return error_no_memory(error);
         if (!run_first(renewal, error))
             return error_wrap(error, "the secret %s", renewal->env);
-        tell_gate(supervisor);
+        tell_gate(renewal);
     }
     return true;
 }

@@ -2,15 +2,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/folders.h"
 #include "base/path.h"
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
 /* What comes before and after a path in an option, or in a line for a shell. */
-#define SEPARATORS " \t\n\"'`=,;&|<>()"
+#define SEPARATORS " \t\n\"'`=,:;&|<>()"
 
 enum {
     INTERPRETER_LINE_MAX = 256, /* as in the kernel */
@@ -57,6 +59,25 @@ static bool check_path(const struct placement *placement, struct cursor path, st
                      CURSOR_PRINT(path));
 }
 
+/* A path may start at a shell's word for the home, or follow an option's letters, as in -I/lib. */
+static bool check_word(const struct placement *placement, struct cursor word, struct error *error)
+{
+    struct cursor rest = word, option;
+    char path[PATH_MAX];
+
+    if (cursor_skip_prefix(&rest, "~/") || cursor_skip_prefix(&rest, "$HOME/") ||
+        cursor_skip_prefix(&rest, "${HOME}/")) {
+        AUTO_FREE char *home = folder_home();
+
+        snprintf(path, sizeof(path), "%s/%.*s", home ?: "", CURSOR_PRINT(rest));
+        word = cursor_from_string(path);
+    } else if ((cursor_skip_prefix(&rest, "-") || cursor_skip_prefix(&rest, "@")) &&
+               cursor_take_until(&rest, '/', &option)) {
+        cursor_skip(&word, 1 + option.length);
+    }
+    return check_path(placement, word, error);
+}
+
 static bool check_argument(const struct placement *placement, const char *text, struct error *error)
 {
     if (!check_path(placement, cursor_from_string(text), error))
@@ -64,7 +85,7 @@ static bool check_argument(const struct placement *placement, const char *text, 
     while (*(text += strspn(text, SEPARATORS))) {
         size_t length = strcspn(text, SEPARATORS);
 
-        if (!check_path(placement, cursor_make(text, length), error))
+        if (!check_word(placement, cursor_make(text, length), error))
             return false;
         text += length;
     }
@@ -155,9 +176,13 @@ static bool add_variable(const struct placement *placement, const char *variable
             separator = ':';
         }
     }
-    if (!has_dropped)
-        return strings_add(environment, variable);
-    return separator == '=' || (!kept.failed && strings_add(environment, buffer_string(&kept)));
+    if (has_dropped && (separator == '=' || kept.failed))
+        return !kept.failed;
+    if (has_dropped)
+        variable = buffer_string(&kept);
+    /* One with such a path among options, as NODE_OPTIONS may have, is left out whole. */
+    return !check_argument(placement, variable + name.length + 1, &(struct error){0}) ||
+           strings_add(environment, variable);
 }
 
 bool secret_vet_environment(const struct placement *placement, struct strings *environment)

@@ -21,7 +21,7 @@ static bool has_browser(const struct policy *policy)
     return policy->browser.count > 0;
 }
 
-/* `start` borrows the listener, and returns its state; or NULL. */
+/* `start` forks a child with the listener, and returns its state; or NULL. */
 static const struct {
     const char *path;
     int type;
@@ -75,8 +75,13 @@ bool services_start(struct supervisor *supervisor, struct error *error)
     for (size_t i = 0; i < SERVICES; i++) {
         struct service *service = &supervisor->services[i];
 
-        if (service->source &&
-            !(service->state = kinds[i].start(supervisor, service->listener, error)))
+        if (!service->source)
+            continue;
+        service->state = kinds[i].start(supervisor, service->listener, error);
+        /* Its child has it alone, since the last close may wait on a socket that a client queued.
+         */
+        fd_close(&service->listener);
+        if (!service->state)
             return false;
     }
     return true;
@@ -91,7 +96,7 @@ void services_stop(struct supervisor *supervisor)
         if (service->state)
             kinds[i].stop(STEAL(service->state));
         if (service->source)
-            close(service->listener);
+            fd_close(&service->listener);
         free(STEAL(service->source));
     }
 }

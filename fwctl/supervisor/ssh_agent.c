@@ -24,7 +24,7 @@ enum {
 
 struct ssh_agent {
     struct supervisor *supervisor;
-    int listener, channel;
+    int channel;
     pid_t pid;
     struct event *readable;
     struct sockaddr_un address; /* of the real agent */
@@ -156,16 +156,6 @@ static void end_filter(struct ssh_agent *agent)
     agent->pid = 0;
 }
 
-/* The listener stays open here, and clients must not wait on it for ever. */
-static void turn_clients_away(int listener)
-{
-    int queued;
-
-    shutdown(listener, SHUT_RDWR);
-    while ((queued = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0)
-        close(queued);
-}
-
 /* It trusts nothing in the message, since the process that wrote it reads hostile input. */
 static bool read_use(const struct message *message, struct ssh_use *use)
 {
@@ -200,11 +190,10 @@ static void on_message(UNUSED evutil_socket_t fd, UNUSED short events, void *con
             : errno == EAGAIN)
         return;
     end_filter(agent);
-    turn_clients_away(agent->listener);
     say("the ssh agent's filter has stopped, so nothing more is signed; start the sandbox again");
 }
 
-static bool start_filter(struct ssh_agent *agent, const struct ssh_rules *rules,
+static bool start_filter(struct ssh_agent *agent, int listener, const struct ssh_rules *rules,
                          struct error *error)
 {
     CLEANUP(message_close) struct message message = {0};
@@ -218,7 +207,7 @@ static bool start_filter(struct ssh_agent *agent, const struct ssh_rules *rules,
     sigprocmask(SIG_SETMASK, &all, &before);
     agent->pid = fork();
     if (agent->pid == 0)
-        _exit(ssh_filter_main(ends[1], agent->listener, rules));
+        _exit(ssh_filter_main(ends[1], listener, rules));
     sigprocmask(SIG_SETMASK, &before, NULL);
     fd_close(&ends[1]);
     if (agent->pid < 0 || !channel_receive(agent->channel, &message))
@@ -242,9 +231,9 @@ void *ssh_agent_start(struct supervisor *supervisor, int listener, struct error 
         return NULL;
     }
     agent->supervisor = supervisor;
-    agent->listener = listener;
     agent->channel = -1;
-    if (find_host_keys(supervisor, &rules.known, error) && start_filter(agent, &rules, error))
+    if (find_host_keys(supervisor, &rules.known, error) &&
+        start_filter(agent, listener, &rules, error))
         find_agent(agent);
     else
         ssh_agent_stop(STEAL(agent));

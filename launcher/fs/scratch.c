@@ -127,7 +127,7 @@ static void list_folder(struct change_list *changes, int parent, const char *nam
     if (folder && fgetxattr(dirfd(folder), "user.overlay.opaque", NULL, 0) > 0 &&
         lstat(path, &original) == 0 && S_ISDIR(original.st_mode))
         change_list_add(changes, path, "replaced");
-    while ((entry = path_next_entry(folder))) {
+    while (folder && (entry = path_next_entry(folder))) {
         if (change_list_is_full(changes) || !path_join(path, entry->d_name, child)) {
             changes->truncated = true;
             return;

@@ -148,8 +148,8 @@ static void add_header(const struct git_base *base, const struct secret *secret,
                   base->text, base->text);
     base64_encode(buffer_view(&login), BASE64_STANDARD, settings);
     buffer_printf(settings,
-                  "' 'credential.%s.helper=' 'credential.%s.helper=!echo fwctl: the server did not "
-                  "accept the secret %s >&2; echo quit=1 #' ",
+                  "' 'credential.%s.helper=' 'credential.%s.helper=!f() { [ $1 = get ] || exit 0; "
+                  "echo fwctl: the server did not accept the secret %s >&2; echo quit=1; }; f' ",
                   base->text, base->text, secret->env);
     settings->failed |= login.failed;
 }

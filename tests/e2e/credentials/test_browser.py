@@ -1,6 +1,9 @@
 """The browser hand-off: which pages open on the host, with what, and the port of their login."""
 
+import contextlib
 import json
+import os
+import pathlib
 import socket
 import urllib.parse
 
@@ -117,7 +120,8 @@ def test_clients_that_send_nothing_or_nonsense_do_no_harm(fwctl, sandbox, opener
         init = sandbox.process.descendant("fwctl-init")
         client.connect(f"/proc/{init.pid}/root/run/fwctl/browser")
         assert status(fwctl)["serving"]
-        client.send(b"x")
+        with contextlib.suppress(BrokenPipeError):  # an idle client is dropped in time
+            client.send(b"x")
     sandbox.run("xdg-open", PAGE).check()
     relay.kill()
     sandbox.process.wait_for_stderr("can open no more pages")
@@ -321,3 +325,13 @@ def test_a_login_completes_in_chromium_on_the_host(fwctl, host, internet):
     assert "token for one-time" in opener.read("page", timeout=240), run
     assert "Chrome" in origin.requests[0].values("user-agent")[0]
     assert run.log.records(event="browser", path="/authorize")[0]["port"]
+
+
+def test_the_supervisor_keeps_no_socket_on_which_a_client_could_queue_one(sandbox):
+    relay = sandbox.process.descendant("fwctl-browser")
+
+    def sockets(pid):
+        return {os.readlink(fd) for fd in pathlib.Path(f"/proc/{pid}/fd").iterdir()
+                if fd.is_socket()}
+
+    assert sockets(relay.pid) and not sockets(relay.pid) & sockets(relay.ppid())

@@ -20,6 +20,7 @@ APP, OTHER = "acme/app", "other/app"
 RULE = {"host": A, "git": {"repos": ["git/acme/*"], "push": ["agent/**", "refs/tags/agent-*"]}}
 TARGET = f"/git/{APP}.git/git-receive-pack"
 TYPE = "content-type: application/x-git-receive-pack-request"
+FETCH_TYPE = "content-type: application/x-git-upload-pack-request"
 EMPTY_PACK = b"PACK\0\0\0\2\0\0\0\0" + bytes.fromhex("029d08823bd8a8eab510ad6ac75c823cfd3ed31e")
 MIB = 1 << 20
 GIT_VERSIONS = ["HTTP/1.1", "HTTP/2"]
@@ -133,14 +134,15 @@ def test_a_huge_push_takes_little_memory(fwctl, clone, forge):
     def peak():
         return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) * 1024
 
+    if is_sanitized(fwctl.program):
+        pytest.skip("AddressSanitizer keeps what was freed")
     status = pathlib.Path(f"/proc/{clone.sandbox.process.descendant(GATE).pid}/status")
     clone.shell("git config core.compression 0; git config core.bigFileThreshold 1m")
     clone.commit(500_000_000, "zero")
     before = peak()
     clone.push("HEAD:agent/x").check()
     assert forge.refs(APP)["refs/heads/agent/x"] == clone.head
-    # ASan keeps what is freed.
-    assert peak() - before < 16 * MIB or is_sanitized(fwctl.program)
+    assert peak() - before < 16 * MIB
     clone.sandbox.stop()
     assert sum(each["bytes_out"] for each in clone.log.records(event="close")) > 500_000_000
     forge.create(APP)
@@ -207,6 +209,18 @@ def test_what_is_not_understood_is_denied(sandbox, forge, internet, version):
     assert internet.web.requests() == []
 
 
+@pytest.mark.parametrize("fields", [[], ["content-type: application/json"],
+                                    [FETCH_TYPE, "content-type: application/json"],
+                                    [FETCH_TYPE, "connection: content-type"]])
+def test_a_call_to_an_api_does_not_pass_for_a_fetch(sandbox, internet, fields):
+    def status(*fields):
+        with https.connect(sandbox, https.HTTP1) as client:
+            return client.fetch("POST", f"/git/{APP}/git-upload-pack", *fields, body=b"0000").status
+
+    assert status(*fields) == 403 and internet.web.requests() == []
+    assert status(FETCH_TYPE) == 200
+
+
 def test_nothing_else_on_the_host_passes(sandbox, internet):
     def status(method, target):
         with https.connect(sandbox, https.HTTP1) as client:
@@ -242,7 +256,7 @@ def test_a_tied_rule_lifts_no_limit_on_pushes(fwctl, forge, internet, tied):
 def test_the_refs_of_one_push_are_bounded(clone, forge, version):
     clone.shell(f"git config http.version {version}; "
                 "seq -f 'create refs/heads/agent/%g HEAD' 1300 | git update-ref --stdin")
-    assert "403" in clone.push("refs/heads/agent/*").stderr
+    assert "HTTP 403" in clone.push("refs/heads/agent/*").stderr
     assert "too long" in clone.log.wait_for(event="request", reason="git-ref")["detail"]
     assert clone.push("main", "refs/heads/agent/1*").stderr.count("[remote rejected]") == 413
     assert clone.log.wait_for(event="request", truncated=True)["refs"]

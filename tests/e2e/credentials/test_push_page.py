@@ -138,6 +138,17 @@ def test_git_asks_for_no_password_when_the_token_is_refused(fwctl, internet):
     assert "did not accept the secret TOKEN" in said and "Username" not in said
 
 
+def test_a_login_in_the_url_does_not_have_the_secret_blamed(fwctl, internet):
+    kind = "application/x-git-upload-pack-advertisement"
+    Origin(internet, answer=lambda _: ([("content-type", kind)],
+                                       [b"001e# service=git-upload-pack\n00000000"], 200))
+    policy = allowing({**RULE, "host": f"{FORGE}:{PORT}"},
+                      secrets=[{"env": "TOKEN", "hosts": [FORGE]}])
+    result = fwctl.run("--", "git", "ls-remote", f"https://me:pw@{FORGE}:{PORT}/{REPO}",
+                       policy=policy, env={"TOKEN": TOKEN})
+    assert "secret" not in result.check().stderr
+
+
 def test_ssh_remotes_go_over_https_unless_ssh_is_allowed(fwctl, host):
     own = f"ssh://forgejo@{FORGE}:2222/a/b"
     host.shell('git init -q; git remote add origin "$1"', own, user=TESTER, cwd=host.workspace)

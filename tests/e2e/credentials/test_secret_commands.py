@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import json
+import os
 
 import psutil
 import pytest
@@ -139,7 +140,9 @@ def test_what_the_workload_can_write_is_never_run(fwctl, host):
     interpreted = host.put(host.home / "interpreted", f"#!{own}\n", 0o755)
     for command in ([own], ["bin/own"], ["own"], [link], [interpreted], ["sh", "./bin/own"],
                     ["sh", "-c", f". '{own}'; true"], ["env", f"--chdir={own.parent}", "true"],
-                    [host.workspace / "not-yet"]):
+                    ["perl", f"-I{own.parent}"], ["env", f"PATH=/usr/bin:{own.parent}", "own"],
+                    *(["sh", "-c", f"true; {home}/{os.path.relpath(own, host.home)}"]
+                      for home in ("~", "$HOME")), [host.workspace / "not-yet"]):
         path = host.put("p.yaml", json.dumps(policy(*command)))
         refused = fwctl.run("--policy", path, "--", "true", env={"PATH": f"{own.parent}:/usr/bin"})
         assert refused.status == 125 and "the workload can write" in refused.stderr, command
@@ -153,8 +156,9 @@ def test_what_the_workload_can_write_is_never_run(fwctl, host):
 
 def test_variables_do_not_lead_into_the_workspace(fwctl, host, internet):
     server, folder = Origin(internet), host.put("bin/dash", "#!/bin/false\n", 0o755).parent
-    sandbox = fwctl.sandbox(policy=policy("dash", "-c", 'echo "$PATH,${ENV-no},$URL"'), env={
-        "PATH": f"{folder}:{folder}/new:/usr/bin", "ENV": folder / "dash", "URL": "http://a:1/"})
+    sandbox = fwctl.sandbox(policy=policy("dash", "-c", 'echo "$PATH,${ENV-no}$OPTIONS,$URL"'), env={
+        "PATH": f"{folder}:{folder}/new:/usr/bin", "ENV": folder / "dash", "URL": "http://a:1/",
+        "OPTIONS": f"-w -I{folder}"})
     assert sent(sandbox, server) == "/usr/bin,no,http://a:1/"
 
 
@@ -247,7 +251,8 @@ def test_a_token_that_keeps_expiring_is_renewed_under_load(fwctl, host, internet
     def load(client, target):
         statuses = set()
         with client:
-            while (runs := script.runs) < 6:
+            last = script.runs + 4
+            while (runs := script.runs) < last:
                 oldest[target] = runs - 1
                 statuses.add(client.fetch("GET", target, BEARER).status)
                 assert sandbox.process.running
