@@ -90,7 +90,7 @@ static void note_failure(struct renewal *renewal, struct error *fault)
 static void conclude(struct renewal *renewal, int value, struct error *fault)
 {
     uint64_t refresh = find_secret(renewal)->refresh_ms, pause = refresh;
-    bool is_new;
+    bool was_refused = renewal->is_refused, is_new;
 
     end_run(renewal);
     renewal->ended_at = clock_now();
@@ -98,7 +98,7 @@ static void conclude(struct renewal *renewal, int value, struct error *fault)
         vault_set_value(&renewal->supervisor->vault, renewal->env, value, &is_new, fault)) {
         if (renewal->failures > 0)
             say("the secret %s: its command works again", renewal->env);
-        renewal->is_news = is_new || renewal->is_rejected || renewal->failures > 0;
+        renewal->is_news = is_new || renewal->is_refused;
         renewal->failures = 0;
         renewal->is_refused = false;
         renewal->repeats = is_new ? 0 : renewal->repeats + renewal->is_rejected;
@@ -107,8 +107,9 @@ static void conclude(struct renewal *renewal, int value, struct error *fault)
         pause = MIN((uint64_t)PAUSE_MS << MIN(renewal->failures, FAILURE_DOUBLINGS_MAX),
                     refresh ?: UINT64_MAX);
         note_failure(renewal, fault);
-        renewal->is_news = true;
+        renewal->is_news = renewal->is_refused != was_refused || renewal->reload_runs > 0;
     }
+    renewal->is_news |= renewal->is_rejected;
     renewal->is_rejected = false;
     if (renewal->reload_runs > 0 && --renewal->reload_runs > 0)
         schedule(renewal, 0);

@@ -59,37 +59,50 @@ static bool check_path(const struct placement *placement, struct cursor path, st
                      CURSOR_PRINT(path));
 }
 
-/* A path may start at a shell's word for the home, or follow an option's letters, as in -I/lib. */
+/* A path may follow an option's letters, as in -I/lib, and start at a shell's word for the home. */
 static bool check_word(const struct placement *placement, struct cursor word, struct error *error)
 {
-    struct cursor rest = word, option;
     char path[PATH_MAX];
 
-    if (cursor_skip_prefix(&rest, "~/") || cursor_skip_prefix(&rest, "$HOME/") ||
-        cursor_skip_prefix(&rest, "${HOME}/")) {
+    if (cursor_skip_prefix(&word, "-"))
+        cursor_take_while(&word, byte_is_letter);
+    cursor_skip_prefix(&word, "@");
+    if (cursor_skip_prefix(&word, "~/") || cursor_skip_prefix(&word, "$HOME/") ||
+        cursor_skip_prefix(&word, "${HOME}/")) {
         AUTO_FREE char *home = folder_home();
 
-        snprintf(path, sizeof(path), "%s/%.*s", home ?: "", CURSOR_PRINT(rest));
+        snprintf(path, sizeof(path), "%s/%.*s", home ?: "", CURSOR_PRINT(word));
         word = cursor_from_string(path);
-    } else if ((cursor_skip_prefix(&rest, "-") || cursor_skip_prefix(&rest, "@")) &&
-               cursor_take_until(&rest, '/', &option)) {
-        cursor_skip(&word, 1 + option.length);
     }
     return check_path(placement, word, error);
 }
 
-static bool check_argument(const struct placement *placement, const char *text, struct error *error)
+/* What follows "://" is a host, and no folder. */
+static bool check_words(const struct placement *placement, const char *text, struct error *error)
 {
-    if (!check_path(placement, cursor_from_string(text), error))
-        return false;
-    while (*(text += strspn(text, SEPARATORS))) {
-        size_t length = strcspn(text, SEPARATORS);
+    while (*text) {
+        size_t gap = strspn(text, SEPARATORS), length = strcspn(text + gap, SEPARATORS);
+        bool is_url = gap > 0 && strncmp(text + gap - 1, "://", 3) == 0 && text[gap + 2] != '/';
 
-        if (!check_word(placement, cursor_make(text, length), error))
+        if (!is_url && !check_word(placement, cursor_make(text + gap, length), error))
             return false;
-        text += length;
+        text += gap + length;
     }
     return true;
+}
+
+/* A quote may end a word, or stand within one, as in "$HOME"/bin. */
+static bool check_argument(const struct placement *placement, const char *text, struct error *error)
+{
+    AUTO_BUFFER struct buffer unquoted = buffer_make(VARIABLE_MAX);
+
+    for (const char *byte = text; *byte; byte++)
+        if (*byte != '"')
+            buffer_append_u8(&unquoted, (uint8_t)*byte);
+    return check_path(placement, cursor_from_string(text), error) &&
+           check_words(placement, text, error) &&
+           (!unquoted.failed || error_set(error, "a word of its command is too long")) &&
+           (!strchr(text, '"') || check_words(placement, buffer_string(&unquoted), error));
 }
 
 static bool check_interpreter(const struct placement *placement, const char *program,
@@ -169,7 +182,10 @@ static bool add_variable(const struct placement *placement, const char *variable
         return true;
     buffer_append_cursor(&kept, name);
     while (cursor_take_field(&value, ':', &entry)) {
-        if (entry.length > 0 && entry.data[0] == '/' && is_writable(placement, entry)) {
+        bool is_url = separator == ':' && entry.length > 2 && memcmp(entry.data, "//", 2) == 0;
+
+        if (!is_url && entry.length > 0 && strchr("/~$", entry.data[0]) &&
+            !check_word(placement, entry, &(struct error){0})) {
             has_dropped = true;
         } else {
             buffer_printf(&kept, "%c%.*s", separator, CURSOR_PRINT(entry));

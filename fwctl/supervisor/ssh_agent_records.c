@@ -102,7 +102,8 @@ static void tell(struct supervisor *supervisor, const char *reason, struct buffe
         return;
     supervisor_replace_gate(supervisor);
     supervisor->shared->totals.denials += reason[0] != '\0';
-    say("%s", event.line);
+    if (!supervisor->config.quiet)
+        say("%s", event.line);
 }
 
 static void explain(const struct ssh_use *use, struct buffer *line)

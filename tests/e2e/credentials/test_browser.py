@@ -331,7 +331,10 @@ def test_the_supervisor_keeps_no_socket_on_which_a_client_could_queue_one(sandbo
     relay = sandbox.process.descendant("fwctl-browser")
 
     def sockets(pid):
-        return {os.readlink(fd) for fd in pathlib.Path(f"/proc/{pid}/fd").iterdir()
-                if fd.is_socket()}
+        found = set()
+        for fd in pathlib.Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                found.add(os.readlink(fd))
+        return {name for name in found if name.startswith("socket:")}
 
     assert sockets(relay.pid) and not sockets(relay.pid) & sockets(relay.ppid())

@@ -142,12 +142,13 @@ def test_what_the_workload_can_write_is_never_run(fwctl, host):
                     ["sh", "-c", f". '{own}'; true"], ["env", f"--chdir={own.parent}", "true"],
                     ["perl", f"-I{own.parent}"], ["env", f"PATH=/usr/bin:{own.parent}", "own"],
                     *(["sh", "-c", f"true; {home}/{os.path.relpath(own, host.home)}"]
-                      for home in ("~", "$HOME")), [host.workspace / "not-yet"]):
+                      for home in ("~", "$HOME", '"$HOME"', "-I~")), [host.workspace / "not-yet"]):
         path = host.put("p.yaml", json.dumps(policy(*command)))
         refused = fwctl.run("--policy", path, "--", "true", env={"PATH": f"{own.parent}:/usr/bin"})
         assert refused.status == 125 and "the workload can write" in refused.stderr, command
     assert fwctl.run("--workspace", "review", "--", "true", policy=policy(own)).status == 125
     fwctl.run("--", "true", policy=policy("sh", "bin/own")).check()
+    fwctl.run("--", "true", policy=policy("echo", f"op:/{own}", f"@scope{own}")).check()
     assert not mark.exists()
 
     fwctl.run("--", "true", policy=policy(host.put(host.home / "copy", own.read_text(), 0o755)))
@@ -156,9 +157,10 @@ def test_what_the_workload_can_write_is_never_run(fwctl, host):
 
 def test_variables_do_not_lead_into_the_workspace(fwctl, host, internet):
     server, folder = Origin(internet), host.put("bin/dash", "#!/bin/false\n", 0o755).parent
-    sandbox = fwctl.sandbox(policy=policy("dash", "-c", 'echo "$PATH,${ENV-no}$OPTIONS,$URL"'), env={
-        "PATH": f"{folder}:{folder}/new:/usr/bin", "ENV": folder / "dash", "URL": "http://a:1/",
-        "OPTIONS": f"-w -I{folder}"})
+    script = 'echo "$PATH,${ENV-no}$OPTIONS,$URL"'
+    sandbox = fwctl.sandbox(policy=policy("dash", "-c", script), env={
+        "PATH": f"{folder}:{folder}/new:~/{os.path.relpath(folder, host.home)}:/usr/bin",
+        "ENV": folder / "dash", "URL": "http://a:1/", "OPTIONS": f"-w -I{folder}"})
     assert sent(sandbox, server) == "/usr/bin,no,http://a:1/"
 
 

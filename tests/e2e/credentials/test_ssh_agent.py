@@ -10,6 +10,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from lab.live import Live
 from lab.plan import ALLOWED, TESTER
 from lab.process import RUN_TIMEOUT, is_dead
 from lab.waiting import wait_until
@@ -202,6 +203,13 @@ def test_the_real_agent_cannot_be_changed_and_trying_is_a_denial(user, host):
     assert result.log.records(event="end")[0]["totals"]["denials"] == len(refusals)
     assert f"{len(refusals)}x denied a request to the ssh agent" in result.stderr
     user.run("ssh-add", "-l", flags=["--fail-on-deny"]).check()
+
+
+def test_a_refusal_counts_for_the_command_of_exec(user, fwctl):
+    live = Live(fwctl, **user.options())
+    refused = live.exec("sh", "-c", "ssh-add -D; true", flags=["--fail-on-deny"])
+    assert refused.status == 123 and "denied a request to the ssh agent" in refused.stderr
+    live.exec("ssh-add", "-l", flags=["--fail-on-deny"]).check()
 
 
 def test_what_is_missing_or_too_wide_is_said_at_the_start(user, fwctl):
