@@ -133,6 +133,7 @@ static void code_secret(struct codec *codec, struct secret *secret)
     if (has_file) /* the keyring names the value by it */
         code_string(codec, &secret->file);
     CODE_ARRAY(codec, secret->command.items, secret->command.count, code_string);
+    CODE_NUMBER(codec, secret->refresh_ms, INT64_MAX);
     code_string(codec, &secret->header);
     code_string(codec, &secret->placeholder);
     CODE_ARRAY(codec, secret->hosts, secret->host_count, code_rule);

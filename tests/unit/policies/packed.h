@@ -64,6 +64,8 @@ static inline bool survives_packing(const struct policy *policy)
     rest.network.ca_files.count = rest.publish.count = 0;
     rest.filesystem = (struct filesystem_policy){0};
     rest.process = (struct process_policy){0};
+    rest.ssh = (struct ssh_policy){0};
+    rest.browser = (struct strings){0};
     rest.limits =
         (struct limits_policy){.connections = rest.limits.connections, .log = rest.limits.log};
     policy_format(&rest, &before);
