@@ -56,11 +56,14 @@ static _Noreturn void execute(const struct job *job, int output)
 /* False once no more can come, or fit. */
 static bool read_output(struct job *job, int output)
 {
-    ssize_t count;
+    while (job->length < OUTPUT_MAX) {
+        ssize_t count = read(output, job->output + job->length, OUTPUT_MAX - job->length);
 
-    while ((count = read(output, job->output + job->length, OUTPUT_MAX - job->length)) > 0)
+        if (count <= 0)
+            return count < 0 && errno == EAGAIN;
         job->length += (size_t)count;
-    return count < 0 && errno == EAGAIN;
+    }
+    return false;
 }
 
 /*
