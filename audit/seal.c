@@ -120,6 +120,10 @@ void seal_prepare_last(void)
                             OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ADD_ALL_DIGESTS |
                             OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS,
                         NULL);
+    /* OpenSSL keeps what it has fetched once. */
+    EVP_KEYMGMT_free(EVP_KEYMGMT_fetch(NULL, "ED25519", NULL));
+    EVP_SIGNATURE_free(EVP_SIGNATURE_fetch(NULL, "ED25519", NULL));
+    EVP_MD_free(EVP_MD_fetch(NULL, "SHA512", NULL));
 }
 
 /* Leaves the public half in `scratch->key`. */

@@ -50,5 +50,5 @@ bool seal_is_valid(const struct public_key *key, const struct digest *prev, cons
  */
 bool seal_append(struct audit_log *log, const struct seal *seal);
 
-/* Spares OpenSSL two thirds of its set-up. After it, no gate that this process forks can do TLS. */
+/* Sets OpenSSL up for sealing alone, in a third of the time. This process can then do no TLS. */
 void seal_prepare_last(void);

@@ -260,7 +260,7 @@ static bool add_use(struct aggregate *aggregate, const struct record *record, co
 
 static bool add_push(struct aggregate *aggregate, const struct record *record)
 {
-    const json_t *refs = json_object_get(record->json, "refs");
+    const json_t *refs = record_member(record, "refs");
     struct cursor path = cursor_from_string(record_text(record, "path"));
     char what[HOSTNAME_MAX];
 
@@ -318,7 +318,7 @@ static bool is_one_of(struct cursor event, const char *words)
 
 bool aggregate_add(struct aggregate *aggregate, const struct record *record)
 {
-    struct cursor event = cursor_from_string(record_text(record, "event"));
+    struct cursor event = record->event;
 
     if (record_is_late(record) || cursor_equals(event, "seal"))
         return true; /* the timeline ends with the run */

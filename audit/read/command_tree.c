@@ -305,8 +305,8 @@ static void set_running(struct command_tree *tree, struct tree_reference *exec, 
 static bool add_command(struct command_tree *tree, const struct record *record, uint64_t exec,
                         const char *cwd)
 {
-    const struct invocation call = {TREE_COMMAND, json_object_get(record->json, "command"), "", cwd,
-                                    json_is_true(json_object_get(record->json, "truncated"))};
+    const struct invocation call = {TREE_COMMAND, record_member(record, "command"), "", cwd,
+                                    json_is_true(record_member(record, "truncated"))};
     struct tree_reference *reference;
     struct tree_node *node;
 
@@ -338,10 +338,10 @@ static bool add_exit(struct command_tree *tree, const struct record *record, uin
 {
     struct tree_reference *known = index_find(&tree->execs, exec);
     struct tree_exit ending = {record_number(record, "exit_code"), 1,
-                               json_is_true(json_object_get(record->json, "timed_out"))};
+                               json_is_true(record_member(record, "timed_out"))};
     struct tree_node *node;
 
-    if (!json_is_integer(json_object_get(record->json, "exit_code")) ||
+    if (!json_is_integer(record_member(record, "exit_code")) ||
         (known ? !known->is_running : exec == 0))
         return true;
     if (known)
@@ -373,9 +373,9 @@ static struct tree_node *find_process(struct command_tree *tree, const struct re
 
 static bool add_spawn(struct command_tree *tree, const struct record *record)
 {
-    const struct invocation call = {TREE_PROGRAM, json_object_get(record->json, "command"),
+    const struct invocation call = {TREE_PROGRAM, record_member(record, "command"),
                                     record_text(record, "program"), record_text(record, "cwd"),
-                                    json_is_true(json_object_get(record->json, "truncated"))};
+                                    json_is_true(record_member(record, "truncated"))};
     uint64_t exec = record_number(record, "exec");
     struct tree_reference *command = index_find(&tree->execs, exec), *process;
     struct tree_node *node = find_process(tree, record, "parent");
@@ -510,13 +510,13 @@ bool command_tree_add(struct command_tree *tree, const struct record *record)
     if (record_is(record, "exit") && exec)
         return add_exit(tree, record, exec);
     if (record_is(record, "start")) {
-        tree->is_traced = json_is_true(json_object_get(record->json, "trace"));
+        tree->is_traced = json_is_true(record_member(record, "trace"));
         tree->root->cwd_hash = hash_text(record_text(record, "workspace"), 0);
         return add_command(tree, record, 0, "");
     }
     if (record_is(record, "end")) {
         json_decref(tree->end);
-        tree->end = json_incref((json_t *)record->json);
+        tree->end = json_incref(record_tree(record));
         return add_exit(tree, record, 0);
     }
     return true;

@@ -55,7 +55,7 @@ void describe_word(struct buffer *out, struct cursor word)
 void describe_destination(struct buffer *out, const struct record *record)
 {
     const char *key = record_text(record, "host")[0] ? "host" : "address";
-    const json_t *name = json_object_get(record->json, key);
+    const json_t *name = record_member(record, key);
     uint64_t port = record_number(record, "port");
     bool has_brackets = port && strchr(record_text(record, key), ':');
 
@@ -97,8 +97,7 @@ static void add_object(struct buffer *out, const json_t *object)
     const char *key, *separator = "";
     json_t *value;
 
-    json_object_foreach((json_t *)object, key, value)
-    {
+    json_object_foreach((json_t *)object, key, value) {
         buffer_append_string(out, separator);
         describe_member(out, key, value);
         separator = "; ";

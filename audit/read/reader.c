@@ -44,6 +44,7 @@ struct reader {
     bool is_rest_unwanted; /* the line was given before its newline came */
     bool is_at_end;
     json_t *json;
+    struct flat_record flat;
     uint64_t bytes_read, bytes_total;
 };
 
@@ -199,6 +200,7 @@ void reader_close(struct reader **reader)
     buffer_free(&(*reader)->input);
     rotation_list_free(&(*reader)->own_listing);
     json_decref((*reader)->json);
+    flat_record_clear(&(*reader)->flat);
     free((*reader)->path);
     free(STEAL(*reader));
 }
@@ -420,15 +422,27 @@ bool reader_parse(struct reader *reader, struct record *record, struct error *er
     bool is_parsed = parse(reader, record->line, error);
 
     record->json = reader->json;
+    record->event = cursor_from_string(record_text(record, "event"));
     return is_parsed;
 }
 
 enum reading reader_next(struct reader *reader, struct record *record, struct error *error)
 {
-    enum reading reading = reader_next_line(reader, record, error);
+    enum reading reading;
 
-    return reading != READING_RECORD || reader_parse(reader, record, error) ? reading
-                                                                            : READING_FAILED;
+    if (reader->flat.failed) {
+        error_no_memory(error);
+        return READING_FAILED;
+    }
+    reading = reader_next_line(reader, record, error);
+    if (reading != READING_RECORD)
+        return reading;
+    if (!flat_record_read(&reader->flat, record->line))
+        return reader_parse(reader, record, error) ? READING_RECORD : READING_FAILED;
+    json_decref(STEAL(reader->json));
+    record->flat = &reader->flat;
+    record->event = cursor_from_string(record_text(record, "event"));
+    return READING_RECORD;
 }
 
 bool reader_fragment(const struct reader *reader, struct record *record)
@@ -443,45 +457,4 @@ unsigned reader_percent(const struct reader *reader)
 {
     return reader->bytes_total ? (unsigned)MIN(100 * reader->bytes_read / reader->bytes_total, 100)
                                : 0;
-}
-
-const char *record_text(const struct record *record, const char *key)
-{
-    return json_string_value(json_object_get(record->json, key)) ?: "";
-}
-
-uint64_t record_number(const struct record *record, const char *key)
-{
-    json_int_t number = json_integer_value(json_object_get(record->json, key));
-
-    return number > 0 ? (uint64_t)number : 0;
-}
-
-uint64_t record_count(const struct record *record)
-{
-    return record_number(record, "count") ?: 1;
-}
-
-bool record_is(const struct record *record, const char *event)
-{
-    return strcmp(record_text(record, "event"), event) == 0;
-}
-
-bool record_repeats_denial(const struct record *record, uint64_t *conn)
-{
-    uint64_t own = record_number(record, "conn"), earlier = *conn;
-
-    *conn = record_is(record, "connect") ? own : 0;
-    return (own && own == earlier && record_is(record, "request")) ||
-           json_is_true(json_object_get(record->json, "same_lookup"));
-}
-
-bool record_is_service(const struct record *record)
-{
-    return record_is(record, "ssh") || record_is(record, "browser");
-}
-
-bool record_is_late(const struct record *record)
-{
-    return record_is(record, "apply") || record_is(record, "undo") || record_is(record, "discard");
 }

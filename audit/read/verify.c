@@ -39,9 +39,7 @@ static void fail(struct verifier *verifier, enum verify_outcome outcome,
 
 static bool has_form(const struct record *record)
 {
-    const json_t *seq = json_object_get(record->json, "seq");
-
-    return json_is_integer(seq) && json_integer_value(seq) >= 0 &&
+    return record_has_number(record, "seq") &&
            strlen(record_text(record, "prev")) == DIGEST_LENGTH &&
            record_text(record, "sandbox")[0] && record_text(record, "event")[0];
 }
@@ -199,6 +197,12 @@ static bool follow_sandbox(struct verifier *verifier, const struct record *recor
     return !verifier->open || statement_add(verifier->open, record);
 }
 
+/* As snprintf's "%s", which takes longer than the record's hash. */
+static void copy_text(char *to, size_t size, const char *text)
+{
+    *(char *)mempcpy(to, text, strnlen(text, size - 1)) = '\0';
+}
+
 static void move_past(struct verifier *verifier, const struct record *record)
 {
     if (record->line_number == 1) {
@@ -206,8 +210,8 @@ static void move_past(struct verifier *verifier, const struct record *record)
         verifier->files++;
     }
     verifier->line_number = record->line_number;
-    snprintf(verifier->time, sizeof(verifier->time), "%s", record_text(record, "time"));
-    snprintf(verifier->sandbox, sizeof(verifier->sandbox), "%s", record_text(record, "sandbox"));
+    copy_text(verifier->time, sizeof(verifier->time), record_text(record, "time"));
+    copy_text(verifier->sandbox, sizeof(verifier->sandbox), record_text(record, "sandbox"));
     chain_advance(&verifier->chain, record->line);
     verifier->records++;
     verifier->unsealed = record_is(record, "seal") ? 0 : verifier->unsealed + 1;

@@ -104,15 +104,16 @@ static bool add_published(struct statement *statement, const struct record *reco
                       statement->published[0] ? ", " : "", record_number(record, "port"),
                       record_number(record, "host_port"), record_text(record, "time"));
     else
-        describe_published(&words, record->json);
+        describe_published(&words, record_tree(record));
     describe_copy(statement->published, sizeof(statement->published), buffer_view(&words));
     return !words.failed;
 }
 
 static bool add_start(struct statement *statement, const struct record *record)
 {
-    const json_t *command = json_object_get(record->json, "command");
-    json_t *boundaries = json_object_get(record->json, "boundaries");
+    const json_t *command = record_member(record, "command");
+    const json_t *guest = record_member(record, "guest");
+    json_t *boundaries = record_member(record, "boundaries");
 
     COPY(statement->name, record_text(record, "name"));
     COPY(statement->placement, record_text(record, "placement"));
@@ -120,6 +121,8 @@ static bool add_start(struct statement *statement, const struct record *record)
     COPY(statement->started, record_text(record, "time"));
     COPY(statement->policy_hash, record_text(record, "policy_hash"));
     COPY(statement->last_policy_hash, record_text(record, "policy_hash"));
+    COPY(statement->ceiling_hash, record_text(record, "ceiling_hash"));
+    COPY(statement->kernel_hash, record_text(record, "kernel_hash"));
     statement->has_key = record_text(record, "key_id")[0];
     statement->is_review = strcmp(record_text(record, "workspace_mode"), "review") == 0;
     statement->first_boundaries = json_incref(boundaries);
@@ -135,19 +138,23 @@ static bool add_start(struct statement *statement, const struct record *record)
     statement->is_idle = json_is_array(command) && json_array_size(command) == 0;
     return (!command || statement->is_idle ||
             describe(statement->command, sizeof(statement->command), "command", command)) &&
+           (!guest || describe(statement->guest, sizeof(statement->guest), "", guest)) &&
            add_published(statement, record) &&
-           add_hazards(statement, json_object_get(record->json, "hazards")) &&
+           add_hazards(statement, record_member(record, "hazards")) &&
            add_parent(statement, record);
 }
 
 /* A refused reload has an `error`, or only a `count`, and changed nothing. */
 static void add_policy(struct statement *statement, const struct record *record)
 {
-    json_t *network = json_object_get(json_object_get(record->json, "boundaries"), "network");
+    json_t *network = json_object_get(record_member(record, "boundaries"), "network");
 
-    if (json_object_get(record->json, "error") || json_object_get(record->json, "count"))
+    if (record_member(record, "error") || record_member(record, "count"))
         return;
     statement->policy_changes++;
+    statement->has_ceiling_changed |=
+        record_member(record, "ceiling_hash") &&
+        strcmp(statement->ceiling_hash, record_text(record, "ceiling_hash")) != 0;
     if (record_text(record, "policy_hash")[0])
         COPY(statement->last_policy_hash, record_text(record, "policy_hash"));
     if (network) {
@@ -163,8 +170,7 @@ static void add_differences(struct buffer *words, const json_t *a, const json_t 
     const char *key;
     json_t *value;
 
-    json_object_foreach((json_t *)a, key, value)
-    {
+    json_object_foreach((json_t *)a, key, value) {
         const json_t *other = json_object_get(b, key);
 
         if (other && (a != last || json_equal(value, other)))
@@ -218,7 +224,7 @@ static bool note_member(struct statement *statement, const char *label, const st
                         const char *key)
 {
     AUTO_BUFFER struct buffer words = buffer_make(WORDS_MAX);
-    const json_t *value = json_object_get(record->json, key);
+    const json_t *value = record_member(record, key);
 
     if (value)
         describe_value(&words, "", value);
@@ -236,7 +242,7 @@ bool statement_add_late(struct statement *statement, const struct record *record
 
     buffer_append_string(&words, record_text(record, "time"));
     for (size_t i = 0; i < ARRAY_SIZE(facts); i++) {
-        const json_t *value = json_object_get(record->json, facts[i]);
+        const json_t *value = record_member(record, facts[i]);
 
         if (value) {
             buffer_append_string(&words, "; ");
@@ -251,7 +257,7 @@ bool statement_add_late(struct statement *statement, const struct record *record
 /* Near limits.log, a `gap` record has only a `count`. */
 static bool add_gap(struct statement *statement, const struct record *record)
 {
-    bool is_covered = json_is_true(json_object_get(record->json, "covered"));
+    bool is_covered = json_is_true(record_member(record, "covered"));
 
     if (!record_text(record, "path")[0] || statement->listed_gaps == WARNINGS_MAX)
         return true;
@@ -263,11 +269,11 @@ static bool add_gap(struct statement *statement, const struct record *record)
 
 static bool add_end(struct statement *statement, const struct record *record)
 {
-    const json_t *boundaries = json_object_get(record->json, "boundaries");
+    const json_t *boundaries = record_member(record, "boundaries");
 
     COPY(statement->ended, record_text(record, "time"));
     statement->gaps = MAX(statement->gaps, record_number(record, "gaps"));
-    if (json_object_get(record->json, "exit_code"))
+    if (record_member(record, "exit_code"))
         statement->exit_code = (int)MIN(record_number(record, "exit_code"), INT_MAX);
     for (size_t i = 0; i < BOUNDARY_KINDS; i++)
         if (!compare(&statement->boundaries[i],
@@ -290,9 +296,9 @@ static void count_use(struct statement *statement, const struct record *record)
 {
     bool is_denied = strcmp(record_text(record, "verdict"), "deny") == 0;
     const bool is_one[USE_KINDS] = {
-        [USE_PUSH] = record_is(record, "request") &&
-                     (json_array_size(json_object_get(record->json, "refs")) > 0 ||
-                      strcmp(record_text(record, "reason"), "git-ref") == 0),
+        [USE_PUSH] =
+            record_is(record, "request") && (json_array_size(record_member(record, "refs")) > 0 ||
+                                             strcmp(record_text(record, "reason"), "git-ref") == 0),
         [USE_SSH] = record_is(record, "ssh") && strcmp(record_text(record, "action"), "list") != 0,
         [USE_BROWSER] = record_is(record, "browser"),
     };
@@ -304,33 +310,32 @@ static void count_use(struct statement *statement, const struct record *record)
 
 bool statement_add(struct statement *statement, const struct record *record)
 {
-    const json_t *holds = json_object_get(record->json, "holds");
-    const char *event = record_text(record, "event");
+    const json_t *holds = record_member(record, "holds");
 
-    statement->is_sealed = statement->ended[0] && strcmp(event, "seal") == 0;
+    statement->is_sealed = statement->ended[0] && record_is(record, "seal");
     count_if(strcmp(record_text(record, "verdict"), "observe") == 0, record, &statement->observed);
-    count_if(strcmp(event, "restore") == 0, record,
+    count_if(record_is(record, "restore"), record,
              json_is_false(holds) ? &statement->failed_restores : &statement->restores);
-    count_if(strcmp(event, "exec") == 0, record, &statement->execs);
+    count_if(record_is(record, "exec"), record, &statement->execs);
     count_use(statement, record);
-    count_if(strcmp(event, "gap") == 0, record, &statement->gaps);
-    count_if(strcmp(event, "restart") == 0, record, &statement->restarts);
-    count_if(strcmp(event, "interface") == 0 && !json_is_true(holds), record,
+    count_if(record_is(record, "gap"), record, &statement->gaps);
+    count_if(record_is(record, "restart"), record, &statement->restarts);
+    count_if(record_is(record, "interface") && !json_is_true(holds), record,
              &statement->interface_faults);
     statement->lost_gate |= record_text(record, "gate_death")[0] != '\0';
-    if (strcmp(event, "policy") == 0) {
+    if (record_is(record, "policy")) {
         add_policy(statement, record);
         return add_parent(statement, record);
     }
-    if (strcmp(event, "rotate") == 0 && !statement->name[0])
+    if (record_is(record, "rotate") && !statement->name[0])
         COPY(statement->name, record_text(record, "name"));
-    if (strcmp(event, "gap") == 0)
+    if (record_is(record, "gap"))
         return add_gap(statement, record);
-    if (strcmp(event, "publish") == 0)
+    if (record_is(record, "publish"))
         return add_published(statement, record);
-    if (strcmp(event, "start") == 0)
+    if (record_is(record, "start"))
         return add_start(statement, record);
-    return strcmp(event, "end") != 0 || add_end(statement, record);
+    return !record_is(record, "end") || add_end(statement, record);
 }
 
 static bool warn_of(struct statement *statement, uint64_t count, const char *what,
@@ -376,7 +381,7 @@ bool statement_finish(struct statement *statement)
 const char *boundary_state_name(enum boundary_state state)
 {
     static const char *const names[] = {
-        [BOUNDARY_UNKNOWN] = "not known at the end",
+        [BOUNDARY_UNKNOWN] = "checked at the start only",
         [BOUNDARY_ABSENT] = "not bounded by fwctl",
         [BOUNDARY_UNCHANGED] = "unchanged at the end",
         [BOUNDARY_RELOADED] = "changed only with the policy",

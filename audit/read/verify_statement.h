@@ -47,6 +47,10 @@ struct statement {
     char started[64], ended[64]; /* "" without that record */
     char policy_hash[65];        /* at the start */
     char last_policy_hash[65];
+    char ceiling_hash[65]; /* at the start; "" without one */
+    bool has_ceiling_changed;
+    char guest[512];      /* in words; "" without one */
+    char kernel_hash[65]; /* of the guest's */
     char published[1024]; /* the ports, in words */
     int exit_code;        /* or -1 */
     uint64_t execs;

@@ -44,7 +44,7 @@ static enum verify_outcome read_log(struct cursor log, const struct public_key *
         assert(cursor_take_field(&log, '\n', &line));
         assert(same(line, record.line) || same(chain_trim_nuls(line), record.line));
         assert(verifier_add(&verifier, &record, &error));
-        assert(!record.json || aggregate_add(&aggregate, &record));
+        assert(!record_is_object(&record) || aggregate_add(&aggregate, &record));
     }
     if (reader_fragment(reader, &record))
         verifier_add_fragment(&verifier, &record);
