@@ -9,6 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/yield.h"
+
 void fd_close(int *fd)
 {
     int saved = errno;
@@ -52,6 +54,7 @@ bool fd_read_all(int fd, struct buffer *content)
             errno = (size_t)count > content->limit - buffer_length(content) ? EFBIG : ENOMEM;
             return false;
         }
+        yield_step();
     }
 }
 

@@ -233,3 +233,16 @@ int path_open(int directory, const char *path)
 
     return (int)syscall(SYS_openat2, directory, path, &how, sizeof(how));
 }
+
+bool path_passes_through(const char *path, const char *folder)
+{
+    AUTO_RESOLVED_PATH struct resolved_path resolved = {0};
+    char here[PATH_MAX] = "/";
+
+    if ((path[0] != '/' && !getcwd(here, sizeof(here))) || !path_resolve(&resolved, here, path))
+        return true;
+    for (size_t i = 0; i < resolved.links.count; i++)
+        if (path_is_within(resolved.links.items[i], folder))
+            return true;
+    return path_is_within(resolved.found, folder);
+}

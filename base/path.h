@@ -30,6 +30,9 @@ const char *resolved_path_obstacle(const struct resolved_path *resolved);
 /* Whether `path` is `folder` or lies beneath it, by spelling alone. */
 bool path_is_within(const char *path, const char *folder);
 
+/* Whether `path` leads into `folder`, or by a link there. True if that cannot be told. */
+bool path_passes_through(const char *path, const char *folder);
+
 /* The last component of a path; and what comes before it in an absolute one ("/" at the top). */
 const char *path_name(const char *path);
 void path_parent(const char *path, char parent[PATH_MAX]);

@@ -18,11 +18,14 @@ static void link_entry(struct table *table, struct table_entry *entry)
     table->count++;
 }
 
-static void grow(struct table *table)
+void table_reserve(struct table *table, size_t count)
 {
-    struct table grown = {.bucket_count =
-                              table->buckets ? table->bucket_count * 2 : FIRST_BUCKET_COUNT};
+    struct table grown = {.bucket_count = FIRST_BUCKET_COUNT};
 
+    if (count <= table->bucket_count / 2)
+        return;
+    while (grown.bucket_count / 2 < count)
+        grown.bucket_count *= 2;
     grown.buckets = calloc(grown.bucket_count, sizeof(void *));
     if (!grown.buckets)
         return;
@@ -38,8 +41,7 @@ static void grow(struct table *table)
 
 bool table_insert(struct table *table, struct table_entry *entry, uint64_t hash)
 {
-    if (table->count >= table->bucket_count / 2)
-        grow(table);
+    table_reserve(table, table->count + 1);
     if (!table->buckets)
         return false;
     entry->hash = hash;

@@ -23,6 +23,9 @@ struct table {
     size_t count;
 };
 
+/* Grows now, if there is the memory, so that no insertion up to `count` entries has to. */
+void table_reserve(struct table *table, size_t count);
+
 /* False only if there is no memory for the first entry; a table that cannot grow gets slower. */
 bool table_insert(struct table *table, struct table_entry *entry, uint64_t hash);
 void table_remove(struct table *table, struct table_entry *entry);

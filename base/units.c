@@ -91,6 +91,20 @@ bool duration_parse(struct cursor text, uint64_t *milliseconds)
     return true;
 }
 
+struct shown duration_format(uint64_t milliseconds)
+{
+    static const struct unit units[] = {
+        {60 * 60 * 1000, {"h"}}, {60 * 1000, {"m"}}, {1000, {"s"}}, {1, {"ms"}}};
+    const struct unit *unit = units;
+    struct shown shown;
+
+    while (milliseconds % unit->scale != 0)
+        unit++;
+    snprintf(shown.text, sizeof(shown.text), "%" PRIu64 "%s", milliseconds / unit->scale,
+             unit->names[0]);
+    return shown;
+}
+
 struct shown size_format(uint64_t bytes)
 {
     static const char *const names[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};

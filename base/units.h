@@ -15,5 +15,8 @@ bool size_parse(struct cursor text, uint64_t maximum, uint64_t *bytes);
 /* In the largest unit that is exact: "10 MiB", "1500 bytes". */
 struct shown size_format(uint64_t bytes);
 
+/* In the largest unit that keeps it exact, as "2h" or "90s". */
+struct shown duration_format(uint64_t milliseconds);
+
 /* YAML 1.1's words: true, yes and on, or false, no and off. */
 bool boolean_parse(struct cursor text, bool *value);

@@ -13,3 +13,12 @@ install(FILES deploy/completions/fwctl.fish DESTINATION ${share}/fish/vendor_com
 install(FILES deploy/completions/fwctl.zsh DESTINATION ${share}/${FWCTL_ZSH_FOLDER} RENAME _fwctl)
 install(FILES LICENSE cmake/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES /usr/share/common-licenses/GPL-3 DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)
+
+# The profile names the program under these two prefixes. A staged install leaves the system alone.
+install(FILES deploy/apparmor/fwctl DESTINATION ${share}/fwctl/apparmor)
+install(PROGRAMS deploy/apparmor/setup DESTINATION ${share}/fwctl/apparmor)
+install(CODE "set(setup \"${share}/fwctl/apparmor/setup\")")
+install(CODE [[
+    if("$ENV{DESTDIR}" STREQUAL "" AND CMAKE_INSTALL_PREFIX MATCHES "^/usr(/local)?/?$")
+        execute_process(COMMAND ${setup} WORKING_DIRECTORY ${CMAKE_INSTALL_PREFIX})
+    endif()]])

@@ -111,11 +111,11 @@ bool resolv_conf_equal(const struct resolv_conf *a, const struct resolv_conf *b)
     return true;
 }
 
-void resolv_conf_for_sandbox(struct cursor host_text, struct buffer *text)
+void resolv_conf_for_sandbox(struct cursor host_text, const char *server, struct buffer *text)
 {
     struct cursor keyword, values;
 
-    buffer_append_string(text, "nameserver 127.0.0.1\n");
+    buffer_printf(text, "nameserver %s\n", server);
     while (take_setting(&host_text, &keyword, &values))
         if (is_search(keyword) || cursor_equals(keyword, "options"))
             buffer_printf(text, "%.*s %.*s\n", CURSOR_PRINT(keyword),

@@ -35,7 +35,7 @@ void resolv_conf_set_servers(struct resolv_conf *conf, const struct endpoint *se
 bool resolv_conf_equal(const struct resolv_conf *a, const struct resolv_conf *b);
 
 /* The host's file for use inside a sandbox: the same search list and options, but our resolver. */
-void resolv_conf_for_sandbox(struct cursor host_text, struct buffer *text);
+void resolv_conf_for_sandbox(struct cursor host_text, const char *server, struct buffer *text);
 
 /* If a client could have made `name` by adding a search domain to a shorter one, gives that one. */
 bool resolv_conf_strip_search(const struct resolv_conf *conf, const struct hostname *name,

@@ -329,12 +329,29 @@ void attribution_name(struct enforcer *enforcer, struct buffer *record,
     }
 }
 
+/*
+ * The destination's entry, or else the oldest of its set. Two destinations that took turns in one
+ * entry would have init search /proc for each of their denials.
+ */
+static struct recent_denial *find_recent(struct attribution *attribution, uint64_t destination)
+{
+    struct recent_denial *set = attribution->recent[destination % ATTRIBUTION_SETS], *oldest = set;
+
+    for (struct recent_denial *entry = set; entry < set + ATTRIBUTION_WAYS; entry++) {
+        if (entry->id == destination)
+            return entry;
+        if (entry->asked_at < oldest->asked_at)
+            oldest = entry;
+    }
+    return oldest;
+}
+
 /* Returns the denial that now waits for the answer, or NULL. */
 static struct held_denial *ask(struct enforcer *enforcer, struct client_socket client,
                                uint64_t destination, struct cursor line, bool is_always)
 {
     struct attribution *attribution = &enforcer->attribution;
-    __auto_type recent = &attribution->recent[destination % ATTRIBUTION_RECENT];
+    struct recent_denial *recent = find_recent(attribution, destination);
     uint64_t now = clock_now();
     bool is_repeat = recent->id == destination && now - recent->asked_at < OWNER_INTERVAL_MS;
     struct owner_request request;

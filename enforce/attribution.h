@@ -14,7 +14,8 @@
 #include "enforce/verdict.h"
 
 enum {
-    ATTRIBUTION_RECENT = 1024
+    ATTRIBUTION_SETS = 128,
+    ATTRIBUTION_WAYS = 8,
 };
 
 /* The client's socket: by our end of its TCP connection, or by the port of its DNS query. */
@@ -34,9 +35,9 @@ struct attribution {
     size_t held_count;
     TAILQ_HEAD(, inquiry) inquiries; /* that await a reply, oldest first */
     struct held_denial *current;     /* whose record is being made; NULL if it goes to the log */
-    struct {
+    struct recent_denial {
         uint64_t id, asked_at;
-    } recent[ATTRIBUTION_RECENT];
+    } recent[ATTRIBUTION_SETS][ATTRIBUTION_WAYS];
 };
 
 void attribution_open(struct enforcer *enforcer, int channel);

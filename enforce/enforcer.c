@@ -4,12 +4,19 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/hash.h"
+
+uint64_t account_hash(const struct client *client, const struct ceiling *ceiling)
+{
+    return ceiling ? hash_bytes(cursor_from_string(ceiling->path), client_hash(client))
+                   : client_hash(client);
+}
 
 uint64_t *enforcer_uploaded(struct enforcer *enforcer, const struct client *client,
-                            const struct rule *budget)
+                            const struct ceiling *ceiling, const struct rule *budget)
 {
     struct upload_account *account =
-        uploads_account(&enforcer->shared->uploads, budget, client_hash(client),
+        uploads_account(&enforcer->shared->uploads, budget, account_hash(client, ceiling),
                         client ? client->expires : INT64_MAX);
 
     return account ? &account->spent : NULL;
@@ -23,7 +30,7 @@ static int fitness(struct verdict verdict)
         return is_tcp ? 3 : 2;
     if (verdict.action == ACTION_ALLOW)
         return is_tcp ? 5 : 4;
-    return verdict.decision.reason == REASON_NOT_ALLOWED ? 0 : 1;
+    return verdict_cause(&verdict) == REASON_NOT_ALLOWED ? 0 : 1;
 }
 
 size_t enforcer_names(struct enforcer *enforcer, const struct address *address,
@@ -106,6 +113,7 @@ static bool explain(struct enforcer *enforcer, const struct verdict *verdict, st
     if (!verdict_reason(verdict))
         return false;
     told.policy = told.policy ?: enforcer->policy;
+    told.ceilings = &enforcer->policy->ceilings;
     /* Anybody could fill the list with hosts of their choice. */
     if (verdict->decision.reason == REASON_UNAUTHENTICATED)
         told.host = NULL;
@@ -113,7 +121,7 @@ static bool explain(struct enforcer *enforcer, const struct verdict *verdict, st
     if (enforcer_is_quiet(enforcer, verdict) || verdict->is_same_lookup)
         return false;
     /* Programs such as apt ask for these by the way, and do without. */
-    if (verdict_reason(verdict) == REASON_RECORDS) {
+    if (verdict_cause(verdict) == REASON_RECORDS) {
         enforcer_note(enforcer, buffer_view(line));
         return false;
     }
@@ -163,7 +171,7 @@ void enforcer_explain_meant(struct enforcer *enforcer, uint64_t now)
     while (expansions_take_meant(&enforcer->expansions, now, &meant.name)) {
         struct verdict verdict = enforcer_preview(enforcer, &meant, 0);
 
-        if (verdict_reason(&verdict) == REASON_NOT_ALLOWED)
+        if (verdict_cause(&verdict) == REASON_NOT_ALLOWED)
             enforcer_explain(enforcer, &verdict, NULL);
     }
 }
@@ -221,7 +229,11 @@ void enforcer_add_verdict(const struct enforcer *enforcer, struct buffer *record
     json_add_string(record, "verdict", decision->reason ? "deny" : reason ? "observe" : "allow");
     if (reason)
         json_add_string(record, "reason", reason_name(reason));
-    if (decision->rule && (!reason || reason == REASON_DENY_RULE))
+    if (verdict->ceiling) {
+        json_add_string(record, "ceiling", verdict->ceiling->path);
+        json_add_string(record, "ceiling_reason", reason_name(verdict->ceiling_reason));
+    }
+    if (decision->rule && (!reason || verdict_cause(verdict) == REASON_DENY_RULE))
         json_add_string(record, "rule", decision->rule->text);
     if (reason && enforcer_is_quiet(enforcer, verdict))
         json_add_bool(record, "quiet", true);

@@ -33,13 +33,22 @@ struct totals {
     uint64_t bytes_in;
 };
 
+/* The supervisor writes these, for the gate's metrics. */
+struct reloads {
+    struct digest policy_hash; /* may be read only while a GATE_CONFIGURE is unanswered */
+    uint64_t failures;
+    bool has_last_failed;
+};
+
 /* What must survive a reload and a restart of the gate. It holds no pointers. Zeroed is new. */
 struct shared_state {
     struct chain chain;
     struct audit_quota quota;
+    uint64_t seals; /* that came in time */
     struct totals totals;
     uint32_t lost_notices; /* of dropped packets: the kernel's count, when it was last read */
     struct counters counters;
+    struct reloads reloads;
     struct denials denials;
     struct denials failures; /* of hosts that could not be reached, or await approval */
     struct denial_feed feed;
@@ -65,6 +74,9 @@ static inline uint64_t client_hash(const struct client *client)
 {
     return client ? client->hash : 0;
 }
+
+/* Whose budget is drawn on. A ceiling, unless it is NULL, keeps accounts of its own. */
+uint64_t account_hash(const struct client *client, const struct ceiling *ceiling);
 
 struct enforcer {
     const struct policy *policy;
@@ -111,7 +123,7 @@ struct address enforcer_stand_in(struct enforcer *enforcer, const struct hostnam
 
 /* The bytes that `client` has sent under `budget`, or NULL if there is no room to count them. */
 uint64_t *enforcer_uploaded(struct enforcer *enforcer, const struct client *client,
-                            const struct rule *budget);
+                            const struct ceiling *ceiling, const struct rule *budget);
 
 /* The names of `address`, from the address book and then the hosts file; returns how many. */
 size_t enforcer_names(struct enforcer *enforcer, const struct address *address,
@@ -123,6 +135,9 @@ size_t enforcer_names(struct enforcer *enforcer, const struct address *address,
  */
 bool enforcer_name_address(struct enforcer *enforcer, const struct endpoint *destination,
                            struct host *host);
+
+/* For a client that is denied before it gets a verdict: blames a ceiling that would deny it too. */
+void enforcer_blame_ceiling(const struct enforcer *enforcer, struct verdict *verdict);
 
 /* Whether network.quiet has this denial only logged. */
 bool enforcer_is_quiet(const struct enforcer *enforcer, const struct verdict *verdict);

@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "policies/address_class.h"
+#include "policies/ceiling.h"
 #include "policies/presets/presets.h"
 #include "policies/rule.h"
 
@@ -82,11 +83,16 @@ static void append_command(const char *command, const char *operands, struct buf
                   flags);
 }
 
-/* A query has no port, but its rule may have just one. */
+/* A query has no port, but its rule may have just one, or a ceiling may leave it no usual one. */
 static uint16_t find_port(const struct verdict *verdict)
 {
     const struct rule *rule = verdict->decision.rule;
+    const struct ceiling *ceiling = !verdict->port && !rule && verdict->ceilings
+                                        ? ceilings_refuse(verdict->ceilings, verdict->host, 443)
+                                        : NULL;
 
+    if (ceiling && (rule = ceiling_decide(ceiling, verdict->host, 0).rule))
+        return rule->port_count > 0 ? rule->ports[0] : 0;
     return verdict->port ?: rule && rule->port_count == 1 ? rule->ports[0] : 0;
 }
 
@@ -316,11 +322,13 @@ void verdict_explain(const struct verdict *given, const char *allow_command, str
     struct verdict enforced = *given, *verdict = &enforced;
     size_t without_remedy, before_remedy;
 
-    enforced.decision.reason = verdict_reason(given);
+    enforced.decision.reason = verdict_cause(given);
     buffer_append_string(line, given->decision.reason ? "denied " : "would deny ");
     buffer_append_string(line, verdict->host ? host_format(verdict->host, verdict->port).text
                                              : "a request");
     buffer_append_string(line, " (");
+    if (verdict->ceiling)
+        buffer_printf(line, "past the ceiling %.200s: ", verdict->ceiling->path);
     if (verdict->why)
         buffer_append_string(line, verdict->why);
     else
@@ -329,6 +337,10 @@ void verdict_explain(const struct verdict *given, const char *allow_command, str
 
     if (is_guarded(verdict))
         return;
+    if (given->decision.reason == REASON_CEILING) {
+        buffer_append_string(line, "; no policy, flag or approval can lift that");
+        return;
+    }
     without_remedy = buffer_length(line);
     buffer_append_string(line, "; to allow it: ");
     before_remedy = buffer_length(line);
@@ -338,4 +350,7 @@ void verdict_explain(const struct verdict *given, const char *allow_command, str
         append_remedy(verdict, allow_command, line);
     if (buffer_length(line) == before_remedy)
         buffer_truncate(line, without_remedy);
+    else if (verdict->decision.reason == REASON_LIMIT && verdict->ceilings &&
+             verdict->ceilings->count > 0)
+        buffer_append_string(line, ", if the ceiling leaves room");
 }

@@ -6,39 +6,15 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "enforce/enforcer.h"
-#include "enforce/push.h"
+#include "enforce/inquiry.h"
 #include "policies/address_class.h"
+#include "policies/ceiling.h"
 
 enum {
     CLIENT_LOOKUPS_MAX = 256, /* an eighth of what the resolver takes at once */
-    QUOTED_PATH_MAX = 120,
 };
 
 static const struct address loopbacks[] = {ADDRESS_LOOPBACK_V4, ADDRESS_LOOPBACK_V6};
-
-/* One call of enforcer_decide. Each check returns true to go on, or leaves its verdict here. */
-struct inquiry {
-    struct enforcer *enforcer;
-    const struct policy *policy; /* with the client's role */
-    const struct attempt *attempt;
-    struct findings *found;
-    struct verdict verdict;
-};
-
-static bool deny(struct inquiry *inquiry, enum reason reason, const char *why, const char *remedy)
-{
-    inquiry->verdict.decision.reason = reason;
-    inquiry->verdict.why = why;
-    inquiry->verdict.remedy = remedy;
-    return false;
-}
-
-static bool stop_to(struct inquiry *inquiry, enum action action)
-{
-    inquiry->verdict.action = action;
-    return false;
-}
 
 static bool is_localhost(const struct host *host)
 {
@@ -56,7 +32,7 @@ static bool apply_mode(struct inquiry *inquiry, const struct host *host)
     static const struct rule unlisted = {.kind = RULE_ANY_HOST, .text = (char *)"unlisted"},
                              approved = {.kind = RULE_ANY_HOST, .text = (char *)"approved"};
     const struct enforcer *enforcer = inquiry->enforcer;
-    enum mode mode = enforcer->policy->mode;
+    enum mode mode = ceilings_mode(&enforcer->policy->ceilings, enforcer->policy->mode);
     struct verdict *verdict = &inquiry->verdict;
     enum reason reason = verdict->decision.reason;
     struct decision lifted = verdict->decision;
@@ -119,106 +95,20 @@ static bool check_rules(struct inquiry *inquiry)
     return host_passes;
 }
 
-/* "METHOD PATH WHAT FIELD", or for trailers only the field. */
-static bool deny_request(struct inquiry *inquiry, const struct request_facts *request,
-                         enum reason reason, const char *what, const char *field,
-                         const char *remedy)
+/* A rule's limit: the ceilings' first, so that no advice is given in vain; then the policy's. */
+static bool check_limit(struct inquiry *inquiry, bool (*check)(struct inquiry *))
 {
-    AUTO_BUFFER struct buffer words = buffer_make(DENIAL_TEXT_MAX - 1);
-    struct cursor path = request->path;
-
-    if (request->is_trailers) {
-        buffer_printf(&words, "its request has %s among its trailers", field);
-        remedy = "";
-    } else {
-        buffer_printf(&words, "%.*s ", CURSOR_PRINT(request->method));
-        buffer_append_printable(&words, cursor_take_up_to(&path, QUOTED_PATH_MAX));
-        buffer_printf(&words, "%s %s", cursor_at_end(&path) ? "" : "...", what);
-    }
-    snprintf(inquiry->found->why, sizeof(inquiry->found->why), "%s", buffer_string(&words));
-    return deny(inquiry, reason, inquiry->found->why, remedy);
+    return ceilings_pass(inquiry, check) &&
+           (check(inquiry) || apply_mode(inquiry, inquiry->attempt->host));
 }
 
-/* For a host with a rule for git. A push is judged once its commands have been read. */
-static bool check_git(struct inquiry *inquiry, const struct request_facts *request)
+static bool check_protocol(struct inquiry *inquiry)
 {
-    struct git_request git = git_request_parse(request->method, request->path, request->query);
-    struct verdict *verdict = &inquiry->verdict;
-    enum reason reason = verdict->decision.reason;
+    const struct verdict *verdict = &inquiry->verdict;
 
-    if (reason && git.step != GIT_OTHER) {
-        push_advise(verdict, git.repository, (struct cursor){0}, inquiry->found);
-        return deny_request(inquiry, request, reason == REASON_GIT_REF ? reason : REASON_PATH,
-                            "is for a repository that its rules do not list", NULL, NULL);
-    }
-    if (reason == REASON_GIT_REF)
-        return deny_request(inquiry, request, reason, "may be a push, but is not in git's form",
-                            NULL, "");
-    if (reason)
-        return deny_request(inquiry, request, reason, "is not git's, and no other rule lists it",
-                            NULL, NULL);
-    /* A forge's API takes any last segment for a file's name, but no body of git's type. */
-    if (git.step == GIT_FETCH && request->has_body && !request->is_git_fetch)
-        return deny_request(inquiry, request, REASON_PATH, "has a body whose type is not git's",
-                            NULL, "");
-    if (git.step != GIT_PUSH)
-        return true;
-    verdict->push = request->push;
-    return request->push ? push_check(verdict, git.repository, inquiry->found)
-                         : stop_to(inquiry, ACTION_READ);
-}
-
-static bool check_method_and_path(struct inquiry *inquiry, const struct request_facts *request)
-{
-    struct decision *decision = &inquiry->verdict.decision;
-
-    if (decision->has_paths && (request->path_override || request->is_path_ambiguous))
-        return deny_request(inquiry, request, REASON_PATH,
-                            "has a path that servers could read in different ways",
-                            request->path_override, "");
-    if (decision->has_methods && request->method_override)
-        return deny_request(inquiry, request, REASON_METHOD, "asks to be taken for another method",
-                            request->method_override, "");
-    if (request->is_trailers)
-        return true;
-    if (decision->has_methods && request->has_body &&
-        (cursor_equals_caseless(request->method, "GET") ||
-         cursor_equals_caseless(request->method, "HEAD")))
-        return deny_request(inquiry, request, REASON_METHOD, "has a body, which makes it an upload",
-                            NULL, "");
-    *decision = policy_decide_git(decision, request->method, request->path, request->query);
-    if (policy_has_git(decision))
-        return check_git(inquiry, request);
-    return !decision->reason || deny_request(inquiry, request, decision->reason,
-                                             decision->reason == REASON_METHOD
-                                                 ? "has a method that its rules do not list"
-                                                 : "has a path that its rules do not list",
-                                             NULL, NULL);
-}
-
-static bool check_secret(struct inquiry *inquiry, const struct request_facts *request)
-{
-    const char *field = request->credential_field ?: request->credential_parameter;
-    char what[256];
-
-    if (field) {
-        snprintf(what, sizeof(what), "has a credential in %s%s",
-                 request->credential_field ? "" : "its URL, in the parameter ", field);
-        return deny_request(inquiry, request, REASON_FOREIGN_CREDENTIAL, what, field, NULL);
-    }
-    if (request->secret_fault)
-        return deny_request(inquiry, request, REASON_NO_SECRET, request->secret_fault, NULL, "");
-    if (request->host_override) {
-        snprintf(what, sizeof(what),
-                 "has the field %s, which could send a secret on to another host",
-                 request->host_override);
-        return deny_request(inquiry, request, REASON_NAME_MISMATCH, what, request->host_override,
-                            NULL);
-    }
-    return !(cursor_equals_caseless(request->method, "TRACE") ||
-             cursor_equals_caseless(request->method, "TRACK")) ||
-           deny_request(inquiry, request, REASON_METHOD, "would have the server send a secret back",
-                        NULL, "");
+    return verdict->decision.protocol == PROTOCOL_TCP ||
+           verdict->decision.protocol == verdict->protocol ||
+           deny(inquiry, REASON_PROTOCOL, NULL, NULL);
 }
 
 /* No mode lifts what guards a secret. In trailers that is named first, whatever else is wrong. */
@@ -227,13 +117,14 @@ static bool check_request(struct inquiry *inquiry)
     const struct attempt *attempt = inquiry->attempt;
     bool has_secret = attempt->has_sent_secret ||
                       policy_has_secret(inquiry->enforcer->policy, attempt->host, attempt->port);
-    struct request_facts request = {0};
+    struct decision needs = ceilings_add_needs(inquiry);
 
-    attempt->read_request(attempt->context, &inquiry->verdict.decision, has_secret, &request);
-    if (has_secret && request.is_trailers && !check_secret(inquiry, &request))
+    inquiry->request = (struct request_facts){0};
+    attempt->read_request(attempt->context, &needs, has_secret, &inquiry->request);
+    if (has_secret && inquiry->request.is_trailers && !request_check_secret(inquiry))
         return false;
-    return (check_method_and_path(inquiry, &request) || apply_mode(inquiry, attempt->host)) &&
-           (!has_secret || check_secret(inquiry, &request));
+    return check_limit(inquiry, request_check_rules) &&
+           (!has_secret || request_check_secret(inquiry));
 }
 
 static bool check_log(struct inquiry *inquiry)
@@ -289,7 +180,8 @@ static bool check_address_owner(struct inquiry *inquiry)
     const struct rule *rule;
     size_t place = 0;
 
-    if (!policy_next_restricted(inquiry->policy, attempt->port, &(size_t){0}))
+    if (inquiry->verdict.decision.rule->kind != RULE_ADDRESS ||
+        !policy_next_restricted(inquiry->policy, attempt->port, &(size_t){0}))
         return true;
     for (size_t i = 0, count = enforcer_names(inquiry->enforcer, address, names); i < count; i++) {
         owner.name = names[i];
@@ -303,6 +195,13 @@ static bool check_address_owner(struct inquiry *inquiry)
             !is_restricted(inquiry, &owner) ||
             enforcer_uses_parent(inquiry->enforcer, &owner, attempt->port))
             continue;
+        if (ceilings_refuse(&inquiry->enforcer->policy->ceilings, &owner, 0)) {
+            snprintf(found->why, sizeof(found->why),
+                     "that address may belong to %s, whose rules are stricter, and which a ceiling "
+                     "keeps from being looked up",
+                     rule->name);
+            return deny(inquiry, REASON_NO_NAME, found->why, "remove the rules for that host");
+        }
         if (!look_up(inquiry, &owner, !strchr(rule->name, '.'), 0))
             return false;
         for (size_t i = 0; i < found->answer.count; i++)
@@ -325,8 +224,11 @@ static bool check_upload(struct inquiry *inquiry)
 {
     const struct attempt *attempt = inquiry->attempt;
     const struct rule *budget = inquiry->verdict.decision.budget;
-    const uint64_t *spent = enforcer_uploaded(inquiry->enforcer, attempt->client, budget);
+    const uint64_t *spent;
 
+    if (!budget)
+        return true;
+    spent = enforcer_uploaded(inquiry->enforcer, attempt->client, inquiry->ceiling, budget);
     if (!spent)
         return deny(inquiry, REASON_UPLOAD_BUDGET,
                     "there is no room to keep another client's upload budget",
@@ -340,15 +242,15 @@ static bool check_upload(struct inquiry *inquiry)
 static bool pay_for_name(struct inquiry *inquiry)
 {
     const struct attempt *attempt = inquiry->attempt;
+    const struct policy *policy = inquiry->ceiling ? inquiry->policy : inquiry->enforcer->policy;
+    const struct rule *rule = inquiry->verdict.decision.rule;
+    struct budgets *budgets = &inquiry->enforcer->shared->budgets;
+    uint64_t account = account_hash(attempt->client, inquiry->ceiling);
 
-    if (budgets_charge(&inquiry->enforcer->shared->budgets, inquiry->enforcer->policy,
-                       inquiry->verdict.decision.rule, &attempt->host->name,
-                       client_hash(attempt->client), clock_now()))
+    if (budgets_charge(budgets, policy, rule, &attempt->host->name, account, clock_now()))
         return true;
     inquiry->verdict.decision.reason = REASON_WILDCARD_BUDGET;
-    inquiry->verdict.lacks_bytes = budgets_have_names(
-        &inquiry->enforcer->shared->budgets, inquiry->enforcer->policy,
-        inquiry->verdict.decision.rule, client_hash(attempt->client), clock_now());
+    inquiry->verdict.lacks_bytes = budgets_have_names(budgets, policy, rule, account, clock_now());
     return false;
 }
 
@@ -359,6 +261,8 @@ static bool check_records(struct inquiry *inquiry)
     struct verdict *verdict = &inquiry->verdict;
     unsigned listed = policy_records(inquiry->policy, host);
 
+    if (inquiry->ceiling && !inquiry->ceiling->bounds_hosts)
+        return true;
     if (attempt->service_host) {
         struct decision own = policy_decide(inquiry->policy, host, 0);
 
@@ -373,13 +277,16 @@ static bool check_records(struct inquiry *inquiry)
     return listed & verdict->records || deny(inquiry, REASON_RECORDS, NULL, NULL);
 }
 
-static bool check_address(struct inquiry *inquiry, const struct address *address)
+static bool vet(struct inquiry *inquiry)
 {
+    const struct address *address = inquiry->address;
     const struct own_addresses *own = &inquiry->enforcer->own;
     struct verdict *verdict = &inquiry->verdict;
     struct decision allowed = verdict->decision;
 
-    verdict->decision = policy_vet(inquiry->policy, own, &allowed, address, verdict->port);
+    verdict->decision = inquiry->ceiling
+                            ? ceiling_vet(inquiry->ceiling, own, &allowed, address, verdict->port)
+                            : policy_vet(inquiry->policy, own, &allowed, address, verdict->port);
     if (!verdict->decision.reason)
         return true;
     verdict->decision.rule = verdict->decision.rule ?: allowed.rule;
@@ -388,6 +295,12 @@ static bool check_address(struct inquiry *inquiry, const struct address *address
     verdict->private_would_pass =
         !policy_vet(inquiry->policy, own, &allowed, address, verdict->port).reason;
     return deny(inquiry, verdict->decision.reason, NULL, NULL);
+}
+
+static bool check_address(struct inquiry *inquiry, const struct address *address)
+{
+    inquiry->address = address;
+    return ceilings_pass(inquiry, vet) && vet(inquiry);
 }
 
 /* Keeps the addresses that pass, each once. If none does, the denial is about the first. */
@@ -412,12 +325,12 @@ static bool resolve_and_vet(struct inquiry *inquiry)
         return false;
     for (size_t i = 0; i < answer->count; i++) {
         const struct address *address = &answer->addresses[i];
+        struct inquiry trial = *inquiry;
         bool is_repeated = false;
 
         for (size_t earlier = 0; earlier < kept; earlier++)
             is_repeated |= address_equal(&answer->addresses[earlier], address);
-        if (!is_repeated &&
-            !policy_vet(inquiry->policy, &enforcer->own, allowed, address, attempt->port).reason)
+        if (!is_repeated && check_address(&trial, address))
             answer->addresses[kept++] = *address;
     }
     if (kept == 0 && answer->count > 0)
@@ -493,13 +406,14 @@ static bool run_checks(struct inquiry *inquiry)
         return deny(inquiry, REASON_MALFORMED, "no server can be at port 0", NULL);
 
     /* The rules: for its host and port, its protocol, and its request. A tcp rule takes any. */
-    is_listed = check_rules(inquiry);
+    is_listed =
+        ceilings_pass(inquiry, is_protocol_fixed ? check_protocol : NULL) && check_rules(inquiry);
+    if (is_listed || verdict->action == ACTION_ASK)
+        is_listed &= ceilings_narrow_verdict(inquiry);
     if (!is_protocol_fixed)
         verdict->protocol = is_listed ? decision->protocol : protocol_default(attempt->port);
-    if (!is_listed)
+    if (!is_listed || !check_protocol(inquiry))
         return false;
-    if (decision->protocol != PROTOCOL_TCP && decision->protocol != verdict->protocol)
-        return deny(inquiry, REASON_PROTOCOL, NULL, NULL);
     if ((decision->inspects || attempt->has_sent_secret) && attempt->read_request &&
         !check_request(inquiry))
         return false;
@@ -511,27 +425,29 @@ static bool run_checks(struct inquiry *inquiry)
     /* Nothing new happens unless it can be logged. */
     if (attempt->is_overdrawn) {
         verdict->would_deny = REASON_NONE; /* an earlier record has that */
+        if (!ceilings_pass(inquiry, check_upload))
+            return false;
         deny(inquiry, REASON_UPLOAD_BUDGET, NULL, NULL);
         return apply_mode(inquiry, host) && check_log(inquiry);
     }
     if (!is_recheck && !check_log(inquiry))
         return false;
     if (attempt->record_type)
-        return (check_records(inquiry) || apply_mode(inquiry, host)) &&
-               (pay_for_name(inquiry) || apply_mode(inquiry, host)) && resolve_and_vet(inquiry);
+        return check_limit(inquiry, check_records) && check_limit(inquiry, pay_for_name) &&
+               resolve_and_vet(inquiry);
     if (attempt->kind == ATTEMPT_QUERY)
-        return !attempt->wants_addresses || ((pay_for_name(inquiry) || apply_mode(inquiry, host)) &&
+        return !attempt->wants_addresses || (check_limit(inquiry, pay_for_name) &&
                                              (verdict->uses_parent || resolve_and_vet(inquiry)));
 
     /* The limits on what it sends. */
-    if (decision->rule->kind == RULE_ADDRESS && !check_address_owner(inquiry))
+    if (host->is_address &&
+        !(ceilings_pass(inquiry, check_address_owner) && check_address_owner(inquiry)))
         return false;
     needs_decryption =
         decision->inspects && verdict->protocol == PROTOCOL_TLS && !attempt->is_decrypted;
     if (needs_decryption && is_protocol_fixed)
         return stop_to(inquiry, ACTION_INSPECT);
-    if (decision->budget && !needs_decryption && !is_recheck && !check_upload(inquiry) &&
-        !apply_mode(inquiry, host))
+    if (!needs_decryption && !is_recheck && !check_limit(inquiry, check_upload))
         return false;
 
     /* Where it leads. */
@@ -540,8 +456,8 @@ static bool run_checks(struct inquiry *inquiry)
     if (is_recheck)
         return host->is_address || !attempt->address || decision->rule->kind == RULE_LOCALHOST ||
                check_address(inquiry, attempt->address);
-    return (host->is_address || pay_for_name(inquiry) || apply_mode(inquiry, host)) &&
-           find_addresses(inquiry) && check_not_ourselves(inquiry);
+    return (host->is_address || check_limit(inquiry, pay_for_name)) && find_addresses(inquiry) &&
+           check_not_ourselves(inquiry);
 }
 
 struct verdict enforcer_decide(struct enforcer *enforcer, const struct attempt *attempt,

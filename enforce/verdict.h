@@ -41,6 +41,11 @@ struct verdict {
     const char *setting; /* what a rule that admits the request would say, or NULL */
     const struct push_facts *push; /* NULL unless it is about a push that was read */
 
+    /* For REASON_CEILING: which, and its own reason. `decision` then has its rules. */
+    const struct ceiling *ceiling;
+    enum reason ceiling_reason;
+    const struct ceilings *ceilings; /* that advice must keep within; or NULL */
+
     bool lacks_bytes; /* for REASON_WILDCARD_BUDGET: it has names left */
     unsigned records; /* for REASON_RECORDS: what the rule would have to list */
 
@@ -54,6 +59,15 @@ static inline enum reason verdict_reason(const struct verdict *verdict)
 {
     return verdict->decision.reason ?: verdict->would_deny;
 }
+
+/* The same, but for a ceiling's denial, the reason that the ceiling had. */
+static inline enum reason verdict_cause(const struct verdict *verdict)
+{
+    return verdict->ceiling ? verdict->ceiling_reason : verdict_reason(verdict);
+}
+
+/* Makes a denial the ceiling's. */
+void verdict_blame(struct verdict *verdict, const struct ceiling *ceiling);
 
 /* What matters of an HTTP request, or of its trailers. Each string names a field, or is NULL. */
 struct request_facts {

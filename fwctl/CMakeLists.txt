@@ -16,7 +16,8 @@ add_subdirectory(up)
 add_subdirectory(vault)
 
 add_executable(program main.c xdg_open.c)
-target_link_libraries(program base fwctl fwctl_commands gate launcher launcher_workload)
+target_link_libraries(program base fwctl fwctl_commands gate launcher launcher_vm
+    launcher_workload policies_load)
 set_target_properties(program PROPERTIES
     OUTPUT_NAME fwctl RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS program)

@@ -15,6 +15,7 @@
 
 #define CONTROL_PLACEMENT_RUN   "run"
 #define CONTROL_PLACEMENT_SERVE "serve"
+#define CONTROL_PLACEMENT_SPLIT "split"
 
 enum control_request {
     CONTROL_IDENTIFY,  /* a JSON object; and for a fence of `up`'s, its namespace as a second

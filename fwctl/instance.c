@@ -12,6 +12,7 @@
 #include "base/fd.h"
 #include "base/folders.h"
 #include "base/list.h"
+#include "base/path.h"
 #include "fwctl/say.h"
 
 /* A supervisor that was stopped, with Ctrl-Z say, does not answer at all. */
@@ -157,6 +158,11 @@ bool instance_is_sandbox(const struct instance *instance)
     return strcmp(instance_fact(instance, "placement"), CONTROL_PLACEMENT_RUN) == 0;
 }
 
+bool instance_is_split(const struct instance *instance)
+{
+    return strcmp(instance_fact(instance, "placement"), CONTROL_PLACEMENT_SPLIT) == 0;
+}
+
 bool instance_is_fence(const struct instance *instance)
 {
     return instance->network >= 0 || json_object_get(instance->facts, "network_inode");
@@ -283,6 +289,65 @@ void instances_free(struct instances *instances)
         close(instances->folder);
 }
 
+char *instances_project_folder(const char *project, struct error *error)
+{
+    char name[64];
+
+    snprintf(name, sizeof(name), "devcontainers/%.16s",
+             digest_bytes(cursor_from_string(project)).text);
+    return folder_in_state(name, error);
+}
+
+/* A workload can make such a link, but not the folder. */
+char *instances_find_project(void)
+{
+    char folder[PATH_MAX], link[PATH_MAX];
+    struct stat status;
+
+    if (!getcwd(folder, sizeof(folder)))
+        return NULL;
+    for (; strcmp(folder, "/") != 0; path_parent(folder, folder)) {
+        AUTO_FREE char *kept =
+            path_join(folder, DEVCONTAINER_LINK, link) && lstat(link, &status) == 0
+                ? instances_project_folder(folder, &(struct error){0})
+                : NULL;
+
+        if (kept && access(kept, F_OK) == 0)
+            return strdup(folder);
+    }
+    return NULL;
+}
+
+static bool is_container_of(const struct instance *instance, const char *project)
+{
+    return instance_is_split(instance) &&
+           strcmp(instance_fact(instance, "workspace"), project) == 0;
+}
+
+bool instances_list_meant(struct instances *instances, const char *which, struct error *error)
+{
+    AUTO_FREE char *project = which ? NULL : instances_find_project();
+    bool has_own = false;
+    size_t kept = 0;
+
+    if (!instances_list(instances, which, error))
+        return false;
+    if (!project)
+        return true;
+    for (size_t i = 0; i < instances->count; i++)
+        has_own |= is_container_of(&instances->items[i], project);
+    for (struct instance *instance = instances->items;
+         instance < instances->items + instances->count; instance++) {
+        if (has_own ? is_container_of(instance, project) : !instance_is_split(instance))
+            instances->items[kept++] = *instance;
+        else
+            instance_free(instance);
+    }
+    instances->omits_others = kept < instances->count;
+    instances->count = kept;
+    return true;
+}
+
 const struct instance *instances_only(const struct instances *instances, const char *which,
                                       struct error *error)
 {
@@ -302,7 +367,8 @@ const struct instance *instances_only(const struct instances *instances, const c
     else if (which)
         error_set(error, "no live sandbox of yours has the name, id or log \"%s\"", which);
     else
-        error_set(error, "no sandbox of yours is live");
+        error_set(error, "no sandbox of %s is live",
+                  instances->omits_others ? "this project" : "yours");
     if (instances->count == 0 && geteuid() != 0 && access("/run/fwctl", F_OK) == 0)
         error_advise(error, "for a fence that root put up, ask as root");
     return NULL;
@@ -353,7 +419,24 @@ static bool may_use(const struct instance *instance, const char *path)
     return !instance->facts || may_name_file(instance_fact(instance, "editable_policy"), path);
 }
 
-bool instances_reload_users_of(const char *path, const struct control_edit *edit)
+/* A pipe has no hash, and cannot be read again. */
+static bool list_ceilings(const struct instance *instance, struct strings *files)
+{
+    const json_t *ceilings = json_object_get(instance->facts, "ceilings");
+
+    for (size_t i = 0; files && i < json_array_size(ceilings); i++) {
+        const json_t *ceiling = json_array_get(ceilings, i);
+        const char *path = json_string_value(json_object_get(ceiling, "path"));
+
+        if (path && json_object_get(ceiling, "sha256") && !strings_contain(files, path) &&
+            !strings_add(files, path))
+            return false;
+    }
+    return true;
+}
+
+bool instances_reload_users_of(const char *path, const struct control_edit *edit,
+                               struct strings *ceilings)
 {
     CLEANUP(instances_free) struct instances instances = {0};
     bool have_reloaded = true, is_used = false;
@@ -370,6 +453,7 @@ bool instances_reload_users_of(const char *path, const struct control_edit *edit
         if (!may_use(instance, path))
             continue;
         is_used = true;
+        have_reloaded &= list_ceilings(instance, ceilings);
         have_reloaded &=
             instance_tell(&instances, instance, CONTROL_RELOAD,
                           cursor_make(edit, edit ? sizeof(*edit) : 0), &outcome) == CONTROL_DONE;

@@ -5,7 +5,11 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/list.h"
 #include "fwctl/control_protocol.h"
+
+/* In a project's folder: the link that `up --devcontainer` makes. */
+#define DEVCONTAINER_LINK ".devcontainer/.fwctl"
 
 struct instance {
     char id[32];
@@ -19,12 +23,25 @@ struct instances {
     struct instance *items;
     size_t count;
     int folder;
+    bool omits_others; /* see instances_list_meant */
 };
 
 /* With `which`, only those with that id, name or log. It removes the files that dead ones left.
  */
 bool instances_list(struct instances *instances, const char *which, struct error *error);
 void instances_free(struct instances *instances);
+
+/* Where `up --devcontainer` keeps what it does for the folder `project`. Malloc'd, or NULL. */
+char *instances_project_folder(const char *project, struct error *error);
+
+/* The working directory or its nearest parent that has had a dev container. Malloc'd, or NULL. */
+char *instances_find_project(void);
+
+/*
+ * As instances_list, for a command that acts on one. With no `which`, in such a project, it leaves
+ * the project's own container if that is live, and never another project's.
+ */
+bool instances_list_meant(struct instances *instances, const char *which, struct error *error);
 
 /* The one that `instances` holds, or an error that says there is none or lists them all. */
 const struct instance *instances_only(const struct instances *instances, const char *which,
@@ -43,6 +60,7 @@ const char *instance_fact(const struct instance *instance, const char *key);
 
 bool instance_is_server(const struct instance *instance);
 bool instance_is_sandbox(const struct instance *instance);
+bool instance_is_split(const struct instance *instance);
 bool instance_is_fence(const struct instance *instance);
 bool instance_has_ended(const struct instances *instances, const struct instance *instance);
 
@@ -60,4 +78,6 @@ enum control_reply instance_tell(const struct instances *instances, const struct
 /* Reloads each live sandbox that uses the policy file `path`, or now would, and says how that went.
  * False unless each is known to have taken it. `edit` may be NULL.
  */
-bool instances_reload_users_of(const char *path, const struct control_edit *edit);
+/* `ceilings`, unless it is NULL, gets the files of theirs. */
+bool instances_reload_users_of(const char *path, const struct control_edit *edit,
+                               struct strings *ceilings);

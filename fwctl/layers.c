@@ -1,15 +1,18 @@
 #include "fwctl/layers.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/folders.h"
 #include "base/path.h"
 #include "fwctl/grants.h"
 #include "fwctl/say.h"
 #include "fwctl/trusted.h"
+#include "policies/load/ceilings.h"
 #include "policies/load/load.h"
 
 enum {
@@ -78,6 +81,35 @@ char *layers_find_project(void)
     return found;
 }
 
+/* Such a container has the project's policy, which may include the one that it had before. */
+static bool has_gate_on_host(const char *folder)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(POLICY_TEXT_MAX);
+    char path[PATH_MAX];
+    struct stat status;
+
+    return path_join(folder, ".devcontainer/devcontainer.json", path) && stat(path, &status) == 0 &&
+           S_ISREG(status.st_mode) && file_read(AT_FDCWD, path, &text, &(struct error){0}) &&
+           strstr(buffer_string(&text), "fwctl up --devcontainer\"");
+}
+
+/* A clone could have a link there, to a folder whose fwctl.yaml loads with no trust. */
+char *layers_find_container(void)
+{
+    char folder[PATH_MAX], path[PATH_MAX];
+    struct stat status;
+
+    for (char *at = getcwd(folder, sizeof(folder)); at && at[1]; path_parent(at, at)) {
+        if (path_join(at, ".devcontainer", path) && lstat(path, &status) == 0 &&
+            S_ISDIR(status.st_mode) && path_join(at, LAYERS_CONTAINER_FILE, path) &&
+            may_be_present(path, true) && !has_gate_on_host(at))
+            return strdup(path);
+        if (path_join(at, LAYERS_PROJECT_FILE, path) && may_be_present(path, true))
+            break;
+    }
+    return NULL;
+}
+
 char *layers_edit_target(struct layers layers)
 {
     const struct strings *given = &layers.files;
@@ -139,7 +171,7 @@ static bool note_project(struct policy *policy, const char *file, size_t layer)
 }
 
 /* `*project` becomes the file that needs trust, if there is one. */
-static struct policy *load(struct layers layers, char **project, struct error *error)
+static struct policy *load_layers(struct layers layers, char **project, struct error *error)
 {
     CLEANUP(strings_free) struct strings files = {0};
     const struct strings *given = &layers.files;
@@ -167,6 +199,35 @@ static struct policy *load(struct layers layers, char **project, struct error *e
             error_no_memory(error);
         }
     }
+    return policy;
+}
+
+bool layers_load_ceilings(const struct strings *files, struct ceilings *ceilings,
+                          struct error *error)
+{
+    bool is_loaded = !may_be_present(LAYERS_SYSTEM_CEILING, false) ||
+                     ceilings_add(ceilings, LAYERS_SYSTEM_CEILING, error);
+
+    for (size_t i = 0; is_loaded && i < files->count; i++)
+        is_loaded = ceilings_add(ceilings, files->items[i], error);
+    if (!is_loaded)
+        error->code = 0; /* EACCES would be taken for a want of trust */
+    return is_loaded;
+}
+
+static struct policy *load(struct layers layers, char **project, struct error *error)
+{
+    CLEANUP(ceilings_free) struct ceilings ceilings = {0};
+    struct policy *policy = load_layers(layers, project, error);
+
+    if (policy && !layers_load_ceilings(&layers.ceilings, &ceilings, error)) {
+        if (layers.is_last_resort && layers.ceilings.count == 0)
+            say("warning: %s; everything is denied without it", error->message);
+        else
+            policy_free(STEAL(policy));
+    }
+    if (policy && !ceilings_apply(&ceilings, policy, error))
+        policy_free(STEAL(policy));
     return policy;
 }
 
@@ -212,7 +273,7 @@ struct policy *layers_load_or_say(struct layers layers)
     if (policy)
         return policy;
     if (error.code == EACCES && layers.files.count == 0 && (project = layers_find_project()) &&
-        (alone = trusted_load_alone(project, false, &ignored))) {
+        (alone = trusted_load_alone(project, NULL, &ignored))) {
         grants_print(alone, say, SHOWN_GRANTS_MAX);
         policy_free(alone);
     }

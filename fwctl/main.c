@@ -8,7 +8,9 @@
 #include "fwctl/xdg_open.h"
 #include "gate/gate.h"
 #include "launcher/signals.h"
+#include "launcher/vm/vm.h"
 #include "launcher/workload/opener.h"
+#include "policies/load/load.h"
 
 static const struct command {
     const char *name;
@@ -39,6 +41,8 @@ static const struct command {
     {"reload", command_reload, 0, EXIT_USAGE, 1, "[SANDBOX]", "load a live sandbox's policy again"},
     {"init", command_init, OPTIONS_INIT, EXIT_USAGE, 0, "",
      "write a policy that suits this project"},
+    {"import", command_import, OPTIONS_IMPORT, EXIT_USAGE, 1, "FILE",
+     "print a policy that means what another tool's file meant"},
     {"allow", command_allow, OPTIONS_EDIT | OPTIONS_ALLOW, EXIT_USAGE, OPERANDS_ANY, "RULE...",
      "add allow rules to a policy; its sandboxes reload"},
     {"deny", command_deny, OPTIONS_EDIT, EXIT_USAGE, OPERANDS_ANY, "RULE...",
@@ -69,7 +73,7 @@ static const struct command {
     {"verify", command_verify, OPTIONS_KEY, EXIT_USAGE, 1, "[SANDBOX]",
      "check a log's chain and seals"},
     {"prune", command_prune, OPTIONS_PRUNE, EXIT_USAGE, 0, "", "remove the logs of old sandboxes"},
-    {"doctor", command_doctor, OPTIONS_POLICY | OPTIONS_JSON, EXIT_USAGE, 0, "",
+    {"doctor", command_doctor, OPTIONS_POLICY | OPTIONS_DOCTOR | OPTIONS_JSON, EXIT_USAGE, 0, "",
      "try each set-up step, and name what fails"},
 };
 
@@ -107,13 +111,20 @@ static int dispatch(const struct command *command, char **arguments)
 {
     CLEANUP(options_free) struct options options = {0};
     struct error error;
+    int status;
 
     if (!options_parse(arguments, command->option_groups, command->operands_max, &options,
                        &error)) {
         say("%s; see `fwctl %s --help`", error.message, command->name);
         return command->usage_status;
     }
-    return options.help ? print_command_help(command) : command->run(&options);
+    if (options.help)
+        return print_command_help(command);
+    if (options.messages && !say_divert(options.messages, &error))
+        return command_fail(command->usage_status, &error);
+    status = command->run(&options);
+    say_held();
+    return status;
 }
 
 /*
@@ -166,6 +177,7 @@ static int run_command_line(int argc, char **argv)
         say("unknown command \"%s\"; see `fwctl --help`", argv[1]);
         return EXIT_USAGE;
     }
+    policy_report_bad_lines(say);
     signals_remember();
     proc_remember_arguments(argc, argv);
     return dispatch(command, argv + 2);
@@ -175,6 +187,10 @@ int main(int argc, char **argv)
 {
     if (argc == 1 && strcmp(argv[0], GATE_NAME) == 0)
         gate_main();
+    if (argc > 0 && strcmp(argv[0], VM_INIT_PATH) == 0 && getpid() == 1)
+        vm_guest_main(argc, argv);
+    if (argc > 1 && strcmp(argv[0], VM_MODPROBE_PATH) == 0)
+        _exit(vm_modprobe_main(argv[argc - 1]));
     /* Not exit: a sanitizer's last check needs ptrace, which a sandbox denies. */
     if (argc > 0 && strcmp(path_name(argv[0]), OPENER_NAME) == 0)
         _exit(finish_output(xdg_open_main(argc, argv)));

@@ -1,5 +1,6 @@
 #include "fwctl/say.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <termios.h>
 #include <unistd.h>
@@ -16,6 +17,8 @@ enum {
 static struct backlog backlog = {.fd = STDERR_FILENO}; /* in use while its lines have a limit */
 static size_t lines_lost;
 static char last_said[TEXT_MAX];
+static int diverted_fd = -1;
+static struct buffer held; /* in use while it has a limit */
 
 /* A terminal in raw mode moves down at a newline, but not back. */
 static const char *line_end(void)
@@ -127,6 +130,36 @@ void say_finish(uint64_t deadline)
     backlog.lines = (struct buffer){0};
 }
 
+bool say_divert(const char *path, struct error *error)
+{
+    diverted_fd =
+        open(path, O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0600);
+    held = buffer_make(BACKLOG_MAX);
+    return diverted_fd >= 0 || error_errno(error, "cannot open %s for messages", path);
+}
+
+void say_started(void)
+{
+    buffer_free(&held);
+    held = (struct buffer){0};
+}
+
+void say_held(void)
+{
+    fd_write_all(STDERR_FILENO, buffer_view(&held));
+    say_started();
+}
+
+/* False if the line is still to be said, so that a full disk does not hide the news of itself. */
+static bool divert(struct cursor line)
+{
+    if (diverted_fd < 0 || !fd_write_all(diverted_fd, line))
+        return false;
+    if (held.limit)
+        buffer_append_cursor(&held, line);
+    return true;
+}
+
 void say(const char *format, ...)
 {
     AUTO_BUFFER struct buffer line = buffer_make(LINE_MAX_BYTES);
@@ -142,6 +175,8 @@ void say(const char *format, ...)
     buffer_append_string(&line, line_end());
     if (line.failed)
         say_plainly(text);
+    else if (divert(buffer_view(&line)))
+        return;
     else if (backlog.lines.limit)
         lines_lost += !backlog_add(&backlog, buffer_view(&line));
     else

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/error.h"
 
 /*
  * Appends `text`, with whatever would steer a terminal, reorder a line or hide in it spelled as in
@@ -32,6 +33,14 @@ void say_finish(uint64_t deadline);
 void say_keep(void);
 void say_make_room(void);
 struct cursor say_kept(void);
+
+/*
+ * For a standard error that is mixed with the log: lines go to the file at `path` instead. Until
+ * say_started they are also held, and say_held writes those to standard error after all.
+ */
+bool say_divert(const char *path, struct error *error);
+void say_started(void);
+void say_held(void);
 
 /* As say, for a line of a command's result: on standard output, and with no prefix. */
 void show(const char *format, ...) PRINTF(1, 2);

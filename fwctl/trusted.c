@@ -255,11 +255,11 @@ bool trusted_is_recorded(const char *top)
     return true;
 }
 
-struct policy *trusted_load_alone(const char *top, bool is_allow_file, struct error *error)
+struct policy *trusted_load_alone(const char *top, const char *flag, struct error *error)
 {
-    struct strings files = {(char *[]){(char *)top, NULL}, !is_allow_file};
+    struct strings files = {(char *[]){(char *)top, NULL}, !flag};
     struct policy *policy =
-        policy_load(&files, &(struct policy_flag){"allow-file", top}, is_allow_file, error);
+        policy_load(&files, &(struct policy_flag){flag, top}, flag != NULL, error);
 
     if (policy && (policy->has_pipe || policy->reading_count == 0)) {
         error_set(error,
@@ -297,7 +297,7 @@ bool trusted_renew(const char *top, const char *file, const struct cursor *befor
         return false;
     /* An included file may have changed. If none has, this brings the effective policy up to date.
      */
-    policy = trusted_load_alone(top, false, error);
+    policy = trusted_load_alone(top, NULL, error);
     *is_trusted = policy && trusted_holds(policy, policy->readings[0].top);
     is_stored = !*is_trusted || trusted_record(policy, policy->readings[0].top, error);
     policy_free(policy);

@@ -29,8 +29,9 @@ bool trusted_renew(const char *top, const char *file, const struct cursor *befor
  */
 bool trusted_revoke(const char *top, struct error *error);
 
-/* Loads one file with no other layer. Its `top` is that of its first reading. */
-struct policy *trusted_load_alone(const char *top, bool is_allow_file, struct error *error);
+/* Loads one file with no other layer: a policy, or what `flag`, such as "deny-file", reads. Its
+ * `top` is that of its first reading. */
+struct policy *trusted_load_alone(const char *top, const char *flag, struct error *error);
 
 /* Whether some content of `top`, which need not exist, is trusted. If the record cannot be read,
  * it says why, and is true. */

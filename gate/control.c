@@ -1,14 +1,16 @@
 /* What the gate does with each message from the supervisor. */
+#include <malloc.h>
 #include <poll.h>
 
 #include "audit/seal.h"
 #include "base/fd.h"
+#include "base/yield.h"
 #include "gate/init_channel.h"
 #include "gate/state.h"
 #include "policies/pack.h"
 
 enum {
-    PAUSE_MS = 200
+    MMAP_THRESHOLD = 1 << 20
 };
 
 struct control_message {
@@ -156,23 +158,38 @@ static bool serve(struct gate *gate, struct error *error)
     return listeners_start(gate, error);
 }
 
-/* Nothing holds on to a rule from one event to the next, so the old policy can go at once. */
+/*
+ * The loop turns while the new policy is built, while connections are rechecked and while the old
+ * policy is freed, but not during the swap. Nothing holds on to a rule from one event to the next.
+ */
 static bool configure(struct gate *gate, const struct control_message *received,
                       struct error *error)
 {
     enum gate_occasion occasion = received->message->data[0];
-    struct policy *policy = policy_unpack(received->files[CONFIGURE_POLICY], error);
+    struct policy *old = gate->policy, *policy;
 
+    /* Else glibc raises it at a large free, and calloc then clears large arrays in one step. That
+     * also stops it from raising the trim threshold, which at 128 KiB is less than one buffer. */
+    if (old) {
+        mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
+        mallopt(M_TRIM_THRESHOLD, 2 * MMAP_THRESHOLD);
+    }
+    policy = policy_unpack(received->files[CONFIGURE_POLICY], error);
     if (!policy)
         return false;
-    policy_free(gate->policy);
     gate_set_policy(gate, policy);
-    /* The record comes before those of the connections that proxy_set_keys cuts. */
+    gate->policy_hash = gate->enforcer.shared->reloads.policy_hash;
+    /* The record comes before those of the connections that are cut. */
     if (!record_occasion(gate, occasion, received->files[CONFIGURE_RECORD], error) ||
-        !proxy_set_keys(&gate->proxy, received->files[CONFIGURE_KEYS], error))
+        !proxy_set_keys(&gate->proxy, received->files[CONFIGURE_KEYS], error)) {
+        yield_end(); /* no client may meet an order that is half carried out */
+        policy_free(old);
         return false;
+    }
     configure_resolver(gate);
     enforcer_release(&gate->enforcer);
+    proxy_recheck(&gate->proxy);
+    policy_free(old);
     return (occasion > OCCASION_RESTART || serve(gate, error)) && answer_done(gate, error);
 }
 
@@ -196,33 +213,37 @@ static bool take_answer(struct gate *gate, const struct control_message *receive
         return false;
     audit_flush(&gate->enforcer.log);
     approvals_answer(approvals, &answer);
-    proxy_recheck(&gate->proxy);
+    proxy_mark_stale(&gate->proxy);
     enforcer_release(&gate->enforcer);
+    proxy_recheck(&gate->proxy);
     return answer_done(gate, error);
 }
 
 static bool take_seal(struct gate *gate, const struct control_message *received,
                       UNUSED struct error *error)
 {
+    struct audit_log *log = &gate->enforcer.log;
     struct seal seal;
 
     memcpy(&seal, received->message->data, sizeof(seal));
-    if (audit_room(&gate->enforcer.log, AUDIT_SUPERVISOR) > 0) /* else the last one will do */
-        seal_append(&gate->enforcer.log, &seal);
+    /* With no room, the last one will do. */
+    if (audit_room(log, AUDIT_SUPERVISOR) == 0 || seal_append(log, &seal))
+        gate->enforcer.shared->seals++;
     return true;
 }
 
-/* A seal covers the record just before it, so nothing may be written while it is made. */
-static bool pause_for_seal(struct gate *gate, UNUSED const struct control_message *received,
+/* A seal covers the record just before it, so one that comes after another record is dropped. */
+static bool pause_for_seal(struct gate *gate, const struct control_message *received,
                            struct error *error)
 {
     CLEANUP(message_close) struct message next = {0};
     struct audit_log *log = &gate->enforcer.log;
+    int wait_ms = received->message->data[0];
 
     audit_flush(log);
     if (!channel_send(gate->channel, GATE_HEAD, cursor_make(&log->next, sizeof(log->next)), NULL,
                       0) ||
-        poll(&(struct pollfd){.fd = gate->channel, .events = POLLIN}, 1, PAUSE_MS) <= 0 ||
+        poll(&(struct pollfd){.fd = gate->channel, .events = POLLIN}, 1, wait_ms) <= 0 ||
         !channel_receive(gate->channel, &next))
         return true;
     return control_handle(gate, &next, error);

@@ -1,5 +1,6 @@
 #include "gate/gate.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -9,6 +10,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/units.h"
+#include "base/yield.h"
 #include "gate/confine.h"
 #include "gate/init_channel.h"
 #include "gate/state.h"
@@ -30,21 +32,16 @@ struct loop {
     bool log_worked;
     uint64_t limit_announced; /* the one that the log was said to have reached, or 0 */
     size_t denials_announced;
+    bool has_message;
     bool has_failed;
     struct error error;
 };
 
 static void on_control(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
 {
-    CLEANUP(message_close) struct message message = {0};
     struct loop *loop = context;
 
-    if (!channel_receive(loop->gate.channel, &message))
-        loop->has_failed = !error_errno(&loop->error, "cannot hear the supervisor");
-    else if (!control_handle(&loop->gate, &message, &loop->error))
-        loop->has_failed = true;
-    if (loop->has_failed) /* no client may meet an order that is half carried out */
-        event_base_loopbreak(loop->gate.base);
+    loop->has_message = true;
 }
 
 /* It also makes the loop turn, which tries again to write a log that failed. */
@@ -87,6 +84,12 @@ static void announce_log(struct loop *loop)
     }
 }
 
+/* A Unix socket is writable only while it is three quarters empty, which leaves room to answer. */
+static bool has_room_for_news(int channel)
+{
+    return poll(&(struct pollfd){.fd = channel, .events = POLLOUT}, 1, 0) > 0;
+}
+
 /*
  * A lost record ends the gate, and with it whatever the record covered; the next gate's `restart`
  * shows the gap. The channel never blocks: a message that does not fit is sent after the next turn.
@@ -111,15 +114,47 @@ static void end_turn(struct loop *loop)
     denials = denials_count(&enforcer->shared->denials) +
               denials_count(&enforcer->shared->failures) + enforcer->shared->questions +
               enforcer->shared->closed_ports.count + enforcer->shared->feed.count;
-    if (denials != loop->denials_announced &&
+    if (denials != loop->denials_announced && has_room_for_news(loop->gate.channel) &&
         channel_send_text(loop->gate.channel, GATE_DENIALS, ""))
         loop->denials_announced = denials;
 }
 
+static void run_events(struct loop *loop, int flags)
+{
+    if (!loop->has_failed && event_base_loop(loop->gate.base, flags) < 0)
+        loop->has_failed = !error_errno(&loop->error, "the event loop failed");
+}
+
+/* A turn in the midst of a message. The next message waits. */
+static void on_yield(void *context)
+{
+    struct loop *loop = context;
+
+    run_events(loop, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+    if (!loop->has_failed)
+        end_turn(loop);
+}
+
+/* Not in a callback, since libevent's loop cannot be entered from one. */
+static void take_message(struct loop *loop)
+{
+    CLEANUP(message_close) struct message message = {0};
+
+    if (loop->gate.is_serving)
+        yield_begin(on_yield, loop);
+    if (!channel_receive(loop->gate.channel, &message))
+        loop->has_failed = !error_errno(&loop->error, "cannot hear the supervisor");
+    else if (!control_handle(&loop->gate, &message, &loop->error))
+        loop->has_failed = true;
+    yield_end();
+    loop->has_message = false;
+}
+
 static void turn(struct loop *loop, int flags)
 {
-    if (event_base_loop(loop->gate.base, flags) < 0)
-        loop->has_failed = !error_errno(&loop->error, "the event loop failed");
+    run_events(loop, flags);
+    if (!loop->has_failed && loop->has_message)
+        take_message(loop);
     if (!loop->has_failed)
         end_turn(loop);
 }

@@ -74,6 +74,10 @@ static void add_numbers(struct buffer *text, const struct gate *gate)
          "Connections that the limit on open files leaves room for."},
         {"log_writable", "gauge", audit_is_open(&gate->enforcer.log),
          "0 while the log is full or cannot be written, and so new traffic is refused."},
+        {"reload_failures_total", "counter", shared->reloads.failures,
+         "Reloads that were refused."},
+        {"last_reload_successful", "gauge", !shared->reloads.has_last_failed,
+         "0 while the latest reload was refused, and so an older policy is in force."},
         {"ready", "gauge", !gate_obstacle(gate), "1 while /readyz answers 200."},
     };
 
@@ -89,6 +93,8 @@ void metrics_format(const struct gate *gate, struct buffer *text)
 
     declare(text, "build_info", "gauge", "The version of fwctl.");
     buffer_printf(text, "fwctl_build_info{version=\"%s\"} 1\n", FWCTL_VERSION);
+    declare(text, "policy_info", "gauge", "The hash of the policy in force, as the log has it.");
+    buffer_printf(text, "fwctl_policy_info{hash=\"%s\"} 1\n", gate->policy_hash.text);
     add_numbers(text, gate);
     add_decisions(text, counters);
     add_histogram(text, "dial_duration_seconds", &counters->dials, "Time to reach an origin.");

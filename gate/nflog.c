@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/packet.h"
+#include "policies/ceiling.h"
 
 enum {
     BATCH = 64,
@@ -56,6 +57,7 @@ static void note_closed_port(struct enforcer *enforcer, const struct packet *ref
             return;
     if (ports->count == CLOSED_PORTS_MAX || !policy_is_localhost(&host) ||
         policy_decide(enforcer->policy, &host, port).reason == REASON_DENY_RULE ||
+        ceilings_refuse(&enforcer->policy->ceilings, &host, port) ||
         policy_is_quiet(enforcer->policy, &host, port))
         return;
     ports->items[ports->count] = port;

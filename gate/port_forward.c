@@ -1,8 +1,11 @@
 #include "gate/port_forward.h"
 
+#include <sys/queue.h>
 #include <unistd.h>
 
 #include "base/channel.h"
+#include "base/fd.h"
+#include "base/tcp.h"
 #include "gate/confine.h"
 #include "gate/listeners.h"
 #include "policies/policy.h"
@@ -22,7 +25,14 @@ struct connection {
     struct dialer *dialer;
     struct stream *inside;
     struct event resume;
+    STAILQ_ENTRY(connection) link; /* while it awaits the remote dialer */
 };
+
+static struct {
+    int channel; /* or -1 */
+    struct event answers;
+    STAILQ_HEAD(, connection) waiting;
+} remote = {.waiting = STAILQ_HEAD_INITIALIZER(remote.waiting)};
 
 static struct pipes pipes;
 static struct poller poller;
@@ -62,8 +72,9 @@ static void connection_run(void *context)
 {
     struct connection *connection = context;
     struct address address;
-    enum dial dialled = connection->inside
-                            ? DIAL_CONNECTED
+    enum dial dialled = connection->inside ? DIAL_CONNECTED
+                        : !connection->dialer
+                            ? DIAL_PENDING
                             : dialer_step(connection->dialer, &connection->inside, &address);
 
     if (dialled == DIAL_PENDING)
@@ -80,6 +91,60 @@ static void on_resume(UNUSED evutil_socket_t fd, UNUSED short events, void *cont
     connection_run(context);
 }
 
+static bool take_answer(struct connection *connection, struct message *answer)
+{
+    AUTO_FREE struct stream *stream = malloc(sizeof(*stream));
+    socklen_t size = sizeof(int);
+    int protocol = 0;
+
+    if (!stream || answer->fd_count != 1 ||
+        getsockopt(answer->fds[0], SOL_SOCKET, SO_PROTOCOL, &protocol, &size) < 0 ||
+        protocol != IPPROTO_TCP || !fd_set_nonblocking(answer->fds[0]))
+        return false;
+    socket_disable_delay(answer->fds[0]);
+    if (!stream_open(stream, &poller, fd_steal(&answer->fds[0]), connection_run, connection))
+        return false;
+    connection->inside = STEAL(stream);
+    return true;
+}
+
+/* The workload may be the one that answers. If it breaks the protocol, its ports close. */
+static void on_answer(evutil_socket_t fd, UNUSED short events, void *base)
+{
+    CLEANUP(message_close) struct message answer = {0};
+    struct connection *connection = STAILQ_FIRST(&remote.waiting);
+
+    if (!channel_receive(fd, &answer) || !connection) {
+        event_base_loopbreak(base);
+        return;
+    }
+    STAILQ_REMOVE_HEAD(&remote.waiting, link);
+    if (take_answer(connection, &answer)) {
+        connection_run(connection);
+    } else {
+        stream_abort(&connection->outside);
+        connection_free(connection);
+    }
+}
+
+static void ask_remote(struct connection *connection, uint16_t port)
+{
+    if (channel_send(remote.channel, port, cursor_make(NULL, 0), NULL, 0)) {
+        STAILQ_INSERT_TAIL(&remote.waiting, connection, link);
+    } else {
+        stream_abort(&connection->outside);
+        connection_free(connection);
+    }
+}
+
+/* This process is then in the host's network, where it has no call to make a socket. */
+static bool use_remote(struct event_base *base, struct error *error)
+{
+    event_assign(&remote.answers, base, remote.channel, EV_READ | EV_PERSIST, on_answer, base);
+    return (event_add(&remote.answers, NULL) == 0 || error_no_memory(error)) &&
+           confine_network(error);
+}
+
 /* The server may listen on either family, whichever the visitor came by. */
 static void take_visit(struct acceptor *acceptor, int fd, const struct address *client)
 {
@@ -92,6 +157,10 @@ static void take_visit(struct acceptor *acceptor, int fd, const struct address *
     if (!connection || !stream_open(&connection->outside, &poller, fd, connection_run, connection))
         return;
     evtimer_assign(&connection->resume, poller.base, on_resume, connection);
+    if (remote.channel >= 0) {
+        ask_remote(STEAL(connection), listener->port);
+        return;
+    }
     connection->dialer =
         dialer_new(&poller, loopbacks, ARRAY_SIZE(loopbacks), &loopbacks[!address_is_v4(client)],
                    listener->port, connection_run, connection);
@@ -115,21 +184,23 @@ static bool open_listeners(struct event_base *base, const int *fds, const uint16
     return listeners || error_no_memory(error);
 }
 
-int port_forward_main(int channel, const int *fds, const uint16_t *ports, size_t count)
+int port_forward_main(int channel, int dialer, const int *fds, const uint16_t *ports, size_t count)
 {
-    int keep[2 * PUBLISHED_PORTS_MAX + 1] = {channel}, landlock;
+    int keep[2 * PUBLISHED_PORTS_MAX + 2] = {channel, dialer}, landlock;
     struct confinement confinement = {.name = "fwctl-publish",
                                       .uid = GATE_SAME_UID,
                                       .keep = keep,
-                                      .keep_count = count + 1,
+                                      .keep_count = count + 2,
                                       .drops_stderr = true};
     struct event_base *base = NULL;
     struct error error;
 
-    memcpy(keep + 1, fds, count * sizeof(*fds));
+    remote.channel = dialer;
+    memcpy(keep + 2, fds, count * sizeof(*fds));
     if (!confine_detach(&confinement, &error) ||
         !open_listeners(base = event_base_new(), fds, ports, count, &error) ||
-        !confine_files(&landlock, &error) || !confine_system_calls(&error)) {
+        (dialer >= 0 && !use_remote(base, &error)) || !confine_files(&landlock, &error) ||
+        !confine_system_calls(&error)) {
         channel_send_text(channel, GATE_FAILED, error.message);
         return EXIT_FAILURE;
     }

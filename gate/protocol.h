@@ -34,7 +34,7 @@ enum gate_message {
     GATE_EVENT,  /* a struct denial_event, for enforcer_take_event → DONE */
     GATE_LOG,    /* members for the `rotate` record; the log's next file → DONE */
     GATE_ANSWER, /* none; a struct approval, then members for its record → DONE */
-    GATE_PAUSE,  /* → HEAD; the gate then stands still for a moment, or until a SEAL */
+    GATE_PAUSE,  /* how long to wait for a SEAL, in uint8_t ms → HEAD */
     GATE_SEAL,   /* a struct seal */
     GATE_PING,   /* → PONG */
     GATE_DRAIN,  /* how long to go on accepting, in uint64_t ms → DRAINED, in the end */
@@ -90,7 +90,7 @@ enum gate_occasion {
     OCCASION_NO_CHANGE, /* of either as the log shows them, so there is no record */
 };
 
-/* The gate takes these in one step, between two turns of its loop. */
+/* The gate puts these in force in one step, between two turns of its loop. */
 enum gate_configure_file {
     CONFIGURE_RECORD, /* its members */
     CONFIGURE_POLICY, /* see policies/pack.h */

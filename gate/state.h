@@ -29,6 +29,7 @@ struct gate {
     int channel;
     struct gate_setup setup;
     struct policy *policy; /* NULL until it is configured */
+    struct digest policy_hash;
     struct resolv_conf resolv_conf;
     struct enforcer enforcer;
     struct proxy proxy;
@@ -58,7 +59,9 @@ static inline const char *gate_obstacle(const struct gate *gate)
 static inline void gate_set_policy(struct gate *gate, struct policy *policy)
 {
     gate->enforcer.policy = gate->policy = policy;
-    audit_set_limit(&gate->enforcer.log, policy->limits.log ?: gate->setup.default_log_limit);
+    audit_set_limit(&gate->enforcer.log,
+                    limit_in_force(policy->limits.log, policy->limits.is_log_bound,
+                                   gate->setup.default_log_limit));
 }
 
 /* control.c: carries out one message from the supervisor. Any failure ends the gate. */

@@ -10,6 +10,7 @@
 #include "base/channel.h"
 #include "base/fd.h"
 #include "base/proc.h"
+#include "launcher/apparmor.h"
 #include "launcher/prepare.h"
 #include "launcher/trace.h"
 #include "launcher/workload/environment.h"
@@ -49,7 +50,8 @@ static bool prepare(struct workload *workload, const struct exec_setup *setup, i
         return error_errno(error, "cannot enter %s in the sandbox", request.cwd);
     umask(setup->umask);
     caller_signals = setup->signals;
-    return command_find(command, request.command.items,
+    return apparmor_confirm(workload->apparmor, error) &&
+           command_find(command, request.command.items,
                         environment_get(&workload->environment, "PATH"), error);
 }
 

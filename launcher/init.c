@@ -8,6 +8,8 @@
  * take a secret; and it is not dumpable, which closes ptrace and /proc/1 to all but the host's
  * root.
  *
+ * With a guest, the workload is its relay, which gets the orders and the signals.
+ *
  * In place there is nothing to build: the process confines itself and becomes the workload.
  */
 #include "launcher/init.h"
@@ -24,6 +26,7 @@
 #include "base/fd.h"
 #include "base/privilege.h"
 #include "base/proc.h"
+#include "launcher/apparmor.h"
 #include "launcher/execs.h"
 #include "launcher/fs/mounts.h"
 #include "launcher/landlock/rules.h"
@@ -34,6 +37,19 @@
 #include "launcher/terminal.h"
 #include "launcher/trace.h"
 #include "launcher/workload/environment.h"
+
+enum {
+    GUEST_GRACE_MS = 4 * SIGNALS_GRACE_MS /* the guest's own init keeps the usual one */
+};
+
+struct watch {
+    pid_t workload;    /* 0 if there is none, or no more */
+    int relay;         /* the channel to a guest's, or -1 */
+    int status;        /* the workload's wait status */
+    uint64_t deadline; /* 0 for none */
+    bool is_ending;
+    bool has_told_of_stop; /* once until we are continued, lest the channel fill and block us */
+};
 
 static _Noreturn void fail(const struct init *init, const struct error *error, int status)
 {
@@ -56,12 +72,17 @@ static bool detach(const struct init *init, struct error *error)
 static bool wire(const struct init *init, struct error *error)
 {
     CLEANUP(strings_free) struct strings added = {0};
+    const struct launch_guest *guest = init->launch->guest;
+    int keep[1 + ARRAY_SIZE(guest->fds)] = {init->channel};
 
+    if (guest)
+        memcpy(keep + 1, guest->fds, sizeof(guest->fds));
     if (!init->launch->wire(init->launch->context, &added, error))
         return false;
     if (!environment_put_all(&init->workload->environment, &added))
         return error_no_memory(error);
-    return fd_close_others(&init->channel, 1) || error_errno(error, "cannot close descriptors");
+    return fd_close_others(keep, guest ? ARRAY_SIZE(keep) : 1) ||
+           error_errno(error, "cannot close descriptors");
 }
 
 static bool enter_view(const struct view *view, int fds[INIT_FDS], struct error *error)
@@ -104,7 +125,9 @@ static bool build_sandbox(const struct init *init, int fds[INIT_FDS + 1], int *o
         !open_signalling(orders, &fds[INIT_FD_ORDERS], error) ||
         !open_signalling(owners, &fds[INIT_FD_OWNERS], error))
         return false;
-    socket_owner_open(*owners);
+    socket_owner_open(*owners, !init->launch->guest);
+    if (init->launch->guest && !init->launch->guest->enter(init->launch->guest, error))
+        return false;
     return !init->has_terminal || terminal_create(&fds[INIT_FDS], error);
 }
 
@@ -113,25 +136,44 @@ static bool confine(const struct init *init, int *abi, struct error *error)
     const struct launch_user *user = init->launch->user;
     const struct policy *policy = init->launch->policy;
     const struct workload *workload = init->workload;
+    const struct process_policy monitors = {.root = policy->process.root};
+    const struct process_policy *process = init->launch->guest ? &monitors : &policy->process;
 
     if (user && !privilege_become(user->account.uid, user->account.gid, user->groups,
                                   user->group_count, error))
         return false;
     return privilege_drop(error) &&
            (user ? prepare_files_in_place(workload, init->launch, abi, error)
-                 : landlock_restrict_view(&workload->view.plan, &policy->process,
-                                          workload->search_path, abi, error)) &&
-           seccomp_apply(&policy->process, !user, error) &&
+                 : landlock_restrict_view(&workload->view.plan, process, workload->search_path, abi,
+                                          error)) &&
+           seccomp_apply(process, !user, error) &&
            (!user || limits_apply_in_place(&policy->limits, error));
 }
 
-static bool set_up(const struct init *init, int *orders, struct error *error)
+/* Returns once the guest has booted. A relay that fails has told the supervisor why. */
+static bool start_relay(const struct init *init, struct watch *watch, struct error *error)
+{
+    struct message message;
+    int ends[2];
+
+    if (!channel_open(ends) || (watch->workload = fork()) < 0)
+        return error_errno(error, "cannot start the guest");
+    if (watch->workload == 0)
+        init->launch->guest->run(init->launch->guest, init, ends[1]);
+    close(ends[1]);
+    watch->relay = ends[0];
+    return (channel_receive(watch->relay, &message) && fd_set_nonblocking(watch->relay)) ||
+           error_errno(error, "cannot start the guest");
+}
+
+static bool set_up(const struct init *init, int *orders, struct watch *watch, struct error *error)
 {
     const struct launch *launch = init->launch;
     int fds[INIT_FDS + 1], abi, owners = -1;
 
     if ((!launch->user && !build_sandbox(init, fds, orders, &owners, error)) ||
-        !confine(init, &abi, error))
+        !apparmor_request(init->workload->apparmor, error) || !confine(init, &abi, error) ||
+        (launch->guest && !start_relay(init, watch, error)))
         return false;
     if (launch->policy->process.trace &&
         (!socket_owner_stay(error) || !trace_start(owners, &launch->policy->process, error)))
@@ -143,7 +185,8 @@ static bool set_up(const struct init *init, int *orders, struct error *error)
     return (channel_send(init->channel, INIT_READY, cursor_make(&abi, sizeof(abi)), fds,
                          launch->user ? 0 : INIT_FDS + init->has_terminal) &&
             (launch->user ||
-             fd_close_others((int[]){init->channel, *orders, owners, trace_listener()}, 4))) ||
+             fd_close_others(
+                 (int[]){init->channel, *orders, owners, trace_listener(), watch->relay}, 5))) ||
            error_errno(error, "cannot report to the supervisor");
 }
 
@@ -179,14 +222,6 @@ static _Noreturn void run_workload(const struct init *init)
     _exit(status);
 }
 
-struct watch {
-    pid_t workload;    /* 0 if there is none, or no more */
-    int status;        /* its wait status */
-    uint64_t deadline; /* 0 for none */
-    bool is_ending;
-    bool has_told_of_stop; /* once until we are continued, lest the channel fill and block us */
-};
-
 /* Returns the signal, or 0 if the deadline came first. */
 static int await_signal(const struct watch *watch, siginfo_t *info)
 {
@@ -203,14 +238,24 @@ static int await_signal(const struct watch *watch, siginfo_t *info)
     return number < 0 && errno == EAGAIN ? 0 : number;
 }
 
+static void order_relay(const struct watch *watch, enum init_order_type type, int signal_number)
+{
+    struct init_order order = {.signal_number = signal_number};
+
+    channel_send(watch->relay, type, cursor_make(&order, sizeof(order)), NULL, 0);
+}
+
 /* SIGTERM for all, and at the next deadline SIGKILL. The channel's end tells that it has begun. */
 static void end_all(const struct init *init, struct watch *watch)
 {
     shutdown(init->channel, SHUT_WR);
-    kill(-1, watch->is_ending ? SIGKILL : SIGTERM);
+    if (watch->relay >= 0 && !watch->is_ending)
+        order_relay(watch, ORDER_END, 0);
+    else
+        kill(-1, watch->is_ending ? SIGKILL : SIGTERM);
     kill(-1, SIGCONT);
     watch->is_ending = true;
-    watch->deadline = clock_now() + SIGNALS_GRACE_MS;
+    watch->deadline = clock_now() + (watch->relay >= 0 ? GUEST_GRACE_MS : SIGNALS_GRACE_MS);
 }
 
 /* The clock is kept here, since the supervisor can be stopped, or stuck on a terminal. */
@@ -252,7 +297,10 @@ static void obey(const struct init *init, int orders, struct watch *watch)
      */
     for (; channel_receive(orders, &message) || errno == EPROTO; message_close(&message)) {
         memcpy(&order, message.data, sizeof(order));
-        if (message.type == ORDER_SIGNAL || message.type == ORDER_SIGNAL_TREE)
+        if (watch->relay >= 0 && message.type != ORDER_END)
+            channel_send(watch->relay, message.type, cursor_make(message.data, message.length),
+                         message.fds, message.fd_count);
+        else if (message.type == ORDER_SIGNAL || message.type == ORDER_SIGNAL_TREE)
             execs_signal(order.exec, order.signal_number, message.type == ORDER_SIGNAL_TREE);
         else if (message.type == ORDER_END && !watch->is_ending)
             end_all(init, watch);
@@ -264,9 +312,14 @@ static void obey(const struct init *init, int orders, struct watch *watch)
 /* With no workload to pass them to, the signals that would end one end the sandbox. */
 static void pass_signal(const struct init *init, struct watch *watch, int number)
 {
-    if (watch->workload || number == SIGTSTP || number == SIGCONT)
+    bool is_for_all = number == SIGTSTP || number == SIGCONT;
+    bool is_for_guest = watch->relay >= 0 && !init->launch->is_idle;
+
+    if (is_for_guest && number != SIGTSTP)
+        order_relay(watch, ORDER_SIGNAL, number);
+    if (is_for_all || (watch->workload && watch->relay < 0))
         signals_deliver(watch->workload, number);
-    else if (!watch->is_ending &&
+    else if (!watch->is_ending && !is_for_guest &&
              (number == SIGTERM || number == SIGINT || number == SIGQUIT || number == SIGHUP))
         end_all(init, watch);
     watch->has_told_of_stop &= number != SIGCONT;
@@ -293,7 +346,8 @@ static void reap(const struct init *init, struct watch *watch)
 /* Commands that were told to end get their moment too, even if the workload needed none. */
 static bool goes_on(const struct init *init, const struct watch *watch)
 {
-    return watch->workload || (watch->is_ending ? execs_are_left() : init->launch->is_idle);
+    return watch->workload ||
+           (watch->relay < 0 && (watch->is_ending ? execs_are_left() : init->launch->is_idle));
 }
 
 static void reap_loop(const struct init *init, int orders, struct watch *watch)
@@ -316,14 +370,22 @@ static void reap_loop(const struct init *init, int orders, struct watch *watch)
     }
 }
 
+void init_serve(struct workload *workload, int orders)
+{
+    const struct init init = {&(struct launch){.is_idle = true}, workload, .channel = -1};
+
+    reap_loop(&init, orders, &(struct watch){.relay = -1});
+    _exit(EXIT_SUCCESS);
+}
+
 void init_main(const struct init *init)
 {
     uint64_t timeout = init->launch->policy->limits.timeout_ms;
     struct error error = {0};
-    struct watch watch = {0};
+    struct watch watch = {.relay = -1};
     int orders = -1;
 
-    if (!set_up(init, &orders, &error))
+    if (!set_up(init, &orders, &watch, &error))
         fail(init, &error, EXIT_LAUNCHER_FAILED);
     if (!await_start(init))
         _exit(EXIT_LAUNCHER_FAILED);
@@ -332,7 +394,11 @@ void init_main(const struct init *init)
     watch.deadline = timeout ? clock_now() + timeout : 0;
     if (!set_wake_up(init, &error))
         fail(init, &error, EXIT_LAUNCHER_FAILED);
-    if (!init->launch->is_idle && (watch.workload = fork()) == 0)
+    if (watch.relay >= 0)
+        obey(init, orders, &watch); /* ports come before the command that needs them */
+    if (watch.relay >= 0 && !init->launch->is_idle)
+        order_relay(&watch, ORDER_START, 0);
+    else if (!init->launch->is_idle && (watch.workload = fork()) == 0)
         run_workload(init);
     if (watch.workload < 0) {
         error_errno(&error, "cannot start the workload");

@@ -16,6 +16,8 @@ enum init_message {
     INIT_STOPPED,  /* from init: the workload was stopped from its terminal */
     INIT_TIMED_OUT, /* from init */
     INIT_FAILED,    /* from init or the workload, with a struct error, before it exits */
+    INIT_NOTICE,    /* from a guest's relay: a line for the user */
+    INIT_CONSOLE,   /* from a guest's relay, before INIT_FAILED: the last lines of its console */
 };
 
 /* To a running init, on INIT_FD_ORDERS. Each has a struct init_order. */
@@ -24,6 +26,11 @@ enum init_order_type {
     ORDER_SIGNAL,
     ORDER_SIGNAL_TREE,
     ORDER_END,
+
+    /* For a guest, and with no such struct. */
+    ORDER_START,  /* from init: run the sandbox's own command */
+    ORDER_LISTEN, /* with a listener, whose connections go to its port in the guest */
+    ORDER_PORTS,  /* those of the guest's loopback that lead to the sandbox's, each big-endian */
 };
 
 struct init_order {
@@ -64,3 +71,6 @@ struct init {
 
 /* Exits with the workload's status, once every other process of the sandbox is gone. */
 _Noreturn void init_main(const struct init *init);
+
+/* The rest of init, for a guest: carries out `orders`, which must raise SIGIO, until ORDER_END. */
+_Noreturn void init_serve(struct workload *workload, int orders);

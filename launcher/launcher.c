@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <event2/event.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,48 +17,18 @@
 #include "base/json.h"
 #include "base/privilege.h"
 #include "base/syscalls.h"
+#include "launcher/apparmor.h"
 #include "launcher/fs/scratch.h"
-#include "launcher/fs/snapshot.h"
 #include "launcher/fs/steps.h"
 #include "launcher/hold/guard.h"
-#include "launcher/hold/stuck.h"
 #include "launcher/hold/sweep.h"
-#include "launcher/init.h"
-#include "launcher/janitor.h"
 #include "launcher/limits.h"
-#include "launcher/signals.h"
+#include "launcher/private.h"
 #include "launcher/workload/environment.h"
 #include "launcher/workload/opener.h"
 
 enum {
     DESCRIPTION_MAX = 16 << 20,
-};
-
-struct launcher {
-    struct launch launch;
-    struct workload workload;
-    struct buffer late_variables;
-    struct limits *limits; /* NULL in place */
-    struct janitor janitor;
-    struct guard *guard;
-    struct stuck stuck;
-    struct snapshot snapshot;
-
-    pid_t pid;
-    int pidfd; /* -1 in place */
-    int channel;
-    int fds[INIT_FDS];
-    int master; /* of its terminal, until that is started; or -1 */
-    int landlock_abi;
-    struct event *exit_event, *channel_event;
-    struct terminal terminal;
-    struct signal_relay relay;
-
-    bool is_ending, ended;
-    struct buffer last_description;
-    struct launch_result result;
-    bool has_usage;
-    struct rusage usage;
 };
 
 /* Through ".." in a folder that was opened outside, the host's whole tree can be reached. */
@@ -153,19 +122,46 @@ static bool read_failure(const struct message *message, struct error *error)
     return true;
 }
 
+static void say_last_word(struct launcher *launcher, const char *prefix, struct cursor line)
+{
+    notice_printf(&launcher->launch, "%s%.*s", prefix, CURSOR_PRINT(line));
+    if (launcher->has_lost_guest)
+        buffer_printf(&launcher->last_words, "%s%.*s\n", prefix, CURSOR_PRINT(line));
+}
+
+/* Passes on any notices that come first. */
+static bool receive(struct launcher *launcher, struct message *message)
+{
+    while (channel_receive(launcher->channel, message)) {
+        struct cursor lines = cursor_make(message->data, message->length), line;
+
+        if (message->type == INIT_NOTICE) {
+            notice_printf(&launcher->launch, "%s", (const char *)message->data);
+        } else if (message->type == INIT_CONSOLE) {
+            launcher->has_lost_guest = true;
+            while (cursor_take_field(&lines, '\n', &line))
+                say_last_word(launcher, "console: ", line);
+        } else {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool await_ready(struct launcher *launcher, struct error *error)
 {
     CLEANUP(message_close) struct message message = {0};
-    bool is_in_place = launcher->launch.user;
+    const struct launch *launch = &launcher->launch;
+    bool is_in_place = launch->user, is_wired = true;
 
     if (!is_in_place) {
         if (!limits_admit(launcher->limits, launcher->pid, error))
             return false;
         /* If init has failed by now, its message says why, after one ECONNRESET for ours. */
         channel_send_text(launcher->channel, INIT_ADMITTED, "");
+        is_wired = !launch->finish_wiring || launch->finish_wiring(launch->context, error);
     }
-    if (!channel_receive(launcher->channel, &message) &&
-        (errno != ECONNRESET || !channel_receive(launcher->channel, &message)))
+    if (!receive(launcher, &message) && (errno != ECONNRESET || !receive(launcher, &message)))
         return error_errno(error, "%s",
                            is_in_place ? "cannot start the command"
                                        : "the sandbox's init ended during set-up");
@@ -174,6 +170,8 @@ static bool await_ready(struct launcher *launcher, struct error *error)
             namespaces_advise(error);
         return false;
     }
+    if (!is_wired) /* only now, since a failure of init's would be the cause */
+        return false;
     if (message.type != INIT_READY || (!is_in_place && message.fd_count < INIT_FDS))
         return error_set(error, "the sandbox's init sent an unexpected message");
     memcpy(&launcher->landlock_abi, message.data, sizeof(launcher->landlock_abi));
@@ -186,7 +184,8 @@ static bool await_ready(struct launcher *launcher, struct error *error)
     if (message.fd_count > INIT_FDS)
         launcher->master = fd_steal(&message.fds[INIT_FDS]);
     /* Only now, since a low limit on files would have kept init from sending these. */
-    return limits_apply_rlimits(launcher->pid, &launcher->launch.policy->limits, error);
+    return limits_apply_rlimits(
+        launcher->pid, launcher->launch.guest ? NULL : &launcher->launch.policy->limits, error);
 }
 
 static bool prepare_opener(struct workload *workload, const struct policy *policy,
@@ -209,15 +208,18 @@ struct launcher *launcher_create(const struct launch *launch, struct error *erro
         return NULL;
     }
     *launcher = (struct launcher){.launch = *launch,
+                                  .workload.apparmor = launch->policy->process.apparmor,
                                   .pidfd = -1,
                                   .channel = -1,
                                   .master = -1,
                                   .late_variables = buffer_make(MESSAGE_DATA_MAX),
                                   .last_description = buffer_make(DESCRIPTION_MAX),
+                                  .last_words = buffer_make(MESSAGE_DATA_MAX),
                                   .result.exit_code = EXIT_LAUNCHER_FAILED};
     for (size_t i = 0; i < INIT_FDS; i++)
         launcher->fds[i] = -1;
     if ((launch->user || check_standard_descriptors(error)) &&
+        apparmor_try(launcher->workload.apparmor, error) &&
         prepare_workload(&launcher->workload, &launcher->launch, error) &&
         prepare_opener(&launcher->workload, launch->policy, error) &&
         (launch->user || prepare_limits(launcher, error)) && spawn(launcher, error) &&
@@ -330,14 +332,14 @@ static bool hear_init(struct launcher *launcher)
     CLEANUP(message_close) struct message message = {0};
     struct error error;
 
-    if (!channel_receive(launcher->channel, &message)) {
+    if (!receive(launcher, &message)) {
         launcher->is_ending |= errno != EAGAIN;
         if (errno != EAGAIN && launcher->channel_event)
             event_del(launcher->channel_event);
         return false;
     }
     if (read_failure(&message, &error))
-        notice_printf(&launcher->launch, "%s", error.message);
+        say_last_word(launcher, "", cursor_from_string(error.message));
     else if (message.type == INIT_TIMED_OUT)
         launcher->result.timed_out = true;
     else if (message.type == INIT_STOPPED && !launcher->ended)
@@ -474,38 +476,6 @@ void launcher_signal(struct launcher *launcher, int signal_number)
         privilege_kill(launcher->pid, launcher->launch.user->account.uid, signal_number);
 }
 
-static bool give_order(struct launcher *launcher, enum init_order_type type,
-                       struct init_order order, const int *fds)
-{
-    return channel_send(launcher->fds[INIT_FD_ORDERS], type, cursor_make(&order, sizeof(order)),
-                        fds, fds ? EXEC_FDS : 0);
-}
-
-bool launcher_exec(struct launcher *launcher, uint64_t exec, const struct exec_setup *setup,
-                   const int *fds)
-{
-    return give_order(launcher, ORDER_EXEC, (struct init_order){exec, .setup = *setup}, fds);
-}
-
-void launcher_signal_exec(struct launcher *launcher, uint64_t exec, int number, bool is_for_tree)
-{
-    give_order(launcher, is_for_tree ? ORDER_SIGNAL_TREE : ORDER_SIGNAL,
-               (struct init_order){exec, .signal_number = number}, NULL);
-}
-
-int launcher_open_terminal(const struct launcher *launcher)
-{
-    return openat(launcher->fds[INIT_FD_ROOT], "dev/pts/ptmx", TERMINAL_MASTER_FLAGS);
-}
-
-/* Init may have been stopped from outside. */
-void launcher_end(struct launcher *launcher)
-{
-    bool is_told = give_order(launcher, ORDER_END, (struct init_order){0}, NULL);
-
-    launcher_signal(launcher, is_told ? SIGCONT : SIGKILL);
-}
-
 bool launcher_is_ending(struct launcher *launcher)
 {
     while (!launcher->is_ending && hear_init(launcher))
@@ -521,6 +491,11 @@ bool launcher_has_ended(const struct launcher *launcher)
 bool launcher_has_timed_out(const struct launcher *launcher)
 {
     return launcher->result.timed_out;
+}
+
+struct cursor launcher_last_words(const struct launcher *launcher)
+{
+    return buffer_view(&launcher->last_words);
 }
 
 struct launch_result launcher_finish(struct launcher *launcher, struct buffer *json)
@@ -591,6 +566,7 @@ void launcher_free(struct launcher *launcher)
     fd_close(&launcher->pidfd);
     buffer_free(&launcher->late_variables);
     buffer_free(&launcher->last_description);
+    buffer_free(&launcher->last_words);
     command_free(&launcher->workload.command);
     strings_free(&launcher->workload.environment);
     home_leave(&launcher->workload.view);

@@ -76,6 +76,14 @@ bool launcher_exec(struct launcher *launcher, uint64_t exec, const struct exec_s
 void launcher_signal_exec(struct launcher *launcher, uint64_t exec, int number, bool is_for_tree);
 int launcher_open_terminal(const struct launcher *launcher);
 
+/*
+ * A guest has a loopback of its own. The first carries the ports of `policy`'s localhost rules, and
+ * `proxy`, out to the sandbox's. The second carries a port in, and is called from a process that
+ * has entered the sandbox's network. Neither does anything without a guest.
+ */
+void launcher_forward_ports(struct launcher *launcher, const struct policy *policy, uint16_t proxy);
+bool launcher_publish(struct launcher *launcher, uint16_t port, struct error *error);
+
 /* Ends a sandbox as its timeout would; and whether anything has begun to end it. */
 void launcher_end(struct launcher *launcher);
 bool launcher_is_ending(struct launcher *launcher);
@@ -86,6 +94,9 @@ bool launcher_has_ended(const struct launcher *launcher);
 
 /* Once it is ending: whether limits.timeout ended it. */
 bool launcher_has_timed_out(const struct launcher *launcher);
+
+/* If its guest has failed, the lines that were said of that; at most MESSAGE_DATA_MAX bytes. */
+struct cursor launcher_last_words(const struct launcher *launcher);
 
 /* Ends the workload if it still runs. Adds what a sandbox used and changed to the `end` record. */
 struct launch_result launcher_finish(struct launcher *launcher, struct buffer *json);

@@ -15,6 +15,7 @@
 #include "base/json.h"
 #include "launcher/cgroup/cgroup.h"
 #include "launcher/init.h"
+#include "launcher/readback.h"
 
 enum {
     DEFAULT_PIDS = 4096,
@@ -28,7 +29,7 @@ enum {
 
 struct limits {
     const struct launch *launch;
-    const struct limits_policy *policy;
+    struct limits_policy policy;
     struct cgroup cgroup;
     bool nproc_binds;
     uint64_t admitted_at;
@@ -56,8 +57,8 @@ static uint64_t cpu_seconds(const struct limits_policy *policy)
 
 bool limits_apply_rlimits(pid_t pid, const struct limits_policy *policy, struct error *error)
 {
-    uint64_t size = policy->file_size, files = policy->open_files;
-    uint64_t seconds = cpu_seconds(policy);
+    uint64_t size = policy ? policy->file_size : 0, files = policy ? policy->open_files : 0;
+    uint64_t seconds = policy ? cpu_seconds(policy) : 0;
 
     return lower(pid, RLIMIT_CORE, NO_CORE, NO_CORE, "core dumps", error) &&
            (!size || lower(pid, RLIMIT_FSIZE, size, size, "file_size", error)) &&
@@ -118,11 +119,11 @@ bool limits_read_rlimit(struct cursor table, const char *name, bool hard, uint64
 /* The first key that only a cgroup can keep, or NULL. */
 static const char *key_needing_cgroup(const struct limits *limits)
 {
-    if (limits->policy->memory)
+    if (limits->policy.memory)
         return "memory";
-    if (limits->policy->millicpus)
+    if (limits->policy.millicpus)
         return "cpus";
-    return limits->policy->pids && !limits->nproc_binds ? "pids" : NULL;
+    return limits->policy.pids && !limits->nproc_binds ? "pids" : NULL;
 }
 
 static bool refuse(const char *key, struct error *error)
@@ -134,7 +135,7 @@ static bool refuse(const char *key, struct error *error)
 
 static unsigned required_controllers(const struct limits *limits)
 {
-    const struct limits_policy *policy = limits->policy;
+    const struct limits_policy *policy = &limits->policy;
     unsigned required = (policy->memory ? CGROUP_BIT(CGROUP_MEMORY) : 0) |
                         (policy->millicpus ? CGROUP_BIT(CGROUP_CPU) : 0);
 
@@ -158,7 +159,9 @@ struct limits *limits_create(const struct launch *launch, struct strings *leftov
         return NULL;
     }
     limits->launch = launch;
-    limits->policy = &launch->policy->limits;
+    limits->policy = launch->policy->limits;
+    if (launch->guest) /* these are kept by its size, or inside it */
+        limits->policy.memory = limits->policy.millicpus = limits->policy.pids = 0;
     limits->nproc_binds = nproc_binds();
     required = required_controllers(limits);
     if (!required || cgroup_plan(&limits->cgroup, launch->id, required, leftovers, &reason))
@@ -174,11 +177,12 @@ struct limits *limits_create(const struct launch *launch, struct strings *leftov
 
 bool limits_admit(struct limits *limits, pid_t init, struct error *error)
 {
-    struct limits_policy values = *limits->policy;
+    struct limits_policy values = limits->policy;
     struct error reason = {0};
 
     limits->admitted_at = clock_now();
-    values.pids = (values.pids ? values.pids : DEFAULT_PIDS) + init_pids(limits);
+    values.pids =
+        limit_in_force(values.pids, values.is_pids_bound, DEFAULT_PIDS) + init_pids(limits);
     if (!cgroup_build(&limits->cgroup, &values, init, &reason)) {
         if (key_needing_cgroup(limits)) {
             *error = reason;
@@ -246,7 +250,7 @@ void limits_describe(const struct limits *limits, struct cursor status, struct b
 {
     uint64_t value;
 
-    json_open_object(json, "resources");
+    readback_open_object(json, "resources", limits && limits->launch->guest);
     if (limits) {
         describe_cgroup(&limits->cgroup, json);
         describe_pids(limits, status, json);
@@ -294,7 +298,7 @@ static bool report_memory(const struct limits *limits, int exit_code)
     notice_printf(
         limits->launch, "%s limits.memory (%g MiB): the kernel killed %" PRIu64 " %s",
         exit_code == EXIT_SIGNALLED + SIGKILL ? "the command was ended by" : "the sandbox reached",
-        (double)limits->policy->memory / (1 << 20), kills, kills == 1 ? "process" : "processes");
+        (double)limits->policy.memory / (1 << 20), kills, kills == 1 ? "process" : "processes");
     return true;
 }
 
@@ -318,13 +322,13 @@ static bool report_pids(const struct limits *limits)
  */
 static const char *report_rlimit(const struct limits *limits, int exit_code, uint64_t cpu_ms)
 {
-    uint64_t seconds = cpu_seconds(limits->policy);
+    uint64_t seconds = cpu_seconds(&limits->policy);
     int number = exit_code - EXIT_SIGNALLED;
 
-    if (limits->policy->file_size && number == SIGXFSZ) {
+    if (limits->policy.file_size && number == SIGXFSZ) {
         notice_printf(limits->launch,
                       "the command was ended by limits.file_size (%" PRIu64 " bytes)",
-                      limits->policy->file_size);
+                      limits->policy.file_size);
         return "file_size";
     }
     if (seconds && ((number == SIGXCPU && cpu_ms / 500 >= seconds) ||
@@ -342,8 +346,8 @@ void limits_finish(struct limits *limits, int exit_code, const struct rusage *us
     uint64_t cpu_ms = add_usage(&limits->cgroup, usage, json);
     bool pids = report_pids(limits), memory = report_memory(limits, exit_code);
     /* A workload may exit with the same status by itself. */
-    bool timed_out = exit_code == EXIT_TIMED_OUT && limits->policy->timeout_ms &&
-                     clock_now() - limits->admitted_at >= limits->policy->timeout_ms;
+    bool timed_out = exit_code == EXIT_TIMED_OUT && limits->policy.timeout_ms &&
+                     clock_now() - limits->admitted_at >= limits->policy.timeout_ms;
     const char *limit = NULL;
 
     /* The one that ended the run comes before one that was only reached. */

@@ -17,7 +17,10 @@ struct limits *limits_create(const struct launch *launch, struct strings *leftov
 /* In the supervisor, once init has been forked and before it builds anything. */
 bool limits_admit(struct limits *limits, pid_t init, struct error *error);
 
-/* file_size, open_files, cpu_time and no core dumps, for a process and its heirs; 0 is this one. */
+/*
+ * file_size, open_files, cpu_time and no core dumps, for a process and its heirs; 0 is this one.
+ * With no `policy`, only the last: a guest keeps the others for each of its commands.
+ */
 bool limits_apply_rlimits(pid_t pid, const struct limits_policy *policy, struct error *error);
 
 /* In init, before work that it can refuse: limits.cpu_time binds it too, and would end it all. */

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "launcher/fs/mounts.h"
 
 const struct namespace_kind namespace_kinds[NAMESPACE_COUNT] = {
     {"user", CLONE_NEWUSER},     {"mnt", CLONE_NEWNS},  {"pid", CLONE_NEWPID},
@@ -34,9 +35,11 @@ static bool apparmor_restricts(void)
 void namespaces_advise(struct error *error)
 {
     if ((error->code == EPERM || error->code == EACCES) && apparmor_restricts())
-        error_advise(error, "AppArmor restricts user namespaces on this host; give fwctl a profile "
-                            "with the rule `userns,`, or set the sysctl "
-                            "kernel.apparmor_restrict_unprivileged_userns=0");
+        error_advise(error,
+                     "AppArmor restricts user namespaces on this host; install fwctl with the "
+                     "PREFIX /usr or /usr/local and load its profile with `sudo "
+                     "PREFIX/share/fwctl/apparmor/setup`, or set the sysctl "
+                     "kernel.apparmor_restrict_unprivileged_userns=0");
     else if (error->code == ENOSYS)
         error_advise(error, "fwctl needs Linux 5.13 or later, and no filter on its mount calls");
 }
@@ -55,8 +58,7 @@ static void explain_refusal(struct error *error)
         error_advise(error, "this host keeps user namespaces for root; set the sysctl "
                             "kernel.unprivileged_userns_clone=1");
     else if (prctl(PR_GET_SECCOMP) > 0)
-        error_advise(error, "a seccomp filter forbids them, as Docker's does; start the container "
-                            "with --security-opt seccomp=unconfined, or use `fwctl up` in it");
+        error_advise(error, "a seccomp filter forbids them, as Docker's does; " ADVICE_IN_DOCKER);
     else if (apparmor_restricts())
         namespaces_advise(error);
     else

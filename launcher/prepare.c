@@ -1,5 +1,6 @@
 #include "launcher/prepare.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 #include <unistd.h>
@@ -13,11 +14,15 @@
 #include "launcher/setup/setup.h"
 #include "launcher/setup/toolchains.h"
 #include "launcher/workload/environment.h"
+#include "policies/ceiling.h"
 
 static bool begin_view(struct view *view, const struct launch *launch, struct error *error)
 {
+    const struct limits_policy *limits = &launch->policy->limits;
+
     view->launch = launch;
-    view->plan.scratch_bytes = launch->policy->limits.disk ?: scratch_default_bytes();
+    view->plan.scratch_bytes =
+        limit_in_force(limits->disk, limits->is_disk_bound, scratch_default_bytes());
     view->workspace = getcwd(NULL, 0);
     if (!view->workspace)
         return error_errno(error, "cannot find the working directory");
@@ -81,6 +86,8 @@ static bool plan_view(struct view *view, struct workload *workload, struct error
     if (has_setup(view))
         setup_plan_variables(view, &workload->environment, NULL);
     stores_plan(view, &workload->command, &workload->environment);
+    if (view->launch->guest)
+        view->launch->guest->plan(view->launch->guest, view, &workload->environment);
     if (!hide_plan(view, error) || !view_is_sound(view, error) || !hold_plan(view, error))
         return false;
     user_plan_terminal(view, &workload->environment);
@@ -168,6 +175,15 @@ static void ignore_notice(UNUSED void *context, UNUSED const char *text)
 {
 }
 
+bool prepare_check_grants(const struct policy *policy, struct error *error)
+{
+    const struct launch quiet = {.policy = policy, .notice = ignore_notice};
+    CLEANUP(view_free) struct view view = {0};
+
+    return policy->ceilings.count == 0 ||
+           (begin_view(&view, &quiet, error) && grants_plan(&view, error)) || error->code != EPERM;
+}
+
 bool prepare_describe_setup(const struct policy *policy, const struct setup_listener *listener,
                             struct error *error)
 {
@@ -198,12 +214,20 @@ bool prepare_files_in_place(const struct workload *workload, const struct launch
     const struct policy *policy = launch->policy;
     const struct launch quiet = {.policy = policy, .notice = ignore_notice};
     const struct filesystem_policy *files = &policy->filesystem;
-    const char *key = key_that_needs_mounts(policy);
-    bool has_files =
-        files->workspace == WORKSPACE_READ || files->read.count + files->write.count > 0;
+    const char *key = policy->process.has_guest ? "process.isolation"
+                      : policy->process.root    ? "process.root"
+                                                : key_that_needs_mounts(policy);
+    const struct ceiling *source = key ? ceilings_find(&policy->ceilings, key) : NULL;
+    bool has_files = files->workspace == WORKSPACE_READ ||
+                     files->read.count + files->write.count > 0 ||
+                     ceilings_find(&policy->ceilings, "filesystem.read") ||
+                     ceilings_find(&policy->ceilings, "filesystem.write");
     CLEANUP(view_free) struct view view = {0};
 
     *abi = has_files || policy->process.commands.count > 0 ? landlock_abi() : 0;
+    if (source)
+        return error_set(error, "`up` cannot apply %s, which the ceiling %s has; use `fwctl run`",
+                         key, source->path);
     if (key)
         return error_set(error, "`up` cannot apply %s; remove it, or use `fwctl run`", key);
     if (!landlock_limit_commands(&policy->process.commands, workload->search_path, error))

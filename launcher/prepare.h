@@ -7,11 +7,15 @@
 struct workload {
     struct strings environment;
     const char *search_path;
+    const char *apparmor; /* the profile of every command, or NULL */
     struct command command;
     struct view view; /* zeroed in place */
 };
 
 bool prepare_workload(struct workload *workload, const struct launch *launch, struct error *error);
+
+/* Fails if a path that a sandbox started here would be granted is past a ceiling. */
+bool prepare_check_grants(const struct policy *policy, struct error *error);
 
 struct setup_listener;
 

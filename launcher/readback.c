@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "base/mountinfo.h"
 #include "base/proc.h"
+#include "launcher/apparmor.h"
 #include "launcher/fs/steps.h"
 
 enum {
@@ -136,26 +137,35 @@ struct cursor readback_read(const int fds[READBACK_FDS], size_t which, struct bu
                : cursor_make(NULL, 0);
 }
 
+void readback_open_object(struct buffer *json, const char *name, bool has_guest)
+{
+    json_open_object(json, name);
+    if (has_guest)
+        json_add_string(json, "applies_to", "monitor");
+}
+
 /* The kernel shows that there is a filter, but not what is in it. */
 void readback_describe(const int fds[READBACK_FDS], struct cursor status,
                        const struct process_policy *policy, struct buffer *json)
 {
     uint64_t value;
 
-    json_open_object(json, "process");
+    readback_open_object(json, "process", policy->has_guest);
     if (fds[READBACK_NAMESPACES] >= 0)
         describe_namespaces(fds, json);
     describe_capabilities(status, json);
     if (proc_status_field(status, "NoNewPrivs", 10, &value))
         json_add_bool(json, "no_new_privs", value);
+    apparmor_describe(policy->apparmor, json);
     json_close_object(json);
 
-    json_open_object(json, "syscalls");
+    readback_open_object(json, "syscalls", policy->has_guest);
     if (proc_status_field(status, "Seccomp", 10, &value))
         json_add_string(json, "seccomp", value == SECCOMP_MODE_FILTER ? "filter" : "none");
     if (proc_status_field(status, "Seccomp_filters", 10, &value))
         json_add_number(json, "filters", value);
-    json_add_bool(json, "nested", policy->nested);
-    json_add_strings(json, "denied", &policy->deny_syscalls);
+    json_add_bool(json, "nested", policy->nested && !policy->has_guest);
+    json_add_strings(json, "denied",
+                     policy->has_guest ? &(struct strings){0} : &policy->deny_syscalls);
     json_close_object(json);
 }

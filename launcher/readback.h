@@ -27,6 +27,9 @@ void readback_open_in_place(pid_t pid, int fds[READBACK_FDS]);
  */
 struct cursor readback_read(const int fds[READBACK_FDS], size_t which, struct buffer *text);
 
+/* Opens a member of "boundaries". With a guest, the host's kernel knows only of the monitor. */
+void readback_open_object(struct buffer *json, const char *name, bool has_guest);
+
 /* Adds "process" and "syscalls" to an open JSON object. */
 void readback_describe(const int fds[READBACK_FDS], struct cursor status,
                        const struct process_policy *policy, struct buffer *json);

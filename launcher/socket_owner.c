@@ -32,6 +32,7 @@ enum {
 };
 
 static int channel = -1;
+static bool can_search;
 static struct stat own_stderr;
 static atomic_bool is_running;
 
@@ -138,7 +139,7 @@ static void answer(const struct owner_request *request)
     static int newest[PROCESSES_MAX];
     size_t count = 0;
 
-    while (proc_listing_next(&listing, &newest[count % PROCESSES_MAX]))
+    while (can_search && proc_listing_next(&listing, &newest[count % PROCESSES_MAX]))
         count++;
     for (size_t i = 1; i <= MIN(count, PROCESSES_MAX) && !reply.pid; i++)
         try_process(newest[(count - i) % PROCESSES_MAX], request, &reply);
@@ -198,8 +199,9 @@ bool socket_owner_stay(struct error *error)
     return errno == 0 || error_errno(error, "cannot start a thread for process.trace");
 }
 
-void socket_owner_open(int requests)
+void socket_owner_open(int requests, bool sees_programs)
 {
+    can_search = sees_programs;
     fstat(STDERR_FILENO, &own_stderr);
     channel = requests;
 }

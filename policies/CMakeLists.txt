@@ -1,5 +1,5 @@
 folder_library(policies
-    SOURCES address_class.c decide.c git.c index.c pack.c parent.c path.c policy.c rule.c
+    SOURCES address_class.c ceiling.c decide.c git.c index.c pack.c parent.c path.c policy.c rule.c
     LINKS base)
 
 add_subdirectory(load)

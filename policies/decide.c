@@ -35,6 +35,7 @@ const char *reason_name(enum reason reason)
         [REASON_RECORDS] = "records",
         [REASON_GIT_REF] = "git-ref",
         [REASON_NO_SECRET] = "secret-unavailable",
+        [REASON_CEILING] = "ceiling",
     };
 
     return names[reason];
@@ -241,7 +242,7 @@ static bool name_may_reach(const struct policy *policy, const struct own_address
     enum address_class class = address_classify(address);
     struct address inner = *address;
 
-    if (address_is_host_loopback(address)) {
+    if (class == ADDRESS_LOOPBACK && address_is_host_loopback(address)) {
         struct host localhost = host_from_address(&(struct address)ADDRESS_LOOPBACK_V4);
 
         return policy_decide(policy, &localhost, port).reason == REASON_NONE;
@@ -377,6 +378,9 @@ bool policy_inspects(const struct policy *policy)
 {
     for (size_t i = 0; i < policy->role_count; i++)
         if (index_inspects(policy->roles[i].merged.index))
+            return true;
+    for (size_t i = 0; i < policy->ceilings.count; i++)
+        if (policy_inspects(policy->ceilings.items[i].policy))
             return true;
     return index_inspects(policy->index);
 }

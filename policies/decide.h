@@ -29,6 +29,7 @@ enum reason {
     REASON_RECORDS,
     REASON_GIT_REF,
     REASON_NO_SECRET,
+    REASON_CEILING,
     REASON_COUNT,
 };
 
@@ -108,7 +109,7 @@ bool secret_is_for(const struct secret *secret, const struct host *host, uint16_
 /* Whether some secret is. */
 bool policy_has_secret(const struct policy *policy, const struct host *host, uint16_t port);
 
-/* Whether any rule or secret can turn on inspection, a role's rules included. */
+/* Whether any rule or secret can turn on inspection, a role's and a ceiling's rules included. */
 bool policy_inspects(const struct policy *policy);
 
 /*

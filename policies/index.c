@@ -1,6 +1,7 @@
 #include "policies/index.h"
 
 #include "base/hash.h"
+#include "base/yield.h"
 #include "policies/address_class.h"
 #include "policies/rule.h"
 
@@ -109,6 +110,7 @@ static struct index_entry *need_pattern(struct rule_index *index, const struct r
     uint64_t hash = hash_bytes(bytes, rule->kind);
     struct index_entry *entry = find_pattern(index, rule->kind, bytes, hash);
 
+    yield_step();
     if (entry)
         return entry;
     if (rule->kind == RULE_ADDRESS)
@@ -312,37 +314,37 @@ static bool add_rules(struct rule_index *index, const struct network_policy *net
     return true;
 }
 
-static size_t most_entries(const struct rule *rules, size_t count)
+/* What rules can need. `links` is for the table, which grows if patterns repeat with far ports. */
+struct room {
+    size_t entries, ties, links;
+};
+
+static void add_room(struct room *room, const struct rule *rules, size_t count)
 {
-    size_t most = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t ports = rule_ports(&rules[i]).count;
 
-    for (size_t i = 0; i < count; i++)
-        most += 1 + rule_ports(&rules[i]).count;
-    return most;
-}
-
-static size_t most_ties(const struct network_policy *network)
-{
-    size_t most = 0;
-
-    for (size_t i = 0; i < network->allow_count; i++)
-        if (rule_is_restricted(&network->allow[i]))
-            most += rule_ports(&network->allow[i]).count;
-    return most;
+        room->entries += 1 + ports;
+        room->ties += rule_is_restricted(&rules[i]) ? ports : 0;
+        room->links += 1 + ports - MIN(ports, (size_t)NEARBY);
+        yield_step();
+    }
 }
 
 struct rule_index *index_build(const struct network_policy *network, const struct secrets *secrets)
 {
-    size_t most = most_entries(network->allow, network->allow_count) +
-                  most_entries(network->deny, network->deny_count);
     struct rule_index *index = calloc(1, sizeof(*index));
+    struct room room = {0};
 
     if (!index)
         return NULL;
+    add_room(&room, network->allow, network->allow_count);
+    add_room(&room, network->deny, network->deny_count);
     for (size_t i = 0; i < secrets->count; i++)
-        most += most_entries(secrets->items[i].hosts, secrets->items[i].host_count);
-    index->ties = calloc(MAX(most_ties(network), 1U), sizeof(*index->ties));
-    index->entries = calloc(most + NEARBY, sizeof(*index->entries));
+        add_room(&room, secrets->items[i].hosts, secrets->items[i].host_count);
+    table_reserve(&index->table, room.links);
+    index->ties = calloc(MAX(room.ties, 1U), sizeof(*index->ties));
+    index->entries = calloc(room.entries + NEARBY, sizeof(*index->entries));
     if (!index->entries || !index->ties || !add_rules(index, network) ||
         !add_secrets(index, secrets)) {
         index_free(index);
@@ -356,8 +358,8 @@ void index_free(struct rule_index *index)
     if (!index)
         return;
     table_free(&index->table, NULL);
-    free(index->entries);
-    free(index->ties);
+    yield_free(index->entries);
+    yield_free(index->ties);
     free(index->restricted);
     free(index);
 }

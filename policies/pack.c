@@ -3,6 +3,7 @@
 
 #include <assert.h>
 
+#include "base/yield.h"
 #include "policies/rule.h"
 
 struct codec {
@@ -96,6 +97,7 @@ static void code_rule(struct codec *codec, struct rule *rule)
 {
     struct error ignored;
 
+    yield_step();
     code_string(codec, &rule->text);
     /* The text gives the kind, name and prefix. Read as a deny rule, it implies no setting. */
     if (!codec->out && !codec->failed) {
@@ -163,13 +165,37 @@ static void code_policy(struct codec *codec, struct policy *policy)
     CODE_ARRAY(codec, policy->revoked.items, policy->revoked.count, code_string);
     CODE_NUMBER(codec, policy->limits.connections, INT64_MAX);
     CODE_NUMBER(codec, policy->limits.log, INT64_MAX);
+    CODE_NUMBER(codec, policy->limits.is_log_bound, true);
+}
+
+static void code_ceiling(struct codec *codec, struct ceiling *ceiling)
+{
+    struct error ignored;
+
+    if (!codec->out && !(ceiling->policy = calloc(1, sizeof(*ceiling->policy)))) {
+        codec->failed = true;
+        return;
+    }
+    code_string(codec, &ceiling->path);
+    CODE_NUMBER(codec, ceiling->bounds_hosts, true);
+    code_policy(codec, ceiling->policy);
+    if (!codec->out && !codec->failed) {
+        ceiling->policy->is_ceiling = true;
+        codec->failed = !policy_index(ceiling->policy, &ignored);
+    }
+}
+
+static void code_whole(struct codec *codec, struct policy *policy)
+{
+    code_policy(codec, policy);
+    CODE_ARRAY(codec, policy->ceilings.items, policy->ceilings.count, code_ceiling);
 }
 
 void policy_pack(const struct policy *policy, struct buffer *out)
 {
     struct codec codec = {.out = out};
 
-    code_policy(&codec, (struct policy *)policy);
+    code_whole(&codec, (struct policy *)policy);
     out->failed |= codec.failed;
 }
 
@@ -179,7 +205,7 @@ struct policy *policy_unpack(struct cursor bytes, struct error *error)
     struct codec codec = {.in = bytes};
 
     if (policy)
-        code_policy(&codec, policy);
+        code_whole(&codec, policy);
     if (!policy || codec.failed || !cursor_at_end(&codec.in))
         error_set(error, "the packed policy is malformed, or there is no memory for it");
     else if (policy_index(policy, error))

@@ -5,6 +5,7 @@
 #include "policies/policy.h"
 
 #include "base/quote.h"
+#include "base/yield.h"
 
 #include <malloc.h>
 
@@ -44,17 +45,26 @@ static int compare_rules(const void *left, const void *right)
     return order ? order : (a->line > b->line) - (a->line < b->line);
 }
 
-static void sort_rules(struct network_policy *network)
+/* The gate gets its rules in order, and so never has to stand still for qsort. */
+static void sort_list(struct rule *rules, size_t count)
 {
-    if (network->allow_count > 1)
-        qsort(network->allow, network->allow_count, sizeof(struct rule), compare_rules);
-    if (network->deny_count > 1)
-        qsort(network->deny, network->deny_count, sizeof(struct rule), compare_rules);
-    if (network->quiet_count > 1)
-        qsort(network->quiet, network->quiet_count, sizeof(struct rule), compare_rules);
+    for (size_t i = 1; i < count; i++) {
+        if (compare_rules(&rules[i - 1], &rules[i]) > 0) {
+            qsort(rules, count, sizeof(*rules), compare_rules);
+            return;
+        }
+        yield_step();
+    }
 }
 
-/* Replaces a borrowed array of rules with a new one, which holds `more` too. */
+static void sort_rules(struct network_policy *network)
+{
+    sort_list(network->allow, network->allow_count);
+    sort_list(network->deny, network->deny_count);
+    sort_list(network->quiet, network->quiet_count);
+}
+
+/* Replaces a borrowed array of rules with a new one, which holds `more` too. All are sorted. */
 static bool join_rules(struct rule **rules, size_t *count, const struct rule *more,
                        size_t more_count)
 {
@@ -63,10 +73,15 @@ static bool join_rules(struct rule **rules, size_t *count, const struct rule *mo
     *rules = calloc(*count + more_count + 1, sizeof(**rules));
     if (!*rules)
         return false;
-    for (size_t i = 0; i < *count; i++)
-        (*rules)[i] = shared[i];
-    for (size_t i = 0; i < more_count; i++)
-        (*rules)[(*count)++] = more[i];
+    for (size_t i = 0, j = 0; i < *count || j < more_count; yield_step()) {
+        struct rule *next = &(*rules)[i + j];
+
+        if (j == more_count || (i < *count && compare_rules(&shared[i], &more[j]) <= 0))
+            *next = shared[i++];
+        else
+            *next = more[j++];
+    }
+    *count += more_count;
     return true;
 }
 
@@ -93,7 +108,6 @@ static bool merge_role(const struct policy *policy, struct role *role)
         join_rules(&network->deny, &network->deny_count, role->own.deny, role->own.deny_count);
     if (!has_allow || !has_deny)
         return false;
-    sort_rules(network);
     role->merged.index = index_build(network, &role->merged.secrets);
     return role->merged.index != NULL;
 }
@@ -103,9 +117,10 @@ static int compare_roles(const void *a, const void *b)
     return strcmp(((const struct role *)a)->name, ((const struct role *)b)->name);
 }
 
+static const struct secrets none;
+
 static bool index_quiet_rules(struct network_policy *network)
 {
-    static const struct secrets none;
     const struct network_policy as_denials = {.deny = network->quiet,
                                               .deny_count = network->quiet_count};
 
@@ -124,7 +139,7 @@ bool policy_index(struct policy *policy, struct error *error)
                          "roles, or cover some rules with wildcards",
                          policy->role_count, shared, SHARED_COPIES_MAX);
     sort_rules(&policy->network);
-    policy->index = index_build(&policy->network, &policy->secrets);
+    policy->index = index_build(&policy->network, policy->is_ceiling ? &none : &policy->secrets);
     if (!policy->index || !index_quiet_rules(&policy->network))
         return error_no_memory(error);
     if (policy->role_count > 1)
@@ -156,15 +171,20 @@ static int compare_with_string(const void *name, const void *item)
 
 bool policy_revokes(const struct policy *policy, const char *name)
 {
+    for (size_t i = 0; i < policy->ceilings.count; i++)
+        if (policy_revokes(policy->ceilings.items[i].policy, name))
+            return true;
     return policy->revoked.count > 0 && bsearch(name, policy->revoked.items, policy->revoked.count,
                                                 sizeof(char *), compare_with_string);
 }
 
 static void free_rules(struct rule *rules, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         rule_free(&rules[i]);
-    free(rules);
+        yield_step();
+    }
+    yield_free(rules);
 }
 
 static void free_network(struct network_policy *network)
@@ -199,16 +219,32 @@ static void free_patterns(struct patterns *patterns)
     free(patterns->items);
 }
 
+void ceiling_free(struct ceiling *ceiling)
+{
+    free(ceiling->path);
+    policy_free(ceiling->policy);
+    strings_free(&ceiling->keys);
+}
+
+void ceilings_free(struct ceilings *ceilings)
+{
+    for (size_t i = 0; i < ceilings->count; i++)
+        ceiling_free(&ceilings->items[i]);
+    free(ceilings->items);
+    *ceilings = (struct ceilings){0};
+}
+
 void policy_free(struct policy *policy)
 {
     if (!policy)
         return;
+    ceilings_free(&policy->ceilings);
     for (size_t i = 0; i < policy->role_count; i++) {
         struct role *role = &policy->roles[i];
 
         index_free(role->merged.index);
-        free(role->merged.network.allow);
-        free(role->merged.network.deny);
+        yield_free(role->merged.network.allow);
+        yield_free(role->merged.network.deny);
         free_network(&role->own);
         free(role->name);
     }
@@ -230,6 +266,7 @@ void policy_free(struct policy *policy)
     strings_free(&policy->filesystem.devices);
     strings_free(&policy->filesystem.files);
     strings_free(&policy->process.commands);
+    free(policy->process.apparmor);
     strings_free(&policy->process.deny_syscalls);
     strings_free(&policy->process.env_pass);
     strings_free(&policy->process.env_set);

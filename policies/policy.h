@@ -131,6 +131,7 @@ struct pattern {
     char *text;
     size_t layer; /* which of policy_load's files brought it; the flags come after the last */
     bool is_presets;
+    uint8_t ceiling; /* which of the ceilings brought it, from 1; or 0 */
 };
 
 /* In the order in which they were read. */
@@ -141,8 +142,9 @@ struct patterns {
 
 struct filesystem_policy {
     enum workspace_mode workspace;
-    char *home;     /* the name of a kept home, or NULL for an ephemeral one */
-    bool bare_home; /* the user's set-up is not carried in */
+    bool has_workspace; /* it is not just the default */
+    char *home;         /* the name of a kept home, or NULL for an ephemeral one */
+    bool bare_home;     /* the user's set-up is not carried in */
     struct strings read;
     struct strings write;
     bool grants_project; /* `write` names $FWCTL_PROJECT itself, which is kept out of the list */
@@ -159,9 +161,13 @@ struct process_policy {
     struct strings commands; /* none means any */
     bool nested;
     bool trace;
+    bool has_guest; /* isolation: vm */
+    bool root;      /* in that guest */
+    char *apparmor; /* a profile's name, or NULL */
     struct strings deny_syscalls;
     struct strings env_pass; /* NAME */
     struct strings env_set;  /* NAME=VALUE; a later one wins, and any wins over env_pass */
+    bool is_env_bounded;     /* by a ceiling, so an empty env_pass never means all */
 };
 
 /* With neither, the sandbox gets no agent. */
@@ -182,7 +188,14 @@ struct limits_policy {
     uint64_t timeout_ms;
     uint64_t connections; /* has a default */
     uint64_t log;
+    bool is_pids_bound, is_disk_bound, is_log_bound; /* see limit_in_force */
 };
+
+/* A limit that is only a ceiling's bound never raises the `usual` one, which is 0 for none. */
+static inline uint64_t limit_in_force(uint64_t limit, bool is_bound, uint64_t usual)
+{
+    return !limit || (is_bound && usual && usual < limit) ? usual : limit;
+}
 
 enum {
     PUBLISHED_PORTS_MAX = 128
@@ -215,7 +228,28 @@ struct policy_reading {
     struct digest content;
 };
 
+enum {
+    CEILINGS_MAX = 16
+};
+
+/* See policies/ceiling.h. */
+struct ceiling {
+    char *path;
+    struct policy *policy;
+    bool bounds_hosts;   /* it has network.allow, if only an empty one */
+    struct strings keys; /* that it has */
+};
+
+/* Zeroed is none. */
+struct ceilings {
+    struct ceiling *items;
+    size_t count;
+    struct digest hash; /* of what they say, however it is spelt */
+};
+
 struct policy {
+    struct ceilings ceilings; /* a role's `merged` has none, but is bound by these */
+    bool is_ceiling;          /* so its secrets are only a list, and turn on no inspection */
     enum mode mode;
     struct network_policy network;
     struct secrets secrets;
@@ -258,6 +292,8 @@ bool policy_index(struct policy *policy, struct error *error);
 
 void secret_free(struct secret *secret);
 void policy_free(struct policy *policy);
+void ceiling_free(struct ceiling *ceiling);
+void ceilings_free(struct ceilings *ceilings);
 
 /*
  * What applies to a client with `role`: a policy to decide by, with that role's rules added. It

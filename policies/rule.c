@@ -69,6 +69,35 @@ bool rule_holds_name(const struct rule *rule, const struct hostname *name)
     }
 }
 
+bool rule_sample(const struct rule *rule, struct host *host)
+{
+    char name[2 * HOSTNAME_MAX];
+
+    if (rule->kind == RULE_ADDRESS) {
+        *host = host_from_address(&rule->prefix.address);
+        return true;
+    }
+    if (rule->kind == RULE_LOCALHOST)
+        return host_parse(cursor_from_string("localhost"), host);
+    snprintf(name, sizeof(name), "%s%s", rule->kind == RULE_EXACT ? "" : "_.",
+             rule->name ? rule->name : "invalid");
+    return host_parse(cursor_from_string(name), host);
+}
+
+bool rule_holds_pattern(const struct rule *rule, const struct rule *inner)
+{
+    struct host host;
+
+    if (rule->kind == RULE_ADDRESS)
+        return inner->kind == RULE_ADDRESS && rule->prefix.length <= inner->prefix.length &&
+               prefix_contains(&rule->prefix, &inner->prefix.address);
+    if (!rule_is_for_names(rule) || !rule_is_for_names(inner))
+        return rule->kind == inner->kind;
+    /* The kinds for names are in order of width. */
+    return inner->kind <= rule->kind && rule_sample(inner, &host) &&
+           rule_holds_name(rule, &host.name);
+}
+
 struct port_list rule_ports(const struct rule *rule)
 {
     static const uint16_t web[] = {PORT_HTTPS, PORT_HTTP};

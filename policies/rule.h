@@ -61,6 +61,12 @@ void records_format(unsigned records, struct buffer *text);
 /* Whether the pattern of `rule`, ports aside, holds `name`. */
 bool rule_holds_name(const struct rule *rule, const struct hostname *name);
 
+/* Whether the pattern of `rule`, ports aside, holds all that the pattern of `inner` does. */
+bool rule_holds_pattern(const struct rule *rule, const struct rule *inner);
+
+/* A host that the rule matches, and that no narrower rule is likely to name. */
+bool rule_sample(const struct rule *rule, struct host *host);
+
 /* An order in which rules are equal if they say the same, wherever they came from. */
 int rule_compare(const struct rule *a, const struct rule *b);
 

@@ -1,5 +1,5 @@
 folder_library(proxy
-    SOURCES proxy.c push.c request.c response.c session.c upstream.c
+    SOURCES pool.c proxy.c push.c request.c response.c session.c upstream.c
     LINKS base policies enforce proxy_auth proxy_h2 proxy_ingress proxy_io proxy_tls proxy_wire)
 
 add_subdirectory(auth)

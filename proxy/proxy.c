@@ -1,5 +1,6 @@
 #include "proxy/proxy.h"
 
+#include "base/yield.h"
 #include "proxy/h2/client.h"
 
 /* Most connections are over before keep-alive could matter. The newest are at the front. */
@@ -19,11 +20,15 @@ void proxy_tick(struct proxy *proxy)
         return;
     /* An open connection outlives its token, and so must the account that it draws on. */
     LIST_FOREACH(session, &proxy->sessions, link) {
-        if (session->upstream.stream && session->upstream.stream->meter.spent) {
-            struct upload_account *account =
-                CONTAINER_OF(session->upstream.stream->meter.spent, struct upload_account, spent);
+        struct stream *stream = session->upstream.stream;
 
-            account->expires = MAX(account->expires, now);
+        for (const struct meter *meter = stream ? &stream->meter : NULL; meter;
+             meter = meter->next) {
+            struct upload_account *account =
+                meter->spent ? CONTAINER_OF(meter->spent, struct upload_account, spent) : NULL;
+
+            if (account)
+                account->expires = MAX(account->expires, now);
         }
     }
     uploads_expire(&proxy->enforcer->shared->uploads, now);
@@ -40,11 +45,20 @@ static void wind_down(struct session *session)
         downstream_set_timer(&session->client, 0);
 }
 
+void proxy_mark_stale(struct proxy *proxy)
+{
+    struct session *session;
+
+    LIST_FOREACH(session, &proxy->sessions, link)
+        session->is_stale = session->upstream.stream != NULL;
+    proxy->next_to_recheck = LIST_FIRST(&proxy->sessions);
+}
+
 void proxy_recheck(struct proxy *proxy)
 {
-    for (struct session *session = LIST_FIRST(&proxy->sessions), *next; session; session = next) {
-        next = LIST_NEXT(session, link);
-        if (session->upstream.stream && !session_recheck(session))
+    for (struct session *session; (session = proxy->next_to_recheck); yield_point()) {
+        proxy->next_to_recheck = LIST_NEXT(session, link);
+        if (session->is_stale && session->upstream.stream && !session_recheck(session))
             session_free(session);
         else if (session->client.identity && downstream_token_fault(&session->client, false))
             wind_down(session);
@@ -66,7 +80,7 @@ bool proxy_set_keys(struct proxy *proxy, struct cursor items, struct error *erro
     if (keyring_take(&items, KEY_PARENT, &item) &&
         !parent_parse(item.value, &enforcer->parent, error))
         return false;
-    proxy_recheck(proxy);
+    proxy_mark_stale(proxy);
     return true;
 }
 

@@ -6,13 +6,16 @@
 
 #include "proxy/session.h"
 
-/* Takes a copy of a keyring, and cuts the connections that rested on what it no longer has. */
+/* Takes a copy of a keyring, and calls proxy_mark_stale. */
 bool proxy_set_keys(struct proxy *proxy, struct cursor items, struct error *error);
 
 /* Call it every second or so. */
 void proxy_tick(struct proxy *proxy);
 
-/* After the policy has changed, cuts the connections that it now denies. */
+/* After the policy has changed: no connection moves another byte until it has been rechecked. */
+void proxy_mark_stale(struct proxy *proxy);
+
+/* Rechecks those that have not run since, and cuts what is now denied. It yields (base/yield.h). */
 void proxy_recheck(struct proxy *proxy);
 
 /* Ends the connections that are between requests, and tells HTTP/2 clients to send no more. */

@@ -148,8 +148,8 @@ bool push_refuse(struct request *request, const struct verdict *verdict, const c
     AUTO_BUFFER struct buffer statuses = buffer_make(REPORT_MAX), message = statuses;
     struct push *push = request_unsent(request) ? request->push : NULL;
 
-    if (!push || verdict->decision.reason != REASON_GIT_REF || !verdict->push ||
-        push->facts.fault || !push->commands.wants_report)
+    if (!push || verdict_cause(verdict) != REASON_GIT_REF || !verdict->push || push->facts.fault ||
+        !push->commands.wants_report)
         return false;
     append_statuses(request, verdict, &statuses);
     buffer_printf(&message, "fwctl: %s\n", words);

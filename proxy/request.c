@@ -144,7 +144,7 @@ static void read_head(void *context, const struct decision *decision, bool has_s
     facts->path = http_request_bare_path(head);
     facts->query = http_request_query(head);
     facts->push = push_facts(request);
-    facts->is_git_fetch = policy_has_git(decision) && has_type(head, GIT_FETCH_TYPE);
+    facts->is_git_fetch = decision->has_methods && has_type(head, GIT_FETCH_TYPE);
     facts->has_body = head->body.state != BODY_DONE;
 }
 

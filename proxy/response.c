@@ -65,8 +65,10 @@ void response_expect(struct request *request, struct http_rewrite *rewrite)
     if (request->has_secret)
         note_secrets(request);
     rewrite->wants_identity = redactor_is_active(&request->reply.redactor);
-    request->may_replay = (upstream_hides_h2(request->upstream) || is_renewable(&request->reply)) &&
-                          request->client->replays < REPLAYS_MAX;
+    request->may_replay =
+        (upstream_hides_h2(request->upstream) || upstream_is_shared(request->upstream) ||
+         is_renewable(&request->reply)) &&
+        request->client->replays < REPLAYS_MAX;
     request->reply.is_reused = request->upstream->stream->sent > 0;
     request->reply.received_before = request->upstream->stream->received;
 }
@@ -377,10 +379,10 @@ static enum request_result end_on_bad_response(struct request *request, enum pro
         is_silent && request->upstream->speaks_h2 && h2_origin_has_refused(origin);
     if (request->was_refused) {
         why = "it refused the request, and did not process it";
-        if (!upstream_hides_h2(request->upstream))
-            return hang_up(request, why);
         if (request->may_replay)
             return replay(request, why, error);
+        if (!upstream_hides_h2(request->upstream))
+            return hang_up(request, why);
     }
     /* When a server drops a kept-alive connection, clients know to try again; a 502 they show. */
     if (!request->has_response && !(request->reply.is_reused && is_silent))

@@ -217,6 +217,7 @@ static enum step handle_ingress(struct session *session, enum ingress result,
         downstream_accept_login(&session->client);
         return STEP_AGAIN;
     case INGRESS_DENIED:
+        enforcer_blame_ceiling(session->proxy->enforcer, &details->verdict);
         return deny(session, details->verdict);
     case INGRESS_SILENT:
         return deny_silence(session);
@@ -339,16 +340,19 @@ static enum step step_admit(struct session *session)
         verdict.action == ACTION_ASK &&
         enforcer_hold(client->enforcer, &verdict, socket_of(session), &session->waiter);
     /* An address's possible owner is looked up for the check, and not to be dialled. */
-    session->is_resolving =
+    session->is_unlogged =
         verdict.action == ACTION_WAIT && !is_open &&
         host_equal(&found.other,
                    verdict.uses_parent ? &client->enforcer->parent.host : &client->host);
     switch (verdict.action) {
     case ACTION_ALLOW:
-        if (is_open) {
+        if (is_open || upstream_join(upstream, &verdict, &found.answer)) {
             upstream_log_request(upstream, &verdict, request);
             return enter_once_logged(session, SESSION_EXCHANGE);
         }
+        session->is_unlogged = upstream->pool && pool_wait(upstream->pool, &session->waiter);
+        if (session->is_unlogged)
+            return STEP_WAIT;
         if (downstream_enter_tunnel(client, &verdict.decision, found.answer.count > 0))
             return handle_ingress(session, INGRESS_AGAIN, &details);
         if (!upstream_open(upstream, &verdict, &found.answer, request, &details.error))
@@ -401,6 +405,7 @@ bool session_recheck(struct session *session)
     struct verdict verdict = decide(session, ATTEMPT_RECHECK, &found);
     const char *error = upstream_recheck(&session->upstream, &verdict);
 
+    session->is_stale = false;
     if (error)
         cut(session, error);
     return !error;
@@ -423,7 +428,7 @@ static enum step overdraw(struct session *session)
         return enter_once_logged(session, session->state);
     }
     stream_abort(origin);
-    if (verdict.decision.reason == REASON_UPLOAD_BUDGET)
+    if (verdict_cause(&verdict) == REASON_UPLOAD_BUDGET)
         upstream_close(&session->upstream, "its upload budget is spent");
     return deny(session, verdict);
 }
@@ -545,7 +550,10 @@ static void run_steps(struct session *session, enum step step)
 
 static void run(void *context)
 {
-    run_steps(context, STEP_AGAIN);
+    struct session *session = context;
+    bool is_cut = session->is_stale && session->upstream.stream && !session_recheck(session);
+
+    run_steps(session, is_cut ? STEP_END : STEP_AGAIN);
 }
 
 static void on_logged(struct waiter *waiter)
@@ -587,6 +595,7 @@ void session_free(struct session *session)
     struct enforcer *enforcer = session->proxy->enforcer;
     struct upstream_conn *upstream = &session->upstream;
     const struct http_request *request = request_unsent(session->request);
+    bool owns_pool = session->client.stream.fd >= 0;
     struct findings found;
     struct verdict verdict;
 
@@ -598,7 +607,7 @@ void session_free(struct session *session)
         enforcer_explain(enforcer, &verdict, NULL);
     }
     /* In a full log, the `lookup` record has to do. */
-    if (session->is_resolving && !audit_is_full(&enforcer->log)) {
+    if (session->is_unlogged && !audit_is_full(&enforcer->log)) {
         verdict = decide(session, ATTEMPT_PREVIEW, &found);
         upstream_open(upstream, &verdict, NULL, request, NULL);
     }
@@ -609,7 +618,11 @@ void session_free(struct session *session)
     request_free(session->request);
     downstream_close(&session->client);
     waiter_cancel(&session->waiter);
+    if (owns_pool)
+        pool_free(upstream->pool);
     remove_pending(session);
+    if (session->proxy->next_to_recheck == session)
+        session->proxy->next_to_recheck = LIST_NEXT(session, link);
     LIST_REMOVE(session, link);
     session->proxy->session_count--;
     free(session);
@@ -673,6 +686,7 @@ static struct downstream *spawn_for_h2(void *owner)
         return NULL;
     }
     downstream_inherit(&session->client, &parent->client);
+    session->upstream.pool = parent->upstream.pool;
     session->state = SESSION_REQUEST;
     return &session->client;
 }
@@ -717,7 +731,9 @@ bool session_multiplex(struct session *session)
                                                   was_refused, end_for_h2};
 
     session->state = SESSION_MULTIPLEX;
-    session->h2 = h2_client_new(&session->client, &callbacks);
+    session->upstream.pool = pool_new(&session->proxy->pools, session->proxy->base,
+                                      &session->client.host, session->client.port);
+    session->h2 = session->upstream.pool ? h2_client_new(&session->client, &callbacks) : NULL;
     return session->h2;
 }
 

@@ -26,10 +26,12 @@ struct proxy {
 
     LIST_HEAD(, session) sessions; /* the newest first */
     size_t session_count;
+    struct session *next_to_recheck; /* the place of proxy_recheck in that list */
     /* For eviction: first the denied, and then, oldest first, those with no token or host yet. */
     TAILQ_HEAD(, session) pending;
     size_t pending_count;
     struct pipes pipes;
+    struct pools pools;
     struct tls_keys keys;
     struct identities identities;
 };
@@ -56,12 +58,13 @@ struct session {
     struct proxy *proxy;
     LIST_ENTRY(session) link;
     TAILQ_ENTRY(session) pending_link;
-    struct waiter waiter; /* for a lookup, a person's answer or the log */
+    struct waiter waiter; /* for a lookup, another's dial, a person's answer or the log */
     uint32_t accepted_at; /* the low bits of clock_now */
     enum session_state state : 8;
     bool is_pending : 1;
-    bool is_resolving : 1;
+    bool is_unlogged : 1;      /* it is allowed, and waits for its lookup or another's dial */
     bool is_held : 1;          /* for a person's approval */
+    bool is_stale : 1;         /* its upstream has yet to be held to a new policy */
     bool needs_keep_alive : 1; /* set by the first proxy_tick that it lives to see */
 };
 

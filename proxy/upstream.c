@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "enforce/push.h"
-#include "proxy/h2/origin.h"
+#include "policies/ceiling.h"
 #include "proxy/io/dialer.h"
 #include "proxy/tls/layer.h"
 
@@ -94,7 +94,7 @@ static void add_request(const struct downstream *client, struct buffer *record, 
         has_all_refs = add_refs(record, verdict->push->refs, MIN(room, LOGGED_REFS_MAX));
     if (!cursor_at_end(&path) || !has_all_refs)
         json_add_bool(record, "truncated", true);
-    if (verdict_reason(verdict) == REASON_GIT_REF && verdict->why)
+    if (verdict_cause(verdict) == REASON_GIT_REF && verdict->why)
         json_add_string(record, "detail", verdict->why);
     add_client(client, record);
     enforcer_add_verdict(client->enforcer, record, verdict);
@@ -209,22 +209,28 @@ bool upstream_open(struct upstream_conn *upstream, const struct verdict *verdict
         return error_set(error, "out of memory");
     if (upstream->parent_id || buffer_length(&client->stream.in) > 0)
         dialer_speak_first(upstream->dialer);
+    upstream->is_awaited = upstream->pool && request && h2_origin_can_carry(request);
+    if (upstream->is_awaited)
+        pool_begin_dial(upstream->pool);
     return true;
 }
 
-void upstream_close(struct upstream_conn *upstream, const char *error)
+static void end_dial(struct upstream_conn *upstream, enum pool_dial outcome)
+{
+    if (upstream->is_awaited)
+        pool_end_dial(upstream->pool, outcome);
+    upstream->is_awaited = false;
+}
+
+static void log_close(const struct upstream_conn *upstream, uint64_t sent, uint64_t received,
+                      const char *error)
 {
     struct enforcer *enforcer = upstream->client->enforcer;
     struct shared_state *shared = enforcer->shared;
-    struct stream *stream = upstream->stream;
-    uint64_t sent = stream ? stream->sent : 0, received = stream ? stream->received : 0, duration;
     struct cursor words = cursor_from_string(error ?: "");
-    struct buffer *record;
+    struct buffer *record = audit_begin(&enforcer->log, "close");
+    uint64_t duration = clock_now() - upstream->opened_at;
 
-    if (!upstream->id)
-        return;
-    record = audit_begin(&enforcer->log, "close");
-    duration = clock_now() - upstream->opened_at;
     audit_repay(&enforcer->log);
     if (audit_is_full(&enforcer->log))
         words = cursor_take_up_to(&words, SHORT_TEXT_MAX); /* to fit in AUDIT_OWED_MAX */
@@ -242,20 +248,98 @@ void upstream_close(struct upstream_conn *upstream, const char *error)
     shared->totals.bytes_in += received;
     shared->counters.errors += error != NULL;
     histogram_add(&shared->counters.durations, duration);
+}
 
+void upstream_close(struct upstream_conn *upstream, const char *error)
+{
+    struct stream *stream = upstream->stream;
+    uint64_t sent = stream ? stream->sent : 0, received = stream ? stream->received : 0;
+    struct pool_conn *conn = upstream->speaks_h2 ? upstream->conn : NULL;
+
+    if (!upstream->id)
+        return;
+    end_dial(upstream, POOL_DIAL_ABANDONED);
+    if (conn && stream)
+        conn->is_aborted |= stream->is_aborted;
     if (stream)
         stream_close(stream);
+    if (!conn) {
+        log_close(upstream, sent, received, error);
+        dialer_free(upstream->dialer);
+    } else if (pool_conn_leave(conn, sent, received, error)) {
+        log_close(upstream, conn->sent, conn->received,
+                  conn->error.message[0] ? conn->error.message : NULL);
+        pool_conn_free(conn);
+    }
     free(stream);
-    dialer_free(upstream->dialer);
-    *upstream = (struct upstream_conn){.client = upstream->client};
+    free(upstream->meters);
+    *upstream = (struct upstream_conn){.client = upstream->client, .pool = upstream->pool};
+}
+
+/* With no room to keep its account, a budget is as good as spent. */
+static struct meter make_meter(const struct downstream *client, const struct ceiling *ceiling,
+                               const struct rule *budget)
+{
+    static struct upload_account overflow;
+    uint64_t *spent;
+
+    if (!budget)
+        return (struct meter){0};
+    spent = enforcer_uploaded(client->enforcer, downstream_who(client), ceiling, budget);
+    return (struct meter){.spent = spent ?: &overflow.spent, .limit = spent ? budget->upload : 0};
+}
+
+/* The policy's is the first, since observe mode may lift that one. */
+static bool set_meters(struct upstream_conn *upstream, const struct verdict *verdict)
+{
+    const struct downstream *client = upstream->client;
+    struct meter *last = &upstream->stream->meter;
+    size_t count = 0;
+
+    *last = make_meter(client, NULL, verdict->decision.budget);
+    CEILINGS_FOREACH(ceiling, &client->enforcer->policy->ceilings) {
+        const struct rule *budget = ceiling_decide(ceiling, verdict->host, verdict->port).budget;
+
+        if (!budget)
+            continue;
+        if (!upstream->meters && !(upstream->meters = calloc(CEILINGS_MAX, sizeof(*last))))
+            return false;
+        last->next = &upstream->meters[count++];
+        last = last->next;
+        *last = make_meter(client, ceiling, budget);
+    }
+    return true;
+}
+
+bool upstream_join(struct upstream_conn *upstream, const struct verdict *verdict,
+                   const struct answer *answer)
+{
+    const struct downstream *client = upstream->client;
+    struct pool_conn *conn =
+        upstream->pool
+            ? pool_find(upstream->pool, parent_id(&client->enforcer->parent, verdict), answer)
+            : NULL;
+
+    if (!conn || !(upstream->stream =
+                       h2_origin_add_slot(conn->h2, client->stream.wake, client->stream.owner)))
+        return false;
+    upstream->conn = conn;
+    upstream->speaks_h2 = true;
+    conn->was_joined = true;
+    upstream->id = conn->id;
+    upstream->opened_at = conn->opened_at;
+    upstream->parent_id = conn->parent_id;
+    upstream->address = conn->address;
+    upstream->has_address = true;
+    if (set_meters(upstream, verdict))
+        return true;
+    upstream_close(upstream, NULL);
+    return false;
 }
 
 const char *upstream_recheck(struct upstream_conn *upstream, const struct verdict *verdict)
 {
-    static uint64_t overflow;
     struct enforcer *enforcer = upstream->client->enforcer;
-    const struct rule *budget = verdict->decision.budget;
-    struct meter *meter = &upstream->stream->meter;
 
     if (verdict->action == ACTION_INSPECT || verdict->action == ACTION_READ)
         return "the policy now has it inspected";
@@ -267,14 +351,7 @@ const char *upstream_recheck(struct upstream_conn *upstream, const struct verdic
     }
     if (parent_id(&enforcer->parent, verdict) != upstream->parent_id)
         return "the parent proxy has changed";
-    *meter = (struct meter){0};
-    if (budget) {
-        uint64_t *spent = enforcer_uploaded(enforcer, downstream_who(upstream->client), budget);
-
-        /* With no room to keep its account, a budget is as good as spent. */
-        *meter = (struct meter){.spent = spent ?: &overflow, .limit = spent ? budget->upload : 0};
-    }
-    return NULL;
+    return set_meters(upstream, verdict) ? NULL : "out of memory";
 }
 
 /* Whether a request can go by its whole URL. A parent would echo a TRACE, with our credentials. */
@@ -364,13 +441,16 @@ static enum upstream_status dial(struct upstream_conn *upstream, struct error *e
     return UPSTREAM_RECHECK;
 }
 
+static enum upstream_status step(struct upstream_conn *upstream, const struct http_request *request,
+                                 struct error *error);
+
 static enum upstream_status begin_handshake(struct upstream_conn *upstream,
                                             enum upstream_state state,
                                             const struct http_request *request, struct error *error)
 {
     downstream_set_timer(upstream->client, HEAD_TIMEOUT_MS);
     upstream->state = state;
-    return upstream_step(upstream, request, error);
+    return step(upstream, request, error);
 }
 
 /* The stream now leads to the origin itself, or to a parent that forwards requests. */
@@ -443,8 +523,29 @@ static enum upstream_status read_parent_reply(struct upstream_conn *upstream, st
     return UPSTREAM_RECHECK;
 }
 
-enum upstream_status upstream_step(struct upstream_conn *upstream,
-                                   const struct http_request *request, struct error *error)
+/* The socket becomes the connection's, and its meter goes to the first slot. */
+static bool start_h2(struct upstream_conn *upstream)
+{
+    const struct stream *client = &upstream->client->stream;
+    struct meter meter = upstream->stream->meter;
+    struct pool_conn *conn = pool_conn_new(upstream->pool, upstream->stream);
+
+    if (!conn)
+        return false;
+    conn->id = upstream->id;
+    conn->opened_at = upstream->opened_at;
+    conn->parent_id = upstream->parent_id;
+    conn->address = upstream->address;
+    upstream->conn = conn;
+    upstream->speaks_h2 = true;
+    upstream->stream = h2_origin_add_slot(conn->h2, client->wake, client->owner);
+    if (upstream->stream)
+        upstream->stream->meter = meter;
+    return upstream->stream;
+}
+
+static enum upstream_status step(struct upstream_conn *upstream, const struct http_request *request,
+                                 struct error *error)
 {
     const struct downstream *client = upstream->client;
     const struct parent *parent = &client->enforcer->parent;
@@ -478,9 +579,20 @@ enum upstream_status upstream_step(struct upstream_conn *upstream,
     result = tls_layer_handshake(upstream->stream, client->has_expired, error);
     if (result != IO_MOVED)
         return result == IO_BLOCKED ? UPSTREAM_WAIT : UPSTREAM_FAILED;
-    upstream->speaks_h2 = tls_layer_chose_h2(upstream->stream);
-    if (!upstream->speaks_h2 || h2_origin_push(upstream->stream))
+    if (!tls_layer_chose_h2(upstream->stream) || start_h2(upstream))
         return UPSTREAM_READY;
     error_set(error, "out of memory");
     return UPSTREAM_FAILED;
+}
+
+enum upstream_status upstream_step(struct upstream_conn *upstream,
+                                   const struct http_request *request, struct error *error)
+{
+    enum upstream_status status = step(upstream, request, error);
+
+    if (status == UPSTREAM_FAILED)
+        end_dial(upstream, POOL_DIAL_FAILED);
+    else if (status == UPSTREAM_READY)
+        end_dial(upstream, upstream->speaks_h2 ? POOL_DIAL_HTTP2 : POOL_DIAL_HTTP1);
+    return status;
 }

@@ -1,13 +1,15 @@
 /*
  * A connection to an origin, from its `connect` record to its `close`, and the records of what was
  * asked of it or denied. A client has one at a time. Wherever a `request` is asked for, that is the
- * HTTP request that has yet to be sent, or NULL.
+ * HTTP request that has yet to be sent, or NULL. With an HTTP/2 origin, this is one slot of the
+ * connection (pool.h), and the last slot to close writes the `close`.
  *
  *     DIAL ─ CONNECTED ─ [PARENT_TLS] ─ [PARENT_REPLY] ─ REACHED ─ [ORIGIN_TLS, and perhaps HTTP/2]
  */
 #pragma once
 
 #include "proxy/ingress/downstream.h"
+#include "proxy/pool.h"
 #include "proxy/wire/http_head.h"
 
 enum upstream_state {
@@ -19,18 +21,24 @@ enum upstream_state {
     UPSTREAM_ORIGIN_TLS,
 };
 
-/* With all but `client` zeroed, it is closed. */
+/* With all but `client` and `pool` zeroed, it is closed. */
 struct upstream_conn {
     struct downstream *client; /* whose it is; its handshakes use that timer */
+    struct pool *pool;         /* of the client's HTTP/2 connection, or NULL */
     uint64_t id;               /* `conn` in the log; 0 while it is closed */
     uint64_t opened_at;
     uint64_t parent_id; /* a hash of the parent proxy that it goes through; 0 for none */
-    struct dialer *dialer;
+    union {             /* an idle connection has no room for both within its 1 KiB */
+        struct dialer *dialer;
+        struct pool_conn *conn; /* if it `speaks_h2` */
+    };
     struct stream *stream; /* NULL until it has connected */
+    struct meter *meters;  /* for the ceilings' upload budgets, once there is one */
     struct address address;
     enum upstream_state state;
     bool has_address;
     bool speaks_h2;
+    bool is_awaited;   /* the pool counts on its dial */
     bool is_forwarded; /* requests go to the parent proxy as they are, in no tunnel */
 };
 
@@ -51,6 +59,10 @@ bool upstream_open(struct upstream_conn *upstream, const struct verdict *verdict
 enum upstream_status upstream_step(struct upstream_conn *upstream,
                                    const struct http_request *request, struct error *error);
 
+/* In place of upstream_open: takes a slot of an open connection, if the pool has one that fits. */
+bool upstream_join(struct upstream_conn *upstream, const struct verdict *verdict,
+                   const struct answer *answer);
+
 /* Logs the close, if it is open. `error` may be NULL. It can then be opened again. */
 void upstream_close(struct upstream_conn *upstream, const char *error);
 
@@ -64,6 +76,12 @@ bool upstream_can_carry(struct upstream_conn *upstream, const struct http_reques
 static inline bool upstream_hides_h2(const struct upstream_conn *upstream)
 {
     return upstream->speaks_h2 && upstream->client->stream.fd >= 0;
+}
+
+/* Whether its origin may refuse a request because of other streams that we put beside it. */
+static inline bool upstream_is_shared(const struct upstream_conn *upstream)
+{
+    return upstream->speaks_h2 && upstream->conn->was_joined;
 }
 
 /* Appends our Proxy-Authorization field for the parent proxy, if we have credentials. */

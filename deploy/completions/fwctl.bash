@@ -17,6 +17,8 @@ _fwctl_files() {
 _fwctl_value() {
     case "$1 $2" in
     "--mode "*) _fwctl_offer < <(printf '%s\n' enforce ask observe) ;;
+    "--isolation "*) _fwctl_offer < <(printf '%s\n' namespaces vm) ;;
+    "--accel "*) _fwctl_offer < <(printf '%s\n' kvm tcg) ;;
     "--workspace "*) _fwctl_offer < <(printf '%s\n' write review read overlay) ;;
     "--from "*) _fwctl_offer < <(printf '%s\n' apt bun cargo conda go maven npm pip uv yarn) ;;
     *PRESET | "presets "*) _fwctl_offer < <("$program" presets | sed '/^$/,$d; s/ .*//') ;;

@@ -5,6 +5,10 @@ function __fwctl_value --argument-names program name placeholder current
     switch "$name $placeholder"
         case '--mode *'
             printf '%s\n' enforce ask observe
+        case '--isolation *'
+            printf '%s\n' namespaces vm
+        case '--accel *'
+            printf '%s\n' kvm tcg
         case '--workspace *'
             printf '%s\n' write review read overlay
         case '--from *'

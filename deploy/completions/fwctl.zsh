@@ -18,6 +18,8 @@ _fwctl_sandboxes() {
 _fwctl_action() {
     case "$1 $2" in
     "--mode "*) action='(enforce ask observe)' ;;
+    "--isolation "*) action='(namespaces vm)' ;;
+    "--accel "*) action='(kvm tcg)' ;;
     "--workspace "*) action='(write review read overlay)' ;;
     "--from "*) action='(apt bun cargo conda go maven npm pip uv yarn)' ;;
     *PRESET | "presets "*) action=_fwctl_presets ;;

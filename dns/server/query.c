@@ -88,7 +88,7 @@ static void record_denial(struct dns_query *query, const struct verdict *verdict
         json_add_bool(record, "stand_in", true);
     if (verdict->address)
         json_add_string(record, "address", address_format(verdict->address).text);
-    if (verdict->decision.reason == REASON_RECORDS)
+    if (verdict_cause(verdict) == REASON_RECORDS && verdict->decision.reason)
         json_add_string(record, "detail",
                         "the answer is empty: no rule lists this type under records");
     attribution_end(query->enforcer);
@@ -167,13 +167,15 @@ static void deny(struct dns_query *query, struct verdict *verdict)
 {
     const struct hostname *name = &query->question.name;
 
-    if (may_be_expansion(query->enforcer, name) && verdict->decision.reason == REASON_NOT_ALLOWED)
+    if (may_be_expansion(query->enforcer, name) && verdict_cause(verdict) == REASON_NOT_ALLOWED) {
         verdict->decision.reason = REASON_SEARCH_SUFFIX;
-    else if (!is_reverse(name))
+        verdict->ceiling = NULL;
+    } else if (!is_reverse(name)) {
         explain(query, verdict);
+    }
     record_denial(query, verdict);
     /* NXDOMAIN would say that the name has no addresses either (RFC 8020). */
-    reply_once_logged(query, verdict->decision.reason == REASON_RECORDS ? &empty : &blocked);
+    reply_once_logged(query, verdict_cause(verdict) == REASON_RECORDS ? &empty : &blocked);
 }
 
 /* RFC 2782: "_service._proto.NAME". */

@@ -152,7 +152,7 @@ int command_approve(const struct options *options)
     if (!answer_each(NULL, &options->yes, APPROVAL_YES) ||
         !answer_each(NULL, &options->no, APPROVAL_NO))
         return EXIT_USAGE;
-    if (!instances_list(&instances, which, &error) ||
+    if (!instances_list_meant(&instances, which, &error) ||
         !(conversation.instance = instances_only(&instances, which, &error))) {
         if (which && strchr(which, '.'))
             error_advise(&error, "to approve a host, write --yes %s", which);

@@ -4,9 +4,12 @@
 
 #include "base/folders.h"
 #include "base/path.h"
+#include "base/quote.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
+#include "launcher/prepare.h"
+#include "policies/load/ceilings.h"
 #include "policies/load/load.h"
 #include "policies/tools/json_schema.h"
 #include "policies/tools/lint.h"
@@ -41,6 +44,17 @@ static int print_effective(const struct policy *policy)
     AUTO_BUFFER struct buffer text = buffer_make(POLICY_TEXT_MAX);
 
     policy_format(policy, &text);
+    CEILINGS_FOREACH(ceiling, &policy->ceilings) {
+        AUTO_BUFFER struct buffer keys = buffer_make(POLICY_TEXT_MAX);
+        struct cursor lines, line;
+
+        ceiling_format(ceiling, &keys);
+        text.failed |= keys.failed;
+        buffer_printf(&text, "# under the ceiling %s:\n",
+                      printable(cursor_from_string(ceiling->path)).text);
+        for (lines = buffer_view(&keys); cursor_take_until(&lines, '\n', &line);)
+            buffer_printf(&text, "#   %.*s\n", CURSOR_PRINT(line));
+    }
     if (text.failed)
         return fail_for_memory();
     fputs(buffer_string(&text), stdout);
@@ -61,6 +75,9 @@ static int print_summary(const struct policy *policy, size_t warnings)
 
     for (size_t i = 0; i < policy->sources.count; i++)
         show("read %s", policy->sources.items[i]);
+    CEILINGS_FOREACH(ceiling, &policy->ceilings)
+        show("ceiling %s%s", ceiling->path,
+             ceiling->bounds_hosts ? "" : ", which has no network.allow, and so bounds no host");
     for (size_t i = 0; i < policy->role_count; i++)
         show_role(&policy->roles[i]);
     show("valid: mode %s, %zu allow rule%s, %zu deny rule%s, %zu warning%s",
@@ -87,8 +104,11 @@ static int check(const struct options *options, const struct policy *policy)
                         .workspace = workspace,
                         .expand = path_expand,
                         .report = say_warning};
+    struct error error;
     int status;
 
+    if (!prepare_check_grants(policy, &error))
+        return command_fail(EXIT_USAGE, &error);
     if (!lint_policy(&lint))
         return fail_for_memory();
     status = options->effective ? print_effective(policy) : print_summary(policy, lint.count);

@@ -33,6 +33,7 @@ int command_doctor(const struct options *options);
 int command_down(const struct options *options);
 int command_exec(const struct options *options);
 int command_explain(const struct options *options);
+int command_import(const struct options *options);
 int command_init(const struct options *options);
 int command_learn(const struct options *options);
 int command_log(const struct options *options);

@@ -20,8 +20,10 @@
 #include "fwctl/layers.h"
 #include "fwctl/logs/space.h"
 #include "fwctl/say.h"
+#include "launcher/apparmor.h"
 #include "launcher/prepare.h"
 #include "launcher/setup/setup.h"
+#include "launcher/vm/vm.h"
 
 enum grade {
     GRADE_OK,
@@ -256,6 +258,30 @@ static void check_run(struct doctor *doctor)
     }
 }
 
+/* It boots none. A policy that has no guest is not held to what a guest refuses. */
+static void check_guest(struct doctor *doctor, const struct options *options)
+{
+    const struct vm_options given = {options->kernel, options->accel, .is_trial = true};
+    const struct policy *policy = doctor->policy, none = {0};
+    bool has_guest = policy && (policy->process.has_guest || policy->process.root);
+    enum grade grade = has_guest || given.kernel || given.accel ? GRADE_FAIL : GRADE_WARN;
+    CLEANUP(strings_free) struct strings faults = {0};
+    struct vm *vm = vm_prepare(has_guest ? policy : &none, given, &faults);
+    struct error error;
+
+    if (has_guest && !vm_check_unused(policy, given, &error))
+        report(doctor, grade, "guest: %s", error.message);
+    if (vm)
+        report(doctor, GRADE_OK, "guest: %s can be started with %s, on %s and its modules in %s",
+               vm->monitor, vm->has_kvm ? "kvm" : "tcg", vm->kernel, vm->modules);
+    else if (faults.count == 0)
+        report(doctor, grade, "guest: out of memory");
+    for (size_t i = 0; i < faults.count; i++)
+        report(doctor, grade, "guest: %s%s", grade == GRADE_WARN ? "only for --isolation vm: " : "",
+               faults.items[i]);
+    vm_free(vm);
+}
+
 static void check_confinement(struct doctor *doctor)
 {
     int abi = landlock_abi();
@@ -275,6 +301,17 @@ static void check_confinement(struct doctor *doctor)
     trial.has_passed = doctor_try_seccomp(&trial.error) ||
                        error_advise(&trial.error, "use a kernel with CONFIG_SECCOMP_FILTER");
     report_trial(doctor, &trial, GRADE_FAIL, "seccomp", "the gate's filter loads");
+}
+
+static void check_apparmor(struct doctor *doctor)
+{
+    const char *profile = doctor->policy ? doctor->policy->process.apparmor : NULL;
+    struct error error;
+
+    if (!apparmor_try(profile, &error))
+        report(doctor, GRADE_FAIL, "%s", error.message);
+    else if (profile)
+        report(doctor, GRADE_OK, "process.apparmor: the profile %s is enforced", profile);
 }
 
 static bool is_unknown_forwarder(const struct address *server)
@@ -368,8 +405,10 @@ int command_doctor(const struct options *options)
     check_folder(&doctor, "state", folder_state, grade_for_run(&doctor));
     check_space(&doctor);
     check_folder(&doctor, "runtime", folder_runtime, GRADE_FAIL);
+    check_guest(&doctor, options); /* while a relative --kernel still leads there */
     check_run(&doctor);
     check_confinement(&doctor);
+    check_apparmor(&doctor);
     check_resolver(&doctor);
     check_up(&doctor);
     check_hazards(&doctor);

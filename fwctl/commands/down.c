@@ -15,6 +15,7 @@
 #include "fwctl/instance.h"
 #include "fwctl/logs/sandbox_log.h"
 #include "fwctl/say.h"
+#include "fwctl/up/listeners.h"
 #include "fwctl/up/target.h"
 
 static bool open_fence(struct fence *fence, UNUSED const void *context, struct error *error)
@@ -74,7 +75,7 @@ static bool take_down_instance(const struct instances *instances, const struct i
 {
     AUTO_BUFFER struct buffer reply = buffer_make(sizeof(error->message));
 
-    if (instance_is_server(instance)) {
+    if (instance_is_server(instance) || instance_is_split(instance)) {
         if (instance_ask(instances, instance, CONTROL_STOP, &reply) != CONTROL_DONE)
             return error_set(error, "%s", buffer_string(&reply));
         say("%s is down", instance->id);
@@ -92,7 +93,8 @@ static bool take_down_remains(const struct instances *instances, int network, st
     CLEANUP(strings_free) struct strings interfaces = {0};
 
     if (!fence_list_remains(&interfaces, error))
-        return error_advise(error, "`down` needs NET_ADMIN, so run it as root");
+        return error_advise(error, "nothing of yours is up; for a fence of root's, `down` needs "
+                                   "NET_ADMIN, so run it as root");
     if (interfaces.count > 1 && !strings_contain(&interfaces, ""))
         return error_set(error, "%zu interfaces are fenced; name one, as in --interface %s",
                          interfaces.count, interfaces.items[0]);
@@ -113,22 +115,61 @@ static bool has_remains(const struct instances *instances, int network)
     return false;
 }
 
+/* The one that is named, by itself or by its sandbox; else this project's; else the only thing up.
+ */
+static const struct listener *choose_listener(const struct listeners *listeners,
+                                              const struct instances *instances, const char *which,
+                                              int network)
+{
+    AUTO_FREE char *project = which ? NULL : instances_find_project();
+    const struct listener *own = listeners_find(listeners, "workspace", project);
+
+    if (own || (project && instances->count == 0))
+        return own;
+    if (instances->count == 1 && instance_is_split(instances->items) &&
+        (which || listeners->count == 1))
+        return listeners_find(listeners, "id", instance_fact(instances->items, "listener"));
+    if (instances->count > 0)
+        return NULL;
+    if (which)
+        return listeners_find(listeners, "id", which) ?: listeners_find(listeners, "name", which);
+    return listeners->count == 1 && !has_remains(instances, network) ? listeners->items : NULL;
+}
+
+static bool end_listener(const struct listener *listener, struct error *error)
+{
+    if (!listener_stop(listener, error))
+        return false;
+    say("the listener %s is down; its container has no network", listener_fact(listener, "id"));
+    return true;
+}
+
 static bool choose_and_take_down(const struct options *options, const struct target *target,
                                  int lock, struct error *error)
 {
     CLEANUP(instances_free) struct instances instances = {0};
+    CLEANUP(listeners_free) struct listeners listeners = {0};
     const char *which = options->operands[0];
+    const struct listener *listener;
     const struct instance *instance, *fence = NULL;
     size_t fences = 0, servers = 0;
+    bool has_target = target->is_elsewhere || target->interface[0];
 
-    if (!instances_list(&instances, which, error))
+    if (!(has_target ? instances_list : instances_list_meant)(&instances, which, error) ||
+        !listeners_list(&listeners, NULL, error))
         return false;
-    if (target->is_elsewhere || target->interface[0])
+    if (has_target)
         return take_down(&instances,
                          instances_fencing(&instances, target->network, target->interface),
                          target->network, target->interface, error);
+    listener = choose_listener(&listeners, &instances, which, target->network);
+    if (listener)
+        return end_listener(listener, error);
+    if (!which && instances.count == 0 && listeners.count > 0 &&
+        !has_remains(&instances, target->network))
+        return error_set(error, "name the listener to end; `fwctl status` lists them");
     for (instance = instances.items; instance < instances.items + instances.count; instance++) {
-        servers += instance_is_server(instance);
+        servers += instance_is_server(instance) || instance_is_split(instance);
         if (instance_is_fence(instance)) {
             fences++;
             fence = instance;

@@ -5,6 +5,7 @@
 #include "base/folders.h"
 #include "base/quote.h"
 #include "fwctl/commands/commands.h"
+#include "fwctl/editing/edit_ceiling.h"
 #include "fwctl/editing/edit_file.h"
 #include "fwctl/editing/edit_notes.h"
 #include "fwctl/editing/registries.h"
@@ -27,6 +28,7 @@ struct request {
     const char *named_file; /* NULL for the project's */
     bool follows_links;     /* the user typed that name */
     bool removes;
+    struct strings ceilings; /* borrowed */
     struct strings items[EDITOR_LISTS];
 };
 
@@ -206,8 +208,9 @@ static bool renew_trust(const struct edit *edit, const char *project, struct err
             trusted_renew(project, path, &before, after, &is_trusted, error));
 }
 
-/* False if something that was to be removed was not there. */
-static bool say_outcome(const struct request *request, const struct edit *edit)
+/* Adds what was taken out to `removed`. False if a rule that was to go had to stay. */
+static bool say_outcome(const struct request *request, const struct edit *edit,
+                        struct strings *removed)
 {
     const char *name = edit->file.name;
     bool is_whole = true;
@@ -235,7 +238,7 @@ static bool say_outcome(const struct request *request, const struct edit *edit)
                 item, name);
         else if (!was_there)
             say("%s is not in %s", item, name);
-        is_whole &= was_there && !is_kept;
+        is_whole &= !is_kept && (!was_there || strings_add(removed, item));
     }
     return is_whole;
 }
@@ -262,30 +265,64 @@ static void say_notes(const struct request *request, const char *name, bool is_p
     policy_free(policy);
 }
 
-static int carry_out(const struct request *request)
+static bool fits(const struct request *request, const struct strings *ceilings, bool is_brief)
 {
+    return request->removes || edit_fits_ceilings(ceilings, &request->items[EDITOR_ALLOW],
+                                                  &request->items[EDITOR_USE], is_brief);
+}
+
+/* `container` is the dev container's own policy, if that is the one to edit. */
+static int edit_one(const struct request *request, const char *container, struct strings *removed)
+{
+    CLEANUP(strings_free) struct strings live_ceilings = {0};
     CLEANUP(edit_free) struct edit edit = {0};
     struct error error;
     AUTO_CLOSE int lock = edit_file_lock(&error);
     AUTO_FREE char *project = layers_find_project();
-    const char *name = request->named_file ? request->named_file : project;
+    const char *name = request->named_file ?: container ?: project;
     bool is_whole;
 
     if (lock < 0 || !apply(request, name ? name : LAYERS_PROJECT_FILE, &edit, &error))
         return command_fail(edit.is_invalid ? EXIT_USAGE : EXIT_FAILURE, &error);
-    is_whole = say_outcome(request, &edit);
+    is_whole = say_outcome(request, &edit, removed);
     if (edit.is_changed && !renew_trust(&edit, project, &error)) {
         say("cannot renew trust: %s", error.message);
         is_whole = false;
     }
     say_notes(request, edit.file.name,
-              !request->named_file || (project && strcmp(project, edit.file.path) == 0));
+              (!request->named_file && !container) ||
+                  (project && strcmp(project, edit.file.path) == 0));
     /* Even with no change: the rule may have been written by hand, and never loaded. */
     if (edit.file.exists || edit.is_changed)
         is_whole &= instances_reload_users_of(
-            edit.file.path, &(struct control_edit){digest_bytes(buffer_view(&edit.file.content)),
-                                                   digest_bytes(buffer_view(&edit.result))});
+            edit.file.path,
+            &(struct control_edit){digest_bytes(buffer_view(&edit.file.content)),
+                                   digest_bytes(buffer_view(&edit.result))},
+            &live_ceilings);
+    /* Such a rule stays, since the file also serves sandboxes that were given no such ceiling. */
+    for (size_t i = 0; i < live_ceilings.count; i++)
+        is_whole &= fits(request, &(struct strings){&live_ceilings.items[i], 1}, true);
     return is_whole ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+/* A dev container with the gate inside has a policy of its own, beside that of `fwctl run`. */
+static int carry_out(const struct request *request)
+{
+    AUTO_FREE char *project = layers_find_project();
+    AUTO_FREE char *container = request->named_file ? NULL : layers_find_container();
+    CLEANUP(strings_free) struct strings removed = {0};
+    int status, other;
+
+    if (!fits(request, &request->ceilings, false))
+        return EXIT_FAILURE;
+    status = edit_one(request, container, &removed);
+    other = container && project && status != EXIT_USAGE ? edit_one(request, NULL, &removed)
+                                                         : EXIT_SUCCESS;
+    /* A rule need be in only one of the two. */
+    for (size_t i = 0; request->removes && i < request->items[0].count; i++)
+        if (!strings_contain(&removed, request->items[0].items[i]))
+            other = MAX(other, EXIT_FAILURE);
+    return MAX(status, other);
 }
 
 bool edit_allow(const char *policy_file, const char *rule)
@@ -361,7 +398,8 @@ static bool request_registries(struct request *request, const char *client, stru
 
 static int run(const struct options *options, enum editor_list list, bool removes)
 {
-    CLEANUP(request_free) struct request request = {.removes = removes};
+    CLEANUP(request_free)
+    struct request request = {.removes = removes, .ceilings = options->ceilings};
     struct error error;
 
     if (!read_arguments(options, list, &request, &error))

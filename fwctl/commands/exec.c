@@ -18,6 +18,7 @@
 #include "launcher/init.h"
 #include "launcher/workload/environment.h"
 #include "launcher/workload/exec_request.h"
+#include "policies/ceiling.h"
 
 struct caller {
     const struct options *options;
@@ -48,6 +49,36 @@ static bool add_variable(struct strings *environment, const char *given, struct 
     return (given[length] ? environment_put(environment, given)
                           : !getenv(given) || environment_set(environment, given, getenv(given))) ||
            error_no_memory(error);
+}
+
+/* The supervisor cannot tell a variable that was passed from one that was set. */
+static bool check_variable(const struct instance *sandbox, const char *given, struct error *error)
+{
+    const json_t *ceilings = json_object_get(sandbox->facts, "ceilings");
+
+    for (size_t i = 0; !strchr(given, '=') && i < json_array_size(ceilings); i++) {
+        const json_t *ceiling = json_array_get(ceilings, i);
+        const json_t *names = json_object_get(ceiling, "env_pass");
+        const char *path = json_string_value(json_object_get(ceiling, "path")) ?: "";
+        bool is_listed = !names;
+
+        for (size_t j = 0; j < json_array_size(names); j++)
+            is_listed |= strcmp(json_string_value(json_array_get(names, j)) ?: "", given) == 0;
+        if (!is_listed)
+            return ceiling_refuse(&(struct ceiling){.path = (char *)path}, error,
+                                  "process.env.pass: %s", given);
+    }
+    return true;
+}
+
+static bool check_passed(const struct caller *caller, struct error *error)
+{
+    const struct strings *given = &caller->options->environment;
+
+    for (size_t i = 0; i < given->count; i++)
+        if (!check_variable(caller->sandbox, given->items[i], error))
+            return false;
+    return true;
 }
 
 static bool build_request(struct caller *caller, struct exec_request *request, struct error *error)
@@ -155,6 +186,7 @@ static void on_message(evutil_socket_t fd, UNUSED short events, void *context)
     CLEANUP(message_close) struct message message = {0};
     struct caller *caller = context;
     struct denial_event denial;
+    struct cursor lines, line;
 
     /* A peer that closes with a signal unread gives ECONNRESET once, ahead of what it had sent. */
     if (!channel_receive(fd, &message)) {
@@ -166,6 +198,10 @@ static void on_message(evutil_socket_t fd, UNUSED short events, void *context)
         memcpy(&denial, message.data, sizeof(denial));
         denials_add(&caller->denials, cursor_from_string(denial.line));
         status_fd_denial(&denial);
+    } else if (message.type == EXEC_MESSAGE_NOTICE) {
+        for (lines = cursor_make(message.data, message.length);
+             cursor_take_field(&lines, '\n', &line);)
+            say("%.*s", CURSOR_PRINT(line));
     } else if (message.type == EXEC_MESSAGE_EXITED) {
         memcpy(&caller->result, message.data, sizeof(caller->result));
         event_base_loopbreak(caller->base);
@@ -275,7 +311,7 @@ static int run(struct caller *caller)
     if (caller->instances.count == 0 && !sandbox_log_advise_ended(options->operands[0], &error) &&
         options->operands[0] && !options->paths)
         error_advise(&error, "put -- before a COMMAND");
-    if (!caller->sandbox || !open_streams(caller, &error))
+    if (!caller->sandbox || !check_passed(caller, &error) || !open_streams(caller, &error))
         return command_fail(EXIT_RUN_FAILED, &error);
     caller->result.exit_code = EXIT_RUN_FAILED;
     error_set(&caller->result.notice, "the supervisor of %s died, and the sandbox with it",

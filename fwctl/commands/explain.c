@@ -5,6 +5,7 @@
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
 #include "policies/address_class.h"
+#include "policies/ceiling.h"
 #include "policies/git.h"
 #include "policies/index.h"
 #include "policies/path.h"
@@ -225,22 +226,90 @@ static void append_allow_command(const struct strings *files, struct buffer *com
                       cursor_all(cursor_from_string(file), is_plain_in_shell) ? file : "FILE");
 }
 
+/* `ceiling` is the one whose decision it is, or NULL. */
 static void show_denied(const struct options *options, const struct question *question,
-                        const struct decision *decision, const char *why)
+                        const struct ceiling *ceiling, const struct decision *decision,
+                        const char *why)
 {
-    const struct verdict verdict = {.decision = *decision,
-                                    .host = &question->host,
-                                    .port = question->port,
-                                    .why = why,
-                                    .remedy = why == ambiguous_path ? "" : NULL};
+    struct verdict verdict = {.decision = *decision,
+                              .host = &question->host,
+                              .port = question->port,
+                              .why = why,
+                              .remedy = why == ambiguous_path ? "" : NULL};
     AUTO_BUFFER struct buffer command = buffer_make(DENIAL_MAX), line = buffer_make(DENIAL_MAX);
 
+    if (ceiling)
+        verdict_blame(&verdict, ceiling);
     append_allow_command(&options->policy_files, &command);
     verdict_explain(&verdict, buffer_string(&command), &line);
     show("%s", buffer_string(&line));
-    show("  reason    %s", reason_name(decision->reason));
+    show("  reason    %s", reason_name(verdict.decision.reason));
     if (decision->rule)
         show_rule(decision->rule);
+    if (why)
+        show_requests(decision);
+}
+
+/* What a URL's scheme and path add to a decision. Returns the words for a denial, or NULL. */
+static const char *decide_url(const struct question *question, struct decision *decision)
+{
+    if (!decision->reason && question->scheme && decision->protocol != PROTOCOL_TCP &&
+        decision->protocol != question->scheme->protocol)
+        decision->reason = REASON_PROTOCOL;
+    return decide_request(question, decision);
+}
+
+/* False, with the denial shown, if one is in the way. Else they narrow `decision`. */
+static bool check_ceilings(const struct options *options, const struct ceilings *ceilings,
+                           const struct question *question, struct decision *decision)
+{
+    const struct ceiling *at_odds =
+        decision->reason ? NULL
+                         : ceilings_narrow(ceilings, &question->host, question->port, decision);
+
+    CEILINGS_FOREACH(ceiling, ceilings) {
+        struct decision most = ceiling_decide(ceiling, &question->host, question->port);
+        const char *why = decide_url(question, &most);
+
+        if (!most.reason && ceiling == at_odds)
+            most.reason = REASON_PROTOCOL;
+        if (most.reason) {
+            show_denied(options, question, ceiling, &most, why);
+            return false;
+        }
+        decision->is_private &= most.is_private || !ceiling->bounds_hosts;
+    }
+    return true;
+}
+
+static void show_limits(const struct decision *decision)
+{
+    if (decision->budget)
+        show("  upload    at most %s, over all connections under %s",
+             size_format(decision->budget->upload).text, decision->budget->text);
+}
+
+static void show_ceilings(const struct ceilings *ceilings, const struct question *question)
+{
+    CEILINGS_FOREACH(ceiling, ceilings) {
+        struct decision most = ceiling_decide(ceiling, &question->host, question->port);
+
+        show("  ceiling   within %s%s%s", ceiling->path, most.rule ? ", by " : "",
+             most.rule ? most.rule->text : "");
+        show_requests(&most);
+        show_limits(&most);
+    }
+}
+
+static unsigned find_records(const struct policy *policy, const struct ceilings *ceilings,
+                             const struct host *host)
+{
+    unsigned records = policy_records(policy, host);
+
+    CEILINGS_FOREACH(ceiling, ceilings)
+        if (ceiling->bounds_hosts)
+            records &= policy_records(ceiling->policy, host);
+    return records;
 }
 
 /* The other modes change only a denial that an allow rule would lift, and never for loopback. */
@@ -256,31 +325,27 @@ static bool mode_may_lift(enum mode mode, const struct host *host, enum reason r
 }
 
 static int explain(const struct options *options, const struct policy *policy,
-                   const struct question *question)
+                   const struct ceilings *ceilings, const struct question *question)
 {
     struct decision decision = policy_decide(policy, &question->host, question->port);
     const char *why;
 
-    if (!decision.reason && question->scheme && decision.protocol != PROTOCOL_TCP &&
-        decision.protocol != question->scheme->protocol)
-        decision.reason = REASON_PROTOCOL;
-    why = decide_request(question, &decision);
+    if (!check_ceilings(options, ceilings, question, &decision))
+        return EXIT_FAILURE;
+    why = decide_url(question, &decision);
     if (decision.reason == REASON_NONE) {
         show_allowed(question, &decision);
-        show_records(policy_records(policy, &question->host));
+        show_records(find_records(policy, ceilings, &question->host));
         show_requests(&decision);
         if (has_request(question, &decision))
             show("  path      judged %s",
                  find_remote(question, &decision) ? "as a git remote" : "for GET");
-        if (decision.budget)
-            show("  upload    at most %s, over all connections under %s",
-                 size_format(decision.budget->upload).text, decision.budget->text);
+        show_limits(&decision);
         show_secrets(&policy->secrets, question, decision.protocol);
+        show_ceilings(ceilings, question);
         return EXIT_SUCCESS;
     }
-    show_denied(options, question, &decision, why);
-    if (why)
-        show_requests(&decision);
+    show_denied(options, question, NULL, &decision, why);
     if (policy->mode != MODE_ENFORCE &&
         mode_may_lift(policy->mode, &question->host, decision.reason))
         show("  mode      %s, so it would %s", mode_name(policy->mode),
@@ -322,7 +387,7 @@ int command_explain(const struct options *options)
         return command_fail(EXIT_USAGE, &error);
     if (!is_trusted)
         say("this project's policy is untrusted, so this holds only after: fwctl trust");
-    status = explain(options, choose_role(policy, options->role), &question);
+    status = explain(options, choose_role(policy, options->role), &policy->ceilings, &question);
     policy_free(policy);
     return status;
 }

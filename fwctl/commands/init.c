@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "fwctl/commands/commands.h"
 #include "fwctl/editing/edit_file.h"
+#include "fwctl/editing/imports.h"
 #include "fwctl/editing/init_devcontainer.h"
 #include "fwctl/editing/init_push.h"
 #include "fwctl/editing/project.h"
@@ -13,21 +14,16 @@
 #include "policies/load/keys.h"
 
 enum {
-    TEXT_MAX = 1 << 20
+    TEXT_MAX = POLICY_BYTES_MAX
 };
 
-static void write_presets(const struct project *project, bool is_for_container, struct buffer *text)
+static void write_presets(const struct project *project, struct buffer *text)
 {
     buffer_append_string(text, "\n# `fwctl presets` lists these, and shows their hosts.\nuse:\n");
     for (size_t i = 0; i < project->presets.count; i++)
         buffer_printf(text, "  - %s  # for %s\n", project->presets.items[i],
                       project->reasons.items[i]);
-    if (!is_for_container)
-        return;
-    /* A fence takes only hosts from a preset, so there agents can share a policy. */
-    for (size_t i = 0; i < project->agent_count; i++)
-        buffer_printf(text, "  - %s\n", project->agents[i].preset);
-    buffer_append_string(text, "  # - vscode  # if your editor fetches its server from inside\n");
+    import_write_list(&project->import, IMPORT_USE, "  # imported\n", text);
 }
 
 static void write_agents(const struct project *project, struct buffer *text)
@@ -42,14 +38,25 @@ static void write_agents(const struct project *project, struct buffer *text)
 
 static void write_filesystem(const struct project *project, struct buffer *text)
 {
-    buffer_append_string(text, "\nfilesystem:\n  write: [$FWCTL_PROJECT]  # all of this folder, "
-                               "so that git works from a subfolder\n");
+    const struct imported *import = &project->import;
+
+    buffer_printf(text, "\nfilesystem:\n%s",
+                  import->is_read_only ? "  workspace: read  # imported\n" : "");
+    buffer_printf(text, "  write:%s  # all of this folder, so that git works from a subfolder\n",
+                  import->lists[IMPORT_WRITE].count ? "\n    - $FWCTL_PROJECT"
+                                                    : " [$FWCTL_PROJECT]");
+    import_write_list(import, IMPORT_WRITE, "    # imported\n", text);
+    import_write_list(import, IMPORT_READ, "  read:  # imported\n", text);
+    import_write_list(import, IMPORT_PROTECT, "  protect:  # imported\n", text);
+    import_write_list(import, IMPORT_SOCKETS, "  sockets:  # imported\n", text);
     if (project->secrets.count > 0)
         buffer_append_string(text, "  hide:  # untracked files that look like secrets\n");
     for (size_t i = 0; i < project->secrets.count; i++) {
         buffer_append_string(text, "    ");
         format_item(text, project->secrets.items[i]);
     }
+    import_write_list(import, IMPORT_HIDE,
+                      project->secrets.count ? "    # imported\n" : "  hide:  # imported\n", text);
 }
 
 /* Here and below, `push` is NULL unless the user asked for it. */
@@ -85,22 +92,26 @@ static void write_host(const struct project *project, const struct push *push,
 }
 
 static bool write_policy(const struct project *project, const struct push *push,
-                         bool is_for_container, struct buffer *text, struct error *error)
+                         struct buffer *text, struct error *error)
 {
     buffer_append_string(text, "# What a sandbox of this project may reach. All else is denied.\n"
                                "version: 1\n");
-    write_presets(project, is_for_container, text);
-    if (!is_for_container && !project->is_home)
+    write_presets(project, text);
+    if (!project->is_home)
         write_filesystem(project, text);
     buffer_append_string(text, "\nnetwork:\n  allow:\n");
     if (push)
         push_write_rules(push, text);
     for (size_t i = 0; i < project->hosts.count; i++)
         write_host(project, push, &project->hosts.items[i], text);
-    if (!is_for_container) {
-        write_secrets(project, push, text);
-        write_agents(project, text);
-    }
+    import_write_list(&project->import, IMPORT_ALLOW, "    # imported\n", text);
+    import_write_list(&project->import, IMPORT_DENY, "  deny:  # imported\n", text);
+    import_write_roles(&project->import, text);
+    for (size_t i = 0; i < project->import.notes.count; i++)
+        buffer_printf(text, "%s#   %s\n", i ? "" : "\n# Notes on what was imported:\n",
+                      project->import.notes.items[i]);
+    write_secrets(project, push, text);
+    write_agents(project, text);
     return !text->failed || error_no_memory(error);
 }
 
@@ -151,7 +162,7 @@ static bool save_policy(const struct project *project, const struct push *push,
     struct policy *policy = NULL;
     bool is_trusted;
 
-    if (write_policy(project, push, false, &text, error))
+    if (write_policy(project, push, &text, error))
         policy = edit_file_try(file, buffer_view(&text), error);
     if (!policy)
         return false;
@@ -167,21 +178,37 @@ static bool save_policy(const struct project *project, const struct push *push,
             "filesystem.hide",
             project->secrets.items[0],
             project->secrets.count > 1 ? " and the other untracked secrets listed above" : "");
-    return instances_reload_users_of(file->path, NULL) ||
+    return instances_reload_users_of(file->path, NULL, NULL) ||
            error_set(error, "not every sandbox took it");
 }
 
-static bool wire_container(const struct project *project, bool force, struct error *error)
+static bool wire_container(const struct project *project, const struct push *push,
+                           const struct edit_file *file, bool force, struct error *error)
 {
     AUTO_BUFFER struct buffer text = buffer_make(TEXT_MAX);
+    struct cursor fresh;
 
-    if (!write_policy(project, NULL, true, &text, error))
+    if (file->exists && !force)
+        return push ? error_set(error, "%s exists, so --push needs --force", file->name)
+                    : init_devcontainer(project, file, NULL, error);
+    if (!write_policy(project, push, &text, error))
         return false;
-    if (force || access(INIT_CONTAINER_POLICY, F_OK) < 0) {
-        say("for " INIT_CONTAINER_POLICY ":");
-        show_policy(buffer_view(&text));
-    }
-    return init_devcontainer(buffer_view(&text), force, error);
+    fresh = buffer_view(&text);
+    return init_devcontainer(project, file, &fresh, error);
+}
+
+/* The named file is for `fwctl run`. A dev container's policy is always the project's. */
+static bool wire_beside(const struct project *project, const struct push *push,
+                        const struct edit_file *named, bool force, struct error *error)
+{
+    AUTO_EDIT_FILE struct edit_file file = {0};
+
+    if (named->exists && !force)
+        say("kept %s; --force replaces it", named->name);
+    else if (!save_policy(project, push, named, error))
+        return false;
+    return edit_file_open(&file, LAYERS_PROJECT_FILE, false, error) &&
+           wire_container(project, NULL, &file, false, error);
 }
 
 static bool init(const struct options *options, struct error *error)
@@ -203,16 +230,23 @@ static bool init(const struct options *options, struct error *error)
         return error_set(error, "%s is a link to %s; remove it first", file.name, file.target);
     if (!project_scan(&project))
         return error_no_memory(error);
+    for (size_t i = 0; i < options->imports.count; i++)
+        if (!imports_read(options->imports.items[i], options->format, &project.import, error))
+            return false;
+    if (options->imports.count > 0 && (project.is_home || (file.exists && !options->force)))
+        return error_set(error,
+                         "--import needs a project's folder, and --force if it has a policy");
     if (!push_find(&project, &push, error) && options->push)
         return error_wrap(error, "cannot apply --push");
     if (options->push)
         project_drop_forge(&project, &push.host);
-    if (file.exists && !options->force)
-        say("kept %s; --force replaces it", file.name);
-    else if (!save_policy(&project, options->push ? &push : NULL, &file, error))
-        return false;
+    if (options->devcontainer && named && strcmp(named, LAYERS_PROJECT_FILE) != 0)
+        return wire_beside(&project, options->push ? &push : NULL, &file, options->force, error);
     if (options->devcontainer)
-        return wire_container(&project, options->force, error);
+        return wire_container(&project, options->push ? &push : NULL, &file, options->force, error);
+    if (!save_policy(&project, options->push ? &push : NULL, &file, error))
+        return false;
+    imports_offer(&options->imports, named);
     say_next(&project, &push, options->push, named);
     return true;
 }
@@ -225,8 +259,8 @@ int command_init(const struct options *options)
         say("one file is written at a time; give --policy once");
         return EXIT_USAGE;
     }
-    if (options->push && options->devcontainer) {
-        say("--push is for the policy of `fwctl run`; give it without --devcontainer");
+    if (options->format && options->imports.count == 0) {
+        say("--format is for the file of --import");
         return EXIT_USAGE;
     }
     if (init(options, &error))

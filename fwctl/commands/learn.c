@@ -41,7 +41,7 @@ static void read_protocol(const struct record *record, struct observation *seen)
 static bool read_answers(struct learner *learner, const struct record *record,
                          struct observation *seen)
 {
-    const json_t *answers = json_object_get(record->json, "answers");
+    const json_t *answers = record_member(record, "answers");
 
     for (size_t i = 0; i < json_array_size(answers); i++) {
         const char *text = json_string_value(json_array_get(answers, i));
@@ -71,6 +71,10 @@ static bool private_would_pass(const struct record *record)
 /* False if the denial is no matter for a policy. */
 static bool read_denial(const struct record *record, struct observation *seen)
 {
+    if (has_reason(record, REASON_CEILING)) {
+        seen->refusal = "it is past the ceiling, in whole or in part";
+        return true;
+    }
     if (has_reason(record, REASON_DENY_RULE)) {
         seen->refusal = "a deny rule covers it";
         return true;
@@ -97,7 +101,9 @@ static bool read_record(struct learner *learner, const struct record *record)
     bool is_usable = (is_connection ? port > 0 && port <= UINT16_MAX : record_is(record, "dns")) &&
                      host_parse(cursor_from_string(record_text(record, "host")), &seen.host);
 
-    if (json_is_true(json_object_get(record->json, "quiet")))
+    if (json_is_true(record_member(record, "quiet")))
+        return true;
+    if (has(record, "ceiling_reason", reason_name(REASON_RECORDS)))
         return true;
     if (has_reason(record, REASON_RECORDS)) {
         learner->records += record_count(record);
@@ -122,7 +128,7 @@ static bool read_record(struct learner *learner, const struct record *record)
     }
     if (!is_usable)
         return true;
-    seen.is_inspected = json_is_true(json_object_get(record->json, "inspected"));
+    seen.is_inspected = json_is_true(record_member(record, "inspected"));
     if (is_connection)
         read_protocol(record, &seen);
     return read_answers(learner, record, &seen) && learn_add(learner, &seen);
@@ -130,7 +136,7 @@ static bool read_record(struct learner *learner, const struct record *record)
 
 struct learning {
     struct learner *learner;
-    bool has_roles, has_start;
+    bool has_roles, has_start, met_ceiling;
     uint64_t bad_lines;
 };
 
@@ -139,6 +145,7 @@ static bool visit(void *context, const struct record *record, struct error *erro
     struct learning *learning = context;
 
     learning->has_roles |= record_text(record, "role")[0] != '\0';
+    learning->met_ceiling |= has_reason(record, REASON_CEILING);
     learning->has_start |= record_is(record, "start");
     return read_record(learning->learner, record) || error_no_memory(error);
 }
@@ -157,6 +164,8 @@ int command_learn(const struct options *options)
         !(fd_write_all(STDOUT_FILENO, buffer_view(&yaml)) ||
           error_errno(&error, "cannot write the policy")))
         return command_fail(EXIT_FAILURE, &error);
+    if (learning.met_ceiling)
+        say("some of what was asked for is past the ceiling, so no policy can allow it");
     if (learning.has_roles)
         say("some clients had roles, but this policy allows every client all that any asked for; "
             "move a role's own hosts under `roles`");

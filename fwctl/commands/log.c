@@ -46,14 +46,15 @@ struct listing {
 
 /* The members that follow the subject, in this order. `--json` has the others. */
 static const char *const details[] = {
-    "name",       "placement",    "listen",    "anonymous", "mode",     "by",
-    "added",      "removed",      "rule",      "reason",    "detail",   "count",
-    "answers",    "parent",       "inspected", "client",    "role",     "source",
-    "conn",       "duration_ms",  "exit_code", "timed_out", "limit",    "cause",
-    "holds",      "error",        "hazards",   "appeared",  "command",  "keys_changed",
-    "gate_death", "protection",   "covered",   "gaps",      "waiting",  "path_count",
-    "forced",     "changes_hash", "protected", "refs",      "paths",    "cwd",
-    "truncated",  "trace",        "namespace", "key",       "host_key",
+    "name",        "placement",    "listen",    "anonymous", "mode",     "by",
+    "added",       "removed",      "rule",      "reason",    "detail",   "count",
+    "answers",     "parent",       "inspected", "client",    "role",     "source",
+    "conn",        "duration_ms",  "exit_code", "timed_out", "limit",    "cause",
+    "holds",       "error",        "hazards",   "appeared",  "command",  "keys_changed",
+    "gate_death",  "protection",   "covered",   "gaps",      "waiting",  "path_count",
+    "forced",      "changes_hash", "protected", "refs",      "paths",    "cwd",
+    "truncated",   "trace",        "namespace", "key",       "host_key", "guest",
+    "kernel_hash",
 };
 
 struct line {
@@ -96,7 +97,7 @@ static void end_column(struct line *line, size_t width, const char *colour)
 
 static void add_text(struct buffer *words, const struct record *record, const char *key)
 {
-    const json_t *text = json_object_get(record->json, key);
+    const json_t *text = record_member(record, key);
 
     if (json_is_string(text))
         describe_value(words, key, text);
@@ -157,7 +158,7 @@ static void add_details(struct buffer *words, const struct record *record)
         buffer_append_string(words, " in");
     }
     for (size_t i = 0; i < ARRAY_SIZE(details); i++) {
-        const json_t *value = json_object_get(record->json, details[i]);
+        const json_t *value = record_member(record, details[i]);
 
         if (!value || (json_is_array(value) && json_array_size(value) == 0) ||
             (json_is_false(value) && strcmp(details[i], "holds") != 0 &&
@@ -174,7 +175,7 @@ static void add_process(struct buffer *words, const struct record *record)
 
     /* A spawn has its program as its subject. */
     for (size_t i = record_is(record, "spawn"); i < ARRAY_SIZE(keys); i++) {
-        const json_t *value = json_object_get(record->json, keys[i]);
+        const json_t *value = record_member(record, keys[i]);
 
         if (value) {
             separate(words, "; ");
@@ -318,7 +319,7 @@ static bool print_tree(struct listing *listing, const char *gap, struct error *e
 
 static bool take(struct listing *listing, const struct record *record, struct error *error)
 {
-    if (!record->json && listing->bad_lines++ == 0) {
+    if (!record_is_object(record) && listing->bad_lines++ == 0) {
         progress_wipe(&listing->progress);
         say("%s:%" PRIu64 ": this line is not a record; such lines are left out", record->file,
             record->line_number);

@@ -121,10 +121,10 @@ static void prune_changes(struct pruning *pruning)
 }
 
 /* These are only caches, so they are not listed. */
-static bool prune_scans(struct pruning *pruning, struct error *error)
+static bool prune_cache(struct pruning *pruning, const char *name, struct error *error)
 {
     CLEANUP(strings_free) struct strings names = {0};
-    AUTO_FREE char *folder = folder_in_state("scans", error);
+    AUTO_FREE char *folder = folder_in_state(name, error);
 
     if (!folder || !folder_list(folder, &names, error))
         return false;
@@ -148,7 +148,7 @@ static bool prune_logs(struct pruning *pruning, struct error *error)
         return false;
     pruning->logs.kept = &pruning->kept;
     prune_changes(pruning);
-    if (!prune_scans(pruning, error))
+    if (!prune_cache(pruning, "scans", error) || !prune_cache(pruning, "initramfs", error))
         note_failure(pruning, error);
     for (size_t i = 0; i < pruning->logs.list.count; i++) {
         struct log_entry *entry = pruning->logs.list.by_age[i];

@@ -21,6 +21,11 @@ int command_publish(const struct options *options)
     instance = instances_find_sandbox(&instances, which, &error);
     if (instances.count == 0)
         sandbox_log_advise_ended(which, &error);
+    if (!instance && instances.count == 1 && instance_fact(&instances.items[0], "listener")[0])
+        error_set(&error,
+                  "`fwctl publish` cannot add a port to %s, whose gate is on the host; add it to "
+                  "network.publish in the policy, and restart the container",
+                  instances.items[0].id);
     if (!instance)
         return command_fail(EXIT_FAILURE, &error);
     if (instance_tell(&instances, instance, CONTROL_PUBLISH, cursor_from_string(operands[0]),

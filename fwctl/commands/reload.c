@@ -13,7 +13,7 @@ int command_reload(const struct options *options)
     enum control_reply reply;
     struct error error;
 
-    if (!instances_list(&instances, which, &error) ||
+    if (!instances_list_meant(&instances, which, &error) ||
         !(instance = instances_only(&instances, which, &error)))
         return command_fail(EXIT_FAILURE, &error);
     reply = instance_ask(&instances, instance, CONTROL_RELOAD, &outcome);

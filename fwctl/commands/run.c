@@ -9,17 +9,21 @@
 #include "fwctl/changes/select.h"
 #include "fwctl/changes/transaction.h"
 #include "fwctl/commands/commands.h"
+#include "fwctl/exec/streams.h"
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
 #include "fwctl/supervisor/detach.h"
 #include "fwctl/supervisor/records.h"
 #include "fwctl/supervisor/status_fd.h"
 #include "launcher/launcher.h"
+#include "launcher/terminal.h"
+#include "launcher/vm/vm.h"
 
 struct run {
     const struct options *options;
     struct supervisor supervisor;
     struct launcher *launcher;
+    struct vm *vm; /* or NULL */
     const char *protect[2];
     struct buffer resolv_conf;
     int wiring[2]; /* the channel by which the fence comes out */
@@ -30,7 +34,7 @@ struct run {
     bool has_finished;
 };
 
-/* In the sandbox's namespaces, in another process. */
+/* In the sandbox's namespaces, in another process. A guest boots on a network that is finished. */
 static bool wire(void *context, struct strings *environment, struct error *error)
 {
     struct run *run = context;
@@ -39,8 +43,19 @@ static bool wire(void *context, struct strings *environment, struct error *error
 
     snprintf(proxy, sizeof(proxy), "FWCTL_PROXY=%s", run->supervisor.placement.proxy_url);
     return (strings_add(environment, proxy) || error_no_memory(error)) &&
-           fence_wire_sandbox(&fence, run->supervisor.policy, error) &&
+           fence_begin_sandbox(&fence, error) &&
+           (!run->vm || fence_finish_sandbox(&fence, run->supervisor.policy, error)) &&
            fence_send(&fence, run->wiring[1], error);
+}
+
+static bool finish_wiring(void *context, struct error *error)
+{
+    struct run *run = context;
+    struct fence *fence = &run->supervisor.fence;
+
+    fd_close(&run->wiring[1]);
+    return fence_receive(fence, run->wiring[0], error) &&
+           (run->vm || fence_finish_sandbox(fence, run->supervisor.policy, error));
 }
 
 static void on_notice(UNUSED void *context, const char *text)
@@ -120,6 +135,9 @@ static bool share(struct run *run, enum gate_descriptor kind, int fd, struct err
 
 static bool create_sandbox(struct run *run, struct error *error)
 {
+    static struct streams keys; /* its thread outlasts this call */
+    bool shares_keys =
+        run->vm && !run->options->detach && isatty(STDIN_FILENO) && !terminal_is_interactive();
     struct supervisor *supervisor = &run->supervisor;
     char **command = run->options->operands;
     AUTO_FREE char *log =
@@ -137,7 +155,9 @@ static bool create_sandbox(struct run *run, struct error *error)
         .is_detached = run->options->detach,
         .protect = run->protect,
         .ca = buffer_view(&supervisor->vault.certificates),
+        .guest = run->vm ? &run->vm->guest : NULL,
         .wire = wire,
+        .finish_wiring = finish_wiring,
         .notice = on_notice,
         .on_resume = on_resume,
         .on_exit = on_workload_exit,
@@ -151,16 +171,20 @@ static bool create_sandbox(struct run *run, struct error *error)
     launch.leftovers[1] = supervisor->control.facts_path;
     run->protect[0] = supervisor->log.path;
     resolv_conf_for_sandbox(buffer_view(&supervisor->host.facts[HOST_RESOLV_CONF].content),
-                            &run->resolv_conf);
+                            run->vm ? VM_NAME_SERVER : "127.0.0.1", &run->resolv_conf);
     launch.resolv_conf = buffer_view(&run->resolv_conf);
     if (!channel_open(run->wiring))
         return error_errno(error, "cannot make a socket pair");
+    if (shares_keys && !streams_replace_input(&keys, error))
+        return false;
     run->launcher = launcher_create(&launch, error);
+    vm_close(run->vm);
     services_unlink(supervisor);
     fd_close(&run->wiring[1]);
-    if (!run->launcher || !fence_receive(&supervisor->fence, run->wiring[0], error))
+    if (!run->launcher || (shares_keys && !streams_start(&keys, error)))
         return false;
     supervisor->placement.launcher = run->launcher;
+    launcher_forward_ports(run->launcher, supervisor->policy, FENCE_PROXY_PORT);
     if (supervisor->policy->filesystem.workspace == WORKSPACE_REVIEW)
         supervisor->placement.reviewed = launcher_workspace(run->launcher);
     supervisor->placement.target = launcher_command(run->launcher)[0] ?: "(no command)";
@@ -178,6 +202,7 @@ static bool record_start(struct run *run, struct error *error)
     json_add_string(&members, "workspace", launcher_workspace(run->launcher));
     json_add_string(&members, "workspace_mode",
                     workspace_mode_names[run->supervisor.policy->filesystem.workspace]);
+    vm_describe(run->vm, &members);
     if (run->options->resume)
         json_add_string(&members, "resumed", path_name(run->waiting->kept.path));
     publish_describe(&run->supervisor.publication, &members);
@@ -287,6 +312,7 @@ static void run_free(struct run *run)
         launcher_free(run->launcher);
     if (run->has_finished) /* before `down` returns, so that `apply` can follow */
         waiting_close(run->waiting);
+    vm_free(run->vm);
     fd_close(&run->wiring[0]);
     buffer_free(&run->resolv_conf);
     supervisor_free(&run->supervisor);
@@ -294,6 +320,22 @@ static void run_free(struct run *run)
         waiting_close(run->waiting);
         ending_recover(run->supervisor.id);
     }
+}
+
+static bool prepare_guest(struct run *run, struct error *error)
+{
+    const struct policy *policy = run->supervisor.policy;
+    struct vm_options given = {.kernel = run->options->kernel, .accel = run->options->accel};
+    CLEANUP(strings_free) struct strings faults = {0};
+
+    if (!policy->process.has_guest)
+        return vm_check_unused(policy, given, error);
+    run->vm = vm_prepare(policy, given, &faults);
+    if (faults.count == 0)
+        return run->vm || error_no_memory(error);
+    for (size_t i = 0; i < faults.count - 1; i++)
+        say("%s", faults.items[i]);
+    return error_set(error, "%s", faults.items[faults.count - 1]);
 }
 
 static int run_under(struct policy *policy, const struct options *options, struct waiting *waiting,
@@ -321,7 +363,7 @@ static int run_under(struct policy *policy, const struct options *options, struc
     run.supervisor.config.name = run.supervisor.config.name ?: waiting->kept.name;
     snprintf(run.supervisor.placement.proxy_url, sizeof(run.supervisor.placement.proxy_url),
              "http://127.0.0.1:%u", FENCE_PROXY_PORT);
-    if (supervisor_open(&run.supervisor, policy, &error) &&
+    if (supervisor_open(&run.supervisor, policy, &error) && prepare_guest(&run, &error) &&
         check_log(&run.supervisor.log, &error) && supervisor_start_gate(&run.supervisor, &error)) {
         run.supervisor.report.is_deferred = options->detach || isatty(STDERR_FILENO);
         if (create_sandbox(&run, &error) &&

@@ -15,6 +15,7 @@
 #include "fwctl/logs/pending.h"
 #include "fwctl/logs/space.h"
 #include "fwctl/say.h"
+#include "fwctl/up/listeners.h"
 
 #define ROW         "%-8s %-14s %-20s %-9s %7s  %s"
 #define WAITING_ROW "%-8s %-14s %-20s %s%s%s"
@@ -70,6 +71,9 @@ static void print_sandbox(const json_t *status)
         show("  state    detached; to end it: fwctl down %s", text(status, "id"));
     if (text(status, "workspace")[0])
         show("  folder   %s", text(status, "workspace"));
+    if (strcmp(text(status, "isolation"), "vm") == 0)
+        show("  guest    with a kernel of its own%s",
+             json_is_true(json_object_get(status, "root")) ? ", where commands are root" : "");
     if (execs > 0)
         show("  exec     %lld command%s running; to see what ran: fwctl log %s", execs,
              plural((size_t)execs), text(status, "id"));
@@ -98,6 +102,9 @@ static void print_status(const json_t *status, const json_t *network, bool is_se
              "gets through");
     if (is_server)
         show("  rules    none in the kernel: it binds only the clients that use it");
+    else if (text(status, "listener")[0])
+        show("  rules    loaded inside the container, which came by the listener %s",
+             text(status, "listener"));
     else
         show("  rules    %lld in the kernel", number(network, "rules"));
     if (text(status, "parent")[0])
@@ -109,10 +116,14 @@ static void print_status(const json_t *status, const json_t *network, bool is_se
         show("  metrics  %s", text(status, "metrics"));
     show("  policy   %lld allow and %lld deny rules; hash %.12s", number(status, "allow_rules"),
          number(status, "deny_rules"), text(status, "policy_hash"));
+    if (text(status, "ceiling_hash")[0])
+        show("  ceiling  hash %.12s", text(status, "ceiling_hash"));
     print_each(json_object_get(status, "policy_files"), "from");
     show("  log      %s", text(status, "log"));
-    show("  so far   %lld queries and %lld connections allowed, %lld denials",
-         number(totals, "queries"), number(totals, "connections"), number(totals, "denials"));
+    show("  so far   %lld %s and %lld connection%s allowed, %lld denial%s",
+         number(totals, "queries"), number(totals, "queries") == 1 ? "query" : "queries",
+         number(totals, "connections"), plural((uint64_t)number(totals, "connections")),
+         number(totals, "denials"), plural((uint64_t)number(totals, "denials")));
     if (text(status, "reload_error")[0])
         show("  warning  the last reload failed: %s", text(status, "reload_error"));
     print_each(json_object_get(status, "secret_faults"), "warning");
@@ -162,7 +173,26 @@ static bool report(const struct instances *instances, const struct instance *ins
         puts(buffer_string(&reply));
     }
     return json_is_true(json_object_get(status, "serving")) &&
-           (instance_is_server(instance) || number(network, "rules") > 0);
+           (instance_is_server(instance) || instance_is_split(instance) ||
+            number(network, "rules") > 0);
+}
+
+/* A reader of --json takes each object for a live sandbox, so these then go to standard error. */
+static void print_listener(const struct listener *listener, const struct instances *instances,
+                           bool as_json)
+{
+    void (*print)(const char *, ...) = as_json ? say : show;
+    const char *id = listener_fact(listener, "id"), *project = listener_fact(listener, "workspace");
+    bool is_busy = false;
+
+    for (size_t i = 0; i < instances->count; i++)
+        is_busy |= strcmp(instance_fact(&instances->items[i], "listener"), id) == 0;
+    print("%s: listener, as process %d, %s %s %s; to end it: fwctl down %s", id, listener->pid,
+          is_busy ? "serving" : "waiting for",
+          project[0] ? "the dev container of" : "a container at",
+          project[0] ? project : listener_fact(listener, "socket"), id);
+    if (!is_busy && listener_fact(listener, "refusal")[0])
+        print("  warning  the last container was refused: %s", listener_fact(listener, "refusal"));
 }
 
 static bool copy_member(struct buffer *json, const char *name, const struct record *record,
@@ -187,6 +217,7 @@ static bool print_json(const struct row *row)
     if (row->name[0])
         json_add_string(&json, "name", row->name);
     if (!copy_member(&json, "placement", &row->start, "placement") ||
+        !copy_member(&json, "isolation", &row->start, "isolation") ||
         !copy_member(&json, "command", &row->start, "command") ||
         !copy_member(&json, "workspace", &row->start, "workspace") ||
         !copy_member(&json, "started", &row->start, "time") ||
@@ -349,6 +380,7 @@ int command_status(const struct options *options)
 {
     CLEANUP(strings_free) struct strings remains = {0};
     CLEANUP(instances_free) struct instances instances = {0};
+    CLEANUP(listeners_free) struct listeners listeners = {0};
     AUTO_CLOSE int network = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
     const char *which = options->operands[0];
     AUTO_BUFFER struct buffer advice = buffer_make(SPACE_ADVICE_MAX);
@@ -358,7 +390,8 @@ int command_status(const struct options *options)
 
     /* A health check that kept its capabilities would be reported as a hazard. */
     fence_list_remains(&remains, &error);
-    is_whole = privilege_drop(&error) && instances_list(&instances, which, &error);
+    is_whole = privilege_drop(&error) && instances_list(&instances, which, &error) &&
+               listeners_list(&listeners, which, &error);
     if (!is_whole ||
         (instances.count == 0 && !options->all && !instances_only(&instances, which, &error)))
         say("%s", error.message);
@@ -371,6 +404,8 @@ int command_status(const struct options *options)
         say("%s", error.message);
     for (size_t i = 0; i < instances.count; i++)
         is_in_force |= report(&instances, &instances.items[i], &listing);
+    for (size_t i = 0; i < listeners.count; i++)
+        print_listener(&listeners.items[i], &instances, options->json);
     if (options->all)
         is_whole &= print_ended(&instances, &listing);
     space_check(&listing.pendings, &advice);

@@ -23,7 +23,10 @@ static bool is_confirmed(const struct options *options)
 static int trust(const char *path, const struct options *options)
 {
     struct error error;
-    struct policy *policy = trusted_load_alone(path, options->is_allow_file, &error);
+    const char *flag = options->is_allow_file  ? "allow-file"
+                       : options->is_deny_file ? "deny-file"
+                                               : NULL;
+    struct policy *policy = trusted_load_alone(path, flag, &error);
     bool is_recorded;
 
     if (!policy)
@@ -36,7 +39,7 @@ static int trust(const char *path, const struct options *options)
     if (!is_recorded)
         return command_fail(EXIT_FAILURE, &error);
     say("trusted %s", path);
-    return instances_reload_users_of(path, NULL) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return instances_reload_users_of(path, NULL, NULL) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int command_trust(const struct options *options)
@@ -47,6 +50,10 @@ int command_trust(const struct options *options)
                                                           : found;
     struct error error;
 
+    if (options->is_allow_file && options->is_deny_file) {
+        say("give --allow-file or --deny-file, not both");
+        return EXIT_USAGE;
+    }
     if (!path) {
         say("there is no " LAYERS_PROJECT_FILE " here or in a parent; `fwctl init` writes one");
         return EXIT_FAILURE;

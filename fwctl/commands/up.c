@@ -7,7 +7,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "fwctl/commands/commands.h"
+#include "fwctl/editing/init_devcontainer.h"
 #include "fwctl/instance.h"
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
@@ -16,13 +18,44 @@
 #include "fwctl/supervisor/records.h"
 #include "fwctl/supervisor/reloading.h"
 #include "fwctl/supervisor/signal_loop.h"
+#include "fwctl/up/split.h"
 #include "policies/load/load.h"
+
+/* What is left of a socket's address, after the way to its folder. */
+enum {
+    SOCKET_NAME_MAX = 80
+};
+
+static bool check_split_options(const struct options *options, struct error *error)
+{
+    const char *socket = options->accept ?: options->connect;
+    int halves = options->devcontainer + !!options->accept + !!options->connect;
+
+    if (halves == 0)
+        return true;
+    if (halves > 1 || options->pid || options->netns || options->interface)
+        return error_set(error, "give only one of --devcontainer, --accept, --connect, --pid, "
+                                "--netns and --interface");
+    if (options->operands[0] || options->user || options->workload || options->listen ||
+        options->gate_uid)
+        return error_set(error, "a COMMAND, --user, --workload, --listen and --gate-uid do not go "
+                                "with --devcontainer, --accept or --connect");
+    if (options->share || options->messages)
+        return error_set(error, "--share and --messages are for a sidecar, and do not go with "
+                                "--devcontainer, --accept or --connect");
+    if (socket && (!path_name(socket)[0] || strlen(path_name(socket)) > SOCKET_NAME_MAX))
+        return error_set(error, "%s: give a socket's path, whose last part has at most %d bytes",
+                         socket, SOCKET_NAME_MAX);
+    return !options->connect || options->given == 1U + options->foreground + options->quiet ||
+           error_set(error, "--connect takes only --foreground and --quiet; the policy and the "
+                            "log belong to `fwctl up --accept`, outside");
+}
 
 static bool check_options(struct up *up, struct error *error)
 {
     const struct options *options = up->options;
 
-    if (!target_check_options(options, error) ||
+    if (!check_split_options(options, error) || !target_check_options(options, error) ||
         !supervisor_check_config(&up->supervisor.config, error))
         return false;
     if (up->has_command && !options->user)
@@ -32,10 +65,17 @@ static bool check_options(struct up *up, struct error *error)
         return error_set(error, "--closed loads no policy, so it cannot go with --policy or rules");
     if (options->user && !up->has_command)
         return error_set(error, "--user needs a COMMAND: fwctl up --user USER -- COMMAND");
+    if (options->workload &&
+        (up->has_command || options->pid || options->netns || options->interface))
+        return error_set(error, "--workload names a user who shares fwctl's network and files, so "
+                                "it cannot go with a COMMAND, --pid, --netns or --interface");
     if (up->has_command && (options->pid || options->netns || options->interface))
         return error_set(error,
                          "a COMMAND would run here, outside the fence that --pid, --netns or "
                          "--interface makes");
+    if (options->share && options->share[0] != '/')
+        return error_set(error, "--share \"%s\": give the absolute path that the workload sees too",
+                         options->share);
     if (options->listen && !endpoint_parse(cursor_from_string(options->listen), 0, &up->listen))
         return error_set(error, "--listen \"%s\": give an address and a port, as in 127.0.0.1:3128",
                          options->listen);
@@ -49,6 +89,7 @@ static bool sign(struct up *up, const struct policy *policy, struct error *error
     const struct options *options = up->options;
 
     policy_format(policy, &text);
+    buffer_append_string(&text, policy->ceilings.hash.text);
     for (size_t i = 0; i < policy->inputs.count; i++)
         buffer_printf(&text, "%s\n", policy->inputs.items[i]);
     buffer_printf(&text, "%s\n%s\n%s\n%d %" PRIu64 " %" PRIu64 " %" PRIu64, options->log ?: "",
@@ -56,6 +97,8 @@ static bool sign(struct up *up, const struct policy *policy, struct error *error
                   options->log_max_size, options->log_keep);
     buffer_printf(&text, "\n%s\n%s\n%s\n", options->ca_cert ?: "", options->ca_key ?: "",
                   options->ca_export ?: "");
+    buffer_printf(&text, "%s\n%s\n%s\n", options->share ?: "", options->key_folder ?: "",
+                  options->messages ?: "");
     buffer_append_string(&text, options->metrics ?: "");
     if (options->ca_cert)
         buffer_append_cursor(&text, buffer_view(&up->supervisor.vault.certificates));
@@ -138,7 +181,8 @@ static bool serve(struct up *up, struct error *error)
     }
     if (!records_add_hazards(supervisor, &hazards, &members) || members.failed || boundaries.failed)
         return error_no_memory(error);
-    if (!ca_export_publish(supervisor, error) ||
+    supervisor->placement.hazards.is_starting = false;
+    if (!ca_export_publish(supervisor, error) || !up_share(up, error) ||
         !supervisor_serve(supervisor, buffer_view(&members), buffer_view(&boundaries), error))
         return false;
     for (size_t i = 0; i < hazards.count; i++)
@@ -211,9 +255,7 @@ static bool bring_up(struct up *up, struct error *error)
     bool is_up_already = false;
     int ready = -1;
 
-    if (up->policy->process.trace)
-        return error_set(error, "`up` cannot apply process.trace; remove it, or use `fwctl run`");
-    if (!target_open(&up->target, options, error) ||
+    if (!up_check_keys(up->policy, error) || !target_open(&up->target, options, error) ||
         (!up->target.is_elsewhere && !up_check_privilege(error)))
         return false;
     up->supervisor.placement.kind = &placements[up->target.is_elsewhere   ? PLACEMENT_OUTSIDE
@@ -249,9 +291,16 @@ int command_up(const struct options *options)
     struct error error;
 
     if (!check_options(&up, &error) ||
-        (up.has_command && !up_find_user(&up.user, options->user, &error))) {
+        (up.has_command && !up_find_user(&up.user, "--user", options->user, &error)) ||
+        (options->workload && !up_find_user(&up.user, "--workload", options->workload, &error))) {
         say("%s", error.message);
         up.status = EXIT_USAGE;
+    } else if (options->connect) {
+        up.status = split_connect(options);
+    } else if (options->devcontainer && !init_devcontainer_check(&error)) {
+        up.status = command_fail(EXIT_FAILURE, &error);
+    } else if (options->accept || options->devcontainer) {
+        up.status = split_listen(options);
     } else if (!(up.policy = layers_load_or_say(options_layers(options)))) {
         up.status = EXIT_USAGE;
     } else if (!bring_up(&up, &error)) {

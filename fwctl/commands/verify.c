@@ -38,6 +38,11 @@ static void print_statement(const struct statement *statement)
             show("  %-13s hash %.12s, and %.12s after %" PRIu64 " change%s; mode %s at the start",
                  "policy", statement->policy_hash, statement->last_policy_hash,
                  statement->policy_changes, plural(statement->policy_changes), mode);
+        if (statement->ceiling_hash[0])
+            show("  %-13s hash %.12s %s", "ceiling", statement->ceiling_hash,
+                 statement->has_ceiling_changed ? "at the start; it changed" : "throughout");
+        if (statement->guest[0])
+            show("  %-13s hash %.12s; %s", "guest", statement->kernel_hash, statement->guest);
         for (size_t i = 0; i < BOUNDARY_KINDS; i++)
             print_boundary(&statement->boundaries[i]);
     }
@@ -60,7 +65,14 @@ static void print_statement(const struct statement *statement)
         show("  %-13s %s", "warning", statement->warnings.items[i]);
 }
 
-static void print_result(const struct verifier *verifier)
+/* Any other fault of the log's would have been the first reason, or a worse outcome. */
+static bool only_lacks_end(const struct verifier *verifier)
+{
+    return verifier->outcome == VERIFY_INCOMPLETE && verifier->statement_count == 1 &&
+           strstr(verifier->problem.message, "has no `end`");
+}
+
+static void print_result(const struct verifier *verifier, bool is_live)
 {
     const char *outcome = verify_outcome_name(verifier->outcome);
 
@@ -72,6 +84,11 @@ static void print_result(const struct verifier *verifier)
         show("%s: %s", outcome, verifier->problem.message);
     if (verifier->outcome >= VERIFY_UNTRUSTED || verifier->statement_count == 0)
         return;
+    if (is_live && only_lacks_end(verifier))
+        show("%s is still running. So far the chain holds, and a valid seal covers %" PRIu64
+             " of its %" PRIu64 " records; the log is complete once the sandbox has ended.",
+             verifier->statements[0]->id, verifier->records - verifier->unsealed,
+             verifier->records);
     if (verifier->outcome != VERIFY_WHOLE)
         show("What follows is the log's own word, and is not proven.");
     else if (verifier->unsealed > 0)
@@ -93,6 +110,6 @@ int command_verify(const struct options *options)
     if (!sandbox_log_find(options->operands[0], &log, &error) ||
         !sandbox_log_verify(&log, options->key, &check, NULL, NULL, &error))
         return command_fail(EXIT_FAILURE, &error);
-    print_result(&check.verifier);
+    print_result(&check.verifier, log.is_live);
     return check.verifier.outcome == VERIFY_WHOLE ? EXIT_SUCCESS : EXIT_FAILURE;
 }

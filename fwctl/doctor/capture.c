@@ -88,7 +88,7 @@ bool doctor_try_capture(const struct policy *policy, struct trial captures[CAPTU
 {
     CLEANUP(fence_close) struct fence fence = fence_make();
 
-    if (!fence_wire_sandbox(&fence, policy, error))
+    if (!fence_begin_sandbox(&fence, error) || !fence_finish_sandbox(&fence, policy, error))
         return false;
     for (size_t i = 0; i < CAPTURE_TRIALS; i++) {
         int receiver = find_receiver(&fence.descriptors, &probes[i]);

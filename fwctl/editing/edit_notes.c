@@ -7,22 +7,6 @@
 #include "policies/tools/editor.h"
 #include "policies/tools/lint.h"
 
-/* A host that the rule matches, and that no narrower rule is likely to name. */
-static bool sample_host(const struct rule *rule, struct host *host)
-{
-    char name[2 * HOSTNAME_MAX];
-
-    if (rule->kind == RULE_ADDRESS) {
-        *host = host_from_address(&rule->prefix.address);
-        return true;
-    }
-    if (rule->kind == RULE_LOCALHOST)
-        return host_parse(cursor_from_string("localhost"), host);
-    snprintf(name, sizeof(name), "%s%s", rule->kind == RULE_EXACT ? "" : "_.",
-             rule->name ? rule->name : "invalid");
-    return host_parse(cursor_from_string(name), host);
-}
-
 static bool note_other_ports(const struct policy *policy, const struct hostname *name,
                              uint16_t port)
 {
@@ -77,7 +61,7 @@ void edit_note_allowed(const struct policy *policy, const char *item)
     struct error error;
     struct host host;
 
-    if (!editor_read_rule(item, EDITOR_ALLOW, &rule, &error) || !sample_host(&rule, &host))
+    if (!editor_read_rule(item, EDITOR_ALLOW, &rule, &error) || !rule_sample(&rule, &host))
         return;
     for (size_t i = 0; i < (rule.ports ? rule.port_count : ARRAY_SIZE(usual_ports)); i++)
         if (note_port(policy, item, &host, rule.ports ? rule.ports[i] : usual_ports[i]))

@@ -1,10 +1,8 @@
-/* Puts the Dev Container Feature into .devcontainer. */
+/* Sets a project's dev containers up with no network but a gate on the host. */
 #pragma once
 
-#include "base/cursor.h"
-#include "base/error.h"
-
-#define INIT_CONTAINER_POLICY ".devcontainer/fwctl.yaml"
+#include "fwctl/editing/edit_file.h"
+#include "fwctl/editing/project.h"
 
 /* From cmake/Feature.cmake: the example devcontainer.json, the Feature, then a NULL name. */
 struct init_file {
@@ -14,5 +12,15 @@ struct init_file {
 
 extern const struct init_file init_feature_files[];
 
-/* `force` replaces the Feature and its policy. A devcontainer.json that is there never changes. */
-bool init_devcontainer(struct cursor policy, bool force, struct error *error);
+/*
+ * Changes every file or none, and shows how. `policy` is the project's; `fresh` is the text that it
+ * starts from, or NULL for its own.
+ */
+bool init_devcontainer(const struct project *project, const struct edit_file *policy,
+                       const struct cursor *fresh, struct error *error);
+
+/* Fails on what `init` would refuse, or if a Compose service would now be outside the fence. */
+bool init_devcontainer_check(struct error *error);
+
+/* The Dev Containers tools mount the whole of a repository, whichever folder of it is opened. */
+char *init_devcontainer_mounted(const char *project);

@@ -340,6 +340,7 @@ void project_drop_forge(struct project *project, const struct host *host)
 
 void project_free(struct project *project)
 {
+    imported_free(&project->import);
     strings_free(&project->presets);
     strings_free(&project->reasons);
     strings_free(&project->remotes);

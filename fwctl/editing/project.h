@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fwctl/editing/registries.h"
+#include "policies/tools/import.h"
 
 enum {
     PROJECT_AGENTS_MAX = 5
@@ -27,6 +28,7 @@ struct project {
     struct strings unknown_clients; /* the project uses them, but they name no registry */
     struct project_agent agents[PROJECT_AGENTS_MAX]; /* those on PATH */
     size_t agent_count;
+    struct imported import; /* from the files that the user named; project_scan adds nothing */
 };
 
 /* False if there is no memory. */

@@ -94,6 +94,21 @@ bool streams_open(struct streams *streams, int master, struct error *error)
            error_errno(error, "cannot make the command's streams");
 }
 
+bool streams_replace_input(struct streams *streams, struct error *error)
+{
+    AUTO_CLOSE int slave = -1;
+
+    *streams = (struct streams){{.outer = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0),
+                                 .inner = open("/dev/ptmx", TERMINAL_MASTER_FLAGS)},
+                                {{.inner = -1}, {.inner = -1}},
+                                {-1, -1, -1},
+                                {-1, -1}};
+    return (streams->input.inner >= 0 &&
+            (slave = terminal_open_slave(streams->input.inner, streams->input.outer)) >= 0 &&
+            make_passive(slave) && dup2(slave, STDIN_FILENO) >= 0) ||
+           error_errno(error, "cannot make a terminal for the guest's input");
+}
+
 /* The caller's descriptor may or may not block. */
 static bool write_out(struct relay *relay, struct cursor bytes)
 {

@@ -32,6 +32,12 @@ bool streams_need_terminal(void);
  */
 bool streams_open(struct streams *streams, int master, struct error *error);
 
+/*
+ * For a guest's relay, which reads ahead and cannot tell whose turn it is at the caller's terminal:
+ * puts another in the place of standard input, which will get only the lines that are meant for us.
+ */
+bool streams_replace_input(struct streams *streams, struct error *error);
+
 /* Once the command has its ends. */
 bool streams_start(struct streams *streams, struct error *error);
 

@@ -23,62 +23,6 @@ bool fence_open(struct fence *fence, struct error *error)
     return fence->netfilter >= 0 || error_errno(error, "cannot open a netlink socket");
 }
 
-/*
- * Connection tracking sends a client that keeps its socket to the port that it was first redirected
- * to, so one fence after another takes the same port, if that is free.
- */
-static bool listen_for_queries(struct fence *fence, struct error *error)
-{
-    struct ruleset *ruleset = &fence->ruleset;
-
-    if (ruleset->dns_udp_port == 0)
-        ruleset->dns_udp_port = USUAL_DNS_PORT + (ruleset->kind == RULESET_INTERFACE);
-    return sockets_listen_or_move(&fence->descriptors, DESCRIPTOR_DNS_UDP, ruleset->interface,
-                                  &ruleset->dns_udp_port, error);
-}
-
-bool fence_listen(struct fence *fence, struct error *error)
-{
-    struct descriptors *descriptors = &fence->descriptors;
-    struct ruleset *ruleset = &fence->ruleset;
-    const char *interface = ruleset->interface;
-
-    return listen_for_queries(fence, error) &&
-           sockets_listen(descriptors, DESCRIPTOR_DNS_TCP, interface, &ruleset->dns_tcp_port,
-                          error) &&
-           sockets_listen(descriptors, DESCRIPTOR_TRANSPARENT, interface,
-                          &ruleset->transparent_port, error) &&
-           sockets_open_nflog(descriptors, DESCRIPTOR_NFLOG, &ruleset->log_group, error);
-}
-
-bool fence_wire_sandbox(struct fence *fence, const struct policy *policy, struct error *error)
-{
-    fence->ruleset = (struct ruleset){.kind = RULESET_ISLAND,
-                                      .dns_udp_port = FENCE_DNS_PORT,
-                                      .dns_tcp_port = FENCE_DNS_PORT,
-                                      .transparent_port = FENCE_TRANSPARENT_PORT,
-                                      .proxy_port = FENCE_PROXY_PORT};
-    fence->is_new = true;
-    if (!fence_open(fence, error) || !links_raise_loopback(fence->rtnl_fd, error) ||
-        !fence_listen(fence, error))
-        return false;
-    fence->ruleset.diverts = sockets_take_any_address(&fence->descriptors);
-    /* A socket of its own, since a notice that the other one loses counts as a denial. */
-    if (!sockets_open_nflog(&fence->descriptors, DESCRIPTOR_REFUSALS, &fence->ruleset.refusal_group,
-                            error))
-        return false;
-    if (!fence_load(fence, policy, error)) {
-        fence->ruleset.diverts = false;
-        if (!fence_load(fence, policy, error))
-            return false;
-    }
-    fence->is_new = false;
-    links_add_dead_end(fence->rtnl_fd);
-    return links_wire_loopback(fence->rtnl_fd, fence->ruleset.diverts, error) &&
-           sockets_listen(&fence->descriptors, DESCRIPTOR_EXPLICIT, "", &fence->ruleset.proxy_port,
-                          error);
-}
-
 static bool send_rules(const struct fence *fence, const struct policy *policy, bool is_owned,
                        bool (*send)(struct nft *, int, struct error *), struct error *error)
 {
@@ -93,6 +37,109 @@ static bool send_rules(const struct fence *fence, const struct policy *policy, b
     return send(&nft, fence->netfilter, error);
 }
 
+/* Under a table name that no interface can have, since a live fence's table may have an owner. */
+static bool check_shared(bool has_containers, struct error *error)
+{
+    CLEANUP(fence_close) struct fence fence = fence_make();
+
+    fence.ruleset = (struct ruleset){.kind = RULESET_SHARED,
+                                     .has_containers = has_containers,
+                                     .interface = "/check",
+                                     .dns_udp_port = 1,
+                                     .dns_tcp_port = 1,
+                                     .transparent_port = 1};
+    return fence_open(&fence, error) && send_rules(&fence, NULL, false, nft_check, error);
+}
+
+/*
+ * Connection tracking sends a client that keeps its socket to the port that it was first redirected
+ * to, so one fence after another takes the same port, if that is free.
+ */
+static bool listen_for_queries(struct fence *fence, const char *interface, struct error *error)
+{
+    struct ruleset *ruleset = &fence->ruleset;
+
+    if (ruleset->dns_udp_port == 0)
+        ruleset->dns_udp_port = USUAL_DNS_PORT + (ruleset->kind == RULESET_INTERFACE);
+    return sockets_listen_or_move(&fence->descriptors, DESCRIPTOR_DNS_UDP, interface,
+                                  &ruleset->dns_udp_port, error);
+}
+
+/* The rules know an engine's bridge only by its name, and let everything out by it. */
+static bool check_bridges(const struct fence *fence, struct error *error)
+{
+    CLEANUP(links_free) struct links links = {0};
+
+    if (!links_list(fence->rtnl_fd, &links, error))
+        return false;
+    for (const struct link *link = links.items; link < links.items + links.count; link++) {
+        bool leads_out;
+
+        if (!ruleset_is_bridge_name(link->name))
+            continue;
+        if (!links_has_default_route(fence->rtnl_fd, link->index, &leads_out, error))
+            return false;
+        for (const struct link *port = links.items; port < links.items + links.count; port++)
+            leads_out |= port->master == link->index && strcmp(port->kind, "veth") != 0;
+        if (leads_out || strcmp(link->kind, "bridge") != 0)
+            return error_set(error, "%s is named like an engine's bridge, but may lead outside",
+                             link->name);
+    }
+    return true;
+}
+
+bool fence_listen(struct fence *fence, struct error *error)
+{
+    struct descriptors *descriptors = &fence->descriptors;
+    struct ruleset *ruleset = &fence->ruleset;
+    const char *interface = ruleset->interface;
+
+    /* Whoever could change the rules could start an engine. Its containers' traffic is redirected
+     * to their bridge's address: br_netfilter undoes tproxy, which could have used loopback. */
+    ruleset->has_containers = fence->wants_owner && !interface[0] && check_shared(true, error);
+    if (ruleset->has_containers && !check_bridges(fence, &fence->bridge_fault))
+        ruleset->has_containers = false;
+    if (ruleset->has_containers)
+        interface = SOCKETS_EVERYWHERE;
+    return listen_for_queries(fence, interface, error) &&
+           sockets_listen(descriptors, DESCRIPTOR_DNS_TCP, interface, &ruleset->dns_tcp_port,
+                          error) &&
+           sockets_listen(descriptors, DESCRIPTOR_TRANSPARENT, interface,
+                          &ruleset->transparent_port, error) &&
+           sockets_open_nflog(descriptors, DESCRIPTOR_NFLOG, &ruleset->log_group, error);
+}
+
+bool fence_begin_sandbox(struct fence *fence, struct error *error)
+{
+    fence->ruleset = (struct ruleset){.kind = RULESET_ISLAND,
+                                      .dns_udp_port = FENCE_DNS_PORT,
+                                      .dns_tcp_port = FENCE_DNS_PORT,
+                                      .transparent_port = FENCE_TRANSPARENT_PORT,
+                                      .proxy_port = FENCE_PROXY_PORT};
+    fence->is_new = true;
+    if (!fence_open(fence, error) || !links_raise_loopback(fence->rtnl_fd, error) ||
+        !fence_listen(fence, error))
+        return false;
+    fence->ruleset.diverts = sockets_take_any_address(&fence->descriptors);
+    /* A socket of its own, since a notice that the other one loses counts as a denial. */
+    return sockets_open_nflog(&fence->descriptors, DESCRIPTOR_REFUSALS,
+                              &fence->ruleset.refusal_group, error) &&
+           sockets_listen(&fence->descriptors, DESCRIPTOR_EXPLICIT, "", &fence->ruleset.proxy_port,
+                          error);
+}
+
+bool fence_finish_sandbox(struct fence *fence, const struct policy *policy, struct error *error)
+{
+    if (!fence_load(fence, policy, error)) {
+        fence->ruleset.diverts = false;
+        if (!fence_load(fence, policy, error))
+            return false;
+    }
+    fence->is_new = false;
+    links_add_dead_end(fence->rtnl_fd);
+    return links_wire_loopback(fence->rtnl_fd, fence->ruleset.diverts, error);
+}
+
 static bool read_rules(const struct fence *fence, struct table_summary *summary,
                        struct error *error)
 {
@@ -100,9 +147,9 @@ static bool read_rules(const struct fence *fence, struct table_summary *summary,
                           error);
 }
 
-static bool check_localhost_rules(const struct ruleset *ruleset, const struct policy *policy,
-                                  struct error *error)
+bool fence_check_policy(const struct fence *fence, const struct policy *policy, struct error *error)
 {
+    const struct ruleset *ruleset = &fence->ruleset;
     const uint16_t taken[] = {FENCE_DNS_PORT, ruleset->transparent_port, ruleset->proxy_port};
     const struct host localhost = {.is_address = true, .address = ADDRESS_LOOPBACK_V4};
 
@@ -122,7 +169,7 @@ bool fence_load(struct fence *fence, const struct policy *policy, struct error *
     bool is_owned = fence->wants_owner;
     struct table_summary loaded;
 
-    if (!check_localhost_rules(&fence->ruleset, policy, error))
+    if (!fence_check_policy(fence, policy, error))
         return false;
     if (!send_rules(fence, policy, is_owned, nft_commit, error)) {
         if (!is_owned || error->code != EOPNOTSUPP)
@@ -132,6 +179,8 @@ bool fence_load(struct fence *fence, const struct policy *policy, struct error *
             return false;
     }
     fence->is_owned = is_owned;
+    if (fence->ruleset.has_containers)
+        sockets_admit(&fence->descriptors);
     /* No table has an empty hash, so rules that cannot be read back are loaded again. */
     fence->rules_hash = (struct digest){0};
     if (fence->wants_owner && read_rules(fence, &loaded, error) && loaded.rule_count > 0)
@@ -181,17 +230,9 @@ bool fence_list_remains(struct strings *interfaces, struct error *error)
     return true;
 }
 
-/* Under a table name that no interface can have, since a live fence's table may have an owner. */
 bool fence_check_shared(struct error *error)
 {
-    CLEANUP(fence_close) struct fence fence = fence_make();
-
-    fence.ruleset = (struct ruleset){.kind = RULESET_SHARED,
-                                     .interface = "/check",
-                                     .dns_udp_port = 1,
-                                     .dns_tcp_port = 1,
-                                     .transparent_port = 1};
-    return fence_open(&fence, error) && send_rules(&fence, NULL, false, nft_check, error);
+    return check_shared(false, error);
 }
 
 bool fence_describe(const struct fence *fence, struct buffer *json, struct error *error)

@@ -10,10 +10,11 @@ struct fence {
     struct descriptors descriptors; /* for the gate */
     int netfilter;
     int rtnl_fd;
-    bool is_new;              /* the namespace has no table yet */
-    bool wants_owner;         /* others could change the rules, so ask the kernel to stop them */
-    bool is_owned;            /* and it does */
-    struct digest rules_hash; /* as they were loaded, if they want an owner */
+    bool is_new;               /* the namespace has no table yet */
+    bool wants_owner;          /* others could change the rules, so ask the kernel to stop them */
+    bool is_owned;             /* and it does */
+    struct digest rules_hash;  /* as they were loaded, if they want an owner */
+    struct error bridge_fault; /* why inner containers are not served, if an interface is why */
 };
 
 static inline struct fence fence_make(void)
@@ -24,7 +25,14 @@ static inline struct fence fence_make(void)
 /* These three act on the namespace that this process is in. */
 bool fence_open(struct fence *fence, struct error *error);
 bool fence_listen(struct fence *fence, struct error *error); /* for all but the explicit proxy */
-bool fence_wire_sandbox(struct fence *fence, const struct policy *policy, struct error *error);
+bool fence_begin_sandbox(struct fence *fence, struct error *error); /* opens every socket */
+
+/* Adds the rules, addresses and routes. It takes only the sockets, so it works from outside too. */
+bool fence_finish_sandbox(struct fence *fence, const struct policy *policy, struct error *error);
+
+/* Fails if a localhost rule names a port that the fence needs. fence_load does it too. */
+bool fence_check_policy(const struct fence *fence, const struct policy *policy,
+                        struct error *error);
 
 /* Replaces our table in one step, and touches no other. */
 bool fence_load(struct fence *fence, const struct policy *policy, struct error *error);

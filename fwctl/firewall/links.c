@@ -217,15 +217,15 @@ void links_free(struct links *links)
     free(links->items);
 }
 
-bool link_is_idle_tunnel(const struct link *link)
+bool link_may_lead_out(const struct link *link)
 {
     static const char *const kinds[] = {"erspan", "gre", "gretap", "ip6gre", "ip6tnl",
                                         "ipip",   "sit", "vti",    "vti6"};
 
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         if (strcmp(link->kind, kinds[i]) == 0)
-            return !link->is_up;
-    return false;
+            return link->is_up;
+    return link->index != LOOPBACK_INDEX && strcmp(link->kind, "bridge") != 0;
 }
 
 static int on_route(const struct nlmsghdr *header, void *context)

@@ -50,8 +50,9 @@ void links_unwire_loopback(int rtnl_fd);
 bool links_list(int rtnl_fd, struct links *links, struct error *error);
 void links_free(struct links *links);
 
-/* Whether it is one of the interfaces that a tunnel module puts, down, in every namespace. */
-bool link_is_idle_tunnel(const struct link *link);
+/* Not lo, nor one that a tunnel module puts, down, in every namespace, nor a bridge: its ports may.
+ */
+bool link_may_lead_out(const struct link *link);
 
 /* Appends a struct address for each address of one interface, or of all if `index` is 0. */
 bool links_list_addresses(int rtnl_fd, unsigned index, struct buffer *addresses,

@@ -59,6 +59,16 @@ void nft_if_source_is_elsewhere(
     struct nft *nft); /* no route to it leaves by the way that it came */
 void nft_if_in_by(struct nft *nft, const char *interface);
 void nft_if_out_by(struct nft *nft, const char *interface);
+void nft_if_to_own_address(struct nft *nft);
+
+enum nft_way {
+    NFT_WAY_IN,
+    NFT_WAY_OUT,
+    NFT_WAY_ROUTED, /* the way out, before the packet has been routed */
+};
+
+/* That interface's name starts with `prefix`, and has `length` characters or more. */
+void nft_if_named_like(struct nft *nft, enum nft_way way, const char *prefix, size_t length);
 
 /* Both fail for a packet with no open file behind it: the kernel's own, or a closed socket's. */
 void nft_if_uid(struct nft *nft, uid_t uid);

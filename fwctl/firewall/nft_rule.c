@@ -8,6 +8,7 @@
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_conntrack_common.h>
 #include <linux/netfilter/nf_tables.h>
+#include <linux/rtnetlink.h>
 #include <net/if.h>
 #include <netinet/tcp.h>
 
@@ -185,13 +186,37 @@ void nft_if_not_in_by(struct nft *nft, const char *interface)
     if_interface(nft, NFT_META_IIFNAME, NFT_CMP_NEQ, interface);
 }
 
-void nft_if_source_is_elsewhere(struct nft *nft)
+static void load_route(struct nft *nft, enum nft_fib_result result, uint32_t flags)
 {
     EXPRESS(nft, "fib", NUMBER(NFTNL_EXPR_FIB_DREG, NFT_REG_1),
-            NUMBER(NFTNL_EXPR_FIB_RESULT, NFT_FIB_RESULT_OIF),
-            NUMBER(NFTNL_EXPR_FIB_FLAGS, NFTA_FIB_F_SADDR | NFTA_FIB_F_IIF));
-    compare(nft, NFT_CMP_EQ, cursor_make(&(uint32_t){0}, sizeof(uint32_t)));
+            NUMBER(NFTNL_EXPR_FIB_RESULT, result), NUMBER(NFTNL_EXPR_FIB_FLAGS, flags));
     nft->feature = "the fib expression (nft_fib_inet, CONFIG_NFT_FIB_INET)";
+}
+
+void nft_if_source_is_elsewhere(struct nft *nft)
+{
+    load_route(nft, NFT_FIB_RESULT_OIF, NFTA_FIB_F_SADDR | NFTA_FIB_F_IIF);
+    compare(nft, NFT_CMP_EQ, cursor_make(&(uint32_t){0}, sizeof(uint32_t)));
+}
+
+void nft_if_to_own_address(struct nft *nft)
+{
+    load_route(nft, NFT_FIB_RESULT_ADDRTYPE, NFTA_FIB_F_DADDR);
+    compare(nft, NFT_CMP_EQ, cursor_make(&(uint32_t){RTN_LOCAL}, sizeof(uint32_t)));
+}
+
+void nft_if_named_like(struct nft *nft, enum nft_way way, const char *prefix, size_t length)
+{
+    uint8_t zeros[IF_NAMESIZE] = {0}, last[IF_NAMESIZE] = {0};
+
+    if (way == NFT_WAY_ROUTED)
+        load_route(nft, NFT_FIB_RESULT_OIFNAME, NFTA_FIB_F_DADDR);
+    else
+        load_meta(nft, way == NFT_WAY_IN ? NFT_META_IIFNAME : NFT_META_OIFNAME);
+    compare(nft, NFT_CMP_EQ, cursor_from_string(prefix));
+    last[length - 1] = UINT8_MAX;
+    mask(nft, cursor_make(last, sizeof(last)));
+    compare(nft, NFT_CMP_NEQ, cursor_make(zeros, sizeof(zeros)));
 }
 
 void nft_if_out_by(struct nft *nft, const char *interface)

@@ -36,6 +36,24 @@ static const struct prefix loopback_v4 = {ADDRESS_V4(127, 0, 0, 0), ADDRESS_V4_P
 static const struct prefix localhosts[] = {{ADDRESS_LOOPBACK_V4, ONE_ADDRESS},
                                            {ADDRESS_LOOPBACK_V6, ONE_ADDRESS}};
 
+/*
+ * The bridges of Docker and Podman, which lead only to containers. Docker calls a network's "br-"
+ * and twelve digits; one such as br0 or br-lan may lead outside.
+ */
+static const struct bridge {
+    const char *prefix;
+    size_t length;
+} bridges[] = {{"docker", 7}, {"br-", 15}, {"podman", 7}, {"cni-podman", 11}};
+
+bool ruleset_is_bridge_name(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(bridges); i++)
+        if (strlen(name) >= bridges[i].length &&
+            strncmp(name, bridges[i].prefix, strlen(bridges[i].prefix)) == 0)
+            return true;
+    return false;
+}
+
 struct table_name ruleset_table(const char *interface)
 {
     struct table_name name;
@@ -59,6 +77,18 @@ static void accept_to(struct nft *nft, const struct prefix *destination)
     nft_then_accept(nft);
 }
 
+static struct nft *by_bridge(struct nft *nft, enum nft_way way, const struct bridge *bridge)
+{
+    nft_if_named_like(nft, way, bridge->prefix, bridge->length);
+    return nft;
+}
+
+static void accept_to_containers(struct nft *nft, const struct ruleset *ruleset, enum nft_way way)
+{
+    for (size_t i = 0; ruleset->has_containers && i < ARRAY_SIZE(bridges); i++)
+        nft_then_accept(by_bridge(nft, way, &bridges[i]));
+}
+
 /* What was redirected is addressed to loopback by now, though its interface has not changed. */
 static void accept_local(struct nft *nft, const struct ruleset *ruleset)
 {
@@ -71,6 +101,7 @@ static void accept_local(struct nft *nft, const struct ruleset *ruleset)
         nft_if_out_by(nft, "lo");
         nft_then_accept(nft);
     }
+    accept_to_containers(nft, ruleset, NFT_WAY_OUT);
 }
 
 static void accept_port(struct nft *nft, uint8_t protocol, uint16_t port)
@@ -124,6 +155,14 @@ static void settle_discovery(struct nft *nft, const struct ruleset *ruleset,
     then(nft);
     nft_if_protocol(workload(nft, ruleset), IPPROTO_IGMP);
     then(nft);
+}
+
+/* It comes from ::, for a new address. */
+static void accept_first_discovery(struct nft *nft, const struct ruleset *ruleset)
+{
+    nft_if_to(workload(nft, ruleset), &(struct prefix){{{0xff, 0x02}}, 16});
+    nft_if_icmpv6_type(nft, MLD_LISTENER_QUERY, MLDV2_LISTENER_REPORT);
+    nft_then_accept(nft);
 }
 
 /* A redirect finds the listener's address for itself, in either family. */
@@ -288,6 +327,10 @@ static void fence_island(struct nft *nft, const struct ruleset *ruleset)
         accept_port(nft, IPPROTO_UDP, DNS_PORT);
     }
     accept_local(nft, ruleset);
+    if (ruleset->has_containers) {
+        log_and_reject(nft, ruleset, if_program);
+        settle_discovery(nft, ruleset, nft_then_drop); /* the kernel's, on each new veth */
+    }
     log_and_reject(nft, ruleset, if_workload);
 }
 
@@ -313,8 +356,72 @@ static void fence_namespace(struct nft *nft, const struct ruleset *ruleset)
     settle_discovery(nft, ruleset, nft_then_accept);
 
     mark_inbound(nft, ruleset, NF_INET_LOCAL_IN);
+}
 
+/*
+ * A container on a bridge of this namespace reaches the others, this namespace and the gate. The
+ * gate listens on every address for them, so nobody else may come in to its ports.
+ */
+static void capture_containers(struct nft *nft, const struct ruleset *ruleset)
+{
+    const struct {
+        uint8_t protocol;
+        uint16_t port, listener;
+    } captures[] = {{IPPROTO_UDP, DNS_PORT, ruleset->dns_udp_port},
+                    {IPPROTO_TCP, DNS_PORT, ruleset->dns_tcp_port},
+                    {IPPROTO_TCP, 0, ruleset->transparent_port}};
+
+    /* Replies and ICMP errors go to the source address, and would carry data there. */
+    nft_add_chain(nft, "forged", NFT_CHAIN_OPEN, NF_INET_PRE_ROUTING, FORGERY_PRIORITY);
+    accept_first_discovery(nft, ruleset);
+    for (size_t i = 0; i < ARRAY_SIZE(bridges); i++) {
+        nft_if_source_is_elsewhere(by_bridge(nft, NFT_WAY_IN, &bridges[i]));
+        nft_then_log(nft, ruleset->log_group);
+        nft_if_source_is_elsewhere(by_bridge(nft, NFT_WAY_IN, &bridges[i]));
+        nft_then_drop(nft);
+    }
+
+    /* After a fence of `up --interface`, which keeps its guests. */
+    nft_add_chain(nft, "containers", NFT_CHAIN_NAT, NF_INET_PRE_ROUTING, CAPTURE_PRIORITY + 1);
+    for (size_t i = 0; i < ARRAY_SIZE(captures); i++) {
+        if (!captures[i].port) {
+            nft_if_to_own_address(nft);
+            nft_then_accept(nft);
+            accept_to_containers(nft, ruleset, NFT_WAY_ROUTED);
+        }
+        for (size_t j = 0; captures[i].listener && j < ARRAY_SIZE(bridges); j++) {
+            by_bridge(nft, NFT_WAY_IN, &bridges[j]);
+            if (captures[i].port)
+                nft_if_port(nft, captures[i].protocol, captures[i].port);
+            else
+                nft_if_protocol(nft, captures[i].protocol);
+            nft_then_redirect(nft, captures[i].listener);
+        }
+    }
+
+    nft_add_chain(nft, "listeners", NFT_CHAIN_OPEN, NF_INET_LOCAL_IN, FENCE_PRIORITY);
+    nft_if_in_by(nft, "lo");
+    nft_then_accept(nft);
+    for (size_t i = 0; i < ARRAY_SIZE(bridges); i++) {
+        nft_if_translated(by_bridge(nft, NFT_WAY_IN, &bridges[i]));
+        nft_then_accept(nft);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(captures); i++) {
+        nft_if_port(nft, captures[i].protocol, captures[i].listener);
+        nft_then_drop(nft);
+    }
+}
+
+/* Nothing is forwarded but to a container, and the replies from a port that it publishes. */
+static void fence_forwarded(struct nft *nft, const struct ruleset *ruleset)
+{
     nft_add_chain(nft, "forwarded", NFT_CHAIN_CLOSED, NF_INET_FORWARD, FENCE_PRIORITY);
+    for (size_t i = 0; ruleset->has_containers && i < ARRAY_SIZE(bridges); i++) {
+        nft_if_translated(inbound(by_bridge(nft, NFT_WAY_OUT, &bridges[i]), ruleset));
+        nft_then_mark(nft, MARK);
+        accept_replies(by_bridge(nft, NFT_WAY_IN, &bridges[i]), ruleset);
+    }
+    accept_to_containers(nft, ruleset, NFT_WAY_OUT);
     log_and_reject(nft, ruleset, if_workload);
 }
 
@@ -340,10 +447,7 @@ static void fence_host_from_guests(struct nft *nft, const struct ruleset *rulese
 static void stop_forged_sources(struct nft *nft, const struct ruleset *ruleset)
 {
     nft_add_chain(nft, "forged", NFT_CHAIN_OPEN, NF_INET_PRE_ROUTING, FORGERY_PRIORITY);
-    nft_if_to(workload(nft, ruleset),
-              &(struct prefix){{{0xff, 0x02}}, 16}); /* from ::, for a new address */
-    nft_if_icmpv6_type(nft, MLD_LISTENER_QUERY, MLDV2_LISTENER_REPORT);
-    nft_then_accept(nft);
+    accept_first_discovery(nft, ruleset);
     nft_if_source_is_elsewhere(workload(nft, ruleset));
     nft_then_log(nft, ruleset->log_group);
     nft_if_source_is_elsewhere(workload(nft, ruleset));
@@ -389,4 +493,8 @@ void ruleset_build(struct nft *nft, const struct ruleset *ruleset, const struct 
         fence_island(nft, ruleset);
     else
         fence_namespace(nft, ruleset);
+    if (ruleset->has_containers)
+        capture_containers(nft, ruleset);
+    if (ruleset->has_containers || ruleset->kind != RULESET_ISLAND)
+        fence_forwarded(nft, ruleset);
 }

@@ -22,7 +22,8 @@ enum {
 /* It holds no pointers, since it travels between processes. */
 struct ruleset {
     enum ruleset_kind kind;
-    bool diverts; /* RULESET_ISLAND: ports below `transparent_port` are captured by tproxy */
+    bool diverts;        /* RULESET_ISLAND: ports below `transparent_port` are captured by tproxy */
+    bool has_containers; /* those on an engine's bridges are workloads too */
     char interface[IF_NAMESIZE]; /* empty but for RULESET_INTERFACE */
     unsigned interface_index;
     uid_t gate_uid;        /* RULESET_SHARED */
@@ -46,3 +47,6 @@ struct table_name ruleset_table(const char *interface);
 
 /* Adds the chains and their rules to a batch that has added the table. `policy` may be NULL. */
 void ruleset_build(struct nft *nft, const struct ruleset *ruleset, const struct policy *policy);
+
+/* Whether the rules take an interface of this name for a container engine's bridge. */
+bool ruleset_is_bridge_name(const char *name);

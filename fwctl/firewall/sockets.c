@@ -1,6 +1,7 @@
 #include "fwctl/firewall/sockets.h"
 
 #include <errno.h>
+#include <linux/filter.h>
 #include <linux/netfilter/nfnetlink_log.h>
 #include <netinet/tcp.h>
 #include <unistd.h>
@@ -55,10 +56,26 @@ static bool prepare(int fd, int family, bool is_udp)
                               : set_option(fd, SOL_IPV6, IPV6_RECVPKTINFO, 1));
 }
 
+static bool drop_everything(int fd)
+{
+    struct sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
+    struct sock_fprog program = {1, &drop};
+
+    return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)) == 0;
+}
+
+void sockets_admit(const struct descriptors *descriptors)
+{
+    for (size_t i = 0; i < descriptors->count; i++)
+        set_option(descriptors->fds[i], SOL_SOCKET, SO_DETACH_FILTER, 0);
+}
+
 static bool listen_on(struct descriptors *descriptors, enum gate_descriptor kind,
                       const char *interface, struct endpoint *endpoint, struct error *error)
 {
     bool is_udp = kind == DESCRIPTOR_DNS_UDP;
+    bool is_everywhere = strcmp(interface, SOCKETS_EVERYWHERE) == 0;
+    bool has_device = interface[0] && !is_everywhere;
     int family = address_family(&endpoint->address);
     union socket_address local;
     socklen_t size = endpoint_to_socket(endpoint, &local);
@@ -66,11 +83,11 @@ static bool listen_on(struct descriptors *descriptors, enum gate_descriptor kind
         socket(family, (is_udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
     /* Loopback has no congestion, and the host's algorithm may pace each packet with a timer. */
-    if (fd >= 0 && kind == DESCRIPTOR_TRANSPARENT && !interface[0])
+    if (fd >= 0 && kind == DESCRIPTOR_TRANSPARENT && !has_device)
         setsockopt(fd, SOL_TCP, TCP_CONGESTION, "reno", strlen("reno"));
-    if (fd < 0 || !prepare(fd, family, is_udp) ||
-        (interface[0] && setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface,
-                                    (socklen_t)strlen(interface)) < 0) ||
+    if (fd < 0 || !prepare(fd, family, is_udp) || (is_everywhere && !drop_everything(fd)) ||
+        (has_device && setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface,
+                                  (socklen_t)strlen(interface)) < 0) ||
         bind(fd, &local.any, size) < 0 || (!is_udp && listen(fd, BACKLOG) < 0) ||
         getsockname(fd, &local.any, &size) < 0 || !endpoint_from_socket(&local.any, endpoint))
         return error_errno(error, "cannot listen on %s", endpoint_format(endpoint).text);

@@ -24,6 +24,9 @@ bool sockets_listen_at(struct descriptors *descriptors, enum gate_descriptor kin
 bool sockets_listen_openly(struct descriptors *descriptors, enum gate_descriptor kind,
                            struct endpoint *endpoint, bool shares_port, struct error *error);
 
+/* For `interface` below: all of them. None can have this name. */
+#define SOCKETS_EVERYWHERE "/"
+
 /*
  * Listens on one port in both families, or in IPv4 alone where IPv6 is off: on loopback, or on
  * every address of `interface` unless that is empty. If `*port` is 0, it picks one.
@@ -41,3 +44,7 @@ bool sockets_take_any_address(const struct descriptors *descriptors);
 /* Subscribes to an NFLOG group that is free, and says which. */
 bool sockets_open_nflog(struct descriptors *descriptors, enum gate_descriptor kind, uint16_t *group,
                         struct error *error);
+
+/* Those that listen at SOCKETS_EVERYWHERE take no packet until this, so that nothing from outside
+ * is queued for the gate before the rules are there to keep it out. */
+void sockets_admit(const struct descriptors *descriptors);

@@ -1,8 +1,8 @@
 /*
- * Whether the workload can change what a path leads to. The path is walked as we see it. Each thing
- * on the way is then named by its place in its file system, and looked for under every read-write
- * mount that the workload has, since a read-only mount protects one view of a file and not the
- * file.
+ * Whether the workload can read or change what a path leads to. The path is walked as we see it.
+ * Each thing on the way is then named by its place in its file system, and looked for under every
+ * read-write mount that the workload has, since a read-only mount protects one view of a file and
+ * not the file.
  *
  * Every function here returns true for "it can", which is also the answer when we cannot tell.
  */
@@ -279,4 +279,32 @@ bool hazards_can_write(const struct hazard_scope *scope, const char *path, struc
     if (path[0] != '/' && !getcwd(start, sizeof(start)))
         return cannot_tell(&search, path);
     return walk(&search, at, start) || walk(&search, at, path);
+}
+
+/* `bit` is that of others. An owner can change the mode. For the group's bits, see is_open. */
+static bool grants(const struct account *user, const char *path, mode_t bit)
+{
+    gid_t groups[256] = {user->gid};
+    size_t count = 1 + account_groups(user->name, groups + 1, ARRAY_SIZE(groups) - 1);
+    bool is_member = getxattr(path, "system.posix_acl_access", NULL, 0) >= 0;
+    struct stat status;
+
+    if (user->uid == 0 || stat(path, &status) < 0)
+        return true;
+    for (size_t i = 0; i < count; i++)
+        is_member |= groups[i] == status.st_gid;
+    return status.st_uid == user->uid || status.st_mode & bit ||
+           (is_member && status.st_mode & bit << 3);
+}
+
+bool hazards_can_read(const struct account *user, const char *path)
+{
+    char at[PATH_MAX];
+
+    if (!realpath(path, at))
+        return !path_is_absent(errno);
+    for (mode_t bit = S_IROTH; at[1]; bit = S_IXOTH, path_parent(at, at))
+        if (!grants(user, at, bit))
+            return false;
+    return true;
 }

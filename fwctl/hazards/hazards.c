@@ -92,6 +92,15 @@ static bool find_sockets(const struct hazard_scope *scope, struct strings *lines
     return check_mounted_sockets(&search);
 }
 
+bool hazards_find_exits(const struct hazard_scope *scope, struct strings *lines)
+{
+    return find_sockets(scope, lines) &&
+           (!hazards_in_container(scope->pid) ||
+            (hazards_bounding_set(scope->pid) & privileged_set) != privileged_set ||
+            hazards_add(lines, "the container is privileged, so its root can leave it; replace "
+                               "--privileged with --cap-add NET_ADMIN"));
+}
+
 static bool find_in_files(const struct hazard_scope *scope, struct strings *lines)
 {
     struct stat status;
@@ -102,12 +111,7 @@ static bool find_in_files(const struct hazard_scope *scope, struct strings *line
                            "cannot search the files of pid %d for sudo and runtime sockets: %s; "
                            "give fwctl the capability SYS_PTRACE",
                            scope->pid, strerror(errno));
-    if (!hazards_find_sudo(scope, lines) || !find_sockets(scope, lines))
-        return false;
-    return !hazards_in_container(scope->pid) ||
-           (hazards_bounding_set(scope->pid) & privileged_set) != privileged_set ||
-           hazards_add(lines, "the container is privileged, so its root can leave it; replace "
-                              "--privileged with --cap-add NET_ADMIN");
+    return hazards_find_sudo(scope, lines) && hazards_find_exits(scope, lines);
 }
 
 bool hazards_find(const struct hazard_scope *scope, const struct strings *policy_inputs,

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "base/account.h"
 #include "base/error.h"
 #include "base/list.h"
 
@@ -20,6 +21,10 @@ struct hazard_scope {
     uid_t gate_uid;
     /* The fence's own processes, which are no hazard; 0 for none. Nor is the caller. */
     pid_t own[2];
+    /* Whom the workload runs as, if it shares our files and that is known. */
+    const struct account *user;
+    /* Unless `user` is root, root's processes are then the container's set-up, and no hazard. */
+    bool is_starting;
 };
 
 /*
@@ -29,11 +34,20 @@ struct hazard_scope {
 bool hazards_find(const struct hazard_scope *scope, const struct strings *policy_inputs,
                   struct strings *lines);
 
+/* Only those that lead out of a container with no network. */
+bool hazards_find_exits(const struct hazard_scope *scope, struct strings *lines);
+
 /*
  * Whether an unprivileged workload could change the file at `path`, or what that path leads to. If
  * so, `how` says by which way.
  */
 bool hazards_can_write(const struct hazard_scope *scope, const char *path, struct error *how);
+
+/* Whether `user` could read the file at `path`, or give itself the right to. */
+bool hazards_can_read(const struct account *user, const char *path);
+
+/* Adds a line, with whatever is not printable escaped. False for want of memory. */
+bool hazards_add(struct strings *lines, const char *format, ...) PRINTF(2, 3);
 
 /*
  * A live process in the network namespace `network` (a descriptor), other than the caller; or 0,

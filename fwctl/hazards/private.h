@@ -27,9 +27,6 @@ bool hazards_in_container(pid_t pid);
 /* The capabilities that a setuid program could gain; all of them if that cannot be read. */
 uint64_t hazards_bounding_set(pid_t pid);
 
-/* Adds a line, with whatever is not printable escaped. False for want of memory. */
-bool hazards_add(struct strings *lines, const char *format, ...) PRINTF(2, 3);
-
 /*
  * Says that `path` could not be examined for `what`, so that no search fails in silence. A `cause`
  * that shows there to be nothing at the path adds no line.

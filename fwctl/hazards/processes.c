@@ -71,7 +71,10 @@ static bool is_sudo_of(pid_t pid, pid_t child)
 
 static bool is_own(const struct hazard_scope *scope, pid_t pid, const struct task *task)
 {
-    return pid == scope->own[0] || pid == scope->own[1] ||
+    bool is_set_up =
+        scope->is_starting && scope->user && scope->user->uid != 0 && task->uids[1] == 0;
+
+    return is_set_up || pid == scope->own[0] || pid == scope->own[1] ||
            (strcmp(task->name, "sudo") == 0 &&
             (is_sudo_of(pid, 0) || is_sudo_of(pid, scope->own[0]) ||
              is_sudo_of(pid, scope->own[1])));

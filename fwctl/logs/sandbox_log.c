@@ -103,6 +103,33 @@ static bool choose_instance(const struct instance *instance, struct sandbox_log 
     return choose_sandbox(log, instance_fact(instance, "log"), instance->id, error);
 }
 
+/* In a project that has a dev container: its latest sandbox, if no live one is its own. */
+static bool choose_projects(const struct instances *instances, struct sandbox_log *log,
+                            struct error *error)
+{
+    CLEANUP(log_list_free) struct log_list list = {0};
+    AUTO_FREE char *project = instances_find_project();
+
+    for (size_t i = 0; project && i < instances->count; i++)
+        if (path_is_within(instance_fact(&instances->items[i], "workspace"), project))
+            return true;
+    if (!project)
+        return true;
+    if (!log_list_load(&list, error))
+        return false;
+    for (size_t i = list.count; i-- > 0;) {
+        CLEANUP(summary_free) struct summary summary = {0};
+        struct log_entry *entry = list.by_age[i];
+
+        if (!summary_read(&list, entry, SUMMARY_START, &summary, error))
+            return error_advise(error, "that may be the sandbox meant, so give an id or a ./FILE");
+        if (path_is_within(json_string_value(json_object_get(summary.start, "workspace")) ?: "",
+                           project))
+            return choose(log, entry->path, entry->id, error);
+    }
+    return true;
+}
+
 /* Names and ids come before files, since a workload can leave a file of any name. */
 bool sandbox_log_find(const char *which, struct sandbox_log *log, struct error *error)
 {
@@ -112,8 +139,12 @@ bool sandbox_log_find(const char *which, struct sandbox_log *log, struct error *
     *log = (struct sandbox_log){0};
     if (which && strchr(which, '/') && may_exist(which))
         return choose_file(which, log, error);
-    if (!instances_list(&instances, which, error) && !which)
+    if (!instances_list_meant(&instances, which, error) && !which)
         return false;
+    if (!which && !choose_projects(&instances, log, error))
+        return false;
+    if (log->path)
+        return true;
     if (instances.count == 0 || (which && strcmp(which, instances.items[0].id) != 0 &&
                                  strcmp(which, instance_fact(&instances.items[0], "name")) != 0))
         return choose_ended(which, log, error);
@@ -166,7 +197,8 @@ bool log_is_locked(const char *path, bool *is_locked, struct error *error)
 
 bool sandbox_log_owns(const struct sandbox_log *log, const struct record *record)
 {
-    return record->json && (!log->id[0] || strcmp(record_text(record, "sandbox"), log->id) == 0);
+    return record_is_object(record) &&
+           (!log->id[0] || strcmp(record_text(record, "sandbox"), log->id) == 0);
 }
 
 struct progress progress_begin(void)
@@ -210,7 +242,7 @@ bool sandbox_log_read(const struct sandbox_log *log,
 
     while (reader && (reading = reader_next(reader, &record, error)) == READING_RECORD) {
         progress_step(&progress, reader);
-        *bad_lines += !record.json;
+        *bad_lines += !record_is_object(&record);
         if (sandbox_log_owns(log, &record) && !visit(context, &record, error))
             return false;
     }

@@ -13,7 +13,8 @@ struct sandbox_log {
     bool is_live;
 };
 
-/* `which` is a name, an id or a file. NULL means the only live sandbox, or else the latest. */
+/* `which` is a name, an id or a file. NULL means the only live sandbox, or else the latest; in a
+ * project with a dev container, of that project's. */
 bool sandbox_log_find(const char *which, struct sandbox_log *log, struct error *error);
 void sandbox_log_free(struct sandbox_log *log);
 

@@ -34,9 +34,12 @@ static const struct option {
      "allow HOST, HOST:PORT, '*.HOST' or ADDRESS/BITS:PORT"},
     {"deny", "RULE", OPTIONS_POLICY, POLICY_FLAG, "deny it, whatever allows it"},
     {"allow-file", "FILE", OPTIONS_POLICY, POLICY_FLAG, "allow the rules in FILE, one a line"},
+    {"deny-file", "FILE", OPTIONS_POLICY, POLICY_FLAG, "deny those in FILE, or in a hosts file"},
     {"use", "PRESET", OPTIONS_POLICY, POLICY_FLAG, "include a preset, or another policy file"},
     {"mode", "MODE", OPTIONS_POLICY, POLICY_FLAG, "enforce; ask, for `fwctl approve`; or observe"},
     {"resolver", "ADDR[:PORT]", OPTIONS_POLICY, POLICY_FLAG, "ask this DNS server, not the host's"},
+    {"ceiling", "FILE", OPTIONS_POLICY | OPTIONS_ALLOW, LIST(ceilings),
+     "allow no more than FILE does, whatever the policy says"},
     {"read", "PATH", OPTIONS_RUN, POLICY_FLAG, "let the command read PATH"},
     {"write", "PATH", OPTIONS_RUN, POLICY_FLAG, "let the command read and write PATH"},
     {"copy", "PATH", OPTIONS_RUN, POLICY_FLAG, "give the command a private copy of PATH, in ~"},
@@ -44,6 +47,14 @@ static const struct option {
     {"device", "PATH", OPTIONS_RUN, POLICY_FLAG, "let the command open this device"},
     {"nested", NULL, OPTIONS_RUN, POLICY_FLAG, "let it make sandboxes of its own, as browsers do"},
     {"trace", NULL, OPTIONS_RUN, POLICY_FLAG, "log each program started, and the files changed"},
+    {"isolation", "KIND", OPTIONS_RUN | OPTIONS_DOCTOR, POLICY_FLAG,
+     "namespaces; or vm, for a kernel of its own"},
+    {"root", NULL, OPTIONS_RUN | OPTIONS_DOCTOR, POLICY_FLAG,
+     "be root in that guest, on a throw-away system"},
+    {"kernel", "FILE", OPTIONS_RUN | OPTIONS_DOCTOR, TEXT(kernel),
+     "boot this kernel in the guest, not the host's"},
+    {"accel", "NAME", OPTIONS_RUN | OPTIONS_DOCTOR, TEXT(accel),
+     "kvm; or tcg, to emulate the guest's CPU"},
     {"workspace", "MODE", OPTIONS_RUN, POLICY_FLAG,
      "write; review, to hold all changes; read; or overlay"},
     {"resume", "SANDBOX", OPTIONS_RUN, TEXT(resume), "go on in the copy that a review kept"},
@@ -72,8 +83,16 @@ static const struct option {
     {"pid", "PID", OPTIONS_TARGET, NUMBER(pid), "the network namespace of this process"},
     {"netns", "PATH", OPTIONS_TARGET, TEXT(netns), "the network namespace at PATH"},
     {"interface", "NAME", OPTIONS_TARGET, TEXT(interface), "the guests behind this tap or bridge"},
+    {"devcontainer", NULL, OPTIONS_UP, SWITCH(devcontainer),
+     "be the gate, on the host, of this project's dev container"},
+    {"accept", "SOCKET", OPTIONS_UP, TEXT(accept),
+     "be the gate of the container that connects to SOCKET"},
+    {"connect", "SOCKET", OPTIONS_UP, TEXT(connect),
+     "in a container with no network, use the gate at SOCKET"},
     {"user", "USER[:GROUP]", OPTIONS_UP, TEXT(user),
      "run COMMAND as this user, with no capabilities"},
+    {"workload", "USER", OPTIONS_UP, TEXT(workload),
+     "with no COMMAND, who works here: warn of what they can read"},
     {"foreground", NULL, OPTIONS_UP, SWITCH(foreground),
      "stay until SIGTERM, instead of returning"},
     {"watch", NULL, OPTIONS_UP | OPTIONS_SERVE, SWITCH(watch),
@@ -102,6 +121,12 @@ static const struct option {
     {"ca-key", "FILE", OPTIONS_CA, TEXT(ca_key), "that authority's private key"},
     {"ca-export", "FILE", OPTIONS_CA, TEXT(ca_export),
      "write the certificate that clients must trust to FILE"},
+    {"share", "DIR", OPTIONS_UP, TEXT(share),
+     "put the workload's denials file, certificates and variables in DIR"},
+    {"key-folder", "DIR", OPTIONS_UP | OPTIONS_SERVE, TEXT(key_folder),
+     "seal the log with the keys in DIR, not the state folder's"},
+    {"messages", "FILE", OPTIONS_UP | OPTIONS_SERVE, TEXT(messages),
+     "append messages to FILE; only a failed start prints them too"},
     {"log", "FILE", OPTIONS_RECORD, TEXT(log), "append the audit log to FILE"},
     {"log-max-size", "SIZE", OPTIONS_RECORD, SIZE(log_max_size),
      "rotate the log at this size, not at 1GiB"},
@@ -116,9 +141,14 @@ static const struct option {
     {"ttl", "TIME", OPTIONS_TOKEN, TEXT(ttl), "expire after this long, not 1h"},
     {"all", NULL, OPTIONS_STATUS, SWITCH(all), "list past sandboxes too"},
     {"devcontainer", NULL, OPTIONS_INIT, SWITCH(devcontainer),
-     "also wire up the Dev Container Feature"},
+     "also fence the project's dev container"},
     {"push", NULL, OPTIONS_INIT, SWITCH(push),
      "lend your token for pushing agent/** branches to the remote"},
+    {"import", "FILE", OPTIONS_INIT, LIST(imports), "carry over another tool's allowlist"},
+    {"format", "NAME", OPTIONS_IMPORT | OPTIONS_INIT, TEXT(format),
+     "import as list, hosts, squid, tinyproxy, gh-aw, init-firewall, harden-runner, smokescreen, "
+     "sandbox-runtime or claude-code"},
+    {"as", "allow|deny", OPTIONS_IMPORT, TEXT(sense), "what a bare list of hosts is for"},
     {"force", NULL, OPTIONS_INIT, SWITCH(force), "replace a policy that is there"},
     {"policy", "FILE", OPTIONS_EDIT | OPTIONS_INIT, LIST(policy_files),
      "write this file, not the project's fwctl.yaml"},
@@ -126,6 +156,7 @@ static const struct option {
     {"from", "CLIENT", OPTIONS_ALLOW, LIST(from),
      "allow the registries of apt, bun, cargo, conda, go, maven, npm, pip, uv or yarn"},
     {"allow-file", NULL, OPTIONS_TRUST, SWITCH(is_allow_file), "FILE has one rule a line"},
+    {"deny-file", NULL, OPTIONS_TRUST, SWITCH(is_deny_file), "FILE has one deny rule a line"},
     {"policy", "FILE", OPTIONS_TRUST, LIST(policy_files), "the same as naming FILE"},
     {"yes", NULL, OPTIONS_TRUST, SWITCH(force), "do not ask, even on a terminal"},
     {"revoke", NULL, OPTIONS_TRUST, SWITCH(revoke), "stop trusting it"},
@@ -240,6 +271,7 @@ bool options_parse(char **arguments, unsigned groups, size_t operands_max, struc
         } else if (takes_options && argument[0] == '-' && argument[1] != '\0') {
             if (!take_option(argument, &arguments, groups, options, error))
                 return false;
+            options->given++;
         } else if (count == operands_max) {
             return error_set(error, "unexpected argument \"%s\"%s", argument,
                              groups & OPTIONS_EXEC    ? "; put -- before a COMMAND"
@@ -279,8 +311,12 @@ void options_print_help(FILE *out, unsigned groups)
 
 struct layers options_layers(const struct options *options)
 {
-    return (struct layers){options->policy_files, options->policy_flags, options->policy_flag_count,
-                           options->closed};
+    return (struct layers){.files = options->policy_files,
+                           .flags = options->policy_flags,
+                           .flag_count = options->policy_flag_count,
+                           .is_closed = options->closed,
+                           .ceilings = options->ceilings,
+                           .is_last_resort = options->closed && !options->user};
 }
 
 struct supervisor_config options_supervisor(const struct options *options)
@@ -288,11 +324,12 @@ struct supervisor_config options_supervisor(const struct options *options)
     return (struct supervisor_config){
         .layers = options_layers(options),
         .keys = {options->ca_cert, options->ca_key, options->tls_cert, options->tls_key,
-                 options->token_keys},
+                 options->token_keys, NULL},
         .name = options->name,
         .log = options->log,
         .log_max_size = options->log_max_size,
         .log_keep = options->log_keep,
+        .key_folder = options->key_folder,
         .metrics = options->metrics,
         .ca_export = options->ca_export,
         .watch = options->watch,

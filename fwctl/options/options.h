@@ -32,6 +32,8 @@ enum option_group {
     OPTIONS_DIFF = 1 << 22,
     OPTIONS_APPLY = 1 << 23,
     OPTIONS_EXEC = 1 << 24, /* with OPTIONS_PATHS, whose `paths` are then the command */
+    OPTIONS_DOCTOR = 1 << 25,
+    OPTIONS_IMPORT = 1 << 30,
 };
 
 /* For options_parse: any number of operands, among which options may stand. */
@@ -40,6 +42,7 @@ enum option_group {
 /* What was not given is 0, false or NULL. */
 struct options {
     struct strings policy_files;
+    struct strings ceilings;
     struct policy_flag *policy_flags;
     size_t policy_flag_count;
     const char *log;
@@ -47,6 +50,8 @@ struct options {
     uint64_t log_keep;
     const char *name;
     const char *resume;
+    const char *kernel;
+    const char *accel;
     bool detach;
     uint64_t owner;
     uint64_t status_fd;
@@ -56,20 +61,25 @@ struct options {
     uint64_t pid;
     const char *netns;
     const char *interface;
+    const char *accept;
+    const char *connect;
     const char *listen;
     const char *metrics;
     struct strings token_keys;
-    bool allow_anonymous;
     const char *tls_cert;
     const char *tls_key;
     const char *drain_delay;
     const char *drain_timeout;
     const char *ttl;
     const char *user;
+    const char *workload;
     uint64_t gate_uid;
     const char *ca_cert;
     const char *ca_key;
     const char *ca_export;
+    const char *share;
+    const char *key_folder;
+    const char *messages;
     bool foreground;
     bool watch;
     bool closed;
@@ -78,9 +88,11 @@ struct options {
     bool devcontainer;
     bool push;
     bool force;
+    struct strings imports;
+    const char *format, *sense;
     struct strings from;
     struct strings presets;
-    bool is_allow_file;
+    bool is_allow_file, is_deny_file;
     bool revoke;
     bool effective;
     bool strict;
@@ -100,7 +112,9 @@ struct options {
     bool fail_on_deny;
     bool fail_on_observe;
     bool quiet;
+    bool allow_anonymous;
     bool help;
+    size_t given;    /* how many options there were */
     char **operands; /* NULL-terminated */
     char **paths;    /* likewise; NULL without a "--" */
 };

@@ -1,5 +1,7 @@
 #include "fwctl/supervisor/asking.h"
 
+#include "policies/ceiling.h"
+
 /* It comes from another process, so it is made anew from its bytes. */
 static bool copy_approval(const struct approval *from, struct approval *to)
 {
@@ -51,6 +53,7 @@ enum control_reply asking_answer(struct supervisor *supervisor, struct cursor da
     AUTO_BUFFER struct buffer order = buffer_make(2 * MESSAGE_DATA_MAX);
     struct approval answer;
     struct error error;
+    const struct ceiling *ceiling;
     const char *obstacle;
     char who[64];
 
@@ -60,6 +63,12 @@ enum control_reply asking_answer(struct supervisor *supervisor, struct cursor da
             outcome,
             "that answer is malformed; was the sandbox started by another version of fwctl?");
         return CONTROL_INVALID;
+    }
+    ceiling = ceilings_refuse(&supervisor->policy->ceilings, &answer.host, answer.port);
+    if (ceiling && answer.state != APPROVAL_NO) {
+        buffer_printf(outcome, "no answer changes the verdict on %s: it is past the ceiling %s",
+                      host_format(&answer.host, answer.port).text, ceiling->path);
+        return CONTROL_FAILED;
     }
     obstacle = find_obstacle(supervisor->policy, &answer);
     if (obstacle) {

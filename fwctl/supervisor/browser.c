@@ -17,6 +17,7 @@
 #include "fwctl/supervisor/browser_relay.h"
 #include "fwctl/supervisor/supervisor.h"
 #include "fwctl/xdg_open.h"
+#include "policies/ceiling.h"
 #include "policies/decide.h"
 #include "policies/rule.h"
 
@@ -125,6 +126,24 @@ static bool entry_holds(const char *entry, const struct browser_address *address
         if (rule.ports[i] == address->port)
             return true;
     return rule.port_count == 0 && address->port == BROWSER_USUAL_PORT;
+}
+
+/* A page's address carries data, so with no list of pages, a ceiling's list of hosts binds. */
+static bool check_ceilings(const struct policy *policy, const struct browser_address *address,
+                           struct error *error)
+{
+    const struct host host = {.name = address->host};
+    struct host_text page = host_format(&host, address->port);
+
+    CEILINGS_FOREACH(ceiling, &policy->ceilings) {
+        enum reason reason = ceiling_decide(ceiling, &host, address->port).reason;
+
+        if (ceiling_has(ceiling, "browser")
+                ? reason == REASON_DENY_RULE || !ceiling_lists_page(ceiling, page.text)
+                : reason != REASON_NONE)
+            return ceiling_refuse(ceiling, error, "a page at %s", page.text);
+    }
+    return true;
 }
 
 /* A deny rule wins here too, which is how a preset's entry is taken back. */
@@ -273,6 +292,8 @@ static void on_request(evutil_socket_t channel, UNUSED short events, void *conte
     message_close(&message);
     if (!browser_address_parse(cursor_make(message.data, message.length), &address, &error))
         refuse(browser, NULL, REASON_MALFORMED, &error);
+    else if (!check_ceilings(browser->supervisor->policy, &address, &error))
+        refuse(browser, &address, REASON_CEILING, &error);
     else if (!check_listed(browser->supervisor->policy, &address, &error))
         refuse(browser, &address, REASON_NOT_ALLOWED, &error);
     else if (!(slot = admit(browser, &error)))

@@ -11,6 +11,7 @@ struct supervisor_config {
     const char *log;
     uint64_t log_max_size;
     uint64_t log_keep;
+    const char *key_folder;
     const char *metrics;   /* ADDR:PORT */
     const char *ca_export; /* where to write the authority's certificate */
     bool watch;

@@ -23,6 +23,7 @@ enum {
     SINKS_MAX = 256,
     KILL_INTERVAL_MS = 100,
     KILL_ROUNDS = 50,
+    REPORTS_MAX = 64, /* in one turn, since a guest may send them without end */
     SINK_BLOCK = 65536,
     SINK_REST_MS = 10, /* after each read, since our CPU time is not the sandbox's to spend */
     /* Denials leave this much of a client's socket for the message that ends the command. */
@@ -35,7 +36,7 @@ struct exec {
     uint64_t number;
     struct event client, reports, timer;
     unsigned rounds; /* of signals, since we began to end its tree */
-    bool has_exited;
+    bool has_terminal, has_exited;
     struct exec_result result;
 };
 
@@ -115,8 +116,12 @@ static void explain_end(struct exec *exec)
     struct launcher *launcher = exec->supervisor->placement.launcher;
     struct exec_result *result = &exec->result;
     bool is_ending = launcher_is_ending(launcher);
+    struct cursor last_words = launcher_last_words(launcher);
 
-    if (is_ending && launcher_has_timed_out(launcher)) {
+    if (last_words.length > 0 && !exec->has_exited) {
+        tell(exec, EXEC_MESSAGE_NOTICE, last_words.data, last_words.length);
+        result->exit_code = EXIT_LAUNCHER_FAILED;
+    } else if (is_ending && launcher_has_timed_out(launcher)) {
         result->timed_out = true;
         error_set(&result->notice, "the sandbox was ended by limits.timeout");
     } else if (is_ending && (!exec->has_exited || result->exit_code > EXIT_SIGNALLED)) {
@@ -196,11 +201,12 @@ static void on_client(evutil_socket_t fd, UNUSED short events, void *context)
 static bool hear_leader(struct exec *exec)
 {
     struct exec_result *result = &exec->result;
-    struct message message;
-    int status;
+    struct message message = {0};
+    int status, left = REPORTS_MAX;
 
-    for (; channel_receive(event_get_fd(&exec->reports), &message); message_close(&message)) {
-        if (message.type == EXEC_STOPPED && has_room(exec))
+    for (; left > 0 && channel_receive(event_get_fd(&exec->reports), &message); left--) {
+        message_close(&message);
+        if (message.type == EXEC_STOPPED && exec->has_terminal && has_room(exec))
             tell(exec, EXEC_MESSAGE_STOPPED, NULL, 0);
         if (message.type == EXEC_REFUSED || message.type == EXEC_FAILED)
             error_set(&result->notice, "%s", (const char *)message.data);
@@ -213,7 +219,7 @@ static bool hear_leader(struct exec *exec)
             exec->has_exited = true;
         }
     }
-    return errno == EAGAIN && (!exec->has_exited || exec->rounds > 0);
+    return (left == 0 || errno == EAGAIN) && (!exec->has_exited || exec->rounds > 0);
 }
 
 static void on_report(UNUSED evutil_socket_t fd, UNUSED short events, void *context)
@@ -319,6 +325,7 @@ bool exec_begin(struct supervisor *supervisor, int client, const struct message 
     fd_set_nonblocking(reports);
     memcpy(&hello, message->data, sizeof(hello));
     *exec = (struct exec){supervisor, .number = ++supervisor->execs.last,
+                          .has_terminal = hello.setup.has_terminal,
                           .result = {EXIT_SIGNALLED + SIGKILL, .has_run = true}};
     if (record_exec(supervisor, exec->number, &request, error)) {
         watch(STEAL(owned), fd_steal(&own_client), fd_steal(&reports), hello.timeout_ms);

@@ -26,6 +26,7 @@ enum exec_message {
     EXEC_MESSAGE_STOPPED,
     EXEC_MESSAGE_EXITED, /* a struct exec_result */
     EXEC_MESSAGE_SIGNAL, /* to the supervisor: its number, as an int */
+    EXEC_MESSAGE_NOTICE, /* lines for the user */
 };
 
 struct exec_result {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@
 #include "base/proc.h"
 #include "fwctl/logs/space.h"
 #include "fwctl/say.h"
+#include "launcher/workload/environment.h"
 
 enum {
     ANSWER_TIMEOUT_MS = 40000,
@@ -82,56 +84,54 @@ static void on_readable(UNUSED evutil_socket_t fd, UNUSED short events, void *co
 }
 
 /* All that the gate gets of the environment: what a program may need to be loaded at all. */
-static bool is_for_loading(const char *variable)
-{
-    static const char *const names[] = {"LD_LIBRARY_PATH=", "LD_PRELOAD=",   "GLIBC_TUNABLES=",
-                                        "ASAN_OPTIONS=",    "LSAN_OPTIONS=", "UBSAN_OPTIONS="};
-
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        if (strncmp(variable, names[i], strlen(names[i])) == 0)
-            return true;
-    return false;
-}
+static const char *const loading_variables[] = {
+    "LD_LIBRARY_PATH", "LD_PRELOAD",   "GLIBC_TUNABLES",
+    "ASAN_OPTIONS",    "LSAN_OPTIONS", "UBSAN_OPTIONS",
+};
 
 /*
  * /proc/self/exe is the file that is running, even if its name now leads to another or to none. The
  * loader must not search the working directory, where the workload may have left a library.
  */
-static _Noreturn void execute(int channel)
+static bool spawn(int channel, pid_t *pid, struct error *error)
 {
-    char **kept = environ;
-    struct error error;
+    CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions = {0};
+    CLEANUP(posix_spawnattr_destroy) posix_spawnattr_t attributes = {0};
+    CLEANUP(strings_free) struct strings environment = {0};
+    sigset_t all;
 
-    for (char **variable = environ; *variable; variable++)
-        if (is_for_loading(*variable))
-            *kept++ = *variable;
-    *kept = NULL;
-    if (dup2(channel, GATE_CHANNEL) >= 0 && chdir("/") == 0)
-        execl("/proc/self/exe", GATE_NAME, NULL);
-    error_errno(&error, "cannot execute /proc/self/exe as the gate");
-    channel_send_text(channel, GATE_FAILED, error.message);
-    _exit(EXIT_FAILURE);
+    for (size_t i = 0; i < ARRAY_SIZE(loading_variables); i++) {
+        const char *value = getenv(loading_variables[i]);
+
+        if (value && !environment_set(&environment, loading_variables[i], value))
+            return error_no_memory(error);
+    }
+    sigfillset(&all); /* until the gate has chosen what to ignore */
+    errno = posix_spawnattr_init(&attributes) ?: posix_spawnattr_setsigmask(&attributes, &all)
+        ?: posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK)
+        ?: posix_spawn_file_actions_init(&actions)
+        ?: posix_spawn_file_actions_adddup2(&actions, channel, GATE_CHANNEL)
+        ?: posix_spawn_file_actions_addchdir_np(&actions, "/")
+        ?: posix_spawn(pid, "/proc/self/exe", &actions, &attributes,
+                       (char *[]){(char *)GATE_NAME, NULL}, environment.items ?: (char *[]){NULL});
+    if (errno == EAGAIN)
+        return error_set(error, "cannot start the gate: the limit on processes is used up; raise "
+                                "`ulimit -u`, or the cgroup's pids.max");
+    return errno == 0 || error_errno(error, "cannot execute /proc/self/exe as the gate");
 }
 
 bool gate_process_start(struct gate_process *gate, uid_t uid, struct event_base *base,
                         struct gate_listener listener, struct error *error)
 {
-    sigset_t all, before;
+    bool has_started;
     int ends[2];
     pid_t pid;
 
     if (!channel_open(ends))
         return error_errno(error, "cannot start the gate");
-    /* Until the gate has chosen what to ignore, a signal to it would wake our loop, or end it. */
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &before);
-    pid = fork();
-    if (pid == 0)
-        execute(ends[1]);
-    error_errno(error, "cannot start the gate");
-    sigprocmask(SIG_SETMASK, &before, NULL);
+    has_started = spawn(ends[1], &pid, error);
     close(ends[1]);
-    if (pid < 0) {
+    if (!has_started) {
         close(ends[0]);
         return false;
     }
@@ -207,12 +207,12 @@ void gate_process_ping(struct gate_process *gate)
         gate->is_serving = false;
 }
 
-bool gate_process_pause(struct gate_process *gate)
+bool gate_process_pause(struct gate_process *gate, uint8_t milliseconds)
 {
     if (gate->owes_head)
         return false;
     gate->owes_head = true;
-    gate_process_send(gate, GATE_PAUSE, cursor_make(NULL, 0), NULL, 0);
+    gate_process_send(gate, GATE_PAUSE, cursor_make(&milliseconds, 1), NULL, 0);
     return hear_until(gate, GATE_HEAD, PING_TIMEOUT_MS);
 }
 
@@ -244,13 +244,17 @@ bool gate_process_describe(const struct gate_process *gate, struct buffer *json,
     return true;
 }
 
-void gate_process_stop(struct gate_process *gate, bool drain, struct error *death)
+void gate_process_stop(struct gate_process *gate, bool drain)
+{
+    gate_process_send(gate, GATE_STOP, cursor_make(&drain, sizeof(drain)), NULL, 0);
+}
+
+void gate_process_await_end(struct gate_process *gate, struct error *death)
 {
     struct error cause;
 
     if (gate->pid <= 0)
         return;
-    gate_process_send(gate, GATE_STOP, cursor_make(&drain, sizeof(drain)), NULL, 0);
     insist_on(gate, -1);
     if (!gate_process_reap(gate, &cause))
         *death = cause;

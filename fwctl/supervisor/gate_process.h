@@ -48,16 +48,18 @@ bool gate_process_await(struct gate_process *gate, enum gate_message type, struc
 /* Finds out whether it answers, and can write the log. */
 void gate_process_ping(struct gate_process *gate);
 
-/* Has it wait for a GATE_SEAL, and learns `head`. False if it is slow to answer. */
-bool gate_process_pause(struct gate_process *gate);
+/* Has it wait so long for a GATE_SEAL, and learns `head`. False if it is slow to answer. */
+bool gate_process_pause(struct gate_process *gate, uint8_t milliseconds);
 
 /* Adds "gate" to an open JSON object: its confinement, as the kernel reports it. */
 bool gate_process_describe(const struct gate_process *gate, struct buffer *json,
                            struct error *error);
 
-/* Asks it to finish, and waits until it has. `drain` is for a workload that has gone. If it
- * does not end cleanly, `death` says how it did. */
-void gate_process_stop(struct gate_process *gate, bool drain, struct error *death);
+/* Asks it to finish. `drain` is for a workload that has gone. */
+void gate_process_stop(struct gate_process *gate, bool drain);
+
+/* Waits until it has. If it does not end cleanly, `death` says how it did. */
+void gate_process_await_end(struct gate_process *gate, struct error *death);
 
 /* Kills it if it still runs, and collects it. `cause`, unless NULL, says how it ended. True if
  * it exited with 0. */

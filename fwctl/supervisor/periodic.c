@@ -112,7 +112,8 @@ static void check_interface(struct supervisor *supervisor)
     AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
     struct error error;
 
-    if (interface_follow(&supervisor->fence, &error))
+    if (supervisor->placement.kind->is_split ? inside_check_interfaces(&supervisor->inside, &error)
+                                             : interface_follow(&supervisor->fence, &error))
         error = (struct error){0};
     if (note_fault(&supervisor->interface_fault, &error, &members))
         supervisor_record(supervisor, "interface", buffer_view(&members));
@@ -152,7 +153,8 @@ static void on_turn(UNUSED evutil_socket_t fd, UNUSED short events, void *contex
     status_fd_retry();
     denial_report_news(supervisor);
     restore_rules(supervisor);
-    if (supervisor->placement.kind == &placements[PLACEMENT_INTERFACE] && is_slow_turn)
+    if (supervisor->placement.kind->is_split ||
+        (supervisor->placement.kind == &placements[PLACEMENT_INTERFACE] && is_slow_turn))
         check_interface(supervisor);
     rotate(supervisor);
     complain_once(&supervisor->seal_failed, sealing_catch_up(supervisor, &error), &error);

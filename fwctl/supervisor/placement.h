@@ -3,6 +3,8 @@
 
 #include "dns/resolver.h"
 #include "fwctl/hazards/hazards.h"
+#include "fwctl/supervisor/config.h"
+#include "policies/policy.h"
 
 enum {
     PLACEMENT_RUN,
@@ -10,6 +12,7 @@ enum {
     PLACEMENT_OUTSIDE,
     PLACEMENT_INTERFACE,
     PLACEMENT_SERVE,
+    PLACEMENT_SPLIT,
 };
 
 struct placement_kind {
@@ -19,6 +22,7 @@ struct placement_kind {
     bool is_sandbox;            /* it has its own view of the files, and ends with its command */
     bool is_lasting;            /* its rules outlive the supervisor */
     bool shares_network;        /* the gate is in its clients' network namespace */
+    bool is_split;              /* the rules are loaded by another fwctl, inside */
     bool names_clients;         /* there are several, so records say which */
 };
 
@@ -44,7 +48,23 @@ struct placement {
     struct hazard_scope hazards;
     struct launcher *launcher; /* of a sandbox, once there is one */
     const char *reviewed;      /* its workspace, if the workload writes a copy of that */
+
+    /* PLACEMENT_SPLIT */
+    const char *listener; /* its id */
+    const char *project;  /* of a dev container; or NULL */
+
+    const char *mounted; /* a folder that the workload's container mounts; or NULL */
 };
 
 /* Whether the workload could change the file at `path`, and if so `how`. */
 bool placement_can_write(const struct placement *placement, const char *path, struct error *how);
+
+/* Fails if `path`, which may be NULL, is in the folder `mounted`. It is `what`. */
+bool placement_check_unshared(const struct placement *placement, const char *path, const char *what,
+                              const char *remedy, struct error *error);
+
+/* The same, for the keys that the options name, and for the secrets' files. */
+bool placement_check_keys(const struct placement *placement, const struct supervisor_config *config,
+                          struct error *error);
+bool placement_check_secrets(const struct placement *placement, const struct policy *policy,
+                             struct error *error);

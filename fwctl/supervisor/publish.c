@@ -12,7 +12,8 @@
 #include "fwctl/say.h"
 #include "fwctl/supervisor/supervisor.h"
 #include "gate/port_forward.h"
-#include "policies/decide.h"
+#include "launcher/launcher.h"
+#include "policies/ceiling.h"
 #include "policies/presets/presets.h"
 
 enum {
@@ -56,9 +57,12 @@ static bool listen_on_host(const struct policy *policy, struct port_mapping *map
                            struct listeners *listeners, struct error *error)
 {
     struct descriptors opened = {0};
+    const struct ceiling *ceiling = ceilings_refuse_port(&policy->ceilings, *mapping);
     uint16_t port = mapping->port;
     bool is_listening;
 
+    if (ceiling)
+        return ceiling_refuse(ceiling, error, "network.publish: %u:%u", mapping->host_port, port);
     if (port == FENCE_DNS_PORT || port == FENCE_TRANSPARENT_PORT || port == FENCE_PROXY_PORT)
         return error_set(error, "port %u cannot be published, since fwctl itself uses it inside",
                          port);
@@ -86,18 +90,24 @@ static void on_stop_listening(UNUSED int number, UNUSED siginfo_t *info, UNUSED 
 }
 
 /* SIGUSR1 closes its listeners. Confinement leaves a handler in place only with SA_SIGINFO. */
-static int become_port_forwarder(const struct fence *fence, int channel,
+static int become_port_forwarder(const struct supervisor *supervisor, int channel,
                                  const struct listeners *listeners)
 {
-    AUTO_CLOSE int network = ioctl(fence->rtnl_fd, SIOCGSKNS);
+    int dialer = supervisor->placement.kind->is_split ? supervisor->inside.dialer : -1;
+    AUTO_CLOSE int network = dialer < 0 ? ioctl(supervisor->fence.rtnl_fd, SIOCGSKNS) : -1;
     struct sigaction action = {.sa_sigaction = on_stop_listening,
                                .sa_flags = SA_SIGINFO | SA_RESTART};
     struct error error;
+    bool is_ready;
 
     own_listeners = *listeners;
     sigaction(SIGUSR1, &action, NULL);
-    if (fence_enter(network, &error))
-        return port_forward_main(channel, listeners->fds, listeners->ports, listeners->count);
+    is_ready = dialer >= 0 || fence_enter(network, &error);
+    for (size_t i = 0; is_ready && i < listeners->count; i++)
+        is_ready = launcher_publish(supervisor->placement.launcher, listeners->ports[i], &error);
+    if (is_ready)
+        return port_forward_main(channel, dialer, listeners->fds, listeners->ports,
+                                 listeners->count);
     channel_send_text(channel, GATE_FAILED, error.message);
     return EXIT_FAILURE;
 }
@@ -123,7 +133,7 @@ static bool start_forwarder(struct supervisor *supervisor, const struct listener
     sigprocmask(SIG_SETMASK, &all, &before);
     pid = fork();
     if (pid == 0)
-        _exit(become_port_forwarder(&supervisor->fence, ends[1], listeners));
+        _exit(become_port_forwarder(supervisor, ends[1], listeners));
     sigprocmask(SIG_SETMASK, &before, NULL);
     fd_close(&ends[1]);
     has_answered = pid > 0 && channel_receive(ends[0], &message);

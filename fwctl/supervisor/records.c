@@ -7,6 +7,7 @@
 #include "base/account.h"
 #include "base/fd.h"
 #include "launcher/launcher.h"
+#include "policies/ceiling.h"
 
 static void add_origin(struct buffer *record)
 {
@@ -26,8 +27,30 @@ static void add_origin(struct buffer *record)
 static bool describe_fence(const struct supervisor *supervisor, struct buffer *json,
                            struct error *error)
 {
+    if (supervisor->placement.kind->is_split) {
+        inside_describe(&supervisor->inside, json);
+        return true;
+    }
     return !supervisor->placement.kind->has_fence ||
            fence_describe(&supervisor->fence, json, error);
+}
+
+void records_add_ceilings(const struct ceilings *ceilings, struct buffer *json)
+{
+    if (ceilings->count == 0)
+        return;
+    json_add_string(json, "ceiling_hash", ceilings->hash.text);
+    json_open_array(json, "ceilings");
+    CEILINGS_FOREACH(ceiling, ceilings) {
+        json_open_object(json, NULL);
+        json_add_string(json, "path", ceiling->path);
+        if (!ceiling->policy->has_pipe && ceiling->policy->reading_count > 0)
+            json_add_string(json, "sha256", ceiling->policy->readings[0].content.text);
+        if (ceiling_has(ceiling, "process.env.pass"))
+            json_add_strings(json, "env_pass", &ceiling->policy->process.env_pass);
+        json_close_object(json);
+    }
+    json_close_array(json);
 }
 
 bool records_build_start(const struct supervisor *supervisor, struct cursor members,
@@ -40,6 +63,7 @@ bool records_build_start(const struct supervisor *supervisor, struct cursor memb
     add_origin(record);
     json_add_members(record, members);
     json_add_string(record, "policy_hash", supervisor->policy_hash.text);
+    records_add_ceilings(&supervisor->policy->ceilings, record);
     json_add_string(record, "mode", mode_name(supervisor->policy->mode));
     if (supervisor->placement.kind->is_sandbox && supervisor->policy->process.trace)
         json_add_bool(record, "trace", true);
@@ -76,6 +100,35 @@ void records_add_end(const struct supervisor *supervisor, struct cursor members,
     json_close_object(record);
 }
 
+static bool check_key_file(const struct account *user, const char *path, struct strings *hazards)
+{
+    return !path || !hazards_can_read(user, path) ||
+           hazards_add(hazards,
+                       "the workload can read the key in %s; put it in a folder that only root "
+                       "can enter, outside the workspace",
+                       path);
+}
+
+static bool find_exposed_keys(const struct supervisor *supervisor, const struct account *user,
+                              struct strings *hazards)
+{
+    const struct secrets *secrets = &supervisor->policy->secrets;
+
+    for (size_t i = 0; i < secrets->count; i++) {
+        const struct secret *secret = &secrets->items[i];
+
+        if (!check_key_file(user, secret->file, hazards) ||
+            (vault_took_key(&supervisor->vault, secret) &&
+             !hazards_add(hazards,
+                          "the workload can read the key in $%s, since `docker exec` gives a "
+                          "container's variables to every process; unset it, and give the secret "
+                          "a `file` that only root can read",
+                          secret->env)))
+            return false;
+    }
+    return check_key_file(user, supervisor->config.keys.ca_key, hazards);
+}
+
 bool records_add_hazards(const struct supervisor *supervisor, struct strings *hazards,
                          struct buffer *json)
 {
@@ -85,6 +138,8 @@ bool records_add_hazards(const struct supervisor *supervisor, struct strings *ha
     scope.own[1] = supervisor->gate.pid;
     if (supervisor->placement.has_hazards &&
         !hazards_find(&scope, &supervisor->policy->inputs, hazards))
+        return false;
+    if (scope.user && !find_exposed_keys(supervisor, scope.user, hazards))
         return false;
     json_add_strings(json, "hazards", hazards);
     return true;
@@ -130,7 +185,16 @@ void records_describe_live(const struct supervisor *supervisor, bool in_full, st
     if (placement->kind->is_sandbox) {
         json_add_bool(json, "detached", placement->is_detached);
         json_add_string(json, "workspace", launcher_workspace(placement->launcher));
+        json_add_string(json, "isolation",
+                        supervisor->policy->process.has_guest ? "vm" : "namespaces");
+        if (supervisor->policy->process.root)
+            json_add_bool(json, "root", true);
         json_add_number(json, "execs", supervisor->execs.count);
+        publish_describe(&supervisor->publication, json);
+    }
+    if (placement->kind->is_split) {
+        json_add_string(json, "listener", placement->listener);
+        json_add_string(json, "workspace", placement->project ?: "");
         publish_describe(&supervisor->publication, json);
     }
     json_add_bool(json, "serving", supervisor->gate.is_serving && !fault[0]);
@@ -141,6 +205,7 @@ void records_describe_live(const struct supervisor *supervisor, bool in_full, st
     json_add_string(json, "home", supervisor->policy->filesystem.home ?: "");
     json_add_string(json, "editable_policy", supervisor->editable_policy ?: "");
     json_add_strings(json, "policy_files", &supervisor->policy->inputs);
+    records_add_ceilings(&supervisor->policy->ceilings, json);
     if (in_full) {
         add_status(supervisor, json);
     } else {

@@ -19,3 +19,6 @@ bool records_add_hazards(const struct supervisor *supervisor, struct strings *ha
 
 /* The answer to CONTROL_STATUS, or with less than `in_full` to CONTROL_IDENTIFY. */
 void records_describe_live(const struct supervisor *supervisor, bool in_full, struct buffer *json);
+
+/* `ceiling_hash` and `ceilings`, if there are any. */
+void records_add_ceilings(const struct ceilings *ceilings, struct buffer *json);

@@ -7,8 +7,11 @@
 #include "base/path.h"
 #include "fwctl/layers.h"
 #include "fwctl/say.h"
+#include "fwctl/supervisor/records.h"
 #include "fwctl/supervisor/secret_vetting.h"
 #include "fwctl/trusted.h"
+#include "launcher/launcher.h"
+#include "policies/load/ceilings.h"
 #include "policies/load/change.h"
 
 enum {
@@ -50,9 +53,15 @@ uint64_t reload_inputs_version(const struct supervisor *supervisor)
     const struct supervisor_config *config = &supervisor->config;
     uint64_t version = mix_version(0, LAYERS_SYSTEM_POLICY);
 
+    version = mix_version(version, LAYERS_SYSTEM_CEILING);
     version = mix_version(version, supervisor->editable_policy ?: "");
     for (size_t i = 0; i < inputs->count; i++)
         version = mix_version(version, inputs->items[i]);
+    /* These are among the inputs, unless they were reloaded by themselves. */
+    CEILINGS_FOREACH(ceiling, &supervisor->policy->ceilings)
+        for (size_t i = 0; i < ceiling->policy->inputs.count; i++)
+            if (!strings_contain(inputs, ceiling->policy->inputs.items[i]))
+                version = mix_version(version, ceiling->policy->inputs.items[i]);
     for (size_t i = 0; i < config->keys.token_keys.count; i++)
         version = mix_version(version, config->keys.token_keys.items[i]);
     if (config->keys.tls_cert)
@@ -79,6 +88,29 @@ static bool is_known(const struct policy_reading *reading, const struct policy *
     return false;
 }
 
+static const struct policy *find_ceiling(const struct ceilings *ceilings, const char *path)
+{
+    CEILINGS_FOREACH(ceiling, ceilings)
+        if (strcmp(ceiling->path, path) == 0)
+            return ceiling->policy;
+    return NULL;
+}
+
+/* None may go, and none may be the workload's work. */
+static bool check_ceilings(const struct placement *placement, const struct ceilings *ceilings,
+                           const struct ceilings *old, struct error *error)
+{
+    CEILINGS_FOREACH(ceiling, old)
+        if (!find_ceiling(ceilings, ceiling->path))
+            return error_set(error, "the ceiling %s is gone; put it back, or start afresh",
+                             ceiling->path);
+    CEILINGS_FOREACH(ceiling, ceilings)
+        if (!reload_check_writers(placement, ceiling->policy, find_ceiling(old, ceiling->path),
+                                  NULL, error))
+            return false;
+    return true;
+}
+
 bool reload_check_writers(const struct placement *placement, const struct policy *policy,
                           const struct policy *loaded, const struct control_edit *edit,
                           struct error *error)
@@ -93,7 +125,8 @@ bool reload_check_writers(const struct placement *placement, const struct policy
             return error_advise(error, "read it, and then run `fwctl trust %s`", reading->top);
         }
     }
-    return true;
+    return check_ceilings(placement, &policy->ceilings,
+                          loaded ? &loaded->ceilings : &(struct ceilings){0}, error);
 }
 
 bool reload_check_commands(const struct placement *placement, const struct policy *policy,
@@ -155,11 +188,16 @@ static bool prepare_change(struct supervisor *supervisor, struct reload *reload,
         !add_changes(&reload->members, "removed", &reload->old_text, &reload->new_text) ||
         reload->members.failed)
         return error_no_memory(error);
+    if (supervisor->placement.kind->is_split)
+        return fence_check_policy(&supervisor->fence, supervisor->policy, error);
     if (!supervisor->placement.kind->has_fence ||
         (!has_localhost_rules(supervisor->policy) && !has_localhost_rules(reload->policy)))
         return true;
     if (!fence_load(&supervisor->fence, supervisor->policy, error))
         return false;
+    if (supervisor->placement.launcher)
+        launcher_forward_ports(supervisor->placement.launcher, supervisor->policy,
+                               FENCE_PROXY_PORT);
     json_open_object(&reload->members, "boundaries");
     fence_describe(&supervisor->fence, &reload->members, &ignored);
     json_close_object(&reload->members);
@@ -194,6 +232,7 @@ static bool prepare(struct supervisor *supervisor, struct reload *reload, bool i
         return false;
     return publish_check_policy(&supervisor->publication, policy, error) &&
            (is_same || secret_vet_policy(&supervisor->placement, policy, error)) &&
+           placement_check_secrets(&supervisor->placement, policy, error) &&
            vault_stage(&supervisor->vault, policy, old, error) &&
            (is_same || prepare_change(supervisor, reload, error));
 }
@@ -211,6 +250,7 @@ static void commit(struct supervisor *supervisor, struct reload *reload, bool is
     vault_commit(vault);
     supervisor->policy_hash = digest_bytes(buffer_view(&reload->new_text));
     json_add_string(&reload->members, "policy_hash", supervisor->policy_hash.text);
+    records_add_ceilings(&supervisor->policy->ceilings, &reload->members);
     if (has_new_keys)
         json_add_bool(&reload->members, "keys_changed", true);
     vault_describe_parent(vault, &reload->members);
@@ -233,7 +273,8 @@ static enum control_reply apply(struct supervisor *supervisor, struct reload *re
     policy_format(supervisor->policy, &reload->old_text);
     policy_swap_gate_keys(supervisor->policy, reload->policy);
     policy_format(supervisor->policy, &reload->new_text);
-    is_same = strcmp(buffer_string(&reload->old_text), buffer_string(&reload->new_text)) == 0;
+    is_same = strcmp(buffer_string(&reload->old_text), buffer_string(&reload->new_text)) == 0 &&
+              is_same_content(&supervisor->policy->ceilings.hash, &reload->policy->ceilings.hash);
     if (!prepare(supervisor, reload, is_same, error)) {
         vault_discard(&supervisor->vault);
         policy_swap_gate_keys(supervisor->policy, reload->policy);
@@ -249,11 +290,18 @@ static enum control_reply apply(struct supervisor *supervisor, struct reload *re
         buffer_append_string(outcome, "; its secrets were read again");
     if (supervisor->config.keys.token_keys.count > 0 || supervisor->config.keys.tls_cert)
         buffer_append_string(outcome, "; its keys were read again");
-    if (has_more)
+    if (has_more && supervisor->placement.kind->is_split)
+        buffer_append_string(
+            outcome, "; network.publish applies when the container next starts, and keys other "
+                     "than network, limits.connections and limits.log do not apply to it");
+    else if (has_more)
         buffer_append_string(outcome,
                              "; keys other than network, limits.connections and limits.log "
                              "apply only when a command starts");
-    vault_advise(&supervisor->vault, supervisor->policy, supervisor->placement.has_command,
+    vault_advise(&supervisor->vault, supervisor->policy,
+                 supervisor->placement.project       ? CLIENTS_DEVCONTAINER
+                 : supervisor->placement.has_command ? CLIENTS_COMMAND
+                                                     : CLIENTS_OTHER,
                  outcome);
     return CONTROL_DONE;
 }
@@ -279,6 +327,58 @@ static enum control_reply attempt(struct supervisor *supervisor, const char *by,
     return reload.policy ? apply(supervisor, &reload, outcome, error) : CONTROL_INVALID;
 }
 
+/* The gate has its parent proxy from the keyring, and not from the policy. */
+static bool lower_to_ceilings(struct supervisor *supervisor, struct error *error)
+{
+    struct policy *policy = supervisor->policy;
+    AUTO_FREE char *parent = strdup(policy->network.parent ?: "");
+
+    if (!ceilings_lower(policy, error))
+        return false;
+    if (parent && strcmp(parent, policy->network.parent ?: "") == 0)
+        return true;
+    if (!placement_check_secrets(&supervisor->placement, policy, error) ||
+        !vault_stage(&supervisor->vault, policy, policy, error))
+        return false;
+    vault_commit(&supervisor->vault);
+    return true;
+}
+
+/* After a failed reload. A policy that is broken, or now past a ceiling, must not keep that out. */
+static bool reload_ceilings(struct supervisor *supervisor, const char *by)
+{
+    AUTO_BUFFER struct buffer members = buffer_make(AUDIT_RECORD_MAX);
+    AUTO_BUFFER struct buffer text = buffer_make(POLICY_TEXT_MAX);
+    CLEANUP(ceilings_free) struct ceilings ceilings = {0};
+    struct policy *policy = supervisor->policy;
+    struct ceilings old = policy->ceilings;
+    struct error ignored;
+
+    CEILINGS_FOREACH(ceiling, &old)
+        if (ceiling->policy->has_pipe)
+            return false;
+    if (!layers_load_ceilings(&supervisor->config.layers.ceilings, &ceilings, &ignored) ||
+        is_same_content(&ceilings.hash, &old.hash) ||
+        !check_ceilings(&supervisor->placement, &ceilings, &old, &ignored))
+        return false;
+    policy->ceilings = ceilings;
+    ceilings = old;
+    if (!lower_to_ceilings(supervisor, &ignored))
+        say("warning: the old parent proxy stays until a reload succeeds: %s", ignored.message);
+    policy_format(policy, &text);
+    supervisor->policy_hash = digest_bytes(buffer_view(&text));
+    json_add_string(&members, "by", by);
+    json_add_string(&members, "policy_hash", supervisor->policy_hash.text);
+    records_add_ceilings(&policy->ceilings, &members);
+    vault_describe_parent(&supervisor->vault, &members);
+    if (!supervisor_configure_gate(supervisor, OCCASION_NEW_POLICY, &members, &ignored)) {
+        supervisor_replace_gate(supervisor);
+        supervisor_record(supervisor, "policy", buffer_view(&members));
+    }
+    control_keep_facts(supervisor);
+    return true;
+}
+
 enum control_reply reload_policy(struct supervisor *supervisor, const char *by,
                                  const struct control_edit *edit, struct buffer *outcome)
 {
@@ -290,12 +390,22 @@ enum control_reply reload_policy(struct supervisor *supervisor, const char *by,
     supervisor->inputs_loaded = reload_inputs_version(supervisor);
     reply = attempt(supervisor, by, edit, outcome, error);
     supervisor->policy_is_invalid = reply == CONTROL_INVALID;
+    supervisor->shared->reloads.failures += reply != CONTROL_DONE;
+    supervisor->shared->reloads.has_last_failed = reply != CONTROL_DONE;
     if (reply == CONTROL_DONE) {
         *error = (struct error){0};
         control_keep_facts(supervisor);
-        return reply;
+        /* Last, so that a container that does not answer cannot keep a policy from binding. */
+        if (!supervisor->placement.kind->is_split ||
+            inside_send_rules(&supervisor->inside, supervisor->policy, error))
+            return reply;
+        buffer_printf(outcome, "; but %s, so new localhost rules do not work yet; restart it",
+                      error->message);
+        return CONTROL_FAILED;
     }
     buffer_printf(outcome, "%s; the old policy stays in force", error->message);
+    if (reload_ceilings(supervisor, by))
+        buffer_append_string(outcome, ", under the new ceiling");
     json_add_string(&members, "by", by);
     json_add_string(&members, "policy_hash", supervisor->policy_hash.text);
     json_add_string(&members, "error", error->message);
@@ -317,15 +427,25 @@ static bool is_as_read(const struct policy_reading *reading)
     return is_same_content(&now, &reading->content);
 }
 
+static bool has_changed_file(const struct policy *policy)
+{
+    CEILINGS_FOREACH(ceiling, &policy->ceilings)
+        if (has_changed_file(ceiling->policy))
+            return true;
+    for (size_t i = 0; i < policy->reading_count; i++)
+        if (strings_contain(&policy->inputs, policy->readings[i].path) &&
+            !is_as_read(&policy->readings[i]))
+            return true;
+    return false;
+}
+
 static bool was_edited(const struct supervisor *supervisor)
 {
     const struct policy *policy = supervisor->policy;
     const char *project = supervisor->editable_policy;
 
-    for (size_t i = 0; i < policy->reading_count; i++)
-        if (strings_contain(&policy->inputs, policy->readings[i].path) &&
-            !is_as_read(&policy->readings[i]))
-            return true;
+    if (has_changed_file(policy))
+        return true;
     return project && supervisor->config.layers.files.count == 0 &&
            !supervisor->config.layers.is_closed && !strings_contain(&policy->inputs, project) &&
            access(project, F_OK) == 0;

@@ -19,19 +19,6 @@ enum {
     VARIABLE_MAX = 128 << 10,   /* likewise */
 };
 
-/* `fwctl apply` would put the workload's version there, and nobody would be asked to trust it. */
-static bool is_under_review(const char *workspace, const char *path)
-{
-    AUTO_RESOLVED_PATH struct resolved_path resolved;
-
-    if (!path_resolve(&resolved, "/", path))
-        return true;
-    for (size_t i = 0; i < resolved.links.count; i++)
-        if (path_is_within(resolved.links.items[i], workspace))
-            return true;
-    return path_is_within(resolved.found, workspace);
-}
-
 /* A relative path starts from the command's working directory, "/". A folder counts if a file can
  * be made in it, and a device, such as /dev/null, keeps nothing. */
 static bool is_writable(const struct placement *placement, struct cursor text)
@@ -45,7 +32,9 @@ static bool is_writable(const struct placement *placement, struct cursor text)
         return false; /* nothing can be opened by that name */
     if (lstat(path, &status) == 0 ? S_ISCHR(status.st_mode) : errno == ENAMETOOLONG)
         return false;
-    if (placement->reviewed && is_under_review(placement->reviewed, path))
+    /* `fwctl apply` would put the workload's version there, and nobody would be asked to trust it.
+     */
+    if (placement->reviewed && path_passes_through(path, placement->reviewed))
         return true;
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode) && path_join(path, "fwctl-any", inside))
         return placement_can_write(placement, inside, &how);

@@ -108,6 +108,7 @@ static bool word_remedy(struct supervisor *supervisor, struct error *error)
 {
     struct buffer *command = &supervisor->allow_command;
     const char *path = supervisor->editable_policy = layers_edit_target(supervisor->config.layers);
+    AUTO_FREE char *container = layers_find_container();
 
     *command = buffer_make(2 * PATH_MAX);
     buffer_append_string(command, "fwctl allow");
@@ -116,7 +117,9 @@ static bool word_remedy(struct supervisor *supervisor, struct error *error)
         access(LAYERS_SYSTEM_POLICY, F_OK) == 0) {
         free(supervisor->editable_policy);
         path = supervisor->editable_policy = strdup(LAYERS_SYSTEM_POLICY);
-    } else if (supervisor->config.layers.files.count == 0) {
+    } else if (path && strcmp(path, LAYERS_CONTAINER_MOUNTED) == 0) {
+        path = LAYERS_CONTAINER_FILE; /* it is read-only here, so the command is for the host */
+    } else if (supervisor->config.layers.files.count == 0 && !container) {
         return !command->failed || error_no_memory(error);
     }
     if (!path || strlen(path) > REMEDY_PATH_MAX ||
@@ -230,6 +233,7 @@ bool supervisor_configure_gate(struct supervisor *supervisor, enum gate_occasion
         return errno == EFBIG ? error_set(error, "the policy or its keys are larger than the limit "
                                                  "on file size; raise `ulimit -f`")
                               : error_errno(error, "cannot configure the gate");
+    supervisor->shared->reloads.policy_hash = supervisor->policy_hash;
     gate_process_send(
         &supervisor->gate, GATE_CONFIGURE, cursor_make(&(uint8_t){occasion}, 1),
         (int[]){[CONFIGURE_RECORD] = record, [CONFIGURE_POLICY] = policy, [CONFIGURE_KEYS] = keys},
@@ -372,8 +376,10 @@ bool supervisor_serve(struct supervisor *supervisor, struct cursor members,
         !put_gate_to_work(supervisor, OCCASION_START, &record, error))
         return false;
     if ((!is_fenced_too || renewals_start(supervisor, error)) &&
-        reload_if_edited(supervisor, error))
+        reload_if_edited(supervisor, error)) {
+        say_started();
         return true;
+    }
     supervisor_stop(supervisor, false);
     supervisor_record_end(supervisor,
                           cursor_from_string(supervisor->placement.has_command ? "\"exit_code\":125"
@@ -399,8 +405,8 @@ void supervisor_say_scope(const struct supervisor *supervisor)
     const struct policy *policy = supervisor->policy;
 
     if (!placement->has_command && policy_has_launcher_keys(policy))
-        say("without a COMMAND, only the policy's network keys, limits.connections and limits.log "
-            "are enforced");
+        say("%s, only the policy's network keys, limits.connections and limits.log are enforced",
+            placement->kind->is_split ? "in a container" : "without a COMMAND");
     if (policy->network.allow_count == 0 && !supervisor->config.layers.is_closed &&
         !(!placement->kind->has_fence && policy->role_count > 0))
         say("the policy allows nothing; give one with --policy FILE, or rules with --allow");
@@ -421,8 +427,9 @@ void supervisor_stop(struct supervisor *supervisor, bool drain)
 {
     evtimer_del(supervisor->restart);
     renewals_stop(&supervisor->renewals);
-    gate_process_stop(&supervisor->gate, drain && !supervisor->has_timed_out,
-                      &supervisor->gate_death);
+    gate_process_stop(&supervisor->gate, drain && !supervisor->has_timed_out);
+    seal_prepare_last(); /* while the gate ends */
+    gate_process_await_end(&supervisor->gate, &supervisor->gate_death);
 }
 
 /* Only while there is no gate. An `end` is sealed. What does not reach the file whole is taken out
@@ -480,7 +487,6 @@ bool supervisor_record_end(struct supervisor *supervisor, struct cursor members,
 {
     AUTO_BUFFER struct buffer record = buffer_make(AUDIT_RECORD_MAX);
 
-    seal_prepare_last();
     records_add_end(supervisor, members, boundaries, &record);
     if (supervisor->gate_death.message[0])
         json_add_string(&record, "gate_death", supervisor->gate_death.message);

@@ -18,6 +18,7 @@
 #include "fwctl/supervisor/exec.h"
 #include "fwctl/supervisor/gate_process.h"
 #include "fwctl/supervisor/host_watch.h"
+#include "fwctl/supervisor/inside.h"
 #include "fwctl/supervisor/placement.h"
 #include "fwctl/supervisor/publish.h"
 #include "fwctl/supervisor/renewal.h"
@@ -44,6 +45,7 @@ struct supervisor {
     int memory_segment;          /* -1, unless it stands in for that */
     struct shared_state *shared; /* in it */
     struct fence fence;
+    struct inside inside; /* of a split fence */
     struct host_watch host;
     struct denial_report report;
     struct control control;
@@ -58,6 +60,8 @@ struct supervisor {
     struct public_key key;
     uint64_t sealed_at;
     uint64_t sealed_seq;
+    uint64_t seals;    /* the gate's count, when the latest seal fell due */
+    size_t seal_tries; /* for the seal that is due */
 
     struct gate_process gate;
     uint64_t gate_started_at;

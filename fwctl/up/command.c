@@ -10,7 +10,8 @@
 #include "policies/presets/presets.h"
 
 /* As with Docker, a uid needs no entry; then its group has the same number, and its home is /. */
-static bool find_user(struct cursor text, struct account *account, struct error *error)
+static bool find_user(const char *flag, struct cursor text, struct account *account,
+                      struct error *error)
 {
     uint64_t uid;
 
@@ -22,17 +23,16 @@ static bool find_user(struct cursor text, struct account *account, struct error 
     if (cursor_to_string(text, account->name, sizeof(account->name)) &&
         account_by_name(account->name, account))
         return true;
-    return error_set(error,
-                     "--user: /etc/passwd has no user \"%.*s\"; give a name from it, or a uid",
-                     CURSOR_PRINT(text));
+    return error_set(error, "%s: /etc/passwd has no user \"%.*s\"; give a name from it, or a uid",
+                     flag, CURSOR_PRINT(text));
 }
 
-bool up_find_user(struct launch_user *user, const char *text, struct error *error)
+bool up_find_user(struct launch_user *user, const char *flag, const char *text, struct error *error)
 {
     const char *group = strchr(text, ':');
     uint64_t gid;
 
-    if (!find_user(cursor_make(text, strcspn(text, ":")), &user->account, error))
+    if (!find_user(flag, cursor_make(text, strcspn(text, ":")), &user->account, error))
         return false;
     if (!group) {
         user->group_count =
@@ -41,9 +41,8 @@ bool up_find_user(struct launch_user *user, const char *text, struct error *erro
     }
     if (!cursor_to_number(cursor_from_string(++group), 10, UINT32_MAX - 1, &gid))
         return account_group_by_name(group, &user->account.gid) ||
-               error_set(error,
-                         "--user: /etc/group has no group \"%s\"; give a name from it, or a gid",
-                         group);
+               error_set(error, "%s: /etc/group has no group \"%s\"; give a name from it, or a gid",
+                         flag, group);
     user->account.gid = (gid_t)gid;
     return true;
 }

@@ -39,7 +39,7 @@ static bool check_gate_uid(const struct up *up, uid_t uid, struct error *error)
 {
     struct account account;
 
-    if (uid == getuid() || (up->has_command && uid == up->user.account.uid))
+    if (uid == getuid() || uid == up->user.account.uid)
         return error_set(error,
                          "uid %u is the gate's, whose traffic is not fenced; use another, or "
                          "give the gate another with --gate-uid",
@@ -72,10 +72,12 @@ static const char *choose_resolv_conf(const struct target *target)
                : usual;
 }
 
-/* Both need a socket in a sandbox's view. An agent's preset logs in without its `browser`. */
-static bool check_keys(const struct policy *policy, struct error *error)
+/* Each needs a sandbox's init or its view. An agent's preset logs in without its `browser`. */
+bool up_check_keys(const struct policy *policy, struct error *error)
 {
-    const char *key = policy_has_ssh_agent(policy) ? "ssh" : NULL;
+    const char *key = policy->process.trace          ? "process.trace"
+                      : policy_has_ssh_agent(policy) ? "ssh"
+                                                     : NULL;
 
     for (size_t i = 0; !key && i < policy->browser.count; i++)
         if (!preset_has_browser_entry(&policy->sources, policy->browser.items[i]))
@@ -89,8 +91,6 @@ bool up_place(struct up *up, struct error *error)
     const struct target *target = &up->target;
     uid_t gate_uid = target->is_elsewhere ? GATE_SAME_UID : (uid_t)options->gate_uid ?: DEFAULT_GATE_UID;
 
-    if (!check_keys(up->policy, error))
-        return false;
     up->supervisor.placement = (struct placement){
         .kind = up->supervisor.placement.kind,
         .target = target->description,
@@ -102,9 +102,13 @@ bool up_place(struct up *up, struct error *error)
         .is_detached = !options->foreground && !up->has_command,
         .has_command = up->has_command,
         .has_hazards = is_shared(target) || target->member_pid != 0,
-        .hazards = {.pid = target->member_pid, .gate_uid = gate_uid},
+        .hazards = {.pid = target->member_pid,
+                    .gate_uid = gate_uid,
+                    .user = options->workload ? &up->user.account : NULL,
+                    .is_starting = true},
     };
-    return target->is_elsewhere || check_gate_uid(up, gate_uid, error);
+    return (target->is_elsewhere || check_gate_uid(up, gate_uid, error)) &&
+           up_open_share(up, error);
 }
 
 /* Programs need no explicit proxy, so whoever holds its usual port cannot keep the fence from going
@@ -144,7 +148,7 @@ static bool choose_kind(struct fence *fence, const struct target *target, struct
     if (!links_list(fence->rtnl_fd, &links, error))
         return false;
     for (const struct link *link = links.items; link < links.items + links.count; link++)
-        if (target->is_elsewhere && link->index != LOOPBACK_INDEX && !link_is_idle_tunnel(link))
+        if (target->is_elsewhere && link_may_lead_out(link))
             fence->ruleset.kind = RULESET_NAMESPACE;
     return true;
 }
@@ -161,18 +165,21 @@ static bool open_sockets(struct fence *fence, const void *context, struct error 
            listen_for_proxy(fence, &up->listen, error) && fence_listen(fence, error);
 }
 
-/* Beside the control sockets, whose own modes keep others out. */
+/* In the shared folder, or beside the control sockets, whose own modes keep others out. */
 static bool open_denials_file(struct up *up, struct error *error)
 {
-    AUTO_FREE char *folder = folder_runtime(error);
+    const char *share = up->options->share;
+    AUTO_FREE char *runtime = share ? NULL : folder_runtime(error);
+    const char *folder = share ?: runtime;
     AUTO_FREE char *path = folder ? folder_join(folder, "denials") : NULL;
     AUTO_CLOSE int fd = -1;
 
     if (!path)
         return folder ? error_no_memory(error) : false;
-    fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
-    if (fd < 0 || fchmod(fd, 0644) < 0 || chmod(folder, 0711) < 0)
-        return error_errno(error, "cannot make %s", path);
+    if ((fd = share_open_denials(folder, !!share, error)) < 0)
+        return false;
+    if (runtime && chmod(runtime, 0711) < 0)
+        return error_errno(error, "cannot set the mode of %s", runtime);
     if (up->has_command)
         launcher_set_variable(up->launcher, "FWCTL_DENIALS", path);
     return descriptors_add(&up->supervisor.fence.descriptors, DESCRIPTOR_DENIALS, fd_steal(&fd),
@@ -207,11 +214,16 @@ bool up_build_fence(struct up *up, struct error *error)
     if (!fence_build_in(fence, up->target.network, open_sockets, up, error) ||
         !listening_open_metrics(supervisor, error))
         return false;
+    if (fence->bridge_fault.message[0])
+        say("%s, so containers on the bridges here get no network; rename it, or give each bridge "
+            "`fwctl up --interface`",
+            fence->bridge_fault.message);
     publish_proxy(up);
     supervisor->placement.hazards.is_island = fence->ruleset.kind == RULESET_ISLAND;
+    if ((is_shared(&up->target) || up->options->share) && !open_denials_file(up, error))
+        return false;
     if (is_shared(&up->target) &&
-        (!open_denials_file(up, error) ||
-         !docker_find_servers(fence, resolv_conf, &supervisor->placement.resolver, error)))
+        !docker_find_servers(fence, resolv_conf, &supervisor->placement.resolver, error))
         return false;
     if (!fence_load(fence, supervisor->policy, error))
         return error->code == EPERM

@@ -41,6 +41,21 @@ static bool examine(struct cursor pem, const struct policy *policy, struct buffe
     return ok;
 }
 
+/* A kept one serves for as long as it covers the policy, since its clients trust it already. */
+static bool make_own(const struct vault_config *config, const struct policy *policy,
+                     const char *sandbox, struct buffer *pem, struct error *error)
+{
+    AUTO_BUFFER struct buffer certificates = buffer_make(SECURE_BUFFER_SIZE);
+    const char *store = config->ca_store;
+
+    if (store && file_read(AT_FDCWD, store, pem, error) &&
+        examine(buffer_view(pem), policy, &certificates, error))
+        return true;
+    buffer_truncate(pem, 0);
+    return ca_create(policy, sandbox, pem, error) &&
+           (!store || file_replace(store, buffer_view(pem), 0600, error));
+}
+
 static bool answer(int channel, const struct policy *policy, const struct vault_config *config,
                    const char *sandbox, struct error *error)
 {
@@ -51,7 +66,7 @@ static bool answer(int channel, const struct policy *policy, const struct vault_
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return error_errno(error, "cannot stop being dumpable");
     if (config->ca_cert ? !read_supplied(config, &pem, error)
-                        : !ca_create(policy, sandbox, &pem, error))
+                        : !make_own(config, policy, sandbox, &pem, error))
         return false;
     if (!examine(buffer_view(&pem), policy, &certificates, error))
         return config->ca_cert

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "fwctl/say.h"
 #include "fwctl/vault/private.h"
+#include "policies/ceiling.h"
 #include "policies/parent.h"
 
 static const char *const url_variables[] = {
@@ -65,6 +66,23 @@ static bool stage_from_environment(struct vault *vault, const struct policy *pol
     return true;
 }
 
+/* Where only a proxy reaches the outside, every connection would fail with no word of the cause. */
+static void warn_of_ceilings(struct vault *vault, const struct policy *policy)
+{
+    struct cursor url;
+    const char *name = vault->default_parent ? find_variable(vault, url_variables, &url) : NULL;
+
+    CEILINGS_FOREACH(ceiling, &policy->ceilings) {
+        if (!name || vault->has_warned_of_parent ||
+            strcmp(ceiling->policy->network.parent ?: "", "none") != 0)
+            continue;
+        say("warning: $%s is ignored, and hosts are dialled directly: the ceiling %s names no "
+            "proxy under network.parent; unset it, or ask whoever keeps that file",
+            name, ceiling->path);
+        vault->has_warned_of_parent = true;
+    }
+}
+
 bool vault_stage_parent(struct vault *vault, const struct policy *policy, struct error *error)
 {
     const char *choice = policy->network.parent ?: vault->default_parent ?: "none";
@@ -75,8 +93,10 @@ bool vault_stage_parent(struct vault *vault, const struct policy *policy, struct
         return false;
     if (is_environment)
         return stage_from_environment(vault, policy, error);
-    return strcmp(choice, "none") == 0 ||
-           stage_url(vault, policy, cursor_from_string(choice), error);
+    if (strcmp(choice, "none") != 0)
+        return stage_url(vault, policy, cursor_from_string(choice), error);
+    warn_of_ceilings(vault, policy);
+    return true;
 }
 
 void vault_describe_parent(const struct vault *vault, struct buffer *json)

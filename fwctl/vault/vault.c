@@ -45,6 +45,16 @@ bool vault_take_variable(struct vault *vault, const char *name, struct error *er
     return true;
 }
 
+bool vault_took_key(const struct vault *vault, const struct secret *secret)
+{
+    struct cursor kept = secure_buffer_view(&vault->buffers[VAULT_KEPT]), value;
+
+    return !secret->is_registry && keyring_find(kept, KEY_SECRET, secret->env, &value) &&
+           value.length > 0 &&
+           (value.length != strlen(secret->placeholder) ||
+            CRYPTO_memcmp(value.data, secret->placeholder, value.length) != 0);
+}
+
 static bool stage_variable(struct vault *vault, enum key_kind kind, const char *name,
                            struct error *error)
 {
@@ -314,9 +324,10 @@ void vault_describe(const struct vault *vault, const struct policy *policy, stru
     json_close_object(json);
 }
 
-void vault_advise(const struct vault *vault, const struct policy *policy, bool has_command,
-                  struct buffer *outcome)
+void vault_advise(const struct vault *vault, const struct policy *policy,
+                  enum vault_clients clients, struct buffer *outcome)
 {
+    bool has_command = clients == CLIENTS_COMMAND;
     const struct rule *omitted =
         policy_inspects(policy) ? ca_find_omitted(buffer_view(&vault->certificates), policy) : NULL;
 
@@ -331,7 +342,10 @@ void vault_advise(const struct vault *vault, const struct policy *policy, bool h
 
         if (secret->is_registry && !has_command)
             continue;
-        if (is_new && !has_command)
+        if (is_new && clients == CLIENTS_DEVCONTAINER)
+            buffer_printf(outcome, "; the container needs a rebuild to get the placeholder of %s",
+                          secret->env);
+        else if (is_new && !has_command)
             buffer_printf(outcome, "; clients are to set %s=%s", secret->env, secret->placeholder);
         else if (is_new)
             buffer_printf(

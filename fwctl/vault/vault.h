@@ -74,9 +74,16 @@ void vault_describe_parent(const struct vault *vault, struct buffer *json);
 /* Adds "token_keys", the ids of the keys that may sign tokens; if there are any. */
 void vault_describe_token_keys(const struct vault *vault, struct buffer *json);
 
+/* Who gave the clients their placeholders. */
+enum vault_clients {
+    CLIENTS_OTHER,
+    CLIENTS_COMMAND,      /* fwctl, at the start */
+    CLIENTS_DEVCONTAINER, /* the engine, when it made the container */
+};
+
 /* Appends a clause for each part of a reloaded `policy` that a restart alone can bring about. */
-void vault_advise(const struct vault *vault, const struct policy *policy, bool has_command,
-                  struct buffer *outcome);
+void vault_advise(const struct vault *vault, const struct policy *policy,
+                  enum vault_clients clients, struct buffer *outcome);
 
 /* commands.c: a digest of a secret's variable and command, which is empty without memory; and the
  * secret that has it, or NULL. */
@@ -90,6 +97,9 @@ void vault_set_fault(struct vault *vault, const char *env, const char *fault);
 
 /* Adds "secret_faults", a line for each secret that has no value; if there are any. */
 void vault_describe_faults(const struct vault *vault, struct buffer *json);
+
+/* Whether the caller's environment had the secret's variable, with more than its placeholder. */
+bool vault_took_key(const struct vault *vault, const struct secret *secret);
 
 /* In a child: puts back the variables that were taken from the caller. */
 bool vault_restore_variables(const struct vault *vault);

@@ -316,7 +316,8 @@ static void add_plain(const struct entry *entry, const char *path, bool is_spare
     struct plain_path *plain = ARRAY_PUSH(globs->plain, globs->plain_count);
 
     if (plain)
-        *plain = (struct plain_path){entry->pattern->text, strdup(path), is_spare};
+        *plain = (struct plain_path){entry->pattern->text, strdup(path),
+                                     is_spare || entry->pattern->ceiling};
     entry->view->plan.failed |= !plain || !plain->path;
 }
 
@@ -378,7 +379,7 @@ static void tell_of_idle_globs(const struct view *view, const struct search *sea
 
     for (size_t first = 0, end; first < globs->count; first = end) {
         const struct glob *glob = &globs->items[first];
-        bool has_match = glob->rule.is_negated;
+        bool has_match = glob->rule.is_negated || glob->source->ceiling;
 
         for (end = first; end < globs->count && globs->items[end].source == glob->source; end++)
             has_match |= search->has_match[end];
@@ -398,7 +399,8 @@ void globs_expand(struct view *view, const struct patterns *patterns, const char
 
     for (size_t i = 0; i < patterns->count && !view->plan.failed; i++) {
         const struct pattern *pattern = &patterns->items[i];
-        const char *project = pattern->layer == policy->project_layer ? policy->project : NULL;
+        const char *project =
+            pattern->layer == policy->project_layer || pattern->ceiling ? policy->project : NULL;
 
         add_entry(&(struct entry){view, pattern, verb, doing, {view->workspace, project}}, globs);
     }

@@ -84,6 +84,8 @@ static bool add_grant(struct view *view, enum mount_kind kind, struct grant *gra
     if (!view_find_written(view, &grant->resolved, grant->written, "granting") &&
         resolved->problem == ENOENT)
         return true;
+    if (!ceiling_check_grant(view, kind, grant->written, resolved, error))
+        return false;
     if (resolved->problem == 0) {
         if (kind == MOUNT_SOCKET && !S_ISSOCK(resolved->mode))
             return error_set(error, "cannot grant %s under filesystem.sockets: it is not a socket",
@@ -242,7 +244,8 @@ bool grants_plan(struct view *view, struct error *error)
         add_project(view, view->launch->policy->project);
     if (!expand_devices(&policy->devices, &view->devices))
         return error_no_memory(error);
-    return add_grants(view, MOUNT_DEVICE, &view->devices, error) &&
+    return ceiling_check_view(view, error) &&
+           add_grants(view, MOUNT_DEVICE, &view->devices, error) &&
            add_grants(view, MOUNT_WRITE, &policy->write, error) &&
            add_grants(view, MOUNT_READ, &policy->read, error) &&
            add_grants(view, MOUNT_SOCKET, &policy->sockets, error);

@@ -397,8 +397,7 @@ static bool apply(struct stage *stage, const struct mount *mount, size_t index, 
         return true;
     error_errno(error, "cannot mount %s in the sandbox", mount->path);
     if (mount->kind == MOUNT_PROC && error->code == EPERM)
-        error_advise(error, "parts of this /proc are masked, as in a container; start that with "
-                            "--security-opt systempaths=unconfined, or use `fwctl up` in it");
+        error_advise(error, "parts of this /proc are masked, as in Docker; " ADVICE_IN_DOCKER);
     if (error->code == ENOSPC)
         error_advise(error, "each hidden or protected path takes a mount, up to the kernel's "
                             "fs.mount-max; name a folder in place of its files");

@@ -59,6 +59,12 @@ static bool is_spent(uint64_t left, uint64_t total)
     return left <= total / 100;
 }
 
+bool scratch_is_full(const struct statvfs *status)
+{
+    return is_spent(status->f_bavail, status->f_blocks) ||
+           is_spent(status->f_ffree, status->f_files);
+}
+
 void scratch_report(int scratch, const struct launch *launch, struct buffer *json)
 {
     struct statvfs status;
@@ -66,7 +72,7 @@ void scratch_report(int scratch, const struct launch *launch, struct buffer *jso
 
     if (fstatvfs(scratch, &status) < 0)
         return;
-    full = is_spent(status.f_bfree, status.f_blocks) || is_spent(status.f_ffree, status.f_files);
+    full = scratch_is_full(&status);
     json_add_number(json, "scratch_used_bytes",
                     (uint64_t)(status.f_blocks - status.f_bfree) * status.f_frsize);
     json_add_bool(json, "scratch_full", full);

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <sys/statvfs.h>
+
 #include "launcher/fs/plan.h"
 #include "launcher/workload/launch.h"
 
@@ -23,3 +25,5 @@ void scratch_describe(int scratch, struct buffer *json);
 void scratch_report(int scratch, const struct launch *launch, struct buffer *json);
 void scratch_list_changes(int scratch, const struct plan *plan, const struct launch *launch,
                           struct buffer *json);
+
+bool scratch_is_full(const struct statvfs *status);

@@ -66,6 +66,11 @@ bool etc_rewrite_nsswitch(struct cursor original, struct buffer *rewritten);
 /* The workspace and filesystem.read, write, sockets and devices. */
 bool grants_plan(struct view *view, struct error *error);
 
+/* These refuse what is past a ceiling: a grant; and the workspace or an entry of `copy`. */
+bool ceiling_check_grant(struct view *view, enum mount_kind kind, const char *written,
+                         const struct resolved_path *path, struct error *error);
+bool ceiling_check_view(struct view *view, struct error *error);
+
 /* These refuse a grant that a workload may have redirected, or that reaches fwctl's own folders. */
 bool grants_check_links(const struct view *view, struct error *error);
 bool grants_guard(struct view *view, struct error *error);

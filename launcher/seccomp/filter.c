@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 #include "launcher/seccomp/private.h"
 
@@ -82,10 +83,48 @@ bool seccomp_apply(const struct process_policy *policy, bool maps_one_user, stru
     for (enum seccomp_layer layer = 0; result == 0 && layer < SECCOMP_LAYERS; layer++)
         result = load_layer(layer, policy->nested);
     if (result == 0 && maps_one_user)
-        result = seccomp_answer_chown(policy->nested);
+        result = seccomp_answer_chown(policy->nested || policy->root);
     /* Last, since the newest program's errno wins, and since it may deny loading another. */
     if (result == 0 && policy->deny_syscalls.count > 0)
         result = load_denials(&policy->deny_syscalls);
     errno = -result;
     return result == 0 || error_errno(error, "cannot apply the system call filter");
+}
+
+static int answer_mode(scmp_filter_ctx filter, const char *name, unsigned argument, mode_t mask,
+                       mode_t value, unsigned answer)
+{
+    int call = seccomp_syscall_resolve_name(name);
+
+    /* One that is newer than libseccomp is absent already. */
+    return call == __NR_SCMP_ERROR
+               ? 0
+               : seccomp_rule_add(filter, SCMP_ACT_ERRNO(answer), call, 1,
+                                  SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, mask, value));
+}
+
+/*
+ * A new folder in a set-gid one inherits the bit, and QEMU then sets it again. A filter cannot tell
+ * a folder from a file, so such a chmod is skipped and not refused.
+ */
+bool seccomp_refuse_special_files(void)
+{
+    static const struct {
+        const char *name;
+        unsigned mode; /* which argument */
+        bool creates;
+    } calls[] = {
+        {"chmod", 1, false}, {"fchmod", 1, false}, {"fchmodat", 2, false}, {"fchmodat2", 2, false},
+        {"open", 2, true},   {"openat", 3, true},  {"creat", 1, true},     {"mknodat", 2, true},
+    };
+    CLEANUP(release) scmp_filter_ctx filter = NULL;
+    int result = seccomp_begin(&filter, SCMP_ACT_ALLOW);
+
+    for (size_t i = 0; result == 0 && i < ARRAY_SIZE(calls); i++)
+        result = answer_mode(filter, calls[i].name, calls[i].mode, S_ISUID, S_ISUID, EPERM)
+                     ?: answer_mode(filter, calls[i].name, calls[i].mode, S_ISUID | S_ISGID,
+                                    S_ISGID, calls[i].creates ? EPERM : 0);
+    /* Device 0:0 takes no privilege. */
+    errno = -(result ?: answer_mode(filter, "mknodat", 2, S_IFMT, S_IFCHR, EPERM) ?: load(filter));
+    return errno == 0;
 }

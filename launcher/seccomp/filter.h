@@ -12,6 +12,12 @@
  */
 bool seccomp_apply(const struct process_policy *policy, bool maps_one_user, struct error *error);
 
+/*
+ * For a monitor, which gives files whatever mode its guest asks for: it can make no device and set
+ * no set-id bit. False with errno.
+ */
+bool seccomp_refuse_special_files(void);
+
 /* From now on, each execve of this thread or its children waits for the listener that this returns.
  */
 int seccomp_listen_for_exec(struct error *error);

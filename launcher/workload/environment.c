@@ -113,9 +113,11 @@ bool environment_build(struct strings *environment, char *const *caller, const c
 bool environment_build_in_place(struct strings *environment, char *const *caller,
                                 const struct account *user, const struct process_policy *policy)
 {
-    if (policy->env_pass.count > 0 && !environment_build(environment, caller, user->home, policy))
+    bool passes_all = policy->env_pass.count == 0 && !policy->is_env_bounded;
+
+    if (!passes_all && !environment_build(environment, caller, user->home, policy))
         return false;
-    for (; policy->env_pass.count == 0 && *caller; caller++)
+    for (; passes_all && *caller; caller++)
         if (!strings_add(environment, *caller))
             return false;
     return environment_set(environment, "HOME", user->home) &&

@@ -16,7 +16,9 @@
 #define LAUNCHER_SSH_AGENT_PATH "/run/fwctl/ssh-agent"
 #define LAUNCHER_BROWSER_PATH   "/run/fwctl/browser"
 
+struct init;
 struct kept;
+struct view;
 
 struct launch_user {
     struct account account;
@@ -28,6 +30,20 @@ struct launch_user {
 struct launch_socket {
     const char *source; /* NULL for none */
     const char *path;   /* inside */
+};
+
+/* What runs a sandbox's commands under a kernel of their own; see launcher/vm/vm.h. */
+struct launch_guest {
+    int fds[5]; /* that init keeps for `run`; -1 for none */
+
+    /* Adds what it needs, before anything is hidden. */
+    void (*plan)(struct launch_guest *guest, struct view *view, struct strings *environment);
+
+    /* In init, once the view is built, and before it gives up its capabilities. */
+    bool (*enter)(struct launch_guest *guest, struct error *error);
+
+    /* In a child of the confined init. It sends INIT_READY on `orders`, and then takes them. */
+    void (*run)(struct launch_guest *guest, const struct init *init, int orders);
 };
 
 struct launch {
@@ -64,6 +80,7 @@ struct launch {
     bool only_reads_kept;
     const char *name, *log; /* the sandbox's, for a new one to record */
 
+    struct launch_guest *guest; /* or NULL */
     struct launch_socket sockets[2];
     struct cursor ca; /* PEM: a certificate for the workload to trust; or empty */
 
@@ -74,6 +91,9 @@ struct launch {
      * launcher closes every descriptor of that process afterwards.
      */
     bool (*wire)(void *context, struct strings *environment, struct error *error);
+
+    /* Called in the caller's process while that one builds the file view; or NULL. */
+    bool (*finish_wiring)(void *context, struct error *error);
 
     /* A file's `protection` ("held", "protect" or "hide") lapsed, as when it was replaced. */
     void (*on_gap)(void *context, const char *path, const char *protection, bool is_covered);

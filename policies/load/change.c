@@ -61,6 +61,7 @@ void policy_swap_gate_keys(struct policy *a, struct policy *b)
     SWAP(a->revoked, b->revoked);
     SWAP(a->limits.connections, b->limits.connections);
     SWAP(a->limits.log, b->limits.log);
+    SWAP(a->limits.is_log_bound, b->limits.is_log_bound);
     SWAP(a->index, b->index);
     SWAP(a->inputs, b->inputs);
     SWAP(a->sources, b->sources);
@@ -68,6 +69,7 @@ void policy_swap_gate_keys(struct policy *a, struct policy *b)
     SWAP(a->reading_count, b->reading_count);
     SWAP(a->has_pipe, b->has_pipe);
     SWAP(a->mode, b->mode);
+    SWAP(a->ceilings, b->ceilings);
 }
 
 struct settings_reader {

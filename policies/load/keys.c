@@ -183,6 +183,8 @@ bool key_read(struct loader *loader, const struct key *key, const struct node *n
     if (key_is_section(key))
         return node->kind == NODE_NULL ||
                (expect_section(loader, key, node) && key_read_members(loader, key, node, base));
+    if (loader->ceiling_keys && !ceiling_note_key(loader, key, node))
+        return false;
     if (key->type->shape == NODE_NULL)
         return key->type->read(loader, key, node, field);
     if (node->kind == NODE_NULL && key->type->shape != NODE_SCALAR)

@@ -43,7 +43,7 @@ struct key {
 extern const struct key policy_root;
 
 /* values.c */
-extern const struct key_type type_version, type_mode, type_use, type_allow_file;
+extern const struct key_type type_version, type_mode, type_use, type_allow_file, type_deny_file;
 extern const struct key_type
     type_member; /* of a rule or secret, whose reader gets it by key_member */
 extern const struct key_type type_number, type_size; /* uint64_t */
@@ -65,6 +65,8 @@ extern const struct key_type type_writable; /* the `write` of a struct filesyste
 extern const struct key_type type_patterns; /* struct patterns */
 
 /* launch_values.c */
+extern const struct key_type type_isolation; /* bool */
+extern const struct key_type type_profile;   /* char * */
 extern const struct key_type type_workspace, type_home, type_boolean, type_ports, type_calls;
 extern const struct key_type type_duration, type_cpus; /* uint64_t, in thousandths */
 
@@ -76,10 +78,14 @@ bool environment_check_name(struct loader *loader, const struct node *node, stru
 
 /* rules.c; each field is the struct network_policy */
 extern const struct key_type type_allow, type_deny, type_quiet;
-bool rules_allow_line(struct loader *loader, struct cursor text, struct position position);
+bool rules_add_entry(struct loader *loader, enum rule_list list, struct cursor text,
+                     struct position position);
 
 /* credentials.c; each field is a struct strings */
 extern const struct key_type type_ssh_hosts, type_namespaces, type_browser;
+
+/* ceilings.c; fails for a key that has no meaning in a ceiling */
+bool ceiling_note_key(struct loader *loader, const struct key *key, const struct node *node);
 
 /* roles.c */
 extern const struct key_type type_roles;   /* the struct policy */

@@ -7,7 +7,8 @@
 #include "policies/load/keys.h"
 
 enum {
-    HOME_NAME_MAX = 63
+    HOME_NAME_MAX = 63,
+    PROFILE_NAME_MAX = 255,
 };
 
 static bool read_workspace(struct loader *loader, UNUSED const struct key *key,
@@ -16,6 +17,7 @@ static bool read_workspace(struct loader *loader, UNUSED const struct key *key,
     for (size_t i = 0; i < WORKSPACE_MODES; i++) {
         if (cursor_equals_caseless(node_text(node), workspace_mode_names[i])) {
             *(enum workspace_mode *)field = (enum workspace_mode)i;
+            loader->policy->filesystem.has_workspace = true;
             return true;
         }
     }
@@ -34,6 +36,24 @@ static void write_workspace(UNUSED const struct key *key, const void *field, str
 
 const struct key_type type_workspace = {NODE_SCALAR, .read = read_workspace,
                                         .write = write_workspace};
+
+static bool read_isolation(struct loader *loader, UNUSED const struct key *key,
+                           const struct node *node, void *field)
+{
+    *(bool *)field = cursor_equals_caseless(node_text(node), "vm");
+    return *(bool *)field || cursor_equals_caseless(node_text(node), "namespaces") ||
+           loader_fail(loader, node, "%s is not a kind of isolation; write namespaces or vm",
+                       quote(node_text(node)).text);
+}
+
+static void write_isolation(UNUSED const struct key *key, const void *field, struct buffer *out)
+{
+    if (*(const bool *)field)
+        buffer_append_string(out, "vm");
+}
+
+const struct key_type type_isolation = {NODE_SCALAR, .read = read_isolation,
+                                        .write = write_isolation};
 
 static bool is_name_byte(uint8_t byte)
 {
@@ -56,13 +76,36 @@ static bool read_home(struct loader *loader, UNUSED const struct key *key, const
            error_no_memory(loader->error);
 }
 
-static void write_home(UNUSED const struct key *key, const void *field, struct buffer *out)
+static void write_name(UNUSED const struct key *key, const void *field, struct buffer *out)
 {
     if (*(char *const *)field)
         format_string(out, cursor_from_string(*(char *const *)field));
 }
 
-const struct key_type type_home = {NODE_SCALAR, .read = read_home, .write = write_home};
+const struct key_type type_home = {NODE_SCALAR, .read = read_home, .write = write_name};
+
+static bool is_profile_byte(uint8_t byte)
+{
+    return is_name_byte(byte) || byte == '/' || byte == '+';
+}
+
+/* The kernel would read '&' as a stack of profiles, and ':' as a namespace of them. */
+static bool read_profile(struct loader *loader, UNUSED const struct key *key,
+                         const struct node *node, void *field)
+{
+    struct cursor name = node_text(node);
+
+    if (cursor_at_end(&name) || name.length > PROFILE_NAME_MAX ||
+        !cursor_all(name, is_profile_byte))
+        return loader_fail(loader, node,
+                           "%s is not the name of one AppArmor profile; write up to %d letters, "
+                           "digits, '-', '_', '.', '+' and '/'",
+                           quote(name).text, PROFILE_NAME_MAX);
+    free(*(char **)field);
+    return (*(char **)field = strdup(node->text)) || error_no_memory(loader->error);
+}
+
+const struct key_type type_profile = {NODE_SCALAR, .read = read_profile, .write = write_name};
 
 static bool read_boolean(struct loader *loader, const struct key *key, const struct node *node,
                          void *field)

@@ -120,6 +120,17 @@ struct policy *policy_load(const struct strings *files, const struct policy_flag
     return finish_loading(&loader);
 }
 
+struct policy *policy_load_ceiling(const char *path, struct strings *keys, struct error *error)
+{
+    CLEANUP(free_loader)
+    struct loader loader = {.error = error, .may_open_files = true, .ceiling_keys = keys};
+
+    if (!start_loading(&loader) || !loader_read_layer(&loader, path))
+        return NULL;
+    loader.policy->is_ceiling = true;
+    return finish_loading(&loader);
+}
+
 struct policy *policy_parse(struct cursor text, struct error *error)
 {
     static const struct origin origin = {.name = "policy"};

@@ -22,6 +22,15 @@ struct policy_flag {
 struct policy *policy_load(const struct strings *files, const struct policy_flag *flags,
                            size_t flag_count, struct error *error);
 
+/* For ceilings_add. `keys` gets the dotted name of each key that the file has. */
+struct policy *policy_load_ceiling(const char *path, struct strings *keys, struct error *error);
+
+/*
+ * An error holds one fault. If an allow or deny file has several bad lines, every load from now on
+ * passes all but the last to `report`, and warnings too.
+ */
+void policy_report_bad_lines(void (*report)(const char *format, ...));
+
 /*
  * The effective policy as one self-contained YAML document, in canonical form: however a policy was
  * spelt or spread over files, the same settings give the same text.

@@ -9,16 +9,19 @@
 #include "base/folders.h"
 #include "base/quote.h"
 #include "policies/load/keys.h"
+#include "policies/load/list_file.h"
 #include "policies/load/set.h"
 
 enum {
-    PIPE_PATIENCE_SECONDS = 10
+    PIPE_PATIENCE_SECONDS = 10,
+    BAD_LINES_MAX = 1000,
 };
 
 enum file_role {
     FILE_LAYER,
     FILE_USED,
-    FILE_OF_RULES,
+    FILE_OF_ALLOWS,
+    FILE_OF_DENIES,
     FILE_OF_ROOTS,
 };
 
@@ -74,24 +77,97 @@ bool loader_read_document(struct loader *loader, struct cursor bytes)
     return key_read(loader, &policy_root, &root, loader->policy);
 }
 
-static bool read_rule_lines(struct loader *loader, struct cursor bytes)
+static void (*report_bad_line)(const char *format, ...);
+
+void policy_report_bad_lines(void (*report)(const char *format, ...))
 {
-    AUTO_BUFFER struct buffer text = {0};
+    report_bad_line = report;
+}
+
+static bool is_heading(struct cursor entry)
+{
+    static const char *const words[] = {"domain",    "domains",   "host",      "hosts",
+                                        "hostname",  "hostnames", "url",       "urls",
+                                        "allowlist", "whitelist", "blocklist", "blacklist",
+                                        "allowed",   "blocked",   "endpoints", "fqdn"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+        if (cursor_equals_caseless(entry, words[i]))
+            return true;
+    return false;
+}
+
+/* A spreadsheet's heading, or a remark in its second column, would pass for a name of one label. */
+static bool read_rule_line(struct loader *loader, enum rule_list list, struct cursor text,
+                           unsigned number, bool *is_first)
+{
+    struct cursor indented = text, entry;
+    struct position position = {number, cursor_take_while(&indented, byte_is_blank).length + 1};
+    struct list_line line;
+
+    if (!list_line_open(text, list, &line, loader->error))
+        return loader_blame(loader, position);
+    while (list_line_take(&line, &entry)) {
+        bool is_doubtful = line.has_several || (*is_first && is_heading(entry));
+
+        *is_first = false;
+        position.column = (unsigned)(entry.data - text.data) + 1;
+        if (is_doubtful && list_entry_is_word(entry)) {
+            error_set(loader->error,
+                      "%s looks like a heading or a remark; put # before it, or if it is a host, "
+                      "end it with a dot",
+                      quote(entry).text);
+            loader_blame(loader, position);
+            /* Alone on its line, it has always been a valid rule of an allow file. */
+            if (line.has_several || list != RULE_ALLOWS)
+                return false;
+            if (report_bad_line)
+                report_bad_line("warning: %s", loader->error->message);
+        }
+        if (!rules_add_entry(loader, list, entry, position))
+            return false;
+    }
+    return true;
+}
+
+/* The error is that of the last bad line. Those before it are reported on the way. */
+static bool read_rule_lines(struct loader *loader, enum rule_list list, struct cursor bytes)
+{
+    AUTO_BUFFER struct buffer text = {0}, numbers = buffer_make(sizeof(loader->error->message) / 3);
     struct cursor rest, line;
+    struct error last;
+    bool is_first = true;
+    unsigned bad = 0;
 
     if (!decode(loader, bytes, &text))
         return false;
     rest = buffer_view(&text);
-    for (unsigned number = 1; cursor_take_field(&rest, '\n', &line); number++) {
-        size_t indent = cursor_take_while(&line, byte_is_blank).length;
-        struct cursor rule = line;
-
-        cursor_take_until(&line, '#', &rule);
-        if (!cursor_at_end(&rule) &&
-            !rules_allow_line(loader, rule, (struct position){number, (unsigned)indent + 1}))
+    for (unsigned number = 1; bad < BAD_LINES_MAX && cursor_take_field(&rest, '\n', &line);
+         number++) {
+        if (read_rule_line(loader, list, line, number, &is_first))
+            continue;
+        if (bad > 0 && report_bad_line)
+            report_bad_line("%s", last.message);
+        if (loader->error->code == ENOMEM || loader->rule_count > POLICY_RULES_MAX)
             return false;
+        last = *loader->error;
+        buffer_printf(&numbers, "%s%u", bad++ > 0 ? ", " : "", number);
     }
-    return true;
+    if (bad > 1)
+        error_set(loader->error, "%s (%u%s bad lines: %.*s%s)", last.message, bad,
+                  cursor_at_end(&rest) ? "" : " or more", CURSOR_PRINT(buffer_view(&numbers)),
+                  numbers.failed ? ", ..." : "");
+    return bad == 0;
+}
+
+static bool read_allows(struct loader *loader, struct cursor bytes)
+{
+    return read_rule_lines(loader, RULE_ALLOWS, bytes);
+}
+
+static bool read_denies(struct loader *loader, struct cursor bytes)
+{
+    return read_rule_lines(loader, RULE_DENIES, bytes);
 }
 
 /* Explains errno. */
@@ -212,7 +288,7 @@ static bool record_visit(struct loader *loader, const struct file *file, bool *i
 {
     struct file_id key[2] = {file_id(&file->status)};
 
-    if (file->role == FILE_OF_RULES || file->role == FILE_OF_ROOTS) {
+    if (file->role != FILE_LAYER && file->role != FILE_USED) {
         key[1].inode = file->role;
     } else {
         AUTO_FREE char *folder = path_beside(file->path, ".");
@@ -277,7 +353,10 @@ static bool read_content(struct loader *loader, const struct file *file, struct 
     if (file->role == FILE_OF_ROOTS)
         return read_roots(loader, file, bytes);
     return read_as(loader, (struct origin){.id = file_id(&file->status), .top = top}, file->path,
-                   file->role == FILE_OF_RULES ? read_rule_lines : loader_read_document, bytes);
+                   file->role == FILE_OF_ALLOWS   ? read_allows
+                   : file->role == FILE_OF_DENIES ? read_denies
+                                                  : loader_read_document,
+                   bytes);
 }
 
 static void free_absolute(struct file **file)
@@ -328,9 +407,9 @@ bool loader_use_file(struct loader *loader, const struct node *node)
     return read_named_file(loader, node, FILE_USED);
 }
 
-bool loader_read_allow_file(struct loader *loader, const struct node *node)
+bool loader_read_list_file(struct loader *loader, enum rule_list list, const struct node *node)
 {
-    return read_named_file(loader, node, FILE_OF_RULES);
+    return read_named_file(loader, node, list == RULE_ALLOWS ? FILE_OF_ALLOWS : FILE_OF_DENIES);
 }
 
 bool loader_read_ca_file(struct loader *loader, const struct node *node)

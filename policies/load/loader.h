@@ -7,11 +7,13 @@
 #include "policies/load/load.h"
 #include "policies/load/node.h"
 #include "policies/presets/presets.h"
+#include "policies/rule.h"
 
 /* For a whole policy, over all its files. */
 enum {
     POLICY_BYTES_MAX = 16 << 20,
     POLICY_RULES_MAX = 200000,
+    POLICY_ROLES_MAX = 1024,
     POLICY_INCLUSION_MAX = 16,
 };
 
@@ -36,6 +38,7 @@ struct loader {
     const struct origin *origin;
     size_t layer; /* see struct pattern */
     bool may_open_files;
+    struct strings *ceiling_keys; /* NULL unless it is a ceiling that is read */
     size_t bytes_read;
     size_t rule_count;
     struct table files_seen; /* sets */
@@ -57,7 +60,7 @@ bool loader_read_layer(struct loader *loader, const char *path);
 
 /* Read the file whose path is the scalar `node`, unless it was read before. */
 bool loader_use_file(struct loader *loader, const struct node *node);
-bool loader_read_allow_file(struct loader *loader, const struct node *node);
+bool loader_read_list_file(struct loader *loader, enum rule_list list, const struct node *node);
 bool loader_use_preset(struct loader *loader, const struct preset *preset);
 
 /* Adds the file to network.ca_files and, if files may be opened, its content to network.roots. */

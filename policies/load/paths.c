@@ -46,7 +46,7 @@ static bool read_pattern(struct loader *loader, const struct key *key, const str
     pattern = ARRAY_PUSH(patterns->items, patterns->count);
     if (pattern)
         *pattern = (struct pattern){strdup(node->text), loader->layer,
-                                    preset_from_source(loader->origin->name) != NULL};
+                                    .is_presets = preset_from_source(loader->origin->name) != NULL};
     return (pattern && pattern->text) || error_no_memory(loader->error);
 }
 

@@ -2,10 +2,6 @@
 #include "base/quote.h"
 #include "policies/load/keys.h"
 
-enum {
-    ROLES_MAX = 1024
-};
-
 static bool check_name(struct loader *loader, const struct node *node, const char *whose)
 {
     return client_name_is_valid(node_text(node)) ||
@@ -21,9 +17,9 @@ static struct role *need_role(struct loader *loader, const struct node *name)
     for (size_t i = 0; i < policy->role_count; i++)
         if (strcmp(policy->roles[i].name, name->text) == 0)
             return &policy->roles[i];
-    if (policy->role_count == ROLES_MAX) {
+    if (policy->role_count == POLICY_ROLES_MAX) {
         loader_fail(loader, name, "\"%s\" passes the limit of %d roles; merge some", name->text,
-                    ROLES_MAX);
+                    POLICY_ROLES_MAX);
         return NULL;
     }
     role = ARRAY_PUSH(policy->roles, policy->role_count);

@@ -61,9 +61,12 @@ static bool read_text(struct loader *loader, struct rules rules, struct cursor t
     return add_rule(loader, rules, &rule, position);
 }
 
-bool rules_allow_line(struct loader *loader, struct cursor text, struct position position)
+bool rules_add_entry(struct loader *loader, enum rule_list list, struct cursor text,
+                     struct position position)
 {
-    return read_text(loader, rules_of(&type_allow, &loader->policy->network), text, position);
+    const struct key_type *type = list == RULE_ALLOWS ? &type_allow : &type_deny;
+
+    return read_text(loader, rules_of(type, &loader->policy->network), text, position);
 }
 
 static bool read_port(struct loader *loader, const struct node *node, void *rule)

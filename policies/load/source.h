@@ -1,4 +1,4 @@
-/* Gets the text of a policy or an allow file, whatever kind of file it is and however encoded. */
+/* Gets the text of a policy or a list file, whatever kind of file it is and however encoded. */
 #pragma once
 
 #include "base/buffer.h"

@@ -87,13 +87,16 @@ bool key_check_path(struct loader *loader, const struct key *key, const struct n
            loader_fail(loader, node, "\"\" is not a path; write one such as %s", key->example);
 }
 
-static bool read_allow_file(struct loader *loader, const struct key *key, const struct node *node,
-                            UNUSED void *field)
+static bool read_list_file(struct loader *loader, const struct key *key, const struct node *node,
+                           UNUSED void *field)
 {
-    return key_check_path(loader, key, node) && loader_read_allow_file(loader, node);
+    enum rule_list list = key->type == &type_allow_file ? RULE_ALLOWS : RULE_DENIES;
+
+    return key_check_path(loader, key, node) && loader_read_list_file(loader, list, node);
 }
 
-const struct key_type type_allow_file = {NODE_LIST, .read = read_allow_file};
+const struct key_type type_allow_file = {NODE_LIST, .read = read_list_file};
+const struct key_type type_deny_file = {NODE_LIST, .read = read_list_file};
 
 static bool read_ca_file(struct loader *loader, const struct key *key, const struct node *node)
 {

@@ -167,17 +167,17 @@ static bool is_use(const struct node *item, const char *wanted)
     return item->text && (is_file ? strcmp : strcasecmp)(item->text, wanted) == 0;
 }
 
-static const struct node *find_list(const struct node *root, enum editor_list list)
+static const struct node *find_list(const struct node *root, const char *const *keys)
 {
-    for (const char *const *key = list_keys[list]; *key; key++)
-        root = node_member(root, *key);
+    for (; *keys; keys++)
+        root = node_member(root, *keys);
     return root && root->kind == NODE_LIST ? root : NULL;
 }
 
 static bool find_item(const struct editor *editor, enum editor_list list, const char *item,
                       bool restricted, size_t *index)
 {
-    const struct node *items = find_list(&editor->root, list);
+    const struct node *items = find_list(&editor->root, list_keys[list]);
     AUTO_RULE struct rule rule = {0};
     struct error error;
 
@@ -235,12 +235,12 @@ static void write_meaning(const struct node *node, const struct node *list, size
 
 /* Whether `longer` is `shorter` but for `count` items of one list. */
 static bool differs_only_by(const struct editor *shorter, const struct editor *longer,
-                            enum editor_list list, size_t first, size_t count)
+                            const char *const *keys, size_t first, size_t count)
 {
     AUTO_BUFFER struct buffer a = buffer_make(MEANING_MAX), b = buffer_make(MEANING_MAX);
 
     write_meaning(&shorter->root, NULL, 0, 0, &a);
-    write_meaning(&longer->root, find_list(&longer->root, list), first, count, &b);
+    write_meaning(&longer->root, find_list(&longer->root, keys), first, count, &b);
     return strcmp(buffer_string(&a), buffer_string(&b)) == 0 && !a.failed && !b.failed;
 }
 
@@ -277,21 +277,32 @@ static bool refuse(struct error *error)
     return error_set(error, "its layout does not allow this change alone; make it by hand");
 }
 
-bool editor_add(struct editor *editor, enum editor_list list, const struct strings *items,
-                struct error *error)
+bool editor_append(struct editor *editor, const char *const *keys, const struct strings *items,
+                   struct error *error)
 {
     AUTO_EDITOR struct editor draft = {0};
     struct splice splice = start_draft(editor, &draft);
-    const struct node *before = find_list(&editor->root, list);
+    const struct node *before = find_list(&editor->root, keys);
 
     if (items->count == 0)
         return true;
-    splice_add(&splice, &editor->root, list_keys[list], items);
-    if (!parse(&draft, error) || !ends_with(find_list(&draft.root, list), items) ||
-        !differs_only_by(editor, &draft, list, before ? before->count : 0, items->count))
+    splice_add(&splice, &editor->root, keys, items);
+    if (!parse(&draft, error) || !ends_with(find_list(&draft.root, keys), items) ||
+        !differs_only_by(editor, &draft, keys, before ? before->count : 0, items->count))
         return refuse(error);
     accept_draft(editor, &draft);
     return true;
+}
+
+bool editor_add(struct editor *editor, enum editor_list list, const struct strings *items,
+                struct error *error)
+{
+    return editor_append(editor, list_keys[list], items, error);
+}
+
+const char *const *editor_keys(enum editor_list list)
+{
+    return list_keys[list];
 }
 
 bool editor_remove(struct editor *editor, enum editor_list list, const char *item,
@@ -301,8 +312,8 @@ bool editor_remove(struct editor *editor, enum editor_list list, const char *ite
         AUTO_EDITOR struct editor draft = {0};
         struct splice splice = start_draft(editor, &draft);
 
-        splice_remove(&splice, find_list(&editor->root, list), index);
-        if (!parse(&draft, error) || !differs_only_by(&draft, editor, list, index, 1))
+        splice_remove(&splice, find_list(&editor->root, list_keys[list]), index);
+        if (!parse(&draft, error) || !differs_only_by(&draft, editor, list_keys[list], index, 1))
             return refuse(error);
         accept_draft(editor, &draft);
     }

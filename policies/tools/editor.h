@@ -51,6 +51,11 @@ bool editor_add(struct editor *editor, enum editor_list list, const struct strin
 bool editor_remove(struct editor *editor, enum editor_list list, const char *item,
                    struct error *error);
 
+/* editor_add for any list: `keys` lead to it, and end with a NULL. */
+bool editor_append(struct editor *editor, const char *const *keys, const struct strings *items,
+                   struct error *error);
+const char *const *editor_keys(enum editor_list list);
+
 /* The text, in the encoding that it came in. */
 void editor_write(const struct editor *editor, struct buffer *bytes);
 

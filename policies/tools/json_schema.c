@@ -19,6 +19,8 @@ static const struct {
 } values[] = {
     {&type_version, NULL, "\"const\":1"},
     {&type_mode, NULL, "\"enum\":[\"enforce\",\"ask\",\"observe\"]"},
+    {&type_isolation, NULL, "\"enum\":[\"namespaces\",\"vm\"]"},
+    {&type_profile, NULL, TEXT ",\"pattern\":\"^[-A-Za-z0-9_.+/]{1,255}$\""},
     {&type_workspace, NULL, "\"enum\":[\"write\",\"review\",\"read\",\"overlay\"]"},
     {&type_boolean, NULL, BOOLEAN},
     {&type_number, NULL, "\"type\":\"integer\""},

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "policies/address_class.h"
+#include "policies/ceiling.h"
 #include "policies/decide.h"
 #include "policies/index.h"
 #include "policies/presets/presets.h"
@@ -461,6 +462,22 @@ static bool lint_restrictions(struct lint *lint)
     return true;
 }
 
+static void lint_ceilings(struct lint *lint, const struct network_policy *network)
+{
+    const struct ceilings *ceilings = &lint->policy->ceilings;
+
+    for (size_t i = 0; ceilings->count > 0 && i < network->allow_count; i++) {
+        const struct rule *rule = &network->allow[i];
+        struct fit fit = ceilings_fit(ceilings, rule);
+
+        if (fit.is_void)
+            lint_warn(lint, (struct lint_warning){rule->source, rule->line, .name = "ceiling"},
+                      "%s is past the ceiling %s, and so allows nothing; remove it, or ask whoever "
+                      "keeps that file",
+                      rule->text, fit.ceiling->path);
+    }
+}
+
 bool lint_policy(struct lint *lint)
 {
     const struct policy *policy = lint->policy;
@@ -485,6 +502,12 @@ bool lint_policy(struct lint *lint)
         for (size_t j = 0; !preset_from_source(secret->source) && j < secret->host_count; j++)
             warn_of_secret(lint, secret, &secret->hosts[j]);
     }
+    lint_ceilings(lint, &policy->network);
+    for (size_t i = 0; i < policy->role_count; i++)
+        lint_ceilings(lint, &policy->roles[i].own);
+    if (policy->process.root && !policy->process.has_guest)
+        lint_warn(lint, (struct lint_warning){.source = "process.root", .name = "no-guest"},
+                  "it is for a guest, so `run` refuses it; add process.isolation: vm");
     lint_ssh(lint);
     lint_paths(lint);
     return true;

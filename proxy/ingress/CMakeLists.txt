@@ -1,3 +1,3 @@
 folder_library(proxy_ingress
     SOURCES downstream.c http.c
-    LINKS base proxy_auth proxy_io proxy_tls proxy_wire)
+    LINKS base policies proxy_auth proxy_io proxy_tls proxy_wire)

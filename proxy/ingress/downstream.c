@@ -1,6 +1,7 @@
 #include "proxy/ingress/downstream.h"
 
 #include "base/clock.h"
+#include "policies/ceiling.h"
 #include "proxy/tls/layer.h"
 #include "proxy/wire/http_head.h"
 #include "proxy/wire/socks.h"
@@ -153,6 +154,19 @@ static enum ingress deny_early(struct ingress_details *details, enum reason reas
     return INGRESS_DENIED;
 }
 
+static const struct ceilings *ceilings_of(const struct downstream *client)
+{
+    return &client->enforcer->policy->ceilings;
+}
+
+/* What the rules say of a host. Where a ceiling refuses an address, its name may yet pass. */
+static struct decision decide_bounded(const struct downstream *client, const struct host *host)
+{
+    return ceilings_refuse(ceilings_of(client), host, client->port)
+               ? (struct decision){.reason = REASON_CEILING}
+               : policy_decide(policy_of(client), host, client->port);
+}
+
 /*
  * An address rule passes raw bytes, which would be a way around the limits on a name that the same
  * server answers to. So on a port where names have limits, the client's first bytes are read first.
@@ -161,6 +175,9 @@ static bool needs_peek(const struct downstream *client, const struct decision *a
 {
     const struct policy *policy = policy_of(client);
 
+    if (client->host.is_address && allowed->rule->kind != RULE_LOCALHOST &&
+        ceilings_guard_port(ceilings_of(client), client->port))
+        return true;
     return allowed->rule->kind == RULE_ADDRESS && policy_port_carries_names(policy, client->port) &&
            policy_next_restricted(policy, client->port, &(size_t){0});
 }
@@ -179,7 +196,7 @@ static enum ingress name_destination(struct downstream *client)
     struct verdict verdict;
 
     client->host = host_from_address(&client->destination.address);
-    decision = policy_decide(policy, &client->host, client->port);
+    decision = decide_bounded(client, &client->host);
     if (decision.reason == REASON_NONE) {
         if (!needs_peek(client, &decision))
             return INGRESS_TARGET;
@@ -188,6 +205,9 @@ static enum ingress name_destination(struct downstream *client)
     }
     enforcer_name_address(client->enforcer, &client->destination, &client->host);
     verdict = enforcer_preview(client->enforcer, &client->host, client->port);
+    carries_names |=
+        verdict.action != ACTION_DENY && (verdict.decision.protocol != PROTOCOL_TCP ||
+                                          ceilings_guard_port(ceilings_of(client), client->port));
     /* Observe and ask modes may pass a bare address, but the client may yet name a host. */
     if (verdict.action != ACTION_DENY && verdict.decision.protocol == PROTOCOL_TCP &&
         !(client->host.is_address && carries_names))
@@ -298,6 +318,7 @@ static enum ingress peek(struct downstream *client, struct ingress_details *deta
     struct host *named = &details->host;
     struct decision decision;
     enum parse found;
+    bool is_guarded;
 
     *named = (struct host){0};
     while ((found = find_name(client, named)) == PARSE_MORE) {
@@ -316,9 +337,12 @@ static enum ingress peek(struct downstream *client, struct ingress_details *deta
     if (found != PARSE_DONE || named->is_address)
         return INGRESS_TARGET;
     decision = policy_decide(policy_of(client), named, client->port);
+    is_guarded = decision.inspects || decision.budget ||
+                 ceilings_guard_name(ceilings_of(client), named, client->port);
     if (!client->in_tunnel)
-        return decision.reason ? INGRESS_TARGET : go_to(client, DOWNSTREAM_SNIFF);
-    if (!decision.inspects && !decision.budget)
+        return is_guarded || !decide_bounded(client, named).reason ? go_to(client, DOWNSTREAM_SNIFF)
+                                                                   : INGRESS_TARGET;
+    if (!is_guarded)
         return INGRESS_TARGET;
     details->verdict = (struct verdict){
         .decision.reason = REASON_NAME_MISMATCH,
@@ -498,7 +522,7 @@ static enum ingress socks_read_request(struct downstream *client, struct ingress
     /* A client that resolves names itself gives an address, which it will have had from us. */
     if (request.host.is_address) {
         client->destination = (struct endpoint){request.host.address, request.port};
-        if (policy_decide(policy_of(client), &client->host, client->port).reason)
+        if (decide_bounded(client, &client->host).reason)
             enforcer_name_address(client->enforcer, &client->destination, &client->host);
     }
     stream_consume(&client->stream, input.length - rest.length);

@@ -66,12 +66,12 @@ struct downstream {
 
     /* Who it is. */
     struct address source;
-    int socket;                /* borrowed: its own, or its HTTP/2 connection's */
     struct identity *identity; /* NULL until it shows a token */
     struct inquiry *program;   /* NULL without a trace */
+    int socket;                /* borrowed: its own, or its HTTP/2 connection's */
 
-    enum downstream_state state : 8;
-    enum via via : 8;
+    enum downstream_state state : 5;
+    enum via via : 3;
     enum protocol protocol : 8; /* what it speaks, as far as that is checked */
     uint8_t replays;            /* of the request in hand */
     bool has_expired : 1;

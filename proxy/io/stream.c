@@ -147,6 +147,7 @@ void stream_close(struct stream *stream)
 
 void stream_abort(struct stream *stream)
 {
+    stream->is_aborted = true;
     setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                sizeof(struct linger));
 }
@@ -224,17 +225,19 @@ static size_t write_result(struct stream *stream, ssize_t count, size_t wanted)
 
 static ssize_t write_metered(struct stream *stream, struct cursor bytes)
 {
-    struct meter *meter = &stream->meter;
+    uint64_t left = UINT64_MAX;
     ssize_t count;
 
-    if (!meter->spent)
-        return layer_write(stream, stream->layer, bytes);
-    stream->is_overdrawn = *meter->spent >= meter->limit;
+    for (const struct meter *meter = &stream->meter; meter; meter = meter->next)
+        if (meter->spent)
+            left = MIN(left, meter->limit - MIN(*meter->spent, meter->limit));
+    stream->is_overdrawn = left == 0;
     if (stream->is_overdrawn)
         return layer_fail(EAGAIN);
-    count =
-        layer_write(stream, stream->layer, cursor_take_up_to(&bytes, meter->limit - *meter->spent));
-    *meter->spent += (size_t)MAX(count, 0);
+    count = layer_write(stream, stream->layer, cursor_take_up_to(&bytes, left));
+    for (const struct meter *meter = &stream->meter; meter; meter = meter->next)
+        if (meter->spent)
+            *meter->spent += (size_t)MAX(count, 0);
     return count;
 }
 
@@ -303,7 +306,7 @@ static size_t splice_in(struct stream *from, struct stream *to, struct pipes *pi
     ssize_t count;
 
     if (!from->is_bulk || !from->is_readable || from->has_ended || to->is_broken || from->layer ||
-        to->layer || to->meter.spent || !(pipe = pipes_borrow(pipes)))
+        to->layer || to->meter.spent || to->meter.next || !(pipe = pipes_borrow(pipes)))
         return 0;
     count = splice(from->fd, NULL, pipe->ends[1], NULL, limit, SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
     if (count <= 0) {
@@ -373,12 +376,13 @@ bool stream_pass_ends(struct stream *a, enum io from_a, struct stream *b, enum i
 
 bool stream_has_failed(struct stream *stream)
 {
-    socklen_t size = sizeof(stream->error);
+    int error = 0;
 
     /* Trouble comes as a readable edge, so without a new one there is nothing to ask the kernel. */
     if (stream->has_news && stream->is_readable && !stream->error) {
-        getsockopt(stream->fd, SOL_SOCKET, SO_ERROR, &stream->error, &size);
-        stream->is_broken |= stream->error != 0;
+        getsockopt(stream->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)});
+        stream->error = error;
+        stream->is_broken |= error != 0;
         stream->is_readable = !stream->has_ended;
     }
     return stream->error && stream->error != EPIPE;

@@ -60,11 +60,22 @@ void pipes_trim(struct pipes *pipes);
 struct meter {
     uint64_t *spent; /* NULL for no limit */
     uint64_t limit;
+    struct meter *next; /* another that binds too, or NULL */
 };
 
+/* The bit-fields help to keep an idle connection within 1 KiB. */
 struct stream {
-    int fd;    /* -1 if a layer is all that it has */
-    int error; /* the first errno, or 0 */
+    int fd;         /* -1 if a layer is all that it has */
+    int error : 16; /* the first errno, or 0 */
+    bool is_readable : 1;
+    bool is_writable : 1;
+    bool has_news : 1;     /* an end, an error or urgent data awaits a read */
+    bool has_ended : 1;    /* the peer's FIN was read */
+    bool is_shut : 1;      /* ours was sent */
+    bool is_broken : 1;    /* a write failed; further output is thrown away */
+    bool is_bulk : 1;      /* its last read was large, so the next is worth splicing */
+    bool is_overdrawn : 1; /* the meter held a write back */
+    bool is_aborted : 1;   /* for one with no socket, whose owner must pass that on */
     struct poller *poller;
     void (*wake)(void *owner);
     void *owner;
@@ -75,14 +86,6 @@ struct stream {
     struct meter meter;
     uint64_t sent;
     uint64_t received;
-    bool is_readable;
-    bool is_writable;
-    bool has_news;  /* something other than data awaits a read: an end, an error, or urgent data */
-    bool has_ended; /* the peer's FIN was read */
-    bool is_shut;   /* ours was sent */
-    bool is_broken; /* a write failed; further output is thrown away */
-    bool is_bulk;   /* its last read was large, so the next is worth splicing */
-    bool is_overdrawn; /* the meter held a write back */
 };
 
 enum io {

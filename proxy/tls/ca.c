@@ -147,15 +147,19 @@ static bool append_written(struct buffer *pem, BIO *bio)
 
 /* A place among the hosts that a policy inspects. Zeroed is at the start. */
 struct walk {
-    size_t list; /* 0 for the shared rules, then one for each role's */
+    size_t list; /* 0 for the shared rules, then one for each role's and ceiling's */
     size_t rule, secret, host;
 };
 
 static const struct rule *next_inspected(const struct policy *policy, struct walk *walk)
 {
-    for (; walk->list <= policy->role_count; walk->list++, walk->rule = 0) {
+    size_t roles = policy->role_count;
+
+    for (; walk->list <= roles + policy->ceilings.count; walk->list++, walk->rule = 0) {
         const struct network_policy *network =
-            walk->list == 0 ? &policy->network : &policy->roles[walk->list - 1].own;
+            walk->list == 0       ? &policy->network
+            : walk->list <= roles ? &policy->roles[walk->list - 1].own
+                                  : &policy->ceilings.items[walk->list - roles - 1].policy->network;
 
         while (walk->rule < network->allow_count) {
             const struct rule *rule = &network->allow[walk->rule++];

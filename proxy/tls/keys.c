@@ -5,6 +5,7 @@
 #include <openssl/x509v3.h>
 
 #include "proxy/tls/ca.h"
+#include "proxy/tls/roots.h"
 
 enum {
     READ_AHEAD = 64 * 1024
@@ -240,28 +241,9 @@ SSL *tls_keys_listen(struct tls_keys *keys, struct error *error)
     return ssl;
 }
 
-/* A root that cannot be read is one that nothing is trusted under. */
-static void add_roots(X509_STORE *store, struct cursor pem)
-{
-    BIO *bio = BIO_new_mem_buf(pem.data, (int)pem.length);
-
-    while (bio && BIO_pending(bio) > 0) {
-        int before = BIO_pending(bio);
-        X509 *root = PEM_read_bio_X509_AUX(bio, NULL, NULL, NULL);
-
-        if (root)
-            X509_STORE_add_cert(store, root);
-        X509_free(root);
-        if (BIO_pending(bio) == before)
-            break;
-    }
-    BIO_free(bio);
-}
-
 static SSL_CTX *client_context_new(struct cursor items)
 {
     SSL_CTX *context = context_new(TLS_client_method());
-    struct key_item item;
 
     if (!context)
         return NULL;
@@ -270,8 +252,8 @@ static SSL_CTX *client_context_new(struct cursor items)
     X509_VERIFY_PARAM_set_hostflags(SSL_CTX_get0_param(context),
                                     X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS |
                                         X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
-    while (keyring_take(&items, KEY_ROOTS, &item))
-        add_roots(SSL_CTX_get_cert_store(context), item.value);
+    if (!roots_attach(context, items))
+        SSL_CTX_free(STEAL(context));
     return context;
 }
 

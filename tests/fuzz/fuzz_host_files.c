@@ -43,7 +43,7 @@ static void check_resolv_conf(struct cursor text)
 
     resolv_conf_parse(text, &host);
     assert(host.server_count > 0 && host.server_count <= RESOLV_SERVERS_MAX);
-    resolv_conf_for_sandbox(text, &written);
+    resolv_conf_for_sandbox(text, "127.0.0.1", &written);
     resolv_conf_parse(buffer_view(&written), &sandbox);
     resolv_conf_set_servers(&host, &(struct endpoint){ADDRESS_LOOPBACK_V4, 53}, 1);
     assert(resolv_conf_equal(&host, &sandbox));

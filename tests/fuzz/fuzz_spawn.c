@@ -24,8 +24,7 @@ void fuzz(struct cursor input)
     json_close_object(&json);
     record = json_loads(buffer_string(&json), 0, NULL);
     assert(record);
-    json_array_foreach(json_object_get(record, "command"), i, argument)
-    {
+    json_array_foreach(json_object_get(record, "command"), i, argument) {
         size_t length = json_string_length(argument);
 
         assert(secret.length == 0 ||

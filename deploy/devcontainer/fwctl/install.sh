@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the Feature while the image is built. ALLOW and USE hold its options.
+# Installs the Feature while the image is built. GATE, ALLOW and USE hold its options.
 set -euf
 cd "$(dirname "$0")"
 
@@ -50,6 +50,17 @@ flags() {
     done
 }
 
+install_program() {
+    if [ -f fwctl ]; then
+        put 755 /usr/local/bin fwctl
+    elif [ -f source.tar.gz ]; then
+        build_from_source
+    elif ! command -v fwctl >/dev/null; then
+        fail "put the static program, named fwctl, or source.tar.gz, in the Feature's folder"
+    fi
+    fwctl --version 2>/dev/null || { install_libraries && fwctl --version; }
+}
+
 case ${_CONTAINER_USER:-root} in
 root | 0 | root:* | 0:*) ;;
 *) fail "the container must start as root; in devcontainer.json, set \"containerUser\": \"root\"" \
@@ -57,22 +68,33 @@ root | 0 | root:* | 0:*) ;;
 esac
 
 mkdir -p /usr/local/bin "$SHARE" /etc/profile.d
-if [ -f fwctl ]; then
-    put 755 /usr/local/bin fwctl
-elif [ -f source.tar.gz ]; then
-    build_from_source
-elif ! command -v fwctl >/dev/null; then
-    fail "put the static program, named fwctl, or source.tar.gz, in the Feature's folder"
-fi
-fwctl --version 2>/dev/null || { install_libraries && fwctl --version; }
+case ${GATE:=container} in
+container)
+    install_program
+    {
+        flags use "${USE:-}"
+        flags allow "${ALLOW:-}"
+    } >"$SHARE/flags"
+    echo "${_REMOTE_USER:-root}" >"$SHARE/user"
+    chmod 644 "$SHARE/flags" "$SHARE/user"
+    put 755 "$SHARE" seal.sh stay.sh
+    # A place to mount keys; and the volume, where root's own `fwctl log` and `verify` look.
+    mkdir -p /etc/fwctl/secrets /var/log/fwctl /root/.local/state
+    chmod 700 /etc/fwctl/secrets /var/log/fwctl
+    [ -e /root/.local/state/fwctl ] || ln -s /var/log/fwctl /root/.local/state/fwctl
+    ;;
+host)
+    [ -z "${ALLOW:-}${USE:-}" ] ||
+        fail "with \"gate\": \"host\" the policy is the project's fwctl.yaml; move the options" \
+            "\"allow\" and \"use\" there"
+    ;;
+*) fail "the option \"gate\" is \"host\" or \"container\", not \"$GATE\"" ;;
+esac
 
-put 755 "$SHARE" start.sh wait.sh
-put 644 "$SHARE" entry.sh outcome.sh
-{
-    flags use "${USE:-}"
-    flags allow "${ALLOW:-}"
-} >"$SHARE/flags"
+put 755 "$SHARE" "start-$GATE.sh" trust.sh wait.sh
+put 644 "$SHARE" entry.sh outcome.sh profile.sh
+ln -sf "start-$GATE.sh" "$SHARE/start.sh"
 
-# Editors start a login shell, and so the user's own profile, before any lifecycle command.
-echo "$SHARE/wait.sh || true" >/etc/profile.d/00-fwctl.sh
-chmod 644 "$SHARE/flags" /etc/profile.d/00-fwctl.sh
+ln -sf "$SHARE/profile.sh" /etc/profile.d/00-fwctl.sh
+# Debian's zsh does not read /etc/profile.
+[ ! -f /etc/zsh/zprofile ] || echo ". $SHARE/profile.sh" >>/etc/zsh/zprofile

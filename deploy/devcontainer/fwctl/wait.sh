@@ -1,5 +1,6 @@
 #!/bin/sh
 # Waits for start.sh, which runs beside the first lifecycle commands, and repeats its complaint.
+# With --warnings, it repeats those too.
 set -u
 
 # shellcheck source=deploy/devcontainer/fwctl/outcome.sh
@@ -13,5 +14,6 @@ until [ -e "$OUTCOME" ]; do
     fi
     sleep 0.1
 done
+[ "${1:-}" != --warnings ] || [ ! -e "$WARNINGS" ] || cat "$WARNINGS" >&2
 cat "$OUTCOME" >&2
 [ ! -s "$OUTCOME" ]

@@ -71,7 +71,7 @@ static void the_sandbox_keeps_all_but_the_servers(UNUSED void **state)
     SCRATCH(text);
 
     resolv_conf_for_sandbox(BYTES("nameserver 192.0.2.1\nsearch\ta b # c\r\noptions ndots:5"),
-                            &text);
+                            "127.0.0.1", &text);
     assert_text(buffer_view(&text), "nameserver 127.0.0.1\nsearch a b\noptions ndots:5\n");
 }
 

@@ -148,6 +148,10 @@ static void bad_values_say_what_would_do(UNUSED void **state)
     check(mistakes, ARRAY_SIZE(mistakes));
 }
 
+#define NO_PROFILE                                                                                 \
+    " is not the name of one AppArmor profile; write up to 255 letters, digits, '-', '_', '.', "   \
+    "'+' and '/'"
+
 static void bad_launcher_values_say_what_would_do(UNUSED void **state)
 {
     static const struct mistake mistakes[] = {
@@ -156,6 +160,9 @@ static void bad_launcher_values_say_what_would_do(UNUSED void **state)
         {"filesystem: {home: ../a}", "1:20: \"../a\" is not a home's name; write ephemeral, or up "
                                      "to 63 letters, digits, '-', '_' and '.'"},
         {"process: {nested: maybe}", "1:19: nested cannot be \"maybe\"; write true or false"},
+        {"process: {apparmor: \"a//&b\"}", "1:21: \"a//&b\"" NO_PROFILE},
+        {"process: {apparmor: \":ns:a\"}", "1:21: \":ns:a\"" NO_PROFILE},
+        {"process: {apparmor: \"a (enforce)\"}", "1:21: \"a (enforce)\"" NO_PROFILE},
         {"process: {deny_syscalls: [ptrac]}",
          "1:27: \"ptrac\" is not a system call; write its name from syscalls(2), such as ptrace"},
         {"network: {publish: [80:0]}",

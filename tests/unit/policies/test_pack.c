@@ -1,4 +1,7 @@
 /* The form in which the gate gets its policy. */
+#include <time.h>
+
+#include "base/yield.h"
 #include "policies/load/keys.h"
 #include "tests/unit/policies/packed.h"
 #include "tests/unit/support/policy.h"
@@ -94,12 +97,57 @@ static void damaged_bytes_are_refused_or_harmless(UNUSED void **state)
     assert_non_null(strstr(error.message, "malformed"));
 }
 
+/* Every look at this clock finds that a slice is over. */
+int clock_gettime(UNUSED clockid_t clock, struct timespec *now) /* NOLINT */
+{
+    static time_t seconds;
+
+    *now = (struct timespec){.tv_sec = seconds++};
+    return 0;
+}
+
+static void count_turn(void *turns)
+{
+    ++*(size_t *)turns;
+    yield_point(); /* which must do nothing within a turn */
+}
+
+static void unpacking_and_freeing_yield(UNUSED void **state)
+{
+    enum {
+        RULES = 3200,
+        TURNS_A_PASS = RULES / 32 - 1,
+        PASSES = 7 /* to read, check the order, count and index; to join, count and index a role */
+    };
+    AUTO_BUFFER struct buffer text = buffer_make(1 << 20), bytes = buffer_make(1 << 20);
+    size_t unpacking = 0, freeing = 0;
+    struct policy *policy;
+    struct error error;
+
+    buffer_append_string(&text, "roles: {ci: {allow: [h2.example:22]}}\nnetwork:\n  allow:\n");
+    for (int i = 0; i < RULES; i++)
+        buffer_printf(&text, "    - h%d.example\n", i);
+    policy = parse(buffer_string(&text));
+    policy_pack(policy, &bytes);
+    policy_free(policy);
+
+    yield_begin(count_turn, &unpacking);
+    policy = policy_unpack(buffer_view(&bytes), &error);
+    yield_begin(count_turn, &freeing);
+    assert_non_null(policy);
+    policy_free(policy);
+    yield_end();
+    assert_true(unpacking >= (size_t)PASSES * TURNS_A_PASS);
+    assert_true(freeing >= TURNS_A_PASS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(samples_and_presets_survive),
         cmocka_unit_test(every_key_of_a_rule_survives),
         cmocka_unit_test(damaged_bytes_are_refused_or_harmless),
+        cmocka_unit_test(unpacking_and_freeing_yield),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
