@@ -32,6 +32,8 @@ spec:
         - {name: HTTP_PROXY, value: $(https_proxy)}
         - {name: no_proxy, value: "localhost,127.0.0.1,::1"}
         - {name: NO_PROXY, value: $(no_proxy)}
+        # Without it, Node's fetch and https ignore the variables above.
+        - {name: NODE_USE_ENV_PROXY, value: "1"}
         - {name: HOME, value: /workspace}
       securityContext:
         allowPrivilegeEscalation: false
@@ -39,6 +41,7 @@ spec:
         capabilities:
           drop: [ALL]
       resources:
+        requests: {cpu: 100m, memory: 256Mi, ephemeral-storage: 1Gi}
         limits: {cpu: "2", memory: 4Gi, ephemeral-storage: 10Gi}
       volumeMounts:
         - {name: workspace, mountPath: /workspace}

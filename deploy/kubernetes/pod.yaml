@@ -26,7 +26,18 @@ spec:
     - name: fwctl
       image: registry.example/fwctl:0.1.0
       restartPolicy: Always
-      args: [up, --foreground, --watch, --log, "-"]
+      args:
+        - up
+        - --foreground
+        - --watch
+        - --log=-
+        # `kubectl logs` mixes standard error into the log, which would then not verify.
+        - --messages=/run/messages
+        - --key-folder=/run/fwctl-keys
+        - --share=/run/fwctl-share
+      # The values of the policy's secrets.
+      envFrom:
+        - secretRef: {name: fwctl-secrets, optional: true}
       startupProbe:
         exec:
           command: [fwctl, status]
@@ -51,12 +62,22 @@ spec:
         # No subPath: such a mount never sees a change to the ConfigMap.
         - {name: policy, mountPath: /etc/fwctl, readOnly: true}
         - {name: run, mountPath: /run}
+        - {name: keys, mountPath: /run/fwctl-keys, readOnly: true}
+        - {name: share, mountPath: /run/fwctl-share}
   containers:
     - name: agent
       image: registry.example/agent:latest
       workingDir: /workspace
       env:
         - {name: HOME, value: /workspace}
+        - {name: FWCTL_DENIALS, value: /run/fwctl-share/denials}
+        # If the policy inspects a host or has a secret:
+        # - {name: SSL_CERT_FILE, value: /run/fwctl-share/ca-bundle.pem}
+        # - {name: CURL_CA_BUNDLE, value: /run/fwctl-share/ca-bundle.pem}
+        # - {name: GIT_SSL_CAINFO, value: /run/fwctl-share/ca-bundle.pem}
+        # - {name: REQUESTS_CA_BUNDLE, value: /run/fwctl-share/ca-bundle.pem}
+        # - {name: NODE_EXTRA_CA_CERTS, value: /run/fwctl-share/ca-bundle.pem}
+        # - {name: API_TOKEN, value: fwctl-placeholder-API_TOKEN}
       securityContext:
         # Any uid but 64990, which is the gate's.
         runAsUser: 1000
@@ -67,14 +88,20 @@ spec:
         capabilities:
           drop: [ALL]
       resources:
+        requests: {cpu: 100m, memory: 256Mi, ephemeral-storage: 1Gi}
         limits: {cpu: "2", memory: 4Gi, ephemeral-storage: 10Gi}
       volumeMounts:
         - {name: workspace, mountPath: /workspace}
         - {name: tmp, mountPath: /tmp}
+        - {name: share, mountPath: /run/fwctl-share, readOnly: true}
   volumes:
     - name: policy
       configMap: {name: fwctl-policy}
     - name: run
+      emptyDir: {medium: Memory}
+    - name: keys
+      secret: {secretName: fwctl-seal-key}
+    - name: share
       emptyDir: {medium: Memory}
     - name: workspace
       emptyDir: {}

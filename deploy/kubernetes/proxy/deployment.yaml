@@ -42,6 +42,9 @@ spec:
             - --token-key=/etc/fwctl-proxy/token-keys.pem
             - --watch
             - --log=-
+            # `kubectl logs` mixes standard error into the log, which would then not verify.
+            - --messages=/var/lib/fwctl-proxy/messages
+            - --key-folder=/etc/fwctl-keys
             - --metrics=0.0.0.0:9090
             - --drain-delay=5s
             - --drain-timeout=30s
@@ -73,12 +76,15 @@ spec:
           volumeMounts:
             # No subPath: such a mount never sees a change to the ConfigMap.
             - {name: config, mountPath: /etc/fwctl-proxy, readOnly: true}
+            - {name: keys, mountPath: /etc/fwctl-keys, readOnly: true}
             - {name: state, mountPath: /var/lib/fwctl-proxy}
             # For the control socket. An emptyDir is root's, so it cannot be XDG_RUNTIME_DIR.
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: config
           configMap: {name: fwctl-proxy}
+        - name: keys
+          secret: {secretName: fwctl-seal-key}
         - name: state
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
         - name: tmp
