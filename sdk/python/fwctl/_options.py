@@ -73,6 +73,10 @@ class Configurable(abc.ABC):
         write: Path | Iterable[Path] = (),
         timeout: float | None = None,
         trace: bool = False,
+        isolation: Literal["namespaces", "vm"] | None = None,
+        root: bool = False,
+        kernel: Path | None = None,
+        accel: Literal["kvm", "tcg"] | None = None,
         keep: bool = False,
         flags: Iterable[str] = (),
         program: Path | None = None,
@@ -87,9 +91,11 @@ class Configurable(abc.ABC):
         words, own = environment(env)
         for flag, values in (("allow", allow), ("deny", deny), ("use", use), ("policy", policy),
                              ("workspace", workspace), ("name", name), ("read", read),
-                             ("write", write)):
+                             ("write", write), ("isolation", isolation), ("kernel", kernel),
+                             ("accel", accel)):
             words += repeated(flag, values)
-        words += [*timeout_flags(timeout), *(["--trace"] if trace else []), *flags]
+        words += [f"--{flag}" for flag, is_on in (("trace", trace), ("root", root)) if is_on]
+        words += [*timeout_flags(timeout), *flags]
         self._configure(Launch(Program(program), words, cwd, own, keep))
 
     @abc.abstractmethod

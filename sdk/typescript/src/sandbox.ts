@@ -40,11 +40,12 @@ export class Sandbox implements AsyncDisposable {
   static async create(options: SandboxOptions = {}): Promise<Sandbox> {
     const {
       fwctl, cwd = ".", keep, flags = [], env, timeout,
-      allow, deny, use, policy, workspace, name, read, write, trace, ...rest
+      allow, deny, use, policy, workspace, name, read, write, trace,
+      isolation, root, kernel, accel, ...rest
     } = options;
     refuseUnknown(rest);
     const given = toFlags({
-      allow, deny, use, policy, workspace, name, read, write, trace,
+      allow, deny, use, policy, workspace, name, read, write, trace, isolation, root, kernel, accel,
       env: variables(env),
       timeout: duration(timeout),
       owner: !keep && process.pid,

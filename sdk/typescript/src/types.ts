@@ -22,6 +22,11 @@ export interface SandboxOptions extends ConnectOptions {
   /** The life of the whole sandbox, in seconds. */
   timeout?: number;
   trace?: boolean;
+  /** With "vm", commands run under a kernel of their own. The next three are for that guest. */
+  isolation?: "namespaces" | "vm";
+  root?: boolean;
+  kernel?: string;
+  accel?: "kvm" | "tcg";
   /** Lets the sandbox outlive `close()` and this process. */
   keep?: boolean;
   /** More flags for `fwctl run`. */
