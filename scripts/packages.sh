@@ -18,7 +18,7 @@ CORE_PACKAGES="$LAB_PACKAGES bubblewrap strace time squid haproxy socat mandoc l
 TEST_PACKAGES="$CORE_PACKAGES default-jdk-headless golang-go chromium gdb vim python3-venv systemd
     prometheus qemu-system-x86 cpio mmdebstrap qemu-user bash-completion zsh fish
     gh tmux rsync fakeroot sqlite3 postgresql gpg gpg-agent libnss-systemd python3-pip
-    direnv python3-pymongo pre-commit git-lfs maven python3-setuptools python3-wheel"
+    direnv python3-pymongo pre-commit git-lfs maven python3-setuptools python3-wheel e2fsprogs"
 # Debian 12's usual cargo is too old for private registries, and Debian 13 has no other.
 if grep -qs bookworm /etc/os-release; then
     TEST_PACKAGES="$TEST_PACKAGES cargo-web"
@@ -34,7 +34,8 @@ fi
 FUZZ_PACKAGES="clang libclang-rt-dev"
 
 BENCH_PACKAGES="haproxy nginx libnginx-mod-stream sniproxy squid unbound bubblewrap nghttp2-client
-    socat ripgrep linux-perf python3-psutil iproute2 openssl curl git time"
+    socat ripgrep linux-perf python3-psutil iproute2 openssl curl git time jq
+    fcgiwrap qemu-system-x86 busybox-static cpio"
 
 CLAUDE_CODE=@anthropic-ai/claude-code@2.1.358
 OTHER_AGENTS="@openai/codex@0.177.4 @google/gemini-cli@0.72.0 @github/copilot@1.0.102 opencode-ai@1.19.5"
@@ -124,20 +125,58 @@ fetch_docker() (
     ln -s xtables-nft-multi usr/sbin/iptables
 )
 
+# Unpacked too: installing it would change how this machine maps its users' ids.
+fetch_podman() (
+    cd "$1" || exit
+    packages="podman conmon runc slirp4netns uidmap"
+    # shellcheck disable=SC2086
+    libraries=$(apt-get install --simulate --no-install-recommends $packages |
+        awk '$1 == "Inst" && $2 ~ /^lib/ { print $2 }')
+    # shellcheck disable=SC2086
+    apt-get download -qq -o APT::Sandbox::User="$(id -un)" $packages $libraries \
+        golang-github-containers-common || exit
+    for package in *.deb; do
+        dpkg -x "$package" . && rm "$package" || exit
+    done
+    chmod u-s usr/bin/new?idmap
+)
+
+fetch_actionlint() {
+    command -v micromamba >/dev/null || { echo "actionlint needs micromamba on PATH"; return 1; }
+    micromamba create --quiet --yes --prefix "$1/env" --override-channels --channel conda-forge \
+        'actionlint>=1.7'
+}
+
+# For the lab's images. Unpacked, so that this machine gets no setuid program.
+fetch_sudo() (
+    cd "$1" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" sudo &&
+        dpkg -x ./*.deb . && rm ./*.deb && chmod u-s usr/bin/sudo
+)
+
 # Debian 12 has only Compose 1.
 fetch_compose() {
     command -v micromamba >/dev/null || { echo "Compose needs micromamba on PATH"; return 1; }
     micromamba create --quiet --yes --prefix "$1/env" --override-channels --channel conda-forge \
-        'docker-compose>=2'
+        'docker-compose>=2.24'
 }
 
-# Of the control plane, the tests need only the API server.
+# The API server, its store and its client.
 fetch_kubernetes() {
     command -v micromamba >/dev/null || { echo "Kubernetes needs micromamba on PATH"; return 1; }
     micromamba create --quiet --yes --prefix "$1/env" --override-channels --channel conda-forge \
-        'kubernetes-server>=1.30' kubernetes-client etcd &&
+        kubernetes-server=1.34 kubernetes-client etcd &&
         find "$1/env/bin" -type f ! -name etcd ! -name kube-apiserver ! -name kubectl -delete
 }
+
+# A kubelet with its controllers and scheduler, CNI plugins, and a Node that knows
+# NODE_USE_ENV_PROXY. The container runtime is Docker's.
+fetch_kubelet() (
+    command -v micromamba >/dev/null || { echo "the kubelet needs micromamba on PATH"; return 1; }
+    cd "$1" && micromamba create --quiet --yes --prefix "$1/env" --override-channels \
+        --channel conda-forge kubernetes-server=1.34 'nodejs>=24' &&
+        apt-get download -qq -o APT::Sandbox::User="$(id -un)" containernetworking-plugins &&
+        dpkg -x ./*.deb . && rm ./*.deb
+)
 
 # The oldest C library that fwctl builds against.
 fetch_glibc() {
@@ -184,12 +223,31 @@ fetch_squid() (
         dpkg -x ./*.deb . && rm ./*.deb
 )
 
+# AppArmor 3 and 4, each with its release's C library, for a guest. apt gets a state of its own.
+fetch_apparmor() (
+    cd "$1" || exit
+    keys=/usr/share/keyrings/debian-archive-keyring.gpg
+    set -- apt-get -qq -o Dir::State="$PWD/apt" -o Dir::State::Lists="$PWD/apt/lists" \
+        -o Dir::State::status=/dev/null -o Dir::Cache="$PWD/apt" -o Acquire::Languages=none \
+        -o Dir::Etc::SourceList="$PWD/apt/sources.list" -o Dir::Etc::SourceParts=/dev/null \
+        -o Acquire::Retries=3 -o APT::Sandbox::User="$(id -un)"
+    for release in bookworm trixie; do
+        mkdir -p apt/lists/partial &&
+            echo "deb [signed-by=$keys] $(debian_mirror) $release main" >apt/sources.list &&
+            "$@" update --error-on=any && "$@" download apparmor libc6 || exit
+        for package in *.deb; do
+            dpkg -x "$package" $release && rm "$package" || exit
+        done
+        rm -r apt
+    done
+)
+
 # fetch_missing FOLDER [TOOLS]: puts each tool that is absent in FOLDER/TOOL. Writes only to
 # standard error.
 fetch_missing() (
     status=0
     for tool in ${2:-docker compose devcontainer kubernetes claude agents hooks clients mise
-        playwright typescript}; do
+        playwright sudo kubelet typescript podman actionlint apparmor}; do
         [ ! -d "$1/$tool" ] || continue
         echo "fetching $tool"
         draft=$1/$tool.new

@@ -19,10 +19,11 @@ from lab.clock import Clock, build_library  # noqa: E402
 from lab.fence import Fences  # noqa: E402
 from lab.fwctl import Fwctl  # noqa: E402
 from lab.guest import Guest, Image  # noqa: E402
-from lab.guest_kernel import Kernel  # noqa: E402
+from lab.guest_kernel import GENERIC, Kernel  # noqa: E402
 from lab.host import Host  # noqa: E402
 from lab.internet import Internet  # noqa: E402
 from lab.prober import Witness  # noqa: E402
+from lab.vm import Vms, share_kernel  # noqa: E402
 
 REPOSITORY = pathlib.Path(__file__).resolve().parents[2]
 
@@ -32,7 +33,8 @@ FAIR_SKIPS = re.compile("AddressSanitizer|this kernel|this machine has no|x86|th
                         "|static program")
 
 # A test that uses one of these fixtures has that marker. A test with none of NOT_CORE is `core`.
-FIXTURE_MARKERS = {"installation": "docker", "guest_kernel": "guest", "dist": "package"}
+FIXTURE_MARKERS = {"installation": "docker", "guest_kernel": "guest", "vm_kernel": "guest",
+                   "dist": "package"}
 NOT_CORE = {*FIXTURE_MARKERS.values(), "browser", "kubernetes", "tools", "slow"}
 
 
@@ -114,12 +116,18 @@ def internet(shared_internet):
     return shared_internet
 
 
-@pytest.fixture
-def host(internet, lab_folder):
+@contextlib.contextmanager
+def new_host(internet, lab_folder):
     with tempfile.TemporaryDirectory(prefix="host-", dir=lab_folder) as folder:
         os.chmod(folder, 0o755)
         with contextlib.closing(Host(internet, pathlib.Path(folder))) as host:
             yield host
+
+
+@pytest.fixture
+def host(internet, lab_folder):
+    with new_host(internet, lab_folder) as host:
+        yield host
 
 
 @pytest.fixture
@@ -154,6 +162,26 @@ def guest_kernel():
     if platform.machine() != "x86_64":
         pytest.skip("the guest is x86-64, and runs this machine's programs")
     return Kernel(REPOSITORY / "build/guest")
+
+
+@pytest.fixture(scope="session")
+def vm_kernel(lab_folder):
+    if platform.machine() != "x86_64":
+        pytest.skip("--isolation vm needs an x86-64 machine")
+    return share_kernel(Kernel(REPOSITORY / "build/guest", GENERIC), lab_folder / "kernel")
+
+
+@pytest.fixture
+def vms(fwctl, vm_kernel):
+    return Vms(fwctl, vm_kernel)
+
+
+@pytest.fixture(scope="module")
+def module_vms(program, shared_internet, lab_folder, vm_kernel):
+    """As `vms`, on a host of its own that lasts for the module, so that tests can share a guest."""
+    with new_host(shared_internet, lab_folder) as host:
+        with contextlib.closing(Fwctl(program, host)) as fwctl:
+            yield Vms(fwctl, vm_kernel)
 
 
 @pytest.fixture

@@ -30,10 +30,14 @@ class Clock:
     def advance(self, sandbox, seconds):
         """Returns once the timers that fell due in this sandbox's gate have run."""
         self._let_the_gate_catch_up(sandbox)
+        self.jump(seconds)
+        self._let_the_gate_catch_up(sandbox)
+
+    def jump(self, seconds):
+        """Waits for nobody."""
         self._offset += seconds
         with open(self._path, "r+b") as file:
             file.write(struct.pack("q", self._offset))
-        self._let_the_gate_catch_up(sandbox)
 
     @staticmethod
     def _let_the_gate_catch_up(sandbox):

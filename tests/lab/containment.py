@@ -16,8 +16,9 @@ from .plan import (ALLOWED, DENIED, INTRANET, IPV6_RESOLVER, NEIGHBOUR, OTHER, R
                    SECOND_RESOLVER, WILD)
 from .wire import request
 
-COLUMNS = {"run": "`run`", "shared": "`up`", "pid": "`up --pid`", "interface": "`up --interface`",
-           "serve": "`serve`", "chain": "`run` behind `serve`"}
+COLUMNS = {"run": "`run`", "vm": "root in a guest", "shared": "`up`", "pid": "`up --pid`",
+           "interface": "`up --interface`", "split": "`up --accept`", "serve": "`serve`",
+           "chain": "`run` behind `serve`"}
 NO_FENCE = "none"
 EVERYWHERE = frozenset(COLUMNS)
 

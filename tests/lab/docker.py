@@ -18,7 +18,7 @@ import subprocess
 import pytest
 
 from .audit import AuditLog
-from .docker_image import make_root
+from .docker_image import make_root, make_sudo_root
 from .fwctl import ALARMS, SANITIZER_OPTIONS
 from .machine import PATH
 from .plan import TESTER
@@ -30,6 +30,7 @@ DEPLOY, TOOLS = REPOSITORY / "deploy", REPOSITORY / "build/tools"
 
 # The second is the first after deploy/docker/Dockerfile.
 BASE_IMAGE, IMAGE = "lab-base", "fwctl"
+SUDO_IMAGE = "lab-sudo"
 
 # dockerd looks for its bridges in /sys, which still shows the network that it was mounted from.
 SHOW_OWN_INTERFACES = """
@@ -59,7 +60,7 @@ class Installation:
 
     def __init__(self, lab_folder, program):
         self.folder, self.cgroup, self.program = lab_folder / "docker", lab_folder.name, program
-        self.has_images = False
+        self.has_images = self.has_sudo_image = False
         # A host has its own /tmp, which would hide a checkout there.
         self.tools = self.folder / "tools"
         self.folder.mkdir()
@@ -97,7 +98,7 @@ class Engine:
         self._dockerd = self.start(
             "dockerd", "--containerd", "/run/containerd/containerd.sock",
             "--data-root", folder / "data", "--cgroup-parent", installation.cgroup,
-            "--exec-opt", "native.cgroupdriver=cgroupfs")
+            "--exec-opt", "native.cgroupdriver=cgroupfs", "--group", TESTER.name)
         wait_until(lambda: "API listen on" in self._dockerd.stderr or not self._dockerd.running,
                    lambda: f"{self._dockerd} to listen", timeout=60)
         assert self._dockerd.running, self._dockerd.wait()
@@ -112,13 +113,30 @@ class Engine:
     def output(self, *arguments):
         return self(*arguments).check().stdout.strip()
 
-    def make_images(self, certificate):
-        root, context = self.host.scratch / "root", self.host.scratch / "context"
-        make_root(root, self.installation.program, certificate)
+    def devcontainer(self, command, *arguments, env=None, folder=None):
+        """Runs the Dev Container CLI on the workspace as plan.TESTER, with fwctl on the PATH. It
+        has the `fwctl` fixture's state folder."""
+        program = self.installation.tool("devcontainer/node_modules/.bin/devcontainer")
+        path = f"{self.installation.program.parent}:{self.installation.environment['PATH']}"
+        env = SANITIZER_OPTIONS | {"HOME": self.host.home, "PATH": path} | (env or {})
+        offline = ["--buildkit=never", "--update-remote-user-uid-default=never"]
+        return self.start(program, command, "--workspace-folder", folder or self.host.workspace,
+                          *(offline if command == "up" else []), *arguments,
+                          user=TESTER, cwd=self.host.workspace, env=env).wait(120)
+
+    def latest(self):
+        return Container(self, self.output("ps", "--all", "--quiet", "--latest"))
+
+    def import_root(self, root, image):
         self.host.shell('tar -cf "$1.tar" -C "$1" .', root)
         variables = {"PATH": PATH} | SANITIZER_OPTIONS
         changes = [f"--change=ENV {name}={value}" for name, value in variables.items()]
-        self.output("import", *changes, f"{root}.tar", BASE_IMAGE)
+        self.output("import", *changes, f"{root}.tar", image)
+
+    def make_images(self, certificate):
+        root, context = self.host.scratch / "root", self.host.scratch / "context"
+        make_root(root, self.installation.program, certificate)
+        self.import_root(root, BASE_IMAGE)
 
         (context / "build/bin").mkdir(parents=True)
         shutil.copy(self.installation.program, context / "build/bin/fwctl")
@@ -264,3 +282,15 @@ def network(request, docker):
     if request.param != "bridge":
         docker.output("network", "create", request.param)
     return f"--network={request.param}"
+
+
+@pytest.fixture
+def sudo_image(docker, host, internet):
+    """The name of an image in which docker_image.NODE has sudo, and apt works."""
+    if not docker.installation.has_sudo_image:
+        root = host.scratch / "sudo-root"
+        make_root(root, docker.installation.program, internet.authority.certificate)
+        make_sudo_root(root, docker.installation.tool("sudo"), internet.authority.certificate)
+        docker.import_root(root, SUDO_IMAGE)
+        docker.installation.has_sudo_image = True
+    return SUDO_IMAGE

@@ -9,6 +9,7 @@ import time
 
 from .audit import AuditLog
 from .fence_network import Container, Lan, forward
+from .fwctl import SANITIZER_OPTIONS
 from .plan import ROOT
 from .sandbox import Sandbox
 from .waiting import wait_until
@@ -154,6 +155,32 @@ class RunFence(Fence):
             self.place.stop()
 
 
+class SplitFence(Fence):
+    """`up --accept` as the ordinary user, and `up --connect` as root in the container `place`."""
+
+    def __init__(self, host, control, name, place):
+        self.path = host.scratch / f"{name}.socket"
+        super().__init__(host, control, name, place, ["--accept", self.path])
+        self.log_path = host.scratch / f"{name}.jsonl"
+        self.log = AuditLog(self.log_path)
+        self.inside = None
+
+    def listen(self, *flags):
+        return super().start(*flags)
+
+    def connect(self, place=None):
+        """Starts the inside half, and returns it once it is up or has failed."""
+        inside = (place or self.place).start(self.control.program, "up", "--connect", self.path,
+                                             "--foreground", env=SANITIZER_OPTIONS)
+        wait_until(lambda: READY in inside.stderr or not inside.running, lambda: f"{inside}", 60)
+        return inside
+
+    def start(self, *flags):
+        self.inside = self.listen(*flags).connect()
+        assert self.inside.running, self.inside.wait()
+        return self
+
+
 class AsRoot:
     """Runs fwctl as root, with its state on the host's own /run."""
 
@@ -205,7 +232,7 @@ class Fences:
         return fence
 
     def make(self, placement="shared"):
-        """A Fence that is not up yet. Each container has a way out but for the fence."""
+        """A Fence that is not up yet. Each container but that of "split" has a way out."""
         if placement == "shared":
             return self.around(self._host)
         if placement == "interface":
@@ -213,6 +240,8 @@ class Fences:
         if placement == "pid":
             container = self.container(self.lan())
             return self.around(container, "--pid", container.pid)
+        if placement == "split":
+            return self._add(SplitFence, self._fwctl, self.container())
         assert placement == "run"
         return self._add(RunFence, self._fwctl, None)
 

@@ -50,11 +50,11 @@ class Container(Machine):
 class Lan:
     """A bridge or a tap on a host, whose own addresses there are `ipv4` and `ipv6`."""
 
-    def __init__(self, host, number, kind="bridge"):
+    def __init__(self, host, number, kind="bridge", name=None):
         self._host = host
         self._number = number
         self._leases = itertools.count(1)
-        self.name = f"{kind}{number}"
+        self.name = name or f"{kind}{number}"
         self.ipv4, self.ipv6 = self.addresses = self.lease()
         host.shell(MAKE[kind], self.name, f"{number:02}")
         host.shell(ADDRESS, self.name, *self.addresses)

@@ -14,7 +14,7 @@ import subprocess
 from .plan import RESOLVER, TESTER
 from .sandbox import Result
 
-GUEST_TIMEOUT = 120
+GUEST_TIMEOUT = 240
 
 VIRTIO_MODULES = ["virtio_pci", "virtio_console", "virtio_net"]
 NFTABLES_MODULES = ["nf_tables", "crc32c_generic", "nft_chain_nat", "nft_redir", "nft_nat",

@@ -1,4 +1,4 @@
-"""Debian's cloud kernel, unpacked into a cache and never installed."""
+"""Debian's cloud or generic kernel, unpacked into a cache and never installed."""
 
 import fcntl
 import lzma
@@ -7,7 +7,8 @@ import re
 import subprocess
 import tempfile
 
-METAPACKAGE = "linux-image-cloud-amd64"
+# The cloud kernel is far smaller, and has no 9p.
+CLOUD, GENERIC = "linux-image-cloud-amd64", "linux-image-amd64"
 
 
 def _output(*command, **options):
@@ -16,9 +17,9 @@ def _output(*command, **options):
     return done.stdout
 
 
-def _fetch(destination):
-    package = re.search(r"Depends: (linux-image-\S+)", _output("apt-cache", "depends", METAPACKAGE))
-    assert package, f"apt does not know {METAPACKAGE}; run apt-get update"
+def _fetch(metapackage, destination):
+    package = re.search(r"Depends: (linux-image-\S+)", _output("apt-cache", "depends", metapackage))
+    assert package, f"apt does not know {metapackage}; run apt-get update"
     with tempfile.TemporaryDirectory(dir=destination.parent) as name:
         folder = pathlib.Path(name)
         _output("apt-get", "download", package[1], cwd=folder)
@@ -36,13 +37,13 @@ class Kernel:
     Delete the cache to move to the kernel that apt offers now.
     """
 
-    def __init__(self, cache):
+    def __init__(self, cache, metapackage=CLOUD):
         cache.mkdir(parents=True, exist_ok=True)
-        root = cache / "kernel"
+        self.root = root = cache / metapackage
         with open(cache / "lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not root.exists():
-                _fetch(root)
+                _fetch(metapackage, root)
         self.image = next(root.glob("boot/vmlinuz-*"))
         self.release = self.image.name.removeprefix("vmlinuz-")
         folder = next(root.glob(f"**/lib/modules/{self.release}"))

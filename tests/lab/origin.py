@@ -5,6 +5,7 @@ import dataclasses
 import http.client
 import socket
 import ssl
+import threading
 
 import h2.config
 import h2.connection
@@ -13,7 +14,7 @@ import h2.exceptions
 
 from .https import HTTP1, HTTP2
 from .plan import ALLOWED, OTHER, UNDER_WILD
-from .waiting import wait_until
+from .waiting import TIMEOUT, wait_until
 
 # TLS by default, and free for a test's own server.
 PORT = 8443
@@ -23,7 +24,11 @@ BODY = "hello from the origin\n"
 
 @dataclasses.dataclass
 class Request:
-    """The names in `fields` are in lower case. `body` is as much as has arrived."""
+    """The names in `fields` are in lower case. `body` is as much as has arrived.
+
+    In HTTP/2, `connection` is equal for the requests of one connection, and `is_reset` says that
+    the peer reset the stream.
+    """
     version: str
     method: str
     target: str
@@ -32,6 +37,8 @@ class Request:
     trailers: list = dataclasses.field(default_factory=list)
     is_whole: bool = False
     stream: int = 0
+    connection: object = None
+    is_reset: bool = False
 
     def values(self, name):
         return [value for key, value in self.fields if key == name]
@@ -47,10 +54,14 @@ class Origin:
     `answer(request)` gives a response's fields, the pieces of its body, and its status unless that
     is 200; or None, to leave the request unanswered; or bytes to send as they are;
     or, in HTTP/2, a code to reset the stream with. A piece is sent before the next is asked for.
+    `settings` are for HTTP/2. No handshake is answered while `may_shake_hands` is cleared.
     """
 
-    def __init__(self, internet, version=HTTP1, answer=greet, identity=None):
+    def __init__(self, internet, version=HTTP1, answer=greet, identity=None, settings=None):
         self.requests = []
+        self.may_shake_hands = threading.Event()
+        self.may_shake_hands.set()
+        self._settings = settings
         self._answer = answer
         self._speak = self._speak_http2 if version == HTTP2 else self._speak_http1
         self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -67,6 +78,7 @@ class Origin:
 
     def _serve(self, connection):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.may_shake_hands.wait(2 * TIMEOUT)
         # Wrapping takes the socket over, and the Server needs its own to cut the connection.
         with self._context.wrap_socket(connection.dup(), server_side=True) as secured:
             self._speak(secured)
@@ -88,6 +100,8 @@ class Origin:
         session = h2.connection.H2Connection(
             h2.config.H2Configuration(client_side=False, header_encoding="latin-1"))
         session.initiate_connection()
+        if self._settings:
+            session.update_settings(self._settings)
         streams = {}
         while data := connection.recv(65536):
             for event in session.receive_data(data):
@@ -99,13 +113,15 @@ class Origin:
             case h2.events.RequestReceived(stream_id=stream, headers=fields):
                 named = dict(fields)
                 streams[stream] = Request(HTTP2, named[":method"], named[":path"], list(fields),
-                                          stream=stream)
+                                          stream=stream, connection=session)
                 self.requests.append(streams[stream])
             case h2.events.DataReceived(stream_id=stream):
                 streams[stream].body += event.data
                 session.acknowledge_received_data(event.flow_controlled_length, stream)
             case h2.events.TrailersReceived(stream_id=stream):
                 streams[stream].trailers = list(event.headers)
+            case h2.events.StreamReset(stream_id=stream) if stream in streams:
+                streams[stream].is_reset = True
             case h2.events.StreamEnded(stream_id=stream):
                 streams[stream].is_whole = True
                 answer = self._answer(streams[stream])

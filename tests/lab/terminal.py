@@ -86,11 +86,14 @@ class Terminal:
     def wait_until_raw(self):
         wait_until(lambda: self.is_raw, lambda: f"raw mode after {self.screen!r}")
 
+    def processes(self):
+        """All that run under the shell."""
+        return psutil.Process(self._shell.pid).children(recursive=True)
+
     def process(self, name, status=psutil.STATUS_SLEEPING):
         """Waits for a process with this comm and this status, under the shell or detached."""
         def find():
-            children = [*psutil.Process(self._shell.pid).children(recursive=True),
-                        *detached_processes(self._host)]
+            children = [*self.processes(), *detached_processes(self._host)]
             try:
                 return next((child for child in children
                              if child.name() == name and child.status() == status), None)

@@ -2,6 +2,7 @@
 
 import configparser
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -9,8 +10,9 @@ import subprocess
 import pytest
 import yaml
 
-from lab.docker import BASE_IMAGE, DEPLOY, IMAGE, Container, policy, save
-from lab.plan import ALLOWED, OTHER, TESTER
+from lab.docker import BASE_IMAGE, DEPLOY, IMAGE, Container, policy, policy_folder, save
+from lab.origin import BODY, PORT, Origin
+from lab.plan import ALLOWED, DENIED, OTHER, TESTER
 from lab.waiting import wait_until
 
 pytest_plugins = ["lab.docker"]
@@ -21,6 +23,21 @@ DATABASE = {"services": {"db": {
     "image": BASE_IMAGE, "init": True, "stop_grace_period": "0s",
     "command": ["sh", "-c", "hostname -i >/tmp/index.html; httpd -h /tmp -p 5433;"
                             " exec httpd -f -h /tmp -p 5432"]}}}
+
+SECRET_POLICY = json.dumps({"network": {"allow": [f"{ALLOWED.name}:{PORT}"]},
+                            "secrets": [{"env": "API_TOKEN", "hosts": [ALLOWED.name]}]})
+TOKEN = "the-real-token-0123456789"
+USE_TOKEN = f'curl -sS -H "Authorization: Bearer $API_TOKEN" https://{ALLOWED.name}:{PORT}/'
+
+
+def documented(folder, heading):
+    """The first commands under a heading of a README."""
+    section = (DEPLOY / folder / "README.md").read_text().split(f"# {heading}\n")[1]
+    return section.split("```sh\n")[1].split("```")[0]
+
+
+def uncomment_variables(manifest):
+    return re.sub(r"# (.*(ca-bundle.pem|fwctl-placeholder))", r"\1", manifest)
 
 
 class Compose:
@@ -34,7 +51,13 @@ class Compose:
         self.policy.write_text(text)
 
     def __call__(self, *arguments):
-        return self._docker.start(self._program, *arguments, cwd=self.folder, env={
+        return self._run(self._program, *arguments)
+
+    def script(self, text):
+        return self._run("sh", "-ec", f'docker() {{ shift; "$0" "$@"; }}\n{text}', self._program)
+
+    def _run(self, *command):
+        return self._docker.start(*command, cwd=self.folder, env={
             "AGENT_IMAGE": BASE_IMAGE, "AGENT_USER": TESTER.uid,
             "WORKSPACE": self._docker.host.workspace}).wait()
 
@@ -43,12 +66,14 @@ class Compose:
 
 
 def test_compose_fences_the_agent_and_follows_the_policy(docker, host, internet):
-    compose = Compose(docker, policy(ALLOWED.name))
+    compose = Compose(docker, policy(ALLOWED.name, DENIED.name))
+    compose.policy.with_name("ceiling.yaml").write_text(policy(ALLOWED.name, OTHER.name))
     compose("up", "--detach").check()
     agent, sidecar = compose.service("agent"), compose.service("fwctl")
 
     assert agent.reaches(ALLOWED)
     agent.assert_denied(OTHER, internet)
+    agent.assert_denied(DENIED, internet)
     assert sidecar.status()["hazards"] == []
     assert OTHER.name in sidecar.said()
 
@@ -65,6 +90,37 @@ def test_compose_fences_the_agent_and_follows_the_policy(docker, host, internet)
     host.packets.clear()
     assert agent.fetch(OTHER.name, "--resolve", f"{OTHER.name}:443:{OTHER.ipv4}").status != 0
     assert host.packets.to(OTHER.ipv4) == []
+
+    compose("down").check()
+    cut_short = compose.script(documented("compose", "Verify the log"))
+    assert cut_short.status == 1 and cut_short.stdout.startswith("incomplete"), cut_short
+
+
+def test_compose_lends_a_secret_and_leaves_a_log_that_verifies(docker, internet):
+    origin, compose = Origin(internet), Compose(docker, SECRET_POLICY)
+    file = compose.folder / "compose.yaml"
+    file.write_text(uncomment_variables(file.read_text()))
+    (compose.folder / "secrets.env").write_text(f"API_TOKEN={TOKEN}\n")
+    compose("up", "--detach").check()
+    agent, sidecar = compose.service("agent"), compose.service("fwctl")
+
+    assert agent.run("sh", "-c", USE_TOKEN).check().stdout == BODY
+    assert origin.requests[0].values("authorization") == [f"Bearer {TOKEN}"]
+    assert TOKEN not in agent.root("sh", "-c", "env; cat /run/fwctl-share/*").check().stdout
+    assert agent.fetch(OTHER.name).status == 6
+    assert OTHER.name in agent.run("sh", "-c", 'cat "$FWCTL_DENIALS"').check().stdout
+    assert "Read-only" in agent.root("touch", "/run/fwctl-share/denials").stderr
+    assert agent.root("find", "/run", "/var", "-name", "seal*", "-o", "-name", "*.jsonl",
+                      "-o", "-type", "s").check().stdout == ""
+
+    first = sidecar.status()["id"]
+    docker.output("restart", sidecar.name)
+    sidecar.wait_until_fenced()
+    assert sidecar.root("fwctl", "verify", first).check().stdout.startswith("verified")
+    compose("down").check()
+    compose("up", "--detach").check()
+    verified = compose.script(documented("compose", "Verify the log")).check().stdout
+    assert verified.startswith("verified") and verified.count("  ended ") == 3, verified
 
 
 def test_compose_starts_no_agent_on_an_invalid_policy(docker):
@@ -125,6 +181,36 @@ def test_init_firewall_fences_and_closes_on_an_invalid_policy(docker, network, h
 
     save(file, policy(OTHER.name))
     wait_until(lambda: container.reaches(OTHER), "the new policy")
+
+
+def test_init_firewall_through_sudo_inspects_and_warns_only_of_a_readable_key(docker, sudo_image,
+                                                                              host):
+    file, volume = policy_folder(host, json.dumps({
+        "network": {"allow": [ALLOWED.name]},
+        "secrets": [{"env": "KEY", "file": "/etc/fwctl/key", "hosts": [ALLOWED.name]}]}))
+    file.rename(file.with_name("policy.yaml"))
+    file.with_name("key").write_text("key-0123456789abcdefghijk")
+    script = shutil.copy(DEPLOY / "init-firewall/init-firewall.sh", host.scratch)
+    helpers = shutil.copytree(DEPLOY / "devcontainer/fwctl", host.scratch / "helpers")
+    rule = host.scratch / "sudoers"
+    rule.write_text("Defaults !fqdn\nnode ALL=(root) NOPASSWD: /usr/local/bin/init-firewall.sh\n")
+    container = docker.container(
+        "--cap-add=NET_ADMIN", "--user=node", volume, f"--volume={rule}:/etc/sudoers:ro",
+        f"--volume={docker.installation.program}:/usr/local/bin/fwctl:ro",
+        f"--volume={script}:/usr/local/bin/init-firewall.sh:ro",
+        f"--volume={helpers}:/usr/local/share/fwctl:ro", image=sudo_image)
+
+    said = container.run("sudo", "init-firewall.sh").check().stderr
+    [warning] = [line for line in said.split("\n") if "warning" in line]
+    assert "can read the key in /etc/fwctl/key" in warning
+    assert container.reaches(ALLOWED)
+    assert "KEY=fwctl-placeholder-KEY" in container.run("cat", "/run/fwctl/env").stdout
+
+    file.with_name("key").chmod(0o600)
+    assert container.status()["hazards"] == []
+    container.root("/usr/local/share/fwctl/seal.sh").check()
+    container.root("fwctl", "verify").check()
+    assert not container.reaches(ALLOWED)
 
 
 def test_init_firewall_warns_when_it_cannot_close_the_network(docker, host):

@@ -273,3 +273,23 @@ def test_a_missing_nftables_feature_is_named_and_leaves_no_rules(docker, network
     assert result.status == 1 and "CONFIG_NFT_REJECT" in result.stderr, result
     assert ruleset(container) == before
     assert container.root("fwctl", "status").status == 1
+
+
+def test_a_gate_on_the_host_serves_a_container_through_its_restart(docker, fwctl, host, internet):
+    """The commands of docs/containers.md."""
+    folder = host.put(host.home / "gate/file", "").parent
+    fwctl("up", "--accept", folder / "socket", *allow(ALLOWED.name)).check()
+    container = docker.container(
+        "--network=none", NET_ADMIN, f"--volume={folder}:/gate:ro",
+        command=["sh", "-c", "fwctl up --connect /gate/socket && exec sleep 600"])
+    for starts in (1, 2):
+        wait_until(lambda: container.said().count(" is up") == starts, container.said)
+        assert container.reaches(ALLOWED, user=0)
+        container.assert_denied(DENIED, internet, user=0)
+        docker.output("restart" if starts == 1 else "stop", "--time=0", container.name)
+    assert "warning" not in container.said()
+    fwctl("down").check()
+    logs = list((host.home / ".local/state/fwctl/logs").iterdir())
+    assert len(logs) == 2
+    for log in logs:
+        assert "unchanged at the end: interfaces lo" in fwctl("verify", log).check().stdout

@@ -1,6 +1,6 @@
 """deploy/kubernetes: a real API server judges the manifests, and Docker runs the proxy's container.
 
-No kubelet runs a pod here, and no network plugin enforces a NetworkPolicy.
+test_kubelet.py runs the pods themselves.
 """
 
 import contextlib
@@ -16,6 +16,7 @@ from test_deploy import project_config_map
 
 from lab.docker import DEPLOY
 from lab.kubernetes import Cluster
+from lab.machine import Machine
 from lab.plan import ALLOWED, OTHER
 from lab.waiting import select, wait_until
 
@@ -59,7 +60,8 @@ def base(programs):
 @pytest.fixture(scope="module")
 def cluster(programs, base):
     """Has the base applied, and holds a replica's pod and the example agent."""
-    with contextlib.closing(Cluster(programs)) as cluster:
+    with contextlib.closing(Machine()) as machine:
+        cluster = Cluster(programs, machine)
         cluster.boot()
         cluster.apply(base).check()
         cluster.furnish(NAMESPACE)

@@ -26,7 +26,8 @@ LANDING_PADS = {"amd64": r"endbr64", "arm64": r"\bbti\b|paciasp"}
 FILES = {"bin/fwctl", "share/man/man1/fwctl.1", "share/man/man5/fwctl.yaml.5",
          "share/bash-completion/completions/fwctl", "share/zsh/site-functions/_fwctl",
          "share/fish/vendor_completions.d/fwctl.fish", "share/doc/fwctl/LICENSE",
-         "share/doc/fwctl/GPL-3", "share/doc/fwctl/copyright"}
+         "share/doc/fwctl/GPL-3", "share/doc/fwctl/copyright",
+         "share/fwctl/apparmor/fwctl", "share/fwctl/apparmor/setup"}
 
 INSPECTING = json.dumps(allowing({"host": ALLOWED.name, "paths": ["/"]}))
 
@@ -139,6 +140,15 @@ def test_the_arm64_program_runs(dist, program, tmp_path):
     (tmp_path / "policy.yaml").write_text(INSPECTING)
     check = ["check", "--effective", tmp_path / "policy.yaml"]
     assert ALLOWED.name in output(*arm, *check) == output(program, *check)
+
+
+@pytest.mark.parametrize("script, action, call", [
+    ("postinst", "configure", "setup\n"), ("prerm", "remove", "setup --remove\n"),
+    ("prerm", "upgrade", "")])
+def test_the_deb_sets_up_its_profile_and_survives_a_failure(deb, script, action, call):
+    text = output("dpkg-deb", "--info", deb, script)
+    text = text.replace("/usr/share/fwctl/apparmor/setup", "failing setup")
+    assert output("sh", "-ec", 'failing() { echo "$*"; false; }\n' + text, script, action) == call
 
 
 def test_the_deb_works_in_a_fresh_debian(deb, host, internet):

@@ -265,7 +265,7 @@ def test_a_client_that_does_not_read_holds_the_origin_back(sandbox, internet, ne
 
 
 @each_version
-def test_h2load_passes_and_leaves_nothing_behind(sandbox, version):
+def test_h2load_passes_and_leaves_nothing_behind(sandbox, internet, version):
     def load(count):
         output = sandbox.run("h2load", f"--requests={count}", "--clients=2",
                              "--max-concurrent-streams=10", NGINX[version]).check().stdout
@@ -278,7 +278,10 @@ def test_h2load_passes_and_leaves_nothing_behind(sandbox, version):
     before = peak_memory(gate)
     load(10000)
     assert peak_memory(gate) - before < 2 * MIB
-    assert len(sandbox.log.records(event="request", verdict="allow")) == 11000
+    wait_until(lambda: len(internet.web.requests()) == 11000, "nginx to log each request once")
+    # nginx sends GOAWAY after 1,000 streams, and those that it then refuses are tried again.
+    retries = len(sandbox.log.records(event="request", verdict="allow")) - 11000
+    assert retries == 0 or (version == HTTP2 and 0 < retries < 1000)
 
 
 @each_version

@@ -12,6 +12,7 @@ from lab.https import HTTP1, HTTP2, VERSIONS
 from lab.origin import Origin
 from lab.plan import ALLOWED, DENIED, NEIGHBOUR
 from lab.waiting import wait_until
+from lab.web import HTTP1_PORT
 
 HOST = f"{ALLOWED.name}:{origin.PORT}"
 SMUGGLED = wire.request(HOST, target="/smuggled")
@@ -236,8 +237,10 @@ def test_a_client_that_never_reads_cannot_queue_refusals_without_end(fwctl, inte
 
 
 def test_the_origins_of_a_burst_do_not_stay_to_use_up_the_limit(fwctl, internet):
-    sandbox = fwctl.sandbox(policy=allowing({"host": ALLOWED.name, "inspect": True}))
-    client = https.connect(sandbox, HTTP2)
+    """Only an origin without HTTP/2 gets a connection for each stream."""
+    sandbox = fwctl.sandbox(policy=allowing(
+        {"host": ALLOWED.name, "ports": [HTTP1_PORT], "protocol": "tls", "inspect": True}))
+    client = https.connect(sandbox, HTTP2, port=HTTP1_PORT)
     # In one segment, or each could be answered before the next is sent.
     client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
     streams = [client.ask("/") for _ in range(20)]

@@ -217,6 +217,28 @@ def test_a_variable_and_the_authority_outlast_a_reload_and_a_gate(fwctl, interne
     assert key_received(server) == VALUE
 
 
+@pytest.mark.parametrize("trusted, passes", [
+    (["namesake", "root"], True), (["middle"], True), (["origin"], True), (["namesake"], False)])
+def test_a_chain_may_end_at_any_certificate_of_ca_file(fwctl, host, internet, make_authority,
+                                                       trusted, passes):
+    def read(*names):
+        return "".join(host.path(made[name][0]).read_text() for name in names)
+
+    made = {name: make_authority(name, *CAN_SIGN, "-subj", "/CN=root")
+            for name in ("root", "namesake")}
+    for name, issuer, extensions in [
+            ("middle", "root", CAN_SIGN),
+            ("origin", "middle", ["-addext", f"subjectAltName=DNS:{ALLOWED.name}"])]:
+        made[name] = make_authority(name, "-CA", made[issuer][0], "-CAkey", made[issuer][1],
+                                    *extensions)
+    server = Origin(internet, identity=[host.put(host.scratch / "chain", read("origin", "middle")),
+                                        host.path(made["origin"][1])])
+    roots = host.put(host.scratch / "roots.pem", read(*trusted))
+    result = fwctl.run("--", "curl", "-fsS", URL, policy={"network": {
+        "allow": [INSPECTED | {"ports": [origin.PORT]}], "ca_file": str(roots)}})
+    assert (result.status == 0, len(server.finished())) == (passes, passes)
+
+
 def test_a_reload_takes_a_changed_ca_file(fences, host, internet, make_authority):
     old, new = make_authority("old", *CAN_SIGN), make_authority("new", *CAN_SIGN)
     identity = make_authority("origin", "-CA", new[0], "-CAkey", new[1],

@@ -296,5 +296,18 @@ def test_a_log_larger_than_the_memory_bound_is_streamed(host, program, key):
     with contextlib.closing(Terminal(host, program)) as terminal:
         for command in f"verify --key {key.public} log", "log log >/dev/null":
             terminal.type(f"{prefix} {command}\n")
-            terminal.expect(r"reading the log: \d+%")
             assert int(terminal.expect(r"peak (\d+) KiB, status 0", timeout=120)[1]) < 64 << 10
+
+
+def test_a_slow_read_shows_its_progress(host, program, key):
+    """The first part is more than a pipe holds, so the pause begins only once fwctl reads."""
+    log = Writer(key).start()
+    for number in range(20_000):
+        log.add("request", host=f"n{number}.example", verdict="allow")
+    host.put("log", log.end().seal().content)
+    slowly = "(head -n 10000 log; sleep 0.5; tail -n +10001 log) | fwctl"
+    with contextlib.closing(Terminal(host, program)) as terminal:
+        for command in f"verify --key {key.public} /dev/stdin", "log /dev/stdin >/dev/null":
+            terminal.type(f"{slowly} {command}; echo status $?\n")
+            terminal.expect(r"reading the log: \d+%")
+            terminal.expect("status 0")

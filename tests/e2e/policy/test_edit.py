@@ -229,3 +229,36 @@ def test_remove_keeps_a_restricted_rule(fwctl, policy, host):
     result = fwctl("remove", "*.a.test")
     assert result.status == 1 and "kept the restricted rule" in result.stderr
     assert policy.read_text() == RESTRICTED
+
+
+def test_a_dev_containers_policy_is_edited_too(fwctl, host):
+    inner = host.put(".devcontainer/fwctl.yaml", PLAIN)
+    below = host.put("src/file", "").parent
+    fwctl("allow", "b.test", cwd=below).check()
+    assert inner.read_text() == PLAIN + "    - b.test\n"
+    assert list(host.workspace.rglob("fwctl.yaml")) == [inner]
+
+    outer = host.put("fwctl.yaml", PLAIN)
+    for command, is_there in [("allow", True), ("remove", False), ("deny", True)]:
+        fwctl(command, "d.test").check()
+        assert ["d.test" in path.read_text() for path in (inner, outer)] == [is_there] * 2
+    fwctl("allow", "--policy", outer, "e.test").check()
+    assert [fwctl("remove", "e.test").status for _ in range(2)] == [0, 1]
+    outer.write_text(PLAIN)
+
+    fwctl("trust").check()
+    denied = fwctl("run", "--", "getent", "hosts", OTHER.name)
+    assert f"fwctl allow {OTHER.name} --policy {outer}" in denied.stderr
+    fwctl("allow", "--policy", outer, OTHER.name).check()
+    fwctl("run", "--", "getent", "hosts", OTHER.name).check()
+
+    host.put(".devcontainer/devcontainer.json", '{"initializeCommand": "fwctl up --devcontainer"}')
+    fwctl("allow", "c.test").check()
+    assert "c.test" in outer.read_text() and "c.test" not in inner.read_text()
+
+
+def test_a_linked_devcontainer_folder_does_not_lead_an_edit_away(fwctl, host):
+    elsewhere = host.put(host.scratch / "fwctl.yaml", PLAIN)
+    (host.workspace / ".devcontainer").symlink_to(host.scratch)
+    fwctl("allow", "b.test").check()
+    assert elsewhere.read_text() == PLAIN

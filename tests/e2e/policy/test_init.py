@@ -1,11 +1,8 @@
 """`fwctl init`."""
 
 import json
-import pathlib
 
 import pytest
-
-FEATURE = pathlib.Path(__file__).parents[3] / "deploy/devcontainer/fwctl"
 
 
 @pytest.fixture(autouse=True)
@@ -65,33 +62,6 @@ def test_only_force_replaces_a_policy(fwctl, host):
     fwctl("init", "--force").check()
     assert "mine" not in path.read_text()
     fwctl.run("--", "true").check()
-
-
-def test_devcontainer_gets_the_feature(fwctl, host):
-    fwctl("init", "--devcontainer").check()
-    folder = host.workspace / ".devcontainer"
-    assert "./fwctl" in json.loads((folder / "devcontainer.json").read_text())["features"]
-    for file in FEATURE.iterdir():
-        assert (folder / "fwctl" / file.name).read_bytes() == file.read_bytes()
-    host.run(folder / "fwctl/fwctl", "--version").check()
-    fwctl("check", folder / "fwctl.yaml").check()
-    assert "has all that" in fwctl("init", "--devcontainer").check().stderr
-
-
-@pytest.mark.parametrize("name", [".devcontainer/devcontainer.json", ".devcontainer.json"])
-def test_an_existing_devcontainer_is_left_alone(fwctl, host, name):
-    text = '{ // "features": {"./fwctl": {}}\n "name": "a//\\"", /* x */ "containerUser": "root",}'
-    path = host.put(name, text)
-    said = fwctl("init", "--devcontainer", "--force").check().stderr
-    assert path.read_text() == text
-    assert list(host.workspace.rglob("*devcontainer.json")) == [path]
-    assert '"./fwctl": {}' in said and "containerUser" not in said
-
-
-def test_a_linked_devcontainer_folder_is_refused(fwctl, host):
-    (host.workspace / ".devcontainer").symlink_to(host.scratch)
-    assert fwctl("init", "--devcontainer").status == 1
-    assert list(host.scratch.iterdir()) == []
 
 
 def test_force_does_not_write_through_a_link(fwctl, host):

@@ -134,6 +134,7 @@ ADVICE = [
         'git: {repos: ["git/advised"]}', [push(A, "HEAD:main")]),
     Row("secret-unavailable", allowing(A, secrets=[KEY | {"command": ["false"]}]),
         get(f"https://{A}/", '-H "Authorization: Bearer $API_KEY"'), None),
+    Row("ceiling", {}, get(f"https://{A}/"), None),
     Row("unauthenticated", allowing(A), "", None),
 ]
 
@@ -177,6 +178,8 @@ def test_advice_works_and_grants_no_more(fwctl, host, internet, row):
     host.put(host.workspace / "lab.pem", internet.authority.certificate.read_text())
     if "git/advised" in row.wanted:
         internet.forge.create("advised")
+    if row.reason == "ceiling":
+        host.shell("mkdir /etc/fwctl; echo 'network: {allow: []}' >/etc/fwctl/ceiling.yaml")
     if row.reason == "records":
         internet.dns.set(A, ALLOWED.ipv4, 'TXT "hello"', f"MX 10 {OTHER.name}.")
     policy = copy.deepcopy(row.policy) | {"version": 1}

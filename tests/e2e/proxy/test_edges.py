@@ -93,6 +93,6 @@ def test_an_allowed_host_that_cannot_be_reached_is_explained(fwctl):
 
 
 def test_a_localhost_rule_for_a_port_of_fwctls_own_is_refused(fwctl):
-    result = fwctl.run(*allow("localhost:1023"), "true")
-    assert result.status == 125
+    result = fwctl.run(*allow("localhost:1023"), "echo", "ran")
+    assert (result.status, result.stdout) == (125, "")
     assert "localhost:1023 cannot be allowed" in result.stderr

@@ -177,6 +177,18 @@ def test_an_inspected_host_is_reached_through_it(fwctl, host, internet, parent):
 
 
 @each_parent
+def test_the_streams_of_a_client_share_one_tunnel_through_it(fwctl, host, internet, parent):
+    server = Origin(internet, https.HTTP2)
+    rule = {"host": f"{ALLOWED.name}:{origin.PORT}", "methods": ["GET"]}
+    sandbox = fwctl.sandbox(policy=behind(parent.url(), rule))
+    with https.connect(sandbox, https.HTTP2, port=origin.PORT) as client:
+        streams = [client.ask(f"/{number}") for number in range(10)]
+        assert [client.response(stream).body for stream in streams] == [origin.BODY] * 10
+    assert (len(server.finished()), len(server.server.visits)) == (10, 1)
+    assert destinations(host) == {PARENT.ipv4}
+
+
+@each_parent
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_large_bodies_pass_whole(fwctl, host, parent, scheme):
     host.put("sent", bytes(range(251)) * 40_000)

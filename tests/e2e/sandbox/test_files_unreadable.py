@@ -228,9 +228,14 @@ def test_doctor_does_not_fault_a_user_for_sudos_closed_rules(fwctl, host):
     host.shell("""mount -t tmpfs -o mode=755 tmpfs /usr/local/bin
         install -m 4755 /dev/null /usr/local/bin/sudo; install -m 440 /dev/null /etc/sudoers
         sed -i '/^sudo:/d; /^wheel:/d' /etc/group; touch /run/.containerenv""")
-    assert "sudo" not in fwctl("doctor").check().stdout
+
+    def names_sudo(result):
+        """What a guest lacks is mended with sudo, which is another matter."""
+        return any("sudo" in line and " guest: " not in line for line in result.stdout.splitlines())
+
+    assert not names_sudo(fwctl("doctor").check())
     host.shell(f"echo sudo:x:27:{TESTER.name} >>/etc/group")
-    assert "sudo" in fwctl("doctor").stdout
+    assert names_sudo(fwctl("doctor"))
 
 
 def test_doctor_says_that_it_could_not_list_processes(failing, host):

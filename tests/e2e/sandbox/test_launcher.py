@@ -428,6 +428,13 @@ def test_a_masked_proc_is_named_as_the_cause(sh, host):
     assert "masked" in result.stderr and "systempaths=unconfined" in result.stderr
 
 
+def test_a_failure_of_init_before_it_opens_the_network_is_named_as_the_cause(sh, host):
+    host.shell("mount -o remount,bind,ro /proc")
+    result = sh("echo ran")
+    assert (result.status, result.stdout) == (125, "")
+    assert "uid_map" in result.stderr and "listeners" not in result.stderr
+
+
 def test_a_limit_on_namespaces_is_named_as_the_cause(fwctl, host):
     script = 'echo 0 >/proc/sys/user/max_user_namespaces; exec "$0" run -- echo ran'
     result = host.run("unshare", "--map-current-user", "--keep-caps", "sh", "-ec", script,

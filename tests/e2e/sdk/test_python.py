@@ -122,6 +122,9 @@ def test_fwctls_own_failures_are_exceptions():
         Sandbox(allow="*bad.example")
     with raises(FwctlError, "--no-such"):
         Sandbox(flags=["--no-such"])
+    for name, value in ("root", True), ("kernel", "/absent"), ("accel", "tcg"), ("isolation", "x"):
+        with raises(FwctlError, f"--{name}"):
+            Sandbox(**{name: value})
     with raises(FwctlError, "cannot find the program"):
         Sandbox(program="/absent")
     with raises(FileNotFoundError, "/absent"):

@@ -125,6 +125,8 @@ def test_fwctl_s_errors_are_exceptions_and_125_is_not(node, host):
     await fails(box.allow("not a rule"), /not a rule/);
     await fails(Sandbox.create({ allow: ["not a rule"] }), /not a rule/);
     await fails(Sandbox.create({ flags: ["--no-such-flag"] }), /no-such-flag/);
+    for (const given of [{ root: true }, { kernel: "/k" }, { accel: "tcg" }, { isolation: "x" }])
+      await fails(Sandbox.create(given), new RegExp(`--${Object.keys(given)[0]}`));
     await fails(Sandbox.create({ denied: ["a.example"] }), /denied/);
     await fails(Sandbox.create({ fwctl: "/absent/fwctl" }), /cannot run \/absent\/fwctl/);
     await fails(Sandbox.connect("absent"), /absent/);

@@ -78,6 +78,30 @@ def test_verdicts_are_counted_under_labels_that_no_client_chose(proxies, host):
     assert (after["connections_total"], after["denials_total"]) == (1, 3)
 
 
+def test_the_policy_in_force_and_refused_reloads_are_shown(proxies, fwctl, host):
+    serve = proxies.make(POLICY, *METRICS).start()
+
+    def shown():
+        metrics = scrape(host)
+        [info] = [name for name in metrics if name.startswith("policy_info")]
+        return (info.split('"')[1], metrics["reload_failures_total"],
+                metrics["last_reload_successful"])
+
+    first = serve.log.wait_for(event="start")["policy_hash"]
+    assert shown() == (first, 0, 1)
+    serve.write({"network": {"alow": []}})
+    assert fwctl("reload", serve.name).status != 0
+    assert shown() == (first, 1, 0)
+
+    serve.reload({"network": {"allow": ["other.example"]}})
+    second = serve.log.records(event="policy")[-1]["policy_hash"]
+    assert second != first and shown() == (second, 1, 1)
+    fwctl.tolerate(GATE_STOPPED)
+    serve.process.descendant("fwctl-gate").kill()
+    serve.log.wait_for(event="restart")
+    assert shown() == (second, 1, 1)
+
+
 @pytest.mark.tools
 def test_promtool_accepts_them(proxies, host):
     serve = proxies.make(POLICY, *METRICS, "--mode", "observe").start()

@@ -109,6 +109,13 @@ def test_a_policy_above_that_limit_runs_nothing_and_says_why(fwctl, host, monkey
     assert (run.status, run.stdout) == (125, "") and "raise `ulimit -f`" in run.stderr, run
 
 
+def test_a_limit_on_processes_runs_nothing_and_says_why(fwctl, monkeypatch):
+    monkeypatch.setattr("lab.fwctl.USUAL_LIMITS", ["/usr/bin/prlimit", "--nproc=1"])
+    # LeakSanitizer could not start its thread at the exit.
+    run = fwctl("run", "--", "echo", "ran", env={"LSAN_OPTIONS": "detect_leaks=0"})
+    assert (run.status, run.stdout) == (125, "") and "raise `ulimit -u`" in run.stderr, run
+
+
 def test_a_root_command_cannot_attach_the_state_under_that_limit(fwctl, fences, monkeypatch):
     fwctl.tolerate(GATE_STOPPED)
     # Root has no CAP_IPC_OWNER in a container.

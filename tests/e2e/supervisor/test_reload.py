@@ -196,6 +196,16 @@ def test_watch_follows_included_files(fence, host):
     wait_for_names(fence, OTHER.name, ALLOWED.name)
 
 
+def test_watch_follows_deny_files(fence, host):
+    host.write("/run/lists/hosts", f"0.0.0.0 {OTHER.name}")
+    fence.write(f"network: {{allow: [{ALLOWED.name}, {OTHER.name}], "
+                "deny_files: [/run/lists/hosts]}")
+    fence.start("--watch")
+    wait_for_names(fence, ALLOWED.name, OTHER.name)
+    host.write("/run/lists/hosts", f"0.0.0.0 {ALLOWED.name}")
+    wait_for_names(fence, OTHER.name, ALLOWED.name)
+
+
 def test_watch_goes_on_after_a_bad_file(fence):
     fence.start("--watch").write(BAD_POLICY)
     assert "alow" in fence.log.wait_for(event="policy")["error"]

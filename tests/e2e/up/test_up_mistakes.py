@@ -1,5 +1,6 @@
 """Ways in which a fence could be got round, or be wrongly thought to hold."""
 
+import json
 import socket
 
 import pytest
@@ -151,3 +152,32 @@ def test_an_entry_point_refuses_a_key_that_it_cannot_apply(fences, host, witness
     assert (result.status, result.stdout) == (125, "")
     assert key in result.stderr
     witness.assert_open(host)
+
+
+@pytest.mark.parametrize("folder_mode, owner, mode, is_readable", [
+    (0o755, (0, 0), 0o600, False),
+    (0o755, (0, 0), 0o604, True),
+    (0o755, (0, TESTER.uid), 0o640, True),
+    (0o755, (0, 1), 0o640, False),
+    (0o755, (TESTER.uid, 0), 0o000, True),
+    (0o700, (TESTER.uid, 0), 0o644, False),
+])
+def test_a_key_that_the_workload_can_read_is_a_hazard(fences, host, folder_mode, owner, mode,
+                                                      is_readable):
+    host.write("/run/keys/key", "key-0123456789abcdefghijk")
+    host.shell(f"cd /run/keys; chown {owner[0]}:{owner[1]} key; chmod {mode:o} key; "
+               f"chmod {folder_mode:o} .")
+    fence = fences.make("shared")
+    fence.write(json.dumps({"network": {"allow": [ALLOWED.name]}, "secrets": [
+        {"env": "KEY", "file": "/run/keys/key", "hosts": [ALLOWED.name]}]}))
+    hazards = fence.start("--workload", TESTER.name).log.wait_for(event="start")["hazards"]
+    assert any("/run/keys/key" in line for line in hazards) == is_readable
+
+
+@pytest.mark.parametrize("flags, words", [
+    (["--workload", "nobody-here"], "--workload: /etc/passwd has no user"),
+    (["--workload", TESTER.name, "--interface", "eth0"], "cannot go with"),
+])
+def test_a_workload_that_cannot_be_checked_is_refused(fences, flags, words):
+    refused = fences.as_root("up", *flags)
+    assert refused.status == 2 and words in refused.stderr

@@ -1,0 +1,118 @@
+"""A guest's files are those that `run` would give."""
+
+import pytest
+
+from lab.plan import ROOT, TESTER
+from lab.vm import PATIENCE
+from lab.waiting import wait_until
+
+REPOSITORY = """git init -qb main; git config user.name a; git config user.email a@b.example
+    echo mine | tee a secret guarded replaced >/dev/null; git add a; git commit -qm first"""
+
+SOCKETS_AND_TEMPORARY_FILES = """
+import _socket as socket, os
+server, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
+server.bind("/tmp/socket")
+server.listen()
+client.connect("/tmp/socket")
+client.send(b"heard")
+print(os.read(server._accept()[0], 5).decode())
+for folder in ("/tmp", "/var/tmp", "/dev/shm"):
+    file = os.open(f"{folder}/gone", os.O_CREAT | os.O_RDWR)
+    os.unlink(f"{folder}/gone")
+    os.ftruncate(file, 7)
+    assert os.fstat(file).st_size == 7
+"""
+
+
+def outside(host, script, folder=None, user=TESTER):
+    return host.shell(script, user=user, cwd=folder or host.workspace)
+
+
+@pytest.fixture(scope="module")
+def guest(module_vms):
+    host = module_vms.host
+    outside(host, REPOSITORY)
+    shown = host.put(host.scratch / "shown/file", "mine\n").parent
+    return module_vms.live("--home", "kept", policy={"filesystem": {
+        "hide": ["secret"], "protect": ["guarded", "replaced"], "read": [str(shown)]}})
+
+
+def test_make_builds_once_and_sees_no_skew(guest):
+    guest.host.put("made/Makefile", "c: b\n\tcp b c\nb: a\n\tcp a b\n")
+    result = guest.exec("sh", "-ec", "cd made; echo 1 >a; make -s; make -q; echo 2 >a; make -s")
+    assert result.check().stderr == "" and outside(guest.host, "cat made/c") == "2\n"
+
+
+def test_paths_are_hidden_protected_and_read_only(guest):
+    shown = guest.host.scratch / "shown/file"
+    assert guest.shell("""cat secret guarded "$1"
+        for path in secret guarded "$1" /usr/new; do
+            if echo theirs >"$path" || mv "$path" moved; then echo "changed $path"; fi
+        done""", shown) == "mine\nmine\n"
+    assert outside(guest.host, f"cat secret guarded {shown}") == "mine\n" * 3
+
+
+def test_edits_from_outside_are_seen_at_once(guest):
+    assert guest.shell("echo first >edited; cat edited; test ! -e added") == "first\n"
+    outside(guest.host, "echo the second >edited; echo new >added")
+    assert guest.shell("cat edited added") == "the second\nnew\n"
+
+
+def test_a_protected_file_that_is_replaced_is_covered_again(guest):
+    outside(guest.host, "echo newer >draft; mv draft replaced")
+    wait_until(lambda: guest.log.records(event="gap", covered=True), "the cover", PATIENCE)
+    assert guest.shell("cat replaced; echo theirs >replaced || echo refused") == "newer\nrefused\n"
+
+
+def test_sqlite_works_and_so_do_sockets_and_unlinked_files_in_tmp(guest):
+    assert guest.shell("""sqlite3 db 'pragma journal_mode=wal; create table t(a);
+        insert into t values(7)'; /usr/bin/python3 -ISc "$1" """,
+                       SOCKETS_AND_TEMPORARY_FILES) == "wal\nheard\n"
+    assert outside(guest.host, "sqlite3 db 'select a from t'") == "7\n"
+
+
+def test_gnupgs_agent_starts_though_the_home_takes_no_socket(guest):
+    """The client would give an agent that it started only 5 s."""
+    assert guest.shell("""mkdir -m 700 ~/.gnupg; gpg-agent --daemon >/dev/null 2>&1
+        gpg-connect-agent --no-autostart 'getinfo socket_name' /bye""") == (
+        f"D /run/user/{TESTER.uid}/gnupg/S.gpg-agent\nOK\n")
+
+
+def test_folders_can_be_made_in_a_set_gid_one(guest):
+    outside(guest.host, "mkdir -m 2755 team")
+    assert guest.shell("mkdir team/new; stat -c %a team/new") == "2755\n"
+
+
+def test_the_home_is_kept(guest):
+    guest.shell("echo noted >~/note")
+    assert guest.fwctl.run("--home", "kept", "--", "sh", "-c", "cat ~/note").stdout == "noted\n"
+
+
+@pytest.mark.parametrize("user", [TESTER, ROOT], ids=["user", "root"])
+def test_git_works_under_tmp_and_a_hook_is_held(vms, host, user):
+    outside(host, f"mkdir /tmp/project; cd /tmp/project; {REPOSITORY}", "/", user)
+    result = vms.run("--hide", "secret", "--", "sh", "-ec", """cat secret
+        echo new >a; git commit -qam second; git remote add origin https://allowed.example/r
+        git remote; echo evil >.git/hooks/pre-commit; git config core.fsmonitor evil""",
+                     cwd="/tmp/project", user=user, log="/tmp/log").check()
+    assert result.stdout == "origin\n" and "pre-commit" in result.stderr
+    assert outside(host, """git log --format=%s; git remote; test ! -e .git/hooks/pre-commit
+        ! grep evil .git/config""", "/tmp/project", user) == "second\nfirst\norigin\n"
+
+
+def test_a_review_is_shown_and_applied(vms, fwctl, host):
+    outside(host, REPOSITORY)
+    vms.run("--workspace", "review", "--", "sh", "-ec",
+            "echo new >a; git commit -qam second; echo loose >b").check()
+    assert outside(host, "cat a; test ! -e b") == "mine\n"
+    assert "+loose" in fwctl("diff").check().stdout
+    fwctl("apply").check()
+    assert outside(host, "cat a b") == "new\nloose\n"
+
+
+@pytest.mark.parametrize("mode, seen", [("overlay", "new\n"), ("read", "mine\n")])
+def test_other_workspaces_leave_the_files_alone(vms, host, mode, seen):
+    file = host.put("a", "mine\n")
+    assert vms.run("--workspace", mode, "--", "sh", "-c", "echo new >a; cat a").stdout == seen
+    assert file.read_text() == "mine\n"
