@@ -8,7 +8,6 @@ from .targets import series
 
 PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH, ROW, MARGIN = 440, 130, 230, 20, 16
 OURS, THEIRS, INK = "#1f6feb", "#afb8c1", "#1f2328"
-MORE_IS_BETTER = {"rate"}
 
 
 def text(x, y, words, style=""):
@@ -27,9 +26,8 @@ def panel(result):
     def end(value):
         return LABEL_WIDTH + max(value, 0) * scale
 
-    sense = "more" if figure in MORE_IS_BETTER else "less"
     rows = [text(0, 0, result["title"].replace("`", ""), 'font-weight="bold"'),
-            text(0, -4, f"{heading}; {sense} is better", 'font-size="11"')]
+            text(0, -4, f"{heading}; less is better", 'font-size="11"')]
     for name, values in bars.items():
         median = statistics.median(values)
         rows.append(

@@ -21,10 +21,11 @@ LEAST_REQUEST_RATE = 20_000
 
 
 def _metered(service, load, record):
-    """Runs load(seconds) to warm up, and again to measure."""
+    """Runs load(seconds) to measure. A program that has just started is warmed up first."""
     rig, pids = service.rig, service.pids
-    service.served += load(WARM_UP)["operations"]
-    meters.settle(pids)
+    if not service.served:
+        service.served += load(WARM_UP)["operations"]
+        meters.settle(pids)
     with record(service.profiled):
         cpu, sent = meters.cpu_seconds(pids), meters.packets(pids)
         start, idle = time.monotonic(), meters.idle_seconds(rig.test_core)
@@ -35,6 +36,7 @@ def _metered(service, load, record):
     count = figures["operations"]
     service.served += count
     figures["rate"] = count / figures["seconds"]
+    figures["us"] = 1e6 / figures["rate"]
     if pids:
         figures |= {"cpu_us": cpu / count * 1e6, "packets": sent / count,
                     "busy": cpu / figures["seconds"] * 100,
@@ -53,8 +55,8 @@ def _tunnel_load(service, *flags):
 
 
 def tunnels(rig, program, record, flags=("-c", AT_ONCE)):
-    with program.serving(rig) as service:
-        return _metered(service, _tunnel_load(service, *flags), record)
+    service = rig.service(program)
+    return _metered(service, _tunnel_load(service, *flags), record)
 
 
 def connect_tunnels(rig, program, record):
@@ -68,6 +70,7 @@ def latency(rig, program, record):
 def bulk(rig, program, record):
     figures = tunnels(rig, program, record, ("-b", BULK_BYTES))
     figures["gb_rate"] = figures["rate"] * BULK_BYTES / 1e9
+    figures["s_gb"] = 1 / figures["gb_rate"]
     if "cpu_us" in figures:
         figures["cpu_s_gb"] = figures["cpu_us"] * 1e3 / BULK_BYTES
     return figures
@@ -75,9 +78,9 @@ def bulk(rig, program, record):
 
 def queries(rig, program, record, denied):
     expected = ("deny", "NXDOMAIN") if denied else ("host", ORIGIN)
-    with program.serving(rig) as service:
-        return _metered(service, lambda seconds: result_of(service.client(
-            rig.tool("queries"), round(seconds * 1000), service.resolver, *expected)), record)
+    service = rig.service(program)
+    return _metered(service, lambda seconds: result_of(service.client(
+        rig.tool("queries"), round(seconds * 1000), service.resolver, *expected)), record)
 
 
 def _h2load(service, version, count):
@@ -116,9 +119,15 @@ def requests(rig, program, record, version):
         return _metered(service, load, record)
 
 
-def start_up(rig, program, record):
+def start_up(rig, program, record, on_both_cores=lambda program: False):
     with rig.scratch() as folder:
-        return _time_true(rig, folder, program.launcher(rig, folder), record)
+        launcher = program.launcher(rig, folder)
+        figures = _time_true(rig, folder, launcher, record)
+        if on_both_cores(program):
+            timer = rig.start(f"{rig.load_core},{rig.test_core}", folder, rig.tool("spawns"),
+                              round(rig.seconds * 1000), *launcher, "true")
+            figures["both_ms"] = result_of(timer)["p50_us"] / 1e3
+        return figures
 
 
 def exec_in(rig, program, record):
@@ -194,8 +203,7 @@ def tunnel_growth(rig, program, record):
     many = beside(_most_tunnels(rig), record)
     return {"operations": many["operations"], "held": _most_tunnels(rig),
             "few_mib": few["pss"], "many_mib": many["pss"], "few_us": few["cpu_us"],
-            "many_us": many["cpu_us"], "memory_growth": many["pss"] / few["pss"],
-            "cpu_growth": many["cpu_us"] / few["cpu_us"]}
+            "many_us": many["cpu_us"]}
 
 
 def decisions(rig, program, record):
@@ -206,4 +214,4 @@ def decisions(rig, program, record):
         return figures["seconds"] / figures["operations"] * 1e9
 
     few, many = cost(50, 50), cost(100_000, 50)
-    return {"few_ns": few, "many_ns": many, "cold_ns": cost(100_000, 100_000), "growth": many / few}
+    return {"few_ns": few, "many_ns": many, "cold_ns": cost(100_000, 100_000)}

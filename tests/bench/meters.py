@@ -58,7 +58,7 @@ def settle(pids):
 class Recorder:
     """perf, attached to some processes and their future children while a load runs."""
 
-    options = []
+    command, options = "record", []
 
     def __init__(self, path):
         self._path = path
@@ -67,7 +67,7 @@ class Recorder:
     def __call__(self, pids):
         # perf starts its command once it is recording, and stops when that ends.
         with subprocess.Popen(
-                [*PERF, "record", *self.options, "--output", self._path,
+                [*PERF, self.command, *self.options, "--output", self._path,
                  "--pid", ",".join(map(str, pids)), "--", "sh", "-c", "echo; read -r _ || :"],
                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
                 text=True) as perf:
@@ -116,6 +116,26 @@ class SystemCalls(Recorder):
         each = ", ".join(f"{name} {count / operations:.2f}" for name, count in calls.most_common()
                          if count / operations >= 0.005)
         return [f"{calls.total() / operations:.2f} an operation: {each}"]
+
+
+class Instructions(Recorder):
+    """In user space and in the kernel. Few virtual machines have the counter."""
+
+    title, suffix = "instructions", "counts"
+    command, options = "stat", ["--event", "instructions", "--field-separator", ","]
+
+    @staticmethod
+    def _total(text):
+        """A CPU with two kinds of core has a line for each. With no counter, a line has words."""
+        return sum(map(int, re.findall(r"^(\d+),", text, re.M)))
+
+    @classmethod
+    def are_counted(cls):
+        return cls._total(subprocess.run([*PERF, cls.command, *cls.options, "true"],
+                                         capture_output=True, text=True).stderr) > 0
+
+    def summary(self, operations):
+        return self._total(self._path.read_text()) / operations
 
 
 def unrecorded(pids):

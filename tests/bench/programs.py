@@ -13,7 +13,7 @@ import psutil
 from lab.fwctl import GATE, GATE_STOPPED, INIT
 from lab.waiting import wait_until
 
-from .rig import BUILD, MANY_PORTS, NAMES, ORIGIN, PROXY_PORT, Failure, family
+from .rig import BUILD, MANY_PORTS, NAMES, ORIGIN, Failure, family
 
 LOOPBACK = "127.0.0.1"
 
@@ -30,6 +30,7 @@ class Service:
     inside: int | None = None
     resolver: str = LOOPBACK
     authority: pathlib.Path | None = None
+    folder: pathlib.Path | None = None  # fwctl's, with policy.yaml and log
     served: int = 0  # operations, each of which must be in its log
 
     def client(self, *command, **options):
@@ -83,31 +84,32 @@ class Peer:
     command: list  # the configuration's path is added
     configuration: str
     values: dict = dataclasses.field(default_factory=dict)
-    port: int = PROXY_PORT
+    port: int | None = None  # any
     stop_signal: int = signal.SIGTERM
 
-    def arguments(self, rig, folder):
-        return [*self.command, rig.configure(self.configuration, folder, **self.values)]
+    def arguments(self, rig, folder, port):
+        return [*self.command, rig.configure(self.configuration, folder, port, **self.values)]
 
     @contextlib.contextmanager
     def serving(self, rig):
-        with rig.scratch() as folder:
+        port = self.port or next(rig.ports)
+        with rig.scratch(f"service-{port}") as folder:
             # HAProxy writes its log to standard output. The others open the same file.
             process = rig.start(rig.test_core, folder, "sh", "-c", 'exec "$@" >>"$0"',
-                                folder / "log", *self.arguments(rig, folder))
+                                folder / "log", *self.arguments(rig, folder, port))
             with stopping(process, lambda: process.popen.send_signal(self.stop_signal)):
-                rig.await_listener(process, LOOPBACK, self.port)
+                rig.await_listener(process, LOOPBACK, port)
                 if self.command[0] == "nginx":
                     wait_until(lambda: family(process.popen.pid)[1:], "nginx's worker")
                 pids = [member.pid for member in family(process.popen.pid)]
-                service = Service(rig, LOOPBACK, self.port, pids, pids,
+                service = Service(rig, LOOPBACK, port, pids, pids,
                                   authority=rig.authority.certificate)
                 yield service
             check_log(folder / "log", service)
 
 
 class Squid(Peer):
-    PLAIN = f"http_port {LOOPBACK}:{PROXY_PORT}"
+    PLAIN = f"http_port {LOOPBACK}:{{1}}"
     PEEKING = PLAIN + """ ssl-bump tls-cert={0.certificate} tls-key={0.key} \
         generate-host-certificates=off
         acl first_step at_step SslBump1
@@ -120,9 +122,10 @@ class Squid(Peer):
         super().__init__(name, ["squid"], "squid.conf", stop_signal=signal.SIGINT)
         self._entrance = entrance
 
-    def arguments(self, rig, folder):
+    def arguments(self, rig, folder, port):
+        entrance = self._entrance.format(rig, port)
         return [rig.adopt(BUILD / "squid/usr/sbin/squid"), "-N", "-f",
-                rig.configure(self.configuration, folder, entrance=self._entrance.format(rig))]
+                rig.configure(self.configuration, folder, entrance=entrance)]
 
 
 NGINX = ["nginx", "-e", "stderr", "-c"]
@@ -161,10 +164,11 @@ class Fwctl:
 
     @contextlib.contextmanager
     def serving(self, rig):
-        with rig.scratch() as folder:
+        with rig.scratch(f"service-{next(rig.ports)}") as folder:
             flags = ["--policy", write_policy(folder, self.inspects), "--log", folder / "log"]
             placement = self._serve if self.explicit and self.has_serve() else self._run
             with placement(rig, folder, flags) as (process, service):
+                service.folder = folder
                 service.profiled = [process.descendant(GATE).pid]
                 service.pids = [member.pid for member in family(process.popen.pid)
                                 if member.pid != service.inside]
@@ -175,11 +179,12 @@ class Fwctl:
 
     @contextlib.contextmanager
     def _serve(self, rig, folder, flags):
+        port = next(rig.ports)
         process = rig.start(rig.test_core, folder, self.program, "serve", "--listen",
-                            f"{LOOPBACK}:{PROXY_PORT}", *flags)
+                            f"{LOOPBACK}:{port}", *flags)
         with stopping(process, process.popen.terminate):
-            rig.await_listener(process, LOOPBACK, PROXY_PORT)
-            yield process, Service(rig, LOOPBACK, PROXY_PORT)
+            rig.await_listener(process, LOOPBACK, port)
+            yield process, Service(rig, LOOPBACK, port)
 
     @contextlib.contextmanager
     def _run(self, rig, folder, flags):

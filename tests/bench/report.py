@@ -3,9 +3,10 @@
 import statistics
 import textwrap
 
-from .targets import divide, series
+from .targets import divide, interval, series
 
 NOISY_PERCENT = 15
+HEADINGS = ["Measure", "fwctl", "Beside", "Ratio", "Target", "Rounds met", "Verdict"]
 
 
 def number(value):
@@ -13,11 +14,11 @@ def number(value):
 
 
 def cell(values):
-    """The median, and half the range as a share of it."""
+    """The median, and half its confidence interval as a share of it."""
     if not values:
         return "-"
-    median = statistics.median(values)
-    spread = divide(max(values) - min(values), 2 * abs(median))
+    median, (low, high) = statistics.median(values), interval(values)
+    spread = divide(high - low, 2 * abs(median))
     return number(median) + (f" ±{spread:.0%}" if 0.005 <= spread < 10 else "")
 
 
@@ -33,18 +34,19 @@ def table(rows):
 
 
 def verdict_line(verdict):
-    line = f"{verdict['verdict']:<7} {verdict['program']}: {verdict['target']}"
+    line = f"{verdict['verdict']}: {verdict['program']}: {verdict['target']}"
     if "value" not in verdict:
         return line
-    beside = f", beside {verdict['peer']}" if "peer" in verdict else ""
-    return (f"{line}{beside}: {number(verdict['value'])} (target {verdict['bound']}; rounds "
-            f"{number(verdict['least'])} to {number(verdict['most'])}, "
-            f"{verdict['rounds_met']} of {verdict['rounds']} met)")
+    show = {key: number(verdict[key]) for key in ("value", "low", "high", "least", "most", "bound")}
+    return (f"{line}: {show['value']}"
+            + (f"× {verdict['peer']}" if "peer" in verdict else f" {verdict['unit']}".rstrip())
+            + " ({low} to {high}); target ≤{bound}; rounds {least} to {most}, ".format(**show)
+            + f"{verdict['rounds_met']} of {verdict['rounds']} met")
 
 
 def print_result(result):
     samples, columns = result["samples"], result["columns"]
-    print(f"\n== {result['name']}: {result['title']}")
+    print(f"\n== {result['name']}: {result['title']} ({result['seconds']:.0f} s)")
     for note in result["notes"]:
         paragraph(note)
     table([["", *columns.values()], *(
@@ -55,13 +57,48 @@ def print_result(result):
     if others and statistics.median(others) > NOISY_PERCENT:
         paragraph("noisy   other work kept the measured core busy; run this on a quiet machine")
     for verdict in result["verdicts"]:
-        print(" ", verdict_line(verdict), flush=True)
+        paragraph(verdict_line(verdict))
+
+
+def print_instructions(counts, subjects):
+    """Each ratio is to a peer."""
+    print("\n  instructions an operation:")
+    for name, count in counts.items():
+        ratios = (f"; {number(divide(count, theirs))}× {peer}" for peer, theirs in counts.items()
+                  if name in subjects and peer not in subjects)
+        print(f"    {name}: {number(count)}", *ratios, sep="")
+
+
+def manual_row(verdict):
+    def amount(key):
+        return f"{number(verdict[key])} {verdict['unit']}".rstrip()
+
+    # "fwctl, inspected" becomes "`git clone`, inspected".
+    program = verdict["program"]
+    label = verdict["target"] + (program.removeprefix("fwctl") if "fwctl" in program else "")
+    if "value" not in verdict:
+        return [label, "", "", "", "", "", verdict["verdict"]]
+    low, high = number(verdict["low"]), number(verdict["high"])
+    spread = f" ({low}–{high})" if low != high else ""
+    if "peer" in verdict:
+        figures = [amount("ours"), f"{verdict['peer']}: {amount('theirs')}",
+                   number(verdict["value"]) + spread, f"≤{number(verdict['bound'])}"]
+    else:
+        figures = [amount("ours") + spread, "", "", f"≤{amount('bound')}"]
+    return [label, *figures, f"{verdict['rounds_met']} of {verdict['rounds']}",
+            "**missed**" if verdict["verdict"] == "missed" else verdict["verdict"]]
+
+
+def manual_table(results):
+    """The table of docs/performance.md."""
+    rows = [HEADINGS, *(manual_row(verdict) for result in results
+                        for verdict in result["verdicts"])]
+    heading, *lines = (f"| {' | '.join(row)} |".replace("  ", " ") for row in rows)
+    return "\n".join([heading, "|---" * len(HEADINGS) + "|", *lines])
 
 
 def print_summary(results):
-    print("\n== summary")
+    print(f"\n== summary\n\n{manual_table(results)}\n")
     for result in results:
-        for verdict in result["verdicts"]:
-            print(f"  {result['name']:<17}", verdict_line(verdict))
         for name in result["failures"]:
-            print(f"  {result['name']:<17} FAILED  {name}")
+            print(f"FAILED  {result['name']}: {name}")

@@ -1,6 +1,7 @@
 """The machine that a measure runs on: two cores, a folder of files, and the far ends."""
 
 import contextlib
+import itertools
 import json
 import os
 import pathlib
@@ -85,6 +86,8 @@ class Rig:
         resource.setrlimit(resource.RLIMIT_NOFILE, (self.descriptors, self.descriptors))
         self.seconds = seconds
         self.machine = None
+        self.ports = itertools.count(PROXY_PORT + 1)  # for programs that are up at the same time
+        self._services = {}
 
         # On a disk, as logs are; and not under /tmp, which a machine replaces.
         os.umask(0o022)
@@ -126,6 +129,18 @@ class Rig:
             self.machine.shell(SET_UP, RESOLVER, self.authority.certificate, *NETWORKS[:2])
             yield
 
+    def service(self, program):
+        """The program's Service, which stays up until stop_service()."""
+        if program.name not in self._services:
+            stack = contextlib.ExitStack()
+            self._services[program.name] = stack.enter_context(program.serving(self)), stack
+        return self._services[program.name][0]
+
+    def stop_service(self, program):
+        """Stops it, if it is up, and checks its log."""
+        if program.name in self._services:
+            self._services.pop(program.name)[1].close()
+
     @contextlib.contextmanager
     def scratch(self, name="scratch"):
         """A folder of the user's, with `home`, `work` and `run` in it."""
@@ -144,14 +159,14 @@ class Rig:
         return self.machine.start("taskset", "--cpu-list", core, *command, user=TESTER,
                                   cwd=folder / "work", env=env, **options)
 
-    def configure(self, name, folder, **values):
+    def configure(self, name, folder, port=PROXY_PORT, **values):
         """Fills in peers/NAME, and returns the new file."""
         def each_name(form):
             return "\n".join(form.format(name=name, origin=ORIGIN) for name in NAMES)
 
         path = folder / name
         path.write_text(Template((HERE / "peers" / name).read_text()).substitute(
-            values, folder=folder, log=folder / "log", port=PROXY_PORT, origin=ORIGIN,
+            values, folder=folder, log=folder / "log", port=port, origin=ORIGIN,
             resolver=RESOLVER, page=PAGE, descriptors=self.descriptors,
             connections=self.descriptors // 2 - 200, certificate=self.certificate, key=self.key,
             authority=self.authority.certificate, names=" ".join(NAMES),
@@ -171,7 +186,10 @@ class Rig:
 
     @contextlib.contextmanager
     def far_ends(self, origin):
-        """The upstream resolver, and an origin for "tunnels" or "https", on the load's core."""
+        """The upstream resolver, and an origin, on the load's core.
+
+        `origin` is "tunnels", "https", or a function of the rig and a folder that gives a command.
+        """
         with self.scratch("far") as folder:
             resolver = ["unbound", "-d", "-c", self.configure("unbound-upstream.conf", folder)]
             origins = {
@@ -179,5 +197,6 @@ class Rig:
                 "https": ["nginx", "-e", "stderr", "-c",
                           self.configure("nginx-origin.conf", folder)]}
             self.await_listener(self.start(self.load_core, folder, *resolver), RESOLVER, 53)
-            self.await_listener(self.start(self.load_core, folder, *origins[origin]), ORIGIN, 443)
+            server = origin(self, folder) if callable(origin) else origins[origin]
+            self.await_listener(self.start(self.load_core, folder, *server), ORIGIN, 443)
             yield

@@ -1,8 +1,15 @@
-"""Targets, and verdicts on them. `samples` maps a program's name to its figures in each round."""
+"""Targets, and verdicts on them.
+
+`samples` maps a program's name to its figures in each round. Every figure that is judged is a cost,
+so every ratio is fwctl's over the other's, and lower is better.
+"""
 
 import dataclasses
 import math
 import statistics
+
+CONFIDENCE = 0.95
+LEAST_ROUNDS = 6  # that can reach it
 
 
 def series(samples, name, figure):
@@ -14,48 +21,57 @@ def divide(top, bottom):
     return top / bottom if bottom > 0 else math.inf
 
 
+def interval(values):
+    """The sign test's interval for the median, which assumes no distribution.
+
+    Fewer than LEAST_ROUNDS values give their range.
+    """
+    values, count = sorted(values), len(values)
+
+    def confidence(dropped):
+        return 1 - 2 * sum(math.comb(count, below) for below in range(dropped + 1)) / 2 ** count
+
+    dropped = 0
+    while confidence(dropped + 1) >= CONFIDENCE:
+        dropped += 1
+    return values[dropped], values[-1 - dropped]
+
+
 @dataclasses.dataclass
 class Target:
-    """Bounds fwctl's `figure`: by itself, or over that of the best of `peers`.
+    """Bounds fwctl's `figure`. `label` names its row in the manual.
 
-    With `inverted`, the ratio is the peer's over fwctl's, as in "3 times better".
+    The bound is on the ratio to the cheapest of `peers`, or to another figure of the same sample,
+    given as over=(its name in the manual, the figure). With neither, it is on the figure itself.
     """
 
     label: str
     figure: str
     peers: tuple = ()
-    at_least: float | None = None
-    at_most: float | None = None
-    inverted: bool = False
+    _: dataclasses.KW_ONLY
+    at_most: float
+    unit: str = ""
+    over: tuple | None = None
 
     def judge(self, samples, name):
         """There is no verdict unless every program that it concerns did the work."""
-        bound = f"≥ {self.at_least:g}" if self.at_most is None else f"≤ {self.at_most:g}"
-        verdict = {"program": name, "target": self.label, "bound": bound}
-        ours = series(samples, name, self.figure)
+        verdict = {"program": name, "target": self.label, "bound": self.at_most, "unit": self.unit}
+        rounds = ours = series(samples, name, self.figure)
         rivals = {peer.name: series(samples, peer.name, self.figure) for peer in self.peers}
+        if self.over:
+            rivals[self.over[0]] = series(samples, name, self.over[1])
         if not ours or not all(rivals.values()):
             return verdict | {"verdict": "not measured"}
 
-        value, rounds = statistics.median(ours), ours
         if rivals:
-            more_is_better = self.at_least is not None and not self.inverted
-            best = (max if more_is_better else min)(
-                rivals, key=lambda peer: statistics.median(rivals[peer]))
-            value = self._ratio(value, statistics.median(rivals[best]))
-            rounds = list(map(self._ratio, ours, rivals[best]))
-            verdict["peer"] = best
-        return verdict | {"value": value, "least": min(rounds), "most": max(rounds),
-                          "rounds_met": sum(map(self._holds, rounds)), "rounds": len(rounds),
-                          "verdict": "met" if self._holds(value) else "missed"}
-
-    def _ratio(self, ours, theirs):
-        return divide(theirs, ours) if self.inverted else divide(ours, theirs)
-
-    def _holds(self, value):
-        return value >= self.at_least if self.at_most is None else value <= self.at_most
-
-
-def better(label, figure, factor, *peers):
-    """For a cost."""
-    return Target(f"{label}, times better", figure, peers, at_least=factor, inverted=True)
+            best = min(rivals, key=lambda peer: statistics.median(rivals[peer]))
+            rounds = list(map(divide, ours, rivals[best]))
+            verdict |= {"peer": best, "theirs": statistics.median(rivals[best])}
+        low, high = interval(rounds)
+        word = ("too few rounds" if rivals and len(rounds) < LEAST_ROUNDS
+                else "met" if high <= self.at_most
+                else "missed" if low > self.at_most else "within the noise")
+        return verdict | {
+            "ours": statistics.median(ours), "value": statistics.median(rounds), "low": low,
+            "high": high, "least": min(rounds), "most": max(rounds), "rounds": len(rounds),
+            "rounds_met": sum(value <= self.at_most for value in rounds), "verdict": word}

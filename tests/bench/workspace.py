@@ -198,5 +198,4 @@ def traced_build(rig, program, record):
         programs = log.read_bytes().count(b'"event":"spawn"')
         if programs < 3 * SOURCES:
             raise Failure(f"the log has only {programs} programs")
-        return {"added": (traced / plain - 1) * 100, "plain_ms": plain / 2,
-                "traced_ms": traced / 2, "programs": programs}
+        return {"plain_ms": plain / 2, "traced_ms": traced / 2, "programs": programs}
