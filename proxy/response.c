@@ -69,7 +69,8 @@ void response_expect(struct request *request, struct http_rewrite *rewrite)
         (upstream_hides_h2(request->upstream) || upstream_is_shared(request->upstream) ||
          is_renewable(&request->reply)) &&
         request->client->replays < REPLAYS_MAX;
-    request->reply.is_reused = request->upstream->stream->sent > 0;
+    request->reply.is_reused =
+        request->upstream->stream->sent > 0 || upstream_is_shared(request->upstream);
     request->reply.received_before = request->upstream->stream->received;
 }
 

@@ -693,7 +693,10 @@ static struct downstream *spawn_for_h2(void *owner)
 
 static bool awaits_request(const void *owner)
 {
-    return ((const struct session *)owner)->state == SESSION_REQUEST;
+    const struct session *session = owner;
+
+    return session->state == SESSION_REQUEST &&
+           !(session->upstream.speaks_h2 && h2_origin_is_busy(session->upstream.stream));
 }
 
 static bool was_refused(const void *owner)

@@ -16,7 +16,8 @@ enum {
     CONNECTION_WINDOW = 16 << 20,
     FIRST_WINDOW = 256 * 1024,
     LENT_MAX = 16 << 20,
-    TEXT_A_BYTE = 8, /* room for heads, and for one-byte frames that are each made into a chunk */
+    QUEUED_MAX = 2000, /* frames that wait for an origin which sends, and does not read */
+    TEXT_A_BYTE = 8,   /* room for heads, and for one-byte frames that are each made into a chunk */
 };
 
 /* What is known of the response in hand. */
@@ -222,10 +223,16 @@ static int on_close(nghttp2_session *h2, int32_t id, uint32_t code, UNUSED void 
 
 /* From text to frames. */
 
-static int on_sent(nghttp2_session *h2, const nghttp2_frame *frame, UNUSED void *context)
+/* A GOAWAY, or a reset of a stream that has a slot, is nghttp2's answer to a malformed frame. */
+static int on_sent(nghttp2_session *h2, const nghttp2_frame *frame, void *context)
 {
     struct h2_slot *slot = nghttp2_session_get_stream_user_data(h2, frame->hd.stream_id);
+    struct h2_origin *origin = context;
 
+    if (frame->hd.type == NGHTTP2_GOAWAY)
+        origin->error = EPROTO;
+    if (slot && frame->hd.type == NGHTTP2_RST_STREAM)
+        slot->error = EPROTO;
     if (slot && h2_sender_take_room(&slot->request))
         wake(slot);
     return 0;
@@ -313,7 +320,8 @@ static bool receive(struct h2_origin *origin)
         return false;
     if (count <= 0)
         end_connection(origin, count < 0 ? errno : 0);
-    else if (nghttp2_session_mem_recv(origin->h2, block, (size_t)count) < 0)
+    else if (nghttp2_session_mem_recv(origin->h2, block, (size_t)count) < 0 ||
+             nghttp2_session_get_outbound_queue_size(origin->h2) > QUEUED_MAX)
         end_connection(origin, EPROTO);
     return true;
 }
@@ -579,6 +587,11 @@ struct stream *h2_origin_add_slot(struct h2_origin *origin, void (*wake_owner)(v
 void h2_origin_expect_trailers(struct stream *stream)
 {
     slot_of(stream->layer)->expects_trailers = true;
+}
+
+bool h2_origin_is_busy(const struct stream *stream)
+{
+    return slot_of(stream->layer)->id != 0;
 }
 
 /* After EPROTO, a response may have been lost here. */

@@ -38,8 +38,11 @@ bool h2_origin_has_room(const struct h2_origin *origin);
 struct stream *h2_origin_add_slot(struct h2_origin *origin, void (*wake_owner)(void *),
                                   void *owner);
 
-/* These two take a slot. The next request's body is as http_body_expect_trailers says. */
+/* These three take a slot. The next request's body is as http_body_expect_trailers says. */
 void h2_origin_expect_trailers(struct stream *stream);
+
+/* Whether its stream is open. That may outlast the response, and a next request would wait. */
+bool h2_origin_is_busy(const struct stream *stream);
 
 /*
  * For a request that got no byte of a response: whether the origin is known not to have processed

@@ -268,7 +268,7 @@ void h2_stream_finish(struct h2_stream *stream)
     struct h2_stream *spare = LIST_FIRST(&stream->streams->idle);
 
     /* One origin is kept for as long as it stays. More would only use up the limit. */
-    if (spare && is_ready(spare))
+    if (spare)
         downstream_set_timer(spare->connection, SPARE_MS);
     stream->id = 0;
     LIST_REMOVE(stream, link);

@@ -8,7 +8,7 @@ import ssl
 
 import pytest
 from h2.errors import ErrorCodes
-from h2.events import RequestReceived, StreamEnded
+from h2.events import RequestReceived, StreamEnded, StreamReset
 from h2.settings import SettingCodes
 from hyperframe import frame
 
@@ -281,6 +281,76 @@ def test_an_upload_goes_on_while_its_own_answer_is_stalled(sandbox, internet):
         client.read_until(lambda: len(client.bodies[stream]) == 1000)
         client.send_body(stream, body)
         wait_until(lambda: server.requests[0].body == body, "the whole upload")
+
+
+@pytest.mark.parametrize("unended", ["request", "response"])
+def test_no_request_waits_behind_a_stream_that_is_answered_but_open(sandbox, internet, unended):
+    class Hasty(Origin):
+        def _take(self, connection, session, streams, event):
+            if isinstance(event, RequestReceived):
+                session.send_headers(event.stream_id, [(":status", "200"), ("content-length", "0")],
+                                     end_stream=unended != "response")
+            elif isinstance(event, StreamReset):
+                resets.append(event.stream_id)
+
+    resets = []
+    Hasty(internet, HTTP2, settings={SettingCodes.INITIAL_WINDOW_SIZE: 0})
+    body = b"a" if unended == "request" else b""
+    with connect(sandbox) as client:
+        assert client.fetch().status == 200
+        assert [client.fetch("POST", body=body).status for _ in range(5)] == [200] * 5
+        if unended == "response":
+            wait_until(lambda: 1 in resets, "the gate to give up the first stream")
+
+
+def test_a_stream_that_joined_is_told_of_a_hang_up_as_on_any_kept_connection(sandbox, internet):
+    def answer(request):
+        if request.target != "/last":
+            return hold(request)
+        raise ConnectionAbortedError
+
+    server = Origin(internet, HTTP2, answer)
+    with connect(sandbox) as client:
+        assert client.fetch().status == 200
+        streams = [*ask_held(client, server, 2), client.ask("/last")]
+        assert statuses(client, streams) == [None] * 3
+        assert set(client.resets) == set(streams)
+
+
+@pytest.mark.parametrize("sent", [
+    bytes(9), frame.HeadersFrame(1, b"", flags=["END_HEADERS"]).serialize(),
+], ids=["data-with-no-stream", "head-with-no-status"])
+def test_an_origins_malformed_frame_is_named_as_the_cause(sandbox, internet, sent):
+    Origin(internet, HTTP2, lambda _: sent)
+    with connect(sandbox) as client:
+        response = client.fetch()
+    assert response.status == 502 and "Protocol error" in response.body
+
+
+def skip_frame(connection):
+    received, length = frame.Frame.parse_frame_header(memoryview(wire.read(connection, 9)))
+    wire.read(connection, length)
+    return received
+
+
+def test_an_origin_that_asks_for_frames_and_reads_none_is_dropped(sandbox, internet):
+    class Pusher(Origin):
+        """Until it acknowledges the gate's SETTINGS, each promise earns it a reset."""
+
+        def _speak_http2(self, connection):
+            connection.sendall(frame.SettingsFrame(0).serialize())
+            wire.read(connection, len(https.PREFACE))
+            while not isinstance(skip_frame(connection), frame.HeadersFrame):
+                pass
+            head = frame.PushPromiseFrame(1, 2, flags=["END_HEADERS"]).serialize()[:-4]
+            for first in range(2, 1 << 22, 1 << 14):
+                connection.sendall(b"".join(head + stream.to_bytes(4, "big")
+                                            for stream in range(first, first + (1 << 14), 2)))
+
+    Pusher(internet, HTTP2)
+    with connect(sandbox) as client:
+        response = client.fetch()
+    assert response.status == 502 and "Protocol error" in response.body
 
 
 def test_only_the_stream_that_asks_for_a_secret_carries_it(fwctl, internet):
