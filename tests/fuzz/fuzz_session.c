@@ -147,16 +147,6 @@ static void check_origin(const struct origin *origin)
     }
 }
 
-static size_t count_records(struct cursor log, const char *event)
-{
-    struct cursor line;
-    size_t count = 0;
-
-    while (cursor_take_until(&log, '\n', &line))
-        count += holds(line, event);
-    return count;
-}
-
 /* As after an inspected handshake, but with no TLS on either side. */
 static void switch_to_h2(struct session *session)
 {

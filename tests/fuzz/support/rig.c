@@ -118,3 +118,13 @@ void rig_close(struct rig *rig, struct buffer *log)
     close(gate->channel);
     close(rig->supervisor);
 }
+
+size_t count_records(struct cursor log, const char *event)
+{
+    struct cursor line;
+    size_t count = 0;
+
+    while (cursor_take_until(&log, '\n', &line))
+        count += holds(line, event);
+    return count;
+}

@@ -20,3 +20,6 @@ void rig_turn(struct rig *rig);
 
 /* Asserts that the log is a chain of JSON objects, and appends it to `log`. */
 void rig_close(struct rig *rig, struct buffer *log);
+
+/* How many lines of `log` hold the text `event`. */
+size_t count_records(struct cursor log, const char *event);
