@@ -223,31 +223,42 @@ fetch_squid() (
         dpkg -x ./*.deb . && rm ./*.deb
 )
 
-# AppArmor 3 and 4, each with its release's C library, for a guest. apt gets a state of its own.
-fetch_apparmor() (
-    cd "$1" || exit
+# unpack_from RELEASE FOLDER PACKAGES: from any Debian release, so apt gets a state of its own.
+unpack_from() (
+    release=$1 packages=$3
+    mkdir -p "$2" && cd "$2" || exit
     keys=/usr/share/keyrings/debian-archive-keyring.gpg
     set -- apt-get -qq -o Dir::State="$PWD/apt" -o Dir::State::Lists="$PWD/apt/lists" \
         -o Dir::State::status=/dev/null -o Dir::Cache="$PWD/apt" -o Acquire::Languages=none \
         -o Dir::Etc::SourceList="$PWD/apt/sources.list" -o Dir::Etc::SourceParts=/dev/null \
         -o Acquire::Retries=3 -o APT::Sandbox::User="$(id -un)"
-    for release in bookworm trixie; do
-        mkdir -p apt/lists/partial &&
-            echo "deb [signed-by=$keys] $(debian_mirror) $release main" >apt/sources.list &&
-            "$@" update --error-on=any && "$@" download apparmor libc6 || exit
-        for package in *.deb; do
-            dpkg -x "$package" $release && rm "$package" || exit
-        done
-        rm -r apt
+    # shellcheck disable=SC2086
+    mkdir -p apt/lists/partial &&
+        echo "deb [signed-by=$keys] $(debian_mirror) $release main" >apt/sources.list &&
+        "$@" update --error-on=any && "$@" download $packages || exit
+    for package in *.deb; do
+        dpkg -x "$package" . && rm "$package" || exit
     done
+    rm -r apt
 )
+
+# AppArmor 3 and 4, each with its release's C library, for a guest.
+fetch_apparmor() {
+    unpack_from bookworm "$1/bookworm" "apparmor libc6" &&
+        unpack_from trixie "$1/trixie" "apparmor libc6"
+}
+
+# Debian 12's needs root.
+fetch_virtiofsd() {
+    unpack_from trixie "$1" "virtiofsd libc6 libcap-ng0 libgcc-s1 libseccomp2"
+}
 
 # fetch_missing FOLDER [TOOLS]: puts each tool that is absent in FOLDER/TOOL. Writes only to
 # standard error.
 fetch_missing() (
     status=0
     for tool in ${2:-docker compose devcontainer kubernetes claude agents hooks clients mise
-        playwright sudo kubelet typescript podman actionlint apparmor}; do
+        playwright sudo kubelet typescript podman actionlint apparmor virtiofsd}; do
         [ ! -d "$1/$tool" ] || continue
         echo "fetching $tool"
         draft=$1/$tool.new

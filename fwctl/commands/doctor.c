@@ -272,8 +272,11 @@ static void check_guest(struct doctor *doctor, const struct options *options)
     if (has_guest && !vm_check_unused(policy, given, &error))
         report(doctor, grade, "guest: %s", error.message);
     if (vm)
-        report(doctor, GRADE_OK, "guest: %s can be started with %s, on %s and its modules in %s",
-               vm->monitor, vm->has_kvm ? "kvm" : "tcg", vm->kernel, vm->modules);
+        report(
+            doctor, GRADE_OK,
+            "guest: %s can be started with %s, on %s and its modules in %s; files come over %s%s",
+            vm->monitor, vm->has_kvm ? "kvm" : "tcg", vm->kernel, vm->modules,
+            vm->virtiofsd ? "virtiofs, from " : "9p, since ", vm->virtiofsd ?: vm->why_9p);
     else if (faults.count == 0)
         report(doctor, grade, "guest: out of memory");
     for (size_t i = 0; i < faults.count; i++)

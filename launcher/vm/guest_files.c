@@ -87,10 +87,12 @@ static bool format_disk(struct error *error)
 /* The view shows root's files as nobody's, so a set-id program such as mount would lose root. */
 static bool mount_root(const struct guest *guest, struct error *error)
 {
+    bool has_virtiofs = guest->setup.has_virtiofs;
     char size[32];
 
     snprintf(size, sizeof(size), "size=%ju", (uintmax_t)guest->setup.scratch_bytes);
-    if (!guest_mount("9p", VM_TAG_LIVE, LIVE, MS_NOSUID | MS_NODEV, P9 "cache=mmap", error) ||
+    if (!guest_mount(has_virtiofs ? "virtiofs" : "9p", VM_TAG_LIVE, LIVE, MS_NOSUID | MS_NODEV,
+                     has_virtiofs ? NULL : P9 "cache=mmap", error) ||
         !guest_mount("9p", VM_TAG_SYSTEM, guest->setup.is_root ? SYSTEM : ROOT, MS_RDONLY,
                      P9 "cache=loose", error))
         return false;
@@ -152,7 +154,7 @@ static bool make_runtime_folder(const struct guest *guest, struct error *error)
            error_errno(error, "cannot make /run/user/%u", uid);
 }
 
-/* A socket does not work through 9p, so it is covered by one that leads over the link. */
+/* A socket of the host's does not work in the guest, so one that leads over the link covers it. */
 static bool mount_socket(struct guest *guest, uint32_t index, struct error *error)
 {
     const char *path = guest->lists[VM_LIST_SOCKETS].items[index];

@@ -99,6 +99,8 @@ static bool resolve_all(const struct vm *vm, struct cursor index, struct strings
     struct cursor rest, name;
 
     buffer_append_string(&names, monitor.modules);
+    if (vm->virtiofsd)
+        buffer_append_string(&names, " virtiofs");
     if (vm->policy->process.root)
         buffer_printf(&names, " %s " ROOT_MODULES, monitor.disk_modules);
     for (rest = buffer_view(&names); cursor_take_word(&rest, &name);)
@@ -173,8 +175,8 @@ bool initramfs_open(struct vm *vm, bool may_cache, struct error *error)
     if (!folder)
         return false;
     dl_iterate_phdr(note_object, &objects);
-    snprintf(path, sizeof(path), "%s/%s%s", folder, vm->release,
-             vm->policy->process.root ? "-root" : "");
+    snprintf(path, sizeof(path), "%s/%s%s%s", folder, vm->release,
+             vm->policy->process.root ? "-root" : "", vm->virtiofsd ? "-virtiofs" : "");
     path_read(path, &file, &ignored);
     stamp = buffer_view(&file);
     if (!cursor_take(&stamp, stamp.length - DIGEST_LENGTH, &archive) ||

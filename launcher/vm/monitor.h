@@ -11,10 +11,11 @@ struct monitor {
 
     /*
      * Adds the arguments that boot `vm` with the devices of protocol.h. The guest's console and the
-     * link are the two connected sockets. The monitor inherits them and the vm's descriptors, and
-     * must exit when the guest powers off or restarts.
+     * link are connected sockets, and so is `files`, to virtiofsd, unless it is -1. The monitor
+     * inherits them and the vm's descriptors, and must exit when the guest powers off or restarts.
      */
-    bool (*arguments)(const struct vm *vm, int console, int link, struct strings *arguments);
+    bool (*arguments)(const struct vm *vm, int console, int link, int files,
+                      struct strings *arguments);
 };
 
 extern const struct monitor monitor;

@@ -45,7 +45,7 @@ enum vm_list {
 struct vm_setup {
     uid_t uid;
     gid_t gid;
-    bool is_root, is_nested;
+    bool is_root, is_nested, has_virtiofs;
     uint64_t scratch_bytes;
     struct limits_policy limits;
     struct rlimit open_files;
@@ -75,7 +75,7 @@ static inline int vm_socket_type(const char *path)
 
 /* What every monitor gives the guest. The subnet is of the IETF's own, which no network uses. */
 #define VM_TAG_SYSTEM "system" /* the view, read-only */
-#define VM_TAG_LIVE   "live"   /* the view */
+#define VM_TAG_LIVE   "live"   /* the view, over 9p or virtiofs */
 #define VM_SUBNET_V4  "192.0.0.32/27"
 #define VM_NETMASK_V4 "255.255.255.224"
 #define VM_ROUTER_V4  "192.0.0.34"

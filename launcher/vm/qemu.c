@@ -20,7 +20,8 @@ static void share_view(struct buffer *words, const char *tag, int view, const ch
                   tag, view, options, tag, tag);
 }
 
-static bool add_arguments(const struct vm *vm, int console, int link, struct strings *arguments)
+static bool add_arguments(const struct vm *vm, int console, int link, int files,
+                          struct strings *arguments)
 {
     AUTO_BUFFER struct buffer words = buffer_make(4096);
     const int *fds = vm->guest.fds;
@@ -43,7 +44,14 @@ static bool add_arguments(const struct vm *vm, int console, int link, struct str
                                  ",ipv6-net=" VM_SUBNET_V6 ",ipv6-host=" VM_ROUTER_V6
                                  " -device virtio-net-pci,netdev=net,romfile=");
     share_view(&words, VM_TAG_SYSTEM, fds[VM_FD_VIEW], ",readonly=on");
-    share_view(&words, VM_TAG_LIVE, fds[VM_FD_VIEW], "");
+    if (files < 0)
+        share_view(&words, VM_TAG_LIVE, fds[VM_FD_VIEW], "");
+    else /* virtiofsd maps the guest's memory */
+        buffer_printf(&words,
+                      " -object memory-backend-memfd,id=memory,share=on,size=%" PRIu64 "M"
+                      " -machine memory-backend=memory -chardev socket,id=files,fd=%d"
+                      " -device vhost-user-fs-pci,chardev=files,tag=" VM_TAG_LIVE,
+                      vm->memory >> 20, files);
     if (fds[VM_FD_DISK] >= 0)
         buffer_printf(&words,
                       " -add-fd fd=%d,set=1 -blockdev driver=file,node-name=disk,locking=off,"

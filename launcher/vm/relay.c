@@ -1,7 +1,7 @@
 /*
- * The relay is as confined as any workload, and is the only process outside the monitor that reads
- * what the guest says. A guest can lie about its commands' output and status, as a workload could
- * anyway; the clock, the files and the network are kept elsewhere.
+ * The relay is as confined as any workload, and is the only process outside the monitor and
+ * virtiofsd that reads what the guest says. A guest can lie about its commands' output and status,
+ * as a workload could anyway; the clock, the files and the network are kept elsewhere.
  */
 #include "launcher/vm/relay.h"
 
@@ -13,11 +13,13 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/proc.h"
+#include "base/syscalls.h"
 #include "launcher/fs/steps.h"
 #include "launcher/limits.h"
 #include "launcher/seccomp/filter.h"
 #include "launcher/vm/monitor.h"
 #include "launcher/vm/protocol.h"
+#include "launcher/vm/virtiofs.h"
 #include "launcher/workload/exec_request.h"
 
 #define PANIC    "Kernel panic - not syncing"
@@ -49,7 +51,8 @@ struct relay {
     uint64_t clock_sent_at;
 
     int orders, console;
-    int reports; /* of the sandbox's own command, or -1 */
+    int virtiofsd; /* its pidfd, or -1 */
+    int reports;   /* of the sandbox's own command, or -1 */
     int exit_code;
     bool is_ending, has_told_of_stop, has_told_of_disk, has_told_of_memory;
     bool has_complained, has_panicked;
@@ -98,6 +101,16 @@ static bool hear_console(struct relay *relay)
     return count > 0;
 }
 
+/* It exits with 0 if the monitor went first. */
+static bool has_lost_virtiofsd(const struct relay *relay)
+{
+    siginfo_t info = {0};
+
+    return relay->virtiofsd >= 0 &&
+           poll(&(struct pollfd){relay->virtiofsd, POLLIN, 0}, 1, CONSOLE_LINGER_MS) > 0 &&
+           sys_pidfd_wait(relay->virtiofsd, &info, WEXITED, NULL) == 0 && info.si_status != 0;
+}
+
 static _Noreturn void give_up(struct relay *relay, const char *reason)
 {
     struct pollfd console = {.fd = relay->console, .events = POLLIN};
@@ -112,24 +125,31 @@ static _Noreturn void give_up(struct relay *relay, const char *reason)
     if (words.length == CONSOLE_KEPT)
         cursor_take_until(&words, '\n', &line);
     words = cursor_trim(words);
-    error_set(&error, "the guest %s; %s", reason,
+    error_set(&error, "the guest %s%s; %s", reason,
+              has_lost_virtiofsd(relay) ? ", since virtiofsd failed" : "",
               words.length > 0 ? "its last console lines are above" : "its console is empty");
     channel_send(relay->init->channel, INIT_CONSOLE, words, NULL, 0);
     channel_send(relay->init->channel, INIT_FAILED, cursor_make(&error, sizeof(error)), NULL, 0);
     _exit(EXIT_LAUNCHER_FAILED);
 }
 
-static _Noreturn void become_monitor(const struct vm *vm, int console, int link)
+/* The monitor and virtiofsd complain on the console. */
+static bool begin_child(const char *program, int console, struct strings *arguments)
 {
-    struct strings arguments = {0};
-    int own_console = dup(console);
     sigset_t none;
 
     sigemptyset(&none);
-    if (setsid() >= 0 && seccomp_refuse_special_files() && fd_drop_standard() &&
-        dup2(console, STDERR_FILENO) >= 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0 &&
-        strings_add(&arguments, vm->monitor) &&
-        monitor.arguments(vm, own_console, dup(link), &arguments)) {
+    return setsid() >= 0 && seccomp_refuse_special_files() && fd_drop_standard() &&
+           dup2(console, STDERR_FILENO) >= 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0 &&
+           strings_add(arguments, program);
+}
+
+static _Noreturn void become_monitor(const struct vm *vm, int console, int link, int files)
+{
+    struct strings arguments = {0};
+
+    if (begin_child(vm->monitor, console, &arguments) &&
+        monitor.arguments(vm, dup(console), dup(link), files < 0 ? -1 : dup(files), &arguments)) {
         for (size_t i = 0; i < ARRAY_SIZE(vm->guest.fds); i++)
             fcntl(vm->guest.fds[i], F_SETFD, 0);
         execve(vm->monitor, arguments.items, (char *[]){NULL});
@@ -138,20 +158,40 @@ static _Noreturn void become_monitor(const struct vm *vm, int console, int link)
     _exit(EXIT_FAILURE);
 }
 
+static bool start_virtiofsd(struct relay *relay, int console, int *files)
+{
+    AUTO_CLOSE int listener = virtiofs_listen(files);
+    const char *program = relay->vm->virtiofsd;
+    struct strings arguments = {0};
+    pid_t pid;
+
+    if (listener < 0 || (pid = fork()) < 0)
+        return false;
+    if (pid > 0)
+        return (relay->virtiofsd = sys_pidfd_open(pid)) >= 0;
+    if (begin_child(program, console, &arguments) && virtiofs_arguments(dup(listener), &arguments))
+        execve(program, arguments.items, (char *[]){NULL});
+    dprintf(console, "cannot run %s: %m\n", program);
+    _exit(EXIT_FAILURE);
+}
+
 static bool start_monitor(struct relay *relay)
 {
-    int console[2], link[2];
+    int console[2], link[2], files = -1;
     pid_t pid;
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, console) < 0 ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link) < 0 || (pid = fork()) < 0)
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link) < 0 ||
+        (relay->vm->virtiofsd && !start_virtiofsd(relay, console[1], &files)) || (pid = fork()) < 0)
         return false;
     if (pid == 0)
-        become_monitor(relay->vm, console[1], link[1]);
+        become_monitor(relay->vm, console[1], link[1], files);
     relay->console = console[0];
     relay->link.fd = link[0];
     return fd_set_nonblocking(link[0]) &&
-           fd_close_others((int[]){relay->init->channel, relay->orders, console[0], link[0]}, 4);
+           fd_close_others(
+               (int[]){relay->init->channel, relay->orders, console[0], link[0], relay->virtiofsd},
+               5);
 }
 
 /* Files get their times from the host, and make takes those of the future amiss. */
@@ -198,9 +238,14 @@ static bool send_setup(struct relay *relay, struct rlimit open_files)
     const struct plan *plan = &workload->view.plan;
     AUTO_BUFFER struct buffer frame = buffer_make(SETUP_MAX);
     CLEANUP(strings_free) struct strings live = {0};
-    struct vm_setup setup = {
-        getuid(),        getgid(),       policy->process.root,    policy->process.nested,
-        relay->vm->disk, policy->limits, .open_files = open_files};
+    struct vm_setup setup = {getuid(),
+                             getgid(),
+                             policy->process.root,
+                             policy->process.nested,
+                             relay->virtiofsd >= 0,
+                             relay->vm->disk,
+                             policy->limits,
+                             .open_files = open_files};
 
     for (const struct mount *mount = plan->mounts; mount < plan->mounts + plan->count; mount++) {
         bool is_new = is_live(mount, home_place(&workload->view));
@@ -416,8 +461,10 @@ static void run_until(struct relay *relay, enum state state)
     const char *failure = state <= RUNNING ? "did not boot" : "has stopped";
 
     while (relay->state < state) {
-        struct pollfd fds[] = {
-            {relay->console, POLLIN, 0}, {relay->orders, POLLIN, 0}, {relay->reports, POLLIN, 0}};
+        struct pollfd fds[] = {{relay->console, POLLIN, 0},
+                               {relay->orders, POLLIN, 0},
+                               {relay->reports, POLLIN, 0},
+                               {relay->virtiofsd, POLLIN, 0}};
         bool is_linked = link_turn(&relay->link, fds, ARRAY_SIZE(fds),
                                    relay->terminal_count > 0 ? RESIZE_MS : CLOCK_MS / 10);
 
@@ -425,7 +472,7 @@ static void run_until(struct relay *relay, enum state state)
             hear_workload(relay);
         if (relay->state >= state)
             break;
-        if (!is_linked || (fds[0].revents && !hear_console(relay)))
+        if (!is_linked || fds[3].revents || (fds[0].revents && !hear_console(relay)))
             give_up(relay, failure);
         if (relay->deadline && clock_now() > relay->deadline)
             give_up(relay, state <= RUNNING ? "did not boot in time" : "did not finish in time");
@@ -473,6 +520,7 @@ void relay_main(struct launch_guest *guest, const struct init *init, int orders)
         .deadline = next_deadline(vm),
         .orders = orders,
         .console = -1,
+        .virtiofsd = -1,
         .reports = -1,
         .last_words = buffer_make(2 * CONSOLE_KEPT),
     };

@@ -12,11 +12,13 @@
 #include "base/fd.h"
 #include "base/folders.h"
 #include "base/json.h"
+#include "base/syscalls.h"
 #include "launcher/fs/view.h"
 #include "launcher/vm/initramfs.h"
 #include "launcher/vm/kernel.h"
 #include "launcher/vm/monitor.h"
 #include "launcher/vm/relay.h"
+#include "launcher/vm/virtiofs.h"
 #include "launcher/workload/command.h"
 #include "launcher/workload/environment.h"
 #include "policies/ceiling.h"
@@ -219,16 +221,24 @@ static bool is_writable(const struct view *view, const char *path)
     return overlaps(path, view->workspace);
 }
 
+static void add_program(struct view *view, const char *role, const char *path)
+{
+    AUTO_RESOLVED_PATH struct resolved_path program = {0};
+
+    if (view_find_source(view, &program, "/", path) && !is_writable(view, program.real))
+        view_add(view, MOUNT_INSTALLED, &program);
+    else
+        view_fail(view, "the %s %s is hidden, or a workload can replace it; change PATH", role,
+                  path);
+}
+
 static void plan(struct launch_guest *guest, struct view *view, struct strings *environment)
 {
     const struct vm *vm = CONTAINER_OF(guest, struct vm, guest);
-    AUTO_RESOLVED_PATH struct resolved_path program = {0};
 
-    if (view_find_source(view, &program, "/", vm->monitor) && !is_writable(view, program.real))
-        view_add(view, MOUNT_INSTALLED, &program);
-    else
-        view_fail(view, "the monitor %s is hidden, or a workload can replace it; change PATH",
-                  vm->monitor);
+    add_program(view, "monitor", vm->monitor);
+    if (vm->virtiofsd)
+        add_program(view, "file server", vm->virtiofsd);
     /* We read them unconfined, so a link among the modules could bring any file into the guest. */
     if (is_writable(view, vm->kernel) || is_writable(view, vm->modules))
         view_fail(view,
@@ -255,6 +265,7 @@ static void plan(struct launch_guest *guest, struct view *view, struct strings *
  */
 static bool enter(struct launch_guest *guest, struct error *error)
 {
+    AUTO_CLOSE int copy = -1;
     bool ok =
         (guest->fds[VM_FD_VIEW] = path_open(AT_FDCWD, "/")) >= 0 &&
         (guest->fds[VM_FD_VIEW_NAMESPACE] = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC)) >= 0;
@@ -263,8 +274,12 @@ static bool enter(struct launch_guest *guest, struct error *error)
         ok = mount("none", unshared[i], "tmpfs", MS_RDONLY, "mode=555") == 0;
     ok = ok && mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL) == 0 && unshare(CLONE_NEWNS) == 0 &&
          mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0;
+    if (ok && CONTAINER_OF(guest, struct vm, guest)->virtiofsd)
+        ok = (copy = sys_open_tree(AT_FDCWD, "/", OPEN_TREE_CLONE | AT_RECURSIVE)) >= 0;
     for (size_t i = 0; ok && i < ARRAY_SIZE(unshared); i++)
         ok = umount2(unshared[i], MNT_DETACH) == 0;
+    if (ok && copy >= 0)
+        ok = sys_move_mount(copy, "", AT_FDCWD, VIRTIOFS_VIEW, MOVE_MOUNT_F_EMPTY_PATH) == 0;
     return ok || error_errno(error, "cannot keep /proc from the guest");
 }
 
@@ -293,7 +308,8 @@ static bool find_parts(struct vm *vm, struct vm_options options, struct strings 
     ok &= find_monitor(vm, &error) || add_fault(faults, &error);
     ok &= choose_accelerator(vm, options.accel, &error) || add_fault(faults, &error);
     ok &= (kernel_open(vm, options.kernel, &error) && check_ceilings(vm, vm->kernel, &error) &&
-           check_ceilings(vm, vm->modules, &error) &&
+           check_ceilings(vm, vm->modules, &error) && virtiofs_find(vm, &error) &&
+           (!vm->virtiofsd || check_ceilings(vm, vm->virtiofsd, &error)) &&
            initramfs_open(vm, ok && !options.is_trial, &error)) ||
           add_fault(faults, &error);
     ok &= !vm->policy->process.root || open_disk(vm, &error) || add_fault(faults, &error);
@@ -325,6 +341,7 @@ void vm_describe(const struct vm *vm, struct buffer *json)
     json_add_string(json, "kernel", vm->release);
     json_add_bool(json, "root", vm->policy->process.root);
     json_add_string(json, "monitor", vm->monitor);
+    json_add_string(json, "files", vm->virtiofsd ? "virtiofs" : "9p");
     json_add_string(json, "accel", vm->has_kvm ? "kvm" : "tcg");
     json_add_number(json, "memory_bytes", vm->memory);
     json_add_number(json, "cpus", vm->cpus);
@@ -344,6 +361,7 @@ void vm_free(struct vm *vm)
         return;
     vm_close(vm);
     free(vm->monitor);
+    free(vm->virtiofsd);
     free(vm->kernel);
     free(vm->modules);
     free(vm->release);

@@ -3,10 +3,10 @@
  *
  *     fwctl-init ─ fwctl-vm ─ the monitor ═ fwctl-guest ─ fwctl-init ─ fwctl-exec ─ a command
  *
- * The sandbox is an ordinary one, whose workload is fwctl-vm, the relay. That starts the monitor,
- * and passes init's orders over the link to the guest, where the same init carries them out. The
- * guest's files are the sandbox's view and its network is the sandbox's, so every bound on those
- * holds whatever runs in the guest, and whatever breaks out of it.
+ * The sandbox is an ordinary one, whose workload is fwctl-vm, the relay. That starts the monitor
+ * and any virtiofsd, and passes init's orders over the link to the guest, where the same init
+ * carries them out. The guest's files are the sandbox's view and its network is the sandbox's, so
+ * every bound on those holds whatever runs in the guest, and whatever breaks out of it.
  */
 #pragma once
 
@@ -40,6 +40,8 @@ struct vm {
     struct launch_guest guest;   /* for the launch; it has the descriptors above */
     const struct policy *policy; /* only until the sandbox starts, since a reload frees it */
     char *monitor;
+    char *virtiofsd;    /* NULL if the live paths come over 9p */
+    const char *why_9p; /* and then why */
     char *kernel;
     char *modules;
     char *release;

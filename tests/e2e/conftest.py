@@ -23,6 +23,7 @@ from lab.guest_kernel import GENERIC, Kernel  # noqa: E402
 from lab.host import Host  # noqa: E402
 from lab.internet import Internet  # noqa: E402
 from lab.prober import Witness  # noqa: E402
+from lab.virtiofs import use_virtiofs  # noqa: E402
 from lab.vm import Vms, share_kernel  # noqa: E402
 
 REPOSITORY = pathlib.Path(__file__).resolve().parents[2]
@@ -177,11 +178,20 @@ def vms(fwctl, vm_kernel):
 
 
 @pytest.fixture(scope="module")
-def module_vms(program, shared_internet, lab_folder, vm_kernel):
+def guest_files():
+    """How `module_vms` shares files. A module can override it with "virtiofs"."""
+    return "9p"
+
+
+@pytest.fixture(scope="module")
+def module_vms(program, shared_internet, lab_folder, vm_kernel, guest_files):
     """As `vms`, on a host of its own that lasts for the module, so that tests can share a guest."""
     with new_host(shared_internet, lab_folder) as host:
         with contextlib.closing(Fwctl(program, host)) as fwctl:
-            yield Vms(fwctl, vm_kernel)
+            vms = Vms(fwctl, vm_kernel)
+            if guest_files == "virtiofs":
+                use_virtiofs(vms)
+            yield vms
 
 
 @pytest.fixture

@@ -9,6 +9,9 @@ import tempfile
 
 # The cloud kernel is far smaller, and has no 9p.
 CLOUD, GENERIC = "linux-image-cloud-amd64", "linux-image-amd64"
+# For virtiofs. Debian 12's generic kernel is too old.
+RECENT = ("linux-image-6.12-amd64" if "bookworm" in pathlib.Path("/etc/os-release").read_text()
+          else GENERIC)
 
 
 def _output(*command, **options):
@@ -24,6 +27,9 @@ def _fetch(metapackage, destination):
         folder = pathlib.Path(name)
         _output("apt-get", "download", package[1], cwd=folder)
         _output("dpkg", "-x", next(folder.glob("*.deb")), folder / "unpacked")
+        if any(folder.rglob("*.ko.xz")):
+            modules = next(folder.glob("**/lib/modules/*"))
+            _output("busybox", "depmod", "-b", modules.parents[2], modules.name)
         (folder / "unpacked").rename(destination)
 
 

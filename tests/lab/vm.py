@@ -10,6 +10,8 @@ PATIENCE = 480
 
 MONITOR = "qemu-system-x86_64"
 
+VIRTIOFSD = "/usr/libexec/virtiofsd"
+
 
 def _link_or_copy(source, destination):
     try:
@@ -38,10 +40,11 @@ class LiveGuest(Live):
 
 
 class Vms:
-    """Each method takes the options of Fwctl's, and `memory`."""
+    """Each method takes the options of Fwctl's, and `memory`. Files come over 9p by default."""
 
     def __init__(self, fwctl, kernel):
         self.fwctl, self.host, self.kernel = fwctl, fwctl.host, kernel
+        self.host.shell('[ ! -e "$1" ] || mount --bind /dev/null "$1"', VIRTIOFSD)
 
     def flags(self, memory="512MiB"):
         return ["--isolation", "vm", "--accel", "tcg", "--kernel", str(self.kernel),

@@ -3,6 +3,7 @@
 import pytest
 
 from lab.plan import ROOT, TESTER
+from lab.virtiofs import use_virtiofs
 from lab.vm import PATIENCE
 from lab.waiting import wait_until
 
@@ -24,9 +25,51 @@ for folder in ("/tmp", "/var/tmp", "/dev/shm"):
     assert os.fstat(file).st_size == 7
 """
 
+# The rows of "Shared files" in docs/vm.md. Each works outside.
+PRELUDE = """
+import _socket as socket, mmap, os
+def new(name, content=b"old", mode=0o644):
+    file = os.open(name, os.O_CREAT | os.O_RDWR, mode)
+    os.write(file, content)
+    return file
+"""
+CALLS = {
+    "socket": """server, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
+server.bind("socket"); server.listen(); client.connect("socket"); client.send(b"heard")
+assert os.read(server._accept()[0], 5) == b"heard" """,
+    "fifo": """os.mkfifo("fifo")
+assert os.popen("printf hi >fifo & cat fifo").read() == "hi" """,
+    "unlinked": """file = new("gone"); os.unlink("gone"); os.ftruncate(file, 2)
+os.fchmod(file, 0o600); assert open(f"/proc/self/fd/{file}").read() == "ol" """,
+    "renamed": """file = new("first"); new("second", b"longer"); os.rename("second", "first")
+assert (os.fstat(file).st_size, os.pread(file, 9, 0)) == (3, b"old")""",
+    "read-only": """os.ftruncate(new("fixed", mode=0o444), 1)""",
+    "mapping": """file = new("mapped"); view = mmap.mmap(file, 3); view[:1] = b"a"
+assert os.pread(file, 3, 0) == b"ald"; os.pwrite(file, b"b", 1); assert view[:] == b"abd"
+view[2:] = b"c"; view.close(); assert os.pread(file, 3, 0) == b"abc" """,
+    "times": """new("dated"); os.utime("dated", ns=(0, 1234567891)); os.system("cp -p dated copy")
+assert os.stat("copy").st_mtime_ns == 1234567891""",
+    "xattr": """new("noted"); os.setxattr("noted", "user.a", b"1")
+assert os.getxattr("noted", "user.a") == b"1" """,
+    "set-id": """new("raised"); os.chmod("raised", 0o4755)""",
+    "O_TMPFILE": """os.open(".", os.O_TMPFILE | os.O_RDWR)""",
+}
+PRINT_FAILURES = f"""{PRELUDE}
+for name, code in {CALLS}.items():
+    try:
+        exec(code)
+    except (OSError, AssertionError):
+        print(name)
+"""
+
 
 def outside(host, script, folder=None, user=TESTER):
     return host.shell(script, user=user, cwd=folder or host.workspace)
+
+
+@pytest.fixture(scope="module", params=["9p", "virtiofs"])
+def guest_files(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +79,23 @@ def guest(module_vms):
     shown = host.put(host.scratch / "shown/file", "mine\n").parent
     return module_vms.live("--home", "kept", policy={"filesystem": {
         "hide": ["secret"], "protect": ["guarded", "replaced"], "read": [str(shown)]}})
+
+
+def test_the_calls_that_differ_are_the_documented_ones(guest, guest_files):
+    [start] = guest.log.records(event="start")
+    assert start["guest"]["files"] == guest_files
+    failed = set(guest.shell('mkdir calls; cd calls; /usr/bin/python3 -ISc "$1"',
+                             PRINT_FAILURES).split())
+    if guest_files == "virtiofs":
+        assert failed == {"set-id", "O_TMPFILE"}
+    else:  # the mapping depends on the kernel
+        assert failed | {"mapping"} == CALLS.keys() - {"xattr"}
+
+
+def test_git_commits_and_a_hook_stays_off_the_host(guest):
+    guest.shell("echo new >a; git commit -qam second; echo evil >.git/hooks/pre-commit")
+    assert outside(guest.host, "git log --format=%s; test ! -e .git/hooks/pre-commit") == (
+        "second\nfirst\n")
 
 
 def test_make_builds_once_and_sees_no_skew(guest):
@@ -57,6 +117,8 @@ def test_edits_from_outside_are_seen_at_once(guest):
     assert guest.shell("echo first >edited; cat edited; test ! -e added") == "first\n"
     outside(guest.host, "echo the second >edited; echo new >added")
     assert guest.shell("cat edited added") == "the second\nnew\n"
+    outside(guest.host, "mv added edited")
+    assert guest.shell("cat edited; test ! -e added") == "new\n"
 
 
 def test_a_protected_file_that_is_replaced_is_covered_again(guest):
@@ -72,7 +134,7 @@ def test_sqlite_works_and_so_do_sockets_and_unlinked_files_in_tmp(guest):
     assert outside(guest.host, "sqlite3 db 'select a from t'") == "7\n"
 
 
-def test_gnupgs_agent_starts_though_the_home_takes_no_socket(guest):
+def test_gnupgs_agent_has_its_socket_in_the_guests_own_folder(guest):
     """The client would give an agent that it started only 5 s."""
     assert guest.shell("""mkdir -m 700 ~/.gnupg; gpg-agent --daemon >/dev/null 2>&1
         gpg-connect-agent --no-autostart 'getinfo socket_name' /bye""") == (
@@ -101,7 +163,10 @@ def test_git_works_under_tmp_and_a_hook_is_held(vms, host, user):
         ! grep evil .git/config""", "/tmp/project", user) == "second\nfirst\norigin\n"
 
 
-def test_a_review_is_shown_and_applied(vms, fwctl, host):
+@pytest.mark.parametrize("files", ["9p", "virtiofs"])
+def test_a_review_is_shown_and_applied(vms, fwctl, host, files):
+    if files == "virtiofs":
+        use_virtiofs(vms)
     outside(host, REPOSITORY)
     vms.run("--workspace", "review", "--", "sh", "-ec",
             "echo new >a; git commit -qam second; echo loose >b").check()

@@ -11,7 +11,10 @@ import struct
 
 import pytest
 
-from lab.vm import PATIENCE, share_kernel
+from lab.plan import ROOT
+from lab.process import is_dead
+from lab.virtiofs import use_virtiofs
+from lab.vm import PATIENCE, VIRTIOFSD, share_kernel
 from lab.waiting import wait_until
 
 MONITOR = "qemu-system-x86_64"
@@ -247,6 +250,48 @@ def test_a_monitor_in_the_workspace_is_refused(vms, kernel, host):
     host.put(MONITOR, "#!/bin/sh\ntouch started\n", 0o755)
     said = refusal(vms.run("--", "true", env={"PATH": f"{host.workspace}:/usr/bin"}))
     assert "a workload can replace it" in said and not (host.workspace / "started").exists()
+
+
+def test_doctor_says_how_files_are_shared(vms, fwctl, host):
+    def files(*flags, **options):
+        [line] = guest_lines(fwctl("doctor", *vms.flags()[:6], *flags, **options))
+        return line.partition("; files come over ")[2]
+
+    assert re.fullmatch("9p, since .* package virtiofsd", files())
+    usual = vms.kernel
+    use_virtiofs(vms)
+    assert files() == f"virtiofs, from {VIRTIOFSD}"
+    assert re.fullmatch("9p, since .* other than root", files(user=ROOT))
+    old = host.put(host.scratch / "bin/virtiofsd", "#!/bin/sh\n", 0o755)
+    assert "1.13 or later" in files(env={"PATH": f"{old.parent}:/usr/bin", "HOME": host.home})
+    if usual.name.startswith("vmlinuz-6.1."):
+        vms.kernel = usual
+        assert re.fullmatch("9p, since .* Linux 6.6 or later", files())
+
+
+@pytest.mark.sanitized
+def test_a_virtiofsd_that_fails_or_can_be_replaced_stops_the_start(vms, host):
+    use_virtiofs(vms)
+    path = host.put(host.scratch / "bin/virtiofsd",
+                    "#!/bin/sh\necho no --translate-uid here >&2; exit 1\n", 0o755)
+    env = {"PATH": f"{path.parent}:/usr/bin", "HOME": host.home}
+    said = refusal(vms.run("--", "echo", "ran", env=env))
+    assert re.search("uid here\n.*did not boot, since virtiofsd failed", said, re.DOTALL)
+    said = refusal(vms.run("--write", path.parent, "--", "echo", "ran", env=env))
+    assert f"{path} is hidden, or a workload can replace it" in said
+    said = refusal(vms.run(*ceiling(host, process={"isolation": "vm"}), "true", env=env))
+    assert f"{path}, which others than root can change, is past the ceiling" in said
+
+
+def test_virtiofsd_is_not_blamed_for_the_monitor_and_dies_with_fwctl(vms, host):
+    use_virtiofs(vms)
+    said = refusal(vms.run("--", "true", env=with_monitor(host, "exit 1")))
+    assert "the guest did not boot;" in said
+
+    run = vms.start("--", "true", env=with_monitor(host, "exec sleep 600"))
+    server = run.descendant("virtiofsd")
+    run.popen.kill()
+    wait_until(lambda: is_dead(server), "virtiofsd to go")
 
 
 def test_a_kernel_that_a_workload_can_change_is_refused(vms, kernel, host):

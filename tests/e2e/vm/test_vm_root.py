@@ -1,6 +1,8 @@
 """`--root`: packages, containers and the disk; and the view, which binds the guest's root too."""
 
 import hashlib
+import pathlib
+import re
 import stat
 import subprocess
 
@@ -9,6 +11,9 @@ import pytest
 from lab.docker_image import APT_SOURCE, make_busybox_root, publish_package
 from lab.fwctl import allowing
 from lab.plan import ALLOWED, OTHER, ROOT, TESTER
+from lab.virtiofs import use_virtiofs
+from lab.vm import PATIENCE
+from lab.waiting import wait_until
 from lab.web import page
 
 pytest_plugins = ["lab.docker"]
@@ -28,7 +33,7 @@ mount -t tmpfs -o mode=755 tmpfs /srv
 install -d -o "$3" -g "$3" /srv/project
 """
 
-# Leaves the guest's tree for the initramfs, which has each 9p tag as the monitor serves it.
+# Leaves the guest's tree for the initramfs, which has each tag as the host serves it.
 AT_THE_TAGS = ["/usr/bin/python3", "-ISc", """
 import ctypes, os, sys
 libc = ctypes.CDLL(None)
@@ -52,7 +57,7 @@ for tag in (b"/live", b"/system"):
     for path in ("guarded", "secret", tag + b"/usr/new", tag + b"/new", tag + sys.argv[2].encode()):
         assert not works(open, path, "w") and not works(os.unlink, path), path
     for mode in (0o4755, 0o2755, 0o6755):
-        works(os.open, f"made{mode}", os.O_CREAT, mode)
+        works(lambda: os.write(os.open(f"made{mode}", os.O_CREAT | os.O_WRONLY, mode), b"x"))
         works(os.mknod, f"node{mode}", 0o100000 | mode)
         open(f"/live/srv/project/changed{mode}", "w").close()
         works(os.chmod, f"changed{mode}", mode)
@@ -152,6 +157,13 @@ def assert_untouched(host):
             if path.lstat().st_mode & (stat.S_ISUID | stat.S_ISGID) or path.is_char_device()] == []
 
 
+def confinement(process):
+    """Each of the two adds one filter of its own to the sandbox's."""
+    proc = pathlib.Path(f"/proc/{process.pid}")
+    return ([(proc / "ns" / kind).readlink() for kind in ("user", "mnt", "net", "pid")],
+            re.findall(r"^(?:Uid|Cap|NoNewPrivs|Seccomp).*", (proc / "status").read_text(), re.M))
+
+
 def test_the_view_holds_at_the_monitor(guest):
     shown = guest.host.put("shown", "mine")
     guest.exec(*AT_THE_TAGS, guest.host.home / "diary", shown).check()
@@ -164,6 +176,30 @@ def test_it_holds_when_the_hosts_user_is_root(vms, host):
     vms.run("--root", "--", *AT_THE_TAGS, "/srv/diary", "/etc/passwd", user=ROOT, log="/tmp/log",
             cwd="/srv/project", policy={"filesystem": COVERS}).check()
     assert_untouched(host)
+
+
+def test_it_holds_over_virtiofs_and_the_run_ends_with_virtiofsd(vms, host):
+    use_virtiofs(vms)
+    host.shell("""mount -t tmpfs tmpfs /srv; cd /srv; mkdir -m 777 project project/all
+        echo mine | tee project/secret project/guarded diary; chown -R "$1:$1" .
+        mkdir project/many; cd project/many; seq 500 | xargs touch""", TESTER.uid)
+    run = vms.start("--root", "--", "sh", "-ec", """
+        sudo -u nobody sh -c ': >all/theirs'
+        tar -c --owner=77 --group=77 guarded | tar -xC all
+        ls -l many | wc -l; "$@"; echo done; sleep 1000""", "sh", *AT_THE_TAGS, "/srv/diary",
+                    "/etc/passwd", cwd="/srv/project", policy={"filesystem": COVERS})
+    wait_until(lambda: "done" in run.stdout or not run.running, "the command", PATIENCE)
+    assert run.stdout == "501\ndone\n", run
+    assert_untouched(host)
+    assert [path.stat().st_uid for path in host.path("/srv/project/all").iterdir()] == (
+        [TESTER.uid] * 2)
+
+    server, monitor = run.descendant("virtiofsd"), run.descendant("qemu-system-x86_64")
+    assert server.num_fds() < 250, "it keeps a descriptor for each file that was listed"
+    assert confinement(server) == confinement(monitor)
+    server.kill()
+    assert run.wait(PATIENCE).status == 125
+    assert "the guest has stopped, since virtiofsd failed" in run.stderr
 
 
 def test_a_full_disk_is_named(vms):
