@@ -1,5 +1,6 @@
 #include "launcher/vm/virtiofs.h"
 
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -15,7 +16,8 @@
 #define KERNEL_LEAST "6.6"
 
 enum {
-    PROGRAM_MAX = 256 << 20
+    PROGRAM_MAX = 256 << 20,
+    OPEN_FILES_LEAST = 4096, /* it keeps some 600 back, and needs two for a file of the guest's */
 };
 
 /* It is read and not asked, since nothing may run it outside the sandbox. */
@@ -33,6 +35,7 @@ bool virtiofs_find(struct vm *vm, struct error *error)
 {
     CLEANUP(command_free) struct command command = {0};
     AUTO_BUFFER struct buffer folders = buffer_make(INT32_MAX);
+    struct rlimit files, size;
 
     buffer_printf(&folders, "%s:/usr/libexec", getenv("PATH") ?: "/usr/local/bin:/usr/bin");
     if (!command_find(&command, (char *[]){(char *)"virtiofsd", NULL}, buffer_string(&folders),
@@ -44,9 +47,19 @@ bool virtiofs_find(struct vm *vm, struct error *error)
         vm->why_9p = "virtiofsd needs a guest with Linux " KERNEL_LEAST " or later";
     else if (getuid() == 0) /* it would claim capabilities, which the sandbox has given up */
         vm->why_9p = "virtiofsd is used only for a user other than root";
+    else if (getrlimit(RLIMIT_NOFILE, &files) < 0 || files.rlim_max < OPEN_FILES_LEAST)
+        vm->why_9p = "virtiofsd needs `ulimit -Hn` to be 4096 or more";
+    else if (getrlimit(RLIMIT_FSIZE, &size) < 0 || size.rlim_cur < vm->memory)
+        vm->why_9p = "virtiofsd needs the guest's memory as a file, which is past `ulimit -f`";
     else
         vm->virtiofsd = STEAL(command.real_path);
     return true;
+}
+
+void virtiofs_forgo(struct vm *vm, const char *why)
+{
+    free(STEAL(vm->virtiofsd));
+    vm->why_9p = why;
 }
 
 /* The kernel picks an abstract name, in a network namespace where no workload runs yet. */

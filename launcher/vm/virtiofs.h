@@ -12,6 +12,9 @@
 /* Sets the vm's `virtiofsd`, or else its `why_9p`. The vm must have its kernel. */
 bool virtiofs_find(struct vm *vm, struct error *error);
 
+/* Changes to 9p, before the sandbox starts. `why` must last. */
+void virtiofs_forgo(struct vm *vm, const char *why);
+
 /* Returns a listening socket for virtiofsd, on which the monitor's `client` waits; or -1. */
 int virtiofs_listen(int *client);
 

@@ -24,6 +24,7 @@
 #include "policies/ceiling.h"
 
 #define KVM          "/dev/kvm"
+#define UNSAFE       "hidden, or a workload can replace it"
 #define MEMORY_LEAST (256ULL << 20)
 #define MEMORY_USUAL (4ULL << 30)
 #define DISK_LEAST   (16ULL << 20)
@@ -221,24 +222,26 @@ static bool is_writable(const struct view *view, const char *path)
     return overlaps(path, view->workspace);
 }
 
-static void add_program(struct view *view, const char *role, const char *path)
+static bool add_program(struct view *view, const char *path)
 {
     AUTO_RESOLVED_PATH struct resolved_path program = {0};
 
-    if (view_find_source(view, &program, "/", path) && !is_writable(view, program.real))
-        view_add(view, MOUNT_INSTALLED, &program);
-    else
-        view_fail(view, "the %s %s is hidden, or a workload can replace it; change PATH", role,
-                  path);
+    if (!view_find_source(view, &program, "/", path) || is_writable(view, program.real))
+        return false;
+    view_add(view, MOUNT_INSTALLED, &program);
+    return true;
 }
 
 static void plan(struct launch_guest *guest, struct view *view, struct strings *environment)
 {
-    const struct vm *vm = CONTAINER_OF(guest, struct vm, guest);
+    struct vm *vm = CONTAINER_OF(guest, struct vm, guest);
 
-    add_program(view, "monitor", vm->monitor);
-    if (vm->virtiofsd)
-        add_program(view, "file server", vm->virtiofsd);
+    if (!add_program(view, vm->monitor))
+        view_fail(view, "the monitor %s is " UNSAFE "; change PATH", vm->monitor);
+    if (vm->virtiofsd && !add_program(view, vm->virtiofsd)) {
+        notice_printf(view->launch, "files come over 9p, since %s is " UNSAFE, vm->virtiofsd);
+        virtiofs_forgo(vm, "virtiofsd is " UNSAFE);
+    }
     /* We read them unconfined, so a link among the modules could bring any file into the guest. */
     if (is_writable(view, vm->kernel) || is_writable(view, vm->modules))
         view_fail(view,
@@ -294,6 +297,19 @@ bool vm_check_unused(const struct policy *policy, struct vm_options options, str
            error_set(error, "%s is for a guest; add --isolation vm", flag);
 }
 
+/* What only virtiofs lacks does not stop a guest that 9p can serve. */
+static bool open_initramfs(struct vm *vm, bool may_cache, struct error *error)
+{
+    if (vm->virtiofsd && !check_ceilings(vm, vm->virtiofsd, error))
+        virtiofs_forgo(vm, "the ceiling needs a virtiofsd that only root can change");
+    if (vm->virtiofsd) {
+        if (initramfs_open(vm, may_cache, error))
+            return true;
+        virtiofs_forgo(vm, "virtiofsd needs a kernel with the module virtiofs");
+    }
+    return initramfs_open(vm, may_cache, error);
+}
+
 static bool find_parts(struct vm *vm, struct vm_options options, struct strings *faults)
 {
     struct utsname system;
@@ -309,8 +325,7 @@ static bool find_parts(struct vm *vm, struct vm_options options, struct strings 
     ok &= choose_accelerator(vm, options.accel, &error) || add_fault(faults, &error);
     ok &= (kernel_open(vm, options.kernel, &error) && check_ceilings(vm, vm->kernel, &error) &&
            check_ceilings(vm, vm->modules, &error) && virtiofs_find(vm, &error) &&
-           (!vm->virtiofsd || check_ceilings(vm, vm->virtiofsd, &error)) &&
-           initramfs_open(vm, ok && !options.is_trial, &error)) ||
+           open_initramfs(vm, ok && !options.is_trial, &error)) ||
           add_fault(faults, &error);
     ok &= !vm->policy->process.root || open_disk(vm, &error) || add_fault(faults, &error);
     return ok;

@@ -52,6 +52,8 @@ assert os.stat("copy").st_mtime_ns == 1234567891""",
     "xattr": """new("noted"); os.setxattr("noted", "user.a", b"1")
 assert os.getxattr("noted", "user.a") == b"1" """,
     "set-id": """new("raised"); os.chmod("raised", 0o4755)""",
+    "set-gid": """os.mkdir("team"); os.chmod("team", 0o2770)
+assert os.stat("team").st_mode & 0o7777 == 0o2770""",
     "O_TMPFILE": """os.open(".", os.O_TMPFILE | os.O_RDWR)""",
 }
 PRINT_FAILURES = f"""{PRELUDE}
@@ -87,7 +89,7 @@ def test_the_calls_that_differ_are_the_documented_ones(guest, guest_files):
     failed = set(guest.shell('mkdir calls; cd calls; /usr/bin/python3 -ISc "$1"',
                              PRINT_FAILURES).split())
     if guest_files == "virtiofs":
-        assert failed == {"set-id", "O_TMPFILE"}
+        assert failed == {"set-id", "set-gid", "O_TMPFILE"}
     else:  # the mapping depends on the kernel
         assert failed | {"mapping"} == CALLS.keys() - {"xattr"}
 

@@ -11,7 +11,7 @@ import struct
 
 import pytest
 
-from lab.plan import ROOT
+from lab.plan import ROOT, TESTER
 from lab.process import is_dead
 from lab.virtiofs import use_virtiofs
 from lab.vm import PATIENCE, VIRTIOFSD, share_kernel
@@ -270,17 +270,46 @@ def test_doctor_says_how_files_are_shared(vms, fwctl, host):
 
 
 @pytest.mark.sanitized
-def test_a_virtiofsd_that_fails_or_can_be_replaced_stops_the_start(vms, host):
+def test_a_virtiofsd_that_fails_stops_the_start(vms, host):
     use_virtiofs(vms)
     path = host.put(host.scratch / "bin/virtiofsd",
                     "#!/bin/sh\necho no --translate-uid here >&2; exit 1\n", 0o755)
     env = {"PATH": f"{path.parent}:/usr/bin", "HOME": host.home}
     said = refusal(vms.run("--", "echo", "ran", env=env))
     assert re.search("uid here\n.*did not boot, since virtiofsd failed", said, re.DOTALL)
-    said = refusal(vms.run("--write", path.parent, "--", "echo", "ran", env=env))
-    assert f"{path} is hidden, or a workload can replace it" in said
-    said = refusal(vms.run(*ceiling(host, process={"isolation": "vm"}), "true", env=env))
-    assert f"{path}, which others than root can change, is past the ceiling" in said
+
+
+def copy_of_virtiofsd(host):
+    return host.put(host.scratch / "bin/virtiofsd",
+                    f'#!/bin/sh\nexec {VIRTIOFSD} "$@" # translate-uid\n', 0o755)
+
+
+@pytest.mark.sanitized
+def test_what_only_virtiofs_lacks_leaves_9p(vms, fwctl, host):
+    def files(*flags, wrapper=()):
+        [line] = guest_lines(host.run(*wrapper, fwctl.program, "doctor", *vms.flags()[:6], *flags,
+                                      user=TESTER, env=env))
+        return line.partition("; files come over ")[2]
+
+    use_virtiofs(vms)
+    env = {"PATH": f"{copy_of_virtiofsd(host).parent}:/usr/bin", "HOME": host.home}
+    assert files().startswith("virtiofs")
+    assert re.match("9p, .* ceiling", files(*ceiling(host, process={"isolation": "vm"})))
+    assert re.match("9p, .*`ulimit -Hn`", files(wrapper=["prlimit", "--nofile=512"]))
+    assert re.match("9p, .*`ulimit -f`", files(wrapper=["prlimit", f"--fsize={256 << 20}"]))
+    host.shell("""for list in $(find "$1" -name modules.builtin -o -name modules.dep); do
+        copy=$(mktemp -p /run); grep -v virtiofs "$list" >$copy; chmod a+r $copy
+        mount --bind $copy "$list"; done""", vms.kernel.parents[1])
+    assert re.match("9p, .* module virtiofs", files())
+
+
+def test_a_virtiofsd_that_a_workload_can_replace_is_not_used(vms, host):
+    use_virtiofs(vms)
+    path = copy_of_virtiofsd(host)
+    run = vms.run("--write", path.parent, "--", "findmnt", "-fnoFSTYPE", ".",
+                  env={"PATH": f"{path.parent}:/usr/bin", "HOME": host.home}).check()
+    assert run.stdout == "9p\n" and run.log.records(event="start")[0]["guest"]["files"] == "9p"
+    assert f"9p, since {path} is hidden, or a workload can replace it" in run.stderr
 
 
 def test_virtiofsd_is_not_blamed_for_the_monitor_and_dies_with_fwctl(vms, host):
