@@ -11,7 +11,7 @@ import types
 
 from lab.guest_kernel import GENERIC, Kernel
 from lab.plan import TESTER
-from lab.vm import share_kernel
+from lab.vm import VIRTIOFSD, share_kernel
 
 from .rig import BUILD, Failure, family
 
@@ -95,6 +95,9 @@ def _command(rig, program, folder):
         return ["sh", "-c", JOB]
     run = [program.program, "run", "--isolation", "vm", "--accel", "tcg", "--kernel", kernel,
            "--cpus", "1", "--memory", f"{MEMORY_MIB}MiB", "--"]
+    # The bare guest has 9p, so fwctl must find no virtiofsd.
+    rig.machine.shell('for path in "$1" $(command -v virtiofsd); do '
+                      '[ ! -f "$path" ] || mount --bind /dev/null "$path"; done', VIRTIOFSD)
     # With `false` for a monitor, this makes the keys and the initramfs, and boots nothing.
     (folder / "qemu-system-x86_64").symlink_to("/bin/false")
     rig.start(rig.test_core, folder, "env", f"PATH={folder}", *run, "/bin/true").wait(600)
