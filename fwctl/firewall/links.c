@@ -1,10 +1,15 @@
 #include "fwctl/firewall/links.h"
 
 #include <errno.h>
+#include <linux/ethtool.h>
+#include <linux/net_namespace.h>
 #include <linux/rtnetlink.h>
+#include <linux/sockios.h>
 #include <linux/veth.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 
+#include "base/fd.h"
 #include "base/list.h"
 #include "fwctl/firewall/netlink.h"
 
@@ -154,6 +159,13 @@ static unsigned read_index(const struct nlmsghdr *header, size_t fixed_size, uin
     return index;
 }
 
+static int read_namespace(const struct nlmsghdr *header, size_t fixed_size, uint16_t type)
+{
+    return netlink_attribute(header, fixed_size, type).length > 0
+               ? (int)read_index(header, fixed_size, type)
+               : NETNSA_NSID_NOT_ASSIGNED;
+}
+
 static int on_address(const struct nlmsghdr *header, void *context)
 {
     const struct ifaddrmsg *fixed = mnl_nlmsg_get_payload(header);
@@ -198,6 +210,7 @@ static int on_link(const struct nlmsghdr *header, void *context)
         return MNL_CB_ERROR;
     link->index = (unsigned)fixed->ifi_index;
     link->master = read_index(header, sizeof(*fixed), IFLA_MASTER);
+    link->far_namespace = read_namespace(header, sizeof(*fixed), IFLA_LINK_NETNSID);
     link->is_up = fixed->ifi_flags & IFF_UP;
     snprintf(link->name, sizeof(link->name), "%.*s",
              CURSOR_PRINT(netlink_attribute(header, sizeof(*fixed), IFLA_IFNAME)));
@@ -226,6 +239,50 @@ bool link_may_lead_out(const struct link *link)
         if (strcmp(link->kind, kinds[i]) == 0)
             return link->is_up;
     return link->index != LOOPBACK_INDEX && strcmp(link->kind, "bridge") != 0;
+}
+
+static int on_namespace(const struct nlmsghdr *header, void *context)
+{
+    *(int *)context = read_namespace(header, sizeof(struct rtgenmsg), NETNSA_NSID);
+    return MNL_CB_OK;
+}
+
+bool links_may_reach(pid_t pid, bool if_ended)
+{
+    AUTO_CLOSE int rtnl_fd = netlink_open(NETLINK_ROUTE, 0);
+    CLEANUP(links_free) struct links links = {0};
+    struct netlink_message message;
+    struct nlmsghdr *request =
+        netlink_begin(&message, RTM_GETNSID, 0, &(struct rtgenmsg){0}, sizeof(struct rtgenmsg));
+    int id = NETNSA_NSID_NOT_ASSIGNED;
+
+    mnl_attr_put_u32(request, NETNSA_PID, (uint32_t)pid);
+    /* In this order, since it is the listing that gives a namespace its id. */
+    if (!links_list(rtnl_fd, &links, &(struct error){0}) ||
+        !netlink_request(rtnl_fd, request, on_namespace, &id))
+        return errno != ESRCH || if_ended;
+    for (size_t i = 0; id != NETNSA_NSID_NOT_ASSIGNED && i < links.count; i++)
+        if (links.items[i].far_namespace == id)
+            return true;
+    return false;
+}
+
+enum link_role links_ask_role(int fd, struct cursor name)
+{
+    struct ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
+    struct ifreq request = {.ifr_data = (void *)&info};
+
+    if (!cursor_to_string(name, request.ifr_name, sizeof(request.ifr_name)))
+        return LINK_OTHER;
+    if (ioctl(fd, SIOCETHTOOL, &request) < 0)
+        return errno == ENODEV ? LINK_GONE : LINK_OTHER;
+    if (strcmp(info.driver, "bridge") == 0)
+        return LINK_BRIDGE;
+    return strcmp(info.driver, "veth") == 0 && cursor_skip_prefix(&name, "veth") &&
+                   ioctl(fd, SIOCGIFADDR, &request) < 0 &&
+                   (errno == EADDRNOTAVAIL || errno == ENODEV)
+               ? LINK_PORT
+               : LINK_OTHER;
 }
 
 static int on_route(const struct nlmsghdr *header, void *context)

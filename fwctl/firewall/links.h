@@ -17,7 +17,8 @@ extern const struct address sandbox_addresses[SANDBOX_ADDRESS_COUNT];
 
 struct link {
     unsigned index;
-    unsigned master; /* the bridge that it is a port of, or 0 */
+    unsigned master;   /* the bridge that it is a port of, or 0 */
+    int far_namespace; /* the id of the one with its peer or its lower link, or -1 */
     bool is_up;
     char name[IF_NAMESIZE];
     char kind[32]; /* "bridge", "tun", "veth"; empty for hardware */
@@ -53,6 +54,20 @@ void links_free(struct links *links);
 /* Not lo, nor one that a tunnel module puts, down, in every namespace, nor a bridge: its ports may.
  */
 bool link_may_lead_out(const struct link *link);
+
+/* Whether a link of our own namespace ends in that of `pid`; true if that cannot be told, and
+ * `if_ended` if the process has ended. */
+bool links_may_reach(pid_t pid, bool if_ended);
+
+enum link_role {
+    LINK_GONE,
+    LINK_BRIDGE,
+    LINK_PORT, /* as engines make them: a veth, named veth*, with no IPv4 address */
+    LINK_OTHER,
+};
+
+/* Of a link in the namespace of `fd`, an IPv4 socket. It takes no privilege there. */
+enum link_role links_ask_role(int fd, struct cursor name);
 
 /* Appends a struct address for each address of one interface, or of all if `index` is 0. */
 bool links_list_addresses(int rtnl_fd, unsigned index, struct buffer *addresses,

@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "base/json.h"
+#include "fwctl/firewall/links.h"
 #include "fwctl/split_protocol.h"
 
 #ifndef SO_NETNS_COOKIE
@@ -78,14 +79,15 @@ bool inside_check_listeners(const struct inside *inside, const struct descriptor
 }
 
 /* The file keeps to the namespace that the process was in when it was opened. */
-static int open_devices(int connection)
+static int open_devices(struct inside *inside)
 {
     struct ucred peer;
     socklen_t size = sizeof(peer);
     char path[64];
 
-    if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+    if (getsockopt(inside->connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
         return -1;
+    inside->pid = peer.pid;
     snprintf(path, sizeof(path), "/proc/%d/net/dev", peer.pid);
     return open(path, O_RDONLY | O_CLOEXEC);
 }
@@ -102,7 +104,7 @@ bool inside_receive(struct inside *inside, struct fence *fence, struct error *er
         return error_errno(error, "cannot tell network namespaces apart, which takes Linux 5.14");
     if (inside->cookie == get_cookie(own))
         return error_set(error, "it shares the gate's network; start it with --network none");
-    inside->devices = open_devices(inside->connection);
+    inside->devices = open_devices(inside);
     if (!channel_receive(inside->connection, &message) || !fd_set_nonblocking(inside->connection))
         return error_errno(error, "cannot receive its listeners");
     if (message.type != SPLIT_HELLO)
@@ -113,6 +115,10 @@ bool inside_receive(struct inside *inside, struct fence *fence, struct error *er
     descriptors->count = message.length;
     memcpy(descriptors->kinds, message.data, descriptors->count);
     memcpy(descriptors->fds, message.fds, descriptors->count * sizeof(int));
+    inside->probe = -1;
+    for (size_t i = 0; i < descriptors->count; i++)
+        if (get_option(descriptors->fds[i], SO_DOMAIN) == AF_INET)
+            inside->probe = descriptors->fds[i];
     fence->ruleset.proxy_port = fence->ruleset.transparent_port = SPLIT_PROXY_PORT;
     inside->dialer = message.fds[descriptors->count];
     if (get_option(inside->dialer, SO_DOMAIN) != AF_UNIX ||
@@ -189,26 +195,42 @@ static bool is_fallback_tunnel(struct cursor name)
 }
 
 /* The file has two lines of headings, and then "NAME: COUNTS". No name has a colon. */
-static bool list_interfaces(const struct inside *inside, struct strings *names)
+static bool take_name(struct cursor *lines, struct cursor *name)
+{
+    for (struct cursor line; cursor_take_field(lines, '\n', &line);)
+        if (cursor_take_until(&line, ':', name) && !is_fallback_tunnel(*name = cursor_trim(*name)))
+            return true;
+    return false;
+}
+
+/*
+ * An engine in the container makes bridges, and a veth for each container of its own. Those are
+ * left out, unless some link leads here. An engine outside names its end eth0, or the like.
+ */
+static bool list_interfaces(const struct inside *inside, struct strings *names, bool *is_linked)
 {
     AUTO_BUFFER struct buffer text = buffer_make(DEVICES_SIZE_MAX);
-    struct cursor lines, line, name;
+    struct cursor lines, name;
+    bool has_engine = false;
 
     if (lseek(inside->devices, 0, SEEK_SET) < 0 || !fd_read_all(inside->devices, &text))
         return false;
-    lines = buffer_view(&text);
-    while (names->count < NAMED_INTERFACES_MAX && cursor_take_field(&lines, '\n', &line))
-        if (cursor_take_until(&line, ':', &name) && !is_fallback_tunnel(cursor_trim(name)) &&
-            !strings_add_text(names, cursor_trim(name)))
+    for (lines = buffer_view(&text); !has_engine && take_name(&lines, &name);)
+        has_engine = links_ask_role(inside->probe, name) == LINK_BRIDGE;
+    *is_linked = has_engine && links_may_reach(inside->pid, inside->is_linked);
+    for (lines = buffer_view(&text);
+         names->count < NAMED_INTERFACES_MAX && take_name(&lines, &name);)
+        if ((!has_engine || *is_linked || links_ask_role(inside->probe, name) == LINK_OTHER) &&
+            !strings_add_text(names, name))
             return false;
     return true;
 }
 
-bool inside_check_interfaces(const struct inside *inside, struct error *error)
+bool inside_check_interfaces(struct inside *inside, struct error *error)
 {
     CLEANUP(strings_free) struct strings names = {0};
 
-    if (inside->devices >= 0 && !list_interfaces(inside, &names))
+    if (inside->devices >= 0 && !list_interfaces(inside, &names, &inside->is_linked))
         return error_errno(error, "cannot list the container's interfaces");
     return names.count <= 1 ||
            error_set(error, "the container has an interface besides lo; unless it made that "
@@ -219,7 +241,7 @@ void inside_describe(const struct inside *inside, struct buffer *json)
 {
     CLEANUP(strings_free) struct strings names = {0};
 
-    if (!list_interfaces(inside, &names))
+    if (!list_interfaces(inside, &names, &(bool){false}))
         return;
     json_open_object(json, "network");
     json_add_strings(json, "interfaces", &names);

@@ -12,6 +12,9 @@ struct inside {
     int connection;
     int dialer;          /* the channel for published ports */
     int devices;         /* /proc/PID/net/dev of the process that connected; -1 if it is hidden */
+    pid_t pid;           /* of that process */
+    int probe;           /* one of its IPv4 sockets, by which to ask of its interfaces; or -1 */
+    bool is_linked;      /* to our own namespace, when that process last lived */
     uint64_t cookie;     /* of its network namespace */
     struct digest rules; /* the last that it took */
 };
@@ -29,7 +32,8 @@ bool inside_check_listeners(const struct inside *inside, const struct descriptor
 bool inside_send_rules(struct inside *inside, const struct policy *policy, struct error *error);
 
 /* Fails if its namespace has an interface that could lead out. */
-bool inside_check_interfaces(const struct inside *inside, struct error *error);
+bool inside_check_interfaces(struct inside *inside, struct error *error);
 
-/* Adds "network" to an open JSON object, if the host can see its interfaces. */
+/* Adds "network" to an open JSON object, if the host can see its interfaces: lo, and those that
+ * could lead out. */
 void inside_describe(const struct inside *inside, struct buffer *json);

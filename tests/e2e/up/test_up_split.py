@@ -1,5 +1,6 @@
 """`fwctl up --accept` and `--connect`, and a root in the container that speaks for itself."""
 
+import contextlib
 import json
 import os
 import signal
@@ -10,6 +11,7 @@ import pytest
 
 from lab import servers, wire
 from lab.entrances import EVERYWHERE, NOWHERE, passes
+from lab.fence_network import Container
 from lab.plan import ALLOWED, DENIED, WILD
 from lab.waiting import TIMEOUT, wait_until
 
@@ -217,6 +219,45 @@ def test_a_network_that_is_connected_later_is_on_the_record(fence, host):
     fence.log.wait_for(event="interface", holds=False)
     assert "besides lo" in fence.control("status").stdout and not fence.is_serving()
     fence.stop()
+    assert "CHANGED at the end" in fence.control("verify").stdout
+
+
+ENGINE = """
+ip link add docker0 up type bridge
+ip address add 172.17.0.1/16 dev docker0
+for i in $(seq 20); do ip link add veth$i up master docker0 type veth peer name eth$i netns $1; done
+"""
+
+
+def end_from_inside(fence):
+    """As a container's stop does, which leaves the host no process to ask about."""
+    fence.inside.popen.terminate()
+    fence.log.wait_for(event="end")
+    fence.stop()
+
+
+def test_an_engine_in_the_container_is_no_fault(fence):
+    with contextlib.closing(Container(fence.start().place)) as inner:
+        fence.place.shell(ENGINE, inner.pid)
+        fence.control("status").check()
+        end_from_inside(fence)
+    assert "unchanged at the end: interfaces lo" in fence.control("verify").check().stdout
+    assert fence.log.records(event="interface") == []
+
+
+@pytest.mark.parametrize("far_end, name, then", [
+    ("host", "vethout", "ip link set vethout up master docker0"),
+    ("neighbour", "eth0", "ip link set eth0 up master docker0"),
+    ("neighbour", "vethout", "ip address add 192.0.2.2/24 dev vethout")])
+def test_an_engine_hides_no_network_that_is_connected(fence, fences, host, far_end, name, then):
+    place = fence.start().place
+    with contextlib.closing(Container(place)) as inner:
+        place.shell(ENGINE, inner.pid)
+        far = {"host": "", "neighbour": f"netns {fences.container().pid}"}[far_end]
+        host.shell(f"ip link add port {far} type veth peer name {name} netns {place.pid}")
+        place.shell(then)
+        fence.log.wait_for(event="interface", holds=False)
+        end_from_inside(fence)
     assert "CHANGED at the end" in fence.control("verify").stdout
 
 
