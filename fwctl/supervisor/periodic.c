@@ -7,6 +7,7 @@
 #include "fwctl/supervisor/reloading.h"
 #include "fwctl/supervisor/sealing.h"
 #include "fwctl/supervisor/status_fd.h"
+#include "policies/load/load.h"
 
 enum {
     INTERVAL_MS = 250,
@@ -123,9 +124,13 @@ static void check_interface(struct supervisor *supervisor)
 static bool has_fault_changed(const struct supervisor *supervisor)
 {
     struct error error;
-    struct policy *policy = layers_load(supervisor->config.layers, &error);
-    bool has_changed = policy || strcmp(error.message, supervisor->reload_error.message) != 0;
+    struct policy *policy;
+    bool has_changed;
 
+    policy_report_bad_lines(NULL); /* or each turn would say them again */
+    policy = layers_load(supervisor->config.layers, &error);
+    policy_report_bad_lines(say);
+    has_changed = policy || strcmp(error.message, supervisor->reload_error.message) != 0;
     policy_free(policy);
     return has_changed;
 }

@@ -13,6 +13,7 @@
 #include "launcher/launcher.h"
 #include "policies/load/ceilings.h"
 #include "policies/load/change.h"
+#include "policies/load/load.h"
 
 enum {
     LISTED_CHANGES_MAX = 1000
@@ -24,6 +25,7 @@ struct reload {
     struct buffer old_text;
     struct buffer new_text;
     struct buffer members;
+    struct buffer warnings;
 };
 
 static void reload_free(struct reload *reload)
@@ -32,6 +34,7 @@ static void reload_free(struct reload *reload)
     buffer_free(&reload->old_text);
     buffer_free(&reload->new_text);
     buffer_free(&reload->members);
+    buffer_free(&reload->warnings);
 }
 
 /* By path, so that a rename over the file, or a swap of a link above it, is a change too. */
@@ -303,7 +306,27 @@ static enum control_reply apply(struct supervisor *supervisor, struct reload *re
                  : supervisor->placement.has_command ? CLIENTS_COMMAND
                                                      : CLIENTS_OTHER,
                  outcome);
+    buffer_append_cursor(outcome, buffer_view(&reload->warnings));
     return CONTROL_DONE;
+}
+
+static struct buffer *warnings; /* during a load */
+
+/* A warning goes into the outcome, since whoever asked may not see our standard error. */
+PRINTF(1, 2) static void hear_loader(const char *format, ...)
+{
+    AUTO_BUFFER struct buffer line = buffer_make(2 * sizeof(struct error));
+    struct cursor text;
+    va_list arguments;
+
+    va_start(arguments, format);
+    buffer_vprintf(&line, format, arguments);
+    va_end(arguments);
+    text = buffer_view(&line);
+    if (cursor_skip_prefix(&text, "warning: "))
+        buffer_printf(warnings, "; %s", buffer_string(&line));
+    else
+        say("%s", buffer_string(&line));
 }
 
 static enum control_reply attempt(struct supervisor *supervisor, const char *by,
@@ -316,13 +339,18 @@ static enum control_reply attempt(struct supervisor *supervisor, const char *by,
         .old_text = buffer_make(POLICY_TEXT_MAX),
         .new_text = buffer_make(POLICY_TEXT_MAX),
         .members = buffer_make(AUDIT_RECORD_MAX),
+        .warnings = buffer_make(2 * sizeof(struct error)),
     };
 
     if (supervisor->policy->has_pipe) {
         error_set(error, "part of the policy came through a pipe, which cannot be read again");
         return CONTROL_FAILED;
     }
+    warnings = &reload.warnings;
+    policy_report_bad_lines(hear_loader);
     reload.policy = layers_load(supervisor->config.layers, error);
+    policy_report_bad_lines(say);
+    warnings = NULL;
     json_add_string(&reload.members, "by", by);
     return reload.policy ? apply(supervisor, &reload, outcome, error) : CONTROL_INVALID;
 }

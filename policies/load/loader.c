@@ -157,6 +157,11 @@ static bool read_rule_lines(struct loader *loader, enum rule_list list, struct c
         error_set(loader->error, "%s (%u%s bad lines: %.*s%s)", last.message, bad,
                   cursor_at_end(&rest) ? "" : " or more", CURSOR_PRINT(buffer_view(&numbers)),
                   numbers.failed ? ", ..." : "");
+    /* An empty allow file fails closed, and each denial tells of it. */
+    if (is_first && bad == 0 && list == RULE_DENIES && report_bad_line)
+        report_bad_line("warning: the deny file %s has no entries, so it denies nothing; if it was "
+                        "downloaded, fetch it again",
+                        quote(cursor_from_string(loader->origin->name)).text);
     return bad == 0;
 }
 

@@ -235,6 +235,14 @@ def test_every_bad_line_is_reported(fwctl, host, flag):
     assert "(7 bad lines: 1, 3, 4, 5, 6, 7, 9)" in result.stderr
 
 
+@pytest.mark.parametrize("text", ["", "\ufeff\r\n", "# Blocked\n127.0.0.1 localhost\n"])
+def test_a_deny_file_with_no_entries_is_warned_of(fwctl, host, text):
+    flags = ["--deny-file", host.put("full", "a.example"), "--deny-file", "list"]
+    host.put("list", text)
+    for result in (fwctl("check", *flags), fwctl.run(*flags, "--", "true")):
+        assert re.findall(r"deny file (.*) has no entries", result.check().stderr) == ['"list"']
+
+
 def test_a_lone_heading_does_not_stop_an_allow_file(fwctl, host):
     host.put("list", "host\na.example\n")
     allowed = fwctl("explain", "--allow-file", "list", "host").check()

@@ -206,6 +206,15 @@ def test_watch_follows_deny_files(fence, host):
     wait_for_names(fence, OTHER.name, ALLOWED.name)
 
 
+def test_a_reload_tells_of_a_deny_file_that_is_now_empty(fence, host):
+    host.write("/run/lists/hosts", f"0.0.0.0 {OTHER.name}")
+    fence.write("network: {deny_files: [/run/lists/hosts]}")
+    fence.start()
+    assert "warning" not in fence.reload().check().stderr
+    host.write("/run/lists/hosts", "")
+    assert "has no entries" in fence.reload().check().stderr
+
+
 def test_watch_goes_on_after_a_bad_file(fence):
     fence.start("--watch").write(BAD_POLICY)
     assert "alow" in fence.log.wait_for(event="policy")["error"]
