@@ -6,18 +6,21 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "fwctl/backlog.h"
 
 enum {
     TEXT_MAX = 8192,
     LINE_MAX_BYTES = 8 * TEXT_MAX, /* an escape is six bytes */
     BACKLOG_MAX = 1 << 20,
+    DIVERTED_MAX = 1 << 20,
 };
 
 static struct backlog backlog = {.fd = STDERR_FILENO}; /* in use while its lines have a limit */
 static size_t lines_lost;
 static char last_said[TEXT_MAX];
 static int diverted_fd = -1;
+static char diverted_path[PATH_MAX];
 static struct buffer held; /* in use while it has a limit */
 
 /* A terminal in raw mode moves down at a newline, but not back. */
@@ -130,12 +133,41 @@ void say_finish(uint64_t deadline)
     backlog.lines = (struct buffer){0};
 }
 
+static int open_diverted(const char *path, int flags)
+{
+    return open(path, flags | O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
+                0600);
+}
+
 bool say_divert(const char *path, struct error *error)
 {
-    diverted_fd =
-        open(path, O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0600);
+    diverted_fd = open_diverted(path, 0);
+    if (diverted_fd < 0)
+        return error_errno(error, "cannot open %s for messages", path);
+    snprintf(diverted_path, sizeof(diverted_path), "%s", path);
     held = buffer_make(BACKLOG_MAX);
-    return diverted_fd >= 0 || error_errno(error, "cannot open %s for messages", path);
+    return true;
+}
+
+/* A full file becomes PATH.1. One that cannot, such as a link or a mount, is emptied. */
+static bool make_room(size_t length)
+{
+    char older[PATH_MAX + sizeof(".1")];
+    struct stat file, named;
+    int fd;
+
+    if (fstat(diverted_fd, &file) < 0 || !S_ISREG(file.st_mode) ||
+        (size_t)file.st_size + length <= DIVERTED_MAX)
+        return true;
+    snprintf(older, sizeof(older), "%s.1", diverted_path);
+    if (lstat(diverted_path, &named) < 0 || !stat_is_same_file(&file, &named) ||
+        rename(diverted_path, older) < 0 || (fd = open_diverted(diverted_path, O_EXCL)) < 0)
+        return ftruncate(diverted_fd, 0) == 0 &&
+               fd_write_all(diverted_fd,
+                            cursor_from_string("fwctl: earlier messages were dropped\n"));
+    close(diverted_fd);
+    diverted_fd = fd;
+    return true;
 }
 
 void say_started(void)
@@ -153,7 +185,7 @@ void say_held(void)
 /* False if the line is still to be said, so that a full disk does not hide the news of itself. */
 static bool divert(struct cursor line)
 {
-    if (diverted_fd < 0 || !fd_write_all(diverted_fd, line))
+    if (diverted_fd < 0 || !make_room(line.length) || !fd_write_all(diverted_fd, line))
         return false;
     if (held.limit)
         buffer_append_cursor(&held, line);

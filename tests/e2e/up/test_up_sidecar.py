@@ -50,6 +50,24 @@ def test_a_stream_with_standard_error_in_it_verifies_with_the_given_key(fences, 
     fences.as_root("verify", "--key=/run/keys/seal.pub.pem", "/run/stream").check()
 
 
+@pytest.mark.parametrize("name", ["said", "link"])
+def test_the_messages_stay_bounded(fences, host, name):
+    limit, said, older = 1 << 20, host.path("/run/said"), host.path("/run/said.1")
+    host.write("/run/said", "x" * (limit - 4096))
+    host.shell("ln -s said /run/link")
+    host.write("/run/list", "a.example")
+    fences.as_root("up", "--deny-file=/run/list", f"--messages=/run/{name}").check()
+    host.write("/run/list", ".bad.example\n" * 100)
+    assert fences.as_root("reload").status != 0
+    fences.as_root("down").check()
+    assert "list:99:" in said.read_text() and said.stat().st_size < limit // 2
+    if name == "link":
+        assert said.read_text().startswith("fwctl: earlier messages were dropped\n")
+    else:
+        assert older.stat().st_size <= limit
+        assert (older.read_text() + said.read_text()).count(".bad.example") >= 99
+
+
 @pytest.mark.parametrize("flags, complaint", [
     (["--messages=/run/said", "--policy=/absent.yaml"], "/absent.yaml"),
     (["--messages=/run/said", "--key-folder=/proc/keys/none"], "/proc/keys"),
