@@ -108,7 +108,7 @@ static bool has_rule(const struct policy *policy, const char *file, enum editor_
         return false;
     for (size_t i = 0; i < count; i++)
         if (strcmp(rules[i].text, rule.text) == 0 && rules[i].port_count == rule.port_count &&
-            (!rule.has_protocol || rules[i].protocol == rule.protocol) &&
+            (!rule.has_protocol || rules[i].protocol == rule.protocol) && !rules[i].is_fallback &&
             strcmp(rules[i].source, file) == 0)
             return true;
     return false;

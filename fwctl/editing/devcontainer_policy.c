@@ -36,7 +36,7 @@ static bool is_doubtful(const char *item)
 void carry_rule(struct plan *plan, enum editor_list list, const char *item)
 {
     /* A plain rule would lift the limits that the user put on this host. */
-    if (list == EDITOR_ALLOW && editor_has_restricted(&plan->policy, item)) {
+    if (list == EDITOR_ALLOW && editor_narrows(&plan->policy, item)) {
         plan_note(plan, "fwctl.yaml restricts %s, and that stays so", item);
         return;
     }
@@ -47,6 +47,34 @@ void carry_rule(struct plan *plan, enum editor_list list, const char *item)
         plan->needs_review = true;
     }
     append(plan, editor_keys(list), item);
+}
+
+static json_t *list_of(const struct strings *items)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < items->count; i++)
+        if (json_array_append_new(list, json_string(items->items[i])) < 0)
+            json_decref(STEAL(list));
+    return list;
+}
+
+/* The one kind of restricted rule that an agent's preset has, unless it is strict. */
+static void carry_fallback(struct plan *plan, const struct rule *rule)
+{
+    json_auto_t *map =
+        json_pack("{sssososb}", "host", rule->text, "methods", list_of(&rule->methods), "paths",
+                  list_of(&rule->paths), "fallback", true);
+    AUTO_FREE char *item = NULL;
+
+    if (rule->methods.count == 0)
+        json_object_del(map, "methods");
+    if (rule->paths.count == 0)
+        json_object_del(map, "paths");
+    item = json_dumps(map, 0);
+    plan->failed |= !item;
+    if (item && !strstr(buffer_string(&plan->policy.text), item))
+        append(plan, editor_keys(EDITOR_ALLOW), item);
 }
 
 /* In the project's policy, an agent's preset would give its keys to every `fwctl run`. */
@@ -68,14 +96,24 @@ void carry_preset(struct plan *plan, const char *name)
     for (size_t i = 0; i < policy->network.allow_count; i++) {
         const struct rule *rule = &policy->network.allow[i];
 
-        if (rule_is_restricted(rule))
-            plan_note(plan,
-                      "not carried: the few paths of %s that the preset %s allows; "
-                      "`fwctl presets %s` shows the rule to copy",
-                      rule->text, name, name);
+        if (rule->is_fallback)
+            carry_fallback(plan, rule);
         else
             carry_rule(plan, EDITOR_ALLOW, rule->text);
     }
+    for (size_t i = 0; i < policy->network.quiet_count; i++)
+        append(plan, (const char *[]){"network", "quiet", NULL}, policy->network.quiet[i].text);
+    plan_note(plan,
+              "fwctl.yaml gets the rules of the preset %s; its variables and its home are for "
+              "`fwctl run --use %s`",
+              name, name);
+    /* A port that is taken would stop every start. */
+    if (preset->login_port)
+        plan_note(
+            plan,
+            "not carried: port %u, at which a browser ends the login of %s; for that, add it to "
+            "network.publish",
+            preset->login_port, name);
     policy_free(policy);
 }
 
@@ -167,15 +205,22 @@ static void carry_use(struct plan *plan, const char *item)
 void carry_feature_options(struct plan *plan, json_t *options)
 {
     for (int is_use = 0; is_use < 2; is_use++) {
-        AUTO_FREE char *list = strdup(json_text_at(options, is_use ? "use" : "allow"));
+        const char *key = is_use ? "use" : "allow";
+        json_t *value = json_object_get(options, key);
+        AUTO_FREE char *list = strdup(json_text(value));
 
         plan->failed |= !list;
+        if (value && !json_is_string(value))
+            plan_problem(
+                plan,
+                "features: write the option \"%s\" as one string, with commas between its items",
+                key);
         for (char *rest = list, *item; (item = strsep(&rest, ", \t\n"));)
             if (item[0] && is_use)
                 carry_use(plan, item);
             else if (item[0])
                 carry_rule(plan, EDITOR_ALLOW, item);
-        json_object_del(options, is_use ? "use" : "allow");
+        json_object_del(options, key);
     }
 }
 

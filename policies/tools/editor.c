@@ -128,15 +128,28 @@ bool editor_spell_rule(const struct rule *rule, struct strings *items)
     return !text.failed && strings_add_text(items, buffer_view(&text));
 }
 
-static bool is_restricted(const struct node *item)
-{
-    const struct node *inspect = node_member(item, "inspect");
-    bool inspects = false;
+enum rule_form {
+    FORM_PLAIN,
+    FORM_NARROWING,
+    FORM_FALLBACK,
+};
 
-    if (inspect && inspect->text)
-        boolean_parse(cursor_from_string(inspect->text), &inspects);
-    return inspects || node_member(item, "methods") || node_member(item, "paths") ||
-           node_member(item, "upload") || node_member(item, "git");
+static bool is_on(const struct node *item, const char *key)
+{
+    const struct node *member = node_member(item, key);
+    bool value;
+
+    return member && boolean_parse(node_text(member), &value) && value;
+}
+
+static enum rule_form form_of(const struct node *item)
+{
+    if (is_on(item, "fallback"))
+        return FORM_FALLBACK;
+    return is_on(item, "inspect") || node_member(item, "methods") || node_member(item, "paths") ||
+                   node_member(item, "upload") || node_member(item, "git")
+               ? FORM_NARROWING
+               : FORM_PLAIN;
 }
 
 static bool is_rule(const struct node *item, enum editor_list list, const struct rule *wanted)
@@ -175,7 +188,7 @@ static const struct node *find_list(const struct node *root, const char *const *
 }
 
 static bool find_item(const struct editor *editor, enum editor_list list, const char *item,
-                      bool restricted, size_t *index)
+                      enum rule_form form, size_t *index)
 {
     const struct node *items = find_list(&editor->root, list_keys[list]);
     AUTO_RULE struct rule rule = {0};
@@ -185,7 +198,7 @@ static bool find_item(const struct editor *editor, enum editor_list list, const 
         return false;
     for (*index = 0; *index < items->count; ++*index)
         if (list == EDITOR_USE ? is_use(&items->children[*index], item)
-                               : is_restricted(&items->children[*index]) == restricted &&
+                               : form_of(&items->children[*index]) == form &&
                                      is_rule(&items->children[*index], list, &rule))
             return true;
     return false;
@@ -195,14 +208,22 @@ bool editor_has(const struct editor *editor, enum editor_list list, const char *
 {
     size_t index;
 
-    return find_item(editor, list, item, false, &index);
+    return find_item(editor, list, item, FORM_PLAIN, &index);
+}
+
+bool editor_narrows(const struct editor *editor, const char *item)
+{
+    size_t index;
+
+    return find_item(editor, EDITOR_ALLOW, item, FORM_NARROWING, &index);
 }
 
 bool editor_has_restricted(const struct editor *editor, const char *item)
 {
     size_t index;
 
-    return find_item(editor, EDITOR_ALLOW, item, true, &index);
+    return editor_narrows(editor, item) ||
+           find_item(editor, EDITOR_ALLOW, item, FORM_FALLBACK, &index);
 }
 
 /*
@@ -251,7 +272,9 @@ static bool ends_with(const struct node *list, const struct strings *items)
     for (size_t i = 0; i < items->count; i++) {
         const struct node *item = &list->children[list->count - items->count + i];
 
-        if (item->kind != NODE_SCALAR || strcmp(item->text, items->items[i]) != 0)
+        if (splice_is_map(items->items[i])
+                ? item->kind != NODE_MAP
+                : item->kind != NODE_SCALAR || strcmp(item->text, items->items[i]) != 0)
             return false;
     }
     return true;
@@ -308,7 +331,7 @@ const char *const *editor_keys(enum editor_list list)
 bool editor_remove(struct editor *editor, enum editor_list list, const char *item,
                    struct error *error)
 {
-    for (size_t index; find_item(editor, list, item, false, &index);) {
+    for (size_t index; find_item(editor, list, item, FORM_PLAIN, &index);) {
         AUTO_EDITOR struct editor draft = {0};
         struct splice splice = start_draft(editor, &draft);
 

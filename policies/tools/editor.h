@@ -44,6 +44,7 @@ bool editor_has(const struct editor *editor, enum editor_list list, const char *
 /* editor_has and editor_remove pass over restricted rules: to remove one can grant more, not less.
  */
 bool editor_has_restricted(const struct editor *editor, const char *item);
+bool editor_narrows(const struct editor *editor, const char *item); /* the same, but no fallback */
 
 /* After a failure the text is not to be saved. editor_remove takes all that editor_has finds. */
 bool editor_add(struct editor *editor, enum editor_list list, const struct strings *items,

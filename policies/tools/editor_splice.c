@@ -112,16 +112,23 @@ static bool needs_quotes(const char *item)
            cursor_equals_caseless(text, "null");
 }
 
+bool splice_is_map(const char *item)
+{
+    struct cursor text = cursor_from_string(item);
+
+    return cursor_skip_prefix(&text, "{\"host\": ");
+}
+
 static void write_item(struct splice *splice, const struct addition *addition, size_t index)
 {
     const char *item = addition->items->items[index];
 
-    if (addition->quote == '\'' && !strchr(item, '\''))
-        buffer_printf(splice->out, "'%s'", item);
-    else if (addition->is_json || addition->quote || needs_quotes(item))
-        format_string(splice->out, cursor_from_string(item));
-    else
+    if (splice_is_map(item) || !(addition->is_json || addition->quote || needs_quotes(item)))
         buffer_append_string(splice->out, item);
+    else if (addition->quote == '\'' && !strchr(item, '\''))
+        buffer_printf(splice->out, "'%s'", item);
+    else
+        format_string(splice->out, cursor_from_string(item));
 }
 
 static void write_flow_key(struct splice *splice, const struct addition *addition, const char *key)

@@ -15,6 +15,9 @@ struct splice {
     size_t copied;
 };
 
+/* Whether an item is a rule's map, in JSON and with "host" first. It is written as it is. */
+bool splice_is_map(const char *item);
+
 /* `keys` lead from `root` to the list and end with a NULL. Any that are missing are made. */
 void splice_add(struct splice *splice, const struct node *root, const char *const *keys,
                 const struct strings *items);
