@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/privilege.h"
 #include "fwctl/commands/commands.h"
+#include "fwctl/editing/init_devcontainer.h"
 #include "fwctl/firewall/fence.h"
 #include "fwctl/instance.h"
 #include "fwctl/logs/list.h"
@@ -184,6 +185,7 @@ static void print_listener(const struct listener *listener, const struct instanc
     void (*print)(const char *, ...) = as_json ? say : show;
     const char *id = listener_fact(listener, "id"), *project = listener_fact(listener, "workspace");
     bool is_busy = false;
+    struct error rival;
 
     for (size_t i = 0; i < instances->count; i++)
         is_busy |= strcmp(instance_fact(&instances->items[i], "listener"), id) == 0;
@@ -193,6 +195,8 @@ static void print_listener(const struct listener *listener, const struct instanc
           project[0] ? project : listener_fact(listener, "socket"), id);
     if (!is_busy && listener_fact(listener, "refusal")[0])
         print("  warning  the last container was refused: %s", listener_fact(listener, "refusal"));
+    if (project[0] && !init_devcontainer_check_rival(project, &rival))
+        print("  warning  %s", rival.message);
 }
 
 static bool copy_member(struct buffer *json, const char *name, const struct record *record,

@@ -15,6 +15,13 @@ enum {
     YAML_VALUES_MAX = 200000, /* once aliases are expanded */
 };
 
+/* Variables do not pass sudo. A failure only warns, in the container's log. */
+static const char trust_hook[] =
+    "    post_start: [{user: '0', command: [/bin/sh, -c, "
+    "'PATH=/usr/sbin:/usr/bin:/sbin:/bin; " HOST_MOUNT "/trust.sh " HOST_MOUNT
+    "/ca.pem 2>&1 | tee -a /proc/1/fd/2 || true']}]"
+    "  # remove this line for Compose before 2.30\n";
+
 /* What Docker refuses for a container in another's namespace. */
 static const char *const own_network_keys[] = {"networks", "ports",       "expose",    "links",
                                                "hostname", "extra_hosts", "domainname"};
@@ -41,6 +48,7 @@ struct compose {
     char project[PATH_MAX]; /* the way from there to the project */
     json_t *services;       /* NAME: the definition that each file has */
     json_t *names;          /* by which services are reached, as keys */
+    const char *hooked;     /* the service that gets trust_hook; or "" */
 };
 
 static void compose_free(struct compose *compose)
@@ -416,6 +424,8 @@ static void write_service(struct compose *compose, const char *name, json_t *def
                 buffer_printf(out, "    %s: !reset null\n", own_network_keys[j]);
                 break;
             }
+    if (strcmp(name, compose->hooked) == 0)
+        buffer_append_string(out, trust_hook);
     buffer_append_string(out, "    volumes:\n");
     write_bind(compose, "/" HOST_LINK, HOST_MOUNT, true, out);
     json_array_foreach(definitions, i, service) {
@@ -459,6 +469,15 @@ static void write_override(struct compose *compose, struct buffer *out)
         buffer_printf(out, "      - \"%s:127.0.0.1\"\n", name);
 }
 
+/* The hook is no part of the fence, so a start does not insist on it. */
+static bool wants_hook(const struct plan *plan, const char *override)
+{
+    AUTO_BUFFER struct buffer text = buffer_make(JSONC_MAX);
+
+    return !plan->is_check || !path_read(override, &text, &(struct error){0}) ||
+           strstr(buffer_string(&text), "post_start:");
+}
+
 bool compose_fence(struct plan *plan, json_t *config, struct error *error)
 {
     CLEANUP(compose_free)
@@ -483,11 +502,13 @@ bool compose_fence(struct plan *plan, json_t *config, struct error *error)
                          plan->name, json_text_at(config, "service"));
     if (json_object_get(json_object_get(config, "features"), "./fwctl"))
         plan_problem(plan, "features: under Compose the fence is a service; remove \"./fwctl\"");
+    path_join(vet_beneath(plan->folder, plan->project) + 1, COMPOSE_OVERRIDE, path);
+    /* Only the dev container is sure to have a shell. */
+    compose.hooked = wants_hook(plan, path) ? json_text_at(config, "service") : "";
     write_override(&compose, &text);
     plan->failed |= text.failed ||
                     json_array_append_new(files, json_string(COMPOSE_OVERRIDE)) < 0 ||
                     json_object_set(config, "dockerComposeFile", files) < 0;
     content = buffer_view(&text);
-    path_join(vet_beneath(plan->folder, plan->project) + 1, COMPOSE_OVERRIDE, path);
     return plan_file(plan, path, &content, false, error);
 }

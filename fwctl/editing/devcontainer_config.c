@@ -1,5 +1,6 @@
 /* Changes a parsed devcontainer.json, so that its container has no network but the host's gate. */
 #include <stdio.h>
+#include <unistd.h>
 
 #include "fwctl/editing/devcontainer_plan.h"
 #include "fwctl/editing/devcontainer_text.h"
@@ -423,6 +424,9 @@ bool config_fence(struct plan *plan, json_t *config, struct error *error)
     vet_locate(plan, plan->folder, context[0] ? context : ".", plan->context);
     json_object_clear(plan->guarded);
     set(plan, plan->guarded, "/" DEVCONTAINER, json_true());
+    /* Each start makes an empty folder of that name, which the tools pass over. */
+    if (strcmp(plan->name, CONFIGURATION) != 0 && access(CONFIGURATION, F_OK) < 0)
+        set(plan, plan->guarded, "/" RIVAL, json_true());
     read_common(plan, config, &findings);
     if (!config_starts_gate(config))
         add_start_command(plan, config);

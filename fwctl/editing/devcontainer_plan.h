@@ -8,6 +8,8 @@
 #include "policies/tools/editor.h"
 
 #define DEVCONTAINER     ".devcontainer"
+#define CONFIGURATION    DEVCONTAINER "/devcontainer.json"
+#define RIVAL            DEVCONTAINER ".json" /* which the tools read if that is missing */
 #define WORKSPACE        "${localWorkspaceFolder}"
 #define HOST_LINK        DEVCONTAINER "/.fwctl"
 #define HOST_MOUNT       "/run/fwctl-host"
@@ -31,7 +33,8 @@ struct plan {
     size_t change_count;
     struct strings problems; /* with any, nothing is written */
     struct strings notes;
-    bool failed; /* memory ran out */
+    bool failed;   /* memory ran out */
+    bool is_check; /* of a start, which changes no file */
 
     /* For the policy. */
     struct editor policy;

@@ -12,7 +12,6 @@
 #include "fwctl/say.h"
 #include "fwctl/trusted.h"
 
-#define CONFIGURATION  DEVCONTAINER "/devcontainer.json"
 #define FEATURE        DEVCONTAINER "/fwctl"
 #define COPIED_PROGRAM FEATURE "/fwctl" /* for the Feature's own gate */
 
@@ -355,12 +354,14 @@ static bool renew_trust(const struct plan *plan, const struct edit_file *file, s
 }
 
 /* A local Feature must lie in the folder, and only a folder can be kept read-only. */
-static bool check_no_rival(struct error *error)
+bool init_devcontainer_check_rival(const char *project, struct error *error)
 {
+    char path[PATH_MAX];
     struct stat status;
 
-    return lstat(DEVCONTAINER ".json", &status) < 0 ||
-           error_set(error, "the container could write " DEVCONTAINER ".json, which the tools may "
+    return !path_join(project, RIVAL, path) || lstat(path, &status) < 0 ||
+           S_ISDIR(status.st_mode) ||
+           error_set(error, "the container could write " RIVAL ", which the tools may "
                             "read; if it is not yours, remove it; else move it to " CONFIGURATION
                             ", and put ../ before its relative paths");
 }
@@ -370,7 +371,7 @@ static bool plan_all(struct plan *plan, const struct project *project, struct st
 {
     CLEANUP(globfree) glob_t paths = {0};
 
-    if (!check_no_rival(error) || !make_folder(DEVCONTAINER, made, error) ||
+    if (!init_devcontainer_check_rival(".", error) || !make_folder(DEVCONTAINER, made, error) ||
         !find_configurations(&paths, error))
         return false;
     for (size_t i = 0; i < MAX(paths.gl_pathc, 1); i++)
@@ -425,7 +426,7 @@ char *init_devcontainer_mounted(const char *project)
 
 bool init_devcontainer_check(struct error *error)
 {
-    CLEANUP(plan_free) struct plan plan = {0};
+    CLEANUP(plan_free) struct plan plan = {.is_check = true};
     CLEANUP(globfree) glob_t paths = {0};
 
     if (!plan_start(&plan, error) || !find_configurations(&paths, error) ||
@@ -441,9 +442,11 @@ bool init_devcontainer_check(struct error *error)
             return false;
         if (!config_starts_gate(config))
             continue;
-        if (!check_no_rival(error) || !config_fence(&plan, config, error) ||
+        if (!init_devcontainer_check_rival(".", error) || !config_fence(&plan, config, error) ||
             !say_problems(&plan, error))
             return false;
+        if (json_object_get(plan.guarded, "/" RIVAL) && mkdir(RIVAL, 0777) < 0 && errno != EEXIST)
+            return error_errno(error, "cannot make the folder " RIVAL);
         if (files && (plan.change_count > 0 ||
                       !json_equal(files, json_object_get(config, "dockerComposeFile"))))
             return error_set(

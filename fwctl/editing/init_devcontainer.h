@@ -19,8 +19,12 @@ extern const struct init_file init_feature_files[];
 bool init_devcontainer(const struct project *project, const struct edit_file *policy,
                        const struct cursor *fresh, struct error *error);
 
-/* Fails on what `init` would refuse, or if a Compose service would now be outside the fence. */
+/* Fails on what `init` would refuse, or if a Compose service would now be outside the fence. It
+ * makes the folder .devcontainer.json, if that is to be mounted. */
 bool init_devcontainer_check(struct error *error);
+
+/* Fails if the project has a file .devcontainer.json, which its container could have made. */
+bool init_devcontainer_check_rival(const char *project, struct error *error);
 
 /* The Dev Containers tools mount the whole of a repository, whichever folder of it is opened. */
 char *init_devcontainer_mounted(const char *project);

@@ -76,6 +76,17 @@ static void warn_of_new_secrets(const struct share *share)
     }
 }
 
+/* For a Compose project, which has no Feature to bring it. */
+static bool export_trust_script(const char *folder, struct error *error)
+{
+    AUTO_FREE char *path = folder_join(folder, "trust.sh");
+
+    for (const struct init_file *file = init_feature_files; path && file->name; file++)
+        if (strcmp(path_name(file->name), path_name(path)) == 0)
+            return file_replace(path, cursor_from_string(file->text), 0755, error);
+    return path || error_no_memory(error);
+}
+
 bool devcontainer_export(const struct split *split, const struct vault *vault,
                          const struct policy *policy, bool is_first, struct error *error)
 {
@@ -90,5 +101,6 @@ bool devcontainer_export(const struct split *split, const struct vault *vault,
         warn_of_new_secrets(&share);
     return share_write_roots(&share, error) &&
            (!is_first ||
-            (share_write_variables(&share, error) && portable_export(split->exported, error)));
+            (share_write_variables(&share, error) && portable_export(split->exported, error) &&
+             export_trust_script(split->exported, error)));
 }

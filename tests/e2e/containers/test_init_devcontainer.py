@@ -149,6 +149,16 @@ def test_two_steps_fence_a_container_whose_user_has_sudo(docker, sudo_image, fwc
     assert any(AuditLog(log).records(host=OTHER.name, verdict="deny") for log in logs)
 
 
+def test_a_named_configuration_cannot_be_given_a_rival(docker, fwctl, host):
+    config = host.put(".devcontainer/one/devcontainer.json", json.dumps({"image": BASE_IMAGE}))
+    fwctl("init", "--devcontainer").check()
+    docker.devcontainer("up", "--config", config).check()
+    rival = f"/workspaces/{host.workspace.name}/.devcontainer.json"
+    for change in (f"echo {{}} >{rival}", f"rmdir {rival}", f"mv {rival} {rival}.old"):
+        assert docker.latest().root("sh", "-c", change).status != 0, change
+    assert "not found" in docker.devcontainer("up").stderr
+
+
 def test_a_project_in_a_subfolder_of_a_repository_cannot_be_swapped(docker, fwctl, host):
     host.shell("git init -q", user=TESTER, cwd=host.workspace)
     project = host.put("a/b/.devcontainer/devcontainer.json",
@@ -202,3 +212,22 @@ def test_every_service_of_a_compose_project_is_inside(docker, fwctl, host, inter
 
     docker.output("rm", "--force", *docker.output("ps", "--all", "--quiet").split())
     wait_for_sealed_logs(fwctl, host, 1)
+
+
+def test_sudo_trusts_the_authority_in_a_compose_project(docker, sudo_image, fwctl, host, internet):
+    docker.output("tag", BASE_IMAGE, "busybox")
+    host.put("compose.yaml", json.dumps({"services": {"app": {
+        "image": sudo_image, "user": NODE.name, "init": True, "command": "sleep 600"}}}))
+    host.put(".devcontainer/devcontainer.json", json.dumps(
+        {"dockerComposeFile": "../compose.yaml", "service": "app", "workspaceFolder": "/tmp",
+         "onCreateCommand": "sudo apt update && sudo apt install -y greeting"}))
+    host.put("fwctl.yaml", f"network: {{allow: [{{host: {ALLOWED.name}, inspect: true}}]}}")
+    publish_package(internet, host.scratch / "package")
+    fwctl("init", "--devcontainer").check()
+    fwctl("trust", "--yes").check()
+    docker.devcontainer("up", "--docker-compose-path",
+                        docker.installation.tool("compose/env/bin/docker-compose")).check()
+    app = Container(docker, "workspace-app-1")
+    assert app.run("greeting").stdout == "hello\n"
+    assert app.run("sudo", "curl", "-sS", f"https://{ALLOWED.name}/").stdout == page(ALLOWED.name)
+    assert "greeting.deb" in fwctl("log", "--json").check().stdout

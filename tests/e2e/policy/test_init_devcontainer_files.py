@@ -178,6 +178,16 @@ def test_what_compose_reads_is_read_only_and_a_new_dotenv_stops_the_start(fwctl,
         "/w/app": False, "/w/app/Dockerfile": True}
 
 
+def test_an_older_compose_may_do_without_the_hook(fwctl, host):
+    host.put("compose.yaml", "services: {app: {image: x}, db: {image: x}}")
+    init(fwctl, host, dockerComposeFile="../compose.yaml", service="app")
+    override = host.workspace / ".devcontainer/fwctl.compose.yaml"
+    [hook] = [line for line in override.read_text().splitlines(True) if "post_start" in line]
+    override.write_text(override.read_text().replace(hook, ""))
+    fwctl("up", "--devcontainer").check()
+    fwctl("down").check()
+
+
 def bind(part, target, *options):
     return ",".join(["type=bind", "source=${localWorkspaceFolder}/" + part, f"target={target}",
                      *options])
@@ -350,6 +360,37 @@ def test_two_policies_and_a_copied_program_become_one_policy(fwctl, host):
     assert allowed(fwctl, *names, "x.a.example") == names
     assert policy(host)["use"] == ["vscode", "go"]
     fwctl.run("--", "true").check()
+
+
+@pytest.mark.parametrize("start", ["version: 1", '{"network": {"allow": ["a.example"]}}'])
+@pytest.mark.parametrize("agent", ["claude-code", "codex", "copilot", "gemini", "opencode"])
+def test_an_agents_preset_loses_no_rule(fwctl, host, agent, start):
+    def network(*flags):
+        return yaml.safe_load(fwctl("check", "--effective", *flags).check().stdout)["network"]
+
+    host.put("fwctl.yaml", start)
+    wanted = network("--use", "vscode", "--use", agent)
+    host.put(".devcontainer/fwctl.yaml", f"use: [{agent}]")
+    host.put(CONFIG, json.dumps({"features": {"./fwctl": {"use": agent}}}))
+    said = fwctl("init", "--devcontainer").check().stderr
+    assert all(f"not carried: port {port}" in said for port in wanted.pop("publish", []))
+    assert network() == wanted and f"fwctl run --use {agent}" in said
+    assert (host.workspace / "fwctl.yaml").read_text().count("fallback") == (agent == "codex")
+
+
+@pytest.mark.parametrize("by_init", [True, False])
+def test_a_carried_fallback_does_not_keep_its_host_from_being_allowed(fwctl, host, by_init):
+    whole = "raw.githubusercontent.com:443"
+    host.put(".devcontainer/fwctl.yaml", f"network: {{allow: ['{whole}']}}" if by_init else "")
+    init(fwctl, host, features={"./fwctl": {"use": "codex"}})
+    if not by_init:
+        fwctl("allow", whole).check()
+    assert whole in policy(host)["network"]["allow"]
+
+
+def test_an_option_that_is_no_string_is_not_dropped(fwctl, host):
+    host.put(CONFIG, json.dumps({"features": {"./fwctl": {"allow": ["a.example"]}}}))
+    assert '"allow" as one string' in refusal(fwctl, host)
 
 
 @pytest.mark.parametrize("name, text", [

@@ -159,6 +159,12 @@ def test_a_policy_that_the_container_edited_needs_trust(project, host):
     assert box.fetch(DENIED.name) == page(DENIED.name)
 
 
+def test_status_tells_of_a_rival_configuration(project, host):
+    project.up().check()
+    host.put(".devcontainer.json", "{}")
+    assert "warning  the container could write .devcontainer.json" in project("status").stdout
+
+
 def test_the_container_is_told_nothing_of_the_hosts_files(project, host):
     project.up().check()
     project.write({"use": [str(host.put(host.home / "private.yaml", "hunter2: 1"))]})
