@@ -66,7 +66,8 @@ enum link_role {
     LINK_OTHER,
 };
 
-/* Of a link in the namespace of `fd`, an IPv4 socket. It takes no privilege there. */
+/* Of a link in the namespace of `fd`, an IPv4 socket. It takes no privilege there, and the
+ * caller must lack CAP_NET_ADMIN and CAP_SYS_MODULE, or an absent name would load a module. */
 enum link_role links_ask_role(int fd, struct cursor name);
 
 /* Appends a struct address for each address of one interface, or of all if `index` is 0. */

@@ -261,6 +261,17 @@ def test_an_engine_hides_no_network_that_is_connected(fence, fences, host, far_e
     assert "CHANGED at the end" in fence.control("verify").stdout
 
 
+def test_roots_supervisor_cannot_load_a_module_that_an_interface_names(fences, host, program):
+    net_admin, sys_module = 1 << 12, 1 << 16
+    fences.as_root("up", "--accept=/run/gate", f"--allow={ALLOWED.name}").check()
+    inside = fences.container().start(program, "up", "--connect=/run/gate", "--foreground")
+    wait_until(lambda: " is up" in inside.stderr, lambda: f"{inside}")
+    pid = json.loads(fences.as_root("status", "--json").check().stdout)["pid"]
+    status = host.run("grep", "CapEff", f"/proc/{pid}/status").check().stdout
+    fences.as_root("down").check()
+    assert not int(status.split()[1], 16) & (net_admin | sys_module)
+
+
 def test_a_runtime_socket_in_the_container_is_warned_of(fence, host):
     with socket.socket(socket.AF_UNIX) as runtime:
         runtime.bind(str(host.path("/run/docker.sock")))
