@@ -78,10 +78,21 @@ bool loader_read_document(struct loader *loader, struct cursor bytes)
 }
 
 static void (*report_bad_line)(const char *format, ...);
+static struct strings warned; /* what that has heard */
 
 void policy_report_bad_lines(void (*report)(const char *format, ...))
 {
     report_bad_line = report;
+    strings_free(&warned);
+}
+
+/* One command may load a file several times. */
+static void warn_once(const struct error *warning)
+{
+    if (!report_bad_line || strings_contain(&warned, warning->message))
+        return;
+    report_bad_line("warning: %s", warning->message);
+    strings_add(&warned, warning->message);
 }
 
 static bool is_heading(struct cursor entry)
@@ -121,8 +132,7 @@ static bool read_rule_line(struct loader *loader, enum rule_list list, struct cu
             /* Alone on its line, it has always been a valid rule of an allow file. */
             if (line.has_several || list != RULE_ALLOWS)
                 return false;
-            if (report_bad_line)
-                report_bad_line("warning: %s", loader->error->message);
+            warn_once(loader->error);
         }
         if (!rules_add_entry(loader, list, entry, position))
             return false;
@@ -158,10 +168,13 @@ static bool read_rule_lines(struct loader *loader, enum rule_list list, struct c
                   cursor_at_end(&rest) ? "" : " or more", CURSOR_PRINT(buffer_view(&numbers)),
                   numbers.failed ? ", ..." : "");
     /* An empty allow file fails closed, and each denial tells of it. */
-    if (is_first && bad == 0 && list == RULE_DENIES && report_bad_line)
-        report_bad_line("warning: the deny file %s has no entries, so it denies nothing; if it was "
-                        "downloaded, fetch it again",
-                        quote(cursor_from_string(loader->origin->name)).text);
+    if (is_first && bad == 0 && list == RULE_DENIES) {
+        error_set(&last,
+                  "the deny file %s has no entries, so it denies nothing; if it was downloaded, "
+                  "fetch it again",
+                  quote(cursor_from_string(loader->origin->name)).text);
+        warn_once(&last);
+    }
     return bad == 0;
 }
 

@@ -243,6 +243,15 @@ def test_a_deny_file_with_no_entries_is_warned_of(fwctl, host, text):
         assert re.findall(r"deny file (.*) has no entries", result.check().stderr) == ['"list"']
 
 
+def test_an_edit_warns_once_of_each_file_though_it_loads_them_often(fwctl, host):
+    for name in "ab":
+        host.put(name, "")
+    host.put("fwctl.yaml", "network: {deny_files: [a, b]}")
+    fwctl("trust", "--yes").check()
+    said = fwctl("allow", "a.example").check().stderr
+    assert re.findall(r'(.)" has no entries', said) == ["a", "b"]
+
+
 def test_a_lone_heading_does_not_stop_an_allow_file(fwctl, host):
     host.put("list", "host\na.example\n")
     allowed = fwctl("explain", "--allow-file", "list", "host").check()

@@ -212,7 +212,8 @@ def test_a_reload_tells_of_a_deny_file_that_is_now_empty(fence, host):
     fence.start()
     assert "warning" not in fence.reload().check().stderr
     host.write("/run/lists/hosts", "")
-    assert "has no entries" in fence.reload().check().stderr
+    for _ in range(2):
+        assert "has no entries" in fence.reload().check().stderr
 
 
 def test_watch_goes_on_after_a_bad_file(fence):
