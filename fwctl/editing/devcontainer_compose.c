@@ -15,7 +15,7 @@ enum {
     YAML_VALUES_MAX = 200000, /* once aliases are expanded */
 };
 
-/* Variables do not pass sudo. A failure only warns, in the container's log. */
+/* Variables do not pass sudo. A failure only warns, in the log of a service that runs as root. */
 static const char trust_hook[] =
     "    post_start: [{user: '0', command: [/bin/sh, -c, "
     "'PATH=/usr/sbin:/usr/bin:/sbin:/bin; " HOST_MOUNT "/trust.sh " HOST_MOUNT

@@ -452,8 +452,8 @@ bool init_devcontainer_check(struct error *error)
             return error_set(
                 error,
                 COMPOSE_OVERRIDE
-                " no longer fits %s: a service or a mount changed, a .env is new, or the "
-                "project's folder has another name; check that, and run "
+                " no longer fits %s: a service or a mount changed, a .env is new, the "
+                "project's folder has another name, or another fwctl wrote it; check that, and run "
                 "`fwctl init --devcontainer`",
                 plan.name);
     }
