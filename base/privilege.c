@@ -23,6 +23,16 @@ bool privilege_has(int capability)
            held.sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
 }
 
+bool privilege_forgo(int capability)
+{
+    struct capabilities held = none;
+
+    if (syscall(SYS_capget, &held.header, held.sets) < 0)
+        return false;
+    held.sets[CAP_TO_INDEX(capability)].effective &= ~CAP_TO_MASK(capability);
+    return syscall(SYS_capset, &held.header, held.sets) == 0;
+}
+
 bool privilege_become(uid_t uid, gid_t gid, const gid_t *groups, size_t group_count,
                       struct error *error)
 {

@@ -9,6 +9,9 @@
 /* Whether this process has a capability (CAP_NET_ADMIN, say) in its effective set. */
 bool privilege_has(int capability);
 
+/* Takes one capability out of the effective set. */
+bool privilege_forgo(int capability);
+
 /* Changes every user and group id, and keeps the capabilities that privilege_drop needs. */
 bool privilege_become(uid_t uid, gid_t gid, const gid_t *groups, size_t group_count,
                       struct error *error);

@@ -7,7 +7,6 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -95,21 +94,6 @@ static int open_devices(struct inside *inside)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-/* The container names its interfaces. Asked of one that has just gone, the kernel would load the
- * module of that name for a caller with either of these. */
-static bool forgo_modules(void)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-
-    if (!privilege_has(CAP_NET_ADMIN) && !privilege_has(CAP_SYS_MODULE))
-        return true;
-    if (syscall(SYS_capget, &header, sets) < 0)
-        return false;
-    sets[0].effective &= ~(CAP_TO_MASK(CAP_NET_ADMIN) | CAP_TO_MASK(CAP_SYS_MODULE));
-    return syscall(SYS_capset, &header, sets) == 0;
-}
-
 bool inside_receive(struct inside *inside, struct fence *fence, struct error *error)
 {
     AUTO_CLOSE int own = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
@@ -122,7 +106,9 @@ bool inside_receive(struct inside *inside, struct fence *fence, struct error *er
         return error_errno(error, "cannot tell network namespaces apart, which takes Linux 5.14");
     if (inside->cookie == get_cookie(own))
         return error_set(error, "it shares the gate's network; start it with --network none");
-    if (!forgo_modules())
+    /* The container names its interfaces. Asked of one that has just gone, the kernel would load
+     * the module of that name for a caller with either of these. */
+    if (!privilege_forgo(CAP_NET_ADMIN) || !privilege_forgo(CAP_SYS_MODULE))
         return error_errno(error, "cannot give up the right to load modules");
     inside->devices = open_devices(inside);
     if (!channel_receive(inside->connection, &message) || !fd_set_nonblocking(inside->connection))
