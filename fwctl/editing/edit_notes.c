@@ -15,7 +15,7 @@ static bool note_other_ports(const struct policy *policy, const struct hostname 
     for (size_t i = 0; i < network->allow_count; i++) {
         const struct rule *rule = &network->allow[i];
 
-        if (rule_limits_requests(rule) && rule_holds_name(rule, name)) {
+        if (rule_limits_requests(rule) && !rule->is_fallback && rule_holds_name(rule, name)) {
             say(rule->git_repos.count > 0
                     ? "the git rule %s (%s:%u) does not bind port %u; `fwctl check` says if any "
                       "branch can then be pushed"

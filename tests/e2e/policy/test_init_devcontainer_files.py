@@ -384,7 +384,7 @@ def test_a_carried_fallback_does_not_keep_its_host_from_being_allowed(fwctl, hos
     host.put(".devcontainer/fwctl.yaml", f"network: {{allow: ['{whole}']}}" if by_init else "")
     init(fwctl, host, features={"./fwctl": {"use": "codex"}})
     if not by_init:
-        fwctl("allow", whole).check()
+        assert "do not bind" not in fwctl("allow", whole).check().stderr
     assert whole in policy(host)["network"]["allow"]
 
 
