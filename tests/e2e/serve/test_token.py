@@ -7,7 +7,6 @@ import pytest
 
 from lab.plan import ALLOWED
 from lab.serve import PASSED, UNAUTHENTICATED, Issuer, by_http, outcome
-from lab.waiting import wait_until
 
 pytest_plugins = ["lab.serve"]
 
@@ -97,8 +96,8 @@ def test_a_key_file_may_hold_several_keys_and_is_watched(host, proxies, issuer):
     assert [by_http(serve, ALLOWED.name, each.token()) for each in (issuer, second)] == [PASSED] * 2
 
     host.put(keys, new)
-    wait_until(lambda: by_http(serve, ALLOWED.name, issuer.token()) == UNAUTHENTICATED,
-               lambda: "the old key to go")
+    serve.log.wait_for(event="policy")
+    assert by_http(serve, ALLOWED.name, issuer.token()) == UNAUTHENTICATED
     assert by_http(serve, ALLOWED.name, second.token()) == PASSED
 
 
